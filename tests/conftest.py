@@ -1,0 +1,43 @@
+import itertools
+import platform
+import sys
+
+import pytest
+
+from tests.simulator import make_build
+
+ON_APPLE_SILICON = sys.platform == "darwin" and platform.machine() == "arm64"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("mac") and not ON_APPLE_SILICON:
+        pytest.skip("needs Apple Silicon")
+
+
+@pytest.fixture(autouse=True)
+def private_data_dir(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRIAGEBOT_DATA_DIR", str(tmp_path / "data"))
+
+
+@pytest.fixture(scope="session")
+def simulator():
+    if sys.platform != "linux":
+        pytest.skip("the simulated mps device needs Linux")
+    return make_build
+
+
+@pytest.fixture(scope="session")
+def simulated_build(simulator, tmp_path_factory):
+    """`simulated_build("2.6.0", "lstm:driver_leak:800000")` is the interpreter of a torch with that fault."""
+    folder, numbers = tmp_path_factory.mktemp("builds"), itertools.count()
+
+    def build(version, *faults):
+        return simulator.write_venv(folder / str(next(numbers)), version, [*map(simulator.fault, faults)])
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def simulated_wheel(simulator):
+    """`simulated_wheel(folder, "2.6.0", fault...)` writes a wheel named torch into the folder."""
+    return lambda folder, version, *faults: simulator.write_wheel(folder, version, [*map(simulator.fault, faults)])

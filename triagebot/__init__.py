@@ -1,0 +1,1 @@
+"""Turns a PyTorch MPS bug report into a repro script, a verdict and a comment."""

@@ -1,0 +1,1 @@
+"""The `triagebot` command: one module for each subcommand."""

@@ -1,0 +1,1 @@
+"""Thread to ReproSpec, with no I/O."""
