@@ -1,0 +1,52 @@
+"""`triagebot judge`: whether memory curves leak."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from triagebot.curve_csv import read_curve
+
+if TYPE_CHECKING:
+    from repro_runner.trend import Trend
+
+
+def judge(
+    curves: Annotated[list[Path], typer.Argument(metavar="CURVE.csv...", help="Curves, as `run --out` writes them.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")] = False,
+) -> None:
+    """Say of each memory curve whether it is a leak, flat or unsure, and at what rate it grows."""
+    from repro_runner import trend  # numpy would slow the start of every other command
+
+    # Every file is read first, so that a bad one cannot leave a list of answers that looks whole.
+    for path, samples in [(path, read_curve(path)) for path in curves]:
+        found = trend.judge(samples.iterations, samples.counters)
+        typer.echo(_as_json(path, found) if as_json else _as_text(path, found))
+
+
+def _as_json(path: Path, trend: "Trend") -> str:
+    return json.dumps(
+        {
+            "file": str(path),
+            "trend": trend.kind,
+            "counter": trend.counter,
+            "bytes_per_iteration": trend.bytes_per_iteration,
+            "interval": trend.interval,
+            "noise_floor": trend.noise_floor,
+        }
+    )
+
+
+def _as_text(path: Path, trend: "Trend") -> str:
+    if trend.kind == "flat":
+        return f"{path}: flat, any growth in {trend.counter} is under {_size(trend.noise_floor)} per iteration"
+    rate, low, high = map(_size, (trend.bytes_per_iteration, *trend.interval))
+    return f"{path}: {trend.kind}, {trend.counter} changes by {rate} per iteration ({low} to {high})"
+
+
+def _size(count: float) -> str:
+    for unit, size in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if abs(count) >= size:
+            return f"{count / size:.1f} {unit}"
+    return f"{count:z.1f} B"

@@ -1,0 +1,110 @@
+"""Memory curves as CSV: a column `iteration`, and `allocated_bytes`, `driver_bytes` or `process_bytes`."""
+
+import codecs
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+
+from repro_runner.contract import COUNTERS, Counter, Curve
+from triagebot.errors import BadInput
+
+ITERATION = "iteration"
+COLUMNS: dict[str, Counter] = {f"{counter}_bytes": counter for counter in COUNTERS}
+DELIMITERS = ",;\t|"
+# Three digits after a point could as well be a group of thousands, so 1.000 is refused and 1.0 is not.
+NUMBER = re.compile(r"\+?\d{1,19}(\.0{1,2}|\.0{4,})?|\d(\.\d{1,19})?[eE]\+?[01]?\d", re.ASCII)
+GROUPED = re.compile(r"\d{1,3}([,.' \u00a0\u202f])\d{3}(\1\d{3}){1,4}", re.ASCII)
+
+Row = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Samples:
+    """A file's curve. Unlike a Curve in a Result, it may be of any length."""
+
+    iterations: list[int]
+    counters: dict[Counter, list[int]]
+
+
+def write_curve(path: Path, curve: Curve) -> None:
+    columns = {name: curve.counters[counter] for name, counter in COLUMNS.items() if counter in curve.counters}
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow([ITERATION, *columns])
+        writer.writerows(zip(curve.iterations, *columns.values(), strict=True))
+
+
+def read_curve(path: Path) -> Samples:
+    """Read a curve, also as a spreadsheet saves it. Other columns are ignored. Raises BadInput."""
+    try:
+        return _samples(*_table(_decoded(path.read_bytes())))
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from error
+    except (ValueError, csv.Error) as error:
+        raise BadInput(f"{path}: {error}") from error
+
+
+def _decoded(data: bytes) -> str:
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = data.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise ValueError("not a text file; save it as CSV")
+    if not text.strip():
+        raise ValueError("the file is empty")
+    return text
+
+
+def _table(text: str) -> tuple[list[str], list[Row]]:
+    """The header and the rows under it, by the first delimiter that gives a header."""
+    for delimiter in DELIMITERS:
+        rows = _rows(text, delimiter)
+        for _, cells in rows:
+            header = [re.sub(r"[\s-]+", "_", cell.lower()) for cell in cells]
+            if ITERATION in header and COLUMNS.keys() & header:
+                return header, list(rows)
+    raise ValueError(f"no header with `{ITERATION}` and one of {', '.join(COLUMNS)}")
+
+
+def _rows(text: str, delimiter: str) -> Iterator[Row]:
+    reader = csv.reader(text.splitlines(keepends=True), delimiter=delimiter, skipinitialspace=True)
+    for row in reader:
+        cells = [cell.strip() for cell in row]
+        if any(cells) and not cells[0].startswith("#"):
+            yield reader.line_num, cells
+
+
+def _samples(header: list[str], rows: list[Row]) -> Samples:
+    if not rows:
+        raise ValueError("no samples under the header")
+    for line, cells in rows:
+        if any(cells[len(header) :]):
+            raise ValueError(f"line {line} has {len(cells)} cells, but the header has {len(header)}")
+    iterations = _numbers(ITERATION, _column(ITERATION, header, rows))
+    for (line, _), earlier, later in zip(rows[1:], iterations, iterations[1:], strict=False):
+        if later <= earlier:
+            raise ValueError(f"line {line}: iteration {later} follows {earlier}, but iterations must rise")
+    columns = {name: _column(name, header, rows) for name in COLUMNS if name in header}
+    counters = {COLUMNS[name]: _numbers(name, cells) for name, cells in columns.items() if any(cells.values())}
+    if not counters:
+        raise ValueError(f"no values under {', '.join(columns)}")
+    return Samples(iterations, counters)
+
+
+def _column(name: str, header: list[str], rows: list[Row]) -> dict[int, str]:
+    if header.count(name) > 1:
+        raise ValueError(f"the header has `{name}` twice")
+    index = header.index(name)
+    return {line: cells[index] if index < len(cells) else "" for line, cells in rows}
+
+
+def _numbers(name: str, cells: dict[int, str]) -> list[int]:
+    numbers = []
+    for line, cell in cells.items():
+        digits = re.sub(r"\D", "", cell) if GROUPED.fullmatch(cell) else cell
+        if not NUMBER.fullmatch(digits):
+            raise ValueError(f"line {line}: {name} is {cell[:40]!r}; write a whole number in plain digits")
+        numbers.append(int(Decimal(digits)))
+    return numbers
