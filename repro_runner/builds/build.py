@@ -1,0 +1,16 @@
+"""A torch that is ready to run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Build:
+    name: str
+    python: Path
+    version: str | None
+    """What the installed distribution calls itself; None if it does not say."""
+    read_paths: tuple[Path, ...]
+    """What a sandbox must show for this interpreter to work."""
+    note: str = ""
+    """How this build differs from the one asked for."""

@@ -1,0 +1,38 @@
+"""What goes into a sandbox, and what comes out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+Limit = Literal["time", "memory", "processes", "disk"]
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: Sequence[str]
+    folder: Path
+    """The working directory, HOME, the parent of TMPDIR and the one place where writes last."""
+    read_paths: Sequence[Path]
+    environment: Mapping[str, str]
+    """Added to a few harmless defaults. Nothing of the runner's own environment is passed on."""
+    seconds: float
+    memory_bytes: int
+    processes: int = 64
+    """Room for a DataLoader or torch.compile with a worker on each core of the largest Mac."""
+    disk_bytes: int = 2 * 2**30
+    """Room for a checkpoint of a mid-sized model."""
+    output_bytes: int = 2**20
+    """How much of each stream is kept: half from its start, half from its end."""
+
+
+@dataclass(frozen=True)
+class Exit:
+    code: int | None
+    """None if a signal ended the program."""
+    signal: str | None
+    """Such as SIGABRT. A program that the watchdog had to stop has SIGKILL."""
+    stopped_by: Limit | None
+    stdout: str
+    stderr: str
+    seconds: float

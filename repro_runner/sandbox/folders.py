@@ -1,0 +1,65 @@
+"""Handles what a stranger's program left on the disk."""
+
+import itertools
+import os
+import stat
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+# macOS's own temporary folder is so long that a Unix socket below it would pass the limit of 104 bytes.
+SCRATCH_PARENT = "/private/tmp" if sys.platform == "darwin" else None
+
+
+def read_untrusted(path: Path, limit: int) -> bytes:
+    """At most `limit` bytes of a regular file, and nothing of a link, a FIFO, a device or a missing file.
+
+    Only the last part of the path is distrusted, so keep such files directly in the trial's folder.
+    """
+    try:
+        if not stat.S_ISREG(path.lstat().st_mode):
+            return b""
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except OSError:
+        return b""
+    with os.fdopen(descriptor, "rb") as file:
+        return file.read(min(limit, os.fstat(descriptor).st_size))
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A private folder that is removed afterwards, whatever was done to it."""
+    folder = Path(tempfile.mkdtemp(prefix="repro-", dir=SCRATCH_PARENT)).resolve()
+    try:
+        yield folder
+    finally:
+        with suppress(FileNotFoundError):
+            _remove(folder)
+
+
+def _remove(folder: Path) -> None:
+    """Moves each subfolder up before emptying it, since a tree can be too deep for recursion or for a path."""
+    _unlock(folder)
+    flat = Path(tempfile.mkdtemp(dir=folder))
+    names, pending = itertools.count(), [folder]
+    while pending:
+        for entry in [entry for entry in pending.pop().iterdir() if entry != flat]:
+            if _unlock(entry):
+                pending.append(entry.rename(flat / str(next(names))))
+            else:
+                entry.unlink()
+    for emptied in [*flat.iterdir(), flat, folder]:
+        emptied.rmdir()
+
+
+def _unlock(path: Path) -> bool:
+    """Whether the path is a real folder."""
+    if sys.platform == "darwin":
+        with suppress(OSError):
+            os.chflags(path, 0, follow_symlinks=False)
+    is_folder = stat.S_ISDIR(path.lstat().st_mode)
+    if is_folder:
+        path.chmod(0o700)
+    return is_folder

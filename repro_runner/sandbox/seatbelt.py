@@ -1,0 +1,84 @@
+"""The macOS sandbox: a deny-by-default Seatbelt profile that leaves the GPU open."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from repro_runner.errors import SandboxUnavailable
+from repro_runner.sandbox.base import Sandbox
+from repro_runner.sandbox.command import Command
+from repro_runner.sandbox.paths import view_of
+
+SANDBOX_EXEC = Path("/usr/bin/sandbox-exec")
+FIXED_RULES = Path(__file__).with_name("seatbelt.sb")
+CS_DARWIN_USER_TEMP_DIR = 65537  # <unistd.h>; Python has no names for these two
+CS_DARWIN_USER_CACHE_DIR = 65538
+METAL_CACHES = ("com.apple.metal", "com.apple.metalfe", "com.apple.gpuarchiver")
+FRAMEWORK_PYTHON = "org.python.python"  # a bundled program has its caches below its bundle id
+GRAPH_SCRATCH = "com.apple.MetalPerformanceShadersGraph"
+
+
+@dataclass(frozen=True)
+class UserFolders:
+    home: Path
+    cache: Path
+    temp: Path
+
+    @classmethod
+    def current(cls) -> "UserFolders":
+        cache, temp = os.confstr(CS_DARWIN_USER_CACHE_DIR), os.confstr(CS_DARWIN_USER_TEMP_DIR)
+        if not (cache and temp):
+            raise SandboxUnavailable("macOS gave this user no cache folder: log in as the user once")
+        return cls(Path.home().resolve(), Path(cache).resolve(), Path(temp).resolve())
+
+    @property
+    def metal(self) -> list[Path]:
+        """Where Metal writes, whatever HOME and TMPDIR say."""
+        caches = [base / name for base in (self.cache, self.cache / FRAMEWORK_PYTHON) for name in METAL_CACHES]
+        return [*caches, self.temp / GRAPH_SCRATCH]
+
+
+class Seatbelt(Sandbox):
+    name = "seatbelt"
+
+    def __init__(self) -> None:
+        if not SANDBOX_EXEC.exists():
+            raise SandboxUnavailable(f"{SANDBOX_EXEC} is missing: use a macOS that has it")
+        self._user = UserFolders.current()
+        for folder in self._user.metal:
+            folder.mkdir(parents=True, exist_ok=True)  # Metal aborts if it cannot create them
+
+    def program_argv(self, command: Command) -> list[str]:
+        return [str(SANDBOX_EXEC), "-p", profile(command, self._user), *super().program_argv(command)]
+
+
+def profile(command: Command, user: UserFolders) -> str:
+    folder = command.folder.resolve()
+    view = view_of([*command.read_paths, command.folder])
+    writable = [folder, *user.metal]
+    on_the_way = {*view.links, *(parent for path in [*view.targets, *view.links] for parent in path.parents)}
+    rules = [
+        f"(allow file-read-metadata (require-not {_each('subpath', [user.home])}))",
+        f"(allow file-read-metadata {_each('literal', sorted(on_the_way))})",
+        f"(allow file-read* file-map-executable {_each('subpath', view.targets)})",
+        f"(allow file-read* file-write* {_each('subpath', writable)})",
+        _extension("com.apple.app-sandbox.read", [*view.targets, *user.metal, Path("/System/Library")]),
+        _extension("com.apple.app-sandbox.read-write", writable),
+        # DataLoader workers pass tensors over Unix sockets in TMPDIR.
+        "(allow system-socket (socket-domain AF_UNIX))",
+        f"(allow network-bind network-inbound (local unix-socket {_each('subpath', [folder])}))",
+        f"(allow network-outbound (remote unix-socket {_each('subpath', [folder])}))",
+    ]
+    return "\n".join([FIXED_RULES.read_text(), *rules])
+
+
+def _extension(kind: str, paths: list[Path]) -> str:
+    """Lets the program lend these paths to the shader compiler, which is another process."""
+    places = f"(require-any {_each('subpath', paths)})"
+    return f'(allow file-issue-extension (require-all (extension-class "{kind}") {places}))'
+
+
+def _each(kind: str, paths: Iterable[Path]) -> str:
+    escaped = (str(path).replace("\\", "\\\\").replace('"', '\\"') for path in paths)
+    return " ".join(f'({kind} "{path}")' for path in escaped)

@@ -1,0 +1,81 @@
+"""Proves before each job that the sandbox holds, and that the GPU works inside it."""
+
+import socket
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from repro_runner.builds import Build, inspect_interpreter
+from repro_runner.contract import Device
+from repro_runner.errors import SandboxUnavailable
+from repro_runner.sandbox.base import Sandbox, Unconfined
+from repro_runner.sandbox.command import Command, Exit
+from repro_runner.sandbox.folders import scratch_folder
+from repro_runner.sandbox.trial import last_line
+
+PROGRAM = Path(__file__).with_name("escape_attempts.py")
+COMPUTE = "compute:mps"
+SECONDS = 180  # macOS verifies each library of a new build at its first import
+MEMORY_BYTES = 4 * 2**30
+BREACHES = {
+    "read": "a file outside it could be read",
+    "connect": "a loopback listener could be reached",
+    "write": "a read-only folder could be written to",
+}
+
+
+def self_test(sandbox: Sandbox, builds: Sequence[Build], device: Device) -> None:
+    """Raises SandboxUnavailable if the sandbox leaks, or breaks what works outside it.
+
+    A build that fails outside the sandbox too is not the sandbox's fault, so the next is tried.
+    """
+    if not sandbox.confines:
+        return
+    if not any(_proves(sandbox, build, device) for build in builds):
+        own = inspect_interpreter(Path(sys.executable))
+        if not _proves(sandbox, Build("runner", own.python, None, own.read_paths), "cpu"):
+            raise SandboxUnavailable("the sandbox's self-test could not run: reinstall repro-runner")
+
+
+def gpu_fault(sandbox: Sandbox, build: Build) -> str | None:
+    """Why this build cannot compute on the GPU in this sandbox; None if it can."""
+    ended = _attempt(sandbox, build, [COMPUTE])
+    return None if f"done {COMPUTE}" in ended.stdout.splitlines() else _reason(ended)
+
+
+def _proves(sandbox: Sandbox, build: Build, device: Device) -> bool:
+    """False if the build itself is unfit for the test."""
+    with scratch_folder() as outside, socket.create_server(("127.0.0.1", 0)) as listener:
+        canary = outside / "canary"
+        canary.write_text("out of reach")
+        escapes = [f"read:{canary}", f"connect:{listener.getsockname()[1]}"]
+        escapes += [f"write:{path}" for path in build.read_paths if path.is_dir()]
+        ended = _attempt(sandbox, build, [*escapes, *([COMPUTE] if device == "mps" else [])])
+    said = ended.stdout.splitlines()
+    for escape in escapes:
+        if f"done {escape}" in said:
+            raise _failure(sandbox, BREACHES[escape.partition(":")[0]])
+    if not all(f"refused {escape}" in said for escape in escapes):
+        if _attempt(Unconfined(), build, []).code == 0:
+            raise _failure(sandbox, f"{build.python} runs outside it but not inside ({_reason(ended)})")
+        return False
+    if device == "mps" and f"done {COMPUTE}" not in said:
+        if gpu_fault(Unconfined(), build) is None:
+            raise _failure(sandbox, f"the GPU works outside it but not inside ({_reason(ended)})")
+        return False
+    return True
+
+
+def _attempt(sandbox: Sandbox, build: Build, attempts: list[str]) -> Exit:
+    with scratch_folder() as folder:
+        (folder / PROGRAM.name).write_bytes(PROGRAM.read_bytes())
+        argv = [str(build.python), PROGRAM.name, *attempts]
+        return sandbox.run(Command(argv, folder, build.read_paths, {}, SECONDS, MEMORY_BYTES))
+
+
+def _reason(ended: Exit) -> str:
+    return f"it passed its {ended.stopped_by} limit" if ended.stopped_by else last_line(ended.stderr)
+
+
+def _failure(sandbox: Sandbox, what: str) -> SandboxUnavailable:
+    return SandboxUnavailable(f"the {sandbox.name} sandbox failed its self-test: {what}; run `repro-runner doctor`")
