@@ -48,6 +48,10 @@ class DisabledTest(Record):
     platforms: list[str] = []
     """Empty means all."""
 
+    @property
+    def path(self) -> str:
+        return f"test/{self.file or 'test_mps.py'}"
+
 
 class Claim(Record):
     """What the report says happens, which is what a trial is compared with."""

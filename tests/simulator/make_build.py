@@ -50,7 +50,8 @@ def compiled_device(torch: Path) -> Path:
     library = Path(tempfile.gettempdir()) / f"mps-simulator-{os.getuid()}-{key}.so"
     if not library.exists():
         partial = library.with_suffix(f".{os.getpid()}")
-        flags = f"-std=c++20 -O1 -DNDEBUG -shared -fPIC -I{torch}/include -L{torch}/lib -Wl,-rpath,{torch}/lib -lc10 -ltorch_cpu"
+        flags = f"-std=c++20 -O1 -DNDEBUG -shared -fPIC -I{torch}/include"
+        flags += f" -L{torch}/lib -Wl,-rpath,{torch}/lib -lc10 -ltorch_cpu"
         subprocess.run(["g++", source, *flags.split(), "-o", partial], check=True)
         partial.replace(library)
     return library

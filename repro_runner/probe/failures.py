@@ -1,0 +1,79 @@
+"""Exceptions: those that end the program, and those that it catches, which could pass for a clean run."""
+
+from __future__ import annotations
+
+import ast
+import sys
+import traceback
+import warnings
+from typing import Any
+
+from repro_runner.probe.journal import PROGRAM_FILE, Journal
+
+CAUGHT_HOOK = "__caught__"
+MAX_CAUGHT = 50
+CONTROL_FLOW = (StopIteration, KeyboardInterrupt, SystemExit, GeneratorExit, ImportError)
+
+
+def program_lines(error: BaseException) -> list[int]:
+    frames = traceback.walk_tb(error.__traceback__)
+    return [line for frame, line in frames if frame.f_code.co_filename.endswith(PROGRAM_FILE)][-100:]
+
+
+def describe_error(error: BaseException) -> dict[str, object]:
+    return {"name": type(error).__name__, "message": str(error)[:2000], "lines": program_lines(error)}
+
+
+class MarkHandlers(ast.NodeTransformer):
+    """Calls the hook wherever the program catches an exception."""
+
+    def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.AST:
+        self.generic_visit(node)
+        node.body.insert(0, placed(f"{CAUGHT_HOOK}()", node))
+        return node
+
+    def visit_With(self, node: ast.With) -> ast.AST:
+        self.generic_visit(node)
+        managers = " ".join(ast.dump(item.context_expr) for item in node.items).lower()
+        if "suppress" in managers or "raises" in managers:
+            guard: Any = placed(f"try: pass\nexcept Exception: {CAUGHT_HOOK}(); raise", node)
+            guard.body, node.body = node.body, [guard]
+        return node
+
+
+def placed(source: str, at: ast.AST) -> ast.stmt:
+    """A statement of ours that tracebacks attribute to the reporter's line."""
+    statement = ast.parse(source).body[0]
+    for node in ast.walk(statement):
+        ast.copy_location(node, at)
+    return statement
+
+
+class CaughtErrors:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._seen: set[object] = set()
+
+    def __call__(self) -> None:
+        error = sys.exc_info()[1]
+        if error is None or isinstance(error, CONTROL_FLOW) or len(self._seen) >= MAX_CAUGHT:
+            return
+        key = (type(error), *program_lines(error), str(error)[:40])
+        if key not in self._seen:
+            self._seen.add(key)
+            self._journal.note("caught", **describe_error(error))
+
+
+def keep_fallback_warnings() -> None:
+    """The warning is the only sign that an op ran on the CPU, and programs often silence warnings."""
+    add_filter = warnings.filterwarnings
+
+    def then_ours(original: Any) -> Any:
+        def wrapper(*args: object, **kwargs: object) -> None:
+            original(*args, **kwargs)
+            add_filter("default", message=".*fall back to run on the CPU")
+
+        return wrapper
+
+    warnings.filterwarnings = then_ours(warnings.filterwarnings)
+    warnings.simplefilter = then_ours(warnings.simplefilter)

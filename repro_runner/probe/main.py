@@ -1,0 +1,109 @@
+"""The script's entry point: set the environment, prove what is running, run the program, record its end."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import faulthandler
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+
+from repro_runner.probe.counters import mps_call
+from repro_runner.probe.device import gpu_is_available, stub_mps_functions, text_for_cpu
+from repro_runner.probe.failures import describe_error, keep_fallback_warnings
+from repro_runner.probe.journal import PROGRAM_FILE, Journal
+from repro_runner.probe.plan import physical_ram, read_plan
+from repro_runner.probe.watcher import Watcher
+
+CANNOT_TELL = 125
+
+
+def constant_setting(statement: ast.stmt) -> dict[str, str]:
+    """The variable in `os.environ["A"] = "b"` or `os.environ.setdefault("A", "b")`."""
+    nodes = list(ast.walk(statement)) if isinstance(statement, (ast.Assign, ast.Expr)) else []
+    words = {getattr(node, "attr", None) or getattr(node, "id", None) for node in nodes} - {None, "os"}
+    texts = sorted((n.lineno, n.col_offset, str(n.value)) for n in nodes if isinstance(n, ast.Constant))
+    if len(texts) == 2 and words in ({"environ"}, {"environ", "setdefault"}):
+        return {texts[0][2]: texts[1][2]}
+    return {}
+
+
+def import_torch_as_the_program_would(source: str) -> None:
+    """torch reads some variables on import and others on first use, and the probe does both before the program."""
+    for statement in ast.parse(source).body:
+        os.environ.update(constant_setting(statement))
+        if isinstance(statement, (ast.Import, ast.ImportFrom)) and "'torch" in ast.dump(statement):
+            __import__("torch")
+    __import__("torch")
+
+
+def chip_name() -> str:
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        if platform.system() == "Darwin":
+            return subprocess.check_output(["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
+    return platform.machine()
+
+
+def note_what_runs(journal: Journal) -> None:
+    import torch
+
+    journal.note(
+        "torch",
+        version=str(torch.__version__),
+        commit=getattr(torch.version, "git_version", None),
+        gpu=gpu_is_available(),
+        chip=chip_name(),
+        macos=platform.mac_ver()[0] or None,
+        ram_bytes=physical_ram(),
+    )
+
+
+def run_to_the_end(watcher: Watcher, source: str, path: Path) -> int:
+    journal = watcher.journal
+    try:
+        watcher.watch(watcher.compile(source, path))
+    except SystemExit as error:
+        status = error.code if isinstance(error.code, int) else int(error.code is not None)
+        journal.note("exit", status=status, **describe_error(error))
+        return status
+    except Exception as error:
+        traceback.print_exc()
+        journal.note("exception", **describe_error(error))
+        return 1
+    finally:
+        sys.setprofile(None)
+    journal.note("finished")
+    return 0
+
+
+def main(source: str, watcher: type[Watcher], device: str, arguments: list[str], environment: dict[str, str]) -> int:
+    plan = read_plan(device)
+    journal = Journal(plan.journal)
+    faulthandler.enable(journal.stack_file)
+    sys.stdout.reconfigure(line_buffering=True, errors="replace")  # type: ignore[union-attr]
+    source = plan.program.read_text("utf-8") if plan.program else source
+    os.environ.update({"MPLBACKEND": "agg", **environment})
+    import_torch_as_the_program_would(source)
+    note_what_runs(journal)
+    has_gpu = gpu_is_available()
+    if plan.device == "mps" and not has_gpu:
+        print("This torch sees no MPS device. Pass --device cpu to run on the CPU.", file=sys.stderr)
+        return CANNOT_TELL
+    if plan.device == "cpu":
+        arguments = [text_for_cpu(argument) for argument in arguments]
+        stub_mps_functions()
+    keep_fallback_warnings()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, PROGRAM_FILE)  # tracebacks, torch.jit and worker processes all read the file
+        path.write_text(source, "utf-8")
+        sys.argv = [str(path), *arguments]
+        idle_driver = mps_call("driverAllocatedMemory")() if has_gpu and plan.device == "cpu" else None
+        status = run_to_the_end(watcher(plan, journal), source, path)
+    if idle_driver is not None and mps_call("driverAllocatedMemory")() > idle_driver:
+        journal.note("gpu_used")
+    return status

@@ -1,0 +1,162 @@
+"""Leaks: samples each of the program's loops, bounds the long ones and repeats the short ones."""
+
+from __future__ import annotations
+
+import ast
+import gc
+import itertools
+import math
+import os
+import sys
+import threading
+import time
+from types import CodeType
+from typing import Any, Callable, Iterable, Iterator
+
+from repro_runner.probe.containers import Containers
+from repro_runner.probe.counters import counters_reader
+from repro_runner.probe.failures import describe_error
+from repro_runner.probe.journal import Journal
+from repro_runner.probe.loop_run import LoopRun
+from repro_runner.probe.loops import LOOP_HOOK, MarkLoops, Site
+from repro_runner.probe.plan import Plan
+from repro_runner.probe.watcher import Watcher
+
+MAX_LOOP_RUNS = 32
+FEW = 16  # a loop no longer than this lists cases or layers
+MANY = 200  # an inner loop this long is the one that the reporter counts, however long the outer one
+FULL_BUDGETS = 2  # loops that start after this many time budgets get a tenth of one
+WHOLE_PROGRAM = Site(line=0)
+
+
+def length_of(items: Any) -> int | None:
+    try:
+        return len(items)
+    except (TypeError, OverflowError, NotImplementedError):
+        return None
+
+
+def endless() -> Iterable[None]:
+    return itertools.repeat(None)
+
+
+class MemoryWatcher(Watcher):
+    def __init__(self, plan: Plan, journal: Journal) -> None:
+        super().__init__(plan, journal)
+        self.hooks[LOOP_HOOK] = self._enter
+        self._read = counters_reader(plan.device)
+        self._sites: list[Site] = []
+        self._set_up: list[Site] = []
+        self._run: LoopRun | None = None
+        self._runs = self._long_enough = self._too_short = 0
+        self._inner_threshold = FEW
+        self._main = (os.getpid(), threading.get_ident())
+        self._started = time.monotonic()
+
+    def rewrite(self, tree: ast.Module) -> ast.Module:
+        marker = MarkLoops(tree)
+        self._sites = marker.sites
+        marker.visit(tree)
+        return tree
+
+    def watch(self, code: CodeType) -> None:
+        super().watch(code)
+        if self._too_short or not self._long_enough:
+            self._repeat_program(code)
+
+    def _repeat_program(self, code: CodeType) -> None:
+        gc.freeze()  # so that collecting after each run takes no time
+        run = self._begin(WHOLE_PROGRAM, length=None)
+        self._inner_threshold = FEW
+        try:
+            while not run.stopped_by:
+                before = run.count
+                self.execute(code).clear()
+                gc.collect()
+                if run.count == before:
+                    run.tick()
+        except (Exception, SystemExit) as error:
+            if not run.stopped_by:
+                self.journal.note("repetition_failed", **describe_error(error))
+        run.finish()
+
+    def _enter(self, number: int, items: Callable[[], Iterable[Any]] = endless) -> Iterable[Any]:
+        site, first_pass = self._sites[number], items()
+        if site in self._set_up or (os.getpid(), threading.get_ident()) != self._main:
+            return first_pass
+        if self._run:
+            return self._inner(self._run, first_pass)
+        length = length_of(first_pass)
+        if site.has_inner and length is not None and length <= FEW and not isinstance(first_pass, range):
+            return first_pass  # a list of dtypes or devices: each case's inner loop is judged by itself
+        if self._runs >= MAX_LOOP_RUNS:
+            self._too_short += 1
+            return first_pass
+        return self._outer(site, first_pass, items, Containers(sys._getframe(1)))
+
+    def _begin(self, site: Site, length: int | None) -> LoopRun:
+        is_late = time.monotonic() - self._started > FULL_BUDGETS * self.plan.seconds
+        self.journal.note("loop", number=self._runs, line=site.line, length=length, varies=site.varies)
+        self._run = LoopRun(self, self._read, self._runs, self.plan.seconds / (10 if is_late else 1))
+        self._runs += 1
+        self._inner_threshold = min(max(length or MANY, FEW + 1), MANY)
+        return self._run
+
+    def _inner(self, run: LoopRun, items: Iterable[Any]) -> Iterator[Any]:
+        """Batches within epochs count as the iterations; layers within a step do not."""
+        length, threshold = length_of(items) or 0, self._inner_threshold
+        for position, item in enumerate(items):
+            if run.stopped_by and position:
+                return
+            before = run.count
+            yield item
+            if run.count == before and max(length, position) >= threshold and not run.stopped_by:
+                run.tick()
+
+    def _one_pass(self, run: LoopRun, items: Iterable[Any]) -> Iterator[Any]:
+        for item in items:
+            before = run.count
+            yield item
+            if run.count == before and not run.stopped_by:
+                run.tick()
+            if run.stopped_by:
+                return
+
+    def _outer(
+        self, site: Site, first_pass: Iterable[Any], items: Callable[[], Iterable[Any]], containers: Containers
+    ) -> Iterator[Any]:
+        run = self._begin(site, length_of(first_pass))
+        # Cutting a loop that prepares data would break the code that uses the data.
+        if self.plan.to_end or (site.feeds and site.has_later and length_of(first_pass) is not None):
+            run.limit = math.inf
+        lists: list[tuple[list[Any], int]] = []
+        try:
+            yield from self._one_pass(run, first_pass)
+            if run.stopped_by:
+                return
+            self.journal.note("loop_exhausted", number=run.number, iterations=run.count)
+            if not (self.plan.repeat_program or site.enlarges or containers.keep_objects()):
+                lists = containers.lists()
+                yield from self._repetitions(run, items)
+        finally:
+            self._end(site, run, containers)
+            for measurements, length in lists:
+                del measurements[length:]
+
+    def _repetitions(self, run: LoopRun, items: Callable[[], Iterable[Any]]) -> Iterator[Any]:
+        run.limit, before = self.plan.iterations, 0
+        while before < run.count < run.limit and not run.stopped_by:
+            before = run.count
+            yield from self._one_pass(run, items())
+
+    def _end(self, site: Site, run: LoopRun, containers: Containers) -> None:
+        collects = site.enlarges or containers.keep_objects()
+        is_set_up = site.feeds and collects and (site.has_later or run.count <= 2 * FEW)
+        if is_set_up:
+            self._set_up.append(site)
+        elif run.stopped_by or run.count >= self.plan.iterations:
+            self._long_enough += 1
+        else:
+            self._too_short += 1
+        run.finish(is_set_up=is_set_up, record_bytes=containers.record_bytes())
+        self._run = None
