@@ -1,0 +1,73 @@
+"""GitHub's failures, sorted by what the caller should do next."""
+
+import json
+import time
+from collections.abc import Mapping
+
+from triagebot.errors import TriageError
+
+# GitHub's advice for a secondary limit that names no time.
+_UNSTATED_WAIT_SECONDS = 60
+
+
+class GitHubError(TriageError):
+    """The root of GitHub's failures."""
+
+
+class Unavailable(GitHubError):
+    """Try again later. A write may or may not have taken effect."""
+
+
+class RateLimited(GitHubError):
+    """The request had no effect, and none should be sent before `until`."""
+
+    def __init__(self, until: float) -> None:
+        super().__init__("GitHub's rate limit was reached")
+        self.until = until
+
+
+class Refused(GitHubError):
+    """The request had no effect, and sending it again will not help."""
+
+
+class NotFound(Refused):
+    """It does not exist, or the App may not see it."""
+
+
+class Gone(Refused):
+    """It was deleted, or has expired."""
+
+
+class Moved(Refused):
+    """It was transferred or renamed."""
+
+
+def error_for(status: int, headers: Mapping[str, str], body: str) -> GitHubError:
+    """`headers` are looked up in lower case."""
+    message = f"GitHub answered {status}: {_message(body)}".removesuffix(": ")
+    if status in (403, 429) and (until := _limited_until(status, headers, message)):
+        return RateLimited(until)
+    # A 401 is an expired token or a key being replaced, and both pass.
+    if status >= 500 or status in (401, 408):
+        return Unavailable(message)
+    if status < 400:
+        return Moved(message)
+    return {404: NotFound, 410: Gone}.get(status, Refused)(message)
+
+
+def _limited_until(status: int, headers: Mapping[str, str], message: str) -> float | None:
+    now = time.time()
+    if (wait := headers.get("retry-after", "")).isdecimal():
+        return now + int(wait)
+    if headers.get("x-ratelimit-remaining") == "0" and (reset := headers.get("x-ratelimit-reset", "")).isdecimal():
+        return max(int(reset), now + 1)
+    if status == 429 or "rate limit" in message.lower():
+        return now + _UNSTATED_WAIT_SECONDS
+    return None
+
+
+def _message(body: str) -> str:
+    try:
+        return " ".join(str(json.loads(body)["message"]).split())[:300]
+    except (ValueError, KeyError, TypeError):
+        return ""

@@ -1,0 +1,69 @@
+"""One repository's issues, as an installation of the App reads and writes them."""
+
+import base64
+from collections.abc import Iterator
+from contextlib import suppress
+from urllib.parse import quote
+
+from triagebot.github.connection import Connection, iso
+from triagebot.github.errors import NotFound
+from triagebot.github.models import Comment, Issue
+
+_MAX_ISSUE_BYTES = 4 * 2**20  # a body has at most 256 KiB, which JSON escapes can make six times longer
+
+
+class Issues:
+    def __init__(self, connection: Connection, repository: str) -> None:
+        self._connection, self._path = connection, f"/repos/{repository}"
+
+    def get(self, number: int) -> Issue:
+        """Raises Moved for a transferred issue, and Gone for a deleted one."""
+        path = f"{self._path}/issues/{number}"
+        data = self._connection.download(path, max_bytes=_MAX_ISSUE_BYTES, follow_redirects=False)
+        return Issue.model_validate_json(data)
+
+    def comments(self, number: int) -> list[Comment]:
+        try:
+            return [*map(Comment.model_validate, self._connection.items(f"{self._path}/issues/{number}/comments"))]
+        except NotFound:  # as for a moment after the issue was opened
+            return []
+
+    def updated_since(self, since: float) -> Iterator[Issue]:
+        # Newest first: an update while we page then repeats an item, where oldest first would skip one.
+        found = self._connection.items(f"{self._path}/issues", since=iso(since), state="all", sort="updated")
+        return map(Issue.model_validate, found)
+
+    def comments_since(self, since: float) -> Iterator[Comment]:
+        return map(Comment.model_validate, self._connection.items(f"{self._path}/issues/comments", since=iso(since)))
+
+    def can_triage(self, login: str) -> bool:
+        try:
+            access = self._connection.send("GET", f"{self._path}/collaborators/{quote(login, safe='')}/permission")
+        except NotFound:
+            return False
+        # `permission` shows triage as read, which on a public repository everybody has.
+        return access.get("permission") in ("admin", "maintain", "write") or access.get("role_name") == "triage"
+
+    def file(self, path: str) -> bytes | None:
+        """From the default branch; None if there is no such file."""
+        try:
+            found = self._connection.send("GET", f"{self._path}/contents/{path}")
+        except NotFound:
+            return None
+        return base64.b64decode(found.get("content", "")) if isinstance(found, dict) else None
+
+    def create_comment(self, number: int, body: str) -> int:
+        return int(self._connection.send("POST", f"{self._path}/issues/{number}/comments", {"body": body})["id"])
+
+    def edit_comment(self, id: int, body: str) -> None:
+        self._connection.send("PATCH", f"{self._path}/issues/comments/{id}", {"body": body})
+
+    def react(self, comment_id: int, content: str) -> None:
+        self._connection.send("POST", f"{self._path}/issues/comments/{comment_id}/reactions", {"content": content})
+
+    def add_label(self, number: int, name: str) -> None:
+        self._connection.send("POST", f"{self._path}/issues/{number}/labels", {"labels": [name]})
+
+    def remove_label(self, number: int, name: str) -> None:
+        with suppress(NotFound):
+            self._connection.send("DELETE", f"{self._path}/issues/{number}/labels/{quote(name, safe='')}")

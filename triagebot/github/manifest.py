@@ -1,0 +1,59 @@
+"""Creating an App from a manifest."""
+
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import httpx
+from pydantic import SecretStr
+
+from triagebot.github.connection import HEADERS, TIMEOUT_SECONDS
+from triagebot.github.errors import Unavailable, error_for
+from triagebot.github.models import Model
+
+
+class Credentials(Model):
+    id: int
+    html_url: str
+    pem: SecretStr
+    webhook_secret: SecretStr | None = None
+
+
+def manifest(name: str, *, homepage: str, redirect_url: str, webhook_url: str | None, actions: bool) -> dict[str, Any]:
+    # Contents is for .github/triagebot.yml, and metadata for a commenter's permission.
+    permissions = {"issues": "write", "contents": "read", "metadata": "read"}
+    events = ["issues", "issue_comment"]
+    if actions:
+        permissions["actions"] = "write"
+        events.append("workflow_run")
+    hook = {"hook_attributes": {"url": webhook_url}, "default_events": events} if webhook_url else {}
+    return {
+        "name": name,
+        "description": "Reproduces MPS bug reports on several builds of PyTorch.",
+        "url": homepage,
+        "redirect_url": redirect_url,
+        "public": False,
+        "default_permissions": permissions,
+        **hook,
+    }
+
+
+def web_url(api_url: str) -> str:
+    url = urlsplit(api_url)
+    return f"{url.scheme}://{url.netloc.removeprefix('api.')}"
+
+
+def registration_url(api_url: str, organization: str | None, state: str) -> str:
+    owner = f"/organizations/{quote(organization, safe='')}" if organization else ""
+    return f"{web_url(api_url)}{owner}/settings/apps/new?state={state}"
+
+
+def convert(api_url: str, code: str) -> Credentials:
+    """Trades the code that the browser came back with for the new App's credentials."""
+    url = f"{api_url.rstrip('/')}/app-manifests/{quote(code, safe='')}/conversions"
+    try:
+        reply = httpx.post(url, headers=HEADERS, timeout=TIMEOUT_SECONDS)
+    except httpx.HTTPError as error:
+        raise Unavailable(f"no answer from GitHub ({type(error).__name__})") from None
+    if not reply.is_success:
+        raise error_for(reply.status_code, reply.headers, reply.text)
+    return Credentials.model_validate_json(reply.content)

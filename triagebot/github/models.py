@@ -1,0 +1,103 @@
+"""The parts of GitHub's objects that the App reads, under GitHub's own names."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+def _seconds(value: object) -> object:
+    return datetime.fromisoformat(value).timestamp() if isinstance(value, str) else value or 0
+
+
+Timestamp = Annotated[float, BeforeValidator(_seconds)]
+Body = Annotated[str, BeforeValidator(lambda text: text or "")]
+LabelName = Annotated[str, BeforeValidator(lambda label: label.get("name") if isinstance(label, dict) else label)]
+
+
+class User(Model):
+    login: str = "ghost"
+    type: str = "User"
+
+    @property
+    def is_bot(self) -> bool:
+        return self.type == "Bot" or self.login.endswith("[bot]")
+
+
+Author = Annotated[User, BeforeValidator(lambda user: user or {})]  # null once the account is deleted
+
+
+class Repository(Model):
+    full_name: str
+    id: int | None = None
+    private: bool = True
+    default_branch: str = "main"
+
+
+class Installation(Model):
+    id: int
+    suspended_at: Timestamp = 0
+
+
+class Issue(Model):
+    number: int
+    title: Body = ""
+    body: Body = ""
+    user: Author = User()
+    labels: list[LabelName] = []
+    state: str = "open"
+    locked: bool = False
+    html_url: str | None = None
+    pull_request: dict[str, Any] | None = None
+    created_at: Timestamp = 0
+    updated_at: Timestamp = 0
+
+
+class Comment(Model):
+    id: int
+    body: Body = ""
+    user: Author = User()
+    html_url: str | None = None
+    issue_url: str = ""
+    created_at: Timestamp = 0
+    updated_at: Timestamp = 0
+
+
+class WorkflowRun(Model):
+    id: int
+    display_title: str = ""
+    status: str | None = None
+    conclusion: str | None = None
+
+
+class Artifact(Model):
+    id: int
+    name: str
+    size_in_bytes: int = 0
+    expired: bool = False
+    digest: str | None = None
+
+
+class HookDelivery(Model):
+    id: int
+    guid: str
+    event: str
+    action: str | None = None
+    status_code: int = 0
+    delivered_at: Timestamp = 0
+
+
+class Event(Model):
+    """A webhook's payload."""
+
+    action: str
+    repository: Repository
+    installation: Installation | None = None
+    issue: Issue | None = None
+    comment: Comment | None = None
+    label: LabelName | None = None
+    workflow_run: WorkflowRun | None = None
