@@ -9,7 +9,7 @@ from repro_runner.contract import COUNTERS, Counter
 from repro_runner.trend.noisy import read_noisy
 from repro_runner.trend.scale import LATE, SCALES, WARM_UP, Kind, Scale
 from repro_runner.trend.smooth import read_smooth
-from repro_runner.trend.stretch import MIN_SAMPLES, Stretch
+from repro_runner.trend.stretch import MIN_SAMPLES, Slope, Stretch
 
 SMOOTH = 4  # growth this many times the deepest fall is not noise, whatever the noise's distribution
 ONE_OFF = 2.5  # times the next largest jump; two equal steps between the same samples make only 2
@@ -52,16 +52,23 @@ def judge_counter(iterations: Sequence[int], values: Sequence[int], counter: Cou
     curve = _without(raw, rise, fall)
     reading = (read_smooth if _is_smooth(curve, scale) else read_noisy)(curve, scale)
     stretch, slope, kind = reading.stretch, reading.slope, reading.kind
-    # The jump may be the first step of a slow staircase, so the interval leaves room for it.
-    hidden = rise.size if rise.iteration > stretch.iterations[0] else 0
+    # The jump may be the first step of a slow staircase, so a bound on growth leaves room for it.
+    hidden = rise.size if kind != "leak" and rise.iteration > stretch.iterations[0] else 0
     if kind == "flat" and hidden > scale.negligible and rise.iteration == raw.iterations[-1]:
         kind = "unsure"  # nothing shows that it stopped
     if kind == "leak" and -(fall.size + rise.size) > curve.since(WARM_UP).growth / 4:
         kind = "unsure"  # much of the growth was given back once, so this may be a sawtooth's second tooth
-    upper = slope.rate + slope.margin + hidden / stretch.span
-    floor = (scale.negligible + hidden) / stretch.span + slope.margin
-    interval = (slope.rate - slope.margin, upper)
-    return Trend(kind, counter, slope.rate, interval, max(floor, upper) if kind == "flat" else floor)
+    return _bounded(kind, counter, slope, hidden, stretch.span)
+
+
+def _bounded(kind: Kind, counter: Counter, slope: Slope, hidden: float, span: float) -> Trend:
+    negligible = SCALES[counter].negligible
+    margin = max(slope.margin, negligible / 2 / span)  # creep is part of any rate, and leaves no scatter
+    upper = slope.rate + margin + hidden / span
+    floor = (negligible + hidden) / span + slope.margin
+    if kind == "flat":
+        return Trend(kind, counter, slope.rate, (min(0.0, slope.rate - margin), max(0.0, upper)), max(floor, upper))
+    return Trend(kind, counter, slope.rate, (slope.rate - margin, upper), floor)
 
 
 def _checked(iterations: Sequence[int], values: Sequence[int]) -> Stretch:

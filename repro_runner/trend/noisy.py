@@ -25,7 +25,7 @@ def read_noisy(curve: Stretch, scale: Scale) -> Reading:
     ):
         return Reading("leak", settled, whole)
     might_grow = (
-        (recent.rate > recent.margin and recent.rate * late.span > scale.negligible + blur)
+        (recent.rate > recent.margin and recent.rate * late.span > scale.negligible)
         or _lift(settled, parts=2) > scale.negligible / 2 + LIFTED * settled.swing
         or _new_high(late) > scale.negligible + ESCAPED * settled.swing
     )
@@ -36,7 +36,10 @@ def _sharpest_slope(stretch: Stretch) -> Slope:
     """The mean is the steadier under jitter, and the floor under a sawtooth or spikes."""
     mean, floor = stretch.slope(), stretch.slope_of_floor()
     # The floor must win clearly: always taking the narrower of two intervals would make it too narrow.
-    return floor if floor.margin < mean.margin / 3 else mean
+    if floor.margin < mean.margin / 3:
+        return floor
+    # Teeth as long as a block tilt the line without scattering the means; the floor's line gives that away.
+    return Slope(mean.rate, max(mean.margin, abs(floor.rate - mean.rate) - floor.margin))
 
 
 def _lift(stretch: Stretch, parts: int) -> float:

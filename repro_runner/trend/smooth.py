@@ -6,9 +6,11 @@ from repro_runner.trend.stretch import Slope, Stretch
 ENOUGH_STEPS = 3.5  # an allocator that settles takes up to three more heaps; a fourth is a pattern
 MANY_STEPS = 8  # growth this fine-grained never pauses for a third of a run, unless it has ended
 LEVEL_SINCE = 2 / 3
+SHORT_PAUSE = 1 / 6  # so that a level last third is at least twice as long as any earlier pause
 SLOWING = 0.85  # a square root keeps 0.84 of its rate from the third quarter to the fourth
 STALLED = 0.5  # the last tenth of a run grew by under this share of its due
-CROOKED = 0.1  # the thirds of a real leak's curve differ by a few percent
+TILT = 1.3  # the line through a staircase of four steps is tilted enough to widen its band by this much
+CROOKED = 0.02  # of the growth: a bend this small moves the rate by about as much
 # Free heap absorbs the first megabytes of a leak, so the straight part of a curve can start late.
 STARTS = (WARM_UP, 0.25, LATE, 0.6, 0.7, 0.8, 0.9)
 
@@ -27,14 +29,16 @@ def read_smooth(curve: Stretch, scale: Scale) -> Reading:
 
 
 def _reading(kind: Kind, stretch: Stretch) -> Reading:
-    # A staircase can be cut anywhere between two steps, which the scatter of its blocks does not show.
+    # The scatter of the blocks shows neither where a step or tooth was cut nor the bend that passed for straight.
     slope = stretch.slope()
-    return Reading(kind, stretch, Slope(slope.rate, max(slope.margin, stretch.step / stretch.span)))
+    margin = max(slope.margin, max(stretch.step, stretch.swing) / stretch.span, CROOKED * abs(slope.rate))
+    return Reading(kind, stretch, Slope(slope.rate, margin))
 
 
 def _is_fine(curve: Stretch) -> bool:
     """Whether the growth came in many small rises, so that a long pause is not just the wait for the next step."""
-    return curve.since(WARM_UP).growth >= MANY_STEPS * curve.since(LATE).step
+    warm = curve.since(WARM_UP)
+    return warm.growth >= MANY_STEPS * curve.since(LATE).step and warm.longest_pause <= SHORT_PAUSE * curve.span
 
 
 def _has_levelled_off(curve: Stretch, scale: Scale) -> bool:
@@ -48,5 +52,4 @@ def _is_slowing(late: Stretch) -> bool:
 
 
 def _is_straight(stretch: Stretch) -> bool:
-    thirds = stretch.growth_by_part(3)
-    return bool(thirds.max() - thirds.min() <= 1.05 * stretch.grain + CROOKED * thirds.mean())
+    return stretch.bow <= TILT * stretch.grain + CROOKED * stretch.growth

@@ -62,6 +62,18 @@ class Stretch:
         return self.step + self.swing
 
     @property
+    def bow(self) -> float:
+        """The height of the band, along the least-squares line, that holds every sample."""
+        return float(np.ptp(self.values - _line(self.iterations, self.values) * self.iterations))
+
+    @property
+    def longest_pause(self) -> float:
+        """The most iterations that an eighth of the growth took, the first and the last eighth aside."""
+        levels = self.values[0] + self.growth * np.arange(1, 8) / 8
+        reached = np.searchsorted(np.maximum.accumulate(self.values), levels)
+        return float(np.max(np.diff(self.iterations[reached])))
+
+    @property
     def typical_move(self) -> float:
         return float(np.median(np.abs(np.diff(self.values))))
 
