@@ -68,6 +68,8 @@ class Family:
         """macOS hands orphans to launchd, so they are known by their sandbox or else by their HOME."""
         if sys.platform == "darwin":
             with suppress(psutil.Error, OSError):
+                if process.create_time() < self._folder.stat().st_birthtime - 1:
+                    return False
                 if darwin.is_confined_to(process.pid, self._folder.resolve()):
                     return True
                 return process.environ().get("HOME") == str(self._folder)

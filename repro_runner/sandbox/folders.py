@@ -11,6 +11,7 @@ from pathlib import Path
 
 # macOS's own temporary folder is so long that a Unix socket below it would pass the limit of 104 bytes.
 SCRATCH_PARENT = "/private/tmp" if sys.platform == "darwin" else None
+SCRATCH_PREFIX = "repro-trial-"
 
 
 def read_untrusted(path: Path, limit: int) -> bytes:
@@ -31,7 +32,7 @@ def read_untrusted(path: Path, limit: int) -> bytes:
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A private folder that is removed afterwards, whatever was done to it."""
-    folder = Path(tempfile.mkdtemp(prefix="repro-", dir=SCRATCH_PARENT)).resolve()
+    folder = Path(tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=SCRATCH_PARENT)).resolve()
     try:
         yield folder
     finally:

@@ -1,0 +1,155 @@
+"""`repro-runner doctor`: whether this machine can run a job, and how to mend it if not."""
+
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import psutil
+import typer
+from uv import find_uv_bin
+
+from repro_runner.builds import Build, BuildStore, default_folder
+from repro_runner.contract import BuildRequest
+from repro_runner.errors import RunnerError
+from repro_runner.machine import describe_machine, is_virtual_mac
+from repro_runner.sandbox import choose_sandbox, self_test
+from repro_runner.sandbox.base import KEEPER
+from repro_runner.sandbox.folders import SCRATCH_PARENT, SCRATCH_PREFIX
+from repro_runner.sandbox.selftest import gpu_fault
+
+FREE_GB = 4.0  # a trial may write 2 GiB, and three new Mac builds take up to 1.8 GB
+CACHED_BUILDS_TO_TRY = 3  # one may be too new for this macOS
+SWEEP_SECONDS = 2  # how long the processes of a job that has just been killed may linger
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: Literal["ok", "warn", "FAIL"]
+    text: str
+
+
+def doctor(
+    build: Annotated[
+        list[Path] | None, typer.Option(metavar="PYTHON", help="Test the GPU with this interpreter's torch.")
+    ] = None,
+    data_dir: Annotated[Path | None, typer.Option(help="Where builds are kept.")] = None,
+    free_gb: Annotated[float, typer.Option(help="The free disk space to require.")] = FREE_GB,
+) -> None:
+    """Check that this machine can run jobs, and say how to mend what it lacks."""
+    if not run_doctor(data_dir or default_folder(), build or [], free_gb=free_gb, say=typer.echo):
+        raise typer.Exit(1)
+
+
+def run_doctor(
+    folder: Path, pythons: Sequence[Path] = (), *, free_gb: float = FREE_GB, say: Callable[[str], None] = print
+) -> bool:
+    """Says one line for each check. The last line of a failure repeats the first fault."""
+    checks: dict[str, Callable[[], Finding]] = {
+        "machine": _check_machine,
+        "disk": lambda: _check_disk(folder, free_gb),
+        "uv": _check_uv,
+        "processes": _check_processes,
+        "sandbox": _check_sandbox,
+        "GPU": lambda: _check_gpu(BuildStore(folder), pythons),
+    }
+    faults = []
+    for name, check in checks.items():
+        try:
+            finding = check()
+        except (RunnerError, OSError) as error:
+            finding = Finding("FAIL", str(error))
+        say(f"{finding.status:<5} {name:<10} {finding.text}")
+        faults += [f"{name}: {finding.text}"] if finding.status == "FAIL" else []
+    say(f"This machine cannot run jobs ({faults[0]})" if faults else "This machine can run jobs.")
+    return not faults
+
+
+def _check_machine() -> Finding:
+    machine = describe_machine("none")
+    text = f"{machine.chip}, {machine.system}, {machine.ram_bytes / 2**30:.0f} GiB"
+    if is_virtual_mac():
+        return Finding("warn", f"{text}; a virtual GPU runs other kernels than a real one: run on the hardware itself")
+    return Finding("ok", text)
+
+
+def _check_disk(folder: Path, free_gb: float) -> Finding:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        return Finding("FAIL", f"cannot write to {folder} ({error.strerror}): set TRIAGEBOT_DATA_DIR to another folder")
+    places = [folder, Path(SCRATCH_PARENT or tempfile.gettempdir())]
+    free, place = min((shutil.disk_usage(place).free / 10**9, place) for place in places)
+    if free < free_gb:
+        advice = "make room, or lower TRIAGEBOT_BUILDS_GB and TRIAGEBOT_ARCHIVE_GB"
+        return Finding("FAIL", f"{free:.1f} GB free at {place}, and a job needs {free_gb:g}: {advice}")
+    return Finding("ok", f"{free:.0f} GB free at {place}")
+
+
+def _check_uv() -> Finding:
+    with suppress(OSError, subprocess.CalledProcessError):
+        return Finding("ok", subprocess.check_output([find_uv_bin(), "--version"], text=True).strip())
+    return Finding("FAIL", "uv does not run: reinstall repro-runner")
+
+
+def _check_processes() -> Finding:
+    strays = set(_strays())
+    if strays:
+        time.sleep(SWEEP_SECONDS)
+        strays &= set(_strays())
+    if strays:
+        pids = " ".join(map(str, sorted(strays)))
+        return Finding("FAIL", f"an earlier trial left processes: run `kill -9 {pids}`, and restart if they stay")
+    return Finding("ok", "no trial left any behind")
+
+
+def _strays() -> Iterator[int]:
+    """Processes that work in a trial's folder with no keeper above them."""
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            in_a_trial = any(part.startswith(SCRATCH_PREFIX) for part in Path(process.cwd()).parts)
+            if in_a_trial and not any(map(_is_keeper, [process, *process.parents()])):
+                yield process.pid
+
+
+def _is_keeper(process: psutil.Process) -> bool:
+    with suppress(psutil.AccessDenied):
+        return any(Path(argument).name == KEEPER.name for argument in process.cmdline())
+    return False
+
+
+def _check_sandbox() -> Finding:
+    sandbox = choose_sandbox()
+    self_test(sandbox, [], "cpu")
+    return Finding("ok", f"{sandbox.name} keeps files and the network out of reach")
+
+
+def _check_gpu(store: BuildStore, given: Sequence[Path]) -> Finding:
+    if not given and describe_machine("none").macos is None:
+        return Finding("warn", "not a Mac: run reports with --device cpu")
+    pythons = given or store.cached()[:CACHED_BUILDS_TO_TRY]
+    if not pythons:
+        return Finding("warn", "not tested, as no build is cached yet: pass --build PYTHON")
+    for python in pythons:
+        with store.provide(BuildRequest(name="doctor", python=str(python))) as build:
+            finding = _check_gpu_with(build)
+        if finding.status == "ok":
+            break
+    return finding
+
+
+def _check_gpu_with(build: Build) -> Finding:
+    fault = gpu_fault(choose_sandbox(), build)
+    if fault is None:
+        return Finding("ok", f"torch {build.version} computes on it inside the sandbox")
+    if gpu_fault(choose_sandbox(enabled=False), build) is None:
+        advice = """`log stream --predicate 'sender == "Sandbox"'` names what seatbelt.sb must allow"""
+        return Finding("FAIL", f"it works outside the sandbox but not inside ({fault}): {advice}")
+    advice = "use Apple Silicon with a macOS that this torch supports, from a logged-in session"
+    return Finding("FAIL", f"torch {build.version} cannot use it ({fault}): {advice}")
