@@ -1,0 +1,100 @@
+"""Telling Python from prose and from pasted output, one statement at a time."""
+
+import re
+
+PROMPT = re.compile(r"[ \t]*+(?:>>>|In ?\[[\d *]{0,6}\]:|\(Pdb\)|ipdb>)(?: |$)")
+SHELL_PROMPT = re.compile(
+    r"[ \t]*+(?:(?:\([\w.-]{1,40}\) ?)?(?:[\w.-]{1,40}@[^$%#\n]{1,80}|[\w./~:-]{0,60} ?)[$%❯]|>) "
+)
+TRACEBACK = re.compile(
+    r"[ \t]*+(?:Traceback \(most recent|File \"[^\"]{1,500}\", line \d|File \S{1,500}:\d|Cell In ?\[|Input In \[|"
+    r"[\w.]{1,100} {1,200}Traceback \(most recent|-{1,6}> {1,6}\d)"
+)
+EXCEPTION = re.compile(
+    r"[ \t]*+(?:E {2,8}|\[rank\d{1,3}\]: )?(?:[A-Za-z_]\w{0,40}\.){0,6}"
+    r"(?P<type>(?:[A-Z]\w{0,60}?)?(?:[a-zA-Z]Error|Exception)|KeyboardInterrupt|StopIteration|"
+    r"BackendCompilerFailed|Unsupported(?=:))(?::[ \t]?(?P<message>.*)|[ \t]*+$)"
+)
+_STATEMENT = re.compile(
+    r"""[ \t]*+(?:
+      import\ [\w.]++(?:\ as\ \w++)?\ *+(?:[,;\#]|$) | from\ [\w.]++\ import\ | @[\w.]++(?:\(|$)
+    | (?:async\ )?def\ \w++\ ?\( | class\ \w++\ ?[(:] | try\ ?: | \"\"\" | (?:pass|break|continue)$
+    | (?:for|while|if|with)[\ (].{0,500}?(?::\ *+(?:\#.*)?$|[(\[\\,]$|:\ [\w.]++(?:\(|\ ?=))
+    | (?:assert|del|raise|return)[\ (][^\ ]++(?:$|\ ?[=<>!,(]|\ (?:is|in|not|and|or)\ |.{0,200}[()\[\]])
+    | [(\[]?[A-Za-z_*][\w.]*+(?:\[[^=]{0,200}\])?(?:,\ ?[\w.*()]++){0,30},?[)\]]?(?::\ ?[\w.\[\],\ ]{1,60}?)?
+      \ *+(?:[-+*/@%&|^]|//|\*\*)?=(?!=)
+    | [A-Za-z_][\w.]*+(?:\[[^=]{0,200}?\][\w.]*+)?\( | print\ \( | \(.{1,300}\)\.\w++\(
+    )""",
+    re.VERBOSE,
+)
+_VALUE = re.compile(r"[ \t]*+[(\[]?(?:tensor|array|torch\.Size|torch\.return_types\.\w++|device|loc)\(")
+_CLAUSE = re.compile(r"[ \t]*+(?:else\b|elif\b|except\b|finally\b|[)\]}])")
+_TOKEN = re.compile(r"""\#.*|\"\"\"|'''|"(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?|[()\[\]{}]""")
+_NEW_SECTION = re.compile(r"(?:import|from|def|class) \w|#{2,4} |Traceback ")
+
+
+def starts_statement(line: str) -> bool:
+    return bool(_STATEMENT.match(line)) and not is_printed_value(line)
+
+
+def is_printed_value(line: str) -> bool:
+    return bool(_VALUE.match(line))
+
+
+def indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def logical_line_end(lines: list[str], start: int) -> int:
+    """The index after the line on which the brackets and strings that open at `start` are closed."""
+    depth, quote = 0, ""
+    for index in range(start, len(lines)):
+        line = lines[index]
+        if index > start and not quote and _NEW_SECTION.match(line):
+            return index
+        depth, quote = _scan(line, depth, quote)
+        if depth <= 0 and not quote and not line.endswith("\\"):
+            return index + 1
+    return len(lines)
+
+
+def _scan(line: str, depth: int, quote: str) -> tuple[int, str]:
+    position = 0
+    while True:
+        if quote:
+            if (position := line.find(quote, position)) < 0:
+                return depth, quote
+            position, quote = position + 3, ""
+        if not (token := _TOKEN.search(line, position)):
+            return depth, quote
+        position, text = token.end(), token[0]
+        quote = text if text in ('"""', "'''") else ""
+        depth += (text in ("(", "[", "{")) - (text in (")", "]", "}"))
+
+
+def statement_end(lines: list[str], start: int) -> int:
+    """The index after the statement at `start`, with its indented body and its `else` clauses."""
+    margin, decorated = indent(lines[start]), lines[start].lstrip().startswith("@")
+    end = index = logical_line_end(lines, start)
+    while index < len(lines):
+        line = lines[index]
+        if not line.strip() or line.lstrip().startswith("#"):
+            index += 1
+        elif (decorated or indent(line) > margin or _CLAUSE.match(line)) and not TRACEBACK.match(line):
+            decorated = line.lstrip().startswith("@")
+            end = index = logical_line_end(lines, index)
+        else:
+            break
+    return end
+
+
+def traceback_end(lines: list[str], start: int) -> int:
+    """The index after the exception's line, or where the frames stop if that line was not pasted."""
+    for index in range(start, len(lines)):
+        line = lines[index]
+        if EXCEPTION.match(line) and not line.startswith("    "):
+            return index + 1
+        in_frames = not line or line[0] in " \t-<~/" or line[0].isdigit() or line.startswith("...")
+        if not in_frames and not TRACEBACK.match(line) and (index == start or not TRACEBACK.match(lines[index - 1])):
+            return max(index, start + 1)
+    return len(lines)

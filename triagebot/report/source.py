@@ -1,0 +1,174 @@
+"""A stranger's Python, parsed and resolved but never run."""
+
+import ast
+import re
+import threading
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+from pyflakes import checker, messages
+
+Node = TypeVar("Node", bound=ast.AST)
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+Edit = tuple[ast.stmt | ast.expr, str]
+
+_REFUSALS = (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError)
+_MAX_KEYWORDS = 500  # the compiler compares every pair of a call's keywords
+_WARNINGS = threading.Lock()  # catch_warnings changes state that all threads share
+
+
+def syntax_error(text: str) -> str | None:
+    """Why the text does not compile, or None if it does."""
+    try:
+        _compiled(text)
+    except SyntaxError as error:
+        return f"{error.msg} at line {error.lineno}" if error.lineno else error.msg
+    except _REFUSALS as error:
+        return str(error) or "it is nested too deeply"
+    return None
+
+
+def _compiled(text: str) -> tuple[ast.Module, list[ast.AST]]:
+    with _WARNINGS, warnings.catch_warnings(action="ignore"):
+        tree = ast.parse(text)
+        nodes = list(ast.walk(tree))
+        if any(isinstance(node, ast.Call | ast.ClassDef) and len(node.keywords) > _MAX_KEYWORDS for node in nodes):
+            raise ValueError("a call has too many keywords")
+        compile(text, "<report>", "exec", dont_inherit=True)
+    return tree, nodes
+
+
+@dataclass(frozen=True)
+class Source:
+    """Text that compiles."""
+
+    text: str
+    tree: ast.Module
+    nodes: list[ast.AST]
+
+    @classmethod
+    def of(cls, text: str) -> "Source | None":
+        try:
+            return cls(text, *_compiled(text))
+        except _REFUSALS:
+            return None
+
+    def all(self, kind: type[Node]) -> list[Node]:
+        return [node for node in self.nodes if isinstance(node, kind)]
+
+    @cached_property
+    def calls(self) -> list[tuple[str, ast.Call]]:
+        return [(dotted(call.func), call) for call in self.all(ast.Call)]
+
+    @cached_property
+    def identifiers(self) -> set[str]:
+        """Every name and attribute, in lower case and without underscores."""
+        names = {node.id for node in self.all(ast.Name)} | {node.attr for node in self.all(ast.Attribute)}
+        return {name.lower().replace("_", "") for name in names}
+
+    @cached_property
+    def loaded(self) -> set[str]:
+        return {node.id for node in self.all(ast.Name) if not isinstance(node.ctx, ast.Store)}
+
+    @cached_property
+    def imports(self) -> dict[str, str]:
+        """Each imported name, and the dotted path that it stands for."""
+        statements = [node for node in self.nodes if isinstance(node, ast.Import | ast.ImportFrom)]
+        return {name: path for statement in statements for name, path in bindings(statement)}
+
+    @cached_property
+    def modules(self) -> set[str]:
+        return {path.split(".")[0] for path in self.imports.values()}
+
+    @cached_property
+    def _checker(self) -> checker.Checker | None:
+        try:
+            return checker.Checker(self.tree, withDoctest=False)
+        except Exception:  # pyflakes recurses over the tree, and parses annotations that are strings
+            return None
+
+    @cached_property
+    def undefined(self) -> list[str]:
+        found = self._checker.messages if self._checker else []
+        unresolved = sorted((m for m in found if isinstance(m, messages.UndefinedName)), key=lambda m: m.lineno)
+        return list(dict.fromkeys(str(message.message_args[0]) for message in unresolved))
+
+    @cached_property
+    def defined(self) -> set[str]:
+        scopes = self._checker.deadScopes if self._checker else []
+        own = (scope for scope in scopes if isinstance(scope, checker.ModuleScope))
+        return {name for scope in own for name, binding in scope.items() if not isinstance(binding, checker.Builtin)}
+
+    @cached_property
+    def _encoded(self) -> tuple[bytes, list[int]]:
+        data = self.text.encode()  # ast counts columns in UTF-8 bytes
+        return data, [0, *(match.end() for match in re.finditer(b"\n", data)), len(data)]
+
+    def _span(self, node: ast.stmt | ast.expr) -> tuple[int, int]:
+        starts = self._encoded[1]
+        end = starts[(node.end_lineno or node.lineno) - 1] + (node.end_col_offset or 0)
+        return starts[node.lineno - 1] + node.col_offset, end
+
+    def segment(self, node: ast.stmt | ast.expr) -> str:
+        start, end = self._span(node)
+        return self._encoded[0][start:end].decode()
+
+    def edited(self, edits: Iterable[Edit]) -> "Source | None":
+        """With each node's text replaced; "" removes a statement. An edit inside another is ignored."""
+        replacements = dict(edits)
+        needed = self._last_of_emptied_bodies({node for node, text in replacements.items() if not text})
+        data, pieces, position = self._encoded[0], [], 0
+        for node in sorted(replacements, key=lambda node: (self._span(node)[0], -self._span(node)[1])):
+            (start, end), text = self._span(node), replacements[node]
+            if start < position:
+                continue
+            if not text:
+                lines = None if node in needed else self._own_lines(node)
+                (start, end), text = (lines, "") if lines else ((start, end), "pass")
+            pieces += [data[position:start], text.encode()]
+            position = end
+        return Source.of(b"".join([*pieces, data[position:]]).decode())
+
+    def _own_lines(self, node: ast.stmt | ast.expr) -> tuple[int, int] | None:
+        (data, starts), (start, end) = self._encoded, self._span(node)
+        first, last = starts[node.lineno - 1], starts[node.end_lineno or node.lineno]
+        alone = _INDENT.fullmatch(data, first, start) and _LINE_END.match(data, end, last)
+        return (first, last) if alone else None
+
+    def _last_of_emptied_bodies(self, removed: set[ast.stmt | ast.expr]) -> set[ast.AST]:
+        bodies = (getattr(node, field, None) for node in self.nodes[1:] for field in ("body", "orelse", "finalbody"))
+        return {body[-1] for body in bodies if isinstance(body, list) and body and removed.issuperset(body)}
+
+
+_INDENT = re.compile(rb"[ \t]*+")
+_LINE_END = re.compile(rb"[ \t]*+(#|\n|$)")
+
+
+def bindings(statement: ast.Import | ast.ImportFrom) -> list[tuple[str, str]]:
+    """The names that an import binds, each with the dotted path that it stands for."""
+    if isinstance(statement, ast.Import):
+        roots = [(alias, alias.name.split(".")[0]) for alias in statement.names]
+        return [(alias.asname, alias.name) if alias.asname else (root, root) for alias, root in roots]
+    module = "." * statement.level + (statement.module or "")
+    paths = [(alias, f"{module}.{alias.name}") for alias in statement.names]
+    return [(path if alias.name == "*" else alias.asname or alias.name, path) for alias, path in paths]
+
+
+def dotted(node: ast.AST) -> str:
+    """`torch.nn.Linear` for that expression; a part that is not a name is left empty, as in `.to`."""
+    parts = []
+    while isinstance(node, ast.Attribute):
+        parts.append(node.attr)
+        node = node.value
+    return ".".join([node.id if isinstance(node, ast.Name) else "", *reversed(parts)])
+
+
+def string(node: ast.AST | None) -> str | None:
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
+
+
+def keyword(call: ast.Call, name: str) -> ast.expr | None:
+    return next((given.value for given in call.keywords if given.arg == name), None)

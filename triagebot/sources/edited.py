@@ -1,0 +1,48 @@
+"""A spec that a maintainer has corrected."""
+
+import re
+from typing import Any
+
+from pydantic import ValidationError
+
+from triagebot.errors import BadInput
+from triagebot.report.source import syntax_error
+from triagebot.report.spec import Reported, ReproSpec
+from triagebot.sources.payloads import first_complaint
+
+
+def edited_spec(fields: dict[str, Any], name: str) -> ReproSpec:
+    try:
+        spec = ReproSpec.model_validate(fields)
+    except ValidationError as error:
+        raise BadInput(f"{name}: {first_complaint(error)}") from None
+    if complaint := _unknown_field(fields) or _unusable(spec):
+        raise BadInput(f"{name}: {complaint}")
+    return spec if "runnable" in fields else spec.model_copy(update={"runnable": _is_complete(spec)})
+
+
+def _is_complete(spec: ReproSpec) -> bool:
+    return bool(spec.code.strip() and spec.symptom and not spec.missing and not spec.obstacle)
+
+
+def _unknown_field(fields: dict[str, Any]) -> str | None:
+    """A misspelt name would otherwise be a correction that is silently lost."""
+    unknown = [name for name in fields if name not in ReproSpec.model_fields]
+    unknown += [f"reported.{name}" for name in fields.get("reported", {}) if name not in Reported.model_fields]
+    return f"{unknown[0][:60]!a} is not a field of a spec" if unknown else None
+
+
+def _unusable(spec: ReproSpec) -> str | None:
+    if error := syntax_error(spec.code):
+        return f"code does not compile: {error}"
+    if not all(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) for name in spec.environment):
+        return "environment has a name that is not a variable's"
+    if any("\0" in text for text in [*spec.arguments, *spec.environment.values()]):
+        return "arguments and environment cannot hold a null character"
+    if spec.symptom == "disabled_test" and not spec.test:
+        return "the symptom disabled_test needs a test"
+    if spec.runnable and not _is_complete(spec):
+        return "runnable is true, which needs code, a symptom, nothing in missing and no obstacle"
+    if "runnable" in spec.model_fields_set and not spec.runnable and _is_complete(spec) and not spec.test:
+        return "runnable is false, but nothing is missing and there is no obstacle; set it to true"
+    return None
