@@ -44,7 +44,7 @@ class ClockWatcher(Watcher):
         return read
 
     def _bounded(self, original: Callable[[Any, int], float]) -> Any:
-        def run(timer: Any, number: int = timeit.default_number) -> float:
+        def run(timer: Any, number: int = 1_000_000) -> float:
             timer.timer = self._settled_now
             done, seconds = 0, 0.0
             while done < number and seconds < self.plan.seconds / TIMEIT_SHARE:

@@ -1,0 +1,3 @@
+from repro_runner.cli import main
+
+main()

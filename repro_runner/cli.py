@@ -1,0 +1,47 @@
+"""The `repro-runner` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from pydantic import ValidationError
+
+from repro_runner.builds import default_folder
+from repro_runner.contract import Job
+from repro_runner.doctor import doctor
+from repro_runner.errors import RunnerError
+from repro_runner.runner import RunnerOptions, run_job
+from repro_runner.terminal import run_command, say
+
+app = typer.Typer(help="Run triagebot's jobs on this machine.", no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(doctor)
+
+
+def _read_job(path: Path) -> Job:
+    try:
+        return Job.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"]))
+        raise RunnerError(f"{path} is not a job that this runner can read: {field} {first['msg']}") from error
+
+
+@app.command()
+def run(
+    job: Annotated[Path, typer.Argument(help="A Job, as JSON.")],
+    out: Annotated[Path, typer.Option(help="Receives result.json and logs/.")],
+    data_dir: Annotated[Path | None, typer.Option(help="Where builds are cached.")] = None,
+    wheels: Annotated[Path | None, typer.Option(help="Take torch builds from this folder alone.")] = None,
+    sandbox: Annotated[bool, typer.Option(help="Switch it off only for code that you trust.")] = True,
+) -> None:
+    """Run a job and write its result."""
+    parsed = _read_job(job)
+    out.mkdir(parents=True, exist_ok=True)
+    result = run_job(parsed, RunnerOptions(data_dir or default_folder(), wheels, sandbox, out / "logs"), say)
+    partial = out / "result.json.partial"
+    partial.write_text(result.model_dump_json(), "utf-8")
+    partial.replace(out / "result.json")
+
+
+def main() -> None:
+    run_command("repro-runner", app)

@@ -1,0 +1,50 @@
+"""Questions about where in a program something happened."""
+
+import ast
+from collections.abc import Iterator
+
+
+def _parsed(program: str) -> ast.Module:
+    try:
+        return ast.parse(program)
+    except (SyntaxError, ValueError, RecursionError):
+        return ast.Module([], [])
+
+
+def _span(node: ast.stmt) -> range:
+    return range(node.lineno, (node.end_lineno or node.lineno) + 1)
+
+
+def _tail(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+    for last in body[-1:]:
+        if isinstance(last, ast.If | ast.With | ast.Try):
+            yield from _tail(last.body)
+            yield from _tail(getattr(last, "orelse", []))
+        elif not isinstance(last, ast.For | ast.While):
+            yield last
+
+
+def is_at_the_end(program: str, stack: list[int]) -> bool:
+    """Whether nothing was left to run in any frame of this stack, as in `sys.exit(main())`."""
+    tree = _parsed(program)
+    bodies = [node.body for node in ast.walk(tree) if isinstance(node, ast.Module | ast.FunctionDef)]
+    return set(stack) <= {line for body in bodies for statement in _tail(body) for line in _span(statement)}
+
+
+def statement_lines(program: str, lines: list[int]) -> set[int]:
+    """These lines, and the other lines of the simple statements that they are part of."""
+    simple = [node for node in ast.walk(_parsed(program)) if isinstance(node, ast.stmt) and not hasattr(node, "body")]
+    return {*lines, *(line for node in simple if any(at in _span(node) for at in lines) for line in _span(node))}
+
+
+def lines_holding(program: str, text: str) -> list[int]:
+    wanted = "".join(text.partition("#")[0].split())
+    return [n for n, line in enumerate(program.split("\n"), 1) if wanted and wanted in "".join(line.split())]
+
+
+def checks_itself(program: str) -> bool:
+    def is_check(node: ast.AST) -> bool:
+        name = getattr(node, "attr", None) or getattr(node, "id", "")
+        return isinstance(node, ast.Assert) or str(name).startswith(("assert", "Assert", "gradcheck"))
+
+    return any(map(is_check, ast.walk(_parsed(program))))

@@ -1,0 +1,76 @@
+"""Whether a trial without the symptom really ran the reported code. Every symptom asks before it says `clear`."""
+
+import re
+from collections.abc import Sequence
+
+from repro_runner.contract import Failure
+from repro_runner.events import Raised
+from repro_runner.program.statements import is_at_the_end
+from repro_runner.symptoms.examiner import Finding
+from repro_runner.symptoms.messages import same_message
+from repro_runner.trial import Trial
+
+# These come from an incomplete program or from the sandbox, and say nothing about torch.
+OUR_ERRORS = {
+    *("NameError", "UnboundLocalError", "SyntaxError", "IndentationError", "ImportError", "ModuleNotFoundError"),
+    *("FileNotFoundError", "PermissionError", "OSError", "URLError", "gaierror", "ConnectionError", "EOFError"),
+}
+_OUT_OF_MEMORY = re.compile(
+    r"out of memory|Invalid buffer size|can't allocate memory|not enough memory|bad_alloc", re.I
+)
+
+
+def is_out_of_memory(failure: Failure | None) -> bool:
+    return failure is not None and bool("MemoryError" in failure.name or _OUT_OF_MEMORY.search(failure.message))
+
+
+def never_started(trial: Trial) -> Finding | None:
+    if trial.torch is None:
+        return Finding("not_run", f"torch could not be imported: {trial.last_words.rpartition(chr(10))[2]}")
+    if trial.device == "mps" and not trial.torch.gpu:
+        return Finding("not_run", "this build sees no MPS device")
+    return None
+
+
+def on_another_device(trial: Trial) -> Finding | None:
+    if trial.device == "mps" and not trial.used_gpu:
+        return Finding("not_run", "the code never used the MPS device")
+    if trial.device == "cpu" and trial.used_gpu:
+        return Finding("not_run", "the code could not be moved to the CPU")
+    return None
+
+
+def cut_short(trial: Trial, program: str) -> Finding | None:
+    failure, limit = trial.failure, trial.exit.stopped_by
+    if limit == "time":
+        return Finding("unsure", "the time budget ended first")
+    if limit or is_out_of_memory(failure):
+        return Finding("not_run", f"it passed the runner's {limit or 'memory'} limit", failure)
+    if failure and failure.name in OUR_ERRORS:
+        return Finding("not_run", "the script is incomplete, or needs what the sandbox denies", failure)
+    if failure:
+        return Finding("other_failure", "it failed in another way", failure)
+    if not trial.finished and not any(is_at_the_end(program, event.lines) for event in trial.raised("exit")):
+        return on_another_device(trial) or Finding("unsure", "the program exited before its end")
+    return None
+
+
+def _is_part_of_the_repro(caught: Raised, showing: Sequence[Trial]) -> bool:
+    """Some repros catch an error on purpose. Then the builds that show the bug catch it too."""
+    others = [other for trial in showing for other in trial.raised("caught")]
+    return any(other.lines == caught.lines and same_message(other.message, caught.message) for other in others)
+
+
+def sidestepped(trial: Trial, showing: Sequence[Trial]) -> Finding | None:
+    for caught in trial.raised("caught"):
+        if not _is_part_of_the_repro(caught, showing):
+            return Finding("other_failure", "the script caught an error and went on", caught.failure)
+    fallen = trial.fallback_ops.difference(*(other.fallback_ops for other in showing))
+    if fallen:
+        return Finding("not_run", f"{', '.join(sorted(fallen))} fell back to the CPU")
+    return None
+
+
+def doubt(trial: Trial, program: str, showing: Sequence[Trial]) -> Finding | None:
+    """Why this trial cannot clear its build, if it cannot. `showing` are trials that did show the symptom."""
+    return never_started(trial) or cut_short(trial, program) or sidestepped(trial, showing) or on_another_device(trial)

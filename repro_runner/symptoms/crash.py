@@ -1,0 +1,26 @@
+"""Crashes: the same last words, or the same signal where there were none. A Metal assertion has no traceback."""
+
+from repro_runner.contract import Failure
+from repro_runner.symptoms.counting import Attempt, Cases
+from repro_runner.symptoms.examiner import Case, Finding
+from repro_runner.symptoms.exception import ExceptionExaminer
+from repro_runner.symptoms.messages import shares_a_line, telling_lines
+
+# A wild pointer gives either, depending on where it lands.
+_SAME_FAULT = {"SIGBUS": "SIGSEGV"}
+
+
+class CrashExaminer(ExceptionExaminer):
+    def is_reported(self, failure: Failure) -> bool:
+        return False  # an exception is never the crash, though it may be the clean error that the report asks for
+
+    def symptom_in(self, attempt: Attempt, case: Case[Attempt], cases: Cases) -> Finding | None:
+        trial, message, signal = attempt[0], self.claim.error_message or "", self.claim.signal
+        crash = trial.crash
+        if crash is None or self._is_in_set_up(crash, case.bench.program):
+            return None
+        if telling_lines(message):
+            is_same = shares_a_line(message, trial.exit.stderr)
+        else:
+            is_same = signal is None or _SAME_FAULT.get(signal, signal) == _SAME_FAULT.get(crash.name, crash.name)
+        return Finding("shows", failure=crash) if is_same else None

@@ -1,0 +1,58 @@
+"""What each symptom provides to an investigation."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from repro_runner.bench import Bench
+from repro_runner.contract import BuildResult, Divergence, Failure, Job, Outcome
+from repro_runner.trial import Trial
+
+Evidence = TypeVar("Evidence")
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What one trial says."""
+
+    outcome: Outcome
+    reason: str = ""
+    failure: Failure | None = None
+    divergence: Divergence | None = None
+
+
+@dataclass(eq=False)
+class Case(Generic[Evidence]):
+    """One build, and what its trials have shown so far."""
+
+    bench: Bench
+    evidence: list[Evidence] = field(default_factory=list)
+    version: str | None = None
+    commit: str | None = None
+
+    def identify(self, trial: Trial) -> None:
+        if trial.torch:
+            self.version, self.commit = trial.torch.version, trial.torch.commit
+
+    def result(self, finding: Finding, **details: object) -> BuildResult:
+        build = self.bench.build
+        identity = {"name": build.name, "version": self.version or build.version, "commit": self.commit}
+        return BuildResult.model_validate({**identity, "note": build.note, **vars(finding), **details})
+
+
+class Examiner(ABC, Generic[Evidence]):
+    """`cases` are all the builds under comparison, `case` among them: one build is clear only beside the others."""
+
+    def __init__(self, job: Job) -> None:
+        self.job, self.claim, self.limits = job, job.claim, job.limits
+
+    @abstractmethod
+    def advance(self, case: Case[Evidence], cases: Sequence[Case[Evidence]]) -> bool:
+        """Run one more trial if the case needs it, and say whether it did."""
+
+    @abstractmethod
+    def conclude(self, case: Case[Evidence], cases: Sequence[Case[Evidence]]) -> BuildResult: ...
+
+    def is_control(self, bench: Bench) -> bool:
+        return bench.device != self.job.device

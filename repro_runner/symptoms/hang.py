@@ -1,0 +1,15 @@
+"""Hangs: one statement of the program stalls."""
+
+from repro_runner.bench import Bench
+from repro_runner.symptoms.counting import Attempt, Cases, CountingExaminer
+from repro_runner.symptoms.examiner import Case, Finding
+
+
+class HangExaminer(CountingExaminer):
+    def attempt(self, bench: Bench, purpose: str) -> Attempt:
+        stall = self.limits.stall_seconds
+        return (bench.run(purpose, "--stall-seconds", stall, seconds=self.limits.seconds + stall),)
+
+    def symptom_in(self, attempt: Attempt, case: Case[Attempt], cases: Cases) -> Finding | None:
+        stall = attempt[0].stall
+        return Finding("shows", f"no progress for {self.limits.stall_seconds:g} s", stall) if stall else None

@@ -1,0 +1,5 @@
+"""Leaks, out-of-memory ends and high usage."""
+
+from repro_runner.symptoms.leak.examiner import LeakExaminer
+
+__all__ = ["LeakExaminer"]

@@ -1,0 +1,157 @@
+"""Which leak trial comes next: a short screen, a longer one to confirm growth, longer ones while in doubt."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from repro_runner.contract import BuildResult, Memory
+from repro_runner.symptoms.completion import doubt, never_started, on_another_device
+from repro_runner.symptoms.examiner import Case, Examiner, Finding
+from repro_runner.symptoms.leak.growth import LoopGrowth
+from repro_runner.symptoms.leak.observation import SETTLE_SECONDS, Effort, Observation
+
+Cases = Sequence[Case[Observation]]
+
+CLEARING_ITERATIONS = 1000
+SCREEN_SHARE = 6  # the screen gets this fraction of the time budget
+CONFIRMING_FACTOR, DOUBTING_FACTOR = 2, 4
+MAX_TRIALS = 6
+MAX_DOUBTS = 3  # so a curve gets up to 16 times its first length to make up its mind
+# What an ordinary program raises when a loop that it counted on was cut short.
+_AFTER_A_CUT = {"IndexError", "KeyError", "ValueError", "ZeroDivisionError", "AssertionError", "SystemExit"}
+
+
+class LeakExaminer(Examiner[Observation]):
+    def advance(self, case: Case[Observation], cases: Cases) -> bool:
+        step = self._next_step(case, cases) if case.evidence else ("screening", self._screen())
+        if step is None or len(case.evidence) >= min(MAX_TRIALS, max(self.limits.trials, 2)):
+            return False
+        purpose, effort = step
+        settle = min(SETTLE_SECONDS, self.limits.seconds / 10) if purpose == "confirming" else 0
+        case.evidence.append(effort.run(case.bench, purpose, settle))
+        case.identify(case.evidence[-1].trial)
+        return True
+
+    def conclude(self, case: Case[Observation], cases: Cases) -> BuildResult:
+        last, finding = case.evidence[-1], self._finding(case, cases)
+        counts = {"shown": sum(map(self._grew, case.evidence)), "trials": len(case.evidence)}
+        if finding.outcome == "not_run":
+            return case.result(finding)
+        return case.result(finding, memory=self._memory(last, self._leaks_elsewhere(case, cases)), **counts)
+
+    def _screen(self) -> Effort:
+        if self.limits.iterations:
+            return Effort(self.limits.iterations, self.limits.seconds)
+        return Effort(CLEARING_ITERATIONS, self.limits.seconds / SCREEN_SHARE)
+
+    def _grew(self, seen: Observation) -> bool:
+        if never_started(seen.trial) or on_another_device(seen.trial):
+            return False
+        return bool(seen.leaking) or (seen.hit_memory_error and self.claim.out_of_memory)
+
+    def _shows(self, case: Case[Observation]) -> bool:
+        return bool(case.evidence) and self._grew(case.evidence[-1]) and any(map(self._grew, case.evidence[:-1]))
+
+    def _is_unconfirmed(self, case: Case[Observation]) -> bool:
+        is_open = 0 < len(case.evidence) < min(MAX_TRIALS, max(self.limits.trials, 2))
+        return is_open and self._grew(case.evidence[-1]) and not self._shows(case)
+
+    def _showing(self, case: Case[Observation], cases: Cases) -> list[Case[Observation]]:
+        return [other for other in cases if other is not case and self._shows(other)]
+
+    def _leaks_elsewhere(self, case: Case[Observation], cases: Cases) -> list[LoopGrowth]:
+        alike = [other for other in self._showing(case, cases) if other.bench.program == case.bench.program]
+        return [loop for other in alike for loop in other.evidence[-1].leaking[:1]]
+
+    def _next_step(self, case: Case[Observation], cases: Cases) -> tuple[str, Effort] | None:
+        last = case.evidence[-1]
+        if self._grew(last):
+            return None if self._shows(case) else ("confirming", self._longer(last, CONFIRMING_FACTOR))
+        if last.repetition_broke_it:
+            return "repeating the whole program", replace(last.effort, repeat_program=True)
+        if self.limits.iterations or any(map(self._is_unconfirmed, cases)):
+            return None
+        full = replace(last.effort, seconds=self.limits.seconds)
+        obstacle = self._obstacle(case, cases)
+        if obstacle:
+            may_be_ours = obstacle.outcome == "unsure" and last.was_cut and not last.effort.to_end
+            return ("running", replace(full, to_end=True)) if may_be_ours else None
+        if needed := self._effort_to_match(case, cases):
+            return "running", needed
+        can_go_on = not last.was_stopped_by("time") or last.effort != full
+        if self._open_question(case, cases) and can_go_on and len(case.evidence) < MAX_DOUBTS + last.effort.to_end:
+            return "extending", self._longer(last, DOUBTING_FACTOR)
+        return None
+
+    def _longer(self, last: Observation, factor: int) -> Effort:
+        if self.limits.iterations:
+            return last.effort
+        curves = [loop.curve for loop in last.leaking or last.loops]
+        # Only the loop's own end, and what follows it, tells growing inputs and a cache of shapes from a leak.
+        lengths = [curve.began.length or 0 for curve in curves if curve.began.varies and last.leaking]
+        iterations = max([CLEARING_ITERATIONS, *lengths, *(curve.count for curve in curves)]) * factor
+        return replace(last.effort, iterations=iterations, seconds=self.limits.seconds)
+
+    def _effort_to_match(self, case: Case[Observation], cases: Cases) -> Effort | None:
+        """A build is clear only after as long a look as it took to see the leak; with none seen, the longest."""
+        last, showing = case.evidence[-1], self._showing(case, cases)
+        firsts = [next(seen for seen in other.evidence if self._grew(seen)).effort for other in showing]
+        to_end = any(effort.to_end for effort in firsts) if firsts else True
+        iterations = max([last.effort.iterations, *(effort.iterations for effort in firsts)])
+        is_short = iterations > last.effort.iterations or (to_end and last.was_cut and not last.effort.to_end)
+        if is_short or (last.was_stopped_by("time") and last.effort.seconds < self.limits.seconds):
+            return Effort(iterations, self.limits.seconds, to_end or last.effort.to_end, last.effort.repeat_program)
+        return None
+
+    def _obstacle(self, case: Case[Observation], cases: Cases) -> Finding | None:
+        last = case.evidence[-1]
+        showing = [other.evidence[-1].trial for other in self._showing(case, cases)]
+        found = doubt(last.trial, case.bench.program, showing)
+        if found and found.failure and found.failure.name in _AFTER_A_CUT and last.was_cut:
+            return Finding("unsure", "it failed after we cut its loop short", found.failure)
+        if found and found.outcome == "other_failure" and last.repetition_broke_it:
+            return Finding("unsure", "its loop cannot be repeated", found.failure)
+        if not found and last.was_stopped_by("memory"):
+            return Finding("not_run", "it needs more memory than the ceiling allows")
+        if not found and (failed := last.trial.raised("repetition_failed")):
+            return Finding("unsure", "it is too short to judge, and cannot be repeated", failed[0].failure)
+        return found
+
+    def _open_question(self, case: Case[Observation], cases: Cases) -> str | None:
+        """Why curves without a leak do not clear the build."""
+        last = case.evidence[-1]
+        if not last.measured:
+            return "no loop ran for long enough"
+        if any(loop.trend.kind == "unsure" for loop in last.measured):
+            return "memory neither grows steadily nor stays level"
+        if any(loop.curve.count < CLEARING_ITERATIONS and loop.curve.stopped_by != "time" for loop in last.measured):
+            return f"clearing a build takes {CLEARING_ITERATIONS:,} iterations"
+        for leak in self._leaks_elsewhere(case, cases):
+            same = [loop for loop in last.loops if loop.curve.key == leak.curve.key]
+            if not same and leak.curve.began.line:
+                return "the loop that leaks on another build did not run"
+            trends = [loop.trends.get(leak.trend.counter) for loop in same if loop in last.measured]
+            if any(trend and trend.interval[1] > leak.trend.bytes_per_iteration / 2 for trend in trends):
+                return "the other build's leak would be lost in this one's noise"
+        return None
+
+    def _finding(self, case: Case[Observation], cases: Cases) -> Finding:
+        last = case.evidence[-1]
+        if self._shows(case):
+            return Finding("shows", "" if last.leaking else "it runs out of memory", last.trial.failure)
+        if self._grew(last):
+            return Finding("unsure", "it grew in one trial, which no other confirmed")
+        if obstacle := self._obstacle(case, cases):
+            return obstacle
+        question = self._open_question(case, cases)
+        if not question and not self.limits.iterations and self._effort_to_match(case, cases):
+            question = "the trials ran out before a long enough look"
+        return Finding("unsure", question) if question else Finding("clear")
+
+    @staticmethod
+    def _memory(last: Observation, leaks_elsewhere: list[LoopGrowth]) -> Memory | None:
+        keys = {leak.curve.key for leak in leaks_elsewhere}
+        doubtful = [loop for loop in last.measured if loop.trend.kind == "unsure"]
+        same = [loop for loop in last.measured if loop.curve.key in keys]
+        highest = sorted(last.measured, key=lambda loop: -loop.trend.interval[1])
+        loops = last.leaking or doubtful or same or highest
+        return loops[0].memory() if loops else None

@@ -1,0 +1,50 @@
+"""Whether two error messages are the same, apart from paths, numbers and boilerplate."""
+
+import re
+
+_BOILERPLATE = re.compile(
+    r"please report a bug to pytorch|^libc\+\+abi(\.dylib)?: terminating.*?of type [\w:]+|^\s*what\(\):"
+    r"|(if you want this op|as a temporary fix|use pytorch_mps_high|exception raised from|\(could this error).*",
+)
+_PATH = re.compile(r"[/\\]|\.(mm|cpp|cc|h|py|metal)\b")
+# A name such as float16 or conv2d keeps its digits.
+_WORD = re.compile(r"(?<![\w])[a-z_]\w*")
+_NOTICE = re.compile(r"warn|^(zsh|bash|sh):|^\[\d+\]|^(segmentation fault|abort|bus error|floating point exc|killed)")
+DISTINCTIVE = 3  # words; fewer match only as a whole
+
+
+def _words(line: str) -> list[str]:
+    kept = [token for token in _BOILERPLATE.sub(" ", line[:2000].lower()).split() if not _PATH.search(token)]
+    return _WORD.findall(" ".join(kept))
+
+
+def _holds(whole: list[str], part: list[str]) -> bool:
+    return len(part) >= DISTINCTIVE and f" {' '.join(part)} " in f" {' '.join(whole)} "
+
+
+def _same_line(reported: list[str], ours: list[str]) -> bool:
+    """Reporters cut messages short, and releases add advice to them."""
+    return reported == ours or _holds(ours, reported) or (_holds(reported, ours) and 2 * len(ours) >= len(reported))
+
+
+def same_message(reported: str, ours: str) -> bool:
+    """The first lines decide: the rest is a C++ stack or a list of backends."""
+    first, other = (next(filter(None, map(_words, text.splitlines())), []) for text in (reported, ours))
+    return _same_line(first, other)
+
+
+def telling_lines(text: str) -> list[list[str]]:
+    """What a dying process printed, without warnings and the shell's notice."""
+    lines = [_words(line) for line in text.splitlines() if not _NOTICE.search(line.strip().lower())]
+    return [words for words in lines if len(words) >= DISTINCTIVE]
+
+
+def shares_a_line(reported: str, stderr: str) -> bool:
+    ours = telling_lines(stderr[-20_000:])
+    return any(_same_line(line, other) for line in telling_lines(reported)[:20] for other in ours)
+
+
+def operator_in(message: str) -> str | None:
+    """`index` for `aten::index.Tensor_out`: overloads and the in-place form are the same op."""
+    found = re.search(r"\b[a-z_]+::(\w+)", message)
+    return found[1].removesuffix("_out").strip("_") if found else None

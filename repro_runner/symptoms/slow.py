@@ -1,0 +1,141 @@
+"""Slowness: the reporter's own comparison if the script prints one, else MPS against the CPU and the other builds."""
+
+import re
+import statistics
+from dataclasses import dataclass, replace
+
+from repro_runner.bench import Bench
+from repro_runner.contract import Timing
+from repro_runner.events import Timed
+from repro_runner.symptoms.completion import doubt
+from repro_runner.symptoms.counting import Attempt, Cases, CountingExaminer
+from repro_runner.symptoms.examiner import Case, Finding
+from repro_runner.trial import Trial
+
+LEAST_RATIO = 2
+TIMING_COST = 3  # a slow program gets this many time budgets
+_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1.0, "sec": 1.0, "seconds": 1.0}
+_NUMBER = re.compile(r"(?<![\w.])(\d+(?:\.\d+)?(?:e[-+]?\d+)?)(?![\d.]) ?([^\W\d]+\b|%|\u00d7)?")
+_NOT_TIMES = {"x", "times", "%", "\u00d7", "mb", "gb", "mib", "gib"}
+
+
+def printed_timings(text: str) -> list[float]:
+    """Numbers with a unit of time, or else all those with decimals."""
+    numbers = _NUMBER.findall(text[:100_000].lower())
+    with_unit = [float(number) * _UNITS[unit] for number, unit in numbers if unit in _UNITS]
+    return with_unit or [float(number) for number, unit in numbers if "." in number and unit not in _NOT_TIMES]
+
+
+def reported_pair(timings: list[float]) -> tuple[int, int] | None:
+    """The slowest timing, and the nearest one that it is clearly slower than."""
+    if len(timings) < 2:
+        return None
+    slow = timings.index(max(timings))
+    faster = [at for at, seconds in enumerate(timings) if 0 < seconds * LEAST_RATIO <= timings[slow]]
+    return (slow, min(faster, key=lambda at: (abs(at - slow), -timings[at]))) if faster else None
+
+
+@dataclass(frozen=True)
+class Ratio:
+    value: float
+    compared: str
+
+
+def _seconds(trial: Trial) -> float | None:
+    timed = trial.first(Timed)
+    return timed.seconds if timed else None
+
+
+def _typical_seconds(case: Case[Attempt]) -> float | None:
+    seconds = [value for attempt in case.evidence if (value := _seconds(attempt[0]))]
+    return statistics.median(seconds) if seconds else None
+
+
+class SlowExaminer(CountingExaminer):
+    least_showing_trials = 4  # the range of four holds the true median seven times in eight
+
+    @property
+    def _pasted(self) -> list[float]:
+        return printed_timings(self.claim.output or "")
+
+    @property
+    def _reported_ratio(self) -> float | None:
+        pair = reported_pair(self._pasted)
+        return self._pasted[pair[0]] / self._pasted[pair[1]] if pair else self.claim.slowdown
+
+    @property
+    def _threshold(self) -> float:
+        return max((self._reported_ratio or 0) / 2, LEAST_RATIO)
+
+    def attempt(self, bench: Bench, purpose: str) -> Attempt:
+        def run(bench: Bench, purpose: str) -> Trial:
+            return bench.run(purpose, "--seconds", self.limits.seconds, seconds=self.limits.seconds * TIMING_COST)
+
+        trial = run(bench, purpose)
+        if bench.device == "cpu" or not trial.finished or self._own_ratio(trial):
+            return (trial,)
+        return trial, run(replace(bench, device="cpu"), f"{purpose}, on the CPU")
+
+    def symptom_in(self, attempt: Attempt, case: Case[Attempt], cases: Cases) -> Finding | None:
+        """Judged on the build's median, since one timing on a busy machine proves nothing."""
+        ratio, typical = self._ratio(attempt, case, cases), self._typical(case, cases)
+        if ratio and typical and min(ratio.value, typical) >= self._threshold:
+            return None if doubt(attempt[0], case.bench.program, attempt[:1]) else Finding("shows")
+        return None
+
+    def without_symptom(self, attempt: Attempt, case: Case[Attempt], cases: Cases, showing: list[Trial]) -> Finding:
+        finding, typical = super().without_symptom(attempt[:1], case, cases, showing), self._typical(case, cases)
+        if finding.outcome != "clear" or (typical is None and self.is_control(case.bench)):
+            return finding
+        if typical is None:
+            return Finding("unsure", "there is no timing to compare this one with")
+        slowest = max(self._typical(other, cases) or 0 for other in cases)
+        # Just under the threshold is not a fix: the same build could be over it tomorrow.
+        if typical >= LEAST_RATIO and typical > max(slowest, self._threshold) / 2:
+            return Finding("unsure", "slow, though by less than half of what the report says")
+        return finding
+
+    def details(self, case: Case[Attempt], cases: Cases) -> dict[str, object]:
+        ratios, seconds = self._ratios(case, cases), _typical_seconds(case)
+        if not ratios or not seconds:
+            return {}
+        values = [ratio.value for ratio in ratios]
+        timing = Timing(
+            ratio=statistics.median(values),
+            interval=(min(values), max(values)),
+            seconds=seconds,
+            compared=ratios[0].compared,
+            reported_ratio=self._reported_ratio,
+        )
+        return {"timing": timing}
+
+    def _own_ratio(self, trial: Trial) -> Ratio | None:
+        ours, pair = printed_timings(trial.exit.stdout), reported_pair(self._pasted)
+        if pair and len(ours) == len(self._pasted) and 0 < ours[pair[0]] < 1e12:
+            fastest = max(ours[pair[1]], 1e-6)  # a timing may be rounded to 0
+            return Ratio(ours[pair[0]] / fastest, "the script's own baseline")
+        return None
+
+    def _ratio(self, attempt: Attempt, case: Case[Attempt], cases: Cases) -> Ratio | None:
+        own, seconds = self._own_ratio(attempt[0]), _seconds(attempt[0])
+        if own or seconds is None:
+            return own
+        baselines = {"the CPU": _seconds(attempt[1]) if attempt[1:] else None}
+        alike = [
+            other
+            for other in cases
+            if (other.bench.device, other.bench.program) == (case.bench.device, case.bench.program)
+        ]
+        times = [typical for other in alike if (typical := _typical_seconds(other))]
+        # Builds that are equally fast could be equally slow, so they are a baseline only where they differ.
+        if times and max(times) >= self._threshold * min(times):
+            baselines["the fastest build"] = min(times)
+        ratios = [Ratio(seconds / baseline, name) for name, baseline in baselines.items() if baseline]
+        return max(ratios, key=lambda ratio: ratio.value, default=None)
+
+    def _ratios(self, case: Case[Attempt], cases: Cases) -> list[Ratio]:
+        return [ratio for attempt in case.evidence if (ratio := self._ratio(attempt, case, cases))]
+
+    def _typical(self, case: Case[Attempt], cases: Cases) -> float | None:
+        ratios = self._ratios(case, cases)
+        return statistics.median(ratio.value for ratio in ratios) if ratios else None

@@ -1,0 +1,102 @@
+"""Wrong results: each op against the CPU, then the script untouched against the reporter's own checks."""
+
+from repro_runner.bench import Bench
+from repro_runner.contract import Divergence, Failure
+from repro_runner.events import Diverged, OpRan
+from repro_runner.program.statements import checks_itself
+from repro_runner.symptoms.counting import Attempt, Cases
+from repro_runner.symptoms.examiner import Case, Finding
+from repro_runner.symptoms.exception import ExceptionExaminer
+from repro_runner.symptoms.printed import has_non_finite, is_as_reported, read_output
+from repro_runner.trial import Trial
+
+CHECKING_COST = 3  # checked trials get this many time budgets
+_FAILED_CHECKS = {"AssertionError", "GradcheckError"}
+
+
+def _bare(name: str | None) -> str:
+    return (name or "").rpartition(":")[2].rpartition(".")[2].replace("_", "").lower()
+
+
+class WrongResultExaminer(ExceptionExaminer):
+    def attempt(self, bench: Bench, purpose: str) -> Attempt:
+        def untouched() -> Trial:
+            return bench.run(f"{purpose}, untouched", "--untouched", seconds=self.limits.seconds)
+
+        if bench.device == "cpu":
+            return (untouched(),)
+        checked = bench.run(f"{purpose}, checking each op", seconds=self.limits.seconds * CHECKING_COST)
+        # Checking waits for the GPU after each op, which can hide a race.
+        return (checked,) if checked.first(Diverged) or not checked.used_gpu else (checked, untouched())
+
+    def is_reported(self, failure: Failure) -> bool:
+        is_own_verdict = failure.name == self.claim.error_type and super().is_reported(failure)
+        return failure.name in _FAILED_CHECKS or is_own_verdict
+
+    def symptom_in(self, attempt: Attempt, case: Case[Attempt], cases: Cases) -> Finding | None:
+        first, untouched = attempt[0], attempt[-1]
+        if diverged := first.first(Diverged):
+            return Finding("shows", divergence=Divergence.model_validate(diverged.model_dump()))
+        if untouched.device == "mps" and not untouched.used_gpu:
+            return None
+        for trial in attempt[::-1]:
+            if failed := super().symptom_in((trial,), case, cases):
+                return Finding("shows", "the reporter's own check fails", failed.failure)
+        stdout = untouched.exit.stdout
+        if is_as_reported(stdout, self.claim.output):
+            return Finding("shows", "it prints what the report shows")
+        if first.finished and has_non_finite(stdout) and not has_non_finite(first.exit.stdout):
+            return Finding("shows", "it prints nan or inf, but not while each op is checked")
+        if not self._checked_ops(first) and untouched.finished and self._reading(untouched) == "wrong":
+            return Finding("shows", "it does not print what the report expects")
+        return None
+
+    def without_symptom(self, attempt: Attempt, case: Case[Attempt], cases: Cases, showing: list[Trial]) -> Finding:
+        finding = super().without_symptom(attempt, case, cases, showing)
+        first, untouched = attempt[0], attempt[-1]
+        if finding.outcome != "clear" or finding.failure:
+            return finding
+        diverged = [event.op for trial in showing for event in trial.all(Diverged)]
+        by_own_check = checks_itself(case.bench.program) and bool(self.claim.error_type or not self.claim.output)
+        has_passed = by_own_check or self._reading(untouched) == "right"
+        if gaps := self._gaps(first, diverged):
+            if has_passed and not diverged:
+                return finding
+            return Finding("unsure", f"could not be checked against the CPU: {', '.join(gaps)}")
+        if self._checked_ops(first) and self._reading(untouched) == "wrong" and showing and not diverged:
+            return Finding("unsure", "each op agrees with the CPU, but the output is not what the report expects")
+        if has_passed or self._checked_ops(first) or (self.is_control(case.bench) and diverged):
+            return finding
+        return Finding("unsure", "the report gives nothing to check this output against")
+
+    def details(self, case: Case[Attempt], cases: Cases) -> dict[str, object]:
+        ops = {event.op for attempt in case.evidence for event in attempt[0].all(OpRan) if event.status == "unchecked"}
+        return {"unchecked_ops": sorted(ops)[:100]}
+
+    def _reading(self, trial: Trial) -> str | None:
+        return read_output(trial.exit.stdout, self.claim.output, self.claim.expected)
+
+    @staticmethod
+    def _checked_ops(trial: Trial) -> list[OpRan]:
+        return [event for event in trial.all(OpRan) if event.status == "checked"]
+
+    def _is_named(self, event: OpRan) -> bool:
+        names = [name for name in (_bare(event.op), _bare(event.caller)) if name]
+        subjects = [subject for subject in map(_bare, self.claim.subjects) if subject]
+        return any(subject == name or (len(subject) > 3 and subject in name) for subject in subjects for name in names)
+
+    def _gaps(self, trial: Trial, diverged: list[str]) -> list[str]:
+        """The unchecked ops that matter: those in question, or all of them if no op in question was checked."""
+        checked = self._checked_ops(trial)
+        skipped = [event for event in trial.all(OpRan) if event.status != "checked"]
+        if diverged and set(diverged) <= {event.op for event in checked}:
+            return sorted({event.op for event in skipped if event.op in diverged})
+        is_covered = not diverged and any(map(self._is_named, checked))
+        return sorted(
+            {
+                event.op
+                for event in skipped
+                if (event.status == "unchecked" and (self._is_named(event) or not is_covered))
+                or (self._is_named(event) and not is_covered)
+            }
+        )

@@ -1,0 +1,87 @@
+"""One run of the script in a fresh process, and how it ended."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+from repro_runner.contract import Device, Failure
+from repro_runner.events import Event, Milestone, Raised, TorchImported
+from repro_runner.probe.journal import PROGRAM_FILE
+from repro_runner.sandbox import Exit
+
+E = TypeVar("E", bound=Event)
+
+_STACK_LINE = re.compile(rf'{re.escape(PROGRAM_FILE)}", line (\d{{1,9}}) in')
+_GPU_FAULT = re.compile(r"command buffer exited with error status")
+_FALLBACK = re.compile(r"'([\w:.]{1,200})' is not currently supported on the MPS backend and will fall back")
+
+
+@dataclass(frozen=True)
+class Trial:
+    device: Device
+    exit: Exit
+    events: list[Event]
+    samples: bytes = b""
+    stack: str = ""
+    """What faulthandler wrote."""
+
+    def all(self, kind: type[E]) -> list[E]:
+        return [event for event in self.events if isinstance(event, kind)]
+
+    def first(self, kind: type[E]) -> E | None:
+        return next(iter(self.all(kind)), None)
+
+    def raised(self, how: str) -> list[Raised]:
+        return [event for event in self.all(Raised) if event.event == how]
+
+    @property
+    def torch(self) -> TorchImported | None:
+        return self.first(TorchImported)
+
+    @property
+    def finished(self) -> bool:
+        return Milestone(event="finished") in self.events
+
+    @property
+    def used_gpu(self) -> bool:
+        return Milestone(event="gpu_used") in self.events
+
+    @property
+    def fallback_ops(self) -> set[str]:
+        return set(_FALLBACK.findall(self.exit.stderr))
+
+    @cached_property
+    def crash(self) -> Failure | None:
+        """A fatal signal, a GPU fault that the program outlived, or a library's own exit."""
+        ended = self.finished or self.raised("exception") or self.raised("exit")
+        if self.exit.stopped_by or self.stall:
+            return None
+        if self.exit.signal:
+            return self._with_stack("crash", self.exit.signal)
+        if _GPU_FAULT.search(self.exit.stderr):
+            return self._with_stack("crash", "GPU fault")
+        return self._with_stack("crash", f"exit status {self.exit.code}") if self.exit.code and not ended else None
+
+    @property
+    def stall(self) -> Failure | None:
+        return self._with_stack("stall", "stall") if self.stack.startswith("Timeout") else None
+
+    @property
+    def failure(self) -> Failure | None:
+        """What kept the program from its end. A signal while Python shuts down afterwards did not."""
+        raised = self.raised("exception") + [event for event in self.raised("exit") if event.status]
+        if raised:
+            return raised[0].failure
+        return self.stall or (None if self.finished and not _GPU_FAULT.search(self.exit.stderr) else self.crash)
+
+    @property
+    def last_words(self) -> str:
+        lines = [line[:400] for line in self.exit.stderr.splitlines() if line.strip()]
+        return "\n".join([line for line in lines if not line.startswith(("frame #", " "))][-4:])
+
+    def _with_stack(self, kind: str, name: str) -> Failure:
+        lines = [int(line) for line in _STACK_LINE.findall(self.stack)][:100][::-1]
+        stack = re.sub(r'File "[^"]*/(?=[^/"]*")', 'File "', self.stack.partition("\nExtension modules")[0])
+        message = self.last_words if kind == "crash" else ""
+        return Failure.model_validate({"kind": kind, "name": name, "message": message, "lines": lines, "stack": stack})

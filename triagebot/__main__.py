@@ -1,0 +1,3 @@
+from triagebot.cli.main import main
+
+main()

@@ -1,0 +1,38 @@
+"""The `triagebot` command."""
+
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from repro_runner.terminal import run_command
+from triagebot.cli.judge import judge
+from triagebot.cli.parse import parse
+from triagebot.cli.render import render
+from triagebot.cli.run import run
+from triagebot.cli.serve import serve
+from triagebot.cli.setup import setup
+from triagebot.errors import TriageError
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (run, parse, render, judge, serve, setup):
+    app.command()(command)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"triagebot {version('triagebot')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Reproduce a PyTorch MPS bug report on several builds, and say whether it is fixed."""
+
+
+def main() -> None:
+    run_command("triagebot", app, TriageError)

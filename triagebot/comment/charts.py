@@ -1,0 +1,68 @@
+"""Memory curves as series that can be drawn together, and as a Mermaid chart."""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+
+from repro_runner.contract import Counter, Result
+from triagebot.comment.units import size_unit
+from triagebot.verdict import in_order
+
+# Mermaid has no legend before 11.17, so each colour has an emoji that a line of text can show.
+COLOURS = {"🟥": "#dd2e44", "🟧": "#f4900c", "🟦": "#55acee", "🟩": "#78b159", "🟪": "#aa8ed6", "🟫": "#c1694f"}
+CHART_POINTS = 51
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    iterations: list[int]
+    gained: list[int]
+    """Bytes since the end of the first iteration, which allocates what the loop needs anyway."""
+
+    def at(self, iteration: float) -> int:
+        return self.gained[max(bisect_right(self.iterations, iteration) - 1, 0)]
+
+
+@dataclass(frozen=True)
+class Chart:
+    counter: Counter
+    series: list[Series]
+
+    @property
+    def unit(self) -> tuple[str, int]:
+        return size_unit(max(2**20, *(abs(value) for series in self.series for value in series.gained)))
+
+    def mermaid(self) -> str:
+        """On the range that all series share: Mermaid would stretch a shorter one to look complete."""
+        end, (unit, scale) = min(series.iterations[-1] for series in self.series), self.unit
+        grid = [end * step / (CHART_POINTS - 1) for step in range(CHART_POINTS)]
+        lines = [[series.at(iteration) / scale for iteration in grid] for series in self.series]
+        low, high = min(map(min, lines)), max(1, *map(max, lines))
+        theme = f'"themeVariables": {{"xyChart": {{"plotColorPalette": "{",".join(COLOURS.values())}"}}}}'
+        return "\n".join(
+            [
+                f'%%{{init: {{"xyChart": {{"width": 760, "height": 240}}, {theme}}}}}%%',
+                "xychart-beta",
+                f'  x-axis "iteration" 0 --> {end}',
+                f'  y-axis "{self.counter}, {unit} gained" {low - high / 20:.2f} --> {high * 1.05:.2f}',
+                *(f"  line [{', '.join(f'{value:.2f}' for value in line)}]" for line in lines),
+            ]
+        )
+
+    def legend(self) -> list[tuple[str, str]]:
+        return [(mark, series.name) for mark, series in zip(COLOURS, self.series, strict=False)]
+
+
+def chart_of(result: Result) -> Chart | None:
+    """The counter that grew, on the newest builds that have a curve."""
+    measured = [(build.name, build.memory) for build in in_order(result.builds) if build.memory]
+    grown = [memory.counter for _, memory in measured if memory.counter]
+    counter: Counter = grown[-1] if grown else "driver" if result.device == "mps" else "process"
+    series = []
+    for name, memory in measured:
+        iterations, values = (
+            (memory.curve.iterations, memory.curve.counters.get(counter, [])) if memory.curve else ([], [])
+        )
+        if len(values) == len(iterations) > 2 and iterations[-1] > 0:
+            series.append(Series(name, iterations[1:], [value - values[1] for value in values[1:]]))
+    return Chart(counter, series[-len(COLOURS) :]) if series else None

@@ -1,0 +1,161 @@
+"""Result to Verdict, by the fixed rules in docs/verdicts.md."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from repro_runner.comparison import SIGNIFICANT, build_order, channel_of, fisher_p
+from repro_runner.contract import BuildResult, Record, Result
+from triagebot.report.spec import ReproSpec
+
+VerdictKind = Literal[
+    "out_of_scope",
+    "needs_info",
+    "cannot_run",
+    "regressed",
+    "improved",
+    "reproducible",
+    "changed",
+    "fixed_in_stable",
+    "fixed_in_nightly",
+    "not_reproduced",
+    "inconclusive",
+]
+FIXED: tuple[VerdictKind, ...] = ("fixed_in_stable", "fixed_in_nightly")
+_WORST_FIRST: tuple[VerdictKind, ...] = (
+    *("regressed", "reproducible", "improved", "changed", "inconclusive"),
+    *("fixed_in_nightly", "fixed_in_stable", "not_reproduced", "cannot_run"),
+)
+
+
+class MachineVerdict(Record):
+    kind: VerdictKind
+    result: Result
+
+
+class Verdict(Record):
+    kind: VerdictKind
+    """The worst of the machines'."""
+    machines: list[MachineVerdict] = []
+
+    @property
+    def deciding(self) -> MachineVerdict | None:
+        return next((machine for machine in self.machines if machine.kind == self.kind), None)
+
+
+def in_order(builds: Sequence[BuildResult]) -> list[BuildResult]:
+    """Oldest first. One that could not be had has no version, and goes last."""
+    return sorted(builds, key=lambda build: (build.version is None, build_order(build.name, build.version)))
+
+
+class History:
+    """The builds that ran on one machine, oldest first."""
+
+    def __init__(self, result: Result) -> None:
+        self._result = result
+        self.ran = [build for build in in_order(result.builds) if build.outcome != "not_run"]
+        self.showing = [build for build in self.ran if build.outcome == "shows"]
+
+    @property
+    def newest(self) -> BuildResult:
+        return self.ran[-1]
+
+    @property
+    def stable(self) -> BuildResult | None:
+        named = [build for build in self._result.builds if build.name == "stable"]
+        releases = [build for build in self.ran if channel_of(build.version) == "release"]
+        return next(reversed(named or releases), None)
+
+    @property
+    def since_last_shown(self) -> list[BuildResult]:
+        return self.ran[self.ran.index(self.showing[-1]) + 1 :] if self.showing else []
+
+    @property
+    def leakier(self) -> BuildResult | None:
+        """An older build that leaks more than twice as fast as the newest."""
+        rate = _leak_rate(self.newest)
+        faster = [build for build in self.showing if rate and _leak_rate(build) > 2 * rate]
+        return faster[-1] if faster else None
+
+    def really_differ(self, shows: BuildResult, clear: BuildResult) -> bool:
+        """The same wheel twice proves nothing, and neither do a few lucky passes."""
+        is_same_wheel = shows.version == clear.version and channel_of(shows.version) != "source"
+        if clear.outcome != "clear" or is_same_wheel or shows.shown > shows.trials:
+            return False
+        return self._result.symptom == "leak" or fisher_p(shows.shown, shows.trials, 0, clear.trials) < SIGNIFICANT
+
+    def is_regressed(self) -> bool:
+        is_unreleased = self.newest.outcome == "shows" and channel_of(self.newest.version) != "release"
+        return is_unreleased and self.stable is not None and self.really_differ(self.newest, self.stable)
+
+    def is_fixed(self) -> bool:
+        later = self.since_last_shown
+        return bool(later) and all(self.really_differ(self.showing[-1], build) for build in later)
+
+    def is_fixed_in_a_release(self) -> bool:
+        return self.is_fixed() and any(channel_of(build.version) == "release" for build in self.since_last_shown)
+
+
+def _leak_rate(build: BuildResult) -> float:
+    return (
+        build.outcome == "shows" and build.memory and build.memory.counter and build.memory.bytes_per_iteration
+    ) or 0
+
+
+_RULES: dict[VerdictKind, Callable[[History], object]] = {
+    "cannot_run": lambda history: not history.ran,
+    "regressed": History.is_regressed,
+    "improved": lambda history: history.leakier,
+    "reproducible": lambda history: history.newest.outcome == "shows",
+    "changed": lambda history: history.showing and history.newest.outcome == "other_failure",
+    "fixed_in_stable": History.is_fixed_in_a_release,
+    "fixed_in_nightly": History.is_fixed,
+    "not_reproduced": lambda history: all(build.outcome == "clear" for build in history.ran),
+}
+
+
+def _of_machines(results: Sequence[Result]) -> Verdict:
+    machines = []
+    for result in results:
+        history = History(result)
+        kind: VerdictKind = next((kind for kind, fits in _RULES.items() if fits(history)), "inconclusive")
+        machines.append(MachineVerdict(kind=kind, result=result))
+    kinds: list[VerdictKind] = [machine.kind for machine in machines] or ["cannot_run"]
+    return Verdict(kind=min(kinds, key=_WORST_FIRST.index), machines=machines)
+
+
+def verdict_without_running(spec: ReproSpec, *, forced: bool = False) -> Verdict | None:
+    """None if there is something to run. `forced` is a person's explicit request, which overrides the scope."""
+    if not spec.in_scope and not forced:
+        return Verdict(kind="out_of_scope")
+    if spec.test:
+        return None if forced else Verdict(kind="cannot_run")
+    if spec.runnable and spec.symptom:
+        return None
+    return Verdict(kind="cannot_run" if spec.obstacle and not spec.missing else "needs_info")
+
+
+def decide(spec: ReproSpec, results: Sequence[Result], *, forced: bool = False) -> Verdict:
+    """`results` has one Result for each machine."""
+    return verdict_without_running(spec, forced=forced) or _of_machines(results)
+
+
+def is_news(before: Verdict, after: Verdict) -> bool:
+    """Whether the verdict changed, and not only because a build or a machine gave no answer this time."""
+    if after.kind in (before.kind, "cannot_run", "inconclusive"):
+        return False
+    if not after.machines:
+        return True
+    earlier = {_machine_key(machine.result): machine.result for machine in before.machines}
+    filled = [_with_gaps_filled(now.result, earlier.pop(_machine_key(now.result), None)) for now in after.machines]
+    absent = list(earlier.values()) if len(after.machines) < len(before.machines) else []
+    return _of_machines(filled + absent).kind != before.kind
+
+
+def _machine_key(result: Result) -> tuple[str, str]:
+    return result.machine.chip, result.machine.system
+
+
+def _with_gaps_filled(result: Result, earlier: Result | None) -> Result:
+    known = {build.name: build for build in earlier.builds} if earlier else {}
+    builds = [known.get(now.name, now) if now.outcome in ("not_run", "unsure") else now for now in result.builds]
+    return result.model_copy(update={"builds": builds})
