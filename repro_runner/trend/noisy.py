@@ -9,6 +9,7 @@ SETTLED = 0.25  # noise needs more of the run than its last half, at the risk of
 CERTAIN = 2.5  # margins above zero: Student's t of 7 on four degrees of freedom, one chance in a thousand
 LIFTED = 0.15  # of the swing: troughs and peaks of level noise seldom both rise by this much
 ESCAPED = 0.5  # of the swing: level noise does not beat its own record by this much
+TOOTH_TILT = 0.15  # of the swing: teeth as long as a block tilt the line this much, and leave no scatter to show it
 KEPT_UP = 0.6  # the late rate over the whole rate; a filling cache falls below it, and noise seldom pushes a leak there
 
 
@@ -23,7 +24,9 @@ def read_noisy(curve: Stretch, scale: Scale) -> Reading:
         and recent.rate * late.span >= scale.convincing + blur
         and _lift(settled, parts=3) > whole.rate * settled.span / 3 / 4  # each third rose by a quarter of its due
     ):
-        return Reading("leak", settled, whole)
+        tilt = min(TOOTH_TILT * settled.swing / settled.span, whole.rate / CERTAIN)
+        margin = max(whole.margin, tilt)
+        return Reading("leak", settled, Slope(whole.rate, margin))
     might_grow = (
         (recent.rate > recent.margin and recent.rate * late.span > scale.negligible)
         or _lift(settled, parts=2) > scale.negligible / 2 + LIFTED * settled.swing
@@ -36,10 +39,7 @@ def _sharpest_slope(stretch: Stretch) -> Slope:
     """The mean is the steadier under jitter, and the floor under a sawtooth or spikes."""
     mean, floor = stretch.slope(), stretch.slope_of_floor()
     # The floor must win clearly: always taking the narrower of two intervals would make it too narrow.
-    if floor.margin < mean.margin / 3:
-        return floor
-    # Teeth as long as a block tilt the line without scattering the means; the floor's line gives that away.
-    return Slope(mean.rate, max(mean.margin, abs(floor.rate - mean.rate) - floor.margin))
+    return floor if floor.margin < mean.margin / 3 else mean
 
 
 def _lift(stretch: Stretch, parts: int) -> float:
