@@ -46,6 +46,8 @@ class EnvironmentCache:
             if self.has(key):
                 return
             self._remove(key)
+            for leftover in self._folder.glob(f"{key}{UNFINISHED}*"):
+                _remove_tree(leftover)
             self._folder.mkdir(exist_ok=True)
             unfinished = self._unfinished_path(key)
             try:

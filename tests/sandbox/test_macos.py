@@ -1,0 +1,139 @@
+import ctypes
+import os
+import re
+from pathlib import Path
+
+import psutil
+import pytest
+
+from repro_runner.machine import describe_machine
+from repro_runner.sandbox import Command, darwin, self_test
+from repro_runner.sandbox.seatbelt import UserFolders, profile
+from repro_runner.sandbox.selftest import gpu_fault
+
+MIB = 2**20
+TOKEN = re.compile(r';[^\n]*|#?"(?:\\.|[^"\\])*"|[()]|[^\s()]+')
+
+
+def parse(text):
+    stack = [[]]
+    for token in TOKEN.findall(text):
+        if token == "(":
+            stack.append([])
+        elif token == ")":
+            stack[-2].append(stack.pop())
+        elif not token.startswith(";"):
+            stack[-1].append(re.sub(r"\\(.)", r"\1", token[1:-1]) if token.startswith('"') else token)
+    (rules,) = stack
+    return rules
+
+
+def filters(rules, operation):
+    matching = [rule for rule in rules if rule[0] == "allow" and operation in rule]
+    assert all(isinstance(rule[-1], list) for rule in matching), f"{operation} is allowed without a filter"
+    return [part for rule in matching for part in rule if isinstance(part, list)]
+
+
+@pytest.fixture
+def user(tmp_path):
+    return UserFolders(tmp_path / "home", tmp_path / "C", tmp_path / "T")
+
+
+@pytest.fixture
+def build_folder(user):
+    """Its name would break out of a string that was not escaped."""
+    folder = user.home / 'env\\")) (allow default) ;'
+    folder.mkdir(parents=True)
+    (user.home / "link").symlink_to(folder)
+    return folder
+
+
+@pytest.fixture
+def rules(user, build_folder, folder):
+    return parse(profile(Command(["python"], folder, [user.home / "link"], {}, 1, 1), user))
+
+
+def test_the_profile_denies_by_default_whatever_the_paths_are_called(rules):
+    assert rules[:2] == [["version", "1"], ["deny", "default"]]
+    assert {rule[0] for rule in rules[2:]} == {"allow"}
+    assert not any("default" in rule for rule in rules[2:])
+
+
+def test_the_profile_allows_writes_only_in_the_folder_and_metals_caches(rules, folder, user):
+    assert filters(rules, "file-write*") == [["subpath", str(path)] for path in [folder, *user.metal]]
+
+
+def test_the_profile_shows_the_build_by_its_real_path_and_not_the_home_folder(rules, build_folder, user):
+    readable = [path for kind, path in filters(rules, "file-read*") if kind == "subpath"]
+    assert str(build_folder) in readable
+    assert not any(
+        path.is_relative_to(shown) for shown in readable for path in [user.home, Path("/System/Volumes/Data")]
+    )
+    assert ["literal", str(user.home / "link")] in filters(rules, "file-read-metadata")
+
+
+def test_the_profile_allows_no_network_but_sockets_in_the_folder(rules, folder):
+    operations = {word for rule in rules for word in rule if isinstance(word, str) and word.startswith("network")}
+    allowed = {str(part[1:]) for operation in operations for part in filters(rules, operation)}
+    assert allowed == {str(["unix-socket", ["subpath", str(folder)]])}
+
+
+def test_the_profile_opens_the_gpu_and_names_each_service(rules):
+    assert ["iokit-user-client-class", "AGXDeviceUserClient"] in filters(rules, "iokit-open")
+    assert ["xpc-service-name", "com.apple.MTLCompilerService"] in filters(rules, "mach-lookup")
+    assert not any("kern.procargs2".startswith(name) for _, name in filters(rules, "sysctl-read"))
+
+
+def test_the_footprint_lies_where_the_kernel_puts_it():
+    usage = darwin.ResourceUsage
+    assert (ctypes.sizeof(usage), usage.resident_size.offset, usage.phys_footprint.offset) == (96, 64, 72)
+
+
+@pytest.mark.mac
+def test_the_footprint_follows_an_allocation():
+    before = darwin.footprint(os.getpid())
+    held = os.urandom(200 * MIB)
+    assert darwin.footprint(os.getpid()) - before == pytest.approx(len(held), rel=0.2)
+
+
+@pytest.mark.mac
+def test_the_gpu_computes_inside_seatbelt(sandbox, own_build):
+    self_test(sandbox, [own_build], "mps")
+    assert (sandbox.name, gpu_fault(sandbox, own_build)) == ("seatbelt", None)
+
+
+@pytest.mark.mac
+def test_metal_compiles_a_new_shader_inside_seatbelt(run):
+    kernel = f"kernel void fill(device float* out) {{ out[0] = {os.getpid()}; }}"
+    code = f"""
+        import torch
+        out = torch.zeros(1, device="mps")
+        torch.mps.compile_shader({kernel!r}).fill(out)
+        print(int(out))
+    """
+    assert run(code).stdout == f"{os.getpid()}\n"
+
+
+@pytest.mark.mac
+def test_gpu_memory_counts_against_the_limit(run):
+    code = """
+        import time, torch
+        held = [torch.rand(2**26, device="mps") for _ in range(8)]
+        torch.mps.synchronize()
+        time.sleep(30)
+    """
+    assert run(code, memory_bytes=1024 * MIB).stopped_by == "memory"
+
+
+@pytest.mark.mac
+def test_a_daemon_that_dropped_its_environment_is_still_found(run):
+    code = "import subprocess; print(subprocess.Popen(['/bin/sleep', '60'], env={}, start_new_session=True).pid)"
+    daemon = int(run(code).stdout)
+    _, alive = psutil.wait_procs([process for process in psutil.process_iter() if process.pid == daemon], timeout=5)
+    assert alive == []
+
+
+@pytest.mark.mac
+def test_the_chip_and_macos_are_named():
+    machine = describe_machine("seatbelt")
+    assert machine.chip.startswith("Apple M") and machine.system == f"macOS {machine.macos}"

@@ -1,0 +1,47 @@
+import subprocess
+import sys
+
+import psutil
+import typer
+from typer.testing import CliRunner
+
+from repro_runner.doctor import doctor
+from repro_runner.machine import describe_machine
+from repro_runner.sandbox import scratch_folder
+
+
+def consult(*arguments):
+    app = typer.Typer()
+    app.command()(doctor)
+    result = CliRunner().invoke(app, ["--free-gb=0", *map(str, arguments)], catch_exceptions=False)
+    *checks, conclusion = result.stdout.splitlines()
+    return result.exit_code, {line.split()[1]: line for line in checks}, conclusion
+
+
+def test_a_healthy_machine_passes_each_check(simulated_build):
+    code, checks, _ = consult("--build", simulated_build("2.6.0"))
+    assert code == 0
+    assert [name for name, line in checks.items() if line.startswith("ok")] == [
+        *("machine", "disk", "uv", "processes", "sandbox", "GPU")
+    ]
+
+
+def test_each_fault_is_listed_and_the_last_line_names_the_first(tmp_path):
+    code, checks, conclusion = consult("--free-gb=1e9", "--build", tmp_path / "python")
+    assert code == 1
+    assert checks["GPU"].startswith("FAIL") and checks["sandbox"].startswith("ok")
+    assert conclusion.startswith("This machine cannot run jobs (disk:") and "make room" in conclusion
+
+
+def test_a_process_left_in_a_trials_folder_is_named():
+    with scratch_folder() as folder, subprocess.Popen(["cat"], stdin=subprocess.PIPE, cwd=folder) as stray:
+        code, checks, _ = consult()
+    assert code == 1
+    assert f"kill -9 {stray.pid}" in checks["processes"]
+
+
+def test_the_machine_is_described():
+    machine = describe_machine("bubblewrap")
+    assert (machine.ram_bytes, machine.sandbox) == (psutil.virtual_memory().total, "bubblewrap")
+    assert machine.system.split()[0] == {"linux": "Linux", "darwin": "macOS"}[sys.platform]
+    assert machine.chip and (machine.macos is None) == (sys.platform == "linux")
