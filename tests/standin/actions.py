@@ -1,0 +1,124 @@
+"""The stand-in's Actions: dispatched runs wait until a runner, which is a function, takes them one at a time."""
+
+import base64
+import gzip
+import hashlib
+import io
+import json
+import threading
+import time
+import traceback
+import zipfile
+from dataclasses import dataclass
+
+from repro_runner.contract import Job
+from tests.standin.description import make
+from tests.standin.server import Reply, Server, error
+
+RUNNERS = "pytorch/mps-runners"
+
+
+@dataclass
+class WorkflowRun:
+    id: int
+    inputs: dict
+    listed_at: float
+    status: str = "queued"
+    conclusion: str | None = None
+    artifact: bytes | None = None
+    expired: bool = False
+
+    @property
+    def job(self):
+        return Job.model_validate_json(gzip.decompress(base64.b64decode(self.inputs["job"])))
+
+    @property
+    def labels(self):
+        return json.loads(self.inputs["runner"])
+
+
+class Actions:
+    def __init__(self):
+        self.runs = []
+        self.runner = None
+        """Takes a WorkflowRun, and returns its artifact as {name: bytes}, or None to leave it in the queue."""
+        self.runners_are_private = self.tells_run_id = True
+        self.listing_lag = 0
+        self._closing = threading.Event()
+        self._blobs = Server(self._blob)  # another origin, as on GitHub
+        self._thread = threading.Thread(target=self._take_runs, daemon=True)
+        self._thread.start()
+
+    def close(self):
+        self._closing.set()
+        self._thread.join()
+        self._blobs.close()
+
+    def complete(self, run, files, conclusion="success"):
+        with io.BytesIO() as data:
+            with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
+                for name, content in files.items():
+                    archive.writestr(name, content)
+            run.artifact = data.getvalue() if files else None
+        run.status, run.conclusion = "completed", conclusion
+        self.emit("workflow_run", "completed", RUNNERS, workflow_run=self._described(run))
+
+    def actions_create_workflow_dispatch(self, call, owner, repo, workflow_id):
+        if (f"{owner}/{repo}", workflow_id) != (RUNNERS, "repro.yml"):
+            raise error(404, "Not Found")
+        inputs = call.body["inputs"]
+        assert call.body["ref"] == "trunk" and len(json.dumps(inputs)) <= 65535
+        assert set(inputs) == {"job_id", "job", "runner"}
+        self.runs.append(run := WorkflowRun(next(self.ids), inputs, time.time() + self.listing_lag))
+        if self.tells_run_id and call.body.get("return_run_details"):
+            return make("workflow-dispatch-response", workflow_run_id=run.id)
+        return Reply(204)
+
+    def actions_list_workflow_runs(self, call, owner, repo, workflow_id):
+        listed = [self._described(run) for run in reversed(self.runs) if run.listed_at <= time.time()]
+        return self.paged(call, listed, "workflow_runs")
+
+    def actions_get_workflow_run(self, call, owner, repo, run_id):
+        return self._described(self._run(run_id))
+
+    def actions_cancel_workflow_run(self, call, owner, repo, run_id):
+        if (run := self._run(run_id)).status == "completed":
+            raise error(409, "Cannot cancel a workflow run that is completed.")
+        run.status, run.conclusion = "completed", "cancelled"
+        return Reply(202, {})
+
+    def actions_list_workflow_run_artifacts(self, call, owner, repo, run_id):
+        run = self._run(run_id)
+        digest = f"sha256:{hashlib.sha256(run.artifact or b'').hexdigest()}"
+        artifact = make("artifact", id=run.id, name="result", expired=run.expired, digest=digest)
+        return self.paged(call, [artifact] if run.artifact else [], "artifacts")
+
+    def actions_download_artifact(self, call, owner, repo, artifact_id, archive_format):
+        if self._run(artifact_id).expired:
+            raise error(410, "Artifact has expired")
+        return Reply(302, None, {"Location": f"{self._blobs.url}/{artifact_id}"})
+
+    def _blob(self, call):
+        if "authorization" in call.headers:
+            self.violations.append("the App's token was sent to the artifact's host")
+        return Reply(200, self._run(call.path[1:]).artifact)
+
+    def _run(self, id):
+        if found := [run for run in self.runs if run.id == int(id)]:
+            return found[0]
+        raise error(404, "Not Found")
+
+    def _described(self, run):
+        title = run.inputs["job_id"]
+        return make("workflow-run", id=run.id, display_title=title, status=run.status, conclusion=run.conclusion)
+
+    def _take_runs(self):
+        while not self._closing.wait(0.02):
+            for run in [run for run in self.runs if run.status == "queued" and self.runner]:
+                try:
+                    files = self.runner(run)
+                except Exception:
+                    self.violations.append(traceback.format_exc())
+                    files = {}
+                if files is not None and run.status != "completed":
+                    self.complete(run, files, "failure" if "error.txt" in files or not files else "success")

@@ -1,0 +1,156 @@
+"""The stand-in's HTTP side: it routes, validates both ways, and plays faults."""
+
+import json
+import threading
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from tests.standin.description import route
+
+
+@dataclass
+class Call:
+    method: str
+    path: str
+    query: dict
+    headers: dict
+    data: bytes
+    operation: str | None = None
+    body: object = None
+    status: int | None = None
+
+
+@dataclass
+class Reply(Exception):
+    status: int
+    body: object = None
+    headers: dict = field(default_factory=dict)
+
+
+def error(status, message, **headers):
+    return Reply(status, {"message": message}, headers)
+
+
+@dataclass
+class Fault:
+    """An answer in place of the real one. With `after_effect`, the request is carried out all the same."""
+
+    status: int
+    headers: dict = field(default_factory=dict)
+    message: str = "Server Error"
+    after_effect: bool = False
+
+
+class Server:
+    def __init__(self, answer):
+        class Handler(BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1"
+            disable_nagle_algorithm = True
+
+            def serve(self):
+                url, length = urlsplit(self.path), int(self.headers.get("content-length", 0))
+                headers = {name.lower(): value for name, value in self.headers.items()}
+                if len(data := self.rfile.read(length)) < length:
+                    raise ConnectionResetError
+                reply = answer(Call(self.command, url.path, dict(parse_qsl(url.query)), headers, data))
+                is_json = not isinstance(reply.body, bytes | None)
+                data = json.dumps(reply.body).encode() if is_json else reply.body or b""
+                self.send_response(reply.status)
+                kind = {"Content-Type": "application/json; charset=utf-8"} if is_json else {}
+                for name, value in {"Content-Length": len(data), **kind, **reply.headers}.items():
+                    self.send_header(name, str(value))
+                self.end_headers()
+                self.wfile.write(data)
+
+            do_GET = do_POST = do_PATCH = do_DELETE = serve
+
+            def handle(self):
+                with suppress(ConnectionError):  # tests kill the App in mid-request
+                    super().handle()
+
+            def log_message(self, *_):
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self._server.block_on_close = False
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()
+
+
+class Api:
+    """Calls the method named after each operation: `issues/create-comment` is `issues_create_comment`."""
+
+    page_size = 100
+
+    def __init__(self):
+        self.lock = threading.RLock()
+        self.calls, self.violations = [], []
+        self.chaos = lambda call: None
+        self._faults = {}
+        self._server = Server(self._answer)
+        self.url = self._server.url
+
+    def fail(self, operation, *faults):
+        """The next calls of the operation get these faults, one each."""
+        self._faults.setdefault(operation, []).extend(faults)
+
+    def called(self, operation):
+        return [call for call in self.calls if call.operation == operation]
+
+    def close(self):
+        self._server.close()
+
+    def authenticate(self, call):
+        raise NotImplementedError
+
+    def outside_the_api(self, call):
+        raise NotImplementedError
+
+    def paged(self, call, items, key=None, cursor="page"):
+        size, page = min(int(call.query.get("per_page", 30)), self.page_size), int(call.query.get(cursor, 1))
+        following = f"{self.url}{call.path}?{urlencode({**call.query, cursor: page + 1})}"
+        headers = {"Link": f'<{following}>; rel="next"'} if page * size < len(items) else {}
+        shown = items[(page - 1) * size : page * size]
+        return Reply(200, {"total_count": len(items), key: shown} if key else shown, headers)
+
+    def _answer(self, call):
+        operation, arguments = route(call.method, call.path)
+        if operation is None:
+            return self.outside_the_api(call)
+        call.operation, call.body = operation.id, json.loads(call.data) if call.data else None
+        problems = operation.request_problems(call.query, call.body)
+        with self.lock:
+            waiting = self._faults.get(operation.id)
+            fault = waiting.pop(0) if waiting else None
+        fault = fault or self.chaos(call)
+        if problems:
+            reply = error(422, "Validation Failed")
+        elif fault is None or fault.after_effect:
+            reply = self._carry_out(call, arguments)
+            problems = operation.reply_problems(reply.status, reply.body)
+        if fault:
+            reply = error(fault.status, fault.message, **fault.headers)
+        self.violations += [f"{operation.id}: {problem}" for problem in problems]
+        call.status = reply.status
+        self.calls.append(call)
+        return reply
+
+    def _carry_out(self, call, arguments):
+        try:
+            with self.lock:
+                self.authenticate(call)
+                reply = getattr(self, call.operation.replace("/", "_").replace("-", "_"))(call, **arguments)
+                reply = reply if isinstance(reply, Reply) else Reply(200, reply)
+                return Reply(reply.status, json.loads(json.dumps(reply.body)), reply.headers)
+        except Reply as refusal:
+            return refusal
+        except Exception:
+            self.violations.append(traceback.format_exc())
+            return error(500, "The stand-in broke")

@@ -1,0 +1,119 @@
+"""Recurring work: catching up on missed deliveries, polling, and pruning."""
+
+import hashlib
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import structlog
+from pydantic import ValidationError
+from sqlalchemy import Select, delete, select, update
+
+from triagebot.app import inbox
+from triagebot.app.context import Context
+from triagebot.app.reconciler import Worker
+from triagebot.github.errors import NotFound, Refused
+from triagebot.github.models import Event, Installation, Repository
+from triagebot.store.database import insert_once
+from triagebot.store.leases import Lease
+from triagebot.store.tables import Chore, Delivery
+
+log = structlog.get_logger()
+
+HOUR = 3600
+# Each round looks back past the last one: GitHub's lists lag, and its clock is not ours.
+CATCH_UP_OVERLAP = HOUR
+POLL_OVERLAP = 120
+FIRST_POLL_REACH = HOUR
+# Longer than Enterprise Server can redeliver, which is seven days.
+DELIVERY_LIFETIME = 8 * 24 * HOUR
+
+
+@dataclass(frozen=True)
+class Routine:
+    name: str
+    seconds: float
+    run: Callable[[Context, float | None], None]
+    """Takes the time at which its last complete round began."""
+
+
+class Chores(Worker[Chore]):
+    table = Chore
+
+    def __init__(self, context: Context, routines: list[Routine]) -> None:
+        super().__init__(context)
+        self._routines = {routine.name: routine for routine in routines}
+        with context.database.write() as session:
+            for name in self._routines:
+                insert_once(session, Chore, name=name)
+            session.execute(update(Chore).values(due_at=0))  # a start follows downtime
+
+    def ready(self) -> Select[int]:
+        return select(Chore.id).where(Chore.name.in_(self._routines)).order_by(Chore.due_at)
+
+    def step(self, lease: Lease[Chore]) -> float:
+        routine, began = self._routines[lease.row.name], time.time()
+        routine.run(self.context, lease.row.cursor)
+        with lease.commit() as (_, chore):
+            chore.cursor, chore.note = began, ""
+        return routine.seconds
+
+    def give_up(self, lease: Lease[Chore], reason: str) -> float:
+        with lease.commit() as (_, chore):
+            chore.note = reason
+        return self._routines[lease.row.name].seconds
+
+
+def catch_up(context: Context, last: float | None) -> None:
+    """GitHub does not send a failed delivery again, but it keeps the payload."""
+    try:
+        failed = context.github.failed_deliveries(last - CATCH_UP_OVERLAP if last else 0)
+    except NotFound:  # the App has no webhook
+        return
+    for delivery in failed:
+        if delivery.action in inbox.ACTIONS.get(delivery.event, ()) and not _is_stored(context, delivery.guid):
+            try:
+                event = Event.model_validate(context.github.delivery_payload(delivery))
+            except (Refused, ValidationError):
+                log.warning("delivery_unreadable", guid=delivery.guid)
+            else:
+                inbox.receive(context, delivery.guid, delivery.event, event, "catch_up")
+
+
+def poll(context: Context, last: float | None) -> None:
+    since = last - POLL_OVERLAP if last else time.time() - FIRST_POLL_REACH
+    for installation, repository in context.github.repositories():
+        if context.settings.watches(repository.full_name):
+            try:
+                for guid, name, event in _changes(context, installation, repository, since):
+                    inbox.receive(context, f"poll:{repository.full_name}:{guid}", name, event, "poll")
+            except Refused as refusal:
+                log.warning("repository_unreadable", repository=repository.full_name, error=str(refusal))
+
+
+def prune(context: Context, _last: float | None) -> None:
+    with context.database.write() as session:
+        old = Delivery.created_at < time.time() - DELIVERY_LIFETIME
+        session.execute(delete(Delivery).where(old, Delivery.state != "pending"))
+
+
+def _is_stored(context: Context, guid: str) -> bool:
+    with context.database.read() as session:
+        return session.scalar(select(Delivery.id).where(Delivery.guid == guid)) is not None
+
+
+def _changes(
+    context: Context, installation: Installation, repository: Repository, since: float
+) -> Iterator[tuple[str, str, Event]]:
+    """The events that a webhook would have brought, as far as lists can tell them."""
+    api = context.github.issues(repository.full_name, installation.id)
+    issues = {str(issue.number): issue for issue in api.updated_since(since)}
+    base = Event(action="created", repository=repository, installation=installation)
+    for comment in api.comments_since(since) if issues else ():
+        if comment.created_at >= since and (issue := issues.get(comment.issue_url.rpartition("/")[2])):
+            yield f"comment:{comment.id}", "issue_comment", base.model_copy(update={"issue": issue, "comment": comment})
+    for issue in reversed(issues.values()):
+        action = "opened" if issue.created_at >= since else "edited"
+        # Two changes can fall in one second, so the time alone does not name a version.
+        version = hashlib.sha256(issue.model_dump_json().encode()).hexdigest()[:16]
+        yield f"issue:{issue.number}:{version}", "issues", base.model_copy(update={"issue": issue, "action": action})

@@ -1,0 +1,104 @@
+"""Gives each Run whose jobs have ended its verdict, and decides whether to say so."""
+
+import time
+from collections.abc import Sequence
+from typing import Literal
+
+import structlog
+from sqlalchemy import Select, select
+
+from triagebot.app.case import Case
+from triagebot.app.reconciler import Worker
+from triagebot.app.replies import render_reply
+from triagebot.comment import render_comment
+from triagebot.store.leases import Lease
+from triagebot.store.tables import UNFINISHED, Execution, Run
+from triagebot.verdict import Verdict, decide, is_news, verdict_without_running
+
+log = structlog.get_logger()
+
+# These say nothing about the bug, so they answer commands but never replace a verdict.
+_NON_ANSWERS = ("cannot_run", "inconclusive", "out_of_scope")
+
+
+class Conclusions(Worker[Run]):
+    table = Run
+
+    def ready(self) -> Select[int]:
+        waiting = Run.executions.any(Execution.state.in_(UNFINISHED))
+        return select(Run.id).where(Run.state == "running", ~waiting).order_by(Run.id)
+
+    def step(self, lease: Lease[Run]) -> None:
+        spec, forced = lease.row.spec, lease.row.forced
+        with self.context.database.read() as session:
+            executions = session.get_one(Run, lease.row.id).executions
+        results = [execution.result for execution in executions if execution.result]
+        failures = _failures(executions)
+        verdict = decide(spec, results, forced=forced) if results else verdict_without_running(spec, forced=forced)
+        if verdict is None:
+            return self._fail(lease, failures)
+        body = render_comment(spec, verdict, executions[0].job.script if executions else None)
+        if failures:
+            body += "\n\n" + render_reply("machines_missing", reasons=failures)
+        with lease.commit() as (session, run):
+            run.state, run.finished_at, run.note = "done", time.time(), "; ".join(failures)
+            run.verdict, run.verdict_kind = verdict, verdict.kind
+            _announce(Case(session, run.issue), run, verdict, body, complete=not failures)
+        log.info("verdict", issue=run.issue.url, verdict=verdict.kind)
+        return None
+
+    def give_up(self, lease: Lease[Run], reason: str) -> None:
+        self._fail(lease, [reason])
+
+    def _fail(self, lease: Lease[Run], reasons: list[str]) -> None:
+        with lease.commit() as (session, run):
+            run.state, run.finished_at, run.note = "failed", time.time(), "; ".join(reasons)
+            if run.requested_by:
+                Case(session, run.issue).comment(render_reply("failed", reasons=reasons), run=run)
+        log.error("run_failed", issue=run.issue.url, reason=run.note)
+
+
+def _failures(executions: Sequence[Execution]) -> list[str]:
+    return [
+        (f"{execution.runner}: {execution.note}" if len(executions) > 1 else execution.note)[:400]
+        for execution in executions
+        if execution.result is None
+    ]
+
+
+def _announce(case: Case, run: Run, verdict: Verdict, body: str, *, complete: bool) -> None:
+    asked, standing, comment = run.requested_by is not None, case.standing_run(), case.standing_comment()
+    replaces = _replaces(run, standing)
+    if asked:
+        how: Literal["comment", "edit"] | None = "comment"
+    elif not replaces:
+        how = None
+    elif standing and standing.verdict and comment:
+        how = _change(standing, standing.verdict, verdict, complete)
+    else:
+        how = "comment"
+    if how == "edit" and comment:
+        case.edit(comment, body, asked=False, run=run)
+    elif how == "comment":
+        comment = case.comment(body, asked=asked, run=run)
+    if how and replaces and comment:
+        case.issue.verdict_run_id, case.issue.verdict_post_id = run.id, comment.id
+        case.label(verdict.kind, asked=asked)
+
+
+def _replaces(run: Run, standing: Run | None) -> bool:
+    if run.verdict_kind in _NON_ANSWERS:
+        return False
+    if standing is None:
+        return True
+    # Measurements outrank a request for information, and a later question an earlier one.
+    return run.id > standing.id and (run.verdict_kind != "needs_info" or standing.verdict_kind == "needs_info")
+
+
+def _change(standing: Run, before: Verdict, after: Verdict, complete: bool) -> Literal["comment", "edit"] | None:
+    """An edit notifies nobody, so it is for a verdict that stayed the same."""
+    if not complete and before.machines:
+        return None  # the machine that differs may be the one that is missing
+    if is_news(before, after):
+        return "comment"
+    return "edit" if before.kind == after.kind and not standing.retracted_by else None

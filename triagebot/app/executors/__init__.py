@@ -1,0 +1,1 @@
+"""Executors take a Job to a machine and bring the Result back."""

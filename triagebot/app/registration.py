@@ -1,0 +1,112 @@
+"""`triagebot setup`: a page on loopback sends the browser to GitHub with a manifest, and receives the new App."""
+
+import hmac
+import json
+import os
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI
+from fastapi.responses import HTMLResponse
+
+from triagebot.app.listener import listen
+from triagebot.errors import BadInput, TriageError
+from triagebot.github import manifest
+from triagebot.github.errors import GitHubError
+from triagebot.settings import PREFIX, settings_file
+from triagebot.templating import template_environment
+
+
+@dataclass(frozen=True)
+class Registration:
+    api_url: str
+    name: str
+    organization: str | None = None
+    webhook_url: str | None = None
+    runner_repository: str | None = None
+
+
+def register(registration: Registration, port: int, show: Callable[[str], None]) -> manifest.Credentials:
+    """Calls `show` with the address to open, and returns when the App exists and its settings are written."""
+    folder = settings_file().parent
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # GitHub tells the key only once, so there must be a place for it.
+    if not os.access(folder, os.W_OK):
+        raise BadInput(f"cannot write to {folder}")
+    with listen("127.0.0.1", port) as listener:
+        flow = _Flow(registration, f"http://127.0.0.1:{listener.getsockname()[1]}")
+        show(f"{flow.origin}/?state={flow.state}")
+        flow.server.run([listener])
+    if flow.credentials is None:
+        raise TriageError("stopped before the App was created")
+    return flow.credentials
+
+
+class _Flow:
+    def __init__(self, registration: Registration, origin: str) -> None:
+        self.registration, self.origin, self.state = registration, origin, secrets.token_urlsafe(24)
+        self.credentials: manifest.Credentials | None = None
+        app = FastAPI(openapi_url=None)
+        app.get("/")(self.start)
+        app.get("/created")(self.finish)
+        self.server = uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=2))
+
+    def start(self, state: str = "") -> HTMLResponse:
+        if not self._is_ours(state):
+            return _page("problem", 403, problem="Open the address that the command printed.")
+        wish = self.registration
+        description = manifest.manifest(
+            wish.name,
+            homepage=f"{manifest.web_url(wish.api_url)}/{wish.organization or ''}",
+            redirect_url=f"{self.origin}/created",
+            webhook_url=wish.webhook_url,
+            actions=wish.runner_repository is not None,
+        )
+        action = manifest.registration_url(wish.api_url, wish.organization, self.state)
+        return _page("start", action=action, manifest=description, manifest_json=json.dumps(description))
+
+    def finish(self, code: str = "", state: str = "") -> HTMLResponse:
+        if not (self._is_ours(state) and code):
+            return _page("problem", 403, problem="This answer does not belong to this set-up.")
+        try:
+            credentials = manifest.convert(self.registration.api_url, code)
+        except GitHubError as error:
+            return _page("problem", 502, problem=f"{error}. Reload to try again; the code lasts an hour.")
+        _save(self.registration, credentials)
+        self.credentials, self.server.should_exit = credentials, True
+        return _page("done", app_url=credentials.html_url, runner_repository=self.registration.runner_repository)
+
+    def _is_ours(self, state: str) -> bool:
+        return hmac.compare_digest(state.encode(errors="replace"), self.state.encode())
+
+
+def _page(name: str, status: int = 200, **values: object) -> HTMLResponse:
+    return HTMLResponse(template_environment().get_template(f"pages/setup/{name}.html.j2").render(**values), status)
+
+
+def _save(registration: Registration, credentials: manifest.Credentials) -> None:
+    key_file = settings_file().with_name(f"private-key-{credentials.id}.pem")
+    _write_privately(key_file, credentials.pem.get_secret_value())
+    secret = credentials.webhook_secret if registration.webhook_url else None
+    values = {
+        "APP_ID": credentials.id,
+        "PRIVATE_KEY_FILE": key_file,
+        "WEBHOOK_SECRET": secret and secret.get_secret_value(),
+        "GITHUB_API_URL": registration.api_url,
+        "RUNNER_REPOSITORY": registration.runner_repository,
+    }
+    lines = [
+        f"{PREFIX}{name}={json.dumps(str(value), ensure_ascii=False)}\n" for name, value in values.items() if value
+    ]
+    _write_privately(settings_file(), "".join(lines))
+
+
+def _write_privately(path: Path, text: str) -> None:
+    draft = path.with_suffix(".new")
+    draft.unlink(missing_ok=True)
+    draft.touch(mode=0o600)
+    draft.write_text(text, encoding="utf-8")
+    draft.replace(path)

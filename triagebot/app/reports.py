@@ -1,0 +1,103 @@
+"""Answering a report without being asked."""
+
+import time
+
+import structlog
+from sqlalchemy import func, select
+
+from triagebot.app.builds import default_builds
+from triagebot.app.case import Case
+from triagebot.app.config import CONFIG_PATH, BrokenConfig
+from triagebot.app.screen import code_hash, objections
+from triagebot.app.visit import Visit
+from triagebot.report import parse
+from triagebot.report.spec import ReproSpec
+from triagebot.report.thread import Thread
+from triagebot.store.tables import Issue, Run
+from triagebot.verdict import verdict_without_running
+
+log = structlog.get_logger()
+
+DAY = 24 * 3600
+NEW_FOR_SECONDS = 14 * DAY  # an edit to an older issue that the bot never saw is no news
+
+
+def look_at_report(visit: Visit) -> None:
+    if not _is_prompted(visit) or not visit.refresh():
+        return
+    if not _is_welcome(visit):
+        with visit.commit() as case:
+            case.issue.followed = True
+        return
+    thread = visit.thread(visit.issue)
+    spec = parse(thread)
+    # Who serves with --device cpu wants reports about the CPU run, though not questions and wishes.
+    forced = visit.context.device == "cpu" and spec.runnable
+    with visit.commit() as case:
+        case.issue.followed = True
+        if (spec.in_scope or forced) and not visit.is_stale(case) and not _is_answered(case, spec):
+            _start(visit, case, thread, spec, forced)
+
+
+def _is_prompted(visit: Visit) -> bool:
+    if visit.event.action == "labeled":
+        return visit.config.is_triggered_by([visit.event.label] if visit.event.label else visit.issue.labels)
+    if visit.event.action == "opened" or (visit.known and visit.known.followed):
+        return True
+    return time.time() - visit.issue.created_at < NEW_FOR_SECONDS
+
+
+def _is_welcome(visit: Visit) -> bool:
+    if visit.issue.state != "open" or visit.issue.locked:
+        return False
+    return not visit.config.require_label or visit.config.is_triggered_by(visit.issue.labels)
+
+
+def _is_answered(case: Case, spec: ReproSpec) -> bool:
+    if case.issue.muted or case.issue.code_from:
+        return True
+    return any(run.state != "held" and _question(run.spec) == _question(spec) for run in case.runs(limit=1))
+
+
+def _question(spec: ReproSpec) -> object:
+    """An edit that changes none of this would get the same answer."""
+    return code_hash(spec), spec.symptom, spec.error_type, spec.reported.torch, spec.missing, spec.obstacle
+
+
+def _start(visit: Visit, case: Case, thread: Thread, spec: ReproSpec, forced: bool) -> None:
+    needs_runner = spec.test is not None or verdict_without_running(spec, forced=forced) is None
+    reason = _reason_to_hold(visit, case, spec, needs_runner)
+    if reason and any((run.state, run.note, run.spec) == ("held", reason, spec) for run in case.runs(limit=1)):
+        return
+    case.cancel_runs("the report was edited", asked=False)
+    run = case.add_run(thread, spec, requested_by=None, forced=forced)
+    if reason:
+        run.state, run.note = "held", reason
+        log.warning("run_held", issue=case.issue.url, reason=reason)
+        if (standing := case.standing_run()) is None or standing.verdict_kind == "needs_info":
+            case.label("held", asked=False)
+    elif needs_runner:
+        visit.queue(case, run, visit.job(spec, default_builds(spec, visit.config, visit.context.builds)))
+
+
+def _reason_to_hold(visit: Visit, case: Case, spec: ReproSpec, needs_runner: bool) -> str | None:
+    if isinstance(visit.config, BrokenConfig):
+        return f"{CONFIG_PATH} cannot be used: {visit.config.problem}"
+    if not needs_runner:
+        return None
+    if spec.test:
+        return "a disabled test runs only on a command"
+    if not case.is_approved(spec) and (found := objections(spec, visit.config.extra_packages)):
+        return "; ".join(found[:5])
+    return _limit_reached(visit, case)
+
+
+def _limit_reached(visit: Visit, case: Case) -> str | None:
+    settings = visit.context.settings
+    today = select(func.count()).select_from(Run).join(Issue)
+    today = today.where(Run.requested_by.is_(None), Run.created_at > time.time() - DAY, Run.executions.any())
+    if case.session.scalars(today.where(Issue.author == case.issue.author)).one() >= settings.runs_per_author:
+        return f"the author has had {settings.runs_per_author} runs in a day"
+    if case.session.scalars(today).one() >= settings.runs_per_day:
+        return f"there have been {settings.runs_per_day} runs in a day"
+    return None

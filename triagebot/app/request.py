@@ -1,0 +1,64 @@
+"""A command, with what its handler needs to answer it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from triagebot.app.case import Case
+from triagebot.app.commands import Invocation
+from triagebot.app.replies import render_reply
+from triagebot.app.visit import Visit
+from triagebot.errors import TriageError
+from triagebot.github.models import Comment
+from triagebot.report import parse
+from triagebot.report.spec import ReproSpec
+from triagebot.report.thread import Thread
+from triagebot.store.database import insert_once
+from triagebot.store.tables import Command
+
+
+class AlreadyAnswered(TriageError):
+    """The comment came twice, as by the webhook and by the poll."""
+
+
+class Mistyped(TriageError):
+    """The command gets the usage. `problem` is our own wording, and `word` the person's."""
+
+    def __init__(self, problem: str, word: str = "") -> None:
+        super().__init__(problem)
+        self.problem, self.word = problem, word
+
+
+@dataclass(frozen=True)
+class Request:
+    visit: Visit
+    comment: Comment
+    invocation: Invocation
+
+    @property
+    def author(self) -> str:
+        return self.comment.user.login
+
+    def thread(self) -> Thread:
+        """The issue as it stood when the command was written, since that is the code which it approves."""
+        seen = self.visit.event.issue
+        return self.visit.thread(seen if seen and seen.body else self.visit.issue, until=self.comment.created_at)
+
+    def report(self) -> tuple[Thread, ReproSpec]:
+        thread, chosen = self.thread(), self.visit.known and self.visit.known.code_from
+        still_there = any(comment.url == chosen for comment in thread.comments)
+        return thread, parse(thread, code_from=chosen if chosen and still_there else None)
+
+    @contextmanager
+    def commit(self, reaction: str = "eyes") -> Iterator[Case]:
+        """Records and acknowledges the command. A handler enters this once, after all its reading."""
+        with self.visit.commit() as case:
+            row = {"issue_id": case.issue.id, "comment_id": self.comment.id, "author": self.author}
+            if not insert_once(case.session, Command, **row, text=str(self.invocation)):
+                raise AlreadyAnswered
+            case.react(self.comment.id, reaction)
+            yield case
+
+    def refuse(self, reply: str, /, **values: object) -> None:
+        with self.commit("confused") as case:
+            case.comment(render_reply(reply, **values))

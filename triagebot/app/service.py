@@ -1,0 +1,118 @@
+"""Puts the App together and serves it."""
+
+import signal
+import socket
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import structlog
+import uvicorn
+
+from repro_runner.contract import Device
+from triagebot.app import chores
+from triagebot.app.conclusions import Conclusions
+from triagebot.app.context import Context
+from triagebot.app.executions import Executions
+from triagebot.app.executors.actions import ActionsExecutor
+from triagebot.app.executors.base import Executor
+from triagebot.app.executors.local import LocalExecutor
+from triagebot.app.instance import lease_owner
+from triagebot.app.intake import Intake
+from triagebot.app.listener import listen
+from triagebot.app.logs import configure_logging
+from triagebot.app.metrics import Metrics
+from triagebot.app.posting import Posting
+from triagebot.app.reconciler import Reconciler
+from triagebot.app.web import create_app
+from triagebot.errors import BadInput
+from triagebot.github.app import GitHubApp
+from triagebot.jobs import build_requests
+from triagebot.report.spec import Reported, ReproSpec
+from triagebot.settings import Settings
+from triagebot.store.database import Database
+
+log = structlog.get_logger()
+
+
+def serve(
+    settings: Settings, *, host: str, port: int, poll: bool, device: Device, builds: list[str], wheels: Path | None
+) -> None:
+    """Returns after SIGTERM or SIGINT."""
+    if not (settings.webhook_secret or poll):
+        raise BadInput(
+            "TRIAGEBOT_WEBHOOK_SECRET is not set; run `triagebot setup`, or use --poll to do without a webhook"
+        )
+    with ExitStack() as stack:
+        github = stack.enter_context(closing(_github(settings)))
+        _check_builds(settings, builds, wheels)
+        listener = stack.enter_context(listen(host, port))
+        database = stack.enter_context(closing(_database(settings)))
+        database.migrate()
+        configure_logging([settings.webhook_secret.get_secret_value()] if settings.webhook_secret else [])
+        context = Context(settings, database, github, Metrics(database), device, builds)
+        owner = stack.enter_context(lease_owner(database, settings.app_dir / "instances"))
+        executor = stack.enter_context(closing(_executor(context, wheels)))
+        workers = [
+            Intake(context, executor),
+            Executions(context, executor),
+            Conclusions(context),
+            Posting(context),
+            chores.Chores(context, _routines(settings, poll)),
+        ]
+        reconciler = Reconciler(context, workers, owner)
+        reconciler.start()
+        stack.callback(reconciler.stop)
+        log.info("serving", host=host, port=listener.getsockname()[1], executor=type(executor).__name__, poll=poll)
+        _run_server(context, reconciler, listener)
+
+
+def _github(settings: Settings) -> GitHubApp:
+    if not (settings.app_id and settings.private_key_file):
+        name = "PRIVATE_KEY_FILE" if settings.app_id else "APP_ID"
+        raise BadInput(f"TRIAGEBOT_{name} is not set; `triagebot setup` creates the App and writes its settings")
+    try:
+        key = settings.private_key_file.read_text(errors="replace")
+    except OSError as error:
+        raise BadInput(
+            f"cannot read TRIAGEBOT_PRIVATE_KEY_FILE, {settings.private_key_file}: {error.strerror}"
+        ) from None
+    return GitHubApp(settings.github_api_url, settings.app_id, key, write_interval=settings.write_interval_seconds)
+
+
+def _check_builds(settings: Settings, builds: list[str], wheels: Path | None) -> None:
+    """A mistake is better found now than at the first report."""
+    if builds:
+        build_requests(builds, ReproSpec(reported=Reported(torch="2.0.0")))
+    if wheels and settings.runner_repository:
+        raise BadInput("--wheels is a folder on this machine, so it cannot be used with TRIAGEBOT_RUNNER_REPOSITORY")
+
+
+def _database(settings: Settings) -> Database:
+    settings.app_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if settings.database_url:
+        return Database(settings.database_url.get_secret_value())
+    return Database.in_file(settings.app_dir / "triagebot.db")
+
+
+def _executor(context: Context, wheels: Path | None) -> Executor:
+    if repository := context.settings.runner_repository:
+        return ActionsExecutor(context.settings, context.github, repository)
+    return LocalExecutor(context.settings, wheels)
+
+
+def _routines(settings: Settings, poll: bool) -> list[chores.Routine]:
+    routines = [chores.Routine("prune", chores.HOUR, chores.prune)]
+    if poll:
+        routines.append(chores.Routine("poll", settings.poll_seconds, chores.poll))
+    if settings.webhook_secret:
+        routines.append(chores.Routine("catch_up", settings.catch_up_seconds, chores.catch_up))
+    return routines
+
+
+def _run_server(context: Context, reconciler: Reconciler, listener: socket.socket) -> None:
+    app = create_app(context, reconciler)
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=5))
+    # uvicorn raises the signal again once it has stopped, which by default would skip our own clean-up.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, server.handle_exit)
+    server.run([listener])

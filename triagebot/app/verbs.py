@@ -1,0 +1,205 @@
+"""What each `/repro` command does. A new command is a handler and a row of VERBS."""
+
+import re
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlalchemy import func, select
+
+from triagebot.app.builds import default_builds, is_build_name, named_builds, with_baseline
+from triagebot.app.case import Case
+from triagebot.app.config import CONFIG_PATH, MAX_BUILDS, BrokenConfig
+from triagebot.app.replies import MAX_COMMENT_CHARACTERS, render_reply
+from triagebot.app.request import Mistyped, Request
+from triagebot.app.screen import code_hash, objections
+from triagebot.errors import BadInput
+from triagebot.report import parse
+from triagebot.report.spec import ReproSpec
+from triagebot.report.thread import Thread
+from triagebot.script import render_script
+from triagebot.store.tables import Command
+from triagebot.verdict import verdict_without_running
+
+# GitHub allows the App 500 comments an hour, which one stranger must not use up.
+STRANGERS_COMMANDS_PER_DAY = 20
+MAX_REASON_CHARACTERS = 1000
+
+
+@dataclass(frozen=True)
+class Verb:
+    usage: str
+    summary: str
+    who: Literal["maintainers", "maintainers and the reporter", "anyone"]
+    handle: Callable[[Request, Sequence[str]], None]
+    takes_arguments: bool = False
+
+
+def answer(request: Request) -> None:
+    visit = request.visit
+    is_maintainer = visit.api.can_triage(request.author)
+    if not is_maintainer and _commands_today(request) >= STRANGERS_COMMANDS_PER_DAY:
+        return
+    try:
+        verb, arguments = _understood(request)
+        is_reporter = request.author == visit.issue.user.login
+        if not (is_maintainer or verb.who == "anyone" or (is_reporter and verb.who != "maintainers")):
+            request.refuse("not_permitted", usage=verb.usage)
+        else:
+            verb.handle(request, arguments)
+    except Mistyped as mistake:
+        request.refuse("usage", verbs=VERBS.values(), problem=mistake.problem, word=mistake.word[:100])
+    except BadInput as error:
+        request.refuse("not_possible", reason=str(error))
+
+
+def _understood(request: Request) -> tuple[Verb, Sequence[str]]:
+    words = request.invocation.words
+    if request.invocation.mistyped:
+        raise Mistyped("The command is spelt `/repro`")
+    if not words or words[0].lower() not in VERBS:
+        return VERBS[""], _build_names(request, words)
+    verb = VERBS[words[0].lower()]
+    if words[1:] and not verb.takes_arguments:
+        raise Mistyped(f"Nothing may follow `{verb.usage}`", words[1])
+    return verb, words[1:]
+
+
+def _build_names(request: Request, words: Sequence[str]) -> list[str]:
+    operator = request.visit.context.builds
+    names = [
+        name if is_build_name(name, operator) else name.lower() for word in words for name in word.split(",") if name
+    ]
+    if unknown := [name for name in names if not is_build_name(name, operator)]:
+        raise Mistyped("That is neither a command nor a build", unknown[0])
+    if len(names) > MAX_BUILDS:
+        raise Mistyped(f"One command takes at most {MAX_BUILDS} builds")
+    return names
+
+
+def _commands_today(request: Request) -> int:
+    theirs = select(func.count()).where(Command.author == request.author, Command.created_at > time.time() - 24 * 3600)
+    with request.visit.context.database.read() as session:
+        return session.scalars(theirs).one()
+
+
+def _repro(request: Request, names: Sequence[str]) -> None:
+    _run(request, *request.report(), names, code_from=request.visit.known and request.visit.known.code_from)
+
+
+def _from(request: Request, arguments: Sequence[str]) -> None:
+    if not arguments:
+        raise Mistyped("`/repro from` needs the link to a comment")
+    names, thread, link = _build_names(request, arguments[1:]), request.thread(), arguments[0]
+    if link.partition("#issue-")[0] == thread.url:
+        return _run(request, thread, parse(thread), names, code_from=None)
+    anchor = re.search(r"#issuecomment-\d+$", link)
+    url = next((c.url for c in thread.comments if anchor and c.url and c.url.endswith(anchor[0])), None)
+    if url is None:
+        return request.refuse("no_such_comment")
+    return _run(request, thread, parse(thread, code_from=url), names, code_from=url)
+
+
+def _run(request: Request, thread: Thread, spec: ReproSpec, names: Sequence[str], *, code_from: str | None) -> None:
+    visit, operator = request.visit, request.visit.context.builds
+    if isinstance(visit.config, BrokenConfig):
+        return request.refuse("bad_config", path=CONFIG_PATH, problem=visit.config.problem)
+    with request.commit() as case:
+        if _may_have_changed_unseen(request, case, spec) and not code_from:
+            case.comment(render_reply("code_changed"))
+            return None
+        history, case.issue.code_from = case.runs(limit=50), code_from
+        for held in (run for run in history if run.state == "held"):
+            held.state, held.finished_at = "cancelled", time.time()
+        run = case.add_run(thread, spec, requested_by=request.author, forced=True)
+        if verdict_without_running(spec, forced=True) is None:
+            defaults = default_builds(spec, visit.config, operator)
+            asked = named_builds(names, spec, operator) if names else defaults
+            visit.queue(case, run, visit.job(spec, with_baseline(asked, history, defaults)))
+    return None
+
+
+def _may_have_changed_unseen(request: Request, case: Case, spec: ReproSpec) -> bool:
+    """A webhook brings the issue as it was at the command. A poll brings it as it is a little later."""
+    visit, written = request.visit, request.comment.created_at + 1  # GitHub's times are whole seconds
+    if visit.lease.row.source != "poll" or visit.issue.updated_at <= written:
+        return False
+    seen_before = any(run.code_hash == code_hash(spec) and run.created_at <= written for run in case.runs())
+    return not seen_before and bool(objections(spec, visit.config.extra_packages))
+
+
+def _script(request: Request, _: Sequence[str]) -> None:
+    thread, spec = request.report()
+    if verdict_without_running(spec, forced=True):
+        body = render_reply("no_script", missing=spec.missing, obstacle=spec.obstacle)
+    else:
+        body = render_reply(
+            "script", script=render_script(spec, request.visit.context.device), objections=objections(spec)[:5]
+        )
+    with request.commit() as case:
+        case.comment(body if len(body) <= MAX_COMMENT_CHARACTERS else render_reply("script_too_long", url=thread.url))
+
+
+def _cancel(request: Request, _: Sequence[str]) -> None:
+    with request.commit("+1") as case:
+        case.comment(render_reply("cancelled", count=case.cancel_runs(f"cancelled by {request.author}", held=False)))
+
+
+def _mute(request: Request, _: Sequence[str]) -> None:
+    with request.commit("+1") as case:
+        case.issue.muted = True
+        case.cancel_runs(f"muted by {request.author}", asked=False, held=False)
+        case.comment(render_reply("muted"))
+
+
+def _unmute(request: Request, _: Sequence[str]) -> None:
+    with request.commit("+1") as case:
+        case.issue.muted = False
+        case.comment(render_reply("unmuted"))
+
+
+def _wrong(request: Request, reason: Sequence[str]) -> None:
+    if not reason:
+        raise Mistyped("`/repro wrong` needs a reason, on the same line")
+    with request.commit("+1") as case:
+        run = case.standing_run()
+        if run is None or run.retracted_by:
+            case.comment(render_reply("nothing_to_retract"))
+            return
+        run.retracted_by, run.retraction = request.author, " ".join(reason)[:MAX_REASON_CHARACTERS]
+        if comment := case.standing_comment():
+            case.edit(comment, render_reply("retracted", run=run), asked=True, run=run)
+        case.comment(render_reply("retraction_noted", run=run))
+        case.label("retracted", asked=True)
+
+
+def _help(request: Request, _: Sequence[str]) -> None:
+    with request.commit("+1") as case:
+        case.comment(render_reply("usage", verbs=VERBS.values()))
+
+
+VERBS = {
+    "": Verb(
+        "/repro [BUILD ...]",
+        "Runs the report, as in `/repro nightly`, beside the build that last showed the bug.",
+        "maintainers",
+        _repro,
+        takes_arguments=True,
+    ),
+    "from": Verb(
+        "/repro from COMMENT_URL",
+        "Runs that comment's code, now and later.",
+        "maintainers",
+        _from,
+        takes_arguments=True,
+    ),
+    "script": Verb("/repro script", "Posts the script, to run on your own Mac.", "anyone", _script),
+    "cancel": Verb("/repro cancel", "Stops this issue's runs.", "maintainers", _cancel),
+    "mute": Verb("/repro mute", "Stops comments that nobody asked for.", "maintainers and the reporter", _mute),
+    "unmute": Verb("/repro unmute", "Allows them again.", "maintainers", _unmute),
+    "wrong": Verb(
+        "/repro wrong REASON", "Retracts the verdict and keeps the case.", "maintainers", _wrong, takes_arguments=True
+    ),
+    "help": Verb("/repro help", "Shows this table.", "anyone", _help),
+}

@@ -1,0 +1,24 @@
+"""`triagebot serve`."""
+
+from typing import Annotated
+
+import typer
+
+from triagebot.cli.options import BuildsOption, DeviceOption, WheelsOption
+
+
+def serve(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")] = 8000,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    poll: Annotated[bool, typer.Option("--poll", help="Ask GitHub for news, so that no public URL is needed.")] = False,
+    device: DeviceOption = None,
+    builds: BuildsOption = None,
+    wheels: WheelsOption = None,
+) -> None:
+    """Run the GitHub App."""
+    from triagebot.app import service
+    from triagebot.settings import Settings
+
+    service.serve(
+        Settings.load(), host=host, port=port, poll=poll, device=device or "mps", builds=builds or [], wheels=wheels
+    )

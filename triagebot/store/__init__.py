@@ -1,0 +1,1 @@
+"""The App's tables and their migrations."""

@@ -1,0 +1,8 @@
+"""Alembic's entry point. `Database.migrate` supplies the connection and the transaction."""
+
+from alembic import context
+
+from triagebot.store.tables import Base
+
+context.configure(context.config.attributes["connection"], target_metadata=Base.metadata, render_as_batch=True)
+context.run_migrations()
