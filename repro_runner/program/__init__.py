@@ -1,0 +1,1 @@
+"""Rewrites of the reporter's program. It is parsed here, and never run."""
