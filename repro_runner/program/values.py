@@ -1,6 +1,6 @@
 """Give a program's own variables other values. The rest stays as written, on the same lines.
 
-Two names serve programs that have no variable to vary: `size_32` is every 32 that stands as a size in a call or a shape,
+Two names serve programs that have no variable to vary: `size_32` is every 32 that is a size and has no name,
 and `default_dtype` is torch's default dtype.
 """
 
