@@ -20,7 +20,7 @@ from repro_runner.errors import RunnerError
 from repro_runner.machine import describe_machine, is_virtual_mac
 from repro_runner.sandbox import choose_sandbox, self_test
 from repro_runner.sandbox.base import KEEPER
-from repro_runner.sandbox.folders import SCRATCH_PARENT, SCRATCH_PREFIX
+from repro_runner.sandbox.folders import SCRATCH_PREFIX, scratch_parent
 from repro_runner.sandbox.selftest import gpu_fault
 
 FREE_GB = 4.0  # a trial may write 2 GiB, and three new Mac builds take up to 1.8 GB
@@ -84,7 +84,7 @@ def _check_disk(folder: Path, free_gb: float) -> Finding:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         return Finding("FAIL", f"cannot write to {folder} ({error.strerror}): set TRIAGEBOT_DATA_DIR to another folder")
-    places = [folder, Path(SCRATCH_PARENT or tempfile.gettempdir())]
+    places = [folder, scratch_parent()]
     free, place = min((shutil.disk_usage(place).free / 10**9, place) for place in places)
     if free < free_gb:
         advice = "make room, or lower TRIAGEBOT_BUILDS_GB and TRIAGEBOT_ARCHIVE_GB"
@@ -111,9 +111,10 @@ def _check_processes() -> Finding:
 
 def _strays() -> Iterator[int]:
     """Processes that work in a trial's folder with no keeper above them."""
+    trial_folders = str(scratch_parent() / SCRATCH_PREFIX)
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            in_a_trial = any(part.startswith(SCRATCH_PREFIX) for part in Path(process.cwd()).parts)
+            in_a_trial = process.cwd().startswith(trial_folders)
             if in_a_trial and not any(map(_is_keeper, [process, *process.parents()])):
                 yield process.pid
 

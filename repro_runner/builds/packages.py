@@ -26,6 +26,7 @@ _MODULES = {
     "pytorch-lightning": "pytorch_lightning",
     "pyyaml": "yaml",
     "safetensors": "safetensors",
+    "scikit-image": "skimage",
     "scikit-learn": "sklearn",
     "scipy": "scipy",
     "timm": "timm",
@@ -37,7 +38,8 @@ _MODULES = {
     "transformers": "transformers",
     "typing-extensions": "typing_extensions",
 }
-ALLOWED_PACKAGES = frozenset(_MODULES)
+_STAND_INS = {"opencv-python": "opencv-python-headless"}  # the sandbox has no display
+ALLOWED_PACKAGES = frozenset({*_MODULES, *_STAND_INS})
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?")
 
 
@@ -53,7 +55,7 @@ def split_by_allowlist(packages: Iterable[str], extra: Iterable[str]) -> tuple[l
     for package in packages:
         name = canonicalize_name(package)
         if name in allowlist and _PLAIN_NAME.fullmatch(package):
-            allowed.add(name)
+            allowed.add(_STAND_INS.get(name, name))
         elif name != "torch":
             refused.append(package)
     return sorted(allowed - {"torch"}), refused

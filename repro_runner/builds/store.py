@@ -86,7 +86,8 @@ class BuildStore:
     def _allowed(self, packages: Sequence[str]) -> list[str]:
         allowed, refused = split_by_allowlist(packages, self._extra_packages)
         if refused:
-            raise BuildUnavailable(f"the package {refused[0][:60]!r} is not on the runner's allowlist")
+            reason = f"the package {refused[0][:60]!r} is not on the runner's allowlist"
+            raise BuildUnavailable(f"{reason}; TRIAGEBOT_EXTRA_PACKAGES adds to it")
         return allowed
 
     def _obtain(self, request: BuildRequest, packages: list[str], held: ExitStack) -> tuple[Path, str]:

@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-# macOS's own temporary folder is so long that a Unix socket below it would pass the limit of 104 bytes.
-SCRATCH_PARENT = "/private/tmp" if sys.platform == "darwin" else None
 SCRATCH_PREFIX = "repro-trial-"
 
 
@@ -29,10 +27,15 @@ def read_untrusted(path: Path, limit: int) -> bytes:
         return file.read(min(limit, os.fstat(descriptor).st_size))
 
 
+def scratch_parent() -> Path:
+    # macOS's own temporary folder is so long that a Unix socket below it would pass the limit of 104 bytes.
+    return Path("/tmp" if sys.platform == "darwin" else tempfile.gettempdir()).resolve()
+
+
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A private folder that is removed afterwards, whatever was done to it."""
-    folder = Path(tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=SCRATCH_PARENT)).resolve()
+    folder = Path(tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=scratch_parent()))
     try:
         yield folder
     finally:

@@ -1,6 +1,7 @@
 """Tells when a running program has passed one of its limits."""
 
 import os
+import shutil
 import stat
 import time
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ CHECK_SECONDS = 0.05
 DISK_CHECK_SECONDS = 0.25
 # A folder of many files is slow to measure; the pause grows so that measuring takes this share of the time at most.
 DISK_CHECK_SHARE = 0.05
+RESERVE_BYTES = 2**30  # what the machine needs to stay usable
 SMALLEST_FILE_BYTES = 4096  # an empty file costs an inode
 
 
@@ -23,6 +25,7 @@ class Watchdog:
         self._command = command
         self._family = family
         self._private_mounts = private_mounts
+        self._free_at_start = self._free_bytes()
         now = time.monotonic()
         self._deadline = now + command.seconds
         self._next_check = now + CHECK_SECONDS
@@ -49,9 +52,17 @@ class Watchdog:
         began = time.monotonic()
         self._family.refresh()
         room = self._command.disk_bytes - self._mounted_bytes() - self._deleted_bytes()
-        exceeded = _holds_more_than(self._command.folder, room)
+        exceeded = _holds_more_than(self._command.folder, room) or self._is_filling_the_disk()
         self._next_disk_check = began + max(DISK_CHECK_SECONDS, (time.monotonic() - began) / DISK_CHECK_SHARE)
         return exceeded
+
+    def _is_filling_the_disk(self) -> bool:
+        """Covers what cannot be measured, such as Metal's shared folders. Others write too, hence the reserve."""
+        free = self._free_bytes()
+        return free < RESERVE_BYTES and self._free_at_start - free > self._command.disk_bytes
+
+    def _free_bytes(self) -> int:
+        return shutil.disk_usage(self._command.folder.parent).free
 
     def _mounted_bytes(self) -> int:
         for pid in self._family.members:

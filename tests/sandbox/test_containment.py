@@ -83,6 +83,10 @@ def test_the_probe_can_read_its_counters(run):
     assert run("assert open('/proc/self/statm').read() and open('/proc/cpuinfo').read()").code == 0
 
 
+def test_a_program_can_watch_its_own_memory(run):
+    assert run("import psutil; assert psutil.Process().memory_info().rss < psutil.virtual_memory().total").code == 0
+
+
 def test_workers_can_share_memory_and_sockets(run):
     code = """
         import multiprocessing

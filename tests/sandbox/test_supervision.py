@@ -32,7 +32,8 @@ from repro_runner.sandbox import Command, choose_sandbox
 signal.signal(signal.SIGINT, signal.default_int_handler)
 name, folder, code = sys.argv[1:]
 paths = inspect_interpreter(Path(sys.executable)).read_paths
-choose_sandbox(name != "none").run(Command([sys.executable, "-c", code], Path(folder), paths, {}, 60, 2**30))
+command = Command([sys.executable, "-c", code], Path(folder), paths, {}, 60, 2**30, disk_bytes=2**22)
+print(choose_sandbox(name != "none").run(command).stopped_by)
 """
 
 
@@ -128,6 +129,14 @@ def test_too_many_processes_are_stopped(run, folder):
 )
 def test_too_much_on_disk_is_stopped(run, code):
     assert run(code, disk_bytes=4 * MIB).stopped_by == "disk"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the small disk is a bubblewrap tmpfs")
+def test_filling_the_disk_from_outside_the_folder_is_stopped(tmp_path):
+    code = "for name in range(12): open(f'../{name}', 'wb').write(bytes(2**20))"
+    small_disk = ["--size", str(32 * MIB), "--tmpfs", tmp_path, "--dir", tmp_path / "trial"]
+    runner = [sys.executable, "-c", RUNNER, "none", tmp_path / "trial", code]
+    assert subprocess.check_output(["bwrap", "--dev-bind", "/", "/", *small_disk, *runner]) == b"disk\n"
 
 
 def test_a_daemon_neither_survives_nor_delays_the_end(run, folder):

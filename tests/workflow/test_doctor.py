@@ -33,7 +33,8 @@ def test_each_fault_is_listed_and_the_last_line_names_the_first(tmp_path):
     assert conclusion.startswith("This machine cannot run jobs (disk:") and "make room" in conclusion
 
 
-def test_a_process_left_in_a_trials_folder_is_named():
+def test_a_process_left_in_a_trials_folder_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))  # out of sight of the tests that run beside this one
     with scratch_folder() as folder, subprocess.Popen(["cat"], stdin=subprocess.PIPE, cwd=folder) as stray:
         code, checks, _ = consult()
     assert code == 1
