@@ -4,6 +4,7 @@ import re
 from urllib.parse import unquote
 
 from repro_runner.contract import DisabledTest
+from triagebot.report.wording import MPS
 
 _TITLE = re.compile(r"\s*DISABLED\s+(?P<name>\w+)\s*\((?:\w+\.)*(?P<suite>\w+)\)")
 _PLATFORMS = re.compile(r"^[ *]{0,4}Platforms?[ *]{0,4}:(?P<names>.{0,500})", re.IGNORECASE | re.MULTILINE)
@@ -22,3 +23,12 @@ def disabled_test(title: str, body: str) -> DisabledTest | None:
     file = next((found["file"] for pattern in _FILES if (found := re.search(pattern, text, re.ASCII))), None)
     platforms = re.findall(r"\w+", listed["names"].lower()) if listed else []
     return DisabledTest(name=named["name"], suite=named["suite"], file=file, platforms=platforms)
+
+
+def disabled_test_scope(test: DisabledTest) -> tuple[bool, str]:
+    """Whether it is in scope, and why."""
+    if not MPS.search(f"{test.name} {test.suite} {test.file or ''}") and "Metal" not in test.suite:
+        return False, "The disabled test is not about MPS."
+    if test.platforms and not {"mac", "macos", "mps"}.intersection(test.platforms):
+        return False, "The test is not disabled on macOS."
+    return True, "An MPS test is disabled on macOS."

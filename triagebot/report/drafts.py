@@ -1,63 +1,13 @@
 """The programs that a document's blocks could make: each stands alone, or carries on from earlier ones."""
 
-import ast
 from dataclasses import dataclass
 from functools import cached_property
 
-from triagebot.report.document import Document
-from triagebot.report.failure import Failure, failure_in_output
-from triagebot.report.repairs.device import is_device_name, uses_mps
-from triagebot.report.repairs.imports import is_importable
-from triagebot.report.snippet import Snippet, read_snippet
-from triagebot.report.source import Source, dotted
+from triagebot.report.page import Page, Step, is_idle
+from triagebot.report.repairs.device import can_define
+from triagebot.report.source import Source
 
-_IDLE_CALLS = {
-    "print",
-    "displayhook",
-    "device",
-    "is_available",
-    "is_built",
-    "manual_seed",
-    "set_default_device",
-    "platform",
-    "version",
-    "mac_ver",
-}
-
-
-@dataclass(eq=False)
-class Step:
-    """A block of code, and the blocks of output that follow it."""
-
-    snippet: Snippet
-    outputs: list[Snippet]
-
-    @cached_property
-    def failure(self) -> Failure | None:
-        texts = (each.printed for each in [self.snippet, *self.outputs] if each is self.snippet or each.tone != "works")
-        return next(filter(None, map(failure_in_output, texts)), None)
-
-    @cached_property
-    def is_control(self) -> bool:
-        return self.snippet.tone == "works" and not self.failure
-
-    @cached_property
-    def needs(self) -> list[str]:
-        source = self.snippet.source
-        return [name for name in source.undefined if not is_importable(name)] if source else []
-
-    @property
-    def defines(self) -> set[str]:
-        return self.snippet.source.defined if self.snippet.source else set()
-
-
-@dataclass(eq=False)
-class Page:
-    """A document with its blocks read."""
-
-    document: Document
-    snippets: list[Snippet]
-    steps: list[Step]
+_MOST_BORROWED = 20  # blocks; it keeps a report of thousands of them linear
 
 
 @dataclass(eq=False)
@@ -65,87 +15,40 @@ class Draft:
     page: Page
     steps: list[Step]
     resolves: bool
-    continued_by: Step | None = None
-    """A later block that uses this one's names and does not resolve, where this one never uses them itself."""
+    is_only_set_up: bool = False
+    """The bug is in a later block, which carries on from this one but needs names that nothing defines."""
 
     @cached_property
     def sources(self) -> list[Source]:
         return [step.snippet.source for step in self.steps if step.snippet.source]
 
-    @cached_property
-    def text(self) -> str:
-        return "\n".join(step.snippet.block.text for step in self.steps)
-
-    @cached_property
+    @property
     def uses_mps(self) -> bool:
-        return any(map(uses_mps, self.sources))
+        return any(step.uses_mps for step in self.steps)
 
-    @cached_property
+    @property
     def imports_torch(self) -> bool:
-        return any("torch" in source.modules for source in self.sources)
+        return any("torch" in step.modules for step in self.steps)
 
-    @cached_property
+    @property
+    def is_control(self) -> bool:
+        active = [step for step in self.steps if not step.only_declares] or self.steps
+        return all(step.is_control for step in active)
+
+    @property
+    def is_blamed(self) -> bool:
+        return any(step.failure or step.tone == "fails" for step in self.steps)
+
+    @property
     def does_work(self) -> bool:
         """Asking whether MPS is available is no repro, and nor is a stray line that reads a counter."""
         names = [name for source in self.sources for name, call in source.calls if not is_idle(call)]
         if not self.imports_torch:
-            names = [name for name in names if not name.startswith(("torch.mps.", "torch.cuda.", "gc.", "os."))]
+            names = [name for name in names if not name.startswith(("torch.mps.", "torch.cuda.", "gc."))]
         return bool(names) or not self.sources
 
-
-def read_page(document: Document) -> Page:
-    snippets = [
-        read_snippet(block) for block in document.blocks if not block.is_environment or "import torch" in block.text
-    ]
-    steps: list[Step] = []
-    for snippet in snippets:
-        if snippet.is_code:
-            steps.append(Step(snippet, []))
-        elif steps and not snippet.block.inline:
-            steps[-1].outputs.append(snippet)
-    return Page(document, snippets, steps)
-
-
-def drafts(page: Page) -> list[Draft]:
-    steps = [step for step in page.steps if not step.snippet.block.inline]
-    inline = [
-        Draft(page, [step], True)
-        for step in page.steps
-        if step.snippet.block.inline and not step.needs and not step.snippet.broken
-    ]
-    return [*_sessions(page, steps), *inline]
-
-
-def _sessions(page: Page, steps: list[Step]) -> list[Draft]:
-    sessions: list[_Session] = []
-    strays, owners = [], dict[str, _Session]()
-    constants = {
-        name: Step(each, [])
-        for each in page.snippets
-        if each.source and not each.is_code
-        for name in each.source.defined
-    }
-    spare = {
-        **constants,
-        **{name: step for step in reversed(steps) if not step.needs and _only_declares(step) for name in step.defines},
-    }
-    modules = {step.snippet.module: step for step in steps if step.snippet.module}
-    for step in steps:
-        session = _session_for(step, sessions, owners)
-        wanted = [name for name in step.needs if name not in session.providers]
-        borrowed = [spare[name] for name in wanted if name in spare] + _imported_steps(step, modules)
-        if step.snippet.broken or any(
-            name not in spare and not is_device_name(name) and name not in ("mps", "cpu") for name in wanted
-        ):
-            strays.append(Draft(page, [*session.kept_for(step), step], resolves=False))
-            session.note_stray(step)
-            continue
-        if not session.steps:
-            sessions.append(session)
-        for each in [*borrowed, step]:
-            session.add(each)
-        owners.update(dict.fromkeys(step.defines, session))
-    return [*(Draft(page, session.kept(), True, session.continued_by) for session in sessions), *strays]
+    def holds(self, statement: str) -> bool:
+        return any(statement in step.snippet.block.text for step in self.steps)
 
 
 class _Session:
@@ -153,69 +56,102 @@ class _Session:
 
     def __init__(self) -> None:
         self.steps: dict[Step, list[Step]] = {}
+        """Each with the steps whose names it uses."""
         self.providers: dict[str, Step] = {}
-        self.continued_by: Step | None = None
-        self.used: set[str] = set()
-        self.is_set_up = True
-        """So far it holds only imports, definitions and settings."""
+        self.only_declares = True
+        self._used: set[str] = set()
+        self._lines: set[str] = set()
+        self._calls = 0
+        self._continued = False
 
     def add(self, step: Step) -> None:
-        if step not in self.steps:
-            self.steps[step] = [self.providers[name] for name in step.needs if name in self.providers]
-            self.providers.update(dict.fromkeys(step.defines, step))
-            self.is_set_up &= _only_declares(step)
-            self.used |= step.snippet.source.loaded if step.snippet.source else set()
-            self.continued_by = None
+        if step in self.steps or not (source := step.snippet.source):
+            return
+        self.steps[step] = self.providers_of(step)
+        self.providers.update(dict.fromkeys(step.defines, step))
+        self.only_declares &= step.only_declares
+        self._used |= source.loaded
+        self._lines |= _lines_of(step)
+        self._calls += sum(not is_idle(call) for _, call in source.calls)
+        self._continued = False
 
-    def note_stray(self, step: Step) -> None:
-        if not step.is_control and any(name in self.providers and name not in self.used for name in step.needs):
-            self.continued_by = step
-
-    def kept_for(self, step: Step) -> list[Step]:
+    def providers_of(self, step: Step) -> list[Step]:
         return list(dict.fromkeys(self.providers[name] for name in step.needs if name in self.providers))
 
-    def kept(self) -> list[Step]:
+    def is_quoted_by(self, step: Step) -> bool:
+        return bool(self.steps) and _lines_of(step) <= self._lines
+
+    def note_fragment(self, step: Step) -> None:
+        shared = [name for name in step.needs if name in self.providers]
+        is_slight = self._calls <= 1  # such as printing one tensor to see that the device works
+        self._continued |= not step.is_control and any(is_slight or name not in self._used for name in shared)
+
+    def draft(self, page: Page) -> Draft:
         """Up to the first failure, without the controls that nothing else needs."""
         steps = list(self.steps)
         steps = steps[: next((n + 1 for n, step in enumerate(steps) if step.failure), len(steps))]
-        wanted = {step for step in steps if not step.is_control}
-        if all(map(_only_declares, wanted)):
-            return steps
+        wanted = {step for step in steps if not step.is_control or (step.only_declares and step is steps[0])}
+        if all(step.only_declares for step in wanted):
+            wanted = set(steps)
         for step in reversed(steps):
-            if step in wanted:
-                wanted.update(self.steps[step])
-        return [step for step in steps if step in wanted]
+            wanted.update(self.steps[step] if step in wanted else [])
+        kept = [step for step in steps if step in wanted]
+        return Draft(page, kept, True, self._continued and not any(step.failure for step in kept))
 
 
-def _session_for(step: Step, sessions: list[_Session], owners: dict[str, _Session]) -> _Session:
-    source = step.snippet.source
-    stands_alone = source is not None and "torch" in source.modules
-    shared = [owners[name] for name in step.needs if name in owners and not (stands_alone and is_device_name(name))]
-    if shared:
-        return next((each for each in shared if all(name in each.providers for name in step.needs)), shared[0])
-    if (
-        sessions
-        and not stands_alone
-        and (
-            sessions[-1].is_set_up
-            or (_only_declares(step) and not step.is_control and step.defines.isdisjoint(sessions[-1].providers))
-        )
-    ):
-        return sessions[-1]
-    return _Session()
+class _Grouping:
+    def __init__(self, page: Page, steps: list[Step]) -> None:
+        self._page, self._steps = page, steps
+        self._sessions: list[_Session] = []
+        self._fragments: list[Draft] = []
+        self._owners: dict[str, _Session] = {}
+        self._wanted = {name for step in steps for name in step.needs}
+        self._files = {step.snippet.module: step for step in steps if step.snippet.module}
+        settings = [Step(each, []) for each in page.snippets if each.source and not each.is_code]
+        declarations = [step for step in reversed(steps) if not step.needs and step.only_declares]
+        self._spare = {name: step for step in settings + declarations for name in step.defines}
+        """Definitions that may be taken from anywhere, even from further down."""
+
+    def drafts(self) -> list[Draft]:
+        for step in self._steps:
+            self._place(step)
+        return [*(session.draft(self._page) for session in self._sessions), *self._fragments]
+
+    def _place(self, step: Step) -> None:
+        session = self._session_for(step)
+        if session.is_quoted_by(step):
+            return
+        lacking = [name for name in step.needs if name not in session.providers]
+        if step.snippet.broken or any(name not in self._spare and not can_define(name) for name in lacking):
+            self._fragments.append(Draft(self._page, [*session.providers_of(step)[:_MOST_BORROWED], step], False))
+            session.note_fragment(step)
+            return
+        if not session.steps:
+            self._sessions.append(session)
+        borrowed = [self._spare[name] for name in lacking if name in self._spare]
+        borrowed += [self._files[name] for name in sorted(step.modules) if name in self._files]
+        others = [each for each in dict.fromkeys(borrowed) if each is not step]
+        for each in [*others[:_MOST_BORROWED], step]:
+            session.add(each)
+        self._owners.update(dict.fromkeys(step.defines, session))
+
+    def _session_for(self, step: Step) -> _Session:
+        stands_alone = "torch" in step.modules
+        needs = [name for name in step.needs if not (stands_alone and can_define(name))]
+        if shared := list(dict.fromkeys(self._owners[name] for name in needs if name in self._owners)):
+            return next((each for each in shared[:3] if all(name in each.providers for name in needs)), shared[0])
+        if not self._sessions or stands_alone:
+            return _Session()
+        last = self._sessions[-1]
+        adds_names = not any(name in last.providers for name in step.defines) and step.defines & self._wanted
+        return last if last.only_declares or adds_names else _Session()
 
 
-def _imported_steps(step: Step, modules: dict[str, Step]) -> list[Step]:
-    imported = sorted(step.snippet.source.modules) if step.snippet.source else []
-    return [modules[name] for name in imported if name in modules and modules[name] is not step]
+def drafts(page: Page) -> list[Draft]:
+    steps = [step for step in page.steps if not step.snippet.block.inline]
+    inline = [step for step in page.steps if step.snippet.block.inline and not step.needs and not step.snippet.broken]
+    return [*_Grouping(page, steps).drafts(), *(Draft(page, [step], True) for step in inline)]
 
 
-def _only_declares(step: Step) -> bool:
-    body = step.snippet.source.tree.body if step.snippet.source else []
-    rest = (node for node in body if not isinstance(node, ast.FunctionDef | ast.ClassDef))
-    calls = (each for node in rest for each in ast.walk(node) if isinstance(each, ast.Call))
-    return all(map(is_idle, calls))
-
-
-def is_idle(call: ast.Call) -> bool:
-    return dotted(call.func).rpartition(".")[2] in _IDLE_CALLS
+def _lines_of(step: Step) -> set[str]:
+    return {line.partition("#")[0].strip() for line in step.snippet.block.text.split("\n")} - {"", "..."}

@@ -1,51 +1,64 @@
-"""The exception or crash that a report shows."""
+"""The exception or crash in a piece of pasted output, or quoted in a sentence."""
 
 import re
 from dataclasses import dataclass
 
 from triagebot.report.lines import EXCEPTION, TRACEBACK
+from triagebot.report.wording import any_of
 
-OUT_OF_MEMORY = re.compile(
-    r"out[ -]of[ -](?:\w{1,12} )?memory|OutOfMemory|\bOOMs?\b|Insufficient Memory|can't allocate memory", re.I
+OUT_OF_MEMORY = any_of(
+    r"out[ -]of[ -](?:\w{1,12} )?memory|OutOfMemory|\bOOMs?\b|Insufficient Memory|can't allocate mem"
 )
-_SIGNALS = {
-    "SIGSEGV": r"segmentation fault|segfault|SIGSEGV|EXC_BAD_ACCESS|(?:exit code|status) (?:139|-11)\b",
-    "SIGABRT": r"zsh: abort|Abort trap|^\s*+Aborted\b|Python error: Aborted|\d ++abort\b|SIGABRT|(?:exit code|status) (?:134|-6)\b",
-    "SIGFPE": r"floating[ -]point exception|SIGFPE",
-    "SIGBUS": r"bus error|SIGBUS",
-    "SIGILL": r"illegal (?:hardware )?instruction|SIGILL",
-    "SIGTRAP": r"trace trap|Trace/BPT trap|SIGTRAP",
-}
-_SIGNAL = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _SIGNALS.items()), re.I | re.M)
+_EXIT = r"(?:exit code|status) "
+_SIGNAL = any_of(
+    rf"(?P<SIGSEGV>segmentation fault|segfault|SIGSEGV|EXC_BAD_ACCESS|{_EXIT}(?:139|-11)\b)",
+    rf"(?P<SIGABRT>zsh: abort|Abort trap|^ {{0,8}}Aborted\b|error: Aborted|\d {{1,4}}abort\b|SIGABRT|{_EXIT}(?:134|-6)\b)",
+    r"(?P<SIGFPE>floating[ -]point exception|SIGFPE)",
+    r"(?P<SIGBUS>bus error|SIGBUS)",
+    r"(?P<SIGILL>illegal (?:hardware )?instruction|SIGILL)",
+    r"(?P<SIGTRAP>trace trap|Trace/BPT trap|SIGTRAP)",
+)
 _ABORT = re.compile(
     r"failed assertion|Assertion failed: |LLVM ERROR|libc\+\+abi|terminate called|Terminating app due to|"
-    r"double free|malloc: \*\*\*|free\(\): invalid|malloc\(\): |corrupted (?:size|double)"
+    r"double free|malloc: \*\*\*|free\(\): invalid|malloc\(\): |corrupted (?:size|double)|munmap_chunk"
 )
-_GPU_FAULT = re.compile(r"command buffer exited with error|: error: '?mps[._]|^loc\(.{0,500}error: ", re.M)
-_NOISE = re.compile(
-    r"\s*+(?:frame #|\* |Exception raised from|<omitting|zsh: |\[\d+\] |[$%>] |\d++ ++\S++ ++0x|Thread |Current thread|"
-    r"Process |Extension modules|warnings\.warn)|.{0,300}(?:Warning: |resource_tracker)"
-)
-_IN_PROSE = re.compile(r"\b(?P<type>[A-Z]\w{1,60}Error)\b(?:[`'\"*]{0,2}: ?(?P<message>[^`\n]{3,1000}))?")
-_UNSUPPORTED = re.compile(
-    r"(?:The operator )?['`\"]?\w{1,30}::[\w.]{1,100}['`\"]? is not current(?:ly)? implemented for the MPS.{0,500}"
+_GPU_FAULT = re.compile(r"command buffer exited with error|: error: '?mps[._]|^loc\(.{0,500}error: ", re.MULTILINE)
+_LIBRARY_WORDS = re.compile(r"(?!zsh)[\w.()+-]{1,40}: [a-z]+ [a-z]")
+_NAMED = re.compile(r"\b(?P<type>[A-Z]\w{1,60}Error)\b(?:[`'\"*]{0,2}: ?(?P<message>[^`\n]{3,1000}))?")
+# Messages that people paste without the exception's name.
+_UNNAMED = {
+    "NotImplementedError": re.compile(
+        r"(?:The operator )?\W?\b\w{1,30}::[\w.]{1,100}\W? is not current(?:ly)? implemented for the MPS.*"
+        r"|Could not run '\w{1,30}::[\w.]{1,100}' with arguments from.*"
+    ),
+    "RuntimeError": re.compile(
+        r"INTERNAL ASSERT FAILED[^`\n]*|MPS backend out of memory[^`\n]*|Placeholder storage has not been[^`\n]*"
+    ),
+    "TypeError": re.compile(
+        r"Cannot convert a MPS Tensor to float64[^`\n]*|Trying to convert \w{1,30} to the MPS[^`\n]*"
+    ),
+}
+_FAILED_CHECK = re.compile(r"^(?:E {2,8}assert .*|Mismatched elements: .*|Tensor-likes are not .*)", re.MULTILINE)
+_CAUGHT = any_of(
+    r"^.{0,60}?\b(?:error|exception|failed|raised|caught)\b[^:\n]{0,30}(?::| -)\s(?P<message>[a-z]\S* \S+ .+)"
 )
 _FRAME = re.compile(
-    r"\s*+(?:File \"(?P<quoted>[^\"]{1,500})\", line|File (?P<bare>\S{1,500}):\d|(?P<cell>Cell In|Input In|<ipython)|(?P<old>[~/]\S{1,500}) in )"
+    r"\s*+(?:File \"(?P<quoted>[^\"]{1,500})\", line|File (?P<bare>\S{1,500}):\d|Cell In|Input In|<ipython|"
+    r"(?P<old>[~/]\S{1,500}) in )"
 )
 _LIBRARY = re.compile(r"-packages|/lib/python|(?:^|/)torch/|<frozen")
 _ARROW = re.compile(r"\s*+-{1,6}> {0,6}\d++ (?P<statement>.*)")
-_COMPARISON = re.compile(r"not (?:close|equal)|Mismatch|allclose|differ|!=|not true", re.I)
+_COMPARISON = any_of(r"not (?:close|equal|true)|Mismatch|allclose|differ|!=")
 
 
 @dataclass(frozen=True)
 class Failure:
     error_type: str | None = None
-    """None for a crash."""
     message: str | None = None
     signal: str | None = None
     statement: str | None = None
     in_library: bool = False
+    is_crash: bool = False
 
     @property
     def is_out_of_memory(self) -> bool:
@@ -54,26 +67,30 @@ class Failure:
     @property
     def is_failed_check(self) -> bool:
         """The reporter's own comparison, and not an assertion inside a library."""
-        if self.error_type == "GradcheckError":
+        statement = self.statement or ""
+        if self.error_type == "GradcheckError" or (statement.startswith("raise ") and not self.in_library):
             return True
-        own = "assert" in (self.statement or "") or _COMPARISON.search(self.message or "") or not self.in_library
-        return self.error_type == "AssertionError" and bool(own)
+        is_own = "assert" in statement or _COMPARISON.search(self.message or "") or not self.in_library
+        return self.error_type == "AssertionError" and bool(is_own)
 
 
 def failure_in_output(text: str) -> Failure | None:
-    lines = [line[:2000] for line in text.split("\n")]
-    return _crash(lines) or _exception(lines) or _unsupported(text)
+    lines = [line[:2000] for line in text.split("\n") if "Warning: " not in line[:500]]
+    clipped = "\n".join(lines)
+    if found := _crash(lines) or _exception(lines) or _named_within(clipped) or _unnamed(clipped):
+        return found
+    if check := _FAILED_CHECK.search(clipped):
+        return Failure("AssertionError", check[0] if check[0].startswith("Tensor") else None)
+    caught = _CAUGHT.search(clipped)
+    return Failure(message=caught["message"].strip()) if caught else None
 
 
 def failure_in_prose(text: str) -> Failure | None:
-    """A failure that is quoted in a sentence, or in a comment in the code."""
-    if unsupported := _unsupported(text):
-        return unsupported
     if _ABORT.search(text):
         quoted = re.search(r"(?:failed assertion|LLVM ERROR).{0,500}", text)
-        return Failure(message=quoted[0] if quoted else None, signal=signal_in(text) or "SIGABRT")
-    named = _IN_PROSE.search(text)
-    return Failure(named["type"], (named["message"] or "").strip() or None) if named else None
+        return Failure(message=quoted[0] if quoted else None, signal=signal_in(text) or "SIGABRT", is_crash=True)
+    named = _NAMED.search(text)
+    return _named_within(text) or _unnamed(text) or (Failure(named["type"]) if named else None)
 
 
 def signal_in(text: str) -> str | None:
@@ -92,16 +109,24 @@ def before_failure(text: str) -> str:
 
 
 def _begins_failure(line: str) -> bool:
-    return bool(TRACEBACK.match(line) or EXCEPTION.match(line) or _is_last_words(line) or _SIGNAL.search(line))
+    is_notice = line.startswith(("zsh: ", "Killed", "FAIL", "E  ")) or _FAILED_CHECK.match(line) or _SIGNAL.search(line)
+    return bool(is_notice or TRACEBACK.match(line) or EXCEPTION.match(line) or _is_last_words(line))
 
 
 def _is_last_words(line: str) -> bool:
     return bool(_ABORT.search(line) or _GPU_FAULT.search(line))
 
 
-def _unsupported(text: str) -> Failure | None:
-    found = _UNSUPPORTED.search(text) if "implemented for the MPS" in text else None
-    return Failure("NotImplementedError", found[0]) if found else None
+def _named_within(text: str) -> Failure | None:
+    """As in `mps failed: RuntimeError: no kernel`."""
+    named = next((each for each in _NAMED.finditer(text) if each["message"]), None)
+    return Failure(named["type"], named["message"].strip()) if named else None
+
+
+def _unnamed(text: str) -> Failure | None:
+    return next(
+        (Failure(name, found[0].strip()) for name, each in _UNNAMED.items() if (found := each.search(text))), None
+    )
 
 
 def _crash(lines: list[str]) -> Failure | None:
@@ -111,10 +136,9 @@ def _crash(lines: list[str]) -> Failure | None:
     words = [line.strip() for line in lines if _is_last_words(line)]
     if not signal and not words:
         return None
-    # Without a known prefix, only a line such as `gmp: overflow in mpz type` before an abort is the library's.
-    last = [line for line in before_failure(text).split("\n")[-1:] if re.match(r"[\w.()+-]+: [a-z]+ [a-z]", line)]
-    words = words or [line for line in last if signal == "SIGABRT" and not _NOISE.match(line)]
-    return Failure(message="\n".join(words[:10]) or None, signal=signal)
+    if not words and signal == "SIGABRT":  # such as `gmp: overflow in mpz type`
+        words = [line for line in before_failure(text).split("\n")[-1:] if _LIBRARY_WORDS.match(line)]
+    return Failure(message="\n".join(words[:10]) or None, signal=signal, is_crash=True)
 
 
 def _exception(lines: list[str]) -> Failure | None:
@@ -128,12 +152,15 @@ def _exception(lines: list[str]) -> Failure | None:
     if not found:
         return None
     raised, start, index = found
-    message = (raised["message"] or "").strip() or "\n".join(map(str.strip, lines[index + 1 : index + 3])).strip()
+    below = "\n".join(map(str.strip, lines[index + 1 : index + 3])) if raised["message"] is not None else ""
     statement, in_library = _innermost_own_statement(lines[start:index])
-    return Failure(raised["type"], message if raised["message"] is not None else None, None, statement, in_library)
+    return Failure(
+        raised["type"], (raised["message"] or "").strip() or below.strip() or None, None, statement, in_library
+    )
 
 
 def _innermost_own_statement(lines: list[str]) -> tuple[str | None, bool]:
+    """And whether the last frame is a library's."""
     statement, in_library = None, False
     for line, following in zip(lines, [*lines[1:], ""], strict=False):
         if frame := _FRAME.match(line):

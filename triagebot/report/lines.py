@@ -2,13 +2,13 @@
 
 import re
 
-PROMPT = re.compile(r"[ \t]*+(?:>>>|In ?\[[\d *]{0,6}\]:|\(Pdb\)|ipdb>)(?: |$)")
+PROMPT = re.compile(r"[ \t]*+(?:>>>(?!>)|(?:In ?\[[\d *]{0,6}\]:|\(Pdb\)|ipdb>)(?= |$)) ?")
 SHELL_PROMPT = re.compile(
-    r"[ \t]*+(?:(?:\([\w.-]{1,40}\) ?)?(?:[\w.-]{1,40}@[^$%#\n]{1,80}|[\w./~:-]{0,60} ?)[$%❯]|>) "
+    r"[ \t]*+(?:(?:\([\w.-]{1,40}\) ?)?(?:[\w.-]{1,40}@[^$%#\n]{1,80}|[\w./~:-]{0,60} ?)[$%\u276f]|>) "
 )
 TRACEBACK = re.compile(
-    r"[ \t]*+(?:Traceback \(most recent|File \"[^\"]{1,500}\", line \d|File \S{1,500}:\d|Cell In ?\[|Input In \[|"
-    r"[\w.]{1,100} {1,200}Traceback \(most recent|-{1,6}> {1,6}\d)"
+    r"[ \t]*+(?:(?:\^C)?Traceback \(most recent|File \"[^\"]{1,500}\", line \d|File \S{1,500}:\d|Cell In ?\[|"
+    r"Input In \[|[\w.]{1,100} {1,200}Traceback \(most recent|-{1,6}> {1,6}\d)"
 )
 EXCEPTION = re.compile(
     r"[ \t]*+(?:E {2,8}|\[rank\d{1,3}\]: )?(?:[A-Za-z_]\w{0,40}\.){0,6}"
@@ -21,27 +21,66 @@ _STATEMENT = re.compile(
     | (?:async\ )?def\ \w++\ ?\( | class\ \w++\ ?[(:] | try\ ?: | \"\"\" | (?:pass|break|continue)$
     | (?:for|while|if|with)[\ (].{0,500}?(?::\ *+(?:\#.*)?$|[(\[\\,]$|:\ [\w.]++(?:\(|\ ?=))
     | (?:assert|del|raise|return)[\ (][^\ ]++(?:$|\ ?[=<>!,(]|\ (?:is|in|not|and|or)\ |.{0,200}[()\[\]])
-    | [(\[]?[A-Za-z_*][\w.]*+(?:\[[^=]{0,200}\])?(?:,\ ?[\w.*()]++){0,30},?[)\]]?(?::\ ?[\w.\[\],\ ]{1,60}?)?
-      \ *+(?:[-+*/@%&|^]|//|\*\*)?=(?!=)
+    | [(\[]?[A-Za-z_*][\w.]*+(?:\[[^=]{0,200}(?:==[^=]{0,99})?\])?(?:,\ ?[\w.*()]++){0,30},?[)\]]?
+      (?::\ ?[\w.\[\],\ ]{1,60}?)?\ *+(?:[-+*/@%&|^]|//|\*\*)?=(?!=)
     | [A-Za-z_][\w.]*+(?:\[[^=]{0,200}?\][\w.]*+)?\( | print\ \( | \(.{1,300}\)\.\w++\(
     )""",
     re.VERBOSE,
 )
-_VALUE = re.compile(r"[ \t]*+[(\[]?(?:tensor|array|torch\.Size|torch\.return_types\.\w++|device|loc)\(")
+_VALUE = re.compile(
+    r"[ \t]*+(?:[\w.]{1,60} ?= ?(?=tensor\())?[(\[]?"
+    r"(?P<maker>tensor|array|torch\.Size|torch\.return_types\.\w++|device|loc)\("
+)
+_COMPOUND = re.compile(r"[ \t]*+(?:@|(?:async|def|class|for|while|if|with|try|match)\b)")
 _CLAUSE = re.compile(r"[ \t]*+(?:else\b|elif\b|except\b|finally\b|[)\]}])")
 _TOKEN = re.compile(r"""\#.*|\"\"\"|'''|"(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?|[()\[\]{}]""")
-_NEW_SECTION = re.compile(r"(?:import|from|def|class) \w|#{2,4} |Traceback ")
+_NEW_SECTION = re.compile(r"(?:import|from|def|class) \w|#{2,4} [A-Z]|Traceback ")
+_EXPRESSION = re.compile(r"[ \t]*+[(\[~-]{0,4}(?P<name>[A-Za-z_]\w*+)(?:$|[.\[,)]| ?(?:[-+*/@%&|^<>#]|[=!]=))")
+_KEYWORD = r"(?!(?:in|is|if|or|as|and|not|for|else|import|lambda)\b)"
+_THREE_WORDS = re.compile(rf"[\w)] {_KEYWORD}[a-z]++ {_KEYWORD}[a-z]++\b")
+_LITERAL = re.compile(r"""#.*|"[^"]*+"?|'[^']*+'?""")
+
+
+class Code:
+    """Recognises statements, helped by the names in the ones that it has taken so far."""
+
+    def __init__(self) -> None:
+        self._names: set[str] = set()
+
+    def starts_at(self, line: str) -> bool:
+        if value := _VALUE.match(line):
+            return value["maker"] in self._names and value["maker"] != "device"  # `from torch import tensor`
+        if EXCEPTION.match(line) or _reads_as_prose(line):
+            return False
+        expression = _EXPRESSION.match(line)
+        return bool(_STATEMENT.match(line) or (expression and expression["name"] in self._names))
+
+    def take(self, lines: list[str], start: int) -> int:
+        """The index after the statement at `start`."""
+        first = lines[start][:1000]
+        self._names.update(
+            re.findall(r"\w+", first if "import " in first else first.partition("=")[0] * ("=" in first))
+        )
+        return _statement_end(lines, start)
 
 
 def starts_statement(line: str) -> bool:
-    return bool(_STATEMENT.match(line)) and not is_printed_value(line)
+    return Code().starts_at(line)
 
 
 def is_printed_value(line: str) -> bool:
     return bool(_VALUE.match(line))
 
 
-def indent(line: str) -> int:
+def _reads_as_prose(line: str) -> bool:
+    """As in "torch.foo() returns zeros on my Mac", or "with the code below:"."""
+    code = re.sub(
+        r"^\s*(?:from|import|async|def|class|for|with|if|while|assert|del)\b", "(", _LITERAL.sub("", line[:1000])
+    )
+    return bool(_THREE_WORDS.search(code))
+
+
+def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
@@ -72,15 +111,15 @@ def _scan(line: str, depth: int, quote: str) -> tuple[int, str]:
         depth += (text in ("(", "[", "{")) - (text in (")", "]", "}"))
 
 
-def statement_end(lines: list[str], start: int) -> int:
-    """The index after the statement at `start`, with its indented body and its `else` clauses."""
-    margin, decorated = indent(lines[start]), lines[start].lstrip().startswith("@")
+def _statement_end(lines: list[str], start: int) -> int:
+    """With its indented body and its `else` clauses."""
+    margin, decorated = _indent(lines[start]), lines[start].lstrip().startswith("@")
     end = index = logical_line_end(lines, start)
-    while index < len(lines):
+    while index < len(lines) and _COMPOUND.match(lines[start]):
         line = lines[index]
-        if not line.strip() or line.lstrip().startswith("#"):
+        if not line.strip() or line.lstrip().startswith("#") or line.strip() == "...":
             index += 1
-        elif (decorated or indent(line) > margin or _CLAUSE.match(line)) and not TRACEBACK.match(line):
+        elif (decorated or _indent(line) > margin or _CLAUSE.match(line)) and not TRACEBACK.match(line):
             decorated = line.lstrip().startswith("@")
             end = index = logical_line_end(lines, index)
         else:
@@ -92,9 +131,9 @@ def traceback_end(lines: list[str], start: int) -> int:
     """The index after the exception's line, or where the frames stop if that line was not pasted."""
     for index in range(start, len(lines)):
         line = lines[index]
-        if EXCEPTION.match(line) and not line.startswith("    "):
+        if EXCEPTION.match(line) and not TRACEBACK.match(line):
             return index + 1
-        in_frames = not line or line[0] in " \t-<~/" or line[0].isdigit() or line.startswith("...")
+        in_frames = not line or line[0] in " \t-<~/^" or line[0].isdigit() or line.startswith("...")
         if not in_frames and not TRACEBACK.match(line) and (index == start or not TRACEBACK.match(lines[index - 1])):
             return max(index, start + 1)
     return len(lines)

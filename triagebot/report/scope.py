@@ -1,137 +1,99 @@
-"""Whether an issue is a report of a bug in the MPS backend."""
+"""Whether an issue is a report of a bug in the MPS backend. Each answer is the reason why not, or None."""
 
 import re
 
-from repro_runner.contract import DisabledTest
-from triagebot.report.document import Document
+from triagebot.report.page import Page
+from triagebot.report.shown import pasted_failure
 from triagebot.report.versions import runs_elsewhere
-from triagebot.report.wording import MPS, names_another_device, tone
+from triagebot.report.wording import MPS, OTHER_DEVICE, any_of, clauses, names_another_device, tone
 
-_OTHER_FORM = re.compile(
-    r"^#{1,4} (?:🚀|📚|The feature, motivation|The doc issue|Feature(?: request)?$|Motivation$|Pitch$|Proposal$)",
-    re.I | re.M,
+_ANOTHER_MPS = any_of(
+    r"multi[- ]?process service|nvidia-cuda-mps|CUDA_MPS_|(?:nvidia|cuda)(?:'s)? mps\b|matrix.product.st"
 )
-_REQUEST = re.compile(
-    r"\bfeature(?: request|\]|:)|\[(?:fr|rfc|docs?|proposal|question|discussion|request)\]|\brfc\b|^(?:docs?|proposal|question):|\btypo\b|documentation",
-    re.I,
+_APPLES_MPS = re.compile(r"""['"]mps(?::\d)?['"]|torch\.(?:backends\.)?mps|MPS backend""")
+_MPS_OUTPUT = re.compile(r"mps:0|MetalPerformance|MPS[A-Z ]|\bmps[_ .]|[a-z]MPS|'MPS'")
+_IN_USE = any_of(r"\b(?:on|with|us(?:e|es|ing)|to|in|under|via|=|for) (?:\S+ ){0,2}?\W?(?:mps|metal|apple|mac|m\d)")
+_COMPARES = any_of(r"\b(?:than|vs|versus|compared|differ\w*|match\w*|inconsisten\w*|gpu|fall\w*|from|to|between)\b")
+_EVERY_DEVICE = any_of(
+    r"(?:no difference|regardless|n't matter|not matter|independent of).{0,60}(?:device|cpu|backend)",
+    r"(?:any|every|all) (?:devices?|backends?)\b(?! (?:but|except|other))",
+    r"both (?:on |with |the )?\W?(?:(?:cpu|cuda)\W? and (?:on )?\W?mps|mps\W? and (?:on )?\W?(?:cpu|cuda))",
+    r"(?:not|n't) (?:specific|related|limited|unique) to \W?mps|not mps[- ]specific|nothing to do with \W?mps",
+    r"(?:mps|gpu) is not (?:involved|used)|(?:not|n't|never) (?:use|using|touch\w*) \W?mps|\bno mps\b",
+    r"(?:also|same (?:error|problem|issue|thing|crash)) (?:happens |occurs |fails |reproduces )?on (?:the )?\W?cpu",
+    r"(?:happens|occurs|fails|reproduces) on (?:the )?cpu (?:too|as well)",
 )
-_WISH = re.compile(
-    r"^(?:\[\w+\] ?|mps: )*(?:please |request(?:ing)? (?:to |for )?|can (?:we|you) )?(?:add|implement|support|enable|expose|allow|provide|port|migrate|refactor)\b|\bsupport for\b|\bplans? (?:to|for)\b",
-    re.I,
+_OTHER_FORM = any_of(
+    r"^#{1,4} (?:🚀|📚|The feature, motivation|The doc issue|(?:Feature(?: request)?|Pitch|Proposal)$)"
 )
-_TRACKER = re.compile(
-    r"\btrack(?:er|ing)(?: issue|\]|:|$)|\btracker\b|\bumbrella\b|\broadmap\b|\bmeta[ -]?issue|\[meta\]|op(?:erator)? coverage",
-    re.I,
+_TAGGED = any_of(r"\bfeature(?: request|\]|:)|\brfc\b|(?:^|\[)(?:fr|docs?|proposal|question|discussion|request)[\]:]")
+_WISH_TITLE = any_of(
+    r"^(?:\[\w+\] ?|mps: )*(?:please |request(?:ing)? (?:to |for )?|can (?:we|you) )?"
+    r"(?:add|implement|support|enable|expose|allow|provide|port|migrate|refactor|document|remove|rename)\b",
+    r"\bsupport for\b|\bplans? (?:to|for)\b|\btypo\b|\bdocumentation\b|\bdocs\b",
+    r"^(?:\[\w+\] ?)*(?:how (?:to|do|can)|is there|is it possible|when will|what is|does \w+ support)\b",
 )
-_QUESTION = re.compile(
-    r"^(?:\[\w+\] ?)*(?:how (?:to|do|can)|is there|is it possible|when will|what is|does \w+ support)\b", re.I
+_WISH = any_of(r"would be (?:\w+ )?(?:great|nice|useful|helpful)|feature request|please (?:add|implement)|any plans")
+_TRACKER = any_of(
+    r"\btrack(?:er|ing)(?: issue|\]|:|$)|\bumbrella\b|\broadmap\b|\bmeta[ -]?issue|\[meta\]|\bop\w* coverage"
 )
-_NVIDIA = re.compile(
-    r"multi[- ]?process service|nvidia-cuda-mps|CUDA_MPS_|(?:nvidia|cuda)(?:'s)? mps\b|matrix[- ]product[- ]state", re.I
+_BUILD_TITLE = any_of(r"\b(?:build(?:s|ing)?|(?<!torch\.)compil\w+|install\w*|link(?:er|ing)?|cmake|wheels?)\b")
+_BUILD_LOG = any_of(
+    r"ninja: build stopped|CMake Error|^FAILED: |make(?:\[\d\])?: \*\*\*|setup\.py (?:develop|install|build)",
+    r"Undefined symbols for|No matching distribution|\d errors? generated|\.(?:mm|h|cpp|metal):\d+:\d+: (?:fatal )?error",
 )
-_BUILD_LOG = re.compile(
-    r"ninja: build stopped|CMake Error|^FAILED: |make(?:\[\d\])?: \*\*\*|setup\.py (?:develop|install|build)|Undefined symbols for|No matching distribution|\d errors? generated",
-    re.M,
-)
-_BUILD_TITLE = re.compile(
-    r"\b(?:build(?:s|ing)?|(?<!torch\.)compil\w+|install\w*|link(?:er|ing)?|cmake|wheels?)\b", re.I
-)
-_EVERY_DEVICE = re.compile(
-    r"(?:no difference|regardless|n't matter|not matter|independent of).{0,60}(?:device|cpu|backend)|(?:any|every|all) (?:device|backend)"
-    r"|both (?:on |with |the )?\W?(?:cpu\W? and (?:on )?\W?mps|mps\W? and (?:on )?\W?(?:cpu|cuda)|cuda\W? and \W?mps)"
-    r"|(?:not|n't) (?:specific|related|limited|unique) to \W?mps|not mps[- ]specific|nothing to do with \W?mps|(?:mps|gpu) is not (?:involved|used)|(?:not|n't) (?:use|using) \W?mps|\bno mps\b"
-    r"|(?:also|same \w+) (?:happens |occurs |fails |reproduces )?(?:on|with) (?:the )?\W?cpu|(?:happens|occurs|fails|reproduces) on (?:the )?cpu (?:too|as well)",
-    re.I,
-)
-_MAC_PLATFORMS = {"mac", "macos", "mps"}
 
 
-def disabled_test_scope(test: DisabledTest) -> tuple[bool, str]:
-    if not MPS.search(f"{test.name} {test.suite} {test.file or ''}") and "Metal" not in test.suite:
-        return False, "The disabled test is not about MPS."
-    if test.platforms and not _MAC_PLATFORMS.intersection(test.platforms):
-        return False, "The test is not disabled on macOS."
-    return True, "An MPS test is disabled on macOS."
-
-
-def is_about_mps(title: str, labels: list[str], documents: list[Document]) -> bool:
-    """Whether the code should run on MPS, whatever kind of issue it comes in."""
-    return _about_something_else(title, labels, documents) is None
-
-
-def report_scope(
-    title: str, labels: list[str], documents: list[Document], shows_a_bug: bool, has_symptom: bool
-) -> tuple[bool, str]:
-    """`shows_a_bug`: it has a pasted failure, or code that runs and a symptom."""
-    reason = _about_something_else(title, labels, documents) or _not_a_bug(
-        title, labels, documents[0], shows_a_bug, has_symptom
-    )
-    return (False, reason) if reason else (True, "It reports a bug on MPS.")
-
-
-def _about_something_else(title: str, labels: list[str], documents: list[Document]) -> str | None:
-    body = documents[0]
-    texts = [
-        text for each in documents for text in (each.prose, *(b.text for b in each.blocks if not b.is_environment))
-    ]
+def why_not_mps(title: str, labels: list[str], pages: list[Page]) -> str | None:
+    """`pages` are the reporter's, the body first."""
+    texts = [text for page in pages for text in (page.document.prose, *(each.block.text for each in page.snippets))]
     text = "\n".join([title, *texts])
-    names_device = re.search(r"""['"]mps(?::\d)?['"]|torch\.mps|MPS (?:backend|device)""", text)
-    if _NVIDIA.search(text) and not names_device:
+    if _ANOTHER_MPS.search(text) and not _APPLES_MPS.search(text):
         return "Its MPS is not Apple's Metal Performance Shaders."
-    if "module: mps" in labels:
+    if "module: mps" in labels or any(MPS.search(each) and tone(each) != "works" for each in clauses(title)):
         return None
     if not MPS.search(text):
         return "It does not mention MPS."
-    if MPS.search(title) and not _blames_another_device(title):
-        return None
-    if any(_EVERY_DEVICE.search(sentence) and tone(sentence) != "works" for sentence in body.sentences):
+    if any(_EVERY_DEVICE.search(each) and tone(each) != "works" for each in pages[0].document.sentences):
         return "The reporter sees the same without MPS."
-    if (
-        _blames_another_device(title)
-        or _mps_is_the_control(body)
-        or (runs_elsewhere(body) and not _mps_is_blamed(body))
-    ):
-        return "The bug is on another device."
-    return None
+    return None if _body_blames_mps(title, pages) else "It mentions MPS, but the bug is elsewhere."
 
 
-def _blames_another_device(title: str) -> bool:
-    """ "Wrong on CUDA, fine on MPS" does; "differs from the CPU" does not."""
-    clauses = re.split(r"[,;(]|\b(?:but|while|whereas|unlike)\b", title)
-    if any(MPS.search(clause) and tone(clause) != "works" for clause in clauses):
+def _body_blames_mps(title: str, pages: list[Page]) -> bool:
+    """For a report whose title does not."""
+    said = [clause for page in pages for sentence in page.document.sentences for clause in clauses(sentence)]
+    on_mps = [clause for clause in said if MPS.search(clause)]
+    failure = pasted_failure(pages[0])
+    if any(tone(each) == "fails" for each in on_mps) or (failure and _MPS_OUTPUT.search(failure.failure.message or "")):
+        return True
+    in_code = any(step.uses_mps for page in pages for step in page.steps)
+    is_cleared = any(tone(clause) == "works" for clause in [*on_mps, *filter(MPS.search, clauses(title))])
+    titles_other = any(OTHER_DEVICE.search(each) and tone(each) != "works" for each in clauses(title))
+    titles_other = titles_other and not _COMPARES.search(title)
+    blames_other = titles_other or any(names_another_device(each) and tone(each) == "fails" for each in said)
+    if runs_elsewhere(pages[0].document) or (is_cleared and blames_other):
         return False
-    blamed = re.compile(r"(?i)(?:\b(?:on|with|in|for) (?:the )?|^\W?)(?:cpu|cuda|rocm|xpu)\b(?!\()")
-    compared = re.search(r"(?i)\b(?:than|vs|versus|compared|differ\w*|match\w*|only|gpu|fall\w*|device)\b", title)
-    return not compared and any(blamed.search(clause) and tone(clause) != "works" for clause in clauses)
+    in_output = any(_MPS_OUTPUT.search(each.printed) for page in pages for each in page.snippets)
+    in_prose = any(_IN_USE.search(clause) and not re.search(r"\b(?:want|hop|plan)", clause) for clause in on_mps)
+    in_fragment = any(_APPLES_MPS.search(step.snippet.block.text) for page in pages for step in page.steps)
+    return in_code or ((in_output or in_prose or in_fragment) and not titles_other and not is_cleared)
 
 
-def _clauses(body: Document) -> list[str]:
-    return [clause for sentence in body.sentences for clause in re.split(r"[,;]|\b(?:but|while|whereas)\b", sentence)]
-
-
-def _mps_is_blamed(body: Document) -> bool:
-    in_prose = any(MPS.search(clause) and tone(clause) != "works" for clause in _clauses(body))
-    return in_prose or any(re.search(r"Error.{0,200}MPS|MetalPerformance|mps:0", block.text) for block in body.blocks)
-
-
-def _mps_is_the_control(body: Document) -> bool:
-    if _mps_is_blamed(body) or not any(MPS.search(clause) for clause in _clauses(body)):
-        return False
-    in_code = any(re.search(r"""['"]mps['"]""", block.text) for block in body.blocks)
-    return not in_code or any(names_another_device(clause) and tone(clause) == "fails" for clause in _clauses(body))
-
-
-def _not_a_bug(title: str, labels: list[str], body: Document, shows_a_bug: bool, has_symptom: bool) -> str | None:
-    is_bug_form = "Describe the bug" in body.text
-    if _TRACKER.search(title) or (
-        len(re.findall(r"^ *[-*] \[[ x]\] ", body.text, re.M)) >= 5 and not is_bug_form and not shows_a_bug
-    ):
+def why_not_a_bug(title: str, labels: list[str], body: Page, shows_a_bug: bool, complains: bool) -> str | None:
+    """`shows_a_bug`: it has a pasted failure, or code that runs and a complaint."""
+    text = body.document.text
+    is_bug_form, is_bare = "Describe the bug" in text, not shows_a_bug and not body.steps
+    is_checklist = len(re.findall(r"^ {0,8}[-*] \[[ x]\] ", text, re.MULTILINE)) >= 3
+    if (_TRACKER.search(title) and not (shows_a_bug and is_bug_form)) or (is_checklist and is_bare and not is_bug_form):
         return "It tracks other issues."
-    asks = _WISH.search(title) or {"feature", "enhancement"}.intersection(labels)
-    if (_OTHER_FORM.search(body.text) and not is_bug_form) or _REQUEST.search(title) or (asks and not shows_a_bug):
-        return "It is a request, not a bug report."
-    if _BUILD_TITLE.search(title) and _BUILD_LOG.search(body.text) and "import torch" not in body.text:
+    if re.match(r"DISABLED |UNSTABLE ", title):
+        return "It is about a CI job."
+    if _BUILD_TITLE.search(title) and _BUILD_LOG.search(text) and "import torch" not in text:
         return "It is about building or installing torch."
-    if (_QUESTION.search(title) and not shows_a_bug) or (title.endswith("?") and not has_symptom):
-        return "It is a question, not a bug report."
+    asks = _WISH_TITLE.search(title) or {"feature", "enhancement"}.intersection(labels)
+    only_asks = is_bare and (not complains or not is_bug_form) and _WISH.search(body.document.prose)
+    only_talks = is_bare and not complains and (title.endswith("?") or not is_bug_form)
+    is_request = (_OTHER_FORM.search(text) and not is_bug_form) or _TAGGED.search(title)
+    if is_request or (asks and not shows_a_bug) or only_asks or only_talks:
+        return "It is a request or a question, not a bug report."
     return None

@@ -9,6 +9,7 @@ from triagebot.report.lines import SHELL_PROMPT
 _VARIABLE = r"[A-Za-z_]\w{0,80}=(?:\"[^\"]{0,200}\"|'[^']{0,200}'|[^\s\"']{0,200})"
 _PYTHON = re.compile(
     rf"[ \t]*+(?:!|➜ [^\n]{{0,80}}? (?=python))?(?:(?:time|env) )?(?P<variables>(?:{_VARIABLE} ++){{0,20}})(?:time )?"
+    r"(?:lldb -- |gdb --args )?"
     r"(?:(?:uv run |poetry run )?(?:[\w.~/-]{0,200}/)?i?python[\d.]{0,5}(?: -[uBOI]| -[XW] ?\w{1,30}){0,4}(?= |$)"
     r"|uv run(?= \S{1,200}\.py)|%run|(?=\./\S{1,200}\.py))(?P<rest>.*)"
 )
@@ -71,6 +72,11 @@ def embedded_python(lines: list[str]) -> tuple[str, list[str]] | None:
         return None
     code, end = next((each for each in found if "mps" in each[0]), found[0])
     return code, lines[end:]
+
+
+def embedded_end(lines: list[str], start: int) -> int:
+    """The index after the command at `start`, which may hold a program of many lines."""
+    return _embedded_at(lines, start)[1]
 
 
 def _embedded_at(lines: list[str], start: int) -> tuple[str | None, int]:

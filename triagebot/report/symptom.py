@@ -1,120 +1,108 @@
-"""Which kind of bug a report describes. What was pasted weighs more than the title, and the title more than the prose."""
+"""Which kind of bug a report describes. What was pasted weighs most, then the title, then the prose and the code."""
 
+import ast
 import re
 from collections import defaultdict
+from dataclasses import dataclass
 
 from repro_runner.contract import Symptom
-from triagebot.report.failure import OUT_OF_MEMORY, Failure
+from triagebot.report.cues import CUES, HINTS, SYSTEM_HANG
+from triagebot.report.failure import Failure
+from triagebot.report.program import Program
+from triagebot.report.shown import Shown
 from triagebot.report.source import Source
 
-_MEMORY = r"(?:memory|\bmem\b|\bv?ram\b|\brss\b|footprint|swap|allocat\w+)"
-_RISING = r"(?:grow|increas|climb|creep|\bris(?:e|ing)|accumulat|balloon|explod|blow|spike|go(?:es|ing)? up|builds? up|pil(?:es|ing) up|fill|exhaust|doubl)"
-_KEPT = r"(?:not|n't|never) (?:\w+ ){0,2}(?:free|releas|reclaim|given? back|garbage|collected)"
-_CUES: dict[Symptom, str] = {
-    "leak": rf"\bleak(?!y)|{OUT_OF_MEMORY.pattern}|{_MEMORY}.{{0,60}}(?:{_RISING}|{_KEPT})|{_RISING}.{{0,40}}{_MEMORY}|{_KEPT}"
-    rf"|\b(?:more|much|high\w*|huge|excessive\w*|large|massive|all(?: the| of)?|extra|[GM]i?B of) (?:\w+ ){{0,2}}{_MEMORY}(?! (?:format|layout))"
-    rf"|memory (?:usage|use|consumption|bloat|hog|overhead|pressure)|(?:kept|keeps|stays?) (?:\w+ ){{0,3}}alive"
-    r"|内存|显存|メモリ|메모리|памят|memoria|mémoire|speicher",
-    "hang": r"\bhang(?:s|ing)?\b|\bhung\b|freez|\bfroze|deadlock|\bstuck\b|\bstall|unresponsive|(?:infinite|endless) loop"
-    r"|(?:never|not|n't) (?:\w+ )?(?:finish|terminat|complet(?!ely)|comes? back|exits?\b)|never (?:returns?|ends)(?! (?:the|a|an|any|correct)\b)"
-    r"|(?:spin|block|wait|run|sit)\w* .{0,30}(?:forever|indefinitely)|卡死|卡住|フリーズ|завис|se cuelga|hängt",
-    "slow": r"\bslow|\bperf\b|performance|\blatency|throughput|\bspeed|\bcrawl|sluggish|\bfaster\b|(?:takes?|took|taking) .{0,30}(?:longer|as long)"
-    r"|\d ?(?:x|times) longer|慢|遅い|느[리립]|медлен|\blent[oae]?\b|langsam",
-    "crash": r"\bcrash|seg(?:mentation )?[ -]?fault|\bSIG(?:SEGV|ABRT|BUS|FPE|ILL|TRAP)|\babort|bus error|core dump|failed assertion"
-    r"|(?:kernel|python|process|interpreter) (?:\w+ ){0,2}(?:die[sd]|quits?|exits?|restart|terminat)|kills? the|takes .{0,20}down\b|崩溃|闪退|クラッシュ|absturz|stürzt",
-    "unsupported_op": r"NotImplementedError|not (?:current(?:ly)? |yet )?implemented|unimplemented",
-    "wrong_result": r"\bwrong|incorrect|inaccura|mismatch|inconsisten|discrepan|diverg|\bdiffers?\b|\bdisagree|garbage(?! coll)|corrupt|\bnans?\b|\binfs?\b"
-    r"|different (?:\w+ )?(?:results?|outputs?|values?|answers?|gradients?|numbers|behaviou?r|from|than)|(?:results?|outputs?|values?) (?:is|are) different"
-    r"|(?:not|n't) (?:\w+ )?(?:match|agree|equal|correct|converge|right|the same|learn|update)|correctness|silent|precision (?:loss|issue|error)|numerical|non-?determinis"
-    r"|(?:returns?|gives?|produces?|outputs?|yields?) (?:only |all |always )?(?:zeros?|0\b|-1\b|negative|black|noise|random|the same|duplicate)|all[ -]zeros?|\bignore[sd]\b|overflows?\b"
-    r"|too (?:large|big|small)|unexpected (?:result|output|value)|has no effect|\bno-op\b|off by|should (?:be|print|return|give)"
-    r"|不对|不正确|不一致|结果错|错误的|間違|おかしい|異な|잘못|невер|неправиль|falsch|erróne|\bfaux\b|errad",
-    "exception": r"\b\w{1,40}(?<!Implemented)Error\b|\berrors?\b|exception|\brais(?:es?|ed|ing)\b|\bthrow|\bfail(?:s|ed|ure)?\b|internal assert|报错|エラー|ошибк",
+# A pasted failure outweighs a title with all the prose behind it, and the title outweighs the prose.
+_PASTED, _QUOTED, _TITLE, _MOST_FROM_PROSE, _SENTENCE, _MEASURED, _HINT, _GUESS = 9, 4.5, 4, 3, 1, 1.5, 0.8, 0.1
+_VAGUE = 0.3  # the share that words for an exception get: every report says "error" and "fails"
+_DENIAL = re.compile(r"(?:\b(?:no|not|without|never|nor|instead of|rather than)|n't)(?: \w+){0,2} $", re.IGNORECASE)
+_MEASURES: dict[Symptom, set[str]] = {
+    "leak": {"currentallocatedmemory", "driverallocatedmemory", "memoryinfo", "rumaxrss", "tracemalloc"},
+    "wrong_result": {"allclose", "assertclose", "assertallclose", "equal", "isnan", "isclose", "assertequal"},
+    "slow": {"perfcounter", "timeit", "timer", "monotonic", "time"},
 }
-_PATTERNS = {symptom: re.compile(cues, re.IGNORECASE) for symptom, cues in _CUES.items()}
-_DENIAL = re.compile(r"\b(?:no|not|without|n't|never|nor|instead of|rather than)\b(?: \w+){0,2} $", re.IGNORECASE)
-_SYSTEM_HANG = re.compile(
-    r"\b(?:reboot|kernel panic|power[ -]cycl|hard (?:reset|restart)|force[d ]{1,2}(?:restart|shut))|WindowServer"
-    r"|restart\w* (?:your|my|the) (?:mac|machine|computer|laptop|system)"
-    r"|(?:whole|entire) (?:mac\w*|machine|computer|laptop|system|os|desktop|ui)\b.{0,30}(?:freez|froze|hang|lock|unresponsive)"
-    r"|(?:freez|froze|hang|lock)\w* (?:up )?(?:the|my|your) (?:whole |entire )?(?:mac|machine|computer|laptop|system|desktop)"
-    r"|(?:machine|computer|laptop|system|mac) (?:freezes|froze|locks up|becomes unresponsive)",
-    re.IGNORECASE,
-)
+_BY_TYPE: dict[str, Symptom] = {"NotImplementedError": "unsupported_op", "KeyboardInterrupt": "hang"}
 
-# One pasted failure outweighs a title with all the prose behind it, except where the title is about memory or time.
-_TITLE, _SENTENCE, _MOST_FROM_PROSE, _PASTED, _QUOTED, _CODE = 4.0, 1.0, 3.0, 7.5, 3.5, 1.5
-_VAGUE = 0.4  # every report says "error" and "fails"
-_SENTENCES_READ = 300  # the complaint comes early, and this bounds the work on a pasted log
+Weights = defaultdict[Symptom, dict[str, float]]
+
+
+@dataclass(frozen=True)
+class Reading:
+    symptom: Symptom | None = None
+    place: str = ""
+    """The strongest evidence."""
+    is_stated: bool = False
+    """False for a guess from the code."""
 
 
 def symptom_of(failure: Failure) -> Symptom:
     if failure.is_out_of_memory:
         return "leak"
-    if failure.error_type is None:
+    if failure.is_crash:
         return "crash"
-    if failure.is_failed_check:
-        return "wrong_result"
-    return {"NotImplementedError": _UNSUPPORTED, "KeyboardInterrupt": _HANG}.get(failure.error_type, "exception")
+    return "wrong_result" if failure.is_failed_check else _BY_TYPE.get(failure.error_type or "", "exception")
 
 
-_UNSUPPORTED: Symptom = "unsupported_op"
-_HANG: Symptom = "hang"
-
-
-def read_symptom(
-    title: str, sentences: list[str], failure: Failure | None, is_pasted: bool, source: Source | None
-) -> tuple[Symptom, str] | None:
-    """The symptom, and the strongest evidence for it."""
-    evidence: dict[Symptom, dict[str, float]] = defaultdict(dict)
-    for symptom in _PATTERNS:
-        weight = _VAGUE if symptom == "exception" else 1.0
-        mentions = sum(_says(sentence, symptom) for sentence in sentences[:_SENTENCES_READ])
-        evidence[symptom]["the title"] = weight * _TITLE * _says(title[:1000], symptom)
-        evidence[symptom]["the prose"] = weight * min(_SENTENCE * mentions, _MOST_FROM_PROSE)
-    if failure:
-        about_resources = any(evidence[each]["the title"] for each in ("leak", "slow", "hang"))
-        is_named = (
-            evidence["exception"]["the title"]
-            or evidence["crash"]["the title"]
-            or evidence[symptom_of(failure)]["the title"]
+def read_symptom(said: list[str], shown: Shown | None, program: Program) -> Reading:
+    """`said` is the title, and then the sentences."""
+    weights = _from_words(said[0], said[1:])
+    if shown:
+        _weigh_failure(weights, shown)
+    is_stated = any(any(places.values()) for places in weights.values())
+    if program.source:
+        _weigh_code(weights, program.source, is_runnable=program.runnable)
+    if program.draft and not shown:
+        printed = "\n".join(
+            each.printed[:2000] for step in program.draft.steps for each in [step.snippet, *step.outputs]
         )
-        evidence[symptom_of(failure)]["the error"] = (
-            _PASTED if is_pasted and (is_named or not about_resources) else _QUOTED
-        )
-        if symptom_of(failure) in ("exception", "unsupported_op") and failure.message:
-            evidence["crash"].clear()  # people call any traceback a crash
-    if source and (guess := _from_code(source)):
-        evidence[guess]["the code"] = _CODE
-    best = max(evidence, key=lambda symptom: sum(evidence[symptom].values()))
-    if not any(evidence[best].values()):
-        return None
-    return best, max(evidence[best], key=evidence[best].__getitem__)
+        if hinted := next((symptom for symptom, hint in HINTS.items() if hint.search(printed)), None):
+            weights[hinted]["the output"] = _MEASURED
+    best = max(weights, key=lambda symptom: sum(weights[symptom].values()))
+    if not any(weights[best].values()):
+        return Reading()
+    return Reading(best, max(weights[best], key=weights[best].__getitem__), is_stated)
 
 
-def warns_of_system_hang(sentences: list[str]) -> bool:
-    return any(_SYSTEM_HANG.search(sentence) for sentence in sentences[:_SENTENCES_READ])
+def warns_of_system_hang(said: list[str]) -> bool:
+    return any(map(SYSTEM_HANG.search, said))
 
 
-def _says(text: str, symptom: Symptom) -> bool:
-    cues = _PATTERNS[symptom].finditer(text)
-    return any(not _DENIAL.search(text[max(0, cue.start() - 40) : cue.start()]) for cue in cues)
+def _from_words(title: str, sentences: list[str]) -> Weights:
+    weights: Weights = defaultdict(dict)
+    for symptom, cues in CUES.items():
+        share = _VAGUE if symptom == "exception" else 1
+        mentions = sum(_says(sentence, cues) for sentence in sentences)
+        weights[symptom]["the title"] = share * _TITLE * _says(title, cues)
+        weights[symptom]["the prose"] = share * min(_SENTENCE * mentions, _MOST_FROM_PROSE)
+    for symptom, hint in HINTS.items():
+        weights[symptom]["the figures"] = _HINT * (bool(hint.search(title)) + any(map(hint.search, sentences)))
+    return weights
 
 
-def _from_code(source: Source) -> Symptom | None:
-    """What the code measures."""
-    names = source.identifiers
-    if names & {
-        "currentallocatedmemory",
-        "driverallocatedmemory",
-        "memoryinfo",
-        "rumaxrss",
-        "tracemalloc",
-        "virtualmemory",
-    }:
-        return "leak"
-    if names & {"allclose", "assertclose", "assertallclose", "equal", "isnan", "isclose", "assertequal", "gradcheck"}:
-        return "wrong_result"
-    if names & {"perfcounter", "timeit", "timer", "monotonic"} or any(name == "time.time" for name, _ in source.calls):
-        return "slow"
-    return "wrong_result" if "print" in names or "displayhook" in names else None
+def _says(text: str, cues: re.Pattern[str]) -> bool:
+    return any(not _DENIAL.search(text[max(0, cue.start() - 40) : cue.start()]) for cue in cues.finditer(text))
+
+
+def _weigh_failure(weights: Weights, shown: Shown) -> None:
+    failure, symptom = shown.failure, symptom_of(shown.failure)
+    titled = {each for each, places in weights.items() if places.get("the title")}
+    # Where the title is about memory or time alone, a pasted failure is how that ended or how it was checked.
+    is_incidental = titled & {"leak", "slow", "hang"} and (failure.is_failed_check or not titled & {symptom, "crash"})
+    if is_incidental:
+        weights[symptom]["the error"] = _MOST_FROM_PROSE
+    else:
+        weights[symptom]["the error"] = _PASTED if shown.is_pasted else _QUOTED if failure.message else _MOST_FROM_PROSE
+    if symptom in ("exception", "unsupported_op"):
+        weights["crash"].clear()  # people call any traceback a crash
+    if symptom == "exception":
+        weights["unsupported_op"].clear()  # "not implemented for 'Half'" is a RuntimeError
+
+
+def _weigh_code(weights: Weights, source: Source, is_runnable: bool) -> None:
+    if measured := next((symptom for symptom, names in _MEASURES.items() if names & source.identifiers), None):
+        weights[measured]["the code"] = _MEASURED
+    elif is_runnable:
+        # Comparing each op with the CPU needs no word from the reporter, so it is the guess of last resort.
+        is_silent = not source.identifiers & {"print", "displayhook"} and not source.all(ast.Assert)
+        loops = any(isinstance(node, ast.For | ast.While) for node in source.nodes)
+        weights["leak" if loops and is_silent else "wrong_result"]["a guess from the code"] = _GUESS

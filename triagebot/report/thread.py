@@ -8,6 +8,10 @@ class Comment(BaseModel, frozen=True):
     author: str | None = None
     url: str | None = None
 
+    @property
+    def is_by_a_bot(self) -> bool:
+        return (self.author or "").endswith("[bot]")
+
 
 class Attachment(BaseModel, frozen=True):
     """A file that the thread links to: a gist's file, a `.py` or an `.ipynb`."""

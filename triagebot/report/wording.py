@@ -5,49 +5,68 @@ from typing import Literal
 
 Tone = Literal["fails", "works"]
 
+
+def any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE | re.MULTILINE)
+
+
 MPS = re.compile(
     r"(?<![A-Za-z])(?i:mps)(?![a-z])|(?<=[a-z])MPS|\bMetal(?:Performance|\b)|\bmetal\b|"
     r"(?i:\b(?:apple(?: silicon)?|mac(?:book)?|m[1-9](?: pro| max| ultra)?)(?:'s)? gpu)"
 )
-_NOT = r"(?:not|n['’]t|no longer|never|cannot|doesnt|dont)"
+OTHER_DEVICE = any_of(r"(?<![.a-z])(?:cpu|cuda|nvidia|rocm|xpu)(?![a-z(])")
+_NOT = r"(?:\bnot|n't|\bno longer|\bnever|\bcannot|\bdoesnt|\bdont)"
 _BAD = (
     r"(?:error|exception|crash|leak|problem|issue|bug|fail|nan\b|grow|hang|segfault|happen|occur|trigger|"
-    r"reproduc|rais|throw|increas|climb|abort|affect|appear|slow)"
+    r"reproduc|rais|throw|increas|climb|abort|affect|appear|slow)\w*"
 )
-_CUES = re.compile(
-    rf"(?P<negated>{_NOT} (?:\w+ )?(?:work|help|match|run|correct|right|fine|ok\b|agree|return|finish|fix|pass)\w*)"
-    rf"|(?P<works>(?:\bno|{_NOT}|\bwithout|\bnothing|\bavoids?|\bprevents?|\bstops?) (?:\w+ ){{0,2}}?{_BAD}\w*"
-    rf"|\b{_BAD}\w* (?:\w+ )?(?:goes away|go away|disappears?|vanish\w*|is gone|stops)"
-    r"|\bwork(?:s|ed|ing)?[ -]?around|\b(?:works|worked|working|fine|ok|okay|correct|correctly|succeeds?|passes)\b"
-    r"|\bas expected|\bfix(?:es|ed)?\b|\bcontrol\b|\bfor (?:comparison|reference)|\bbaseline|\bflat\b|\bhealthy"
-    r"|\b(?:stays?|remains?|is) (?:level|constant|stable|steady|right|fast)|\bsettles|\bunaffected|\bsolves?\b"
-    r"|正常|没有?问题)"
-    r"|(?P<fails>\b(?:fail|crash|leak|wrong|incorrect|error|exception|rais|throw|segfault|abort|hangs?\b|freez|"
-    r"broken|breaks?\b|bug|repro|grow|climb|increas|slow|nan\b|garbage|dies\b|kill|trigger|mismatch|oom\b)|报错|错误)",
-    re.IGNORECASE,
+_NEGATED = rf"{_NOT} (?:\w+ )?(?:work|help|match|run|correct|right|fine|ok\b|agree|return|finish|fix|pass|as exp)\w*"
+_ASIDE = r"\bwork(?:s|ed|ing)?[ -]?around|\bfor (?:comparison|reference)|\bas a control|\bget (?:by|round|around)\b"
+_WORKS = any_of(
+    rf"(?:\bno|{_NOT}|\bwithout|\bnothing|\bavoids?|\bprevents?|\bstops?) (?:\w+ ){{0,2}}?{_BAD}",
+    rf"\b{_BAD} (?:\w+ )?(?:goes away|go away|disappears?|vanish\w*|is gone|stops)",
+    r"\b(?:works|worked|working|fine|ok|okay|correct|correctly|succeeds?|passes|behaves?|healthy|unaffected|good)\b",
+    r"\bas (?:expected|it should)|\b(?:fix(?:es|ed)?|solves?|resolves?|control|baseline|flat|settles|plateaus)\b",
+    r"\b(?:stays?|remains?|is) (?:level|constant|stable|steady|right|fast)\b|\blevels off|\b(?:hides|avoids) (?:it|th)",
+    r"正常|没有?问题|問題な|\bfunciona\b|\bfunktioniert\b(?! nicht)|\bfonctionne\b(?! pas)",
 )
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
+_FAILS = any_of(
+    r"\b(?:fail|crash|leak|wrong|incorrect|error|exception|rais|throw|segfault|abort|hangs?\b|freez|broken|breaks?\b)",
+    r"\b(?:bug|bad\b|repro|grow|climb|increas|slow|nan\b|garbage|dies\b|kill|trigger|mismatch|oom\b|minimal|mre\b)",
+    r"报错|错误|不正常|\bno funciona",
+)
+_CUES = any_of(f"(?P<negated>{_NEGATED})", f"(?P<aside>{_ASIDE})", f"(?P<works>{_WORKS.pattern})", _FAILS.pattern)
+CONTRAST = any_of(r";|\b(?:but|while|whereas|however|although|yet|unlike)\b")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f])|\n")
 _LONGEST_SENTENCE = 1000  # longer ones are pasted logs, and clipping them bounds every pattern's work
 
 
 def sentences(text: str) -> list[str]:
-    return [part.strip()[:_LONGEST_SENTENCE] for part in _SENTENCE_END.split(text) if part.strip()]
+    parts = (part.strip() for part in _SENTENCE_END.split(text.replace("\u2019", "'")))
+    return [part[:_LONGEST_SENTENCE] for part in parts if part]
 
 
 def tone(text: str) -> Tone | None:
     """The last cue decides: "fine on the CPU, but this fails:" introduces a failure."""
-    cues = list(_CUES.finditer(text[-_LONGEST_SENTENCE:]))
+    text = text[-_LONGEST_SENTENCE:]
+    cues = list(_CUES.finditer(text))
     if not cues:
         return None
-    if any(re.search("around|for comparison|for reference", cue[0], re.IGNORECASE) for cue in cues if cue["works"]):
-        return "works"  # "a workaround for the crash:"
-    return "works" if cues[-1]["works"] else "fails"
+    if any(cue["aside"] for cue in cues):  # "a workaround for the crash:"
+        return "works"
+    if cues[-1]["works"]:
+        return "fails" if CONTRAST.search(text, cues[-1].end()) else "works"  # "that is fine, but with a view:"
+    return "fails"
+
+
+def clauses(sentence: str) -> list[str]:
+    return [clause for part in CONTRAST.split(sentence) for clause in re.split(r", | \(", part)]
 
 
 def clause_around(sentence: str, fragment: str) -> str:
     """The part of "A is fine, but B fails" that is about the fragment, without the fragment."""
-    clauses = re.split(r";|\b(?:but|while|whereas|however)\b", sentence.replace(fragment, "\0"))
-    return next((clause for clause in clauses if "\0" in clause), sentence)
+    parts = CONTRAST.split(sentence.replace(fragment, "\0"))
+    return next((part for part in parts if "\0" in part), sentence)
 
 
 def inline_code(text: str) -> list[str]:
@@ -55,4 +74,4 @@ def inline_code(text: str) -> list[str]:
 
 
 def names_another_device(text: str) -> bool:
-    return bool(re.search(r"\b(?:cpu|cuda|nvidia|rocm|xpu)\b", text, re.IGNORECASE)) and not MPS.search(text)
+    return bool(OTHER_DEVICE.search(text)) and not MPS.search(text)

@@ -50,7 +50,7 @@ def with_attachments(thread: Thread, client: "httpx.Client | None" = None) -> Th
 def _wanted(thread: Thread) -> list[Link]:
     """The body's links matter only if its own code cannot run. A maintainer may ask for any comment's."""
     have = {file.url for file in thread.attachments}
-    people = [comment for comment in thread.comments if not (comment.author or "").endswith("[bot]")]
+    people = [comment for comment in thread.comments if not comment.is_by_a_bot]
     in_body, in_comments = links_in(thread.body), [link for comment in people for link in links_in(comment.body)]
     if in_body and _needs_no_code(thread):
         in_body = []

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from triagebot.report.repairs.imports import Repaired, is_third_party
 from triagebot.report.source import Edit, Source, dotted, keyword, string
 
-_DEVICE_NAME = re.compile(r"(?:\w*_)?(?:device|dev|dvc|backend|accelerator)(?:_(?:name|type|str))?", re.IGNORECASE)
+_DEVICE_NAME = re.compile(r"(?:\w{0,40}_)?(?:device|dev|dvc|backend|accelerator)(?:_(?:name|type|str|mps))?", re.I)
 _MPS_SWITCH = re.compile(r"(?:use|on|with|enable|is)_?(?:mps|gpu)|mps", re.IGNORECASE)
 _MPS = re.compile(r"mps(?::\d*)?")
 
@@ -16,17 +16,28 @@ def is_device_name(name: str) -> bool:
     return bool(_DEVICE_NAME.fullmatch(name)) and "cpu" not in name.lower() and "ref" not in name.lower()
 
 
+def can_define(name: str) -> bool:
+    return is_device_name(name) or name in ("mps", "cpu", "cpu_device")
+
+
 def uses_mps(source: Source) -> bool:
     """Not if the name is only compared with, printed or offered as a choice."""
-    mentions = {node for node in source.all(ast.Constant) if _names_mps(string(node) or "")}
-    for compare in source.all(ast.Compare) if mentions else []:
+    if "mps" not in source.text:
+        return "currentaccelerator" in source.identifiers
+    mentions: set[ast.expr | None] = {node for node in source.all(ast.Constant) if _names_mps(string(node) or "")}
+    for compare in source.all(ast.Compare):
         for side in (compare.left, *compare.comparators):
             mentions -= {side, *getattr(side, "elts", [])}
-    for name, call in source.calls if mentions else []:
+    for name, call in source.calls:
         if name == "print" or name.endswith(("add_argument", "attr")):
-            choices = getattr(keyword(call, "choices"), "elts", [])
-            mentions -= {*call.args, *choices, keyword(call, "help")}
-    return bool(mentions) or "currentaccelerator" in source.identifiers
+            mentions -= {*call.args, *getattr(keyword(call, "choices"), "elts", []), keyword(call, "help")}
+    return bool(mentions - {node.value for node in source.all(ast.Expr)})
+
+
+def uses_cuda(source: Source) -> bool:
+    """With no way round it."""
+    names_it = any(name.endswith(".cuda") or _arguments(call, "cuda") for name, call in source.calls)
+    return names_it and "isavailable" not in source.identifiers
 
 
 def _names_mps(text: str) -> bool:
@@ -35,53 +46,61 @@ def _names_mps(text: str) -> bool:
 
 def switch_to_mps(source: Source) -> Repaired:
     if uses_mps(source):
-        switches = [(node.value, "True") for node in source.all(ast.Assign) if _is_switched_off(node)]
-        return _applied(source, [*switches], "Turned on the switch that selects mps.")
+        return _mend_choice(source)
     for device in ("cpu", "cuda"):
-        if edits := [(node, '"mps"') for choice in _choices(source) for node in _constants(choice, device)]:
-            return _applied(source, [*edits], f"Changed the device from {device} to mps.")
-    moves: list[Edit] = [
-        (call, f'{source.segment(call.func)[:-5]}.to("mps")')
-        for name, call in source.calls
-        if name.endswith(".cuda") and not call.args
-    ]
+        if chosen := [node for choice in _choices(source) for node in _constants(choice, device)]:
+            return _applied(source, [(node, '"mps"') for node in chosen], f"Changed the device from {device} to mps.")
+    moves = [call for name, call in source.calls if name.endswith(".cuda") and not call.args]
+    edits: list[Edit] = [(call, f'{source.segment(call.func)[:-5]}.to("mps")') for call in moves]
     for device in ("cuda", "cpu"):
-        if edits := [(node, '"mps"') for _, call in source.calls for node in _arguments(call, device)] or moves:
-            return _applied(source, [*edits, *moves], f"Changed the device from {device} to mps.")
+        edits += [(node, '"mps"') for _, call in source.calls for node in _arguments(call, device)]
+        if edits:
+            return _applied(source, edits, f"Changed the device from {device} to mps.")
     return _as_default_device(source)
 
 
 def define_device(source: Source) -> Repaired:
-    names = [name for name in source.undefined if is_device_name(name) or name in ("mps", "cpu", "cpu_device")]
-    if "mps" in names and any(name.startswith("mps.") for name, _ in source.calls):
-        names.remove("mps")
+    is_module = any(name.startswith("mps.") for name, _ in source.calls)
+    names = [name for name in source.undefined if can_define(name) and not (name == "mps" and is_module)]
     statements = [f'{name} = torch.device("{"cpu" if "cpu" in name else "mps"}")' for name in names]
     mended = _after_imports(source, statements) if names else None
     return (mended, [f"Added the missing definition: {each}." for each in statements]) if mended else (source, [])
 
 
+def _mend_choice(source: Source) -> Repaired:
+    """The code names MPS, but a flag or a later line may still pick the CPU."""
+    if switches := [node.value for node in source.all(ast.Assign) if _is_switched_off(node)]:
+        return _applied(source, [(node, "True") for node in switches], "Turned on the switch that selects mps.")
+    pairs = zip(source.tree.body, source.tree.body[1:], strict=False)
+    overrides = [node for first, then in pairs if _is_overridden(first, then) for node in _constants(then, "cpu")]
+    return _applied(source, [(node, '"mps"') for node in overrides], "Changed the device from cpu to mps.")
+
+
+def _is_overridden(first: ast.stmt, then: ast.stmt) -> bool:
+    if not isinstance(first, ast.Assign) or not isinstance(then, ast.Assign):
+        return False
+    name = dotted(first.targets[0])
+    return is_device_name(name) and name == dotted(then.targets[0]) and bool(_constants(first, "mps"))
+
+
 def _as_default_device(source: Source) -> Repaired:
     chooses_itself = "mps" in source.identifiers or any(map(is_third_party, source.modules))
-    if (
-        chooses_itself
-        or source.imports.get("torch") != "torch"
-        or "mps" in source.text.replace("# ", "").split('"')[1::2]
-    ):
+    is_named = any(string(node) == "mps" for node in source.all(ast.Constant))
+    if chooses_itself or is_named or "torch" not in source.modules:
         return source, []
     mended = _after_imports(source, ['torch.set_default_device("mps")'])
     return (mended, ["Made mps the default device, since the code names none."]) if mended else (source, [])
 
 
 def _after_imports(source: Source, statements: list[str]) -> Source | None:
-    ends = (node.end_lineno or 0 for node in source.tree.body if _imports_torch(node))
-    lines, at = source.text.split("\n"), next(ends, 0)
+    at = next((node.end_lineno or 0 for node in source.tree.body if _imports_torch(node)), 0)
+    lines = source.text.split("\n")
     return Source.of("\n".join([*lines[:at], *statements, *lines[at:]]))
 
 
 def _imports_torch(node: ast.stmt) -> bool:
-    return isinstance(node, ast.Import) and any(
-        alias.name.split(".")[0] == "torch" and not alias.asname for alias in node.names
-    )
+    aliases = node.names if isinstance(node, ast.Import) else []
+    return any(alias.name.split(".")[0] == "torch" and not alias.asname for alias in aliases)
 
 
 def _applied(source: Source, edits: list[Edit], repair: str) -> Repaired:
@@ -98,8 +117,7 @@ def _choices(source: Source) -> Iterator[ast.expr]:
     """The expressions in which the program picks its device."""
     for node in source.nodes:
         if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
-            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
-            name = dotted(target).rpartition(".")[2]
+            name = dotted(node.targets[0] if isinstance(node, ast.Assign) else node.target).rpartition(".")[2]
             makes_device = isinstance(node.value, ast.Call) and dotted(node.value.func) == "torch.device"
             if is_device_name(name) or (makes_device and "cpu" not in name.lower()):
                 yield node.value
@@ -110,13 +128,10 @@ def _choices(source: Source) -> Iterator[ast.expr]:
             yield from filter(None, [keyword(node, "default")])
 
 
-def _constants(expression: ast.expr, device: str) -> list[ast.expr]:
-    compared = {each for node in ast.walk(expression) if isinstance(node, ast.Compare) for each in node.comparators}
-    return [
-        node
-        for node in ast.walk(expression)
-        if isinstance(node, ast.Constant) and _is(node, device) and node not in compared
-    ]
+def _constants(tree: ast.AST, device: str) -> list[ast.expr]:
+    compared = {each for node in ast.walk(tree) if isinstance(node, ast.Compare) for each in node.comparators}
+    named = (node for node in ast.walk(tree) if isinstance(node, ast.Constant) and _is(node, device))
+    return [node for node in named if node not in compared]
 
 
 def _arguments(call: ast.Call, device: str) -> list[ast.expr]:

@@ -1,116 +1,124 @@
-"""Plots, progress bars and prompts for input, none of which a run without a person needs."""
+"""Plots, progress bars and prompts for input, none of which a run without a person needs.
+
+Where dropping them could change what the program computes, they stay and their package is asked for.
+"""
 
 import ast
-from typing import TypeGuard
 
-from triagebot.report.repairs.imports import Repaired
+from triagebot.report.repairs.imports import Repaired, is_importable
 from triagebot.report.source import Edit, Source, bindings, dotted, keyword
 
 _PLOTTING = {"matplotlib", "seaborn", "pylab", "plotly", "mpl_toolkits"}
-_BAR_METHODS = {
-    "update",
-    "close",
-    "refresh",
-    "reset",
-    "write",
-    "set_description",
-    "set_description_str",
-    "set_postfix",
-    "set_postfix_str",
-}
-_CONVERSIONS = {"cpu", "numpy", "detach", "item", "tolist", "len", "range", "list", "str", "float", "int", "format"}
+_BAR_METHODS = ("update", "close", "refresh", "reset", "write", "set_description", "set_postfix")
+_HARMLESS = {"cpu", "numpy", "detach", "item", "items", "tolist", "len", "range", "list", "str", "float", "int", "zip"}
+_HARMLESS |= {"format", "enumerate", "flatten", "ravel", "keys", "values", "join"}
 
 
 def drop_plots(source: Source) -> Repaired:
-    names = {name for name, path in source.imports.items() if path.split(".")[0] in _PLOTTING}
+    names = _names_from(source, _PLOTTING) | {"plt"}.intersection(source.undefined)
     if not names:
         return source, []
-    edits = _without_imports(source, _PLOTTING)
+    edits, dropped = _without_imports(source, _PLOTTING), set[ast.AST]()
     for statement in sorted(source.all(ast.stmt), key=lambda node: node.lineno):
-        if isinstance(statement, ast.Expr | ast.Assign | ast.For) and _uses(_head(statement), names):
-            targets = statement.targets if isinstance(statement, ast.Assign) else [getattr(statement, "target", None)]
-            names |= {node.id for target in targets if target for node in ast.walk(target) if _is_stored(node)}
-            edits.append((statement, "" if isinstance(statement, ast.For) else _work_in(statement, source, names)))
-    return _if_it_still_resolves(source, edits, "Dropped the plots.")
+        if statement in dropped:
+            continue
+        if isinstance(statement, ast.Expr | ast.Assign) and _root(statement.value) in names:
+            names |= _stored(statement) - {"_"}
+            edits.append((statement, _work_in(statement, source, names)))
+        elif isinstance(statement, ast.For) and _uses(statement.iter, names):
+            dropped.update(ast.walk(statement))
+            edits += [] if _computes(statement, names | _stored(statement)) else [(statement, "")]
+    return _if_it_still_resolves(source, edits, names, "Dropped the plots.")
 
 
 def drop_progress_bars(source: Source) -> Repaired:
-    makers = {name for name, path in source.imports.items() if path.split(".")[0] == "tqdm"}
+    makers = _names_from(source, {"tqdm"}) | {"tqdm", "trange"}.intersection(source.undefined)
     if not makers:
         return source, []
-    calls = {call: name for name, call in source.calls if name.split(".")[0] in makers}
-    edits, bars = _without_imports(source, {"tqdm"}), set()
-    for assignment in source.all(ast.Assign):
-        if isinstance(assignment.value, ast.Call) and assignment.value in calls:
-            bars.add(dotted(assignment.targets[0]))
-            edits += [] if _iterable(assignment.value, source) else [(assignment, "")]
-    for item in source.all(ast.withitem):
-        if isinstance(item.context_expr, ast.Call) and calls.pop(item.context_expr, None):
-            bars.add(dotted(item.optional_vars or item))
-            edits.append((item.context_expr, f"contextlib.nullcontext({_iterable(item.context_expr, source) or ''})"))
-    for statement in source.all(ast.Expr):
-        bar, _, method = dotted(getattr(statement.value, "func", statement)).rpartition(".")
-        if bar in bars and method in _BAR_METHODS:
-            edits.append((statement, _work_in(statement, source, bars)))
-    edits += [
-        (call.func, "print") if name.endswith(".write") else (call, _iterable(call, source) or "None")
-        for call, name in calls.items()
-    ]
-    return _if_it_still_resolves(source, edits, "Dropped the progress bars.")
+    calls: dict[ast.expr, ast.Call] = {call: call for name, call in source.calls if name.split(".")[0] in makers}
+    edits, bars = _without_imports(source, {"tqdm"}), set[str]()
+    for node in source.nodes:
+        if isinstance(node, ast.Assign | ast.NamedExpr) and (call := calls.get(node.value)):
+            bars |= _stored(node)
+            edits += [(node, "")] if isinstance(node, ast.Assign) and not _iterable(call, source) else []
+        elif isinstance(node, ast.withitem) and (call := calls.pop(node.context_expr, None)):
+            bars |= _stored(node)
+            edits.append((call, f"contextlib.nullcontext({_iterable(call, source) or ''})"))
+    updates = [node for node in source.all(ast.Expr) if _is_update(node.value, bars)]
+    if sum(dotted(node.value) in bars for node in source.all(ast.Attribute)) > len(updates):
+        return source, []  # it reads something from a bar, such as `bar.n`
+    edits += [(node, _work_in(node, source, bars)) for node in updates]
+    edits += [_without_bar(call, source) for call in calls.values()]
+    return _if_it_still_resolves(source, edits, makers, "Dropped the progress bars.")
 
 
 def drop_prompts(source: Source) -> Repaired:
     waits = ("input", "breakpoint", "pdb.set_trace", "ipdb.set_trace")
-    calls = [node for node in source.all(ast.Expr) if isinstance(node.value, ast.Call)]
-    edits: list[Edit] = [(node, "") for node in calls if dotted(getattr(node.value, "func", node)) in waits]
-    return _if_it_still_resolves(source, edits, "Dropped the calls that wait for a person.")
+    edits: list[Edit] = [(node, "") for node in source.all(ast.Expr) if _called(node.value) in waits]
+    return _if_it_still_resolves(source, edits, set(), "Dropped the calls that wait for a person.")
 
 
-def _if_it_still_resolves(source: Source, edits: list[Edit], repair: str) -> Repaired:
+def _if_it_still_resolves(source: Source, edits: list[Edit], gone: set[str], repair: str) -> Repaired:
     mended = source.edited(edits) if edits else None
-    if mended and set(mended.undefined) <= {*source.undefined, "contextlib"}:
-        return mended, [repair]
-    return source, []
+    if not mended or gone & mended.loaded:
+        return source, []
+    lost = set(mended.undefined) - set(source.undefined)
+    return (mended, [repair]) if all(map(is_importable, lost)) else (source, [])
+
+
+def _names_from(source: Source, modules: set[str]) -> set[str]:
+    return {name for name, path in source.imports.items() if path.split(".")[0] in modules}
 
 
 def _without_imports(source: Source, modules: set[str]) -> list[Edit]:
     edits: list[Edit] = []
     for node in source.nodes:
         if isinstance(node, ast.Import | ast.ImportFrom):
-            paths = [path for _, path in bindings(node)]
-            kept = [
-                ast.unparse(a) for a, path in zip(node.names, paths, strict=True) if path.split(".")[0] not in modules
-            ]
-            if len(kept) < len(paths):
-                edits.append((node, f"import {', '.join(kept)}" if kept else ""))
+            roots = [path.split(".")[0] for _, path in bindings(node)]
+            kept = [ast.unparse(alias) for alias, root in zip(node.names, roots, strict=True) if root not in modules]
+            edits += [(node, f"import {', '.join(kept)}" if kept else "")] if len(kept) < len(roots) else []
     return edits
 
 
-def _head(statement: ast.Expr | ast.Assign | ast.For) -> ast.expr:
-    return statement.iter if isinstance(statement, ast.For) else statement.value
+def _called(node: ast.expr) -> str:
+    return dotted(node.func) if isinstance(node, ast.Call) else ""
 
 
-def _is_stored(node: ast.AST) -> TypeGuard[ast.Name]:
-    return isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+def _root(node: ast.expr) -> str | None:
+    """`axes`, of `axes[0].twinx().plot(x)`."""
+    while isinstance(node, ast.Call | ast.Attribute | ast.Subscript):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def _stored(node: ast.AST) -> set[str]:
+    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
 
 
 def _uses(node: ast.AST, names: set[str]) -> bool:
     return any(isinstance(each, ast.Name) and each.id in names for each in ast.walk(node))
 
 
+def _computes(node: ast.AST, drawing: set[str]) -> bool:
+    calls = (each for each in ast.walk(node) if isinstance(each, ast.Call) and _root(each) not in drawing)
+    return any(dotted(call.func).rpartition(".")[2] not in _HARMLESS for call in calls)
+
+
 def _work_in(statement: ast.Expr | ast.Assign, source: Source, dropped: set[str]) -> str:
     """What must stay of `plt.imshow(net(x))`: the call that may be the bug."""
     call = statement.value
     given = [*call.args, *(each.value for each in call.keywords)] if isinstance(call, ast.Call) else []
-    kept = [
-        node for node in given if _computes(node) and not _uses(node, dropped) and not isinstance(node, ast.Starred)
-    ]
-    return "; ".join(f"({text})" if "\n" in text else text for text in map(source.segment, kept))
+    kept = [node for node in given if _computes(node, dropped) and not _uses(node, dropped)]
+    return "; ".join(f"({text})" if "\n" in text else text.lstrip("*") for text in map(source.segment, kept))
 
 
-def _computes(node: ast.expr) -> bool:
-    called = (dotted(each.func) for each in ast.walk(node) if isinstance(each, ast.Call))
-    return any(name.rpartition(".")[2] not in _CONVERSIONS for name in called)
+def _is_update(node: ast.expr, bars: set[str]) -> bool:
+    bar, _, method = _called(node).rpartition(".")
+    return bar in bars and method.startswith(_BAR_METHODS)
+
+
+def _without_bar(call: ast.Call, source: Source) -> Edit:
+    return (call.func, "print") if _called(call).endswith(".write") else (call, _iterable(call, source) or "None")
 
 
 def _iterable(call: ast.Call, source: Source) -> str | None:

@@ -1,0 +1,77 @@
+"""The fields of a Claim: what the report says happens."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from repro_runner.contract import Symptom
+from triagebot.report import expectations, quantities
+from triagebot.report.failure import OUT_OF_MEMORY, signal_in
+from triagebot.report.program import Program
+from triagebot.report.shown import Shown
+from triagebot.report.subjects import read_subjects
+from triagebot.report.symptom import symptom_of, warns_of_system_hang
+
+_WORDS = "the title and the prose"
+
+
+class Findings:
+    """A spec's fields, each with where it came from."""
+
+    def __init__(self) -> None:
+        self.fields: dict[str, Any] = {}
+        self.sources: dict[str, str] = {}
+
+    def note(self, field: str, value: object, place: str) -> None:
+        """The first value that is found stands."""
+        if value and field not in self.fields:
+            self.fields[field], self.sources[field] = value, place
+
+
+@dataclass(frozen=True)
+class Evidence:
+    said: list[str]
+    """The title, then the sentences of the body and of the comment that has the code."""
+    program: Program
+    shown: Shown | None
+    torch: str | None
+
+
+def read_claim(evidence: Evidence, symptom: Symptom | None, findings: Findings) -> None:
+    said, program = evidence.said, evidence.program
+    _read_failure(evidence, symptom, findings)
+    findings.note("subjects", read_subjects(said, program.source), _WORDS)
+    findings.note("wants_error", expectations.wants_error(said), _WORDS)
+    findings.note("warns_of_system_hang", warns_of_system_hang(said), _WORDS)
+    if program.draft and not program.missing:
+        output, place = expectations.pasted_output(program, evidence.torch, every_block=symptom == "slow")
+        findings.note("output", output if output != findings.fields.get("error_message") else None, place)
+        findings.note("expected", expectations.expected_values(program.draft), program.draft.page.document.name)
+    if symptom == "slow":
+        findings.note("slowdown", quantities.slowdown(said), _WORDS)
+    if symptom == "leak":
+        _read_growth(evidence, findings)
+
+
+def _read_failure(evidence: Evidence, symptom: Symptom | None, findings: Findings) -> None:
+    if (shown := evidence.shown) and symptom_of(shown.failure) == symptom:
+        findings.note("failing_statement", shown.failure.statement, shown.place)
+        if symptom != "hang":  # the reporter's Ctrl-C is not the bug
+            findings.note("error_type", shown.failure.error_type, shown.place)
+            findings.note("error_message", shown.failure.message, shown.place)
+            findings.note("signal", shown.failure.signal, shown.place)
+    if symptom == "crash":
+        findings.note("signal", signal_in("\n".join(evidence.said)), _WORDS)
+    if symptom == "unsupported_op":
+        findings.note("error_type", "NotImplementedError", _WORDS)
+
+
+def _read_growth(evidence: Evidence, findings: Findings) -> None:
+    said, shown, source = evidence.said, evidence.shown, evidence.program.source
+    if shown:
+        findings.note("out_of_memory", shown.failure.is_out_of_memory, shown.place)
+        findings.note("counter", quantities.exhausted_counter(shown.failure.message or ""), shown.place)
+    findings.note("out_of_memory", any(map(OUT_OF_MEMORY.search, said)), _WORDS)
+    findings.note("counter", quantities.growing_counter(said), _WORDS)
+    findings.note("counter", quantities.only_counter(source.text if source else ""), "the code")
+    findings.note("bytes_per_iteration", quantities.stated_rate(said), _WORDS)
+    findings.note("bytes_per_iteration", quantities.printed_rate(findings.fields.get("output", "")), "the output")

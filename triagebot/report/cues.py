@@ -1,0 +1,78 @@
+"""The words in which people describe each symptom."""
+
+import re
+
+from repro_runner.contract import Symptom
+from triagebot.report.failure import OUT_OF_MEMORY
+from triagebot.report.wording import any_of
+
+_MEMORY = r"(?:memory|\bmem\b|\bv?ram\b|\brss\b|footprint|\bswap|allocat\w+)"
+_RISING = (
+    r"(?:grow|increas|climb|creep|\bris(?:e|ing)|accumulat|balloon|explod|blow|spike|go(?:es|ing)? up|builds? up|"
+    r"pil(?:es|ing) up|\bfills?\b|exhaust|doubl(?:es|ing)|unbounded|\beats?\b|comes? (?:back )?down|\bgive[ns]? back)"
+)
+_AMOUNT = r"(?:more|much|high\w*|huge|excessive\w*|large|massive|all(?: the| of)?|extra|lots? of|[GM]i?B of|twice the)"
+
+CUES: dict[Symptom, re.Pattern[str]] = {
+    "leak": any_of(
+        r"\bleak(?!y|ed semaphore)",
+        OUT_OF_MEMORY.pattern,
+        rf"{_MEMORY}.{{0,60}}{_RISING}|{_RISING}.{{0,40}}{_MEMORY}",
+        r"(?:not|n't|never) (?:\w+ ){0,2}(?:free[ds]?\b|releas|reclaim|given? (?:\w+ ){0,2}back|garbage coll|dealloc)",
+        rf"\b{_AMOUNT} (?:\w+ ){{0,2}}{_MEMORY}(?! (?:format|layout))",
+        r"memory (?:usage|use|consumption|bloat|hog|overhead|pressure)|(?:kept|keeps|stays?) (?:\w+ ){0,3}alive",
+        r"(?:holds?|held|retain\w*|keeps?) (?:\w+ ){0,3}memory|memory (?:\w+ ){0,2}(?:held|retained|kept)",
+        r"内存|显存|記憶體|メモリ|메모리|памят|\bmem[oó]ria|mémoire|speicher",
+    ),
+    "hang": any_of(
+        r"\bhang(?:s|ing)?\b|\bhung\b|\bfreez(?!e the|ing the)|\bfroze\b|deadlock|\bstuck\b|\bstall|unresponsive",
+        r"(?:infinite|endless) (?:loop|wait)|(?:spin|block|wait|run|sit|loop)\w* .{0,30}(?:forever|indefinitely)",
+        r"(?:never|not|n't) (?:\w+ )?(?:finish|terminat|complet(?:es?|ed)\b|comes? back\b(?! down)|exits?\b)",
+        r"(?:never|n't|not) (?:returns?|ends)(?! (?:the|a|an|any|correct|what|\w+ly)\b)|never (?:printed|reached)",
+        r"卡死|卡住|フリーズ|멈[춤추]|завис|se cuelga|hängt|se bloque",
+    ),
+    "slow": any_of(
+        r"\bslow|\bperf\b|(?<!metal )performance|\blatency|throughput|\bspeed|\bcrawl|sluggish|\bfaster\b",
+        r"(?:takes?|took|taking) .{0,30}(?:longer|as long|seconds|minutes)|\d ?(?:x|times) longer|quadratic",
+        r"慢|遅い|느[리립]|медлен|\blent[oae]?\b|langsam",
+    ),
+    "crash": any_of(
+        r"\bcrash|seg(?:mentation )?[ -]?fault|\bSIG(?:SEGV|ABRT|BUS|FPE|ILL|TRAP)|\babort|bus error|core dump",
+        r"(?:kernel|python|process|interpreter) (?:\w+ ){0,3}(?:die[sd]|quits?|exits?|restart|terminat)",
+        r"failed assertion|dead ?kernel|kills? (?:the|python)|takes .{0,20}down\b|floating point exception",
+        r"崩溃|闪退|クラッシュ|충돌|вылет|absturz|stürzt",
+    ),
+    "unsupported_op": any_of(r"NotImplementedError|not (?:current(?:ly)? |yet )?implemented|unimplemented"),
+    "wrong_result": any_of(
+        r"\bwrong|incorrect|inaccura|mismatch|inconsisten|discrepan|diverg|\bdiffers?\b|\bdisagree|garbage(?! coll)",
+        r"corrupt|\bnans?\b|\binfs?\b|correctness|\bsilent|precision|numerical|non-?determinis|overflows?\b|off by",
+        r"different (?:\w+ )?(?:results?|outputs?|values?|answers?|gradients?|numbers|loss|behaviou?r|from|than)",
+        r"(?:results?|outputs?|values?|gradients?) (?:is|are) (?:\w+ )?(?:different|zero|off)|\bignore[sd]\b",
+        r"(?:not|n't) (?:\w+ )?(?:match|agree|equal|correct|converge|right|the same|learn|update|preserve|respect)",
+        r"(?:returns?|gives?|produces?|outputs?|yields?) (?:only |all |always )?(?:zeros?|0\b|-1\b|negative|black)",
+        r"(?:unexpected|strange|weird|odd|bad|poor|worse|invalid|random) (?:\w+ )?(?:result|output|value|number|ind)",
+        r"all[ -]zeros?|too (?:large|big|small)\b(?! (?:for|to))|has no effect|\bno-op\b|ought to be",
+        r"should (?:be|print|return|give)\b|(?:comput|calculat)\w+ error",
+        r"不对|不正确|不一致|不同|结果错|错误的|間違|おかしい|異な|잘못|невер|неправиль|falsch|erróne|equivoc|\bfaux\b|errad",
+    ),
+    "exception": any_of(
+        r"\b\w{1,40}(?<!Implemented)Error\b|\berrors?\b|exception|\brais(?:es?|ed|ing)\b|\bthrow|\bfail(?:s|ed|ure)?\b",
+        r"internal assert|\b(?:refuses|rejects)\b|(?:not|n't) support|unsupported|报错|エラー|ошибк|fehler|erreur",
+    ),
+}
+
+# What figures suggest, whatever the language around them.
+HINTS: dict[Symptom, re.Pattern[str]] = {
+    "leak": any_of(r"\d ?[KMG]i?B\b(?! (?:of )?(?:RAM|unified|mac|M\d))|\brss\b|activity monitor"),
+    "slow": any_of(r"\d ?(?:[mnuµ]?s|secs?|seconds|it/s)\b"),
+    "wrong_result": any_of(r"tensor\(|\b(?:True|False)$"),
+}
+
+_MACHINE = r"(?:mac\w*|machine|computer|laptop|system|os|desktop|ui)\b"
+SYSTEM_HANG = any_of(
+    r"\b(?:reboot|kernel panic|power[ -]cycl|hard (?:reset|restart)|force[d ]{1,2}(?:restart|shut))|WindowServer",
+    rf"restart\w* (?:your|my|the) {_MACHINE}",
+    rf"(?:whole|entire) {_MACHINE}.{{0,30}}(?:freez|froze|hang|lock|unresponsive)",
+    rf"(?:freez|froze|hang|lock)\w* (?:up )?(?:the|my|your) (?:whole |entire )?{_MACHINE}",
+    rf"\b{_MACHINE} (?:freez|froze|hang|locks up|becomes unresponsive)",
+)

@@ -1,0 +1,85 @@
+"""The commands with which a reporter started their script, and which of them showed the bug."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from triagebot.report.document import Block, Document
+from triagebot.report.failure import failure_in_output
+from triagebot.report.page import Page
+from triagebot.report.quantities import growth
+from triagebot.report.shell import Command, read_command
+from triagebot.report.topic import Topic
+from triagebot.report.wording import MPS, Tone, clause_around, inline_code, names_another_device, tone
+
+_PLACEHOLDER = re.compile(r"[{<\[].*[}>\]]|\$\w+|\.\.\.|[^|]*+\|.*")
+_NOT_THE_REPRO = ("collect_env.py", "setup.py")
+_USAGE_NOTE = re.compile(r"^\s*+(?:#\s*+)?(?:[A-Za-z ]{1,30}: *+|[Rr]un (?:it )?(?:with|as) )?`?")
+_IN_SENTENCE = re.compile(r"(?:\b[A-Z_]{4,60}=\S+ ){0,5}\bpython3? \S+\.py(?: --?\S+(?: \w+)?){0,20}")
+
+
+@dataclass(frozen=True)
+class Run:
+    command: Command
+    tone: Tone | None
+    output: str
+    place: str
+
+
+def failing_run(page: Page, topic: Topic) -> Run | None:
+    blocks = page.document.blocks
+    runs = [run for block, after in zip(blocks, [*blocks[1:], None], strict=False) for run in _in_block(block, after)]
+    runs = [run for run in [*runs, *_in_prose(page.document)] if _is_real(run.command)]
+    title_words = set(re.findall(r"[\w.]+", topic.title.lower()))
+    return max(runs, key=lambda run: _rank(run, title_words, topic.is_mps), default=None)
+
+
+def _is_real(command: Command) -> bool:
+    return command.script not in _NOT_THE_REPRO and not any(map(_PLACEHOLDER.fullmatch, command.arguments))
+
+
+def _rank(run: Run, title_words: set[str], is_mps: bool) -> tuple[float, ...]:
+    words = " ".join([*run.command.arguments, *run.command.environment.values()])
+    return (
+        not (is_mps and names_another_device(words)),
+        failure_in_output(run.output) is not None,
+        run.tone != "works",
+        is_mps and bool(MPS.search(words)),
+        run.tone == "fails",
+        len(title_words.intersection(re.findall(r"[\w.]+", words.lower()))),
+        growth(run.output),
+    )
+
+
+def _in_block(block: Block, after: Block | None) -> Iterator[Run]:
+    lines = block.text.split("\n")
+    commands = [(n, command) for n, line in enumerate(lines) if (command := _command_in(line))]
+    for (start, command), end in zip(commands, [*(n for n, _ in commands[1:]), len(lines)], strict=False):
+        above = lines[start - 1] if start and lines[start - 1].startswith("#") else ""
+        said = tone(lines[start].lstrip("# ").partition(" #")[2] or above)
+        if lines[start].lstrip().startswith("#") or (command.script and "import " in block.text):  # a usage note
+            yield Run(command, said, "", block.place)
+            continue
+        output = "\n".join(lines[start + 1 : end]).strip("\n") if command.script else ""
+        if (
+            len(lines) == 1
+            and after
+            and len(after.lead) < 20
+            and "import " not in after.text
+            and ".py " not in after.text
+        ):
+            output = after.text
+        yield Run(command, said or block.tone, "" if output.startswith("#") else output, block.place)
+
+
+def _in_prose(document: Document) -> Iterator[Run]:
+    for sentence in document.sentences:
+        for span in (inline_code(sentence) or _IN_SENTENCE.findall(sentence))[:10]:
+            if command := read_command(span):
+                yield Run(command, tone(clause_around(sentence, span)), "", f"{document.name}, a sentence")
+
+
+def _command_in(line: str) -> Command | None:
+    if "python" not in line and ".py" not in line:
+        return None
+    return read_command(line) or read_command(_USAGE_NOTE.sub("", line).rstrip("`\"'"))

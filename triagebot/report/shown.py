@@ -1,0 +1,62 @@
+"""Which of the failures in a thread is the reported one."""
+
+import re
+from dataclasses import dataclass
+
+from triagebot.report.failure import Failure, failure_in_output, failure_in_prose
+from triagebot.report.page import Page
+from triagebot.report.program import Program
+from triagebot.report.wording import MPS, OTHER_DEVICE, any_of, clause_around, names_another_device
+
+_HYPOTHETICAL = any_of(
+    r"\b(?:should|expect\w*|used to|raised|would|instead of|if that|catch\w*|except|rather than|no|without)\b"
+)
+
+
+@dataclass(frozen=True)
+class Shown:
+    failure: Failure
+    place: str
+    is_pasted: bool = True
+    """False if it is only quoted in a sentence."""
+
+
+def reported_failure(title: str, body: Page, program: Program) -> Shown | None:
+    steps, page = (program.draft.steps, program.draft.page) if program.draft else ([], body)
+    after_code = (Shown(step.failure, f"the output of {step.snippet.block.place}") for step in steps if step.failure)
+    pasted = next(after_code, None) or pasted_failure(body) or pasted_failure(page)
+    return pasted or _quoted(title, [*body.document.sentences, *page.document.sentences], program)
+
+
+def pasted_failure(page: Page) -> Shown | None:
+    """Not one that another device gives, or that is labelled as expected."""
+    aside = {each for step in page.steps for each in step.outputs if step.is_elsewhere or step.is_aside(each)}
+    aside |= {step.snippet for step in page.steps if step.is_elsewhere}
+    has_mps = any(step.beside_mps for step in page.steps)
+    for snippet in page.snippets:
+        lead = snippet.block.lead
+        is_not_ours = snippet in aside or (has_mps and names_another_device(lead)) or re.match(r"(?i)\W*expected", lead)
+        failure = None if snippet.block.inline else failure_in_output(snippet.printed)
+        if failure and (not is_not_ours or MPS.search(failure.message or "")):
+            return Shown(failure, snippet.block.place)
+    return None
+
+
+def _quoted(title: str, sentences: list[str], program: Program) -> Shown | None:
+    remarks = re.findall(r"#(.{1,1000})", program.source.text)[:300] if program.source else []
+    places = {"the title": [title], "a sentence": sentences, "a comment in the code": remarks}
+    quoted = [
+        Shown(failure, place, is_pasted=False)
+        for place, texts in places.items()
+        for text in texts
+        if (failure := failure_in_prose(text)) and not _is_hypothetical(text, failure)
+    ]
+    return max(quoted, key=lambda each: len(each.failure.message or ""), default=None)
+
+
+def _is_hypothetical(text: str, failure: Failure) -> bool:
+    """As in "it should raise ValueError", "the CPU raises IndexError" and "2.7 raised RuntimeError"."""
+    if not failure.error_type or failure.error_type not in text:
+        return False
+    before = clause_around(text, failure.error_type).partition("\0")[0]
+    return bool(_HYPOTHETICAL.search(before) or (OTHER_DEVICE.search(before) and not MPS.search(before)))
