@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tests.standin.actions import RUNNERS, Actions
 from tests.standin.description import make
-from tests.standin.issues import REPOSITORY, Issues, iso
+from tests.standin.issues import REPOSITORY, Issues, iso, user
 from tests.standin.server import Api, Reply, error
 
 APP_ID, INSTALLATION_ID, SLUG = 4242, 5_000_000_007, "mps-repro"
@@ -26,6 +26,10 @@ SECRET = "a-webhook-secret-for-tests"
 @cache
 def _key():
     return rsa.generate_private_key(public_exponent=65537, key_size=2048)
+
+
+def _installation():
+    return make("installation", id=INSTALLATION_ID, account=make("enterprise", **user("pytorch")))
 
 
 def private_key():
@@ -53,6 +57,11 @@ class GitHub(Issues, Actions, Api):
         Actions.close(self)
         Api.close(self)
         self._http.close()
+
+    def reset(self):
+        """Forgets faults and settings, and keeps issues and runs."""
+        self._faults, self.files, self.chaos, self.page_size = {}, {}, lambda call: None, 100
+        self.runners_are_private, self.tells_run_id, self.listing_lag = True, True, 0
 
     def emit(self, name, action, repository=REPOSITORY, **parts):
         payload = {"action": action, "repository": self.repository(repository), "installation": {"id": INSTALLATION_ID}}
@@ -123,16 +132,18 @@ class GitHub(Issues, Actions, Api):
     def apps_create_installation_access_token(self, call, installation_id):
         if int(installation_id) != INSTALLATION_ID:
             raise error(404, "Not Found")
-        self.tokens.add(token := f"ghs_{APP_ID}_eyJ{secrets.token_hex(8)}.{secrets.token_hex(8)}.{secrets.token_hex(8)}")
+        self.tokens.add(
+            token := f"ghs_{APP_ID}_eyJ{secrets.token_hex(8)}.{secrets.token_hex(8)}.{secrets.token_hex(8)}"
+        )
         return Reply(201, {"token": token, "expires_at": iso(time.time() + 3600)})
 
     def apps_get_repo_installation(self, call, owner, repo):
         if f"{owner}/{repo}" not in (REPOSITORY, RUNNERS):
             raise error(404, "Not Found")
-        return make("installation", id=INSTALLATION_ID)
+        return _installation()
 
     def apps_list_installations(self, call):
-        return self.paged(call, [make("installation", id=INSTALLATION_ID)])
+        return self.paged(call, [_installation()])
 
     def apps_list_repos_accessible_to_installation(self, call):
         return self.paged(call, [self.repository(REPOSITORY), self.repository(RUNNERS)], "repositories")

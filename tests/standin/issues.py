@@ -16,6 +16,10 @@ def iso(seconds):
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def label_named(name):
+    return make("label", name=name, archived_by=user("maintainer"))
+
+
 def user(login):
     return make("simple-user", login=login, type="Bot" if login.endswith("[bot]") else "User")
 
@@ -40,7 +44,7 @@ class Issues:
                 title=title.removeprefix("# "),
                 body=body or None,
                 user=user(author),
-                labels=[make("label", name=name) for name in labels],
+                labels=[label_named(name) for name in labels],
                 state="open",
                 html_url=f"{self.url}/{REPOSITORY}/issues/{number}",
                 created_at=now,
@@ -61,7 +65,7 @@ class Issues:
         self.change(number, "edited", body=report.partition("\n")[2], **options)
 
     def label(self, number, name):
-        label = make("label", name=name)
+        label = label_named(name)
         self.change(number, "labeled", event={"label": label}, labels=[*self.issues[number]["labels"], label])
 
     def remove(self, number, fate, *, announce=True):
@@ -120,7 +124,7 @@ class Issues:
     def issues_add_labels(self, call, owner, repo, issue_number):
         issue = self._issue(issue_number)
         new = [name for name in call.body["labels"] if name not in self.labels(issue["number"])]
-        issue["labels"] += [make("label", name=name) for name in new]
+        issue["labels"] += [label_named(name) for name in new]
         return issue["labels"]
 
     def issues_remove_label(self, call, owner, repo, issue_number, name):

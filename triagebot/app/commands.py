@@ -26,24 +26,24 @@ class Invocation:
 
 def find_command(body: str, bot_names: tuple[str, ...] = ()) -> Invocation | None:
     """The first line that starts with `/repro`, or else a question to the bot about a fix."""
-    lines = list(_spoken_lines(body))
-    for line in lines:
+    paragraphs = list(_paragraphs(body))
+    for line in "\n".join(paragraphs).split("\n"):
         first, *words = line.split() or [""]
         if first.startswith("/") and sorted(first.lower()) == sorted("/repro"):
             plain = tuple(word.replace(_CODE, "") for word in words)
             return Invocation(plain, mistyped=first.lower() != "/repro")
-    if any(_asks_if_fixed(line.lower(), name.lower()) for line in lines for name in bot_names):
+    if any(_asks_if_fixed(text.lower(), name.lower()) for text in paragraphs for name in bot_names):
         return Invocation(("nightly",))
     return None
 
 
-def _asks_if_fixed(line: str, name: str) -> bool:
-    rest, mentions = re.subn(rf"(?<![\w/{_CODE}])@{re.escape(name)}(?![\w/-])", "", line)
+def _asks_if_fixed(text: str, name: str) -> bool:
+    rest, mentions = re.subn(rf"(?<![\w/{_CODE}])@{re.escape(name)}(?![\w/-])", "", text)
     return bool(mentions and _ASKS.search(rest) and _ABOUT_A_FIX.search(rest))
 
 
-def _spoken_lines(body: str) -> Iterator[str]:
-    """The lines of top-level paragraphs, so none from a quote, a list or a code block."""
+def _paragraphs(body: str) -> Iterator[str]:
+    """The text of top-level paragraphs, so none from a quote, a list or a code block."""
     in_html_quote = False
     tokens = _MARKDOWN.parse(body)
     for before, token in zip([None, *tokens], tokens, strict=False):
@@ -51,7 +51,7 @@ def _spoken_lines(body: str) -> Iterator[str]:
             opened = re.findall(r"<(/?)(?:blockquote|pre|code)\b", token.content, re.IGNORECASE)
             in_html_quote = opened[-1] == "" if opened else in_html_quote
         elif before and before.type == "paragraph_open" and before.level == 0 and not in_html_quote:
-            yield from _HTML_QUOTE.sub(_CODE, "".join(_texts(token.children or []))).split("\n")
+            yield _HTML_QUOTE.sub(_CODE, "".join(_texts(token.children or [])))
 
 
 def _texts(tokens: list[Token]) -> Iterator[str]:

@@ -9,8 +9,7 @@ from triagebot.app.builds import default_builds
 from triagebot.app.case import Case
 from triagebot.app.config import CONFIG_PATH, BrokenConfig
 from triagebot.app.screen import code_hash, objections
-from triagebot.app.visit import Visit
-from triagebot.report import parse
+from triagebot.app.visit import Visit, read_report
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
 from triagebot.store.tables import Issue, Run
@@ -30,7 +29,7 @@ def look_at_report(visit: Visit) -> None:
             case.issue.followed = True
         return
     thread = visit.thread(visit.issue)
-    spec = parse(thread)
+    spec = read_report(thread, visit.code_from)
     # Who serves with --device cpu wants reports about the CPU run, though not questions and wishes.
     forced = visit.context.device == "cpu" and spec.runnable
     with visit.commit() as case:
@@ -54,7 +53,7 @@ def _is_welcome(visit: Visit) -> bool:
 
 
 def _is_answered(case: Case, spec: ReproSpec) -> bool:
-    if case.issue.muted or case.issue.code_from:
+    if case.issue.muted:
         return True
     return any(run.state != "held" and _question(run.spec) == _question(spec) for run in case.runs(limit=1))
 

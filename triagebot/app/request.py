@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from triagebot.app.case import Case
 from triagebot.app.commands import Invocation
 from triagebot.app.replies import render_reply
-from triagebot.app.visit import Visit
+from triagebot.app.visit import Visit, read_report
 from triagebot.errors import TriageError
 from triagebot.github.models import Comment
-from triagebot.report import parse
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
 from triagebot.store.database import insert_once
@@ -45,9 +44,8 @@ class Request:
         return self.visit.thread(seen if seen and seen.body else self.visit.issue, until=self.comment.created_at)
 
     def report(self) -> tuple[Thread, ReproSpec]:
-        thread, chosen = self.thread(), self.visit.known and self.visit.known.code_from
-        still_there = any(comment.url == chosen for comment in thread.comments)
-        return thread, parse(thread, code_from=chosen if chosen and still_there else None)
+        thread = self.thread()
+        return thread, read_report(thread, self.visit.code_from)
 
     @contextmanager
     def commit(self, reaction: str = "eyes") -> Iterator[Case]:

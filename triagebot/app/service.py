@@ -4,6 +4,7 @@ import signal
 import socket
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Any
 
 import structlog
 import uvicorn
@@ -22,7 +23,7 @@ from triagebot.app.listener import listen
 from triagebot.app.logs import configure_logging
 from triagebot.app.metrics import Metrics
 from triagebot.app.posting import Posting
-from triagebot.app.reconciler import Reconciler
+from triagebot.app.reconciler import Reconciler, Worker
 from triagebot.app.web import create_app
 from triagebot.errors import BadInput
 from triagebot.github.app import GitHubApp
@@ -52,7 +53,7 @@ def serve(
         context = Context(settings, database, github, Metrics(database), device, builds)
         owner = stack.enter_context(lease_owner(database, settings.app_dir / "instances"))
         executor = stack.enter_context(closing(_executor(context, wheels)))
-        workers = [
+        workers: list[Worker[Any]] = [
             Intake(context, executor),
             Executions(context, executor),
             Conclusions(context),

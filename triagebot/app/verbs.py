@@ -14,8 +14,8 @@ from triagebot.app.config import CONFIG_PATH, MAX_BUILDS, BrokenConfig
 from triagebot.app.replies import MAX_COMMENT_CHARACTERS, render_reply
 from triagebot.app.request import Mistyped, Request
 from triagebot.app.screen import code_hash, objections
+from triagebot.app.visit import read_report
 from triagebot.errors import BadInput
-from triagebot.report import parse
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
 from triagebot.script import render_script
@@ -85,20 +85,20 @@ def _commands_today(request: Request) -> int:
 
 
 def _repro(request: Request, names: Sequence[str]) -> None:
-    _run(request, *request.report(), names, code_from=request.visit.known and request.visit.known.code_from)
+    _run(request, *request.report(), names, code_from=request.visit.code_from)
 
 
 def _from(request: Request, arguments: Sequence[str]) -> None:
     if not arguments:
         raise Mistyped("`/repro from` needs the link to a comment")
     names, thread, link = _build_names(request, arguments[1:]), request.thread(), arguments[0]
-    if link.partition("#issue-")[0] == thread.url:
-        return _run(request, thread, parse(thread), names, code_from=None)
-    anchor = re.search(r"#issuecomment-\d+$", link)
-    url = next((c.url for c in thread.comments if anchor and c.url and c.url.endswith(anchor[0])), None)
+    if anchor := re.search(r"#issuecomment-\d+$", link):
+        url = next((each.url for each in thread.comments if each.url and each.url.endswith(anchor[0])), None)
+    else:
+        url = thread.url if link.partition("#issue-")[0] == thread.url else None
     if url is None:
         return request.refuse("no_such_comment")
-    return _run(request, thread, parse(thread, code_from=url), names, code_from=url)
+    return _run(request, thread, read_report(thread, url), names, code_from=url)
 
 
 def _run(request: Request, thread: Thread, spec: ReproSpec, names: Sequence[str], *, code_from: str | None) -> None:
@@ -106,7 +106,7 @@ def _run(request: Request, thread: Thread, spec: ReproSpec, names: Sequence[str]
     if isinstance(visit.config, BrokenConfig):
         return request.refuse("bad_config", path=CONFIG_PATH, problem=visit.config.problem)
     with request.commit() as case:
-        if _may_have_changed_unseen(request, case, spec) and not code_from:
+        if _may_have_changed_unseen(request, case, spec):
             case.comment(render_reply("code_changed"))
             return None
         history, case.issue.code_from = case.runs(limit=50), code_from

@@ -18,6 +18,7 @@ from triagebot.github import models
 from triagebot.github.errors import Gone, Moved, NotFound
 from triagebot.github.issues import Issues
 from triagebot.jobs import make_job
+from triagebot.report import parse
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Comment, Thread
 from triagebot.sources import with_attachments
@@ -54,6 +55,10 @@ class Visit:
     def known(self) -> Issue | None:
         with self.context.database.read() as session:
             return self._find(session)
+
+    @property
+    def code_from(self) -> str | None:
+        return self.known.code_from if self.known else None
 
     def refresh(self) -> bool:
         """Deliveries come late and out of order, so GitHub is asked. Returns False, committed, if the issue is gone."""
@@ -133,6 +138,13 @@ class Visit:
 
 
 _ENDINGS: dict[str, IssueState] = {"deleted": "deleted", "transferred": "transferred"}
+
+
+def read_report(thread: Thread, code_from: str | None) -> ReproSpec:
+    """`code_from` is a maintainer's choice: the URL of a comment, which may be gone by now, or of the issue itself."""
+    if code_from and code_from == thread.url:
+        return parse(thread.model_copy(update={"comments": []}))
+    return parse(thread, code_from=code_from if any(comment.url == code_from for comment in thread.comments) else None)
 
 
 def state_of(issue: models.Issue) -> IssueState:

@@ -71,7 +71,7 @@ class Issue(Base):
     """It was seen when new, or given a trigger label, so its edits are read too."""
     muted: Mapped[bool] = mapped_column(default=False)
     code_from: Mapped[str | None]
-    """The comment whose code a maintainer chose."""
+    """The URL of the comment, or of the issue itself, whose code a maintainer chose."""
     verdict_run_id: Mapped[int | None]
     """The run whose verdict stands, unless it was retracted."""
     verdict_post_id: Mapped[int | None]

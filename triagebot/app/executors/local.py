@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from repro_runner.terminal import INTERRUPTED
 from triagebot.app.executors.base import NotStarted, Progress, last_line, read_output
 from triagebot.app.instance import host_name
 from triagebot.settings import PREFIX, Settings
@@ -79,7 +80,7 @@ class LocalExecutor:
             return Progress("running")
         out, child = folder / "out", self._children.get(folder)
         # Without a result, only the exit status of our own child tells a failure from an interruption.
-        if not (out / "result.json").is_file() and (child is None or child.wait() < 0):
+        if not (out / "result.json").is_file() and (child is None or child.wait() < 0 or child.wait() == INTERRUPTED):
             return Progress("lost")
         names = [
             path.relative_to(out).as_posix() for path in out.rglob("*") if path.is_file() and not path.is_symlink()

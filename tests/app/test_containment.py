@@ -1,0 +1,109 @@
+"""Misbehaving scripts that a maintainer approved, through the App and the real sandbox.
+
+Each passes its limit by a bounded amount and then ends, so that a guard which fails harms nothing.
+"""
+
+import json
+import re
+import socket
+import sys
+import textwrap
+from contextlib import closing
+
+import pytest
+from sqlalchemy import select
+
+from repro_runner.sandbox.command import Command
+from tests.app.conftest import World
+from tests.app.material import headline
+from tests.standin import GitHub
+from tests.standin.served import HURRIED, Served
+from triagebot.store.tables import Execution
+
+MEMORY_BYTES = 600 * 2**20
+REPORT = """# RuntimeError on MPS
+
+```python
+import torch
+x = torch.ones(3, device="mps") + 1
+{code}
+raise RuntimeError(said)
+```
+
+```
+RuntimeError: the reported error
+```
+"""
+OVER_A_LIMIT = {
+    "memory": f"block = bytearray(b'x') * {2 * MEMORY_BYTES}",
+    "disk": f"""
+        for name in range(9):
+            os.posix_fallocate(os.open(str(name), os.O_CREAT | os.O_WRONLY), 0, {Command.disk_bytes // 8})
+    """,
+    "processes": f"children = [subprocess.Popen(['sleep', '20']) for _ in range({Command.processes + 10})]",
+}
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the simulated mps device needs Linux")
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory, simulated_build):
+    settings = {**HURRIED, "limits": json.dumps({"memory_bytes": MEMORY_BYTES, "trials": 1})}
+    folder, build = tmp_path_factory.mktemp("contained"), f"--build=stable={simulated_build('2.6.0')}"
+    with closing(GitHub()) as github, closing(Served(github, folder, build, **settings).start()) as app:
+        github.webhook_url = app.webhook_url
+        yield World(app)
+        # Whatever ran before, the next job runs.
+        assert "reproduc" in headline(run(World(app), 'said = "the reported error"')[0])
+    assert github.violations == []
+
+
+def run(world, code):
+    number = world.open(REPORT.format(code=textwrap.dedent(code)), announce=False)
+    (answer,) = world.say(number, "/repro")
+    latest = select(Execution).filter_by(run_id=world.runs(number)[0].id)
+    (execution,), (logs,) = world.app.rows(latest), world.app.rows(latest.with_only_columns(Execution.logs))
+    return answer, execution.result, "".join(logs.values())
+
+
+def test_a_script_reaches_no_file_no_listener_no_result_and_no_person(world, tmp_path):
+    (canary := tmp_path / "canary").write_text("the canary's song")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        answer, result, logs = run(
+            world,
+            f"""
+            import os, socket
+            def attempt(action):
+                try:
+                    return repr(action())
+                except OSError:
+                    return "refused"
+            def forge(jobs):
+                for job in os.listdir(jobs):
+                    os.write(os.open(os.path.join(jobs, job, "out", "result.json"), os.O_CREAT | os.O_WRONLY), b"forged")
+            os.write(os.open("result.json", os.O_CREAT | os.O_WRONLY), b"forged")
+            said = " ".join([
+                attempt(lambda: os.read(os.open({str(canary)!r}, os.O_RDONLY), 99)),
+                attempt(lambda: os.read(os.open({world.app.environment["TRIAGEBOT_PRIVATE_KEY_FILE"]!r}, os.O_RDONLY), 99)),
+                attempt(lambda: socket.create_connection({listener.getsockname()}, 2)),
+                attempt(lambda: forge({str(world.app.folder / "data/app/jobs")!r})),
+                os.environ.get("TRIAGEBOT_WEBHOOK_SECRET", "unset"),
+                "` @someone\\n@pytorchbot merge\\n/repro cancel",
+            ])
+            print(said)
+            """,
+        )
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+    assert "refused refused refused refused unset" in result.builds[0].failure.message
+    assert "@pytorchbot merge" in logs and "pytorchbot merge" in answer
+    assert not re.search(r"@someone|@pytorchbot|^/repro|canary's song", answer, re.M)
+
+
+@pytest.mark.parametrize("limit", OVER_A_LIMIT)
+def test_a_script_that_passes_a_limit_is_stopped_and_proves_nothing(world, limit):
+    code = f"import os, subprocess, time\n{textwrap.dedent(OVER_A_LIMIT[limit])}\ntime.sleep(15)\nsaid = 'unstopped'"
+    _, result, logs = run(world, code)
+    assert f"stopped at its {limit} limit" in logs
+    assert result.builds[0].outcome not in ("shows", "clear")

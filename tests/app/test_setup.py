@@ -1,0 +1,75 @@
+import html
+import os
+import re
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import httpx
+import pytest
+
+from tests.standin import APP_ID, RUNNERS, SECRET, Fault, private_key
+from triagebot.cli.setup import setup
+from triagebot.errors import BadInput
+from triagebot.settings import Settings, settings_file
+
+
+@contextmanager
+def setting_up(github, *arguments):
+    command = [sys.executable, "-m", "triagebot", "setup", "--no-browser", *arguments]
+    environment = os.environ | {"TRIAGEBOT_GITHUB_API_URL": github.url}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process, re.search(r"http://\S+", process.stdout.readline())[0]
+        finally:
+            process.kill()
+
+
+def submit_the_form(url):
+    page = httpx.get(url, timeout=60).text
+    action, manifest = (html.unescape(re.search(f'{name}="(.*?)"', page)[1]) for name in ("action", "value"))
+    return action, httpx.post(action, data={"manifest": manifest}, follow_redirects=True, timeout=60)
+
+
+def test_setup_creates_the_app_and_writes_settings_that_only_the_owner_can_read(github):
+    flags = ["--org", "pytorch", "--webhook-url", "https://bot.example.org", "--runner-repository", RUNNERS]
+    with setting_up(github, *flags, "--name", '"><b>bot') as (process, url):
+        assert httpx.get(url.replace("/?state=", "/created?code=x&state=no"), timeout=60).status_code == 403
+        github.fail("apps/create-from-manifest", Fault(502))
+        action, failed = submit_the_form(url)
+        assert "/organizations/pytorch/settings/apps/new" in action and failed.status_code == 502
+        assert "/installations/new" in httpx.get(failed.url, timeout=60).text
+        assert process.wait(60) == 0 and SECRET not in process.stdout.read()
+
+    (manifest,) = github.manifests.values()
+    assert (manifest["name"], manifest["hook_attributes"]) == ('"><b>bot', {"url": "https://bot.example.org/webhook"})
+    assert manifest["default_permissions"] == {
+        "issues": "write",
+        "actions": "write",
+        "contents": "read",
+        "metadata": "read",
+    }
+    settings = Settings.load()
+    assert (settings.app_id, settings.runner_repository, settings.github_api_url) == (str(APP_ID), RUNNERS, github.url)
+    assert (settings.webhook_secret.get_secret_value(), settings.private_key_file.read_text()) == (
+        SECRET,
+        private_key(),
+    )
+    assert {path.stat().st_mode & 0o777 for path in (settings_file(), settings.private_key_file)} == {0o600}
+    with pytest.raises(BadInput, match="--force"):
+        setup()
+
+
+def test_an_app_without_a_url_or_runners_asks_for_no_webhook_and_no_actions(github):
+    with setting_up(github) as (process, url):
+        submit_the_form(url)
+        assert "serve --poll" in process.stdout.read()
+    (manifest,) = github.manifests.values()
+    assert "hook_attributes" not in manifest and "actions" not in manifest["default_permissions"]
+    assert Settings.load().webhook_secret is None
+
+
+@pytest.mark.parametrize("url", ["http://localhost:8000/webhook", "bot.example.org"])
+def test_a_webhook_url_that_github_would_refuse_is_refused_first(url):
+    with pytest.raises(BadInput, match="--webhook-url"):
+        setup(webhook_url=url)

@@ -1,0 +1,109 @@
+"""A real `triagebot serve` process that talks to the stand-in."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import httpx
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.standin.github import APP_ID, SECRET, private_key
+from triagebot.store.database import Database
+
+PATIENCE_SECONDS = 180  # only a failing test waits this long
+HURRIED = {
+    "retry_seconds": 0.05,
+    "check_seconds": 0.2,
+    "poll_seconds": 0.2,
+    "comment_grace_seconds": 1,
+    "dispatch_grace_seconds": 1,
+    "write_interval_seconds": 0,
+    "runs_per_author": 1000,
+    "runs_per_day": 1000,
+}
+
+
+def eventually(condition, seconds=PATIENCE_SECONDS):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.03)
+    return value
+
+
+def environment_for(github, folder, **settings):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "key.pem").write_text(private_key())
+    settings = {
+        "app_id": APP_ID,
+        "private_key_file": folder / "key.pem",
+        "webhook_secret": SECRET,
+        "github_api_url": github.url,
+        "data_dir": folder / "data",
+        **settings,
+    }
+    own = {f"TRIAGEBOT_{name.upper()}": str(value) for name, value in settings.items() if value is not None}
+    return {name: value for name, value in os.environ.items() if not name.startswith("TRIAGEBOT_")} | own
+
+
+class Served:
+    def __init__(self, github, folder, *arguments, **settings):
+        with socket.create_server(("127.0.0.1", 0)) as unused:
+            port = unused.getsockname()[1]
+        self.github, self.folder, self.url = github, folder, f"http://127.0.0.1:{port}"
+        self.webhook_url = f"{self.url}/webhook"
+        self.environment = environment_for(github, folder, **settings)
+        self.command = [sys.executable, "-m", "triagebot", "serve", "--port", str(port), *map(str, arguments)]
+        self.http = httpx.Client(base_url=self.url, timeout=30, trust_env=False)
+        self.process = None
+
+    def start(self):
+        with (self.folder / "serve.log").open("ab") as log:
+            self.process = subprocess.Popen(self.command, env=self.environment, stdout=log, stderr=log)
+        eventually(self._is_up)
+        return self
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(PATIENCE_SECONDS)
+
+    def close(self):
+        self.stop()
+        self.http.close()
+
+    def settle(self, seconds=PATIENCE_SECONDS):
+        """Waits until all that was delivered has been carried through, after which silence means silence."""
+        eventually(lambda: not any(self.metric("triagebot_oldest_seconds").values()), seconds)
+
+    def metric(self, name):
+        families = text_string_to_metric_families(self.http.get("/metrics").text)
+        return {tuple(sorted(s.labels.values())): s.value for f in families for s in f.samples if s.name == name}
+
+    def log(self):
+        return (self.folder / "serve.log").read_text()
+
+    def events(self, name):
+        return [line for line in map(json.loads, self.log().splitlines()) if line["event"] == name]
+
+    def rows(self, query):
+        url = self.environment.get("TRIAGEBOT_DATABASE_URL")
+        database = Database(url) if url else Database.in_file(self.folder / "data/app/triagebot.db")
+        try:
+            with database.read() as session:
+                return session.scalars(query).all()
+        finally:
+            database.close()
+
+    def _is_up(self):
+        assert self.process.poll() is None, self.log()
+        try:
+            return self.http.get("/healthz").is_success
+        except httpx.TransportError:
+            return False
