@@ -12,13 +12,17 @@ LARGEST_RECORD = 1024  # bytes; a loss or a row of measurements is smaller, data
 SLOT_BYTES = 16  # a list's pointer, and the spare room that it keeps
 
 
+def allocated_size(value: object) -> int:
+    return -(-sys.getsizeof(value) // 16) * 16  # Python's allocator rounds up
+
+
 def record_size(value: Any, depth: int = 0) -> int | None:
     """The size of numbers and text, or of a small group of them; None for anything else."""
     if value is None or isinstance(value, (int, float, str)) or type(value).__name__.startswith(("float", "int")):
-        return sys.getsizeof(value)
+        return allocated_size(value)
     if depth < 2 and isinstance(value, (tuple, list, dict)) and len(value) < 64:
         parts = [record_size(part, depth + 1) for part in (value.values() if isinstance(value, dict) else value)]
-        return None if None in parts else sys.getsizeof(value) + sum(filter(None, parts))
+        return None if None in parts else allocated_size(value) + sum(filter(None, parts))
     return None
 
 

@@ -47,6 +47,7 @@ class MemoryWatcher(Watcher):
         self._read = counters_reader(plan.device)
         self._sites: list[Site] = []
         self._set_up: list[Site] = []
+        self._longest: dict[int, int] = {}  # by line, for loops that do not know their length
         self._run: LoopRun | None = None
         self._runs = self._long_enough = self._too_short = 0
         self._inner_threshold = FEW
@@ -85,7 +86,7 @@ class MemoryWatcher(Watcher):
         if site in self._set_up or (os.getpid(), threading.get_ident()) != self._main:
             return first_pass
         if self._run:
-            return self._inner(self._run, first_pass)
+            return self._inner(site, self._run, first_pass)
         length = length_of(first_pass)
         if site.has_inner and length is not None and length <= FEW and not isinstance(first_pass, range):
             return first_pass  # a list of dtypes or devices: each case's inner loop is judged by itself
@@ -102,16 +103,19 @@ class MemoryWatcher(Watcher):
         self._inner_threshold = min(max(length or MANY, FEW + 1), MANY)
         return self._run
 
-    def _inner(self, run: LoopRun, items: Iterable[Any]) -> Iterator[Any]:
+    def _inner(self, site: Site, run: LoopRun, items: Iterable[Any]) -> Iterator[Any]:
         """Batches within epochs count as the iterations; layers within a step do not."""
-        length, threshold = length_of(items) or 0, self._inner_threshold
-        for position, item in enumerate(items):
-            if run.stopped_by and position:
-                return
+        length = length_of(items) or self._longest.get(site.line, 0)
+        for position, item in enumerate(items, 1):
             before = run.count
             yield item
-            if run.count == before and max(length, position) >= threshold and not run.stopped_by:
-                run.tick()
+            if position > length:
+                length = self._longest[site.line] = position
+            if length >= self._inner_threshold:
+                if run.count == before and not run.stopped_by:
+                    run.tick()
+                if run.stopped_by:
+                    return
 
     def _one_pass(self, run: LoopRun, items: Iterable[Any]) -> Iterator[Any]:
         for item in items:
@@ -150,6 +154,7 @@ class MemoryWatcher(Watcher):
             yield from self._one_pass(run, items())
 
     def _end(self, site: Site, run: LoopRun, containers: Containers) -> None:
+        self._longest[site.line] = run.count
         collects = site.enlarges or containers.keep_objects()
         is_set_up = site.feeds and collects and (site.has_later or run.count <= 2 * FEW)
         if is_set_up:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import sys
+from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
@@ -53,8 +55,11 @@ def first_disagreement(actual: list[Any], expected: list[Any]) -> str | None:
 
 
 class ShadowWatcher(Watcher):
-    _caller: str | None = None
-    _is_checking = _has_diverged = False
+    _is_checking = _has_diverged = _uses_compiler = False
+
+    def compile(self, source: str, path: Path) -> CodeType:
+        self._uses_compiler = bool(re.search(r"(?<!\bre)\.compile\b|_dynamo", source))
+        return super().compile(source, path)
 
     def watch(self, code: CodeType) -> None:
         if self.plan.untouched or not self.witness:
@@ -65,19 +70,24 @@ class ShadowWatcher(Watcher):
             return super().watch(code)
         self._filename = code.co_filename
         self._noted: set[tuple[str, str]] = set()
-        dispatch = {"__torch_dispatch__": lambda _, op, types, args=(), kwargs=None: self._run(op, args, kwargs or {})}
+        self._calls: list[str] = []
+        members = {
+            "__torch_dispatch__": lambda _, op, types, args=(), kwargs=None: self._run(op, args, kwargs or {}),
+            "_should_skip_dynamo": lambda: self._uses_compiler,  # skipping it takes seconds of imports
+        }
         sys.setprofile(self._follow_calls)
-        with type("Shadow", (TorchDispatchMode,), dispatch)():
+        with type("Shadow", (TorchDispatchMode,), members)():
             self.execute(code)
+        if self._uses_compiler:  # nothing is compiled under a dispatch mode
+            self.journal.note("op", status="unchecked", op="torch.compile", caller=None)
         return self.synchronize()
 
     def _follow_calls(self, frame: FrameType, event: str, function: Any) -> None:
         """An op is often part of another: the report says `linear` where the dispatcher says `addmm`."""
-        if event.startswith("c_") and not self._is_checking:
-            owner = getattr(function, "__self__", None)
-            module = getattr(function, "__module__", None) or ""
-            if (is_tensor(owner) or module.startswith("torch")) and not function.__name__.startswith("_"):
-                self._caller = function.__name__ if event == "c_call" else None
+        if self._is_checking or not event.startswith("c_"):
+            return
+        if is_tensor(getattr(function, "__self__", None)) or str(function.__module__).startswith("torch"):
+            self._calls[:] = [*self._calls, function.__name__] if event == "c_call" else self._calls[:-1]
 
     def _run(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self._has_diverged or not any(map(is_on_gpu, leaves([args, kwargs]))):
@@ -127,7 +137,7 @@ class ShadowWatcher(Watcher):
 
     def _current_caller(self) -> str | None:
         node = getattr(sys.modules["torch"]._C, "_current_autograd_node", lambda: None)()
-        return str(node.name()) if node else self._caller
+        return str(node.name()) if node else self._calls[-1] if self._calls else None
 
     def _note_divergence(self, op: Any, inputs: list[Any], difference: str) -> None:
         self._has_diverged = True

@@ -89,6 +89,8 @@ class WrongResultExaminer(ExceptionExaminer):
         """The unchecked ops that matter: those in question, or all of them if no op in question was checked."""
         checked = self._checked_ops(trial)
         skipped = [event for event in trial.all(OpRan) if event.status != "checked"]
+        if any(event.op == "torch.compile" for event in skipped):
+            return ["torch.compile"]
         if diverged and set(diverged) <= {event.op for event in checked}:
             return sorted({event.op for event in skipped if event.op in diverged})
         is_covered = not diverged and any(map(self._is_named, checked))

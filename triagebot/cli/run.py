@@ -13,7 +13,7 @@ from triagebot.errors import TriageError
 CANNOT_TELL = 125  # `git bisect run` skips the commit
 DEFAULTS = Limits()
 ALLOCATOR_LOG = {"PYTORCH_DEBUG_MPS_ALLOCATOR": "15"}  # totals, allocations, reuse and releases
-PROFILER_LOG = {"PYTORCH_MPS_LOG_PROFILE_INFO": "63"}  # each operation, copy and CPU fallback, and their statistics
+PROFILER_LOG = {"PYTORCH_MPS_LOG_PROFILE_INFO": "15"}  # each operation, copy and CPU fallback, and their statistics
 
 
 def run(

@@ -130,7 +130,7 @@ class LeakExaminer(Examiner[Observation]):
             if not same and leak.curve.began.line:
                 return "the loop that leaks on another build did not run"
             trends = [loop.trends.get(leak.trend.counter) for loop in same if loop in last.measured]
-            if any(trend and trend.interval[1] > leak.trend.bytes_per_iteration / 2 for trend in trends):
+            if any(trend and trend.noise_floor > leak.trend.bytes_per_iteration / 2 for trend in trends):
                 return "the other build's leak would be lost in this one's noise"
         return None
 

@@ -50,9 +50,9 @@ class Observation:
 
     @property
     def leaking(self) -> list[LoopGrowth]:
-        """The fastest first."""
+        """The fastest first, and the reporter's own loops before our repetition of the program."""
         leaking = [loop for loop in self.loops if loop.trend.kind == "leak"]
-        return sorted(leaking, key=lambda loop: -loop.trend.bytes_per_iteration)
+        return sorted(leaking, key=lambda loop: (not loop.curve.began.line, -loop.trend.bytes_per_iteration))
 
     @property
     def measured(self) -> list[LoopGrowth]:

@@ -1,0 +1,118 @@
+import pytest
+
+from repro_runner.symptoms.messages import operator_in, same_message, shares_a_line
+
+CALL = "torch.op(1, 'mps')\ntorch.op(2, 'mps')\n"
+REPORTED = {"error_type": "RuntimeError", "error_message": "Input size 26 must be divisible by 4"}
+RAISES = "if size == 2: raise RuntimeError('Input size 39 must be divisible by 2')"
+ASSERTION = "failed assertion `[MPSNDArray init] Error: buffer is not large enough. Must be {} bytes"
+ABORTS = f"if size == 2: print('/Sources/MPSNDArray.mm:850: {ASSERTION.format(15)}', file=sys.stderr); os.abort()"
+CRASH = {"error_message": f"/Library/x/MPSNDArray.mm:891: {ASSERTION.format(76640)}", "signal": "SIGABRT"}
+
+
+def missing(op):
+    return f"raise NotImplementedError(\"The operator 'aten::{op}' is not currently implemented for the MPS device.\")"
+
+
+def test_a_fix_takes_four_failures_against_five_passes(investigate):
+    run = investigate("exception", CALL, stable=RAISES, nightly="pass", **REPORTED)
+    assert (run.verdict, run.control.outcome) == ("fixed_in_nightly", "clear")
+    assert [(build.shown, build.trials) for build in (run.stable, run.nightly)] == [(4, 4), (0, 5)]
+
+
+def test_lucky_passes_fix_nothing(investigate):
+    run = investigate("exception", CALL, stable=RAISES, nightly="pass", limits={"trials": 3}, **REPORTED)
+    assert (run.nightly.outcome, run.verdict) == ("clear", "inconclusive")
+
+
+def test_a_regression_is_counted_out_too(investigate):
+    assert investigate("exception", CALL, stable="pass", nightly=RAISES, **REPORTED).verdict == "regressed"
+
+
+@pytest.mark.parametrize(
+    ("code", "fault", "outcome"),
+    [
+        (CALL, "raise RuntimeError('Placeholder storage has not been allocated')", "other_failure"),
+        (CALL, RAISES.replace("RuntimeError", "ValueError"), "other_failure"),
+        (CALL, RAISES.replace("size == 2", "size == 1"), "other_failure"),
+        (CALL, "os.abort()", "other_failure"),
+        ("torch.op(undefined)\n", RAISES, "not_run"),
+        ("import absent_package\n" + CALL, RAISES, "not_run"),
+        ("try:\n    torch.op(2)\nexcept Exception as error:\n    print(error)\n", RAISES, "shows"),
+    ],
+    ids=["other message", "other type", "in set-up", "a crash", "our NameError", "missing package", "caught"],
+)
+def test_only_the_reported_exception_shows(investigate, code, fault, outcome):
+    run = investigate("exception", code, stable=fault, failing_statement="torch.op(2, 'mps')", **REPORTED)
+    assert run.stable.outcome == outcome
+
+
+@pytest.mark.parametrize(("op", "outcome"), [("index", "shows"), ("index_put_", "other_failure")])
+def test_a_missing_op_is_the_same_whatever_the_overload_and_wording(investigate, op, outcome):
+    message = "The operator 'aten::index.Tensor_out' is not current implemented"
+    assert investigate("unsupported_op", CALL, stable=missing(op), error_message=message).stable.outcome == outcome
+
+
+def test_a_metal_assertion_is_matched_without_its_path_and_numbers(investigate):
+    run = investigate("crash", CALL, stable=ABORTS, nightly="os.abort()", **CRASH)
+    assert (run.verdict, run.stable.failure.name, run.stable.failure.lines) == ("changed", "SIGABRT", [3])
+
+
+def test_a_gpu_fault_that_only_prints_is_a_crash(investigate):
+    message = "Error: command buffer exited with error status."
+    run = investigate("crash", CALL, stable=f"print('{message}', file=sys.stderr)", error_message=message)
+    assert run.verdict == "reproducible"
+
+
+@pytest.mark.parametrize(
+    ("wants_error", "nightly", "verdict"),
+    [
+        (True, "if size == 2: raise ValueError('size 2 is not supported')", "fixed_in_nightly"),
+        (False, "if size == 2: raise ValueError('size 2 is not supported')", "changed"),
+        (True, "if size == 1: raise ValueError('size 1 is not supported')", "changed"),
+        (True, "if size == 2: raise RuntimeError('INTERNAL ASSERT FAILED')", "changed"),
+    ],
+)
+def test_a_clean_error_from_the_same_call_is_a_fix_only_if_asked_for(investigate, wants_error, nightly, verdict):
+    assert (
+        investigate("crash", CALL, stable=ABORTS, nightly=nightly, wants_error=wants_error, **CRASH).verdict == verdict
+    )
+
+
+def test_a_hang_is_a_stall_with_a_stack(investigate):
+    run = investigate("hang", CALL, stable="while size == 2: pass", limits={"stall_seconds": 0.5})
+    assert (run.verdict, run.stable.failure.lines) == ("reproducible", [3])
+    assert "in fault" in run.stable.failure.stack
+
+
+def test_a_long_program_that_makes_progress_is_no_hang(investigate):
+    code = "for _ in range(30):\n    torch.op()\n"
+    run = investigate("hang", code, stable="time.sleep(0.05)", limits={"stall_seconds": 1, "trials": 1})
+    assert run.stable.outcome == "clear"
+
+
+@pytest.mark.parametrize(
+    ("reported", "ours", "same"),
+    [
+        (
+            'x INTERNAL ASSERT FAILED at "../a.cpp":42, please report a bug to PyTorch.',
+            "x INTERNAL ASSERT FAILED at b.cpp:7",
+            True,
+        ),
+        ("view size is not compatible", "view size is not compatible with input tensor's size", True),
+        ("does not support float16", "does not support float64", False),
+        ("Expected a 'mps:0' generator but found 'cpu'", "Expected a 'mps:0' generator but found 'mps'", False),
+        ("invalid", "invalid shape for this input", False),
+    ],
+)
+def test_messages_match_apart_from_paths_numbers_and_boilerplate(reported, ours, same):
+    assert same_message(reported, ours) is same
+
+
+def test_a_shared_warning_does_not_make_two_crashes_the_same():
+    warning = "UserWarning: resource_tracker: There appear to be 1 leaked semaphore objects"
+    assert not shares_a_line(f"LLVM ERROR: Failed to infer result types\n{warning}", f"MLIR pass failed\n{warning}")
+
+
+def test_in_place_and_out_forms_are_one_operator():
+    assert {operator_in(f"'aten::{name}'") for name in ("isin.Tensor_Tensor_out", "isin_", "isin")} == {"isin"}

@@ -1,0 +1,179 @@
+import pytest
+
+from tests import toy_torch
+
+LEAK, HEALTHY = "memory.driver += 500_000", "pass"
+LOOP = "for _ in range(100_000):\n    torch.op()\n"
+CACHE = "memory.cache[size] = 300_000"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        LOOP,
+        "while True:\n    torch.op()\n",
+        "for _ in range(5):\n    torch.op()\n",
+        "torch.op()\n",
+        "n = 0\nwhile n < 50:\n    torch.op()\n    n += 1\n",
+        "for epoch in range(3):\n    for batch in range(40):\n        torch.op()\n",
+        "for _ in range(5000):\n    for layer in range(3):\n        abs(layer)\n    torch.op()\n",
+        "steps = iter(range(30))\nfor _ in steps:\n    torch.op()\n",
+        "def main():\n    for _ in range(2000):\n        torch.op()\n    return 0\nraise SystemExit(main())\n",
+        "for device in ['cpu', 'mps']:\n    for _ in range(100):\n        torch.op(device=device)\n",
+        "budget = list(range(20))\nfor _ in range(20):\n    torch.op()\n    budget.pop()\n",
+    ],
+    ids=[
+        *("long", "endless", "short", "no loop", "short while", "epochs", "layers", "one-shot iterator"),
+        *("exit at the end", "cases", "not repeatable"),
+    ],
+)
+def test_every_shape_of_loop_gives_the_rate_and_clears_the_fixed_build(investigate, code):
+    run = investigate("leak", code, stable=LEAK, nightly=HEALTHY, limits={"seconds": 2})
+    assert run.verdict == "fixed_in_nightly"
+    assert run.stable.memory.bytes_per_iteration == pytest.approx(500_000, rel=0.05)
+    assert (run.stable.memory.counter, run.stable.shown) == ("driver", 2)
+    assert run.nightly.memory.iterations >= 1000
+
+
+def test_the_probe_does_not_hide_growth_that_a_synchronize_would_free(investigate):
+    memory = investigate("leak", LOOP, stable="memory.queued += 500_000").stable.memory
+    assert (memory.pattern, memory.returned_bytes) == ("reclaimable", memory.grown_bytes)
+
+
+def test_our_own_repetition_does_not_clear_a_cache_that_grows_through_the_reporters_loop(investigate):
+    run = investigate("leak", "for n in range(200):\n    torch.op(n)\n", stable=CACHE)
+    assert (run.verdict, run.stable.memory.pattern) == ("reproducible", "keyed_by_shape")
+    assert run.stable.memory.bytes_per_iteration == pytest.approx(300_000, rel=0.05)
+
+
+def test_nor_does_it_clear_five_iterations_that_each_grow(investigate):
+    assert investigate("leak", "for n in range(5):\n    torch.op(n)\n", stable=CACHE).verdict == "reproducible"
+
+
+def test_a_cache_that_levels_off_within_the_reporters_loop_is_no_leak(investigate):
+    run = investigate("leak", "for n in range(20_000):\n    torch.op(n % 1100)\n", stable=CACHE)
+    assert (run.verdict, run.stable.shown) == ("not_reproduced", 1)
+
+
+def test_a_tensor_that_grows_with_the_loop_variable_is_no_leak(investigate):
+    run = investigate("leak", "for n in range(3000):\n    torch.op(n)\n", stable="memory.allocated = size * 4096")
+    assert run.verdict == "not_reproduced"
+
+
+def test_a_leak_that_starts_late_is_found_and_the_fixed_build_runs_as_long(investigate):
+    run = investigate("leak", LOOP.replace("100_000", "9000"), stable=f"if calls > 5000: {LEAK}", nightly=HEALTHY)
+    assert (run.verdict, run.nightly.memory.iterations) == ("fixed_in_nightly", 9000)
+
+
+def test_a_smaller_leak_is_never_a_fix(investigate):
+    run = investigate("leak", LOOP, stable="memory.driver += 3_000_000", nightly="memory.driver += 10_000")
+    assert run.verdict == "improved"
+
+
+def test_rare_steps_extend_the_trial_until_they_show(investigate):
+    run = investigate("leak", LOOP, stable=LEAK, nightly="if calls % 450 == 0: memory.driver += 2**25")
+    assert run.nightly.outcome == "shows"
+
+
+def test_a_loop_that_prepares_data_is_not_the_leak(investigate):
+    code = """
+        data = []
+        for _ in range(1500):
+            data.append(bytearray(20_000) + b"x")
+        for step in range(1500):
+            torch.op(len(data[step]), data[1499] and "mps")
+    """
+    assert investigate("leak", code, stable=HEALTHY).verdict == "not_reproduced"
+
+
+def test_the_reporters_own_list_of_measurements_is_not_the_leak(investigate):
+    code = "seen = []\nfor n in range(150_000):\n    torch.op()\n    seen.append((n, n / 7))\n"
+    assert investigate("leak", code, stable=HEALTHY).verdict == "not_reproduced"
+
+
+def test_a_script_that_keeps_its_outputs_shows_on_the_cpu_too(investigate):
+    code = "kept = []\nfor _ in range(50_000):\n    torch.op(device='mps')\n    kept.append(b'x' * 40_000)\n"
+    run = investigate("leak", code, stable=HEALTHY)
+    assert (run.verdict, run.control.outcome) == ("reproducible", "shows")
+
+
+def test_running_out_of_memory_is_evidence(investigate):
+    fault = "memory.driver += 2**27\nif calls > 9: raise RuntimeError('MPS backend out of memory')"
+    run = investigate("leak", LOOP, stable=fault, nightly=HEALTHY)
+    assert (run.verdict, run.stable.memory.out_of_memory) == ("fixed_in_nightly", True)
+
+
+def test_samples_survive_a_kill(investigate):
+    run = investigate("leak", LOOP, stable=f"{LEAK}\nif calls == 400: os.kill(os.getpid(), signal.SIGKILL)")
+    assert (run.verdict, run.stable.memory.iterations) == ("reproducible", 399)
+
+
+def test_the_ceiling_ends_a_loop(investigate):
+    run = investigate("leak", LOOP, stable="memory.driver += 2**26", limits={"memory_bytes": 2**30})
+    assert (run.verdict, run.stable.memory.iterations) == ("reproducible", 16)
+
+
+def test_too_few_iterations_on_request_clear_nothing(investigate):
+    run = investigate("leak", LOOP, stable=LEAK, nightly=HEALTHY, limits={"iterations": 300})
+    assert (run.stable.memory.iterations, run.nightly.outcome, run.verdict) == (300, "unsure", "inconclusive")
+
+
+GUARDED = "for _ in range(2000):\n    try:\n        torch.op()\n    except Exception:\n        pass\n"
+SUPPRESSED = "import contextlib\nfor _ in range(2000):\n    with contextlib.suppress(Exception):\n        torch.op()\n"
+FALLBACK = (
+    "warnings.warn(\"The operator 'aten::op' is not currently supported on the MPS backend "
+    'and will fall back to run on the CPU.")'
+)
+
+
+@pytest.mark.parametrize(
+    ("code", "nightly", "outcome"),
+    [
+        (GUARDED, "raise RuntimeError('gone wrong')", "other_failure"),
+        (SUPPRESSED, "raise RuntimeError('gone wrong')", "other_failure"),
+        ("import warnings\nwarnings.simplefilter('ignore')\n" + LOOP, FALLBACK, "not_run"),
+        (
+            "import sys\nfor _ in range(2000):\n    if torch.op():\n        sys.exit(0)\n",
+            "return calls > 1500",
+            "unsure",
+        ),
+        (LOOP, "if calls == 20: os._exit(0)", "unsure"),
+        (LOOP, "if calls == 20: os.abort()", "other_failure"),
+        ("if not torch.op():\n    for _ in range(2000):\n        torch.op()\n", "return True", "unsure"),
+    ],
+    ids=["caught", "suppressed", "fallback", "early exit", "os._exit", "abort", "loop skipped"],
+)
+def test_a_level_curve_does_not_clear_a_build_that_sidestepped_the_code(investigate, code, nightly, outcome):
+    late = f"if calls > 1200: {LEAK}" if "1500" in nightly else LEAK
+    run = investigate("leak", code, stable=late, nightly=nightly, limits={"seconds": 2})
+    assert (run.stable.outcome, run.nightly.outcome) == ("shows", outcome)
+    assert not run.verdict.startswith("fixed")
+
+
+def test_an_error_that_the_repro_catches_on_every_build_is_part_of_it(investigate):
+    refuse = "raise TypeError('this dtype is refused')"
+    assert investigate("leak", GUARDED, stable=f"{LEAK}\n{refuse}", nightly=refuse).verdict == "fixed_in_nightly"
+
+
+def test_code_that_never_uses_the_gpu_is_not_run(investigate):
+    run = investigate("leak", "for _ in range(2000):\n    torch.op(device='cpu')\n", stable=LEAK)
+    assert (run.verdict, run.stable.reason) == ("cannot_run", "the code never used the MPS device")
+
+
+def test_a_build_without_a_gpu_or_without_an_interpreter_is_a_row_and_the_others_run(investigate_on, tmp_path):
+    pythons = {
+        "reported": tmp_path / "absent",
+        "stable": toy_torch.write_build(tmp_path / "stable", "2.6.0", LEAK),
+        "nightly": toy_torch.write_build(tmp_path / "nightly", "2.7.0.dev1", has_gpu=False),
+    }
+    run = investigate_on("leak", LOOP, pythons)
+    assert (run.verdict, run.reported.outcome, run.nightly.outcome) == ("reproducible", "not_run", "not_run")
+
+
+def test_a_leak_on_the_simulated_device_is_found_and_its_control_is_clear(investigate_on, simulated_build):
+    code = "x = torch.ones(8, device='mps')\nfor _ in range(1000):\n    x.relu()\n    torch.mps.synchronize()\n"
+    run = investigate_on(
+        "leak", code, {"stable": simulated_build("2.6.0", "relu:tensor_leak:4096")}, limits={"seconds": 20}
+    )
+    assert (run.stable.memory.pattern, run.control.outcome) == ("live_tensors", "clear")
+    assert run.stable.memory.bytes_per_iteration == pytest.approx(4096, rel=0.01)

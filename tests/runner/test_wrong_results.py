@@ -1,0 +1,129 @@
+import pytest
+import torch
+
+from repro_runner.probe import references
+from repro_runner.probe.comparison import copy_to_cpu, disagreement
+from repro_runner.symptoms.printed import read_output
+
+ONCE = {"trials": 1, "seconds": 60}
+TRAINING = """
+    for dtype in (torch.float32, torch.float16):
+        layers = [torch.nn.Conv2d(3, 4, 3), torch.nn.GroupNorm(2, 4), torch.nn.MaxPool2d(2), torch.nn.Dropout()]
+        net = torch.nn.Sequential(*layers, torch.nn.Flatten(), torch.nn.Linear(36, 5), torch.nn.Softplus())
+        optimizer = torch.optim.SGD(net.to("mps", dtype).parameters(), 0.01)
+        scores = net(torch.randn(2, 3, 8, 8, device="mps", dtype=dtype))
+        scores.sort().values[:, ::2].sum().backward()
+        optimizer.step()
+        print(scores.detach().tanh_().mean().item())
+"""
+
+
+@pytest.mark.parametrize(
+    ("fault", "op", "caller"),
+    [
+        ("linear:wrong:1", "aten::addmm", "linear"),
+        ("softplus_backward:nan", "aten::softplus_backward", "SoftplusBackward0"),
+        ("tanh_:wrong:1", "aten::tanh_", "tanh_"),
+    ],
+    ids=["forward", "backward", "in place"],
+)
+def test_the_first_op_that_diverges_is_named(investigate_on, simulated_build, fault, op, caller):
+    run = investigate_on("wrong_result", TRAINING, {"stable": simulated_build("2.6.0", fault)}, limits=ONCE)
+    divergence = run.stable.divergence
+    assert (run.verdict, divergence.op, divergence.caller, run.control.outcome) == ("reproducible", op, caller, "clear")
+    assert "float32 shape=" in divergence.inputs[0]
+
+
+def test_healthy_training_raises_no_alarm(investigate_on, simulated_build):
+    run = investigate_on("wrong_result", TRAINING, {"stable": simulated_build("2.6.0")}, limits=ONCE)
+    assert (run.stable.outcome, run.stable.unchecked_ops) == ("clear", [])
+
+
+def test_a_pass_is_unsure_where_the_reported_op_cannot_be_checked(investigate_on, simulated_build):
+    code = "print(torch.multinomial(torch.ones(5, device='mps') * 2, 2).sum())\n"
+    builds = {"stable": simulated_build("2.6.0")}
+    run = investigate_on("wrong_result", code, builds, limits=ONCE, subjects=["multinomial"])
+    assert (run.stable.outcome, run.stable.reason) == (
+        "unsure",
+        "could not be checked against the CPU: aten::multinomial",
+    )
+
+
+def test_the_reporters_assertion_decides_where_ops_cannot_be_checked(investigate):
+    run = investigate("wrong_result", "assert torch.op() == 4\n", stable="return 5", nightly="return 4")
+    assert run.verdict == "fixed_in_nightly"
+
+
+def test_output_that_is_merely_different_is_not_a_fix(investigate):
+    run = investigate("wrong_result", "print(torch.op())\n", stable="return 5", nightly="return 6", output="5")
+    assert (run.stable.outcome, run.nightly.outcome) == ("shows", "unsure")
+
+
+@pytest.mark.parametrize(
+    ("pasted", "expected", "ours", "reading"),
+    [
+        ("2.1.0\ntensor([0., 0.], device='mps:0')", [], "2.9.1\ntensor([0., 0.])", "wrong"),
+        ("has nan: False", ["has nan: True"], "has nan: True", "right"),
+        ("expected: [1, 2]\nactual: [1, 0]", [], "expected: [1, 2]\nactual: [1, 2]", "right"),
+        ("expected: [1, 2]\nactual: [1, 0]", ["[1, 2]"], "expected: [1, 2]\nactual: [7, 9]", "wrong"),
+        ("expected: [1, 2]\nactual: [1, 0]", [], "expected: [5, 3]\nactual: [5, 3]", "right"),
+        ("cpu 6, mps 0", [], "cpu 6, mps 6", "right"),
+        ("tensor([[1, 0],\n  [0, 0]])", ["[[1, 2], [3, 4]]"], "tensor([[1, 2],\n  [3, 4]])", "right"),
+        ("tensor([3, 0])", ["tensor([3, 1])"], "tensor([3, 9])", "wrong"),
+        ("max diff 1.87", [], "max diff 0.0", "right"),
+        ("max diff 1.87", [], "max diff 0.9", None),
+        ("tensor([nan, 1.])", [], "tensor([0.5, 1.])", "right"),
+        ("sum 0.3001", ["0.3"], "sum 0.3", "right"),
+        ("tensor([3, 0])", [], "tensor([3, 1])", None),
+        ("tensor([3, 0])", ["tensor([3, 1])"], "", None),
+        (None, ["tensor([2, 0])"], "tensor([2, 0])", "right"),
+        (None, [], "tensor([2, 0])", None),
+    ],
+)
+def test_printed_output_is_right_only_on_positive_evidence(pasted, expected, ours, reading):
+    assert read_output(ours, pasted, expected) == reading
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_rounding_in_a_long_sum_is_tolerated_and_one_wrong_value_is_not(dtype):
+    generator = torch.Generator().manual_seed(0)
+    left, right = torch.randn(2, 64, 4096, generator=generator).to(dtype)
+    exact, rounded = left.double() @ right.double().T, left.flip(1) @ right.flip(1).T
+    assert disagreement(rounded, exact) is None
+    rounded[3, 5] = -rounded[3, 5] + 50
+    assert disagreement(rounded, exact).startswith("1 of 4096 values differ; at [3, 5]")
+
+
+def test_small_gradients_that_are_all_lost_do_not_hide_in_the_tolerance():
+    assert disagreement(torch.zeros(8), torch.full((8,), 2e-5))
+
+
+def test_a_copy_keeps_the_gaps_and_offset_of_a_view():
+    view = torch.arange(24.0).reshape(4, 6)[1:, ::2]
+    copy = copy_to_cpu(view)
+    assert (copy.stride(), copy.storage_offset(), copy.tolist()) == (
+        view.stride(),
+        view.storage_offset(),
+        view.tolist(),
+    )
+
+
+def test_the_references_for_mps_only_ops_agree_with_autograd():
+    x, weight, bias = (torch.randn(shape, requires_grad=True) for shape in [(2, 3, 6, 6), (5, 6), (5,)])
+    upstream = torch.randn(2, 3, 6, 5)
+    wanted = torch.autograd.grad(torch.nn.functional.linear(x, weight, bias), [x, weight, bias], upstream)
+    torch.testing.assert_close(references.linear_backward(x, upstream, weight, [True] * 3), wanted)
+    pooled = torch.nn.functional.max_pool2d(x, 3, 1)
+    (wanted,) = torch.autograd.grad(pooled, x, pooled)
+    torch.testing.assert_close(references.max_pool2d_backward(pooled, x, [3, 3], [1, 1]), wanted)
+
+
+def test_the_reference_for_attention_shares_heads_as_torch_does():
+    query, key, value = torch.randn(1, 4, 3, 8), torch.randn(1, 2, 3, 8), torch.randn(1, 2, 3, 8)
+    wanted = torch.nn.functional.scaled_dot_product_attention(query, key, value, is_causal=True, enable_gqa=True)
+    torch.testing.assert_close(references.attention(query, key, value, None, 0.0, True), wanted)
+
+
+def test_attention_counts_as_random_only_with_dropout():
+    op, inputs = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default, (None, None, None)
+    assert [references.draws_random_numbers(op, (*inputs, p), {}) for p in (0.0, 0.1)] == [False, True]

@@ -1,0 +1,55 @@
+"""A torch of thirty lines that imports at once, for tests of many trials. Each build brings its own `torch.op`."""
+
+import sysconfig
+import textwrap
+import venv
+from pathlib import Path
+
+SOURCE = """
+import os, signal, sys, time, warnings
+from types import SimpleNamespace as Namespace
+
+__version__ = {version!r}
+version = Namespace(git_version={commit!r})
+memory = Namespace(allocated=0, driver=0, queued=0, cache={{}})
+calls = 0
+
+
+class Tensor:
+    pass
+
+
+def _synchronize():
+    memory.queued = 0
+
+
+_C = Namespace(
+    _mps_currentAllocatedMemory=lambda: memory.allocated,
+    _mps_driverAllocatedMemory=lambda: memory.driver + memory.queued + sum(memory.cache.values()),
+    _mps_deviceSynchronize=_synchronize,
+    _mps_emptyCache=memory.cache.clear,
+)
+mps = Namespace(synchronize=_synchronize, empty_cache=memory.cache.clear)
+backends = Namespace(mps=Namespace(is_available=lambda: {has_gpu}))
+
+
+def op(size=1, device="mps"):
+    global calls
+    calls += 1
+    if device == "mps":
+        memory.driver = max(memory.driver, 2**23)
+        return fault(size)
+
+
+def fault(size):
+{fault}
+"""
+COMMIT = "0123456789" * 4
+
+
+def write_build(folder: Path, version: str, fault: str = "pass", has_gpu: bool = True) -> Path:
+    venv.create(folder, symlinks=True)
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)}))
+    body = textwrap.indent(textwrap.dedent(fault), "    ")
+    (packages / "torch.py").write_text(SOURCE.format(version=version, commit=COMMIT, has_gpu=has_gpu, fault=body))
+    return folder / "bin" / "python"
