@@ -1,5 +1,6 @@
 """What sampling three counters adds to an iteration of 1 ms, on a simulated build. Needs Linux and the test extra."""
 
+import itertools
 import json
 import statistics
 import subprocess
@@ -37,8 +38,9 @@ print(json.dumps([(sampled([]), forward([])) for _ in range(10)]))
 """
 
 
-def mean_iteration(starts: list[float]) -> float:
-    return (starts[-1] - starts[0]) / (len(starts) - 1)
+def typical_iteration(starts: list[float]) -> float:
+    """The median: every iteration is sampled, and only some are interrupted by other work."""
+    return statistics.median(after - before for before, after in itertools.pairwise(starts))
 
 
 def main() -> bool:
@@ -48,7 +50,7 @@ def main() -> bool:
         command = [python, script, "--journal", scratch, "--iterations", "500", "--settle-seconds", "0"]
         rounds = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
         samples = Path(scratch, "samples.bin").stat().st_size // 40
-    added = statistics.median(mean_iteration(sampled) / mean_iteration(plain) for sampled, plain in rounds) - 1
+    added = statistics.median(typical_iteration(sampled) / typical_iteration(plain) for sampled, plain in rounds) - 1
     print(f"the probe adds {added:.2%} to a 1 ms iteration (bar: 3%); median of 10 rounds, {samples} samples")
     return added < 0.03 and samples >= 5000
 

@@ -65,7 +65,11 @@ class WrongResultExaminer(ExceptionExaminer):
             return Finding("unsure", f"could not be checked against the CPU: {', '.join(gaps)}")
         if self._checked_ops(first) and self._reading(untouched) == "wrong" and showing and not diverged:
             return Finding("unsure", "each op agrees with the CPU, but the output is not what the report expects")
-        if has_passed or self._checked_ops(first) or (self.is_control(case.bench) and diverged):
+        if checked := self._checked_ops(first):
+            return Finding("clear", f"agrees with the CPU on all {len(checked)} kinds of op that were checked")
+        if has_passed:
+            return Finding("clear", "the reporter's own check passes" if by_own_check else "it prints the right values")
+        if self.is_control(case.bench) and diverged:
             return finding
         return Finding("unsure", "the report gives nothing to check this output against")
 

@@ -43,7 +43,7 @@ def show_verdict(spec: ReproSpec, verdict: Verdict, as_json: bool) -> None:
 
 def table_of(rows: Sequence[Row], first_heading: str = "Build") -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for heading in (first_heading, "torch", "Outcome", "Shown in"):
+    for heading in (first_heading, "torch", "Outcome", "Shown"):
         table.add_column(heading, no_wrap=True)
     table.add_column("Evidence", overflow="fold")
     for row in rows:

@@ -2,14 +2,16 @@
 
 from bisect import bisect_right
 from dataclasses import dataclass
+from functools import cached_property
+from operator import sub
 
 from repro_runner.contract import Counter, Result
-from triagebot.comment.units import size_unit
 from triagebot.verdict import in_order
 
 # Mermaid has no legend before 11.17, so each colour has an emoji that a line of text can show.
-COLOURS = {"🟥": "#dd2e44", "🟧": "#f4900c", "🟦": "#55acee", "🟩": "#78b159", "🟪": "#aa8ed6", "🟫": "#c1694f"}
+COLOURS = {"🟥": "#dd2e44", "🟦": "#55acee", "🟧": "#f4900c", "🟩": "#78b159", "🟪": "#aa8ed6", "🟫": "#c1694f"}
 CHART_POINTS = 51
+LEAST_HEIGHT = 4  # MiB, so that noise on a level curve is not drawn as a climb
 
 
 @dataclass(frozen=True)
@@ -29,28 +31,41 @@ class Chart:
     series: list[Series]
 
     @property
-    def unit(self) -> tuple[str, int]:
-        return size_unit(max(2**20, *(abs(value) for series in self.series for value in series.gained)))
+    def end(self) -> int:
+        """Of the range that all series share: Mermaid would stretch a shorter one to look complete."""
+        return min(series.iterations[-1] for series in self.series)
+
+    @cached_property
+    def lines(self) -> list[tuple[list[str], list[float]]]:
+        """MiB on one grid. Builds whose lines would hide each other share one."""
+        grid = [self.end * step / (CHART_POINTS - 1) for step in range(CHART_POINTS)]
+        drawn = [(series.name, [series.at(iteration) / 2**20 for iteration in grid]) for series in self.series]
+        line_width = max(LEAST_HEIGHT, *(max(values) for _, values in drawn)) / 200
+        lines: list[tuple[list[str], list[float]]] = []
+        for name, values in drawn:
+            twins = [names for names, other in lines if max(map(abs, map(sub, values, other))) < line_width]
+            if twins:
+                twins[0].append(name)
+            else:
+                lines.append(([name], values))
+        return lines
 
     def mermaid(self) -> str:
-        """On the range that all series share: Mermaid would stretch a shorter one to look complete."""
-        end, (unit, scale) = min(series.iterations[-1] for series in self.series), self.unit
-        grid = [end * step / (CHART_POINTS - 1) for step in range(CHART_POINTS)]
-        lines = [[series.at(iteration) / scale for iteration in grid] for series in self.series]
-        low, high = min(map(min, lines)), max(1, *map(max, lines))
+        lines = [values for _, values in self.lines]
+        low, high = min(map(min, lines)), max(LEAST_HEIGHT, *map(max, lines))
         theme = f'"themeVariables": {{"xyChart": {{"plotColorPalette": "{",".join(COLOURS.values())}"}}}}'
         return "\n".join(
             [
                 f'%%{{init: {{"xyChart": {{"width": 760, "height": 240}}, {theme}}}}}%%',
                 "xychart-beta",
-                f'  x-axis "iteration" 0 --> {end}',
-                f'  y-axis "{self.counter}, {unit} gained" {low - high / 20:.2f} --> {high * 1.05:.2f}',
+                f'  x-axis "iteration" 0 --> {self.end}',
+                f'  y-axis "{self.counter}, MiB gained" {low - high / 20:.2f} --> {high * 1.05:.2f}',
                 *(f"  line [{', '.join(f'{value:.2f}' for value in line)}]" for line in lines),
             ]
         )
 
-    def legend(self) -> list[tuple[str, str]]:
-        return [(mark, series.name) for mark, series in zip(COLOURS, self.series, strict=False)]
+    def legend(self) -> list[tuple[str, list[str]]]:
+        return [(mark, names) for mark, (names, _) in zip(COLOURS, self.lines, strict=False)]
 
 
 def chart_of(result: Result) -> Chart | None:

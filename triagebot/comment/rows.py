@@ -9,6 +9,7 @@ from triagebot.verdict import in_order
 
 Quote = Callable[[str], str]
 
+LONGEST_WORD = 36
 OUTCOMES: dict[Outcome, str] = {
     "shows": "shows",
     "clear": "clear",
@@ -83,6 +84,8 @@ def clean_up_note(build: BuildResult, quote: Quote) -> str | None:
     if not memory or not memory.pattern or not memory.grown_bytes:
         return None
     note = f"Pattern on {quote(build.name)}: {_PATTERNS[memory.pattern]}."
+    if memory.pattern == "keyed_by_shape" and memory.curve and memory.curve.repeated_from:
+        note += f" It levels off only after iteration {memory.curve.repeated_from:,}, where we repeat the loop."
     if memory.returned_bytes is None:
         return note
     return f"{note} Of {size(memory.grown_bytes)} gained, {size(memory.returned_bytes)} came back after clean-up."
@@ -91,8 +94,10 @@ def clean_up_note(build: BuildResult, quote: Quote) -> str | None:
 def _failure(failure: Failure, quote: Quote) -> str:
     lines = failure.message.strip().splitlines() or [""]
     message = lines[-1] if failure.kind == "crash" else lines[0]
-    # A Metal assertion starts with a path that is longer than the message.
-    message = " ".join(word.rpartition("/")[2] if word.count("/") > 2 else word for word in message.split())
+    # Metal's paths and selectors are longer than the message, and would make the table scroll.
+    message = " ".join(
+        word if len(word) <= LONGEST_WORD else "…" + word[1 - LONGEST_WORD :] for word in message.split()
+    )
     what = "stalls" if failure.kind == "stall" else quote(f"{failure.name}: {message}" if message else failure.name)
     return f"{what} at line {failure.lines[-1]}" if failure.lines else what
 
