@@ -17,6 +17,9 @@ LeakPattern = Literal["live_tensors", "retained", "reclaimable", "keyed_by_shape
 COUNTERS: tuple[Counter, ...] = ("allocated", "driver", "process")  # most specific first
 MAX_CURVE_POINTS = 1024
 MAX_RESULT_BYTES = 16 * 2**20
+MAX_POINTS = 256  # of a sweep; each is a trial or more
+MAX_VARIABLES = 8
+MAX_SOURCE_CHARACTERS = 200_000
 
 
 def _clipped_to(length: int) -> BeforeValidator:
@@ -31,6 +34,7 @@ def _clipped_to(length: int) -> BeforeValidator:
 
 Name = Annotated[str, _clipped_to(200)]
 Text = Annotated[str, _clipped_to(2000)]
+Source = Annotated[str, _clipped_to(MAX_SOURCE_CHARACTERS)]
 Series = Annotated[list[int], Field(max_length=MAX_CURVE_POINTS)]
 
 
@@ -103,6 +107,49 @@ class Limits(Record):
     """The most that one build gets."""
 
 
+class Bisect(Record):
+    """Find the two builds between which the bug was fixed or came in."""
+
+    kind: Literal["bisect"] = "bisect"
+    seconds: float = Field(default=3600, gt=0)
+    """The search's time budget: no trial starts after it. This one has to cover a dozen downloads."""
+    reported: str | None = None
+    """The reporter's version, from which a bug that came and went is found."""
+    among_given: bool = False
+    """The history is the job's builds, not every release and nightly that can be had."""
+
+
+class Sweep(Record):
+    """Run the program with other values of its variables."""
+
+    kind: Literal["sweep"] = "sweep"
+    seconds: float = Field(default=900, gt=0)
+    vary: list[str] = []
+    """Such as `C=1..8`. Several make a grid. With none, the runner picks sizes and dtypes, one at a time."""
+
+
+class Minimize(Record):
+    """Cut the program down while it shows the same bug."""
+
+    kind: Literal["minimize"] = "minimize"
+    seconds: float = Field(default=600, gt=0)
+
+
+class DraftTest(Record):
+    """Write a regression test, and run it on a build that shows the bug and on one that does not."""
+
+    kind: Literal["test"] = "test"
+    seconds: float = Field(default=900, gt=0)
+    title: str = ""
+    url: str | None = None
+    arguments: list[str] = []
+    environment: dict[str, str] = {}
+    """The report's own arguments and variables, which the test has to set by itself."""
+
+
+Search = Annotated[Bisect | Sweep | Minimize | DraftTest, Field(discriminator="kind")]
+
+
 class Job(Record):
     format: Literal[1] = 1
     id: str = Field(pattern=r"^[\w-]{1,64}$")
@@ -119,6 +166,8 @@ class Job(Record):
     environment: dict[str, str] = {}
     """Variables that a maintainer asked for. The report's own are in the script."""
     limits: Limits = Limits()
+    search: Search | None = None
+    """With none, the job compares its builds for a verdict."""
 
 
 class Machine(Record):
@@ -212,6 +261,90 @@ class BuildResult(Record):
     timing: Timing | None = None
 
 
+class SearchFinding(Record):
+    """What a search has found so far. Builds are given by their names in `Result.builds`."""
+
+    ending: Literal["finished", "out_of_time", "interrupted"] = "interrupted"
+    """A finding is written as the search goes, so it says `interrupted` until the search has ended by itself."""
+
+
+class Bisected(SearchFinding):
+    kind: Literal["bisect"] = "bisect"
+    change: Literal["fixed", "regressed", "none"] = "none"
+    before: Name | None = None
+    after: Name | None = None
+    releases: tuple[Name, Name] | None = None
+    """The two releases that differ."""
+    confirmed: bool = False
+    """Retests bore this out."""
+    unresolved: int = Field(default=0, ge=0)
+    """How many builds between `before` and `after` are broken or untried. With any, the answer is a range."""
+    left_out: Text = ""
+    """Why part of the history could not be listed."""
+
+
+class Point(Record):
+    values: dict[Name, Name] = Field(min_length=1, max_length=MAX_VARIABLES)
+    result: BuildResult
+
+
+class Swept(SearchFinding):
+    kind: Literal["sweep"] = "sweep"
+    build: Name | None = None
+    points: list[Point] = Field(default=[], max_length=MAX_POINTS)
+    planned: int = Field(default=0, ge=0)
+
+
+class Minimized(SearchFinding):
+    kind: Literal["minimize"] = "minimize"
+    build: Name | None = None
+    """None if no build showed the bug."""
+    control: Name | None = None
+    """Where the original is clear, and each smaller program had to be: a build's name, or `the CPU`."""
+    lacks_control: bool = False
+    """Nothing was cut, since only a control could tell this bug from one that a cut brings."""
+    program: Source | None = None
+    """Verified in full. None means that the original stands."""
+    result: BuildResult | None = None
+    """Of `program`, or else of the original."""
+    unverified: Source | None = None
+    """A smaller program that showed the bug once, before the search was stopped."""
+    original_statements: int = Field(default=0, ge=0)
+    statements: int = Field(default=0, ge=0)
+    checks: int = Field(default=0, ge=0)
+    """How many smaller programs were run."""
+
+
+class DraftRuns(Record):
+    """Runs of a drafted test on one build. One that was skipped, or broke in another way, neither failed nor passed."""
+
+    build: Name
+    runs: int = Field(default=0, ge=0)
+    failed: int = Field(default=0, ge=0)
+    passed: int = Field(default=0, ge=0)
+    message: Text = ""
+
+
+class Drafted(SearchFinding):
+    kind: Literal["test"] = "test"
+    test: Source | None = None
+    """A whole file. None if no build showed the bug."""
+    bad: DraftRuns | None = None
+    good: DraftRuns | None = None
+    """None if no build is clear."""
+
+    @property
+    def fails_on_bad(self) -> bool:
+        return self.bad is not None and 0 < self.bad.failed == self.bad.runs
+
+    @property
+    def discriminates(self) -> bool:
+        return self.fails_on_bad and self.good is not None and 0 < self.good.passed == self.good.runs
+
+
+AnyFinding = Annotated[Bisected | Swept | Minimized | Drafted, Field(discriminator="kind")]
+
+
 class Result(Record):
     format: Literal[1] = 1
     job_id: Name
@@ -224,3 +357,5 @@ class Result(Record):
     seconds: float = 0
     trial_seconds: float = 0
     """The part of `seconds` that was spent inside the builds' interpreters."""
+    finding: AnyFinding | None = None
+    """Of the job's search. Then `builds` are those that the search tried, and support no verdict."""

@@ -1,14 +1,18 @@
 """ReproSpec to Job."""
 
 import uuid
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 from packaging.version import InvalidVersion, Version
 
-from repro_runner.contract import BuildRequest, Device, Job, Limits
+from repro_runner.contract import Bisect, BuildRequest, Device, DraftTest, Job, Limits, Minimize, Search, Sweep
 from triagebot.errors import BadInput
 from triagebot.report.spec import ReproSpec
 from triagebot.script import program_of, render_script
+
+SearchKind = Literal["bisect", "sweep", "minimize", "test"]
 
 CHANNELS = ("stable", "nightly")
 TEST_PACKAGES = ["expecttest", "hypothesis", "psutil", "pytest", "pyyaml"]  # what PyTorch's test suite imports
@@ -65,3 +69,52 @@ def make_job(
         environment=environment or {},
         limits=limits or Limits(),
     )
+
+
+def make_search_job(
+    spec: ReproSpec,
+    kind: SearchKind,
+    arguments: Sequence[str] = (),
+    *,
+    job_id: str | None = None,
+    builds: list[BuildRequest] | None = None,
+    device: Device = "mps",
+    limits: Limits | None = None,
+    environment: dict[str, str] | None = None,
+    seconds: float | None = None,
+) -> Job:
+    """`arguments` are a sweep's, such as `C=1..8`, and `seconds` replaces the search's default budget.
+
+    A bisection takes `builds` as its whole history. With None it has every release and nightly that can be had.
+    """
+    job = make_job(spec, job_id=job_id, builds=builds, device=device, limits=limits, environment=environment)
+    if arguments and kind != "sweep":
+        raise BadInput(f"{kind} takes no arguments")
+    if spec.test and kind != "bisect":
+        raise BadInput(f"A disabled test can be run and bisected, but {kind} needs a reporter's own program.")
+    if kind == "bisect" and builds and len(builds) < 2:
+        raise BadInput("A bisection needs two builds or more. Name none to search every release and nightly.")
+    search: Search
+    if kind == "bisect":
+        search = Bisect(reported=spec.reported.torch, among_given=bool(builds))
+    elif kind == "sweep":
+        search = _sweep(job.program, list(arguments))
+    elif kind == "minimize":
+        search = Minimize()
+    else:
+        search = DraftTest(title=spec.title, url=spec.url, arguments=spec.arguments, environment=spec.environment)
+    if seconds is not None:
+        if not 0 < seconds < float("inf"):
+            raise BadInput("A budget has to be a positive, finite number of seconds.")
+        search = search.model_copy(update={"seconds": seconds})
+    return job.model_copy(update={"search": search})
+
+
+def _sweep(program: str, texts: list[str]) -> Sweep:
+    from repro_runner.searches.grid import planned_points
+
+    try:
+        planned_points(program, texts)
+    except ValueError as error:
+        raise BadInput(str(error)) from None
+    return Sweep(vary=texts)
