@@ -39,12 +39,14 @@ def _is_a_repro(draft: Draft, topic: Topic) -> bool:
     """A comment's code may be a workaround, or a maintainer's "does this run for you?"."""
     if draft.page.document.is_file:
         return True
-    is_on_topic = draft.is_blamed or _covered(draft, topic) or _BETTER_REPRO.search(draft.page.document.prose[:2000])
+    is_on_topic = (
+        _is_blamed(draft, topic) or _covered(draft, topic) or _BETTER_REPRO.search(draft.page.document.prose[:2000])
+    )
     return not draft.is_control and (draft.uses_mps or draft.imports_torch) and bool(is_on_topic)
 
 
 def _best_on(page: Page, topic: Topic) -> Program:
-    candidates = [draft for draft in drafts(page) if draft.does_work]
+    candidates = [draft for draft in drafts(page, topic) if draft.does_work]
     if not candidates:
         return Program(missing=["code that reproduces the problem"])
     ranked = sorted(candidates, key=lambda draft: _rank(draft, topic), reverse=True)
@@ -63,23 +65,27 @@ def _is_whole(draft: Draft, topic: Topic) -> bool:
     return draft.resolves and is_meant_to_run and not draft.is_only_set_up
 
 
+def _is_blamed(draft: Draft, topic: Topic) -> bool:
+    return draft.is_blamed or any(topic.fits(step.failure) for step in draft.steps)
+
+
 def _covered(draft: Draft, topic: Topic) -> set[str]:
     return {word for source in draft.sources for word in topic.words & source.identifiers}
 
 
 def _rank(draft: Draft, topic: Topic) -> tuple[int, ...]:
     """Earlier keys decide first, and of equals the first in the document wins."""
-    statement = topic.failure.statement if topic.failure else None
+    statement = topic.failure.statement if topic.failure and topic.fits(topic.failure) else None
     return (
         _is_whole(draft, topic) and not draft.is_control,
         not draft.steps[0].snippet.block.inline,
-        not draft.is_control and draft.is_blamed and not draft.resolves,
+        not draft.is_control and _is_blamed(draft, topic) and not draft.resolves,
         _is_whole(draft, topic),
         not draft.is_control,
         not draft.is_only_set_up,
         draft.uses_mps or not topic.is_mps,
         bool(statement and draft.holds(statement)),
-        any(step.failure for step in draft.steps),
+        any(topic.fits(step.failure) for step in draft.steps),
         draft.is_blamed,
         len(_covered(draft, topic)),
         draft.imports_torch,

@@ -9,7 +9,7 @@ from triagebot.report.failure import OUT_OF_MEMORY, signal_in
 from triagebot.report.program import Program
 from triagebot.report.shown import Shown
 from triagebot.report.subjects import read_subjects
-from triagebot.report.symptom import symptom_of, warns_of_system_hang
+from triagebot.report.symptom import warns_of_system_hang
 
 _WORDS = "the title and the prose"
 
@@ -53,7 +53,7 @@ def read_claim(evidence: Evidence, symptom: Symptom | None, findings: Findings) 
 
 
 def _read_failure(evidence: Evidence, symptom: Symptom | None, findings: Findings) -> None:
-    if (shown := evidence.shown) and symptom_of(shown.failure) == symptom:
+    if (shown := evidence.shown) and shown.failure.symptom == symptom:
         findings.note("failing_statement", shown.failure.statement, shown.place)
         if symptom != "hang":  # the reporter's Ctrl-C is not the bug
             findings.note("error_type", shown.failure.error_type, shown.place)

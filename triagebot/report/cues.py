@@ -25,7 +25,9 @@ CUES: dict[Symptom, re.Pattern[str]] = {
         r"内存|显存|記憶體|メモリ|메모리|памят|\bmem[oó]ria|mémoire|speicher",
     ),
     "hang": any_of(
-        r"\bhang(?:s|ing)?\b|\bhung\b|\bfreez(?!e the|ing the)|\bfroze\b|deadlock|\bstuck\b|\bstall|unresponsive",
+        r"\bhang(?:s|ing)?\b|\bhung\b|\bfreez(?!e the|ing the)|\bfroze\b|deadlock|\bstall|unresponsive",
+        r"(?<!loss )(?<!loss is )(?<!loss gets )\bstuck\b(?! at (?:\d+\.\d|0\b|zero|chance))|\bkill -9|force[ -]quit",
+        r"\b(?:have|had|need) to kill|\bI (?:waited|killed it)|nothing (?:more|else|further) is printed",
         r"(?:infinite|endless) (?:loop|wait)|(?:spin|block|wait|run|sit|loop)\w* .{0,30}(?:forever|indefinitely)",
         r"(?:never|not|n't) (?:\w+ )?(?:finish|terminat|complet(?:es?|ed)\b|comes? back\b(?! down)|exits?\b)",
         r"(?:never|n't|not) (?:returns?|ends)(?! (?:the|a|an|any|correct|what|\w+ly)\b)|never (?:printed|reached)",
@@ -65,7 +67,7 @@ CUES: dict[Symptom, re.Pattern[str]] = {
 HINTS: dict[Symptom, re.Pattern[str]] = {
     "leak": any_of(r"\d ?[KMG]i?B\b(?! (?:of )?(?:RAM|unified|mac|M\d))|\brss\b|activity monitor"),
     "slow": any_of(r"\d ?(?:[mnuµ]?s|secs?|seconds|it/s)\b"),
-    "wrong_result": any_of(r"tensor\(|\b(?:True|False)$"),
+    "wrong_result": any_of(r"tensor\(|\b(?:True|False)$|\b(?:loss|accuracy|gradients?|weights|results?|values)\b"),
 }
 
 _MACHINE = r"(?:mac\w*|machine|computer|laptop|system|os|desktop|ui)\b"
@@ -76,3 +78,10 @@ SYSTEM_HANG = any_of(
     rf"(?:freez|froze|hang|lock)\w* (?:up )?(?:the|my|your) (?:whole |entire )?{_MACHINE}",
     rf"\b{_MACHINE} (?:freez|froze|hang|locks up|becomes unresponsive)",
 )
+_DENIAL = any_of(r"(?:\b(?:no|not|without|never|nor|instead of|rather than)|n't)(?: \w+){0,2} $")
+
+
+def says(text: str, symptom: Symptom) -> bool:
+    """Not "there is no leak"."""
+    cues = CUES[symptom].finditer(text)
+    return any(not _DENIAL.search(text[max(0, cue.start() - 40) : cue.start()]) for cue in cues)

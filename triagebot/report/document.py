@@ -28,9 +28,13 @@ class Block:
     inline: bool = False
 
     @property
+    def is_under_versions(self) -> bool:
+        return bool(_VERSIONS_HEADING.match(self.heading))
+
+    @property
     def is_environment(self) -> bool:
-        is_listing = "Is debug build" in self.text or "[pip3]" in self.text or _VERSIONS_HEADING.match(self.heading)
-        return bool(is_listing) and "import torch" not in self.text and "Error" not in self.text
+        is_listing = "Is debug build" in self.text or "[pip3]" in self.text or self.is_under_versions
+        return is_listing and "import torch" not in self.text and "Error" not in self.text
 
     @cached_property
     def tone(self) -> Tone | None:
@@ -56,7 +60,7 @@ class Document:
 def read_markdown(name: str, text: str, author: str | None = None, url: str | None = None) -> Document:
     text = plain(text)
     parts = [part for region in regions(text) for part in parts_of(region)]
-    parts = [part for part in parts if not (part.is_prose and _FORM_HEADING.match(part.text))]
+    parts = [part for part in parts if part.text.strip() and not (part.is_prose and _FORM_HEADING.match(part.text))]
     prose = "\n".join(part.text for part in parts if part.is_prose)
     document = Document(name, text, _in_context(name, parts), prose, author, url)
     document.blocks += _inline_blocks(document)

@@ -6,6 +6,7 @@ from functools import cached_property
 from triagebot.report.page import Page, Step, is_idle
 from triagebot.report.repairs.device import can_define
 from triagebot.report.source import Source
+from triagebot.report.topic import Topic
 
 _MOST_BORROWED = 20  # blocks; it keeps a report of thousands of them linear
 
@@ -37,7 +38,7 @@ class Draft:
 
     @property
     def is_blamed(self) -> bool:
-        return any(step.failure or step.tone == "fails" for step in self.steps)
+        return any(step.tone == "fails" or step.remarks_a_failure for step in self.steps)
 
     @property
     def does_work(self) -> bool:
@@ -45,7 +46,7 @@ class Draft:
         names = [name for source in self.sources for name, call in source.calls if not is_idle(call)]
         if not self.imports_torch:
             names = [name for name in names if not name.startswith(("torch.mps.", "torch.cuda.", "gc."))]
-        return bool(names) or not self.sources
+        return bool(names) or any(step.snippet.broken for step in self.steps)
 
     def holds(self, statement: str) -> bool:
         return any(statement in step.snippet.block.text for step in self.steps)
@@ -76,7 +77,7 @@ class _Session:
         self._continued = False
 
     def providers_of(self, step: Step) -> list[Step]:
-        return list(dict.fromkeys(self.providers[name] for name in step.needs if name in self.providers))
+        return list(dict.fromkeys(self.providers[name] for name in step.uses if name in self.providers))
 
     def is_quoted_by(self, step: Step) -> bool:
         return bool(self.steps) and _lines_of(step) <= self._lines
@@ -86,10 +87,13 @@ class _Session:
         is_slight = self._calls <= 1  # such as printing one tensor to see that the device works
         self._continued |= not step.is_control and any(is_slight or name not in self._used for name in shared)
 
-    def draft(self, page: Page) -> Draft:
+    def draft(self, page: Page, topic: Topic) -> Draft:
         """Up to the first failure, without the controls that nothing else needs."""
         steps = list(self.steps)
-        steps = steps[: next((n + 1 for n, step in enumerate(steps) if step.failure), len(steps))]
+        if (end := next((n for n, step in enumerate(steps) if step.failure), None)) is not None:
+            # A variant that fails in another way than the title says would hide the bug in the blocks before it.
+            is_another_bug = not topic.fits(steps[end].failure) and any(step.outputs for step in steps[:end])
+            steps = steps[: end if is_another_bug else end + 1]
         wanted = {step for step in steps if not step.is_control or (step.only_declares and step is steps[0])}
         if all(step.only_declares for step in wanted):
             wanted = set(steps)
@@ -105,17 +109,17 @@ class _Grouping:
         self._sessions: list[_Session] = []
         self._fragments: list[Draft] = []
         self._owners: dict[str, _Session] = {}
-        self._wanted = {name for step in steps for name in step.needs}
+        self._wanted = {name for step in steps for name in step.uses}
         self._files = {step.snippet.module: step for step in steps if step.snippet.module}
         settings = [Step(each, []) for each in page.snippets if each.source and not each.is_code]
         declarations = [step for step in reversed(steps) if not step.needs and step.only_declares]
         self._spare = {name: step for step in settings + declarations for name in step.defines}
         """Definitions that may be taken from anywhere, even from further down."""
 
-    def drafts(self) -> list[Draft]:
+    def drafts(self, topic: Topic) -> list[Draft]:
         for step in self._steps:
             self._place(step)
-        return [*(session.draft(self._page) for session in self._sessions), *self._fragments]
+        return [*(session.draft(self._page, topic) for session in self._sessions), *self._fragments]
 
     def _place(self, step: Step) -> None:
         session = self._session_for(step)
@@ -137,8 +141,8 @@ class _Grouping:
 
     def _session_for(self, step: Step) -> _Session:
         stands_alone = "torch" in step.modules
-        needs = [name for name in step.needs if not (stands_alone and can_define(name))]
-        if shared := list(dict.fromkeys(self._owners[name] for name in needs if name in self._owners)):
+        needs = [name for name in step.uses if name in self._owners and not (stands_alone and can_define(name))]
+        if shared := list(dict.fromkeys(self._owners[name] for name in needs)):
             return next((each for each in shared[:3] if all(name in each.providers for name in needs)), shared[0])
         if not self._sessions or stands_alone:
             return _Session()
@@ -147,10 +151,10 @@ class _Grouping:
         return last if last.only_declares or adds_names else _Session()
 
 
-def drafts(page: Page) -> list[Draft]:
+def drafts(page: Page, topic: Topic) -> list[Draft]:
     steps = [step for step in page.steps if not step.snippet.block.inline]
     inline = [step for step in page.steps if step.snippet.block.inline and not step.needs and not step.snippet.broken]
-    return [*_Grouping(page, steps).drafts(), *(Draft(page, [step], True) for step in inline)]
+    return [*_Grouping(page, steps).drafts(topic), *(Draft(page, [step], True) for step in inline)]
 
 
 def _lines_of(step: Step) -> set[str]:

@@ -80,6 +80,7 @@ def _with_headings(sentences: list[str]) -> list[str]:
 
 def _blocks_after(step: Step, torch: str | None, every_block: bool) -> list[Snippet]:
     blocks = [each for each in step.outputs if _stdout(each.printed) and not _is_expected(each)]
+    blocks = [each for each in blocks if not each.block.is_under_versions]
     if every_block:
         return blocks
 

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from repro_runner.contract import Symptom
 from triagebot.report.lines import EXCEPTION, TRACEBACK
 from triagebot.report.wording import any_of
 
@@ -12,7 +13,8 @@ OUT_OF_MEMORY = any_of(
 _EXIT = r"(?:exit code|status) "
 _SIGNAL = any_of(
     rf"(?P<SIGSEGV>segmentation fault|segfault|SIGSEGV|EXC_BAD_ACCESS|{_EXIT}(?:139|-11)\b)",
-    rf"(?P<SIGABRT>zsh: abort|Abort trap|^ {{0,8}}Aborted\b|error: Aborted|\d {{1,4}}abort\b|SIGABRT|{_EXIT}(?:134|-6)\b)",
+    rf"(?P<SIGABRT>zsh: abort|Abort trap|^ {{0,8}}Aborted\b|error: Aborted|\d {{1,4}}abort\b|SIGABRT|"
+    rf"{_EXIT}(?:134|-6)\b)",
     r"(?P<SIGFPE>floating[ -]point exception|SIGFPE)",
     r"(?P<SIGBUS>bus error|SIGBUS)",
     r"(?P<SIGILL>illegal (?:hardware )?instruction|SIGILL)",
@@ -49,6 +51,7 @@ _FRAME = re.compile(
 _LIBRARY = re.compile(r"-packages|/lib/python|(?:^|/)torch/|<frozen")
 _ARROW = re.compile(r"\s*+-{1,6}> {0,6}\d++ (?P<statement>.*)")
 _COMPARISON = any_of(r"not (?:close|equal|true)|Mismatch|allclose|differ|!=")
+_BY_TYPE: dict[str, Symptom] = {"NotImplementedError": "unsupported_op", "KeyboardInterrupt": "hang"}
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,14 @@ class Failure:
     statement: str | None = None
     in_library: bool = False
     is_crash: bool = False
+
+    @property
+    def symptom(self) -> Symptom:
+        if self.is_out_of_memory:
+            return "leak"
+        if self.is_crash:
+            return "crash"
+        return "wrong_result" if self.is_failed_check else _BY_TYPE.get(self.error_type or "", "exception")
 
     @property
     def is_out_of_memory(self) -> bool:

@@ -15,7 +15,7 @@ _MARKDOWN.core.ruler.enableOnly(["normalize", "block"])
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f\u200b\ufeff\ud800-\udfff]")
 _FENCE = re.compile(r"(?P<margin>[ \t>]*+(?:[-*] |\d{1,2}\. )?)(?P<marker>`{3,}+|~{3,}+)(?P<info>.*)")
-_TRAILING_FENCE = re.compile(r"(?<!`)```(?:python3?|py|bash|sh|shell|console|text)?$", re.IGNORECASE)
+_LANGUAGE = re.compile(r"|python3?|py|bash|sh|shell|console|text", re.IGNORECASE)
 _FORM_HEADING = re.compile(r"### (?:Versions|Error logs|Minified repro|Alternatives|Additional context)\s*$")
 _PRE = re.compile(r"<pre\b[^<>]{0,100}>(?:<code\b[^<>]{0,100}>)?|(?:</code>)?</pre>")
 _HIDDEN = re.compile(r"<!--(?:(?!<!--|-->).){0,2000}+-->", re.DOTALL)
@@ -66,7 +66,7 @@ def _with_pre_as_fences(text: str) -> str:
 def _mended(lines: list[str]) -> Iterator[str]:
     """Each fence on a line of its own, and closed where the next one or the form's next field begins."""
     opened = ""
-    for line in (part for whole in lines for part in _split_at_trailing_fence(whole)):
+    for line in (part for whole in lines for part in _split_at_fence(whole)):
         fence = _FENCE.match(line)
         if opened and _FORM_HEADING.match(line):
             yield from (opened, line)
@@ -90,6 +90,10 @@ def _opening(fence: re.Match[str]) -> list[str]:
     return [fence["margin"] + fence["marker"], first] if is_content else [fence[0]]
 
 
-def _split_at_trailing_fence(line: str) -> list[str]:
-    trailing = _TRAILING_FENCE.search(line.rstrip()) if line.count("```") == 1 and not _FENCE.match(line) else None
-    return [line[: trailing.start()], trailing[0]] if trailing else [line]
+def _split_at_fence(line: str) -> list[str]:
+    """For a fence that ends a line of prose or code, or that opens code in the middle of a sentence."""
+    if line.count("```") != 1 or "````" in line or _FENCE.match(line):
+        return [line]
+    before, fence, after = line.partition("```")
+    is_fence = _LANGUAGE.fullmatch(after.strip()) or starts_statement(after.removeprefix("python "))
+    return [before, fence + after] if is_fence else [line]

@@ -89,12 +89,18 @@ def logical_line_end(lines: list[str], start: int) -> int:
     depth, quote = 0, ""
     for index in range(start, len(lines)):
         line = lines[index]
-        if index > start and not quote and _NEW_SECTION.match(line):
+        if index > start and not quote and _cannot_continue(line):
             return index
         depth, quote = _scan(line, depth, quote)
         if depth <= 0 and not quote and not line.endswith("\\"):
             return index + 1
     return len(lines)
+
+
+def _cannot_continue(line: str) -> bool:
+    """So that one bracket left open does not swallow the rest of the report."""
+    is_flush = not line.startswith((" ", "\t"))
+    return is_flush and bool(_NEW_SECTION.match(line) or EXCEPTION.match(line) or _reads_as_prose(line))
 
 
 def _scan(line: str, depth: int, quote: str) -> tuple[int, str]:

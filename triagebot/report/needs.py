@@ -26,7 +26,8 @@ _DOWNLOADS = re.compile(
     r"(?:from_pretrained|hub\.load\w*|load_state_dict_from_url|download_url\w*|load_dataset|hf_hub_download|"
     r"snapshot_download|urlopen|urlretrieve|requests\.get|httpx\.get|SentenceTransformer|CrossEncoder|\bYOLO|"
     r"whisper\.load_model|clip\.load|spacy\.load|transformers\.pipeline|datasets\.fetch_\w+|\.load_data|"
-    r"pipelines\.\w+\.get_model|download_asset|Planetoid)$"
+    r"pipelines\.\w+\.get_model|download_asset|Planetoid|"
+    r"torch(?:vision|audio|text)\.datasets\.(?!FakeData|ImageFolder)\w+)$"
 )
 _READERS = re.compile(
     r"(?:torch|torch\.jit|numpy|torchaudio|librosa|joblib)\.load|numpy\.(?:loadtxt|genfromtxt|fromfile)|"
@@ -47,6 +48,8 @@ _WRITERS = {
     "savepretrained",
     "exportchrometrace",
 }
+# People run these from a checkout, or call their own script after them.
+_COMMON_PACKAGES = {"torchvision", "torchaudio", "transformers", "diffusers", "psutil", "tqdm", "matplotlib"}
 _MOST_NAMED = 8  # more than this is a fragment, and a longer list helps nobody
 
 
@@ -57,11 +60,12 @@ def packages(source: Source) -> list[str]:
     return sorted({_DISTRIBUTIONS.get(module, module.lower().replace("_", "-")) for module in modules})
 
 
-def missing(source: Source) -> list[str]:
+def missing(source: Source, report: str) -> list[str]:
+    own = _own_files(report)
     found = [
         f"the module {module}" if module else "the modules that the code imports from its own package"
         for module in sorted(source.modules)
-        if _OWN_MODULE.fullmatch(module)
+        if _OWN_MODULE.fullmatch(module) or (module in own and is_third_party(module))
     ]
     if names := source.undefined:
         more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
@@ -69,6 +73,12 @@ def missing(source: Source) -> list[str]:
     if _has_placeholder(source):
         found.append("the code that ... stands for")
     return found + list(dict.fromkeys(_files(source)))[:_MOST_NAMED]
+
+
+def _own_files(report: str) -> set[str]:
+    """The names of files and their folders in the frames of a traceback that are outside any installed package."""
+    paths = [path for path in re.findall(r'File "?([^"\n:]{1,500})\.py\b', report) if "-packages/" not in path]
+    return {name for path in paths for name in path.split("/")[-2:]} - _COMMON_PACKAGES
 
 
 def obstacle(source: Source) -> str | None:

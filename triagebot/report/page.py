@@ -1,6 +1,7 @@
 """A document's blocks as steps: each block of code, with the output that follows it."""
 
 import ast
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -74,12 +75,21 @@ class Step:
 
     @cached_property
     def needs(self) -> list[str]:
-        source = self.snippet.source
-        return [name for name in source.undefined if not is_importable(name)] if source else []
+        return [name for name in self.uses if not is_importable(name)]
 
-    @property
+    @cached_property
+    def uses(self) -> list[str]:
+        """Its needs, and names such as `tensor`, which may be another block's variable or a missing import."""
+        return self.snippet.source.undefined if self.snippet.source else []
+
+    @cached_property
     def defines(self) -> set[str]:
-        return self.snippet.source.defined if self.snippet.source else set()
+        source = self.snippet.source
+        return source.defined - set(filter(is_importable, source.imports)) if source else set()
+
+    @cached_property
+    def remarks_a_failure(self) -> bool:
+        return bool(re.search(r"# {0,4}(?:raises |-> )?[A-Z]\w{1,40}Error\b", self.snippet.block.text))
 
     @property
     def modules(self) -> set[str]:

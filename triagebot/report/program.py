@@ -10,7 +10,7 @@ from triagebot.report.failure import before_failure
 from triagebot.report.invocation import Invocation, read_invocation
 from triagebot.report.page import Step, only_declares
 from triagebot.report.repairs.device import define_device, switch_to_mps
-from triagebot.report.repairs.displays import drop_plots, drop_progress_bars, drop_prompts
+from triagebot.report.repairs.displays import drop_plots, drop_profilers, drop_progress_bars, drop_prompts
 from triagebot.report.repairs.entry import call_entry_points
 from triagebot.report.repairs.imports import Repaired, add_imports, drop_unused_imports, import_statements
 from triagebot.report.source import Source
@@ -41,7 +41,7 @@ def repaired(draft: Draft, topic: Topic) -> Program:
     for repair in _repairs_for(draft, topic.is_mps, invocation.selects_mps):
         source, done = repair(source)
         repairs += done
-    missing = [*broken, *needs.missing(source), *invocation.missing]
+    missing = [*broken, *needs.missing(source, draft.page.document.text), *invocation.missing]
     if not missing and only_declares(source):
         missing.append("the code that calls these definitions")
     repairs = list(dict.fromkeys(repairs + invocation.repairs))
@@ -51,7 +51,7 @@ def repaired(draft: Draft, topic: Topic) -> Program:
 def _repairs_for(draft: Draft, is_mps: bool, selects_mps: bool) -> list[Callable[[Source], Repaired]]:
     sources = [step.snippet.source for step in draft.page.steps if step.snippet.source]
     elsewhere = {name: statement for source in sources for name, statement in import_statements(source).items()}
-    repairs = [drop_plots, drop_progress_bars, drop_prompts, call_entry_points]
+    repairs = [drop_plots, drop_progress_bars, drop_profilers, drop_prompts, call_entry_points]
     repairs += [define_device] if is_mps else []
     repairs += [switch_to_mps] if is_mps and not selects_mps else []
     return [*repairs, lambda source: add_imports(source, elsewhere), drop_unused_imports]

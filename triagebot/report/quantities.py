@@ -16,7 +16,8 @@ _RATES = [
 ]
 _TIMES = r" ?(?:x|\u00d7|times|-?fold)"
 _SLOWDOWN = any_of(
-    rf"(?P<ratio>{_NUMBER}){_TIMES}\)?(?: [a-z]{{1,12}}){{0,2}}? (?:slow|longer|as (?:long|slow)|regress|faster|more t)",
+    rf"(?P<ratio>{_NUMBER}){_TIMES}\)?(?: [a-z]{{1,12}}){{0,2}}? "
+    r"(?:slow|longer|as (?:long|slow)|regress|faster|more time)",
     rf"(?:slower|slowdown|regression)[^\d.\n]{{1,20}}(?P<after>{_NUMBER}){_TIMES}(?![a-z\d])",
 )
 _COUNTERS: dict[Counter, re.Pattern[str]] = {

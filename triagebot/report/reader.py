@@ -12,10 +12,9 @@ from triagebot.report.limits import check_size
 from triagebot.report.notebook import read_file
 from triagebot.report.page import Page, read_page
 from triagebot.report.program import Program
-from triagebot.report.scope import why_not_a_bug, why_not_mps
+from triagebot.report.scope import Grounds, why_not_a_bug, why_not_mps
 from triagebot.report.shown import pasted_failure, reported_failure
 from triagebot.report.spec import ReproSpec
-from triagebot.report.subjects import words
 from triagebot.report.symptom import read_symptom
 from triagebot.report.thread import Thread
 from triagebot.report.topic import Topic
@@ -35,7 +34,7 @@ def parse(thread: Thread, *, code_from: str | None = None) -> ReproSpec:
     own = [body, *files, *(each for each in comments if each.author == body.author)]
     not_mps = why_not_mps(title, thread.labels, [pages[each] for each in own + chosen])
     pasted = pasted_failure(pages[body])
-    topic = Topic(title, not_mps is None, words(title), pasted.failure if pasted else None)
+    topic = Topic(title, not_mps is None, pasted.failure if pasted else None)
     program = choose_program([pages[each] for each in chosen or pages], topic)
     return _spec(title, thread, own, pages[body], program, not_mps)
 
@@ -75,7 +74,8 @@ def _spec(
     _read_program(program, findings)
     read_claim(Evidence(said, program, shown, reported.torch), reading.symptom, findings)
     shows_a_bug = (shown is not None and shown.is_pasted) or (program.runnable and reading.is_stated)
-    reason = not_mps or why_not_a_bug(title, thread.labels, body, shows_a_bug, reading.is_stated)
+    grounds = Grounds(shows_a_bug, has_code=program.draft is not None, complains=reading.is_stated)
+    reason = not_mps or why_not_a_bug(title, thread.labels, body.document, grounds)
     return ReproSpec(
         title=title,
         url=thread.url,

@@ -1,14 +1,17 @@
 """Whether an issue is a report of a bug in the MPS backend. Each answer is the reason why not, or None."""
 
 import re
+from dataclasses import dataclass
 
+from triagebot.report.document import Document
 from triagebot.report.page import Page
 from triagebot.report.shown import pasted_failure
 from triagebot.report.versions import runs_elsewhere
 from triagebot.report.wording import MPS, OTHER_DEVICE, any_of, clauses, names_another_device, tone
 
 _ANOTHER_MPS = any_of(
-    r"multi[- ]?process service|nvidia-cuda-mps|CUDA_MPS_|(?:nvidia|cuda)(?:'s)? mps\b|matrix.product.st"
+    r"multi[- ]?process service|nvidia-cuda-mps|CUDA_MPS_|(?:nvidia|cuda)(?:'s)? mps\b",
+    r"matrix.product.state|optimize_for_mobile|libtorch-lite|\biphone\b",
 )
 _APPLES_MPS = re.compile(r"""['"]mps(?::\d)?['"]|torch\.(?:backends\.)?mps|MPS backend""")
 _MPS_OUTPUT = re.compile(r"mps:0|MetalPerformance|MPS[A-Z ]|\bmps[_ .]|[a-z]MPS|'MPS'")
@@ -33,15 +36,29 @@ _WISH_TITLE = any_of(
     r"\bsupport for\b|\bplans? (?:to|for)\b|\btypo\b|\bdocumentation\b|\bdocs\b",
     r"^(?:\[\w+\] ?)*(?:how (?:to|do|can)|is there|is it possible|when will|what is|does \w+ support)\b",
 )
-_WISH = any_of(r"would be (?:\w+ )?(?:great|nice|useful|helpful)|feature request|please (?:add|implement)|any plans")
+_WISH = any_of(
+    r"would be (?:\w+ )?(?:great|nice|useful|helpful)|feature request|please (?:add|implement)|any plans",
+    r"\bwe (?:should|could|need to)\b|\bI propose|good first issue",
+)
 _TRACKER = any_of(
     r"\btrack(?:er|ing)(?: issue|\]|:|$)|\bumbrella\b|\broadmap\b|\bmeta[ -]?issue|\[meta\]|\bop\w* coverage"
 )
 _BUILD_TITLE = any_of(r"\b(?:build(?:s|ing)?|(?<!torch\.)compil\w+|install\w*|link(?:er|ing)?|cmake|wheels?)\b")
 _BUILD_LOG = any_of(
     r"ninja: build stopped|CMake Error|^FAILED: |make(?:\[\d\])?: \*\*\*|setup\.py (?:develop|install|build)",
-    r"Undefined symbols for|No matching distribution|\d errors? generated|\.(?:mm|h|cpp|metal):\d+:\d+: (?:fatal )?error",
+    r"Undefined symbols for|No matching distribution|\d errors? generated",
+    r"\.(?:mm|h|cpp|metal):\d+:\d+: (?:fatal )?error",
 )
+
+
+@dataclass(frozen=True)
+class Grounds:
+    """What there is to take an issue for a bug report."""
+
+    shows_a_bug: bool
+    """It has a pasted failure, or code that runs and a complaint."""
+    has_code: bool
+    complains: bool
 
 
 def why_not_mps(title: str, labels: list[str], pages: list[Page]) -> str | None:
@@ -63,26 +80,42 @@ def _body_blames_mps(title: str, pages: list[Page]) -> bool:
     """For a report whose title does not."""
     said = [clause for page in pages for sentence in page.document.sentences for clause in clauses(sentence)]
     on_mps = [clause for clause in said if MPS.search(clause)]
-    failure = pasted_failure(pages[0])
-    if any(tone(each) == "fails" for each in on_mps) or (failure and _MPS_OUTPUT.search(failure.failure.message or "")):
+    shown = pasted_failure(pages[0])
+    error = (shown.failure.message or "") if shown else ""
+    if any(tone(clause) == "fails" for clause in on_mps) or _MPS_OUTPUT.search(error):
         return True
-    in_code = any(step.uses_mps for page in pages for step in page.steps)
-    is_cleared = any(tone(clause) == "works" for clause in [*on_mps, *filter(MPS.search, clauses(title))])
-    titles_other = any(OTHER_DEVICE.search(each) and tone(each) != "works" for each in clauses(title))
-    titles_other = titles_other and not _COMPARES.search(title)
-    blames_other = titles_other or any(names_another_device(each) and tone(each) == "fails" for each in said)
-    if runs_elsewhere(pages[0].document) or (is_cleared and blames_other):
+    if runs_elsewhere(pages[0].document) or re.match(r"CUDA (?:out of|error)|cuDNN|NCCL|HIP ", error):
         return False
-    in_output = any(_MPS_OUTPUT.search(each.printed) for page in pages for each in page.snippets)
-    in_prose = any(_IN_USE.search(clause) and not re.search(r"\b(?:want|hop|plan)", clause) for clause in on_mps)
-    in_fragment = any(_APPLES_MPS.search(step.snippet.block.text) for page in pages for step in page.steps)
-    return in_code or ((in_output or in_prose or in_fragment) and not titles_other and not is_cleared)
+    titles_other = _titles_another_device(title)
+    if any(tone(clause) == "works" for clause in [*on_mps, *filter(MPS.search, clauses(title))]):
+        blames_other = titles_other or any(names_another_device(each) and tone(each) == "fails" for each in said)
+        return not blames_other and _runs_on_mps(pages)
+    return _runs_on_mps(pages) or (not titles_other and _says_it_runs_on_mps(on_mps, pages))
 
 
-def why_not_a_bug(title: str, labels: list[str], body: Page, shows_a_bug: bool, complains: bool) -> str | None:
-    """`shows_a_bug`: it has a pasted failure, or code that runs and a complaint."""
-    text = body.document.text
-    is_bug_form, is_bare = "Describe the bug" in text, not shows_a_bug and not body.steps
+def _titles_another_device(title: str) -> bool:
+    """As "Wrong on CUDA" does, and "Differs from the CPU" does not."""
+    names_one = any(OTHER_DEVICE.search(clause) and tone(clause) != "works" for clause in clauses(title))
+    return names_one and not _COMPARES.search(title)
+
+
+def _runs_on_mps(pages: list[Page]) -> bool:
+    return any(step.uses_mps for page in pages for step in page.steps)
+
+
+def _says_it_runs_on_mps(on_mps: list[str], pages: list[Page]) -> bool:
+    """Words do not outweigh a whole program that has no device in it."""
+    snippets = [each for page in pages for each in page.snippets]
+    if any(_MPS_OUTPUT.search(each.printed) or _APPLES_MPS.search(each.block.text) for each in snippets):
+        return True
+    programs = [step.snippet.block.text for page in pages for step in page.steps if "torch" in step.modules]
+    has_a_device = not programs or any(re.search(r"(?i)device|cpu|cuda|mps|accelerator", each) for each in programs)
+    return has_a_device and any(_IN_USE.search(each) and not re.search(r"\b(?:want|hop|plan)", each) for each in on_mps)
+
+
+def why_not_a_bug(title: str, labels: list[str], body: Document, grounds: Grounds) -> str | None:
+    text, shows_a_bug, complains = body.text, grounds.shows_a_bug, grounds.complains
+    is_bug_form, is_bare = "Describe the bug" in text, not shows_a_bug and not grounds.has_code
     is_checklist = len(re.findall(r"^ {0,8}[-*] \[[ x]\] ", text, re.MULTILINE)) >= 3
     if (_TRACKER.search(title) and not (shows_a_bug and is_bug_form)) or (is_checklist and is_bare and not is_bug_form):
         return "It tracks other issues."
@@ -91,7 +124,7 @@ def why_not_a_bug(title: str, labels: list[str], body: Page, shows_a_bug: bool, 
     if _BUILD_TITLE.search(title) and _BUILD_LOG.search(text) and "import torch" not in text:
         return "It is about building or installing torch."
     asks = _WISH_TITLE.search(title) or {"feature", "enhancement"}.intersection(labels)
-    only_asks = is_bare and (not complains or not is_bug_form) and _WISH.search(body.document.prose)
+    only_asks = is_bare and (not complains or not is_bug_form) and _WISH.search(body.prose)
     only_talks = is_bare and not complains and (title.endswith("?") or not is_bug_form)
     is_request = (_OTHER_FORM.search(text) and not is_bug_form) or _TAGGED.search(title)
     if is_request or (asks and not shows_a_bug) or only_asks or only_talks:

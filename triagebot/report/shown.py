@@ -1,7 +1,7 @@
 """Which of the failures in a thread is the reported one."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from triagebot.report.failure import Failure, failure_in_output, failure_in_prose
 from triagebot.report.page import Page
@@ -19,12 +19,16 @@ class Shown:
     place: str
     is_pasted: bool = True
     """False if it is only quoted in a sentence."""
+    is_another_programs: bool = False
+    """It follows code that is not the repro."""
 
 
 def reported_failure(title: str, body: Page, program: Program) -> Shown | None:
     steps, page = (program.draft.steps, program.draft.page) if program.draft else ([], body)
     after_code = (Shown(step.failure, f"the output of {step.snippet.block.place}") for step in steps if step.failure)
     pasted = next(after_code, None) or pasted_failure(body) or pasted_failure(page)
+    if pasted and program.runnable and any(each.failure == pasted.failure for each in body.steps if each not in steps):
+        return replace(pasted, is_another_programs=all(step.failure is None for step in steps))
     return pasted or _quoted(title, [*body.document.sentences, *page.document.sentences], program)
 
 

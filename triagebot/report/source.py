@@ -132,6 +132,10 @@ class Source:
             position = end
         return Source.of(b"".join([*pieces, data[position:]]).decode())
 
+    def without_lines_of(self, nodes: Iterable[ast.expr]) -> "Source | None":
+        dropped = {number for node in nodes for number in range(node.lineno, (node.end_lineno or 0) + 1)}
+        return Source.of("\n".join(line for n, line in enumerate(self.text.split("\n"), 1) if n not in dropped))
+
     def _own_lines(self, node: ast.stmt | ast.expr) -> tuple[int, int] | None:
         (data, starts), (start, end) = self._encoded, self._span(node)
         first, last = starts[node.lineno - 1], starts[node.end_lineno or node.lineno]
@@ -167,7 +171,10 @@ def dotted(node: ast.AST) -> str:
 
 
 def string(node: ast.AST | None) -> str | None:
-    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
+    """A string literal's value, without what only an escape can write: lone surrogates and nulls."""
+    if not isinstance(node, ast.Constant) or not isinstance(node.value, str):
+        return None
+    return node.value.encode(errors="replace").decode().replace("\0", "")
 
 
 def keyword(call: ast.Call, name: str) -> ast.expr | None:

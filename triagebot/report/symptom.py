@@ -1,13 +1,11 @@
 """Which kind of bug a report describes. What was pasted weighs most, then the title, then the prose and the code."""
 
 import ast
-import re
 from collections import defaultdict
 from dataclasses import dataclass
 
 from repro_runner.contract import Symptom
-from triagebot.report.cues import CUES, HINTS, SYSTEM_HANG
-from triagebot.report.failure import Failure
+from triagebot.report.cues import CUES, HINTS, SYSTEM_HANG, says
 from triagebot.report.program import Program
 from triagebot.report.shown import Shown
 from triagebot.report.source import Source
@@ -15,13 +13,11 @@ from triagebot.report.source import Source
 # A pasted failure outweighs a title with all the prose behind it, and the title outweighs the prose.
 _PASTED, _QUOTED, _TITLE, _MOST_FROM_PROSE, _SENTENCE, _MEASURED, _HINT, _GUESS = 9, 4.5, 4, 3, 1, 1.5, 0.8, 0.1
 _VAGUE = 0.3  # the share that words for an exception get: every report says "error" and "fails"
-_DENIAL = re.compile(r"(?:\b(?:no|not|without|never|nor|instead of|rather than)|n't)(?: \w+){0,2} $", re.IGNORECASE)
 _MEASURES: dict[Symptom, set[str]] = {
     "leak": {"currentallocatedmemory", "driverallocatedmemory", "memoryinfo", "rumaxrss", "tracemalloc"},
     "wrong_result": {"allclose", "assertclose", "assertallclose", "equal", "isnan", "isclose", "assertequal"},
     "slow": {"perfcounter", "timeit", "timer", "monotonic", "time"},
 }
-_BY_TYPE: dict[str, Symptom] = {"NotImplementedError": "unsupported_op", "KeyboardInterrupt": "hang"}
 
 Weights = defaultdict[Symptom, dict[str, float]]
 
@@ -33,14 +29,6 @@ class Reading:
     """The strongest evidence."""
     is_stated: bool = False
     """False for a guess from the code."""
-
-
-def symptom_of(failure: Failure) -> Symptom:
-    if failure.is_out_of_memory:
-        return "leak"
-    if failure.is_crash:
-        return "crash"
-    return "wrong_result" if failure.is_failed_check else _BY_TYPE.get(failure.error_type or "", "exception")
 
 
 def read_symptom(said: list[str], shown: Shown | None, program: Program) -> Reading:
@@ -69,26 +57,22 @@ def warns_of_system_hang(said: list[str]) -> bool:
 
 def _from_words(title: str, sentences: list[str]) -> Weights:
     weights: Weights = defaultdict(dict)
-    for symptom, cues in CUES.items():
+    for symptom in CUES:
         share = _VAGUE if symptom == "exception" else 1
-        mentions = sum(_says(sentence, cues) for sentence in sentences)
-        weights[symptom]["the title"] = share * _TITLE * _says(title, cues)
+        mentions = sum(says(sentence, symptom) for sentence in sentences)
+        weights[symptom]["the title"] = share * _TITLE * says(title, symptom)
         weights[symptom]["the prose"] = share * min(_SENTENCE * mentions, _MOST_FROM_PROSE)
     for symptom, hint in HINTS.items():
         weights[symptom]["the figures"] = _HINT * (bool(hint.search(title)) + any(map(hint.search, sentences)))
     return weights
 
 
-def _says(text: str, cues: re.Pattern[str]) -> bool:
-    return any(not _DENIAL.search(text[max(0, cue.start() - 40) : cue.start()]) for cue in cues.finditer(text))
-
-
 def _weigh_failure(weights: Weights, shown: Shown) -> None:
-    failure, symptom = shown.failure, symptom_of(shown.failure)
+    failure, symptom = shown.failure, shown.failure.symptom
     titled = {each for each, places in weights.items() if places.get("the title")}
     # Where the title is about memory or time alone, a pasted failure is how that ended or how it was checked.
     is_incidental = titled & {"leak", "slow", "hang"} and (failure.is_failed_check or not titled & {symptom, "crash"})
-    if is_incidental:
+    if is_incidental or (shown.is_another_programs and titled - {symptom, "exception", "crash"}):
         weights[symptom]["the error"] = _MOST_FROM_PROSE
     else:
         weights[symptom]["the error"] = _PASTED if shown.is_pasted else _QUOTED if failure.message else _MOST_FROM_PROSE

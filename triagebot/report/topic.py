@@ -1,14 +1,31 @@
 """What a report is about, by which its repro is told from its other code."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
+from repro_runner.contract import Symptom
+from triagebot.report.cues import CUES, says
 from triagebot.report.failure import Failure
+from triagebot.report.subjects import words
 
 
 @dataclass(frozen=True)
 class Topic:
     title: str
     is_mps: bool
-    words: frozenset[str]
-    """The title's, in the form of `Source.identifiers`."""
     failure: Failure | None
+    """The first that the body shows."""
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return words(self.title)
+
+    @cached_property
+    def _symptoms(self) -> set[Symptom]:
+        return {symptom for symptom in CUES if says(self.title[:1000], symptom)}
+
+    def fits(self, failure: Failure | None) -> bool:
+        """Not an exception under a title that is only about values, memory or time."""
+        if failure is None:
+            return False
+        return not self._symptoms or bool(self._symptoms & {failure.symptom, "exception", "crash", "unsupported_op"})

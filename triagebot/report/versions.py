@@ -12,7 +12,7 @@ _VERSION = (
 )
 _FULL_VERSION = rf"(?<![\w.])v?(?=[12]\.\d{{1,2}}\.\d){_VERSION}"
 _GAP = r"[\s*`'\":=|(_\uff1a-]{0,30}"
-_CHIP = r"(?<![A-Za-z0-9_./-])(?P<value>M[1-9](?:[ -]?(?:Pro|Max|Ultra))?)(?![A-Za-z0-9_]| ?[=,.]\w| =)"
+_CHIP = r"(?<![A-Za-z0-9_./-])(?P<value>M[1-9](?:[ -]?(?:Pro|Max|Ultra))?)(?![A-Za-z0-9_]|\.\w| ?=)"
 _NAMES = "Monterey|Ventura|Sonoma|Sequoia|Tahoe|Big Sur"
 _TORCH_WORDS = "versions?|tested|nightly|stable|build|is|ver\\.?|v|版本是?"
 

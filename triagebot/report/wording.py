@@ -18,7 +18,7 @@ OTHER_DEVICE = any_of(r"(?<![.a-z])(?:cpu|cuda|nvidia|rocm|xpu)(?![a-z(])")
 _NOT = r"(?:\bnot|n't|\bno longer|\bnever|\bcannot|\bdoesnt|\bdont)"
 _BAD = (
     r"(?:error|exception|crash|leak|problem|issue|bug|fail|nan\b|grow|hang|segfault|happen|occur|trigger|"
-    r"reproduc|rais|throw|increas|climb|abort|affect|appear|slow)\w*"
+    r"trouble|complain|reproduc|rais|throw|increas|climb|abort|affect|appear|slow)\w*"
 )
 _NEGATED = rf"{_NOT} (?:\w+ )?(?:work|help|match|run|correct|right|fine|ok\b|agree|return|finish|fix|pass|as exp)\w*"
 _ASIDE = r"\bwork(?:s|ed|ing)?[ -]?around|\bfor (?:comparison|reference)|\bas a control|\bget (?:by|round|around)\b"

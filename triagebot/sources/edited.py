@@ -1,5 +1,6 @@
 """A spec that a maintainer has corrected."""
 
+import json
 import re
 from typing import Any
 
@@ -33,6 +34,8 @@ def _unknown_field(fields: dict[str, Any]) -> str | None:
 
 
 def _unusable(spec: ReproSpec) -> str | None:
+    if re.search(r"[\ud800-\udfff]", json.dumps(spec.model_dump(), ensure_ascii=False)):
+        return "some of its text is not valid Unicode"
     if error := syntax_error(spec.code):
         return f"code does not compile: {error}"
     if not all(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) for name in spec.environment):

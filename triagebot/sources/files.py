@@ -1,6 +1,7 @@
 """A report's bytes, as text."""
 
 import codecs
+import re
 import sys
 from pathlib import Path
 
@@ -43,7 +44,7 @@ def _read(report: str) -> bytes:
 
 def decoded(data: bytes) -> str | None:
     """None for bytes that are not text."""
-    if encoding := next((name for mark, name in _MARKS if data.startswith(mark)), None):
+    if encoding := _wide_encoding(data):
         try:
             data = data.decode(encoding).encode()
         except UnicodeError:
@@ -51,8 +52,16 @@ def decoded(data: bytes) -> str | None:
     # A pasted log can hold a stray control character; compressed data is about a tenth of them.
     if (len(data) - len(data.translate(None, _CONTROLS))) * 100 > len(data):
         return None
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("utf-8-sig", errors="replace")
-    return text if text.count("\ufffd") * 10 < len(text) else None
+    text = data.decode("utf-8-sig", errors="replace")
+    damaged = text.count("\ufffd")
+    # Where nothing beyond ASCII was valid UTF-8, the file is from Windows. Otherwise it has a few damaged bytes.
+    if damaged and text.replace("\ufffd", "").isascii():
+        text = data.decode("cp1252", errors="replace")
+    return text if damaged * 10 <= len(text) else None
+
+
+def _wide_encoding(data: bytes) -> str | None:
+    """By its mark, or else by the zero beside each of the first ASCII characters."""
+    unmarked = {"utf-16-le": rb"(?:[^\0]\0){2}", "utf-16-be": rb"(?:\0[^\0]){2}"}
+    marked = (name for mark, name in _MARKS if data.startswith(mark))
+    return next(marked, None) or next((name for name, start in unmarked.items() if re.match(start, data)), None)

@@ -9,8 +9,9 @@ from typing import Any
 
 from triagebot.errors import BadInput
 from triagebot.report import parse
+from triagebot.report.fences import plain
 from triagebot.report.notebook import cells
-from triagebot.report.source import Source
+from triagebot.report.source import Source, syntax_error
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Attachment, Thread
 from triagebot.sources.attachments import with_attachments
@@ -84,9 +85,11 @@ def _from_json(text: str, name: str) -> Thread | ReproSpec:
 
 def _script(text: str, name: str) -> Thread:
     """Its docstring and opening comments are all the prose that it has, and its name is the title."""
-    source = Source.of(text)
+    source = Source.of(plain(text))
+    if not source:
+        raise BadInput(f"{name} does not compile: {syntax_error(plain(text))}")
     opening = re.match(r"(?:#.*\n|[ \t\r]*+\n)*+", text)
     comments = re.sub(r"(?m)^#+!?", "", opening[0]) if opening else ""
-    prose = f"{comments}\n{ast.get_docstring(source.tree) or '' if source else ''}"
+    prose = f"{comments}\n{ast.get_docstring(source.tree) or ''}"
     file = Attachment(name=f"{Path(name).stem}.py", text=text)
     return Thread(title=Path(name).stem.replace("_", " "), body=prose, attachments=[file])

@@ -1,4 +1,4 @@
-"""Plots, progress bars and prompts for input, none of which a run without a person needs.
+"""Plots, progress bars, profilers and prompts for input, none of which a run without a person needs.
 
 Where dropping them could change what the program computes, they stay and their package is asked for.
 """
@@ -50,6 +50,17 @@ def drop_progress_bars(source: Source) -> Repaired:
     edits += [(node, _work_in(node, source, bars)) for node in updates]
     edits += [_without_bar(call, source) for call in calls.values()]
     return _if_it_still_resolves(source, edits, makers, "Dropped the progress bars.")
+
+
+def drop_profilers(source: Source) -> Repaired:
+    """A line profiler's `@profile` only prints, and the script takes its own samples."""
+    modules = {"memory_profiler", "line_profiler"}
+    names = _names_from(source, modules) | {"profile"}.intersection(source.undefined)
+    marks = [each for node in source.all(ast.FunctionDef) for each in node.decorator_list if _root(each) in names]
+    bare = source.without_lines_of(marks) if marks else None
+    if not bare or names & bare.loaded:
+        return source, []
+    return bare.edited(_without_imports(bare, modules)) or bare, ["Dropped the line profiler."]
 
 
 def drop_prompts(source: Source) -> Repaired:

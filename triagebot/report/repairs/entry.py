@@ -21,9 +21,8 @@ def call_entry_points(source: Source) -> Repaired:
     if not kept:
         return source, []
     marks = [mark for node in kept.all(ast.FunctionDef) for mark in node.decorator_list if _is_pytest_mark(mark)]
-    marked = {number for mark in marks for number in range(mark.lineno, (mark.end_lineno or 0) + 1)}
-    lines = [line for number, line in enumerate(kept.text.rstrip().split("\n"), 1) if number not in marked]
-    mended = Source.of("\n".join([*lines, "", "", *calls]))
+    bare = kept.without_lines_of(marks) or kept
+    mended = Source.of("\n".join([bare.text.rstrip(), "", "", *calls]))
     repairs = [f"Added a call that the report leaves out: {call.splitlines()[-1].strip()}." for call in calls]
     return (mended, repairs) if mended else (source, [])
 

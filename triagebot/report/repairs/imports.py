@@ -9,7 +9,7 @@ from triagebot.report.source import Source, bindings
 Repaired = tuple[Source, list[str]]
 
 _FROM = {
-    "torch": "nn optim Tensor tensor autocast einsum linalg",
+    "torch": "nn optim Tensor tensor autocast einsum linalg mps",
     "torch.nn": "Module Parameter Sequential Linear Conv1d Conv2d Conv3d ReLU LSTM GRU LayerNorm Embedding",
     "torch.optim": "SGD Adam AdamW",
     "torch.autograd": "Variable Function gradcheck",
@@ -20,6 +20,7 @@ _FROM = {
     "typing": "Any Callable Dict Iterable List Optional Sequence Tuple Union",
     "collections": "OrderedDict defaultdict",
     "copy": "deepcopy",
+    "math": "inf nan",
     "dataclasses": "dataclass",
     "functools": "partial",
     "pathlib": "Path",
@@ -35,6 +36,7 @@ _USUAL = {
     **{module: f"import {module}" for module in _MODULES.split()},
     "F": "import torch.nn.functional as F",
     "np": "import numpy as np",
+    "display": "from builtins import print as display",
     "th": "import torch as th",
     "plt": "import matplotlib.pyplot as plt",
 }
@@ -76,7 +78,7 @@ def _usual(name: str, is_called: bool, has_attributes: bool) -> str | None:
         return f"from {name} import {name}"
     if name == "tensor" and (has_attributes or not is_called):
         return None  # a variable
-    return None if name == "tqdm" and not is_called else _USUAL.get(name)
+    return None if name == "mps" and not has_attributes else _USUAL.get(name)
 
 
 def with_preamble(source: Source, statements: list[str]) -> Source | None:
