@@ -7,7 +7,7 @@ import typer
 from pydantic import ValidationError
 
 from repro_runner.builds import default_folder
-from repro_runner.contract import Job
+from repro_runner.contract import Job, Result
 from repro_runner.doctor import doctor
 from repro_runner.errors import RunnerError
 from repro_runner.runner import RunnerOptions, run_job
@@ -26,6 +26,12 @@ def _read_job(path: Path) -> Job:
         raise RunnerError(f"{path} is not a job that this runner can read: {field} {first['msg']}") from error
 
 
+def _write(out: Path, result: Result) -> None:
+    partial = out / "result.json.partial"
+    partial.write_text(result.model_dump_json(), "utf-8")
+    partial.replace(out / "result.json")
+
+
 @app.command()
 def run(
     job: Annotated[Path, typer.Argument(help="A Job, as JSON.")],
@@ -34,13 +40,11 @@ def run(
     wheels: Annotated[Path | None, typer.Option(help="Take torch builds from this folder alone.")] = None,
     sandbox: Annotated[bool, typer.Option(help="Switch it off only for code that you trust.")] = True,
 ) -> None:
-    """Run a job and write its result."""
+    """Run a job and write its result. A search writes it as it goes, so a stopped one leaves what it had found."""
     parsed = _read_job(job)
     out.mkdir(parents=True, exist_ok=True)
-    result = run_job(parsed, RunnerOptions(data_dir or default_folder(), wheels, sandbox, out / "logs"), say)
-    partial = out / "result.json.partial"
-    partial.write_text(result.model_dump_json(), "utf-8")
-    partial.replace(out / "result.json")
+    options = RunnerOptions(data_dir or default_folder(), wheels, sandbox, out / "logs")
+    _write(out, run_job(parsed, options, say, lambda so_far: _write(out, so_far)))
 
 
 def main() -> None:

@@ -1,1 +1,5 @@
-"""Searches over builds and programs. They choose what to try next; their caller runs the trials."""
+"""Searches over builds and programs.
+
+`boundary`, `grid` and `reduction` choose what to try next, with no I/O. `bisect`, `sweep`, `minimize` and `draft`
+run the trials, and `running` is their entry point.
+"""

@@ -1,0 +1,158 @@
+"""A bisection on real trials."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+
+from packaging.version import InvalidVersion, Version
+
+from repro_runner.builds import Build
+from repro_runner.comparison import SIGNIFICANT
+from repro_runner.contract import Bisect, Bisected, BuildRequest, BuildResult, Outcome
+from repro_runner.errors import BuildUnavailable, RunnerError
+from repro_runner.searches.assessor import TRIALS_IN_A_LOOK, AnyCase, Assessor
+from repro_runner.searches.boundary import Boundary, find_boundary
+from repro_runner.searches.session import Session
+from repro_runner.searches.tally import Tally
+from repro_runner.symptoms import Case
+
+SIGNIFICANT_FOR_LONG_LOOKS = 0.2  # two looks against two, where each look rests on several trials or a whole curve
+
+
+def bisect(search: Bisect, session: Session) -> None:
+    session.publish(Bisected())
+    history, left_out = (_given(session), "") if search.among_given else _available(session)
+    runs = _Runs(session, history)
+    significance = SIGNIFICANT_FOR_LONG_LOOKS if session.job.symptom in TRIALS_IN_A_LOOK else SIGNIFICANT
+    runs.start_with_the_ends()
+    # Runs are judged beside one that shows. When the first such turns up, the earlier ones are read again.
+    is_settled = False
+    while not is_settled:
+        reference, said = runs.assessor.reference, None
+        for found in find_boundary(
+            history, runs.reader(), reported=_public(search.reported), significance=significance
+        ):
+            finding = _finding(found, history, left_out)
+            session.publish(finding)
+            if finding.before and said != (said := (finding.before, finding.after)):
+                session.say(f"{finding.change} between {finding.before} and {finding.after}, so far")
+            if runs.assessor.reference is not reference:
+                break
+        else:
+            is_settled = True
+
+
+History = dict[str, BuildRequest | Build]
+"""By a version that puts each build in its place."""
+
+
+def _public(version: str | None) -> str | None:
+    try:
+        return Version(version or "").public
+    except InvalidVersion:
+        return None
+
+
+def _available(session: Session) -> tuple[History, str]:
+    store, versions, problems = session.supply.store, [], []
+    for listing in (store.releases, store.nightlies):
+        try:
+            versions += listing()
+        except BuildUnavailable as error:
+            problems.append(str(error))
+    if len(versions) < 2:
+        raise RunnerError(problems[0] if problems else f"a bisection needs two builds, and {len(versions)} can be had")
+    return {version: BuildRequest(name=version, version=version) for version in versions}, "; ".join(problems)
+
+
+def _given(session: Session) -> History:
+    """Builds of one version, such as two checkouts, stay in the order in which they were given."""
+    history: History = {}
+    for number, request in enumerate(session.job.builds):
+        is_exact = not request.python and not request.nearest and _public(request.version)
+        build = request if is_exact else session.supply.provide([request])[0]
+        if isinstance(build, BuildResult):
+            session.rows[build.name] = build
+        elif version := _public(build.version) or (isinstance(build, Build) and _own_version(session, build)):
+            history[f"{version}+{number}"] = build
+        else:
+            session.rows[build.name] = BuildResult(name=build.name, outcome="not_run", reason="it names no version")
+    return history
+
+
+def _own_version(session: Session, build: Build) -> str | None:
+    torch = session.bench(build, "pass\n").run("reading its version", seconds=session.job.limits.seconds).torch
+    return _public(torch.version if torch else build.name)
+
+
+def _finding(found: Boundary, history: History, left_out: str) -> Bisected:
+    return Bisected(
+        change=found.change,
+        before=found.before and history[found.before].name,
+        after=found.after and history[found.after].name,
+        releases=found.releases and (history[found.releases[0]].name, history[found.releases[1]].name),
+        confirmed=found.confirmed,
+        unresolved=len(found.unresolved),
+        left_out=left_out,
+    )
+
+
+class _Runs:
+    """Every run so far. Each is a case of its own, so that a retest is independent of the runs before it."""
+
+    def __init__(self, session: Session, history: History) -> None:
+        self._session, self._history = session, history
+        self._builds: dict[str, Build | BuildResult] = {}
+        self._cases: defaultdict[str, list[AnyCase]] = defaultdict(list)
+        self._results: defaultdict[str, dict[int, BuildResult]] = defaultdict(dict)
+        self.assessor = Assessor(session.job)
+
+    def start_with_the_ends(self) -> None:
+        """Side by side: a clear build alone has to run a leak's loop to its end, and a timing has no baseline."""
+        ordered = sorted(self._history, key=Version)
+        cases = {version: self._case(version, 0) for version in ordered[:1] + ordered[-1:]}
+        ends = {version: case for version, case in cases.items() if isinstance(case, Case)}
+        for version, result in zip(ends, self.assessor.look_at_all(list(ends.values())), strict=True):
+            self._note(version, 0, result)
+        self.assessor.peers += ends.values()
+
+    def reader(self) -> Callable[[str], Outcome]:
+        """Gives a build's runs in turn, and runs it again when they are used up."""
+        read: Counter[str] = Counter()
+
+        def next_outcome(version: str) -> Outcome:
+            # A leak that no build has shown was given the longest look already.
+            if not (self._session.job.symptom == "leak" and read[version] and self.assessor.reference is None):
+                read[version] += 1
+            return self._outcome(version, read[version] - 1)
+
+        return next_outcome
+
+    def _outcome(self, version: str, number: int) -> Outcome:
+        case = self._case(version, number)
+        if isinstance(case, BuildResult):
+            return self._note(version, number, case)
+        return self._note(version, number, self.assessor.look(case) if number else self.assessor.glance(case))
+
+    def _case(self, version: str, number: int) -> AnyCase | BuildResult:
+        if version not in self._builds:
+            self._session.budget.check()
+            one = self._history[version]
+            self._builds[version] = one if isinstance(one, Build) else self._session.supply.provide([one])[0]
+        build, cases = self._builds[version], self._cases[version]
+        if isinstance(build, BuildResult):
+            return build
+        if number == len(cases):
+            bench = self._session.bench(build)
+            cases.append(Case(replace(bench, label=f"{build.name}, retest {number}") if number else bench))
+        return cases[number]
+
+    def _note(self, version: str, number: int, result: BuildResult) -> Outcome:
+        """A build's row is its last run of the prevailing outcome, with the counts of them all."""
+        self._results[version][number] = result
+        results = list(self._results[version].values())
+        outcome = Tally([each.outcome for each in results]).outcome
+        counts = {"shown": sum(each.shown for each in results), "trials": sum(each.trials for each in results)}
+        typical = next((each for each in reversed(results) if each.outcome == outcome), result)
+        self._session.rows[result.name] = typical.model_copy(update=counts)
+        return result.outcome

@@ -1,0 +1,86 @@
+"""Drafts a regression test and runs it, as a maintainer would, on the bad build and on the good one."""
+
+import re
+
+from repro_runner.bench import START_UP_SECONDS, WATCHDOG_HEADROOM
+from repro_runner.builds import Build
+from repro_runner.contract import Drafted, DraftRuns, DraftTest
+from repro_runner.sandbox import Command, Exit, scratch_folder
+from repro_runner.searches.assessor import AnyCase
+from repro_runner.searches.drafting import Draft, Seen, drafts
+from repro_runner.searches.session import Session
+from repro_runner.searches.survey import establish, survey
+
+FILE = "test_regression.py"
+RUNS = 3  # on each build; the test itself repeats a flaky bug
+TEST_COST = 3  # time budgets, as for a checked or a timed trial
+_PASSED = re.compile(r"^Ran 1 test in .*\n+OK$", re.M)
+_ERROR_LINE = re.compile(r"^(?:[\w.]+(?:Error|Exception)\b|Timeout \(|OK \(skipped).*", re.M)
+
+
+def draft_test(search: DraftTest, session: Session) -> None:
+    session.publish(Drafted())
+    found = survey(session)
+    bad, good = found.bad, found.good
+    if bad is None:
+        return
+    rows = establish(session, found), found.results[good] if good else None
+    seen = Seen(session.job, *rows, _output(bad), _output(good))
+    tried = []
+    for draft in drafts(search, seen):
+        tried.append(_try(session, draft, bad.bench.build, good.bench.build if good else None))
+        if tried[-1].discriminates or (tried[-1].fails_on_bad and not good):
+            return
+    session.publish(max(tried, key=lambda each: each.fails_on_bad, default=Drafted()))
+
+
+def _output(case: AnyCase | None) -> str:
+    """What the program printed in its last counted trial. A wrong result's untouched run comes last in it."""
+    attempt = case.evidence[-1] if case else None
+    trials = [trial for trial in attempt if trial.device == attempt[0].device] if isinstance(attempt, tuple) else []
+    return str(trials[-1].exit.stdout) if trials else ""
+
+
+def _try(session: Session, draft: Draft, bad: Build, good: Build | None) -> Drafted:
+    runs = {build: DraftRuns(build=build.name) for build in (bad, good) if build}
+
+    def so_far() -> Drafted:
+        return Drafted(test=draft.text, bad=runs[bad], good=runs[good] if good else None)
+
+    session.publish(so_far())
+    for build in list(runs) * RUNS:
+        runs[build] = _counted(runs[build], _run(session, draft, build), draft)
+        session.publish(so_far())
+        if (runs[build].failed if build is bad else runs[build].passed) < runs[build].runs:
+            break
+    return so_far()
+
+
+def _run(session: Session, draft: Draft, build: Build) -> Exit:
+    workshop, limits = session.workshop, session.job.limits
+    session.budget.check()
+    session.say(f"{build.name}: running the drafted test")
+    seconds = TEST_COST * max(limits.seconds, limits.stall_seconds) + START_UP_SECONDS
+    memory = int(max(workshop.ceiling * WATCHDOG_HEADROOM, workshop.ceiling + 2**28))
+    with scratch_folder() as folder:
+        (folder / FILE).write_text(draft.text, "utf-8")
+        argv, environment = [str(build.python), FILE], {"MPLBACKEND": "agg"}
+        ended = workshop.sandbox.run(Command(argv, folder, build.read_paths, environment, seconds, memory))
+    workshop.record(f"{build.name}-drafted-test", [f"# replaced by {FILE}"], ended, "")
+    return ended
+
+
+def _counted(runs: DraftRuns, ended: Exit, draft: Draft) -> DraftRuns:
+    """A failure counts only if it is the bug's, and a pass only if the test ran."""
+    has_passed = ended.code == 0 and bool(_PASSED.search(ended.stderr))
+    errors = [*_ERROR_LINE.findall(ended.stderr), ended.signal or f"exit status {ended.code}"]
+    if ended.stopped_by:
+        errors = [f"stopped at its {ended.stopped_by} limit"]
+    own = [error for error in errors if re.search(draft.failure, error)] if ended.code != 0 else []
+    return DraftRuns(
+        build=runs.build,
+        runs=runs.runs + 1,
+        failed=runs.failed + bool(own),
+        passed=runs.passed + has_passed,
+        message="" if has_passed else (own or errors)[0],
+    )

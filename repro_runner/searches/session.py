@@ -1,0 +1,63 @@
+"""What every search works with: builds, a time budget, and a place to leave what it has found."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from repro_runner.bench import Bench, Workshop
+from repro_runner.builds import Build
+from repro_runner.contract import AnyFinding, BuildResult, Job
+from repro_runner.supply import Supply
+from repro_runner.trial import Trial
+
+
+class OutOfTime(Exception):
+    """Raised in place of a trial that would start after the deadline."""
+
+
+@dataclass
+class Budget:
+    seconds: float = math.inf
+    _started: float = field(default_factory=time.monotonic)
+
+    @property
+    def left(self) -> float:
+        return self.seconds - (time.monotonic() - self._started)
+
+    def check(self) -> None:
+        if self.left <= 0:
+            raise OutOfTime
+
+
+@dataclass(frozen=True)
+class _BudgetedBench(Bench):
+    budget: Budget = field(default_factory=Budget)
+
+    def run(self, purpose: str, *flags: object, seconds: float, files: Mapping[str, bytes] | None = None) -> Trial:
+        self.budget.check()
+        return super().run(purpose, *flags, seconds=seconds, files=files)
+
+
+@dataclass
+class Session:
+    workshop: Workshop
+    supply: Supply
+    budget: Budget
+    on_finding: Callable[[AnyFinding, list[BuildResult]], None]
+    rows: dict[str, BuildResult] = field(default_factory=dict)
+    """What the job's own program did on each build."""
+
+    @property
+    def job(self) -> Job:
+        return self.workshop.job
+
+    def say(self, message: str) -> None:
+        self.workshop.progress(f"{message} ({max(self.budget.left, 0):.0f} s of the budget left)")
+
+    def bench(self, build: Build, program: str | None = None, label: str | None = None) -> Bench:
+        program, label = program or self.job.program, label or build.name
+        return _BudgetedBench(self.workshop, build, program, self.job.device, label, self.budget)
+
+    def publish(self, finding: AnyFinding) -> None:
+        self.on_finding(finding, list(self.rows.values()))

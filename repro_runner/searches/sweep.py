@@ -1,0 +1,76 @@
+"""A sweep on real trials: every point once, then a closer look at those on either side of a boundary."""
+
+from repro_runner.builds import Build
+from repro_runner.contract import MAX_POINTS, BuildResult, Point, Sweep, Swept
+from repro_runner.errors import RunnerError
+from repro_runner.program.values import with_values
+from repro_runner.searches.assessor import AnyCase, Assessor
+from repro_runner.searches.grid import Values, lines_of, name_of, planned_points, whole_number
+from repro_runner.searches.session import Session
+from repro_runner.searches.survey import establish, is_flaky, survey
+from repro_runner.symptoms import Case
+
+
+def sweep(search: Sweep, session: Session) -> None:
+    try:
+        planned = planned_points(session.job.program, search.vary)
+    except ValueError as error:
+        raise RunnerError(str(error)) from error
+    session.publish(Swept(planned=len(planned)))
+    found = survey(session)
+    if (chosen := found.bad or found.newest_that_ran) is None:
+        return
+    is_steady = found.bad is None or not is_flaky(establish(session, found))
+    points = _Points(session, chosen.bench.build, found.bad, len(planned))
+    for values in planned:
+        points.run(values, thoroughly=not is_steady)
+    while True:
+        if not search.vary and (values_between := points.between_an_edge()):
+            points.run(values_between, thoroughly=not is_steady)
+        elif unconfirmed := points.unconfirmed_at_an_edge():
+            points.run(unconfirmed, thoroughly=True)
+        else:
+            return
+
+
+class _Points:
+    def __init__(self, session: Session, build: Build, reference: AnyCase | None, planned: int) -> None:
+        self._session, self._build, self._planned = session, build, planned
+        job = session.job
+        # The values that the report expects are those of its own sizes.
+        self._assessor = Assessor(job.model_copy(update={"claim": job.claim.model_copy(update={"expected": []})}))
+        if reference:
+            self._assessor.refer_to(reference)
+        self._cases: dict[str, AnyCase] = {}
+        self._points: dict[str, Point] = {}
+        self._confirmed: set[str] = set()
+
+    def run(self, values: Values, thoroughly: bool) -> None:
+        name, session = name_of(values), self._session
+        if name not in self._cases:
+            self._cases[name] = Case(session.bench(self._build, with_values(session.job.program, values), name))
+        case = self._cases[name]
+        result = self._assessor.examine(case)[0] if thoroughly else self._assessor.glance(case)
+        self._confirmed |= {name} if thoroughly else set()
+        self._points[name] = Point(values=values, result=_without_bulk(result))
+        planned = max(self._planned, len(self._points))
+        session.publish(Swept(build=self._build.name, points=list(self._points.values()), planned=planned))
+        session.say(f"{name}: {result.outcome.replace('_', ' ')}; {len(self._points)} of {planned} points")
+
+    def between_an_edge(self) -> Values | None:
+        """The sizes that we picked are far apart, so the gap at a boundary is halved until it is closed."""
+        for line in lines_of(list(self._points.values())) if len(self._points) < MAX_POINTS else []:
+            for edge in line.edges:
+                low, high = (whole_number(point.values[line.variable]) for point in edge)
+                if low is not None and high is not None and (middle := str((low + high) // 2)) not in line.values:
+                    return {line.variable: middle}
+        return None
+
+    def unconfirmed_at_an_edge(self) -> Values | None:
+        at_edges = (point for line in lines_of(list(self._points.values())) for edge in line.edges for point in edge)
+        return next((point.values for point in at_edges if name_of(point.values) not in self._confirmed), None)
+
+
+def _without_bulk(result: BuildResult) -> BuildResult:
+    """Hundreds of curves would pass the limit on a Result's size."""
+    return result.model_copy(update={"memory": result.memory and result.memory.model_copy(update={"curve": None})})

@@ -1,0 +1,33 @@
+"""`triagebot bisect`."""
+
+from repro_runner.contract import Bisect
+from triagebot.cli import options
+from triagebot.cli.search_options import DEFAULTS, BudgetOption, Flags
+
+BUDGET = Bisect().seconds
+
+
+def bisect(
+    report: options.ReportArgument,
+    build: options.BuildsOption = None,
+    device: options.DeviceOption = None,
+    wheels: options.WheelsOption = None,
+    out: options.OutOption = None,
+    as_json: options.JsonOption = False,
+    budget: BudgetOption = BUDGET,
+    symptom: options.SymptomOption = None,
+    seconds: options.SecondsOption = DEFAULTS.seconds,
+    iterations: options.IterationsOption = None,
+    max_memory: options.MaxMemoryOption = None,
+    stall_seconds: options.StallOption = DEFAULTS.stall_seconds,
+    env: options.EnvironmentOption = None,
+    sandbox: options.SandboxOption = True,
+) -> None:
+    """Find the two builds between which the bug was fixed or came in.
+
+    It searches the builds named with --build, or else every release and nightly that can be had.
+    """
+    from triagebot.cli.searching import search
+
+    limits = seconds, iterations, max_memory, stall_seconds
+    search("bisect", report, Flags(build, device, wheels, out, as_json, budget, symptom, *limits, env, sandbox))
