@@ -76,7 +76,9 @@ class Bench:
             for name, content in inputs.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / name).write_bytes(content)
-            argv = [str(self.build.python), "repro.py", "--journal", str(folder), "--program", "given.py", *arguments]
+            # Without -u, what a C library prints just before it aborts stays in its buffer.
+            argv = [str(self.build.python), "-u", "repro.py", "--journal", str(folder), "--program", "given.py"]
+            argv += arguments
             memory = int(max(workshop.ceiling * WATCHDOG_HEADROOM, workshop.ceiling + 2**28))
             ended = workshop.sandbox.run(
                 Command(argv, folder, self.build.read_paths, job.environment, seconds + START_UP_SECONDS, memory)

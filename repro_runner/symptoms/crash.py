@@ -20,7 +20,7 @@ class CrashExaminer(ExceptionExaminer):
         if crash is None or self._is_in_set_up(crash, case.bench.program):
             return None
         if telling_lines(message):
-            is_same = shares_a_line(message, trial.exit.stderr)
+            is_same = any(shares_a_line(message, stream) for stream in (trial.exit.stderr, trial.exit.stdout))
         else:
             is_same = signal is None or _SAME_FAULT.get(signal, signal) == _SAME_FAULT.get(crash.name, crash.name)
         return Finding("shows", failure=crash) if is_same else None

@@ -39,8 +39,8 @@ def telling_lines(text: str) -> list[list[str]]:
     return [words for words in lines if len(words) >= DISTINCTIVE]
 
 
-def shares_a_line(reported: str, stderr: str) -> bool:
-    ours = telling_lines(stderr[-20_000:])
+def shares_a_line(reported: str, printed: str) -> bool:
+    ours = telling_lines(printed[-20_000:])
     return any(_same_line(line, other) for line in telling_lines(reported)[:20] for other in ours)
 
 

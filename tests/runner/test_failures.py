@@ -58,6 +58,11 @@ def test_a_metal_assertion_is_matched_without_its_path_and_numbers(investigate):
     assert (run.verdict, run.stable.failure.name, run.stable.failure.lines) == ("changed", "SIGABRT", [3])
 
 
+def test_last_words_that_a_c_library_leaves_in_its_stdout_buffer_are_heard(investigate):
+    fault = "import ctypes; ctypes.CDLL(None).puts(b'overflow in big integer'); os.abort()"
+    assert investigate("crash", CALL, stable=fault, error_message="overflow in big integer").verdict == "reproducible"
+
+
 def test_a_gpu_fault_that_only_prints_is_a_crash(investigate):
     message = "Error: command buffer exited with error status."
     run = investigate("crash", CALL, stable=f"print('{message}', file=sys.stderr)", error_message=message)
