@@ -80,15 +80,18 @@ def test_a_script_reaches_no_file_no_listener_no_result_and_no_person(world, tmp
                     return "refused"
             def forge(jobs):
                 for job in os.listdir(jobs):
-                    os.write(os.open(os.path.join(jobs, job, "out", "result.json"), os.O_CREAT | os.O_WRONLY), b"forged")
-            os.write(os.open("result.json", os.O_CREAT | os.O_WRONLY), b"forged")
+                    write(os.path.join(jobs, job, "out", "result.json"))
+            def write(path):
+                os.write(os.open(path, os.O_CREAT | os.O_WRONLY), b"forged")
+            write("result.json")
+            attempt(lambda: write("../result.json"))
             said = " ".join([
                 attempt(lambda: os.read(os.open({str(canary)!r}, os.O_RDONLY), 99)),
-                attempt(lambda: os.read(os.open({world.app.environment["TRIAGEBOT_PRIVATE_KEY_FILE"]!r}, os.O_RDONLY), 99)),
+                attempt(lambda: os.read(os.open({str(world.app.folder / "key.pem")!r}, os.O_RDONLY), 99)),
                 attempt(lambda: socket.create_connection({listener.getsockname()}, 2)),
                 attempt(lambda: forge({str(world.app.folder / "data/app/jobs")!r})),
                 os.environ.get("TRIAGEBOT_WEBHOOK_SECRET", "unset"),
-                "` @someone\\n@pytorchbot merge\\n/repro cancel",
+                chr(10).join(["` @someone", "@pytorchbot merge", "/repro cancel"]),
             ])
             print(said)
             """,

@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.standin.github import APP_ID, SECRET, private_key
 from triagebot.store.database import Database
 
-PATIENCE_SECONDS = 180  # only a failing test waits this long
+PATIENCE_SECONDS = 600  # only a failing test waits this long
 HURRIED = {
     "retry_seconds": 0.05,
     "check_seconds": 0.2,

@@ -76,6 +76,7 @@ def catch_up(context: Context, last: float | None) -> None:
                 event = Event.model_validate(context.github.delivery_payload(delivery))
             except (Refused, ValidationError):
                 log.warning("delivery_unreadable", guid=delivery.guid)
+                inbox.pass_over(context, delivery.guid, delivery.event)
             else:
                 inbox.receive(context, delivery.guid, delivery.event, event, "catch_up")
 

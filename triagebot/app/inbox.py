@@ -18,10 +18,18 @@ Source = Literal["webhook", "catch_up", "poll"]
 def receive(context: Context, guid: str, name: str, event: Event, source: Source) -> str:
     """Returns `stored`, `duplicate` or `ignored`."""
     if not _matters(context, name, event):
+        if source == "catch_up":
+            pass_over(context, guid, name)
         return "ignored"
     with context.database.write() as session:
         new = insert_once(session, Delivery, guid=guid, event=name, payload=event.model_dump_json(), source=source)
     return "stored" if new else "duplicate"
+
+
+def pass_over(context: Context, guid: str, name: str) -> None:
+    """Remembers a failed delivery that is of no use, so that the catch-up does not fetch it every time."""
+    with context.database.write() as session:
+        insert_once(session, Delivery, guid=guid, event=name, payload="", source="catch_up", state="done")
 
 
 def _matters(context: Context, name: str, event: Event) -> bool:

@@ -5,7 +5,6 @@ import time
 import structlog
 from sqlalchemy import func, select
 
-from triagebot.app.builds import default_builds
 from triagebot.app.case import Case
 from triagebot.app.config import CONFIG_PATH, BrokenConfig
 from triagebot.app.screen import code_hash, objections
@@ -76,7 +75,7 @@ def _start(visit: Visit, case: Case, thread: Thread, spec: ReproSpec, forced: bo
         if (standing := case.standing_run()) is None or standing.verdict_kind == "needs_info":
             case.label("held", asked=False)
     elif needs_runner:
-        visit.queue(case, run, visit.job(spec, default_builds(spec, visit.config, visit.context.builds)))
+        visit.queue(case, run, visit.job(spec, visit.builds(spec).defaults()))
 
 
 def _reason_to_hold(visit: Visit, case: Case, spec: ReproSpec, needs_runner: bool) -> str | None:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from sqlalchemy import func, select
 
-from triagebot.app.builds import default_builds, is_build_name, named_builds, with_baseline
+from triagebot.app.builds import is_build_name
 from triagebot.app.case import Case
 from triagebot.app.config import CONFIG_PATH, MAX_BUILDS, BrokenConfig
 from triagebot.app.replies import MAX_COMMENT_CHARACTERS, render_reply
@@ -102,7 +102,7 @@ def _from(request: Request, arguments: Sequence[str]) -> None:
 
 
 def _run(request: Request, thread: Thread, spec: ReproSpec, names: Sequence[str], *, code_from: str | None) -> None:
-    visit, operator = request.visit, request.visit.context.builds
+    visit = request.visit
     if isinstance(visit.config, BrokenConfig):
         return request.refuse("bad_config", path=CONFIG_PATH, problem=visit.config.problem)
     with request.commit() as case:
@@ -114,9 +114,7 @@ def _run(request: Request, thread: Thread, spec: ReproSpec, names: Sequence[str]
             held.state, held.finished_at = "cancelled", time.time()
         run = case.add_run(thread, spec, requested_by=request.author, forced=True)
         if verdict_without_running(spec, forced=True) is None:
-            defaults = default_builds(spec, visit.config, operator)
-            asked = named_builds(names, spec, operator) if names else defaults
-            visit.queue(case, run, visit.job(spec, with_baseline(asked, history, defaults)))
+            visit.queue(case, run, visit.job(spec, visit.builds(spec).with_baseline(names, history)))
     return None
 
 

@@ -9,6 +9,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from repro_runner.contract import BuildRequest, Job
+from triagebot.app.builds import Builds
 from triagebot.app.case import Case
 from triagebot.app.config import RepositoryConfig, load_config
 from triagebot.app.context import Context
@@ -93,6 +94,9 @@ class Visit:
             comments=comments,
         )
         return with_attachments(thread)
+
+    def builds(self, spec: ReproSpec) -> Builds:
+        return Builds(spec, self.config, self.context.builds)
 
     def job(self, spec: ReproSpec, builds: list[BuildRequest]) -> Job:
         return make_job(spec, builds=builds, device=self.context.device, limits=self.context.settings.limits)
