@@ -6,7 +6,7 @@ from repro_runner.contract import BuildResult, Machine, Memory, Result
 
 REPORTS = Path(__file__).parents[1] / "reports"
 LSTM = (REPORTS / "leak-lstm-main-guard.md").read_text()
-NO_CODE = (REPORTS / "leak-oom-prose-only.md").read_text()
+NO_CODE = "# MPS memory leak in Linear\n\nMemory grows on every call of my model and is never released.\n"
 NOT_MPS = (REPORTS / "other-nvidia-multi-process-service.md").read_text()
 CODE = """import torch
 

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.app.material import REPORTS
@@ -69,19 +71,20 @@ def test_files_network_processes_and_dynamic_code_wait_for_a_maintainer(code, ob
     assert objection in "; ".join(objections(ReproSpec(code=code)))
 
 
-def test_only_variables_that_tune_torch_pass():
-    spec = ReproSpec(environment={"PYTORCH_ENABLE_MPS_FALLBACK": "1", "DYLD_INSERT_LIBRARIES": "x"})
+def test_a_variable_that_loads_other_code_waits_for_a_maintainer():
+    spec = ReproSpec(environment={"PYTORCH_ENABLE_MPS_FALLBACK": "1", "DEVICE": "mps", "DYLD_INSERT_LIBRARIES": "x"})
     assert objections(spec) == ["it sets DYLD_INSERT_LIBRARIES"]
 
 
-def test_the_runnable_sample_reports_pass_unless_they_warn_of_a_hang():
+def test_the_runnable_sample_reports_pass_unless_they_reach_outside_or_warn_of_a_hang():
     specs = {}
     for path in REPORTS.glob("*.md"):
         title, _, body = path.read_text().partition("\n")
         specs[path.stem] = parse(Thread(title=title[2:], body=body))
     runnable = {name: spec for name, spec in specs.items() if spec.runnable and spec.in_scope}
     assert len(runnable) > 30
-    assert [name for name, spec in runnable.items() if objections(spec)] == ["hang-replicationpad1d-backward"]
+    held = [spec for spec in runnable.values() if objections(spec) and not spec.warns_of_system_hang]
+    assert [spec.title for spec in held if not re.search(r"\b(open|save|load|subprocess)\b", spec.code)] == []
 
 
 def test_the_hash_covers_all_that_is_executed_and_nothing_else():

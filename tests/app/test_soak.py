@@ -35,8 +35,10 @@ class Storm:
         self._lock, self._down = threading.Lock(), None
 
     def __call__(self, call):
-        if call.operation in WRITES and self._kill_if_due():
-            return Fault(502, after_effect=self.kills % 4 < 3)
+        if call.operation in WRITES and self._kill_is_due():
+            if self._kill():
+                return Fault(502, after_effect=self.kills % 4 < 3)
+            return Fault(429, {"Retry-After": 1})  # or the work could end before the last victim is back
         return self.random.choices(
             [
                 None,
@@ -47,11 +49,13 @@ class Storm:
             [85, 6, 8, 1] if call.operation in WRITES else [96, 3.7, 0, 0.3],
         )[0]
 
-    def _kill_if_due(self):
+    def _kill_is_due(self):
+        return len(self.github.runs) + len(self.github.comments) >= min(self.kills_due, default=float("inf"))
+
+    def _kill(self):
         """Mostly in the middle of a write, which is the worst moment. The other threads are wherever they are."""
-        written = len(self.github.runs) + len(self.github.comments)
         with self._lock:
-            if self._down or not self.kills_due or written < self.kills_due[0]:
+            if self._down or not self._kill_is_due():
                 return False
             self._down = self.apps[self.kills % len(self.apps)]
             self._down.kill()
@@ -75,12 +79,12 @@ class Storm:
 @pytest.mark.parametrize(("issues", "kills"), [(12, 2), pytest.param(200, 20, marks=pytest.mark.long)])
 def test_every_issue_gets_one_comment_and_one_dispatch(github, serve, database, issues, kills):
     with new_database() if database == "postgresql" else nullcontext() as url, ThreadPoolExecutor() as pool:
-        apps = [serve(name=name, database_url=url, **SETTINGS) for name in ("one", "two")[: 2 if url else 1]]
-        github.webhook_url, github.runner, github.listing_lag = None, Mac(), 0.3
         numbers = [github.open_issue(leak_report(), author=f"reporter{n}") for n in range(issues)]
         for number in numbers:
             github.label(number, "module: mps")
         github.deliveries.clear()
+        apps = [serve(name=name, database_url=url, **SETTINGS) for name in ("one", "two")[: 2 if url else 1]]
+        github.webhook_url, github.runner, github.listing_lag = None, Mac(), 0.3
         github.chaos = storm = Storm(github, apps, issues, kills)
         began, delivering = time.monotonic(), pool.submit(storm.deliver_everything)
 

@@ -27,10 +27,11 @@ HURRIED = {
 
 
 def eventually(condition, seconds=PATIENCE_SECONDS):
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.03)
+        waited = time.monotonic() - began
+        assert waited < seconds, "the condition never held"
+        time.sleep(min(0.03 + waited / 10, 0.5))
     return value
 
 

@@ -1,5 +1,6 @@
 """The reconcile loop: a thread per table claims a due row, takes one step on it, and lets it go."""
 
+import heapq
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -19,6 +20,7 @@ from triagebot.store.tables import Chore, Delivery, Execution, Post, Run, Work
 
 log = structlog.get_logger()
 
+LOOK_SECONDS = 0.5
 MAX_BACKOFF_SECONDS = 900
 OUTAGE_ATTEMPTS = 40  # about eight hours
 FAULT_ATTEMPTS = 3  # an error that no outage explains will most likely come again
@@ -56,6 +58,7 @@ class Reconciler:
         self._context, self._owner = context, owner
         self._stopping = threading.Event()
         self._alarms = {worker: threading.Event() for worker in workers}
+        self._put_off: dict[Worker[Any], list[float]] = {worker: [] for worker in workers}
         self._held: dict[Worker[Any], Lease[Any]] = {}
         self._threads = [_thread(self._work, worker) for worker in workers] + [_thread(self._renew)]
 
@@ -89,8 +92,19 @@ class Reconciler:
             except Exception:
                 log.exception("database_failed", table=worker.table.__tablename__)
                 self._stopping.wait(settings.retry_seconds)
-            # Rows also fall due with time, and through other instances.
-            alarm.wait(min(0.5, settings.retry_seconds))
+            alarm.wait(self._pause(worker))
+
+    def _pause(self, worker: Worker[Any]) -> float:
+        """Until a row that this thread put off falls due, or the next look for other instances' rows."""
+        due, now = self._put_off[worker], time.time()
+        if not due or due[0] > now + LOOK_SECONDS:
+            return LOOK_SECONDS
+        return max(heapq.heappop(due) - now, 0)
+
+    def _release(self, worker: Worker[Row], lease: Lease[Row], delay: float | None, attempts: int = 0) -> None:
+        lease.release(delay=delay or 0, attempts=attempts)
+        if delay:
+            heapq.heappush(self._put_off[worker], time.time() + delay)
 
     def _turn(self, worker: Worker[Any]) -> bool:
         context, table = self._context, worker.table.__tablename__
@@ -111,12 +125,12 @@ class Reconciler:
         if attempts > OUTAGE_ATTEMPTS:
             return self._give_up(worker, lease, "the bot stopped each time that it tried")
         try:
-            lease.release(delay=worker.step(lease) or 0)
+            self._release(worker, lease, worker.step(lease))
         except LeaseLost:
             return "lease_lost"
         except RateLimited as limit:
             log.warning("rate_limited", seconds=round(limit.until - time.time()))
-            lease.release(delay=limit.until - time.time(), attempts=attempts - 1)
+            self._release(worker, lease, limit.until - time.time(), attempts - 1)
             return "rate_limited"
         except Exception as error:
             expected = isinstance(error, TriageError | OperationalError)
@@ -124,13 +138,13 @@ class Reconciler:
             if attempts >= (OUTAGE_ATTEMPTS if isinstance(error, Unavailable | OperationalError) else FAULT_ATTEMPTS):
                 known = isinstance(error, TriageError)
                 return self._give_up(worker, lease, str(error) if known else "an internal error, which is in the log")
-            lease.release(delay=backoff(self._context.settings.retry_seconds, attempts), attempts=attempts)
+            self._release(worker, lease, backoff(self._context.settings.retry_seconds, attempts), attempts)
             return "retried"
         return "ok"
 
     def _give_up(self, worker: Worker[Row], lease: Lease[Row], reason: str) -> str:
         log.error("gave_up", reason=reason)
-        lease.release(delay=worker.give_up(lease, reason) or 0)
+        self._release(worker, lease, worker.give_up(lease, reason))
         return "gave_up"
 
     def _renew(self) -> None:

@@ -25,7 +25,7 @@ def code_hash(spec: ReproSpec) -> str:
 def objections(spec: ReproSpec, extra_packages: Iterable[str] = ()) -> list[str]:
     """Why the report's code must wait for a maintainer; empty if it need not."""
     found = ["the report warns of a system hang"] if spec.warns_of_system_hang else []
-    found += [f"it sets {name}" for name in spec.environment if not rules.VARIABLES.fullmatch(name)]
+    found += [f"it sets {name}" for name in spec.environment if rules.VARIABLES.fullmatch(name)]
     try:
         found += _Program(spec.code, {re.sub(r"[-.]", "_", name.lower()) for name in extra_packages}).objections()
     except (SyntaxError, ValueError, RecursionError, MemoryError):

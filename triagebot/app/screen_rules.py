@@ -60,4 +60,8 @@ TIMERS = re.compile(r"timeit\.(timeit|repeat|Timer)|torch\.utils\.benchmark\.Tim
 
 # Keyword arguments that start processes or downloads unless they are off.
 SWITCHES = _words("num_workers download pretrained")
-VARIABLES = re.compile(r"(PYTORCH|TORCH|MTL|METAL|MPS|OMP|MKL|KMP|CUDA|TOKENIZERS)_\w+|PYTHON(FAULTHANDLER|HASHSEED)")
+# Variables that make the loader, Python or a compiler take code from elsewhere.
+VARIABLES = re.compile(
+    r"(DYLD|LD)_\w+|PYTHON(?!FAULTHANDLER|HASHSEED|UNBUFFERED|MALLOC)\w*|\w*PATH|HOME|SHELL|BASH_ENV|CC|CXX|\w+_PROXY",
+    re.IGNORECASE,
+)
