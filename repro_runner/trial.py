@@ -13,6 +13,7 @@ from repro_runner.sandbox import Exit
 E = TypeVar("E", bound=Event)
 
 _STACK_LINE = re.compile(rf'{re.escape(PROGRAM_FILE)}", line (\d{{1,9}}) in')
+_FAULTS = {"Segmentation": "SIGSEGV", "Floating": "SIGFPE", "Bus": "SIGBUS", "Illegal": "SIGILL"}
 _GPU_FAULT = re.compile(r"command buffer exited with error status")
 _FALLBACK = re.compile(r"'([\w:.]{1,200})' is not currently supported on the MPS backend and will fall back")
 
@@ -62,6 +63,12 @@ class Trial:
         if _GPU_FAULT.search(self.exit.stderr):
             return self._with_stack("crash", "GPU fault")
         return self._with_stack("crash", f"exit status {self.exit.code}") if self.exit.code and not ended else None
+
+    @property
+    def signals(self) -> set[str]:
+        """The fatal one, and any before it: a library's handler may answer one signal by aborting."""
+        first = {name for words, name in _FAULTS.items() if self.stack.startswith(f"Fatal Python error: {words}")}
+        return first | ({self.exit.signal} if self.exit.signal else set())
 
     @property
     def stall(self) -> Failure | None:

@@ -9,7 +9,10 @@ from types import FrameType
 from typing import Any
 
 from repro_runner.probe.counters import mps_call, process_reader
+from repro_runner.probe.failures import placed
 from repro_runner.probe.journal import Journal
+
+MPS_HOOK = "__mps__"
 
 
 def gpu_is_available() -> bool:
@@ -65,6 +68,17 @@ def text_for_cpu(text: str) -> str:
 
 
 class ToCpu(ast.NodeTransformer):
+    """Rewrites the program and leaves torch alone: torch asks the same questions, and has to hear the truth."""
+
+    def __init__(self) -> None:
+        sizes = ["current_allocated_memory", "driver_allocated_memory", "recommended_max_memory"]
+        actions = ["synchronize", "empty_cache", "set_per_process_memory_fraction", "manual_seed"]
+        self.stand_ins: dict[str, Any] = {
+            **dict.fromkeys(["is_available", "is_built"], lambda: True),
+            **dict.fromkeys(sizes, process_reader()),
+            **dict.fromkeys(actions, lambda *_: None),
+        }
+
     def visit_Constant(self, node: ast.Constant) -> ast.AST:
         if isinstance(node.value, str):
             node.value = text_for_cpu(node.value)
@@ -74,23 +88,13 @@ class ToCpu(ast.NodeTransformer):
         names_an_attribute = isinstance(node.func, ast.Name) and node.func.id in ("getattr", "hasattr")
         return node if names_an_attribute else self.generic_visit(node)
 
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        owner = getattr(node.value, "attr", None) or getattr(node.value, "id", None)
+        if owner != "mps" or node.attr not in self.stand_ins:
+            return self.generic_visit(node)
+        node.value = ast.copy_location(ast.Name(MPS_HOOK, ast.Load()), node)
+        return node
 
-def stub_mps_functions() -> None:
-    """Let a program that was moved to the CPU take its MPS branches."""
-    import torch
-
-    process = process_reader()
-    stubs: dict[str, Any] = {
-        **dict.fromkeys(["is_available", "is_built"], lambda: True),
-        **dict.fromkeys(["current_allocated_memory", "driver_allocated_memory", "recommended_max_memory"], process),
-        **dict.fromkeys(["synchronize", "empty_cache", "set_per_process_memory_fraction"], lambda *_: None),
-    }
-
-    def for_the_program(stub: Any, original: Any) -> Any:
-        # torch asks the same questions, and has to hear the truth.
-        return lambda *args: (stub if sys._getframe(1).f_globals.get("__name__") == "__main__" else original)(*args)
-
-    for module in (getattr(torch, "mps", None), getattr(torch.backends, "mps", None)):
-        for name, stub in stubs.items():
-            if hasattr(module, name):
-                setattr(module, name, for_the_program(stub, getattr(module, name)))
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> list[ast.AST]:
+        replaced = [name for name in node.names if (node.module or "").endswith(".mps") and name.name in self.stand_ins]
+        return [node, *(placed(f"{name.asname or name.name} = {MPS_HOOK}.{name.name}", node) for name in replaced)]

@@ -14,7 +14,7 @@ import traceback
 from pathlib import Path
 
 from repro_runner.probe.counters import mps_call
-from repro_runner.probe.device import gpu_is_available, stub_mps_functions, text_for_cpu
+from repro_runner.probe.device import gpu_is_available, text_for_cpu
 from repro_runner.probe.failures import describe_error, keep_fallback_warnings
 from repro_runner.probe.journal import PROGRAM_FILE, Journal
 from repro_runner.probe.plan import physical_ram, read_plan
@@ -84,11 +84,11 @@ def run_to_the_end(watcher: Watcher, source: str, path: Path) -> int:
 def main(source: str, watcher: type[Watcher], device: str, arguments: list[str], environment: dict[str, str]) -> int:
     plan = read_plan(device)
     journal = Journal(plan.journal)
-    faulthandler.enable(journal.stack_file)
     sys.stdout.reconfigure(line_buffering=True, errors="replace")  # type: ignore[union-attr]
     source = plan.program.read_text("utf-8") if plan.program else source
     os.environ.update({"MPLBACKEND": "agg", **environment})
     import_torch_as_the_program_would(source)
+    faulthandler.enable(journal.stack_file)  # after the import, to get in before handlers that libraries bring
     note_what_runs(journal)
     has_gpu = gpu_is_available()
     if plan.device == "mps" and not has_gpu:
@@ -96,7 +96,6 @@ def main(source: str, watcher: type[Watcher], device: str, arguments: list[str],
         return CANNOT_TELL
     if plan.device == "cpu":
         arguments = [text_for_cpu(argument) for argument in arguments]
-        stub_mps_functions()
     keep_fallback_warnings()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, PROGRAM_FILE)  # tracebacks, torch.jit and worker processes all read the file

@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 import sys
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType, ModuleType, SimpleNamespace
 
 from repro_runner.probe.counters import mps_call
-from repro_runner.probe.device import GpuWitness, ToCpu
+from repro_runner.probe.device import MPS_HOOK, GpuWitness, ToCpu
 from repro_runner.probe.failures import CAUGHT_HOOK, CaughtErrors, MarkHandlers
 from repro_runner.probe.journal import Journal
 from repro_runner.probe.plan import Plan
@@ -24,7 +24,8 @@ class Watcher:
     def compile(self, source: str, path: Path) -> CodeType:
         tree = ast.parse(source, str(path))
         if self.plan.device == "cpu":
-            tree = ToCpu().visit(tree)
+            to_cpu = ToCpu()
+            tree, self.hooks[MPS_HOOK] = to_cpu.visit(tree), SimpleNamespace(**to_cpu.stand_ins)
         tree = MarkHandlers().visit(self.rewrite(tree))
         return compile(ast.fix_missing_locations(tree), str(path), "exec", dont_inherit=True)
 

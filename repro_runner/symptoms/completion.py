@@ -57,8 +57,9 @@ def cut_short(trial: Trial, program: str) -> Finding | None:
 
 def _is_part_of_the_repro(caught: Raised, showing: Sequence[Trial]) -> bool:
     """Some repros catch an error on purpose. Then the builds that show the bug catch it too."""
-    others = [other for trial in showing for other in trial.raised("caught")]
-    return any(other.lines == caught.lines and same_message(other.message, caught.message) for other in others)
+    others = [other for trial in showing for other in trial.raised("caught") if other.lines == caught.lines]
+    # What follows the first sentence is often a list of what is supported, which grows from release to release.
+    return any(same_message(other.message.partition(". ")[0], caught.message) for other in others)
 
 
 def sidestepped(trial: Trial, showing: Sequence[Trial]) -> Finding | None:

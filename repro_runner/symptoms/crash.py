@@ -7,7 +7,7 @@ from repro_runner.symptoms.exception import ExceptionExaminer
 from repro_runner.symptoms.messages import shares_a_line, telling_lines
 
 # A wild pointer gives either, depending on where it lands.
-_SAME_FAULT = {"SIGBUS": "SIGSEGV"}
+_WILD_POINTER = {"SIGBUS", "SIGSEGV"}
 
 
 class CrashExaminer(ExceptionExaminer):
@@ -22,5 +22,5 @@ class CrashExaminer(ExceptionExaminer):
         if telling_lines(message):
             is_same = any(shares_a_line(message, stream) for stream in (trial.exit.stderr, trial.exit.stdout))
         else:
-            is_same = signal is None or _SAME_FAULT.get(signal, signal) == _SAME_FAULT.get(crash.name, crash.name)
+            is_same = signal is None or bool(trial.signals & (_WILD_POINTER if signal in _WILD_POINTER else {signal}))
         return Finding("shows", failure=crash) if is_same else None

@@ -103,6 +103,15 @@ def test_a_variable_that_the_program_sets_before_importing_torch_is_set_by_then(
     assert done.stdout == "{'EARLY'}\n"
 
 
+def test_on_the_cpu_the_program_takes_its_mps_branch_and_torch_is_left_alone(run_alone):
+    code = """
+import torch
+device = f"mps:{0}" if torch.backends.mps.is_built() else "cuda"
+print(device, torch.mps.driver_allocated_memory() > 0, sorted(vars(torch.mps)))
+"""
+    assert run_alone(script_of(code), "pass", "--device=cpu").stdout == "cpu:0 True ['empty_cache', 'synchronize']\n"
+
+
 def test_marking_loops_keeps_their_meaning(run_alone):
     code = """
 def search(limit):

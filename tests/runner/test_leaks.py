@@ -151,8 +151,9 @@ def test_a_level_curve_does_not_clear_a_build_that_sidestepped_the_code(investig
 
 
 def test_an_error_that_the_repro_catches_on_every_build_is_part_of_it(investigate):
-    refuse = "raise TypeError('this dtype is refused')"
-    assert investigate("leak", GUARDED, stable=f"{LEAK}\n{refuse}", nightly=refuse).verdict == "fixed_in_nightly"
+    refuse = "raise TypeError('This dtype is refused. Use one of: {} and bool.')"
+    builds = {"stable": f"{LEAK}\n{refuse.format('int8')}", "nightly": refuse.format("int8, uint16")}
+    assert investigate("leak", GUARDED, **builds).verdict == "fixed_in_nightly"
 
 
 def test_code_that_never_uses_the_gpu_is_not_run(investigate):
