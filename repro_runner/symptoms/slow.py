@@ -90,8 +90,8 @@ class SlowExaminer(CountingExaminer):
         if typical is None:
             return Finding("unsure", "there is no timing to compare this one with")
         slowest = max(self._typical(other, cases) or 0 for other in cases)
-        # Just under the threshold is not a fix: the same build could be over it tomorrow.
-        if typical >= LEAST_RATIO and typical > max(slowest, self._threshold) / 2:
+        # Going from 50 times to 20 is no fix. A clear build is nearer to 1 than to the slow ratio, on a log scale.
+        if typical >= LEAST_RATIO and typical**2 > max(slowest, self._reported_ratio or 0):
             return Finding("unsure", "slow, though by less than half of what the report says")
         return finding
 

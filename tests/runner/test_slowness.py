@@ -8,9 +8,9 @@ PASTED = "fp32: 4.0 ms\nfp16: 200.0 ms"
 
 
 @pytest.mark.parametrize(
-    ("nightly", "outcome"), [("return 52", "shows"), ("return 48", "unsure"), ("return 3", "clear")]
+    ("nightly", "outcome"), [("return 52", "shows"), ("return 16", "unsure"), ("return 12", "clear")]
 )
-def test_slow_means_half_the_reported_ratio_and_just_under_it_is_no_fix(investigate, nightly, outcome):
+def test_slow_means_half_the_reported_ratio_and_somewhat_less_is_no_fix(investigate, nightly, outcome):
     run = investigate("slow", PRINTS, stable="return 60", nightly=nightly, output=PASTED)
     assert (run.stable.outcome, run.stable.timing.ratio, run.stable.timing.reported_ratio) == ("shows", 30, 50)
     assert run.nightly.outcome == outcome
