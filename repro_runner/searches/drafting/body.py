@@ -1,11 +1,11 @@
 """Turns a script into the body of a function."""
 
 import ast
+import re
 import symtable
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from repro_runner.probe.device import ToCpu, text_for_cpu
 from repro_runner.program.tidy import blocks, source_of
 
 
@@ -17,7 +17,7 @@ class Body:
 
 def body_of(tree: ast.Module, device: str) -> Body:
     _unwrap_main_guards(tree)
-    tree = ToCpu().visit(tree) if device == "cpu" else tree
+    tree = WithDevice("'cpu'").visit(tree) if device == "cpu" else tree
     _return_in_place_of_exit(tree)
     imports = [node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
     settings = [node for node in tree.body if "os.environ" in ast.unparse(node) and _is_constant_setting(node)]
@@ -82,10 +82,15 @@ def sample_in(tree: ast.Module, line: int, depth: int, repeats: bool) -> None:
             block[block.index(loops[0])] = ast.While(ast.Constant(True), [loops[0]], [])
 
 
-class DeviceAsParameter(ast.NodeTransformer):
+@dataclass
+class WithDevice(ast.NodeTransformer):
+    """Puts this expression wherever the program names the MPS device."""
+
+    source: str
+
     def visit_Constant(self, node: ast.Constant) -> ast.AST:
-        is_device = isinstance(node.value, str) and text_for_cpu(node.value).startswith("cpu") and "mps" in node.value
-        return ast.Name("target", ast.Load()) if is_device else node
+        is_device = isinstance(node.value, str) and re.fullmatch(r"mps(:\d+)?", node.value)
+        return ast.parse(self.source, mode="eval").body if is_device else node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         return node if ast.unparse(node.func) in ("getattr", "hasattr") else self.generic_visit(node)

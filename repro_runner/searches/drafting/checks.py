@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from repro_runner.contract import BuildResult, Job, Memory, Symptom
 from repro_runner.probe.comparison import FULL_PRECISION, TOLERANCES
 from repro_runner.program.statements import checks_itself
-from repro_runner.searches.drafting.body import DeviceAsParameter, let_errors_through, loops_from, sample_in
+from repro_runner.searches.drafting.body import WithDevice, let_errors_through, loops_from, sample_in
 from repro_runner.symptoms.slow import printed_timings, reported_pair
 
 NUMBER = r"(?<![\w.])\d+(?:\.\d+)?(?:e[-+]?\d+)?(?![\d.])"
@@ -146,7 +146,7 @@ def _slow(seen: Seen) -> Iterator[Check]:
         values = {"slow": slow, "fast": fast, "limit": limit * units, "number": NUMBER}
         yield Check("own_timings", seen.tree(), "AssertionError", values)
     if seen.job.device == "mps":
-        yield Check("time_against_cpu", DeviceAsParameter().visit(seen.tree()), "AssertionError", {"limit": limit})
+        yield Check("time_against_cpu", WithDevice("target").visit(seen.tree()), "AssertionError", {"limit": limit})
     if good:
         yield Check("time_limit", seen.tree(), "AssertionError", {"limit": math.sqrt(bad.seconds * good.seconds)})
 
