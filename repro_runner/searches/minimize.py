@@ -13,7 +13,7 @@ from repro_runner.searches.survey import Survey, establish, is_flaky, survey
 from repro_runner.symptoms import Case
 
 MAX_CHECKS = 1000  # the time budget ends long before
-VERIFYING_SHARE = 0.25  # of the budget: cutting stops with this much left, and verifying gets at least as much
+VERIFYING_SHARE = 0.25  # of the budget: cutting stops with this much left, and verifying may take twice as much
 FLAKY_LOOKS = 3  # a bug that shows every other time is then missed in one cut of eight
 
 
@@ -105,7 +105,7 @@ class _Reducer:
     def _verify(self, smaller: list[str]) -> None:
         """The last cut, or else earlier ones in growing strides."""
         budget = self._session.budget
-        budget.seconds += max(self._reserve - budget.left, 0)
+        budget.seconds += max(2 * self._reserve - budget.left, 0)
         for program in (smaller[-(2**power)] for power in range(len(smaller).bit_length())):
             self._publish(unverified=program)
             bench = replace(self._bench, program=program, label="verifying")

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from repro_runner.contract import BuildResult, Job, Memory, Symptom
-from repro_runner.probe.comparison import FULL_PRECISION, TOLERANCES
 from repro_runner.program.statements import checks_itself
 from repro_runner.searches.drafting.body import WithDevice, let_errors_through, loops_from, sample_in
 from repro_runner.symptoms.slow import printed_timings, reported_pair
@@ -21,6 +20,8 @@ LIMIT_SHARE = 4  # the test fails at this fraction of the growth that was measur
 MISSED = 0.001  # a flaky bug's test repeats until it would pass by luck this seldom
 MAX_REPEATS = 100
 MAX_LINES = 5
+# (relative, absolute): the loosest that PyTorch's own MPS tests allow against the CPU.
+HALF_PRECISION, FULL_PRECISION = (5e-2, 5e-2), (1e-3, 1e-4)
 
 
 @dataclass(frozen=True)
@@ -89,8 +90,8 @@ def _wrong_result(seen: Seen) -> Iterator[Check]:
     if seen.bad.failure or (divergence and checks_itself(seen.job.program)):
         yield _plain(seen)
     if divergence:
-        dtypes = [text.partition(" ")[0] for text in divergence.inputs]
-        rtol, atol = next((TOLERANCES[dtype] for dtype in dtypes if dtype in TOLERANCES), FULL_PRECISION)
+        is_half = any(text.startswith(("float16", "bfloat16", "complex32")) for text in divergence.inputs)
+        rtol, atol = HALF_PRECISION if is_half else FULL_PRECISION
         yield Check("against_cpu", seen.tree(), "AssertionError", {"op": divergence.op, "rtol": rtol, "atol": atol})
     elif not seen.bad.failure:
         yield Check("output", seen.tree(), "AssertionError", _telling_output(seen))
