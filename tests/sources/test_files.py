@@ -27,6 +27,11 @@ def test_a_report_is_read_in_any_common_encoding(load, encoding):
     assert (spec.title, spec.code) == (f"{TITLE} é", CODE)
 
 
+@pytest.mark.parametrize("heading", [f"#\xa0{TITLE}", f"\x1b[1m# {TITLE}\x1b[0m", f"\n#\t{TITLE} "])
+def test_a_title_survives_copying_from_a_page_or_a_terminal(load, heading):
+    assert load("a.md", heading + fenced(CODE)).title == TITLE
+
+
 @pytest.mark.parametrize("content", [MARKDOWN, CODE, json.dumps({"title": TITLE, "body": fenced(CODE)})])
 def test_standard_input_takes_any_form(monkeypatch, content):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content.encode())))

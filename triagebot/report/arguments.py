@@ -32,9 +32,8 @@ def _for_argparse(source: Source, topic: Topic) -> Iterator[str | None]:
 
 
 def _for_argv(source: Source, topic: Topic) -> Iterator[str | None]:
-    counts_them = any(name == "len" and _is_argv(call.args[0]) for name, call in source.calls if call.args)
-    if counts_them and not source.identifiers & {"exit", "systemexit"}:
-        return  # it has defaults
+    if _has_defaults(source):
+        return
     reads = {node: _position(node) for node in source.all(ast.Subscript) if _is_argv(node.value)}
     assigned = ((each, node) for node in source.all(ast.Assign) for each in ast.walk(node.value))
     names = {
@@ -46,6 +45,14 @@ def _for_argv(source: Source, topic: Topic) -> Iterator[str | None]:
     choices += [text for node in source.all(ast.Dict) for each in node.keys if (text := string(each))]
     for position in sorted(set(reads.values()) - {0})[:10]:
         yield _guess(names.get(position, ""), choices, topic)
+
+
+def _has_defaults(source: Source) -> bool:
+    """It counts its arguments, and not just to print its usage and exit."""
+    counts = {call for name, call in source.calls if name == "len" and call.args and _is_argv(call.args[0])}
+    checks = [node for node in source.all(ast.If) if counts.intersection(ast.walk(node.test))]
+    insists = any(re.match(r"raise |(?:sys\.)?exit\(", source.segment(node.body[-1])) for node in checks)
+    return (bool(counts) and not insists) or "indexerror" in source.identifiers
 
 
 def _is_argv(node: ast.expr) -> bool:

@@ -54,6 +54,7 @@ CUES: dict[Symptom, re.Pattern[str]] = {
         r"(?:returns?|gives?|produces?|outputs?|yields?) (?:only |all |always )?(?:zeros?|0\b|-1\b|negative|black)",
         r"(?:unexpected|strange|weird|odd|bad|poor|worse|invalid|random) (?:\w+ )?(?:result|output|value|number|ind)",
         r"all[ -]zeros?|too (?:large|big|small)\b(?! (?:for|to))|has no effect|\bno-op\b|ought to be",
+        r"(?:not|n't) (?:\w+ ){0,2}(?:reproducible (?:with|across|between)|deterministic)|prints? (?:False|nan)",
         r"should (?:be|print|return|give)\b|(?:comput|calculat)\w+ error",
         r"不对|不正确|不一致|不同|结果错|错误的|間違|おかしい|異な|잘못|невер|неправиль|falsch|erróne|equivoc|\bfaux\b|errad",
     ),

@@ -110,9 +110,10 @@ class _Grouping:
         self._fragments: list[Draft] = []
         self._owners: dict[str, _Session] = {}
         self._wanted = {name for step in steps for name in step.uses}
+        self._defined = {name for step in steps for name in step.defines}
         self._files = {step.snippet.module: step for step in steps if step.snippet.module}
         settings = [Step(each, []) for each in page.snippets if each.source and not each.is_code]
-        declarations = [step for step in reversed(steps) if not step.needs and step.only_declares]
+        declarations = [step for step in reversed(steps) if step.only_declares and self._may_resolve(step)]
         self._spare = {name: step for step in settings + declarations for name in step.defines}
         """Definitions that may be taken from anywhere, even from further down."""
 
@@ -126,7 +127,8 @@ class _Grouping:
         if session.is_quoted_by(step):
             return
         lacking = [name for name in step.needs if name not in session.providers]
-        if step.snippet.broken or any(name not in self._spare and not can_define(name) for name in lacking):
+        is_resolved = all(name in self._spare or can_define(name) for name in lacking)
+        if step.snippet.broken or not (is_resolved or (step.only_declares and self._may_resolve(step))):
             self._fragments.append(Draft(self._page, [*session.providers_of(step)[:_MOST_BORROWED], step], False))
             session.note_fragment(step)
             return
@@ -138,6 +140,10 @@ class _Grouping:
         for each in [*others[:_MOST_BORROWED], step]:
             session.add(each)
         self._owners.update(dict.fromkeys(step.defines, session))
+
+    def _may_resolve(self, step: Step) -> bool:
+        """A function can use a name that a later block defines."""
+        return not step.snippet.broken and all(name in self._defined or can_define(name) for name in step.needs)
 
     def _session_for(self, step: Step) -> _Session:
         stands_alone = "torch" in step.modules

@@ -85,7 +85,7 @@ class Step:
     @cached_property
     def defines(self) -> set[str]:
         source = self.snippet.source
-        return source.defined - set(filter(is_importable, source.imports)) if source else set()
+        return source.defined - {name for name in source.imports if is_importable(name)} if source else set()
 
     @cached_property
     def remarks_a_failure(self) -> bool:

@@ -1,5 +1,7 @@
 """From a thread to its spec."""
 
+import unicodedata
+
 from repro_runner.contract import DisabledTest
 from triagebot.errors import BadInput
 from triagebot.report import needs
@@ -24,7 +26,7 @@ from triagebot.report.versions import read_versions
 def parse(thread: Thread, *, code_from: str | None = None) -> ReproSpec:
     """What a maintainer would read. `code_from` is the URL of a comment whose code must be taken."""
     check_size(thread)
-    title = " ".join(plain(thread.title).split())
+    title = " ".join(unicodedata.normalize("NFC", plain(thread.title)).split())
     body = read_markdown("the issue's body", thread.body, thread.author, thread.url)
     if code_from is None and (test := disabled_test(title, body.text)):
         return _disabled_spec(title, thread, test)
@@ -93,7 +95,7 @@ def _spec(
 def _read_program(program: Program, findings: Findings) -> None:
     if program.draft and program.source:
         places = "; ".join(step.snippet.block.place for step in program.draft.steps[:20])
-        findings.note("code", program.source.text.strip("\n") + "\n", places)
+        findings.note("code", program.source.text.lstrip("\n").rstrip() + "\n", places)
         findings.note("packages", needs.packages(program.source), "the code")
         findings.note("obstacle", program.obstacle, "the code")
     for field, place in program.invocation.sources.items():

@@ -7,12 +7,17 @@ from triagebot.report.document import Document
 from triagebot.report.page import Page
 from triagebot.report.shown import pasted_failure
 from triagebot.report.versions import runs_elsewhere
-from triagebot.report.wording import MPS, OTHER_DEVICE, any_of, clauses, names_another_device, tone
+from triagebot.report.wording import MPS, any_of, clauses, names_another_device, tone
 
 _ANOTHER_MPS = any_of(
     r"multi[- ]?process service|nvidia-cuda-mps|CUDA_MPS_|(?:nvidia|cuda)(?:'s)? mps\b",
     r"matrix.product.state|optimize_for_mobile|libtorch-lite|\biphone\b",
 )
+_NVIDIA = any_of(r"nvidia|\b[AHV]100\b|\bRTX|mps (?:daemon|server|client)|\.cuda\(\)")
+_A_MAC = any_of(r"\bi?mac|apple|metal|darwin|\bM[1-9]\b|mps device|device\W{1,3}mps")
+# Some errors list every device or backend that torch knows.
+_DEVICE_LISTING = re.compile(r"\b(?:\w{1,40}+, ){5,200}+\w++|\b\w{0,20}MPS: (?:registered|fallthrough).*")
+_ELSEWHERE = "It mentions MPS, but the bug is elsewhere."
 _APPLES_MPS = re.compile(r"""['"]mps(?::\d)?['"]|torch\.(?:backends\.)?mps|MPS backend""")
 _MPS_OUTPUT = re.compile(r"mps:0|MetalPerformance|MPS[A-Z ]|\bmps[_ .]|[a-z]MPS|'MPS'")
 _IN_USE = any_of(r"\b(?:on|with|us(?:e|es|ing)|to|in|under|via|=|for) (?:\S+ ){0,2}?\W?(?:mps|metal|apple|mac|m\d)")
@@ -64,16 +69,20 @@ class Grounds:
 def why_not_mps(title: str, labels: list[str], pages: list[Page]) -> str | None:
     """`pages` are the reporter's, the body first."""
     texts = [text for page in pages for text in (page.document.prose, *(each.block.text for each in page.snippets))]
-    text = "\n".join([title, *texts])
-    if _ANOTHER_MPS.search(text) and not _APPLES_MPS.search(text):
+    text = _DEVICE_LISTING.sub("", "\n".join([title, *texts]))
+    is_nvidias = MPS.search(text) and _NVIDIA.search(text) and not _A_MAC.search(f"{text} {pages[0].document.text}")
+    if (_ANOTHER_MPS.search(text) or is_nvidias) and not _APPLES_MPS.search(text):
         return "Its MPS is not Apple's Metal Performance Shaders."
-    if "module: mps" in labels or any(MPS.search(each) and tone(each) != "works" for each in clauses(title)):
+    if "module: mps" in labels:
         return None
     if not MPS.search(text):
         return "It does not mention MPS."
+    if MPS.search(title):
+        is_cleared = all(tone(clause) == "works" for clause in clauses(title) if MPS.search(clause))
+        return _ELSEWHERE if is_cleared and _titles_another_device(title) else None
     if any(_EVERY_DEVICE.search(each) and tone(each) != "works" for each in pages[0].document.sentences):
         return "The reporter sees the same without MPS."
-    return None if _body_blames_mps(title, pages) else "It mentions MPS, but the bug is elsewhere."
+    return None if _body_blames_mps(title, pages) else _ELSEWHERE
 
 
 def _body_blames_mps(title: str, pages: list[Page]) -> bool:
@@ -81,13 +90,13 @@ def _body_blames_mps(title: str, pages: list[Page]) -> bool:
     said = [clause for page in pages for sentence in page.document.sentences for clause in clauses(sentence)]
     on_mps = [clause for clause in said if MPS.search(clause)]
     shown = pasted_failure(pages[0])
-    error = (shown.failure.message or "") if shown else ""
+    error = _DEVICE_LISTING.sub("", shown.failure.message or "") if shown else ""
     if any(tone(clause) == "fails" for clause in on_mps) or _MPS_OUTPUT.search(error):
         return True
     if runs_elsewhere(pages[0].document) or re.match(r"CUDA (?:out of|error)|cuDNN|NCCL|HIP ", error):
         return False
     titles_other = _titles_another_device(title)
-    if any(tone(clause) == "works" for clause in [*on_mps, *filter(MPS.search, clauses(title))]):
+    if any(tone(clause) == "works" for clause in on_mps):
         blames_other = titles_other or any(names_another_device(each) and tone(each) == "fails" for each in said)
         return not blames_other and _runs_on_mps(pages)
     return _runs_on_mps(pages) or (not titles_other and _says_it_runs_on_mps(on_mps, pages))
@@ -95,7 +104,7 @@ def _body_blames_mps(title: str, pages: list[Page]) -> bool:
 
 def _titles_another_device(title: str) -> bool:
     """As "Wrong on CUDA" does, and "Differs from the CPU" does not."""
-    names_one = any(OTHER_DEVICE.search(clause) and tone(clause) != "works" for clause in clauses(title))
+    names_one = any(names_another_device(clause) and tone(clause) != "works" for clause in clauses(title))
     return names_one and not _COMPARES.search(title)
 
 

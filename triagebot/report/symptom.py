@@ -83,10 +83,15 @@ def _weigh_failure(weights: Weights, shown: Shown) -> None:
 
 
 def _weigh_code(weights: Weights, source: Source, is_runnable: bool) -> None:
-    if measured := next((symptom for symptom, names in _MEASURES.items() if names & source.identifiers), None):
-        weights[measured]["the code"] = _MEASURED
-    elif is_runnable:
-        # Comparing each op with the CPU needs no word from the reporter, so it is the guess of last resort.
-        is_silent = not source.identifiers & {"print", "displayhook"} and not source.all(ast.Assert)
-        loops = any(isinstance(node, ast.For | ast.While) for node in source.nodes)
-        weights["leak" if loops and is_silent else "wrong_result"]["a guess from the code"] = _GUESS
+    measured = [symptom for symptom, names in _MEASURES.items() if names & source.identifiers]
+    if measured:
+        weights[measured[0]]["the code"] = _MEASURED
+    if not is_runnable:
+        return
+    loops = any(isinstance(node, ast.For | ast.While) for node in source.nodes)
+    for symptom in ("leak", "slow"):
+        if symptom not in measured and not loops:  # then words about memory or time are likely an aside
+            weights[symptom]["the prose"] /= 2
+    # Comparing each op with the CPU needs no word from the reporter, so it is the guess of last resort.
+    is_silent = not source.identifiers & {"print", "displayhook"} and not source.all(ast.Assert)
+    weights["leak" if loops and is_silent else "wrong_result"]["a guess from the code"] = _GUESS

@@ -10,7 +10,7 @@ from triagebot.report.fences import Region
 from triagebot.report.shell import embedded_end, starts_command
 
 _MARKUP = re.compile(r"</?(?:details|summary|b|br|p|img|strong)\b[^<>]{0,500}>|https?://\S+|^cc @.*|_No response_")
-_WRAPPING = re.compile(r"^> (?!python)|</?code>|^'''(?:python|py)?$")
+_WRAPPING = re.compile(r"^(?:\d{1,2}\.|[-*]) (?=`[^`]++`\.?$)|^> (?!python)|</?code>|^'''(?:python|py)?$")
 _COLLECT_ENV = re.compile(
     r"\s*+(?:Collecting environment|Is (?:debug|CUDA|XNNPACK|XPU) |(?:CUDA|ROCM) used to|CUDA_MODULE_LOADING|OS: |"
     r"(?:PyTorch|GCC|Clang|CMake|Libc|Python|cuDNN|Nvidia driver|(?:CUDA|HIP|MIOpen) runtime) version: |CPU:$|"

@@ -32,6 +32,7 @@ _WRITTEN = {
     "python": any_of(rf"python(?:{_GAP}version)?{_GAP}(?P<value>3\.\d{{1,2}}(?:\.\d{{1,2}})?)"),
 }
 _SECTION = any_of(r"^(?:#{1,6} |\*\*)[^\w\n]{0,4}(?:versions?|environment|system|setup)\b.{0,30}$")
+_EXAMPLE = re.compile(r"\(e\.g\.[^)]{0,30}\)")  # left over from an issue template
 _ALONE = re.compile(rf"^[ *`v-]{{0,9}}{_VERSION}", re.MULTILINE)
 _PRINTED = re.compile(
     rf"^(?:#|Out\[\d+\]:|.{{0,40}}__version__\)? {{0,9}}#)?[ '\"]{{0,3}}{_FULL_VERSION}", re.MULTILINE
@@ -67,7 +68,7 @@ def _collected(field: str, document: Document) -> tuple[str, str] | None:
 
 def _written(field: str, title: str, document: Document) -> tuple[str, str] | None:
     pattern, heading = _WRITTEN[field], _SECTION.search(document.text)
-    section = document.text[heading.end() :][:5000] if heading else ""
+    section = _EXAMPLE.sub("", document.text[heading.end() :][:5000]) if heading else ""
     said = [*document.sentences, *sentences(title)]
     if field == "chip" and "(x86_64)" in section and any(map(_INTEL.search, said)):
         return None  # on an Intel Mac, "M1" is someone else's

@@ -20,13 +20,18 @@ _BAD = (
     r"(?:error|exception|crash|leak|problem|issue|bug|fail|nan\b|grow|hang|segfault|happen|occur|trigger|"
     r"trouble|complain|reproduc|rais|throw|increas|climb|abort|affect|appear|slow)\w*"
 )
-_NEGATED = rf"{_NOT} (?:\w+ )?(?:work|help|match|run|correct|right|fine|ok\b|agree|return|finish|fix|pass|as exp)\w*"
+_NEGATED = (
+    rf"(?:{_NOT}|\bstop(?:s|ped)|\bfails? to) (?:\w+ ){{0,3}}?"
+    r"(?:work|help|match|run|correct|right|fine|ok\b|agree|return|finish|fix|pass|as exp|behave|good)\w*"
+)
 _ASIDE = r"\bwork(?:s|ed|ing)?[ -]?around|\bfor (?:comparison|reference)|\bas a control|\bget (?:by|round|around)\b"
 _WORKS = any_of(
     rf"(?:\bno|{_NOT}|\bwithout|\bnothing|\bavoids?|\bprevents?|\bstops?) (?:\w+ ){{0,2}}?{_BAD}",
     rf"\b{_BAD} (?:\w+ )?(?:goes away|go away|disappears?|vanish\w*|is gone|stops)",
-    r"\b(?:works|worked|working|fine|ok|okay|correct|correctly|succeeds?|passes|behaves?|healthy|unaffected|good)\b",
-    r"\bas (?:expected|it should)|\b(?:fix(?:es|ed)?|solves?|resolves?|control|baseline|flat|settles|plateaus)\b",
+    r"\b(?:works|worked|working(?! (?:with|on a))|fine(?![- ]tun|-)|ok|okay|correct|correctly|succeeds?|behaves)\b",
+    r"\b(?:(?<!ward )passes|healthy|unaffected|good|baseline|flat|settles|plateaus|control(?! flow)|solves|resolves)\b",
+    r"\bas (?:expected|it should)|\bright (?:answer|result|value)|\bbehave\W*$",
+    r"(?<!to )\bfix(?:es|ed)?\b(?! (?:seed|size|shape|length|input|batch|number))",
     r"\b(?:stays?|remains?|is) (?:level|constant|stable|steady|right|fast)\b|\blevels off|\b(?:hides|avoids) (?:it|th)",
     r"正常|没有?问题|問題な|\bfunciona\b|\bfunktioniert\b(?! nicht)|\bfonctionne\b(?! pas)",
 )
@@ -60,7 +65,7 @@ def tone(text: str) -> Tone | None:
 
 
 def clauses(sentence: str) -> list[str]:
-    return [clause for part in CONTRAST.split(sentence) for clause in re.split(r", | \(", part)]
+    return [clause for part in CONTRAST.split(sentence) for clause in re.split(r", | \(| where ", part)]
 
 
 def clause_around(sentence: str, fragment: str) -> str:

@@ -60,7 +60,11 @@ def _from_text(text: str, name: str, suffix: str) -> Thread | ReproSpec:
         return _from_json(text, name)
     if suffix != ".md" and "```" not in text and (source := Source.of(text)) and source.imports:
         return _script(text, name)
-    heading = re.match(r"\s*# +(?P<title>[^\r\n]*)", text)
+    return _markdown(plain(text))
+
+
+def _markdown(text: str) -> Thread:
+    heading = re.match(r"\s*+#[ \t]++(?P<title>.*)", text)
     return Thread(title=heading["title"], body=text[heading.end() :]) if heading else Thread(title="", body=text)
 
 
