@@ -71,7 +71,7 @@ def seconds(thread: Thread, runs: int) -> float:
 
 
 def typical_reports() -> bool:
-    texts = [path.read_text().partition("\n") for path in sorted(REPORTS.glob("*.md"))]
+    texts = [path.with_suffix(".md").read_text().partition("\n") for path in sorted(REPORTS.glob("*.toml"))]
     times = [seconds(Thread(title=title.removeprefix("# "), body=body), runs=3) for title, _, body in texts]
     print(f"{len(times)} reports: median {statistics.median(times) * 1000:.1f} ms, slowest {max(times) * 1000:.1f} ms")
     return max(times) < TYPICAL_SECONDS
