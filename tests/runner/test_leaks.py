@@ -70,8 +70,9 @@ def test_a_smaller_leak_is_never_a_fix(investigate):
     assert run.verdict == "improved"
 
 
-def test_rare_steps_extend_the_trial_until_they_show(investigate):
-    run = investigate("leak", LOOP, stable=LEAK, nightly="if calls % 450 == 0: memory.driver += 2**25")
+@pytest.mark.parametrize("period", [450, 700])
+def test_rare_steps_extend_the_trial_until_they_show(investigate, period):
+    run = investigate("leak", LOOP, stable=LEAK, nightly=f"if calls % {period} == 0: memory.driver += 2**25")
     assert run.nightly.outcome == "shows"
 
 

@@ -14,6 +14,7 @@ Cases = Sequence[Case[Observation]]
 CLEARING_ITERATIONS = 1000
 SCREEN_SHARE = 6  # the screen gets this fraction of the time budget
 CONFIRMING_FACTOR, DOUBTING_FACTOR = 2, 4
+REMNANT = 0.01  # of another build's rate
 MAX_TRIALS = 6
 MAX_DOUBTS = 3  # so a curve gets up to 16 times its first length to make up its mind
 # What an ordinary program raises when a loop that it counted on was cut short.
@@ -78,9 +79,18 @@ class LeakExaminer(Examiner[Observation]):
         if needed := self._effort_to_match(case, cases):
             return "running", needed
         can_go_on = not last.was_stopped_by("time") or last.effort != full
-        if self._open_question(case, cases) and can_go_on and len(case.evidence) < MAX_DOUBTS + last.effort.to_end:
+        is_in_doubt = self._open_question(case, cases) or self._may_hide_a_remnant(case, cases)
+        if is_in_doubt and can_go_on and len(case.evidence) < MAX_DOUBTS + last.effort.to_end:
             return "extending", self._longer(last, DOUBTING_FACTOR)
         return None
+
+    def _may_hide_a_remnant(self, case: Case[Observation], cases: Cases) -> bool:
+        """One late step raises the noise floor, and may be the first of many. A longer look settles it."""
+        rates = [leak.trend.bytes_per_iteration for leak in self._leaks_elsewhere(case, cases)]
+        brief = [
+            loop for loop in case.evidence[-1].measured if loop.curve.count < CLEARING_ITERATIONS * DOUBTING_FACTOR
+        ]
+        return bool(rates) and any(loop.trend.interval[1] > min(rates) * REMNANT for loop in brief)
 
     def _longer(self, last: Observation, factor: int) -> Effort:
         if self.limits.iterations:
