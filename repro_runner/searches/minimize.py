@@ -75,14 +75,17 @@ class _Reducer:
             max_checks=MAX_CHECKS,
             must_mention=["mps"] if job.device == "mps" else [],
             keep_loop=job.symptom == "leak",
+            before_each=self._keep_the_reserve,
         ):
             smaller.append(reduction.program)
             self._publish(unverified=reduction.program)
             self._session.say(f"down to {reduction.statements} of {self._finding.original_statements} statements")
 
-    def _still_shows(self, program: str) -> bool:
+    def _keep_the_reserve(self) -> None:
         if self._session.budget.left < self._reserve:
             raise OutOfTime
+
+    def _still_shows(self, program: str) -> bool:
         self._publish(checks=self._finding.checks + 1)
         bench = replace(self._bench, program=program, label=f"cut {self._finding.checks}")
         for _ in range(FLAKY_LOOKS if is_flaky(self._original) else 1):

@@ -23,11 +23,13 @@ def reduce_program(
     max_checks: int = 100,
     must_mention: Collection[str] = (),
     keep_loop: bool = False,
+    before_each: Callable[[], None] = lambda: None,
 ) -> Iterator[Reduction]:
     """Yield each smaller program that `still_shows` accepted. The last is the best; none means keep the original.
 
     No program is checked twice. Those that lost a word of `must_mention`, such as the device's name, are not
     checked at all; nor, with `keep_loop`, those that lost their last loop, which a leak's repro needs to stand alone.
+    Making those takes time too, so `before_each` is called for every candidate, and may raise to end the search.
     """
     words = [word for word in must_mention if word in ast.unparse(ast.parse(program))]
     needs_loop = keep_loop and _has_loop(program)
@@ -35,6 +37,7 @@ def reduce_program(
     this_round = _Round(program)
     while len(checked) < max_checks:
         for cut, candidate in this_round.candidates(program):
+            before_each()
             has_all = all(word in candidate for word in words) and (not needs_loop or _has_loop(candidate))
             if not has_all or candidate in checked:
                 continue

@@ -5,6 +5,7 @@ import pytest
 
 from repro_runner.contract import BuildResult, Divergence, Failure, Memory
 from repro_runner.program.standalone import standalone
+from repro_runner.searches.reduction import reduce_program
 from repro_runner.searches.sameness import is_same_bug
 from tests.searches.material import HEALTHY, LEAKS, RAISES, REPORT, build_flags
 
@@ -40,6 +41,14 @@ def test_a_cut_that_merely_breaks_the_reporters_check_is_refused(search):
 def test_with_no_control_a_failing_check_is_left_as_it_is(search):
     finding = search("minimize", "wrong_result", "x = 1\nassert x == 2\n", {"2.7.0": HEALTHY}, device="cpu").finding
     assert (finding.program, finding.lacks_control, finding.result.outcome) == (None, True, "shows")
+
+
+def test_the_budget_can_end_a_search_whose_cuts_are_never_worth_a_trial():
+    def out_of_time():
+        raise TimeoutError
+
+    with pytest.raises(TimeoutError):
+        list(reduce_program("print('mps')\nprint(1)\n", pytest.fail, must_mention=["mps"], before_each=out_of_time))
 
 
 def leak(counter, rate):
