@@ -79,9 +79,13 @@ def test_polling_needs_no_webhook_and_no_secret(github, serve):
     eventually(lambda: len(github.bot_comments(number)) == 3)
     assert "fixed in" in headline(world.comments(number)[-1])
 
-    with github.lock:  # no poll falls between the command and the swap
-        github.say(number, "/repro")
-        github.edit(number, WRITES_A_FILE, updated_at=iso(time.time() + 5))
+    def command_and_swap_between_two_polls(call):
+        if call.operation == "apps/list-installations":
+            github.chaos = lambda call: None
+            github.say(number, "/repro")
+            github.edit(number, WRITES_A_FILE, updated_at=iso(time.time() + 5))
+
+    github.chaos = command_and_swap_between_two_polls
     eventually(lambda: len(github.bot_comments(number)) == 4)
     assert "changed after the command" in world.comments(number)[-1]
     assert (world.comments(old), len(world.dispatched)) == ([], 2)
