@@ -26,13 +26,17 @@ def printed_timings(text: str) -> list[float]:
     return with_unit or [float(number) for number, unit in numbers if "." in number and unit not in _NOT_TIMES]
 
 
+def reported_pairs(timings: list[float]) -> list[tuple[int, int]]:
+    """The slowest timing and those like it, each with the nearest one that it is clearly slower than."""
+    slowest = max(timings, default=0)
+    slow = [at for at, seconds in enumerate(timings) if seconds * LEAST_RATIO > slowest]
+    fast = [at for at, seconds in enumerate(timings) if 0 < seconds * LEAST_RATIO <= slowest]
+    slow.sort(key=lambda at: -timings[at])
+    return [(one, min(fast, key=lambda at: (abs(at - one), -timings[at]))) for one in slow if fast]
+
+
 def reported_pair(timings: list[float]) -> tuple[int, int] | None:
-    """The slowest timing, and the nearest one that it is clearly slower than."""
-    if len(timings) < 2:
-        return None
-    slow = timings.index(max(timings))
-    faster = [at for at, seconds in enumerate(timings) if 0 < seconds * LEAST_RATIO <= timings[slow]]
-    return (slow, min(faster, key=lambda at: (abs(at - slow), -timings[at]))) if faster else None
+    return next(iter(reported_pairs(timings)), None)
 
 
 @dataclass(frozen=True)
@@ -110,11 +114,12 @@ class SlowExaminer(CountingExaminer):
         return {"timing": timing}
 
     def _own_ratio(self, trial: Trial) -> Ratio | None:
-        ours, pair = printed_timings(trial.exit.stdout), reported_pair(self._pasted)
-        if pair and len(ours) == len(self._pasted) and 0 < ours[pair[0]] < 1e12:
-            fastest = max(ours[pair[1]], 1e-6)  # a timing may be rounded to 0
-            return Ratio(ours[pair[0]] / fastest, "the script's own baseline")
-        return None
+        """The worst of the reporter's comparisons: mending one of two is no fix."""
+        ours, pairs = printed_timings(trial.exit.stdout), reported_pairs(self._pasted)
+        if not pairs or len(ours) != len(self._pasted) or not 0 < max(ours) < 1e12:
+            return None
+        ratios = [ours[slow] / max(ours[fast], 1e-6) for slow, fast in pairs]  # a timing may be rounded to 0
+        return Ratio(max(ratios), "the script's own baseline")
 
     def _ratio(self, attempt: Attempt, case: Case[Attempt], cases: Cases) -> Ratio | None:
         own, seconds = self._own_ratio(attempt[0]), _seconds(attempt[0])

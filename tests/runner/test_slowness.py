@@ -16,6 +16,12 @@ def test_slow_means_half_the_reported_ratio_and_somewhat_less_is_no_fix(investig
     assert run.nightly.outcome == outcome
 
 
+def test_mending_one_of_two_slow_calls_is_no_fix(investigate):
+    code = "for seconds in (0.1, 0.2, 0.1, torch.op()):\n    print(seconds)\n"
+    run = investigate("slow", code, stable="return 8.0", output="0.1\n9.5\n0.1\n9.0", limits={"trials": 1})
+    assert run.stable.outcome == "shows"
+
+
 def test_a_script_that_times_one_device_is_compared_with_the_cpu(investigate):
     code = "import timeit\nprint(timeit.timeit(lambda: torch.op(device='mps'), number=100_000))\n"
     run = investigate("slow", code, stable="time.sleep(0.01)", limits={"trials": 1, "seconds": 2})
