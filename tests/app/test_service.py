@@ -88,6 +88,14 @@ def test_polling_needs_no_webhook_and_no_secret(github, serve):
     github.chaos = command_and_swap_between_two_polls
     eventually(lambda: len(github.bot_comments(number)) == 4)
     assert "changed after the command" in world.comments(number)[-1]
+
+    # Code that the bot first saw within the command's own second may be newer than the command.
+    (held,) = eventually(lambda: [run for run in world.runs(number) if run.state == "held"])
+    with github.lock:
+        github.say(number, "/repro")["created_at"] = iso(held.created_at)
+        github.change(number, "edited", updated_at=iso(time.time() + 5))
+    eventually(lambda: len(github.bot_comments(number)) == 5)
+    assert "changed after the command" in world.comments(number)[-1]
     assert (world.comments(old), len(world.dispatched)) == ([], 2)
 
 

@@ -120,10 +120,10 @@ def _run(request: Request, thread: Thread, spec: ReproSpec, names: Sequence[str]
 
 def _may_have_changed_unseen(request: Request, case: Case, spec: ReproSpec) -> bool:
     """A webhook brings the issue as it was at the command. A poll brings it as it is a little later."""
-    visit, written = request.visit, request.comment.created_at + 1  # GitHub's times are whole seconds
+    visit, written = request.visit, request.comment.created_at  # rounded down, so a doubt counts as a change
     if visit.lease.row.source != "poll" or visit.issue.updated_at <= written:
         return False
-    seen_before = any(run.code_hash == code_hash(spec) and run.created_at <= written for run in case.runs())
+    seen_before = any(run.code_hash == code_hash(spec) and run.created_at < written for run in case.runs())
     return not seen_before and bool(objections(spec, visit.config.extra_packages))
 
 
