@@ -1,0 +1,38 @@
+"""Who may see which issues. Every query of the dashboard filters by `visible_issues`."""
+
+import base64
+import hashlib
+import hmac
+
+from pydantic import SecretStr
+from sqlalchemy import ColumnElement, case, func, select, true
+from sqlalchemy.orm import aliased
+
+from triagebot.store.tables import Issue
+
+
+def presents(authorization: str, token: SecretStr) -> bool:
+    """Whether the header holds the token, as a Bearer token or as any user's Basic password."""
+    scheme, _, value = authorization.partition(" ")
+    offered = value.strip().encode("latin-1")  # as the header's bytes were decoded
+    if scheme.lower() == "basic":
+        try:
+            offered = base64.b64decode(offered, validate=True).partition(b":")[2]
+        except ValueError:
+            return False
+    elif scheme.lower() != "bearer":
+        return False
+    # Digests have one length, so the time taken does not give away the token's.
+    expected = token.get_secret_value().encode(errors="surrogateescape")
+    return hmac.compare_digest(hashlib.sha256(offered).digest(), hashlib.sha256(expected).digest())
+
+
+def visible_issues(has_token: bool) -> ColumnElement[bool]:
+    if has_token:
+        return true()
+    # A row says what its repository was when the issue was last seen, so the newest row speaks for the others.
+    other = aliased(Issue)
+    is_private_now = func.max(case((other.private, other.updated_at))) >= func.max(other.updated_at)
+    gone_private = select(other.repository).group_by(other.repository).having(is_private_now)
+    # What was deleted, or moved to who knows where, is no longer public either.
+    return ~Issue.private & Issue.repository.not_in(gone_private) & Issue.state.not_in(("deleted", "transferred"))

@@ -1,0 +1,78 @@
+"""The dashboard's Jinja environment. The sentences are those of the bot's comments."""
+
+import re
+import time
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import quote as quote_url
+
+from jinja2 import Environment
+from markupsafe import Markup, escape
+
+from repro_runner.contract import Result
+from repro_runner.program.standalone import standalone
+from triagebot.app.dashboard.curves import drawing_of
+from triagebot.app.dashboard.queries import GROUPS, RECENT_DAYS
+from triagebot.comment import rows, wording
+from triagebot.comment.units import duration, figure, size
+from triagebot.searches import wording as search_wording
+from triagebot.searches.links import compare_link, no_lookup
+from triagebot.searches.plots import plots_of
+from triagebot.templating import template_environment
+
+_OPEN, _CLOSE = "\x02", "\x03"
+_QUOTED = re.compile(f"{_OPEN}([^{_OPEN}{_CLOSE}]*){_CLOSE}")
+_SPANS = {"day": 24 * 3600, "hour": 3600, "minute": 60}
+
+
+def page_environment() -> Environment:
+    environment = template_environment()
+    environment.filters.update(
+        prose=_prose, ago=_ago, utc=_utc, size=size, duration=duration, figure=figure, standalone=standalone
+    )
+    environment.globals.update(
+        groups=GROUPS,
+        recent_days=RECENT_DAYS,
+        outcomes=rows.OUTCOMES,
+        quote=_quote,
+        wording=wording,
+        search_wording=search_wording,
+        rows_of=rows.rows_of,
+        row_of=rows.row_of,
+        drawing_of=drawing_of,
+        plots_of=plots_of,
+        compare_url=_compare_url,
+        path_of=_path_of,
+    )
+    return environment
+
+
+def _quote(text: str) -> str:
+    """Marks a stranger's text inside one of our sentences, for `_prose`."""
+    return _OPEN + text.replace(_OPEN, "").replace(_CLOSE, "") + _CLOSE
+
+
+def _prose(sentence: str) -> Markup:
+    """All of it is escaped first, so the only markup is the code spans."""
+    return Markup(_QUOTED.sub(r"<code>\1</code>", str(escape(sentence))))
+
+
+def _path_of(issue: Any, run_number: int | None = None) -> str:
+    path = f"/issues/{quote_url(issue.repository)}/{issue.number}"
+    return f"{path}/runs/{run_number}" if run_number else path
+
+
+def _compare_url(result: Result) -> str | None:
+    """Only a link that needs no look-up: drawing a page asks GitHub nothing."""
+    link = compare_link(result, no_lookup)
+    return link.url if link else None
+
+
+def _ago(moment: float) -> str:
+    passed = time.time() - moment
+    counts = (search_wording.counted(int(passed // span), name) for name, span in _SPANS.items() if passed >= span)
+    return next((f"{count} ago" for count in counts), "just now")
+
+
+def _utc(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%d %H:%MZ")
