@@ -30,6 +30,7 @@ class Settings(BaseSettings):
     app_id: str | None = None
     private_key_file: Path | None = None
     webhook_secret: SecretStr | None = None
+    dashboard_token: SecretStr | None = None
     github_api_url: str = Field(default="https://api.github.com", pattern=r"^https?://[^/\s]+\S*$")
     data_dir: Path = Field(default_factory=_data_dir)
     database_url: SecretStr | None = None
