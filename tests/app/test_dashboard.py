@@ -21,7 +21,8 @@ from tests.app.test_dashboard_material import (
     served,
 )
 from triagebot.store.database import Database
-from triagebot.store.tables import Base
+from triagebot.store.tables import Base, Execution
+from triagebot.verdict import decide
 
 ISSUE = "/issues/example/pytorch/1"
 RUN = f"{ISSUE}/runs/1"
@@ -160,6 +161,28 @@ def test_a_search_shows_its_finding(database, client, finding, expected):
         add_run(session, add_issue(session, 1), result_of(FIXED, finding=finding), kind=finding.kind)
     page = words(client.get(RUN))
     assert [text for text in expected if text not in page] == []
+
+
+def test_a_search_under_way_is_not_called_stopped(database, client):
+    with database.write() as session:
+        job = {"state": "started", "finished_at": None}
+        add_run(session, add_issue(session, 1), result_of(finding=Bisected()), state="running", job=job)
+    page = words(client.get(RUN))
+    assert "The search is still running" in page
+    assert "stopped" not in page
+
+
+def test_each_machine_of_a_run_has_its_own_headline_and_logs(database, client):
+    with database.write() as session:
+        run = add_run(session, add_issue(session, 1), result_of())
+        other = result_of(FIXED, job_id="other", machine=MAC.model_copy(update={"chip": "Apple M4"}))
+        run.verdict = decide(run.spec, [result_of(), other])
+        columns = {"job_id": "other", "runner": "m4", "extra_packages": [], "logs": {"a.log": "from the M4"}}
+        session.add(Execution(run=run, job=run.executions[0].job, state="done", result=other, **columns))
+    page = words(client.get(RUN))
+    assert "runner macos-15 Reproducible on" in page
+    assert "runner m4 Fixed in nightly" in page
+    assert client.get(f"{RUN}/jobs/2/logs/1").text == "from the M4"
 
 
 def test_the_queue_is_in_the_order_of_service(database, client):

@@ -50,8 +50,8 @@ def _series(name: str, curve: Curve, counter: Counter) -> Series | None:
 
 def _panel(counter: Counter, drawn: dict[int, Series]) -> Panel:
     gained = [value for series in drawn.values() for value in series.gained]
-    low, high = min(gained), max(LEAST_HEIGHT * 2**20, *gained)
-    low, high = low - (high - low) / 25, high + (high - low) / 25
+    least, most = min(gained), max(LEAST_HEIGHT * 2**20, *gained)
+    low, high = least - (most - least) / 25, most + (most - least) / 25
     end = max(1, *(max(series.iterations) for series in drawn.values()))
     unit, scale = size_unit(max(high, -low))
 

@@ -73,13 +73,15 @@ class Reader:
 
     def group_sizes(self) -> dict[str, int]:
         listed = self._listed(_GROUP.label("name")).subquery()
-        sizes = dict(self.session.execute(select(listed.c.name, func.count()).group_by(listed.c.name)).all())
+        counted = select(listed.c.name, func.count()).group_by(listed.c.name)
+        sizes: dict[str, int] = dict(self.session.execute(counted).all())
         return {name: sizes[name] for name in GROUPS if name in sizes}
 
     def issues(self, group: str | None, page: int) -> Page:
+        its_group = _GROUP.label("group")
         query = self._listed(
             *_ISSUE,
-            _GROUP.label("group"),
+            its_group,
             _standing.verdict_kind,
             _standing.retracted_by,
             _standing.finished_at,
@@ -87,7 +89,7 @@ class Reader:
         )
         rank = case({name: place for place, name in enumerate(GROUPS)}, value=_GROUP, else_=len(GROUPS))
         query = query.order_by(rank, func.coalesce(_standing.finished_at, Issue.updated_at).desc(), Issue.id.desc())
-        return self._page(query.where(_GROUP.is_not_distinct_from(group)) if group else query, page)
+        return self._page(query.where(its_group == group) if group else query, page)
 
     def issue(self, repository: str, number: int) -> Issue | None:
         return self.session.scalar(select(Issue).filter_by(repository=repository, number=number).where(self.visible))
