@@ -1,13 +1,14 @@
 import html
 import re
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import httpx
 import pytest
-from sqlalchemy import event
+from sqlalchemy import event, update
 
 from repro_runner.contract import Bisected, Curve, Drafted, DraftRuns, Memory, Minimized, Point, Swept
+from tests.app.conftest import ACTIONS, World
 from tests.app.test_dashboard_material import (
     FIXED,
     HOSTILE,
@@ -20,8 +21,9 @@ from tests.app.test_dashboard_material import (
     result_of,
     served,
 )
+from tests.standin.postgres import new_database
 from triagebot.store.database import Database
-from triagebot.store.tables import Base, Execution
+from triagebot.store.tables import Base, Execution, Issue
 from triagebot.verdict import decide
 
 ISSUE = "/issues/example/pytorch/1"
@@ -32,9 +34,11 @@ SECRET_PAGES = [SECRET_ISSUE + end for end in ("", "/runs/1", "/runs/1/jobs/1/sc
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 
 
-@pytest.fixture(scope="module")
-def shared_database(tmp_path_factory):
-    with closing(Database.in_file(tmp_path_factory.mktemp("dashboard") / "app.db")) as database:
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+def shared_database(request, tmp_path_factory):
+    file = tmp_path_factory.mktemp("dashboard") / "app.db"
+    server = nullcontext(f"sqlite:///{file}") if request.param == "sqlite" else new_database()
+    with server as url, closing(Database(url)) as database:
         database.migrate()
         yield database
 
@@ -281,3 +285,15 @@ def test_a_database_that_does_not_answer_gets_a_page_that_says_so(client, tmp_pa
     with closing(Database.in_file(tmp_path / "missing" / "app.db")) as database, served(database) as url:
         response = client.get(url)
     assert (response.status_code, "The database does not answer" in response.text) == (503, True)
+
+
+def test_the_app_serves_its_own_runs_behind_the_token_of_its_settings_and_never_logs_it(serve):
+    app = serve(dashboard_token=TOKEN, **ACTIONS)
+    World(app).open()
+    with closing(Database.in_file(app.folder / "data/app/triagebot.db")) as database, database.write() as session:
+        session.execute(update(Issue).values(private=True))
+    run = re.search(r'class="title" href="([^"]+)', app.http.get("/", headers=BEARER).text)[1] + "/runs/1"
+    assert "Reproducible on" in words(app.http.get(run, headers=BEARER))
+    assert app.http.get(f"{run}/jobs/1/logs/1", headers=BEARER).text == "1/100000 done\n"
+    assert app.http.get(run).status_code == 404
+    assert TOKEN not in app.log()

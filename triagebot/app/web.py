@@ -1,4 +1,4 @@
-"""The HTTP side: the webhook, which only verifies and stores, and the routes for monitoring."""
+"""The HTTP side: the webhook, which only verifies and stores, the dashboard, and the routes for monitoring."""
 
 import hashlib
 
@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect
 
 from triagebot.app import inbox
 from triagebot.app.context import Context
+from triagebot.app.dashboard import dashboard_router
 from triagebot.app.reconciler import Reconciler
 from triagebot.github.models import Event
 from triagebot.github.signature import is_signed
@@ -24,6 +25,7 @@ _STATUS = {"stored": 202, "malformed": 400, "bad_signature": 401, "too_large": 4
 
 def create_app(context: Context, reconciler: Reconciler) -> FastAPI:
     app = FastAPI(openapi_url=None)
+    app.include_router(dashboard_router(context.database, context.settings.dashboard_token))
 
     @app.get("/healthz")
     def healthz() -> Response:

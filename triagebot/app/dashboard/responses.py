@@ -52,8 +52,8 @@ class DashboardRoute(APIRoute):
                 response = _problem(request, error.status_code)
             except RequestValidationError:
                 response = _problem(request, 404)
-            except SQLAlchemyError:
-                log.exception("dashboard_failed")
+            except SQLAlchemyError as error:
+                log.error("dashboard_failed", error=str(error).partition("\n")[0])
                 response = _problem(request, 503)
             response.headers.update(_HEADERS)
             return response
