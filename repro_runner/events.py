@@ -40,10 +40,11 @@ class LoopBegan(Record):
     line: Count
     length: Count | None
     varies: bool
+    has_inner: bool
 
 
-class LoopExhausted(Record):
-    event: Literal["loop_exhausted"]
+class LoopReached(Record):
+    event: Literal["loop_exhausted", "lap"]
     number: Count
     iterations: Count
 
@@ -82,16 +83,7 @@ class UnitTestEnded(Record):
 
 
 Event = (
-    TorchImported
-    | Milestone
-    | Raised
-    | LoopBegan
-    | LoopExhausted
-    | LoopEnded
-    | OpRan
-    | Diverged
-    | Timed
-    | UnitTestEnded
+    TorchImported | Milestone | Raised | LoopBegan | LoopReached | LoopEnded | OpRan | Diverged | Timed | UnitTestEnded
 )
 _EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="event")])
 

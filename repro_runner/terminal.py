@@ -33,7 +33,7 @@ def run_command(name: str, command: Callable[[], object], *errors: type[Exceptio
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
-    expected = (RunnerError, OSError, *errors)
+    expected: tuple[type[Exception], ...] = (RunnerError, OSError, *errors)
     try:
         command()
     except SystemExit as ending:

@@ -60,6 +60,8 @@ class Trial:
             return None
         if self.exit.signal:
             return self._with_stack("crash", self.exit.signal)
+        if self.stack.startswith("Fatal"):
+            return self._with_stack("crash", "a worker's fatal signal")
         if _GPU_FAULT.search(self.exit.stderr):
             return self._with_stack("crash", "GPU fault")
         return self._with_stack("crash", f"exit status {self.exit.code}") if self.exit.code and not ended else None
@@ -80,7 +82,8 @@ class Trial:
         raised = self.raised("exception") + [event for event in self.raised("exit") if event.status]
         if raised:
             return raised[0].failure
-        return self.stall or (None if self.finished and not _GPU_FAULT.search(self.exit.stderr) else self.crash)
+        at_shutdown = self.finished and self.exit.signal and not _GPU_FAULT.search(self.exit.stderr)
+        return self.stall or (None if at_shutdown else self.crash)
 
     @property
     def last_words(self) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import sys
+import threading
 import traceback
 import warnings
 from typing import Any
@@ -21,7 +22,8 @@ def program_lines(error: BaseException) -> list[int]:
 
 
 def describe_error(error: BaseException) -> dict[str, object]:
-    return {"name": type(error).__name__, "message": str(error)[:2000], "lines": program_lines(error)}
+    message = str(error)[:2000].encode(errors="replace").decode()
+    return {"name": type(error).__name__, "message": message, "lines": program_lines(error)}
 
 
 class MarkHandlers(ast.NodeTransformer):
@@ -53,9 +55,14 @@ class CaughtErrors:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._seen: set[object] = set()
+        self._print_thread_error, threading.excepthook = threading.excepthook, self._end_thread
 
-    def __call__(self) -> None:
-        error = sys.exc_info()[1]
+    def _end_thread(self, ending: Any) -> None:
+        self(ending.exc_value)
+        self._print_thread_error(ending)
+
+    def __call__(self, error: BaseException | None = None) -> None:
+        error = error or sys.exc_info()[1]
         if error is None or isinstance(error, CONTROL_FLOW) or len(self._seen) >= MAX_CAUGHT:
             return
         key = (type(error), *program_lines(error), str(error)[:40])

@@ -24,9 +24,9 @@ class Site:
     line: int
     varies: bool = False  # its work changes from one iteration to the next
     enlarges: bool = False  # it makes a tensor larger each time
-    feeds: bool = False  # later code uses what it collects
+    feeds: bool = False  # it does nothing but collect what later code uses
+    feeds_a_loop: bool = False
     has_inner: bool = False
-    has_later: bool = False
 
 
 def called_name(node: ast.AST) -> str:
@@ -74,15 +74,27 @@ class LoopFinder:
         counters = names_in(ast.walk(loop.target if isinstance(loop, ast.For) else loop.test))
         used = names_in(node for node in body if isinstance(getattr(node, "ctx", None), ast.Load))
         draws_sizes = "random" in names_in(reached) or any(called_name(node) == "randint" for node in reached)
+        statements = [called_name(node.value) for node in body if isinstance(node, ast.Expr)]
+        only_collects = set(statements) <= FILLING_CALLS | REPORTING_CALLS
+        collected = filled_names(body) | enlarged_names(body) if only_collects else set()
         return Site(
             line=loop.lineno,
             varies=bool(counters & used) or draws_sizes,
             enlarges=bool(enlarged_names(body)),
-            feeds=bool((filled_names(body) | enlarged_names(body)) & names_in(after)),
+            feeds=bool(collected & names_in(after)),
+            feeds_a_loop=self._reaches_a_loop(collected, after),
             has_inner=any(node in self.loops for node in reached),
-            has_later=any(node in self.loops for node in after)
-            or any(node in self.loops for call in after for node in self._body_of(call)),
         )
+
+    def _reaches_a_loop(self, collected: set[str], after: list[ast.AST]) -> bool:
+        made_from = set(collected)
+        for node in after:
+            if isinstance(node, ast.Assign) and made_from & names_in(ast.walk(node.value)):
+                made_from |= names_in(part for target in node.targets for part in ast.walk(target))
+            loops = node in self.loops or any(inner in self.loops for inner in self._body_of(node))
+            if loops and made_from & names_in([*working_nodes([node]), *self._body_of(node)]):
+                return True
+        return False
 
     def _body_of(self, call: ast.AST) -> list[ast.AST]:
         function = self._functions.get(called_name(call))

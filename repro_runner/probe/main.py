@@ -68,7 +68,7 @@ def run_to_the_end(watcher: Watcher, source: str, path: Path) -> int:
     try:
         watcher.watch(watcher.compile(source, path))
     except SystemExit as error:
-        status = error.code if isinstance(error.code, int) else int(error.code is not None)
+        status = int(error.code) if isinstance(error.code, int) else 1
         journal.note("exit", status=status, **describe_error(error))
         return status
     except Exception as error:

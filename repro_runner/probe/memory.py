@@ -15,7 +15,7 @@ from typing import Any, Callable, Iterable, Iterator
 
 from repro_runner.probe.containers import Containers
 from repro_runner.probe.counters import counters_reader
-from repro_runner.probe.failures import describe_error
+from repro_runner.probe.failures import describe_error, placed
 from repro_runner.probe.journal import Journal
 from repro_runner.probe.loop_run import LoopRun
 from repro_runner.probe.loops import LOOP_HOOK, MarkLoops, Site
@@ -26,6 +26,7 @@ MAX_LOOP_RUNS = 32
 FEW = 16  # a loop no longer than this lists cases or layers
 MANY = 200  # an inner loop this long is the one that the reporter counts, however long the outer one
 FULL_BUDGETS = 2  # loops that start after this many time budgets get a tenth of one
+REPEATING = "__repeating__"
 WHOLE_PROGRAM = Site(line=0)
 
 
@@ -40,10 +41,17 @@ def endless() -> Iterable[None]:
     return itertools.repeat(None)
 
 
+def defined_once(definition: ast.stmt) -> ast.stmt:
+    """Definitions are set-up, and some cost memory each time: `@torch.jit.script`, for one."""
+    guard: Any = placed(f"if not {REPEATING}: pass", definition)
+    guard.body = [definition]
+    return guard  # type: ignore[no-any-return]
+
+
 class MemoryWatcher(Watcher):
     def __init__(self, plan: Plan, journal: Journal) -> None:
         super().__init__(plan, journal)
-        self.hooks[LOOP_HOOK] = self._enter
+        self.hooks.update({LOOP_HOOK: self._enter, REPEATING: False})
         self._read = counters_reader(plan.device)
         self._sites: list[Site] = []
         self._set_up: list[Site] = []
@@ -58,6 +66,9 @@ class MemoryWatcher(Watcher):
         marker = MarkLoops(tree)
         self._sites = marker.sites
         marker.visit(tree)
+        tree.body = [
+            defined_once(node) if isinstance(node, (ast.FunctionDef, ast.ClassDef)) else node for node in tree.body
+        ]
         return tree
 
     def watch(self, code: CodeType) -> None:
@@ -68,11 +79,11 @@ class MemoryWatcher(Watcher):
     def _repeat_program(self, code: CodeType) -> None:
         gc.freeze()  # so that collecting after each run takes no time
         run = self._begin(WHOLE_PROGRAM, length=None)
-        self._inner_threshold = FEW
+        self._inner_threshold, self.hooks[REPEATING] = FEW, True
         try:
             while not run.stopped_by:
                 before = run.count
-                self.execute(code).clear()
+                self.execute(code)
                 gc.collect()
                 if run.count == before:
                     run.tick()
@@ -97,7 +108,9 @@ class MemoryWatcher(Watcher):
 
     def _begin(self, site: Site, length: int | None) -> LoopRun:
         is_late = time.monotonic() - self._started > FULL_BUDGETS * self.plan.seconds
-        self.journal.note("loop", number=self._runs, line=site.line, length=length, varies=site.varies)
+        self.journal.note(
+            "loop", number=self._runs, line=site.line, length=length, varies=site.varies, has_inner=site.has_inner
+        )
         self._run = LoopRun(self, self._read, self._runs, self.plan.seconds / (10 if is_late else 1))
         self._runs += 1
         self._inner_threshold = min(max(length or MANY, FEW + 1), MANY)
@@ -131,11 +144,12 @@ class MemoryWatcher(Watcher):
     ) -> Iterator[Any]:
         run = self._begin(site, length_of(first_pass))
         # Cutting a loop that prepares data would break the code that uses the data.
-        if self.plan.to_end or (site.feeds and site.has_later and length_of(first_pass) is not None):
+        if self.plan.to_end or (site.feeds_a_loop and length_of(first_pass) is not None):
             run.limit = math.inf
         lists: list[tuple[list[Any], int]] = []
         try:
-            yield from self._one_pass(run, first_pass)
+            is_of_cases = site.has_inner and site.varies and (length_of(first_pass) or MANY) <= FEW
+            yield from self._one_pass(run, self._noting_laps(run, first_pass) if is_of_cases else first_pass)
             if run.stopped_by:
                 return
             self.journal.note("loop_exhausted", number=run.number, iterations=run.count)
@@ -147,6 +161,12 @@ class MemoryWatcher(Watcher):
             for measurements, length in lists:
                 del measurements[length:]
 
+    def _noting_laps(self, run: LoopRun, items: Iterable[Any]) -> Iterator[Any]:
+        """`for n in range(4)` around a loop may count epochs or cases, so it is judged both whole and by laps."""
+        for item in items:
+            self.journal.note("lap", number=run.number, iterations=run.count)
+            yield item
+
     def _repetitions(self, run: LoopRun, items: Callable[[], Iterable[Any]]) -> Iterator[Any]:
         run.limit, before = self.plan.iterations, 0
         while before < run.count < run.limit and not run.stopped_by:
@@ -156,7 +176,7 @@ class MemoryWatcher(Watcher):
     def _end(self, site: Site, run: LoopRun, containers: Containers) -> None:
         self._longest[site.line] = run.count
         collects = site.enlarges or containers.keep_objects()
-        is_set_up = site.feeds and collects and (site.has_later or run.count <= 2 * FEW)
+        is_set_up = site.feeds and collects and (site.feeds_a_loop or run.count <= 2 * FEW)
         if is_set_up:
             self._set_up.append(site)
         elif run.stopped_by or run.count >= self.plan.iterations:

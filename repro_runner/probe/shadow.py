@@ -9,7 +9,14 @@ from types import CodeType, FrameType
 from typing import Any
 
 from repro_runner.probe.comparison import copy_to_cpu, describe_tensor, disagreement
-from repro_runner.probe.references import CPU_REFERENCES, NO_VALUES, UNIQUE_OUTPUTS, draws_random_numbers
+from repro_runner.probe.references import (
+    CPU_REFERENCES,
+    INDEX_OPS,
+    NO_VALUES,
+    UNIQUE_OUTPUTS,
+    VECTOR_OPS,
+    draws_random_numbers,
+)
 from repro_runner.probe.watcher import Watcher
 
 
@@ -51,6 +58,22 @@ def first_disagreement(actual: list[Any], expected: list[Any]) -> str | None:
             continue
         if difference:
             return difference
+    return None
+
+
+class Undecidable(Exception):
+    """The results differ, but both may be right."""
+
+
+def ambiguous_disagreement(name: str, ours: list[Any], theirs: list[Any], source: Any, is_stable: bool) -> str | None:
+    """Indices may differ among ties, and vectors in their signs or within a repeated value."""
+    if name in VECTOR_OPS:
+        if first_disagreement([part.cpu().abs() for part in ours], [part.abs() for part in theirs]):
+            raise Undecidable
+    elif name in INDEX_OPS and (difference := first_disagreement(ours[1:], theirs[1:])):
+        if is_stable or source.unique().numel() == source.numel():
+            return f"indices: {difference}"
+        raise Undecidable
     return None
 
 
@@ -121,6 +144,8 @@ class ShadowWatcher(Watcher):
         try:
             difference = first_disagreement([ours[i] for i in positions], [theirs[i] for i in positions])
             difference = difference or first_disagreement(inputs, leaves([cpu_args, cpu_kwargs]))
+            source, is_stable = next(iter(cpu_args), None), bool(kwargs.get("stable"))
+            difference = difference or ambiguous_disagreement(name, ours, theirs, source, is_stable)
         except Exception:
             self._note_op("unchecked", op)
             return result

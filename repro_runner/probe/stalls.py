@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import faulthandler
 import sys
+import threading
 import time
+import traceback
 from types import CodeType, FrameType
 from typing import Any
 
@@ -22,6 +24,12 @@ class StallWatcher(Watcher):
         sys.settrace(lambda frame, *_: on_line if frame.f_code.co_filename == code.co_filename else None)
         try:
             super().watch(code)
+            # Reporters show a hang by giving up on a thread.
+            for thread in threading.enumerate():
+                frame = sys._current_frames().get(thread.ident or 0)
+                files = [caller.f_code.co_filename for caller, _ in traceback.walk_stack(frame)] if frame else []
+                if code.co_filename in files:
+                    thread.join()
         finally:
             sys.settrace(None)
             faulthandler.cancel_dump_traceback_later()

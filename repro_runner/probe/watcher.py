@@ -9,7 +9,7 @@ from types import CodeType, ModuleType, SimpleNamespace
 
 from repro_runner.probe.counters import mps_call
 from repro_runner.probe.device import MPS_HOOK, GpuWitness, ToCpu
-from repro_runner.probe.failures import CAUGHT_HOOK, CaughtErrors, MarkHandlers
+from repro_runner.probe.failures import CAUGHT_HOOK, CaughtErrors, MarkHandlers, describe_error
 from repro_runner.probe.journal import Journal
 from repro_runner.probe.plan import Plan
 
@@ -20,6 +20,8 @@ class Watcher:
         self.witness = GpuWitness(journal) if plan.device == "mps" else None
         self.hooks: dict[str, object] = {CAUGHT_HOOK: CaughtErrors(journal)}
         self._script = sys.modules["__main__"]  # stays alive while the program takes its name
+        self._module: ModuleType | None = None
+        self._has_exited = False
 
     def compile(self, source: str, path: Path) -> CodeType:
         tree = ast.parse(source, str(path))
@@ -38,16 +40,23 @@ class Watcher:
         self.execute(code)
         self.synchronize()  # an error in queued GPU work surfaces only here
 
-    def execute(self, code: CodeType) -> dict[str, object]:
-        module = sys.modules["__main__"] = ModuleType("__main__")
-        namespace = vars(module)
+    def execute(self, code: CodeType) -> None:
+        """A second call runs in the namespace that the first one left."""
+        if self._module is None:
+            self._module = sys.modules["__main__"] = ModuleType("__main__")
+        namespace = vars(self._module)
         namespace.update(self.hooks, __file__=code.co_filename)
         try:
             exec(code, namespace)
+        except SystemExit as ending:
+            if ending.code:
+                raise
+            if not self._has_exited:  # the runner decides whether it left early
+                self._has_exited = True
+                self.journal.note("exit", status=0, **describe_error(ending))
         finally:
             if self.witness:
                 self.witness.look(*namespace.values())
-        return namespace
 
     def synchronize(self) -> None:
         if self.witness:

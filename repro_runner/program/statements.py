@@ -1,6 +1,7 @@
 """Questions about where in a program something happened."""
 
 import ast
+import re
 from collections.abc import Iterator
 
 
@@ -48,3 +49,24 @@ def checks_itself(program: str) -> bool:
         return isinstance(node, ast.Assert) or str(name).startswith(("assert", "Assert", "gradcheck"))
 
     return any(map(is_check, ast.walk(_parsed(program))))
+
+
+def catches_by_design(program: str, stack: list[int]) -> bool:
+    """Whether the error was caught by its own name or answered with other work, rather than swept aside."""
+
+    def is_deliberate(handler: ast.ExceptHandler) -> bool:
+        names = set(re.findall(r"\w+", ast.unparse(handler.type))) if handler.type else {"Exception"}
+        calls = {ast.unparse(node.func) for node in ast.walk(handler) if isinstance(node, ast.Call)}
+        return not names & {"Exception", "BaseException"} and (
+            "RuntimeError" not in names or bool(calls - {"print", "str"})
+        )
+
+    attempts = [
+        node for node in ast.walk(_parsed(program)) if isinstance(node, ast.Try) and set(stack[:1]) & set(_span(node))
+    ]
+    return bool(attempts) and all(map(is_deliberate, attempts[-1].handlers))
+
+
+def draws_data(program: str) -> bool:
+    """Whether its numbers differ from run to run, or from machine to machine."""
+    return bool(re.search(r"rand|normal|uniform|bernoulli|multinomial|nn\.[A-Z]", program))

@@ -1,11 +1,11 @@
 """Whether a trial without the symptom really ran the reported code. Every symptom asks before it says `clear`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from repro_runner.contract import Failure
 from repro_runner.events import Raised
-from repro_runner.program.statements import is_at_the_end
+from repro_runner.program.statements import catches_by_design, is_at_the_end
 from repro_runner.symptoms.examiner import Finding
 from repro_runner.symptoms.messages import same_message
 from repro_runner.trial import Trial
@@ -50,7 +50,7 @@ def cut_short(trial: Trial, program: str) -> Finding | None:
         return Finding("not_run", "the script is incomplete, or needs what the sandbox denies", failure)
     if failure:
         return Finding("other_failure", "it failed in another way", failure)
-    if not trial.finished and not any(is_at_the_end(program, event.lines) for event in trial.raised("exit")):
+    if not trial.finished or not all(is_at_the_end(program, event.lines) for event in trial.raised("exit")):
         return on_another_device(trial) or Finding("unsure", "the program exited before its end")
     return None
 
@@ -62,9 +62,9 @@ def _is_part_of_the_repro(caught: Raised, showing: Sequence[Trial]) -> bool:
     return any(same_message(other.message.partition(". ")[0], caught.message) for other in others)
 
 
-def sidestepped(trial: Trial, showing: Sequence[Trial]) -> Finding | None:
+def sidestepped(trial: Trial, showing: Sequence[Trial], is_meant: Callable[[Raised], bool]) -> Finding | None:
     for caught in trial.raised("caught"):
-        if not _is_part_of_the_repro(caught, showing):
+        if not (_is_part_of_the_repro(caught, showing) or is_meant(caught)):
             return Finding("other_failure", "the script caught an error and went on", caught.failure)
     fallen = trial.fallback_ops.difference(*(other.fallback_ops for other in showing))
     if fallen:
@@ -72,6 +72,15 @@ def sidestepped(trial: Trial, showing: Sequence[Trial]) -> Finding | None:
     return None
 
 
-def doubt(trial: Trial, program: str, showing: Sequence[Trial]) -> Finding | None:
+def doubt(trial: Trial, program: str, showing: Sequence[Trial], may_catch_by_design: bool = False) -> Finding | None:
     """Why this trial cannot clear its build, if it cannot. `showing` are trials that did show the symptom."""
-    return never_started(trial) or cut_short(trial, program) or sidestepped(trial, showing) or on_another_device(trial)
+
+    def is_meant(caught: Raised) -> bool:
+        return may_catch_by_design and catches_by_design(program, caught.lines)
+
+    return (
+        never_started(trial)
+        or cut_short(trial, program)
+        or sidestepped(trial, showing, is_meant)
+        or on_another_device(trial)
+    )

@@ -7,7 +7,7 @@ from repro_runner.program.statements import is_at_the_end, lines_holding, statem
 from repro_runner.symptoms.completion import OUR_ERRORS, is_out_of_memory
 from repro_runner.symptoms.counting import Attempt, Cases, CountingExaminer
 from repro_runner.symptoms.examiner import Case, Finding
-from repro_runner.symptoms.messages import same_message
+from repro_runner.symptoms.messages import operator_in, same_message
 from repro_runner.trial import Trial
 
 _INTERNAL = re.compile(
@@ -45,10 +45,19 @@ class ExceptionExaminer(CountingExaminer):
             return finding
         if self.is_reported(failure) and self._is_in_set_up(failure, program):
             return Finding("other_failure", "the same error, but before the reported statement", failure)
-        is_ordinary = failure.name not in ("AttributeError", "SystemExit") and not _INTERNAL.search(failure.message)
-        if self.claim.wants_error and is_ordinary and self._is_from_the_call(failure, program, showing):
+        if self.claim.wants_error and self._is_ordinary(failure) and self._is_from_the_call(failure, program, showing):
             return Finding("clear", "it raises an ordinary error, as the report asks", failure)
         return finding
+
+    def _is_ordinary(self, failure: Failure) -> bool:
+        """Neither an internal error, nor the lack of an op that the report is not about."""
+        missing = operator_in(failure.message) if "not currently implemented" in failure.message else None
+        is_another_op = missing is not None and not any(missing in subject for subject in self.claim.subjects)
+        return (
+            failure.name not in ("AttributeError", "SystemExit")
+            and not _INTERNAL.search(failure.message)
+            and not is_another_op
+        )
 
     def _reported_lines(self, program: str) -> set[int]:
         return statement_lines(program, lines_holding(program, self.claim.failing_statement or ""))

@@ -1,6 +1,7 @@
 """Hangs: one statement of the program stalls."""
 
 from repro_runner.bench import Bench
+from repro_runner.program.statements import lines_holding
 from repro_runner.symptoms.counting import Attempt, Cases, CountingExaminer
 from repro_runner.symptoms.examiner import Case, Finding
 
@@ -12,4 +13,6 @@ class HangExaminer(CountingExaminer):
 
     def symptom_in(self, attempt: Attempt, case: Case[Attempt], cases: Cases) -> Finding | None:
         stall = attempt[0].stall
-        return Finding("shows", f"no progress for {self.limits.stall_seconds:g} s", stall) if stall else None
+        if stall is None or set(stall.lines[-1:]) & set(lines_holding(case.bench.program, "sleep(")):
+            return None
+        return Finding("shows", f"no progress for {self.limits.stall_seconds:g} s", stall)

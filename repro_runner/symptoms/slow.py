@@ -15,7 +15,7 @@ from repro_runner.trial import Trial
 LEAST_RATIO = 2
 TIMING_COST = 3  # a slow program gets this many time budgets
 _UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1.0, "sec": 1.0, "seconds": 1.0}
-_NUMBER = re.compile(r"(?<![\w.])(\d+(?:\.\d+)?(?:e[-+]?\d+)?)(?![\d.]) ?([^\W\d]+\b|%|\u00d7)?")
+_NUMBER = re.compile(r"(?<![\w.])(\d{1,12}(?:\.\d+)?(?:e[-+]?\d{1,2})?)(?![\d.]) ?([^\W\d]+\b|%|\u00d7)?")
 _NOT_TIMES = {"x", "times", "%", "\u00d7", "mb", "gb", "mib", "gib"}
 
 
@@ -43,6 +43,7 @@ def reported_pair(timings: list[float]) -> tuple[int, int] | None:
 class Ratio:
     value: float
     compared: str
+    slow_seconds: float
 
 
 def _seconds(trial: Trial) -> float | None:
@@ -97,6 +98,12 @@ class SlowExaminer(CountingExaminer):
         # Going from 50 times to 20 is no fix. A clear build is nearer to 1 than to the slow ratio, on a log scale.
         if typical >= LEAST_RATIO and typical**2 > max(slowest, self._reported_ratio or 0):
             return Finding("unsure", "slow, though by less than half of what the report says")
+        if (
+            showing
+            and not self.is_control(case.bench)
+            and self._slow_side(case, cases) > max(self._slow_side(other, cases) for other in cases) / 2
+        ):
+            return Finding("unsure", "the ratio fell, but only because its baseline got slower")
         return finding
 
     def details(self, case: Case[Attempt], cases: Cases) -> dict[str, object]:
@@ -118,8 +125,9 @@ class SlowExaminer(CountingExaminer):
         ours, pairs = printed_timings(trial.exit.stdout), reported_pairs(self._pasted)
         if not pairs or len(ours) != len(self._pasted) or not 0 < max(ours) < 1e12:
             return None
-        ratios = [ours[slow] / max(ours[fast], 1e-6) for slow, fast in pairs]  # a timing may be rounded to 0
-        return Ratio(max(ratios), "the script's own baseline")
+        # A timing may be rounded to 0.
+        ratio, seconds = max((ours[slow] / max(ours[fast], 1e-6), ours[slow]) for slow, fast in pairs)
+        return Ratio(ratio, "the script's own baseline", seconds)
 
     def _ratio(self, attempt: Attempt, case: Case[Attempt], cases: Cases) -> Ratio | None:
         own, seconds = self._own_ratio(attempt[0]), _seconds(attempt[0])
@@ -135,7 +143,7 @@ class SlowExaminer(CountingExaminer):
         # Builds that are equally fast could be equally slow, so they are a baseline only where they differ.
         if times and max(times) >= self._threshold * min(times):
             baselines["the fastest build"] = min(times)
-        ratios = [Ratio(seconds / baseline, name) for name, baseline in baselines.items() if baseline]
+        ratios = [Ratio(seconds / baseline, name, seconds) for name, baseline in baselines.items() if baseline]
         return max(ratios, key=lambda ratio: ratio.value, default=None)
 
     def _ratios(self, case: Case[Attempt], cases: Cases) -> list[Ratio]:
@@ -144,3 +152,6 @@ class SlowExaminer(CountingExaminer):
     def _typical(self, case: Case[Attempt], cases: Cases) -> float | None:
         ratios = self._ratios(case, cases)
         return statistics.median(ratio.value for ratio in ratios) if ratios else None
+
+    def _slow_side(self, case: Case[Attempt], cases: Cases) -> float:
+        return statistics.median([ratio.slow_seconds for ratio in self._ratios(case, cases)] or [0])

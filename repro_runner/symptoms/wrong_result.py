@@ -3,14 +3,15 @@
 from repro_runner.bench import Bench
 from repro_runner.contract import Divergence, Failure
 from repro_runner.events import Diverged, OpRan
-from repro_runner.program.statements import checks_itself
+from repro_runner.program.statements import checks_itself, draws_data, is_at_the_end, lines_holding, statement_lines
 from repro_runner.symptoms.counting import Attempt, Cases
 from repro_runner.symptoms.examiner import Case, Finding
-from repro_runner.symptoms.exception import ExceptionExaminer
-from repro_runner.symptoms.printed import has_non_finite, is_as_reported, read_output
+from repro_runner.symptoms.exception import ExceptionExaminer, exceptions_in
+from repro_runner.symptoms.printed import Reading, has_non_finite, is_as_reported, read_output
 from repro_runner.trial import Trial
 
 CHECKING_COST = 3  # checked trials get this many time budgets
+_CHECKING_WORDS = ("assert", "gradcheck", "raise")
 _FAILED_CHECKS = {"AssertionError", "GradcheckError"}
 
 
@@ -40,14 +41,14 @@ class WrongResultExaminer(ExceptionExaminer):
         if untouched.device == "mps" and not untouched.used_gpu:
             return None
         for trial in attempt[::-1]:
-            if failed := super().symptom_in((trial,), case, cases):
-                return Finding("shows", "the reporter's own check fails", failed.failure)
+            if failed := self._failed_check(trial, case.bench.program):
+                return Finding("shows", "the reporter's own check fails", failed)
         stdout = untouched.exit.stdout
         if is_as_reported(stdout, self.claim.output):
             return Finding("shows", "it prints what the report shows")
         if first.finished and has_non_finite(stdout) and not has_non_finite(first.exit.stdout):
             return Finding("shows", "it prints nan or inf, but not while each op is checked")
-        if not self._checked_ops(first) and untouched.finished and self._reading(untouched) == "wrong":
+        if not self._checked_ops(first) and untouched.finished and self._reading(untouched, case) == "wrong":
             return Finding("shows", "it does not print what the report expects")
         return None
 
@@ -57,14 +58,14 @@ class WrongResultExaminer(ExceptionExaminer):
         if finding.outcome != "clear" or finding.failure:
             return finding
         diverged = [event.op for trial in showing for event in trial.all(Diverged)]
-        by_own_check = checks_itself(case.bench.program) and bool(self.claim.error_type or not self.claim.output)
-        has_passed = by_own_check or self._reading(untouched) == "right"
+        by_own_check, reading = self._has_own_check(case.bench.program, showing), self._reading(untouched, case)
+        has_passed = by_own_check or reading == "right"
+        if reading == "wrong" and not by_own_check:
+            return Finding("unsure", "no op diverges from the CPU, but the output is not what the report expects")
         if gaps := self._gaps(first, diverged):
             if has_passed and not diverged:
                 return finding
             return Finding("unsure", f"could not be checked against the CPU: {', '.join(gaps)}")
-        if self._checked_ops(first) and self._reading(untouched) == "wrong" and showing and not diverged:
-            return Finding("unsure", "each op agrees with the CPU, but the output is not what the report expects")
         if checked := self._checked_ops(first):
             return Finding("clear", f"agrees with the CPU on all {len(checked)} kinds of op that were checked")
         if has_passed:
@@ -77,8 +78,25 @@ class WrongResultExaminer(ExceptionExaminer):
         ops = {event.op for attempt in case.evidence for event in attempt[0].all(OpRan) if event.status == "unchecked"}
         return {"unchecked_ops": sorted(ops)[:100]}
 
-    def _reading(self, trial: Trial) -> str | None:
-        return read_output(trial.exit.stdout, self.claim.output, self.claim.expected)
+    def _reading(self, trial: Trial, case: Case[Attempt]) -> Reading | None:
+        return read_output(trial.exit.stdout, self.claim.output, self.claim.expected, draws_data(case.bench.program))
+
+    def _failed_check(self, trial: Trial, program: str) -> Failure | None:
+        """torch raises AssertionError too, so the line has to be one that checks."""
+        checks = statement_lines(program, [line for word in _CHECKING_WORDS for line in lines_holding(program, word)])
+        for failure in exceptions_in(trial):
+            is_a_check = failure.name not in _FAILED_CHECKS or set(failure.lines[-1:]) & checks
+            if self.is_reported(failure) and is_a_check and not self._is_in_set_up(failure, program):
+                return failure
+        verdicts = [event for event in trial.raised("exit") if event.status and is_at_the_end(program, event.lines)]
+        return verdicts[0].failure if verdicts else None
+
+    def _has_own_check(self, program: str, showing: list[Trial]) -> bool:
+        """An assertion may be about something else. It clears a build only if it is what fails on the others."""
+        if showing:
+            return any(self._failed_check(trial, program) for trial in showing)
+        claim = self.claim
+        return checks_itself(program) and bool(claim.error_type or not (claim.output or claim.expected))
 
     @staticmethod
     def _checked_ops(trial: Trial) -> list[OpRan]:

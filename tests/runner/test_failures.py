@@ -75,6 +75,7 @@ def test_a_gpu_fault_that_only_prints_is_a_crash(investigate):
         (True, "if size == 2: raise ValueError('size 2 is not supported')", "fixed_in_nightly"),
         (False, "if size == 2: raise ValueError('size 2 is not supported')", "changed"),
         (True, "if size == 1: raise ValueError('size 1 is not supported')", "changed"),
+        (True, "if size == 2: " + missing("another"), "changed"),
         (True, "if size == 2: raise RuntimeError('INTERNAL ASSERT FAILED')", "changed"),
     ],
 )
@@ -82,6 +83,31 @@ def test_a_clean_error_from_the_same_call_is_a_fix_only_if_asked_for(investigate
     assert (
         investigate("crash", CALL, stable=ABORTS, nightly=nightly, wants_error=wants_error, **CRASH).verdict == verdict
     )
+
+
+IN_A_THREAD = (
+    "import threading\nt = threading.Thread(target=lambda: torch.op(2), daemon=True)\nt.start()\nt.join(0.2)\n"
+)
+IN_A_WORKER = "import os\ntorch.op(1)\nif not os.fork():\n    torch.op(2)\n    os._exit(0)\nos.wait()\n"
+
+
+@pytest.mark.parametrize(
+    ("symptom", "code", "fault", "claim"),
+    [
+        ("exception", IN_A_THREAD.replace("0.2", ""), RAISES, REPORTED),
+        ("hang", IN_A_THREAD, "while True: pass", {}),
+        ("crash", IN_A_WORKER, ABORTS, CRASH),
+    ],
+)
+def test_a_failure_outside_the_main_thread_shows(investigate, symptom, code, fault, claim):
+    assert investigate(symptom, code, stable=fault, limits={"stall_seconds": 0.5}, **claim).stable.outcome == "shows"
+
+
+def test_a_message_that_is_not_valid_text_is_still_heard(investigate):
+    run = investigate(
+        "exception", CALL, stable="raise RuntimeError('bad name ' + chr(0xDCFF))", error_type="RuntimeError"
+    )
+    assert run.stable.failure.message == "bad name ?"
 
 
 def test_a_hang_is_a_stall_with_a_stack(investigate):

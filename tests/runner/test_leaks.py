@@ -76,6 +76,38 @@ def test_rare_steps_extend_the_trial_until_they_show(investigate, period):
     assert run.nightly.outcome == "shows"
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "for size in range(3):\n    for _ in range(2000):\n        torch.op(size)\n",
+        "for size in [0] * 1500 + [1] * 1500:\n    torch.op(size)\n",
+    ],
+    ids=["one case of three", "second half"],
+)
+def test_a_leak_that_remains_later_in_the_loop_is_not_fixed(investigate, code):
+    assert investigate("leak", code, stable=LEAK, nightly=f"if size == 1: {LEAK}").nightly.outcome == "shows"
+
+
+def test_a_main_loop_that_also_keeps_a_log_is_not_set_up(investigate):
+    code = "log = []\nfor _ in range(500):\n    torch.op()\n    log.append(object())\nfor row in log:\n    id(row)\n"
+    assert investigate("leak", code, stable=LEAK).verdict == "reproducible"
+
+
+def test_repeating_a_program_does_not_repeat_its_definitions(investigate):
+    code = "@lambda function: torch.op(2) or function\ndef step():\n    torch.op(1)\nstep()\n"
+    assert investigate("leak", code, stable=f"if size == 2: {LEAK}").verdict == "not_reproduced"
+
+
+def test_an_error_caught_by_name_does_not_keep_a_lone_build_from_being_clear(investigate):
+    code = GUARDED.replace("Exception", "TypeError")
+    assert investigate("leak", code, stable="raise TypeError('refused')").verdict == "not_reproduced"
+
+
+def test_a_broken_gpu_that_is_full_while_empty_shows_nothing(investigate):
+    fault = "raise RuntimeError('MPS backend out of memory (MPS allocated: 0 bytes, other allocations: 0 bytes)')"
+    assert investigate("leak", LOOP, stable=fault, out_of_memory=True).verdict == "cannot_run"
+
+
 def test_a_loop_that_prepares_data_is_not_the_leak(investigate):
     code = """
         data = []

@@ -16,6 +16,12 @@ def test_slow_means_half_the_reported_ratio_and_somewhat_less_is_no_fix(investig
     assert run.nightly.outcome == outcome
 
 
+def test_a_baseline_that_got_slower_is_no_fix(investigate):
+    code = "import sys\nprint('%.1f ms, %.1f ms' % torch.op())\nsys.exit(0)\n"
+    run = investigate("slow", code, stable="return 4, 200", nightly="return 200, 250", output=PASTED)
+    assert (run.stable.outcome, run.nightly.outcome) == ("shows", "unsure")
+
+
 def test_mending_one_of_two_slow_calls_is_no_fix(investigate):
     code = "for seconds in (0.1, 0.2, 0.1, torch.op()):\n    print(seconds)\n"
     run = investigate("slow", code, stable="return 8.0", output="0.1\n9.5\n0.1\n9.0", limits={"trials": 1})

@@ -3,6 +3,7 @@ import torch
 
 from repro_runner.probe import references
 from repro_runner.probe.comparison import copy_to_cpu, disagreement
+from repro_runner.probe.shadow import Undecidable, ambiguous_disagreement
 from repro_runner.symptoms.printed import read_output
 
 ONCE = {"trials": 1, "seconds": 60}
@@ -78,10 +79,56 @@ def test_output_that_is_merely_different_is_not_a_fix(investigate):
         ("tensor([3, 0])", ["tensor([3, 1])"], "", None),
         (None, ["tensor([2, 0])"], "tensor([2, 0])", "right"),
         (None, [], "tensor([2, 0])", None),
+        (None, ["16777217"], "16777216", "wrong"),
+        (None, ["1e-8"], "tensor(0.)", "wrong"),
+        ("tensor([nan, nan])", ["tensor([1., 2.])"], "tensor([3., 3.])", "wrong"),
+        ("tensor([nan, nan])", [], "tensor([0., 0.])", None),
+        ("f16 ok: False\nbf16 ok: False", [], "f16 ok: True\nbf16 ok: False", None),
+        ("allclose: False\nhas nan: False", [], "allclose: False\nhas nan: True", "wrong"),
+        ("[False, False]", ["[True, True]"], "[False, True]", "wrong"),
+        ("[5., 7., 9.]", ["0"], "[0., 7., 9.]", None),
+        ("[5., 7., 9.]", ["0"], "[0., 0., 0.]", "right"),
+        ("input: [1., 2.]\noutput: [0., 0.]", [], "input: [1., 2.]\noutput: [1., 2.]", None),
+        ("max diff: 3.4e+38", [], "max diff: 5.0", None),
+        ("tensor(1024.)", ["2050"], "tensor(2049.)", "wrong"),
+        ("tensor(0.1)", ["0.69"], "tensor(0.6931)", "right"),
+        ("tensor(-0.)", ["tensor(0.)"], "tensor(0.)", "right"),
+        ("tensor([1.], dtype=torch.float64)", [], "tensor([1.])", None),
+        ("tensor([1., 2.])", ["tensor([[1., 2.]])"], "tensor([[1., 2.]])", "right"),
+        ("case 1: FAIL", [], "case 1: PASS", "right"),
+        ("grad: None", ["tensor([2., 2.])"], "grad: None", "wrong"),
+        ("grad: None", ["tensor([2., 2.])"], "grad: tensor([2., 2.])", "right"),
+        ("9007199254740992", ["9007199254740993"], "9007199254740993", "right"),
     ],
 )
 def test_printed_output_is_right_only_on_positive_evidence(pasted, expected, ours, reading):
     assert read_output(ours, pasted, expected) == reading
+
+
+@pytest.mark.parametrize(("flag", "reading"), [("True", "right"), ("False", "wrong")])
+def test_data_that_is_drawn_anew_does_not_hide_the_line_that_decides(flag, reading):
+    assert read_output(f"x: [0.71]\nequal: {flag}", "x: [0.25]\nequal: False", ["True"], is_random=True) == reading
+
+
+def test_an_assertion_about_something_else_clears_nothing(investigate):
+    code = "assert torch.backends.mps.is_available()\nprint(torch.op())\n"
+    run = investigate("wrong_result", code, stable="return [5, 5]", nightly="return [0, 0, 0]", expected=["[1, 2]"])
+    assert (run.stable.outcome, run.nightly.outcome) == ("shows", "unsure")
+
+
+@pytest.mark.parametrize(
+    ("fault", "outcome"), [("return 5", "shows"), ("raise AssertionError('no CUDA')", "other_failure")]
+)
+def test_a_final_exit_status_is_the_reporters_check_and_torchs_assertion_is_not(investigate, fault, outcome):
+    run = investigate("wrong_result", "import sys\nok = torch.op() == 4\nsys.exit(0 if ok else 1)\n", stable=fault)
+    assert run.stable.outcome == outcome
+
+
+def test_indices_must_match_unless_there_are_ties():
+    values, ours, theirs = torch.tensor([1.0, 2.0]), torch.tensor([1, 0]), torch.tensor([0, 1])
+    assert ambiguous_disagreement("sort", [values, ours], [values, theirs], values, False).startswith("indices")
+    with pytest.raises(Undecidable):
+        ambiguous_disagreement("sort", [values, ours], [values, theirs], torch.ones(2), False)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from repro_runner.contract import COUNTERS, MAX_CURVE_POINTS, Counter, Curve
-from repro_runner.events import LoopBegan, LoopEnded, LoopExhausted
+from repro_runner.events import LoopBegan, LoopEnded, LoopReached
 from repro_runner.probe.journal import SAMPLE
 from repro_runner.trial import Trial
 
@@ -27,6 +27,8 @@ class LoopCurve:
     """None if the process died in this loop."""
     iterations: Column
     counters: dict[Counter, Column]
+    lap_starts: list[int]
+    """Where each turn of a short outer loop began."""
 
     @property
     def key(self) -> tuple[int, int]:
@@ -51,10 +53,10 @@ class LoopCurve:
         is_whole = self.exhausted_at is not None or (length is not None and self.count == length)
         return self.stopped_by is not None and self.began.line > 0 and not is_whole
 
-    def evenly(self, points: int = JUDGED_POINTS, until: int | None = None) -> NDArray[np.intp]:
+    def evenly(self, points: int = JUDGED_POINTS, until: int | None = None, start: int = 0) -> NDArray[np.intp]:
         """Positions of evenly spaced samples. The probe samples long loops ever more sparsely."""
         last = min(until or self.count, int(self.iterations[-1]))
-        grid = np.linspace(0, last, min(points, last + 1))
+        grid = np.linspace(start, last, min(points, max(last - start, 0) + 1))
         return np.unique(np.searchsorted(self.iterations, grid.round()).clip(max=len(self.iterations) - 1))
 
     def for_the_result(self) -> Curve:
@@ -72,13 +74,16 @@ def read_curves(trial: Trial) -> list[LoopCurve]:
     whole = len(trial.samples) // SAMPLE.size * SAMPLE.size
     table = np.frombuffer(trial.samples[:whole], "<i8").reshape(-1, 2 + len(COUNTERS))
     ends = {event.number: event for event in trial.all(LoopEnded)}
-    exhausted = {event.number: event.iterations for event in trial.all(LoopExhausted)}
+    exhausted = {event.number: event.iterations for event in trial.all(LoopReached) if event.event != "lap"}
+    laps = [event for event in trial.all(LoopReached) if event.event == "lap"]
     curves, seen = [], Tally[int]()
     for began in trial.all(LoopBegan)[:MAX_LOOPS]:
         rows, ended = table[table[:, 0] == began.number], ends.get(began.number)
         counters = {name: rows[:, at] for at, name in enumerate(COUNTERS, 2) if (rows[:, at] >= 0).all()}
         is_sound = len(rows) and rows[0, 1] == 0 and (np.diff(rows[:, 1]) > 0).all() and counters
         if is_sound and not (ended and ended.is_set_up):
-            curves.append(LoopCurve(began, seen[began.line], exhausted.get(began.number), ended, rows[:, 1], counters))
+            starts = [lap.iterations for lap in laps if lap.number == began.number][:MAX_LOOPS]
+            end = exhausted.get(began.number)
+            curves.append(LoopCurve(began, seen[began.line], end, ended, rows[:, 1], counters, starts))
         seen[began.line] += 1
     return curves

@@ -105,7 +105,9 @@ class LeakExaminer(Examiner[Observation]):
         """A build is clear only after as long a look as it took to see the leak; with none seen, the longest."""
         last, showing = case.evidence[-1], self._showing(case, cases)
         firsts = [next(seen for seen in other.evidence if self._grew(seen)).effort for other in showing]
-        to_end = any(effort.to_end for effort in firsts) if firsts else True
+        to_end = (
+            not firsts or any(effort.to_end for effort in firsts) or last.is_worth_finishing(self.limits.seconds / 2)
+        )
         iterations = max([last.effort.iterations, *(effort.iterations for effort in firsts)])
         is_short = iterations > last.effort.iterations or (to_end and last.was_cut and not last.effort.to_end)
         if is_short or (last.was_stopped_by("time") and last.effort.seconds < self.limits.seconds):
@@ -115,7 +117,7 @@ class LeakExaminer(Examiner[Observation]):
     def _obstacle(self, case: Case[Observation], cases: Cases) -> Finding | None:
         last = case.evidence[-1]
         showing = [other.evidence[-1].trial for other in self._showing(case, cases)]
-        found = doubt(last.trial, case.bench.program, showing)
+        found = doubt(last.trial, case.bench.program, showing, may_catch_by_design=not showing)
         if found and found.failure and found.failure.name in _AFTER_A_CUT and last.was_cut:
             return Finding("unsure", "it failed after we cut its loop short", found.failure)
         if found and found.outcome == "other_failure" and last.repetition_broke_it:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +24,7 @@ class LoopGrowth:
 
     @cached_property
     def trends(self) -> dict[Counter, Trend]:
-        return {counter: self._trend(counter) for counter in self.curve.counters}
+        return {counter: self._or_a_lap(self._trend(counter)) for counter in self.curve.counters}
 
     @cached_property
     def trend(self) -> Trend:
@@ -37,8 +38,8 @@ class LoopGrowth:
             return values - (curve.iterations * (curve.ended.record_bytes / max(curve.count, 1))).astype(np.int64)
         return values
 
-    def _judge(self, counter: Counter, until: int | None = None) -> Trend:
-        kept = self.curve.evenly(until=until)
+    def _judge(self, counter: Counter, until: int | None = None, start: int = 0) -> Trend:
+        kept = self.curve.evenly(until=until, start=start)
         return judge_counter(self.curve.iterations[kept].tolist(), self._values(counter)[kept].tolist(), counter)
 
     def _trend(self, counter: Counter) -> Trend:
@@ -54,6 +55,13 @@ class LoopGrowth:
         # A plateau that our own repetition brings does not clear growth through the reporter's loop.
         own = self._own_long_loop(counter, end) if end >= JUDGEABLE else self._own_short_loop(counter, end)
         return own if own and (own.kind == "leak" or whole.kind == "flat") else whole
+
+    def _or_a_lap(self, whole: Trend) -> Trend:
+        """One case of several may leak by itself."""
+        curve = self.curve
+        laps = pairwise([*curve.lap_starts, curve.exhausted_at or curve.count] if whole.kind != "leak" else [])
+        trends = (self._judge(whole.counter, end, start) for start, end in laps if end - start >= JUDGEABLE)
+        return next((trend for trend in trends if trend.kind == "leak"), whole)
 
     def _restarts_with_the_loop(self, counter: Counter, end: int) -> bool:
         """Tensors whose size follows the loop variable look like growth, until the variable starts again."""

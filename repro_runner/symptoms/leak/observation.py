@@ -1,5 +1,6 @@
 """One leak trial: how hard it tried, and what its loops did."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +10,7 @@ from repro_runner.symptoms.leak.curves import read_curves
 from repro_runner.symptoms.leak.growth import LoopGrowth
 from repro_runner.trial import Trial
 
+_NOTHING_ALLOCATED = re.compile(r"MPS allocated: 0 bytes, other allocations: (0|[\d.]+ (bytes|Ki?B))")
 LOOP_BUDGETS = 5  # a trial may hold several loops, each with its own time budget
 SETTLE_SECONDS = 6  # how long Metal was seen to take to give memory back
 
@@ -38,7 +40,11 @@ class Observation:
     def hit_memory_error(self) -> bool:
         trial = self.trial
         errors = [event.failure for event in trial.raised("caught") + trial.raised("repetition_failed")]
-        return any(map(is_out_of_memory, [trial.failure, *errors]))
+        # A virtual machine's broken GPU runs out of memory with nothing allocated.
+        return any(
+            is_out_of_memory(error) and not _NOTHING_ALLOCATED.search(error.message)
+            for error in filter(None, [trial.failure, *errors])
+        )
 
     @cached_property
     def loops(self) -> list[LoopGrowth]:
@@ -74,3 +80,14 @@ class Observation:
     @property
     def was_cut(self) -> bool:
         return any(loop.curve.was_cut for loop in self.loops)
+
+    def is_worth_finishing(self, seconds: float) -> bool:
+        """Whether a loop that we cut may do something else later on, or would end within this time anyway."""
+        for curve in (loop.curve for loop in self.loops if loop.curve.was_cut and loop.curve.ended):
+            assert curve.ended
+            is_quick = (
+                curve.began.length is not None and curve.ended.seconds * curve.began.length < seconds * curve.count
+            )
+            if curve.began.varies or curve.began.has_inner or is_quick:
+                return True
+        return False

@@ -1,0 +1,104 @@
+"""Printed output as lines of values, so that it can be compared across devices, releases and print widths."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+_INCIDENTAL = re.compile(r"(device|grad_fn)=[^,)\s]+|\b\d+\.\d+\.\d\S*|\b(mps|cpu|cuda):\d|\bnp\.\w+|0x[0-9a-f]+")
+_YES, _NO = r"ok|pass(?:ed)?|yes|✓|✅", r"fail(?:ed)?|no|mismatch|✗|❌"
+_VALUE = re.compile(
+    r"(?<![\w.])[-+]?(?:\d{1,30}(?:\.\d{0,30})?(?:e[-+]?\d{1,3})?|\.\d{1,30}|nan\b|inf\b)|\b(?:true|false|none)\b"
+    rf"|\btorch\.(?:b?float|u?int|complex|bool)\d*|(?<!\w)(?:{_YES}|{_NO})(?=\W{{0,3}}$)"
+)
+MAX_LINES = 400
+
+
+@dataclass(frozen=True)
+class Value:
+    meaning: bool | int | float | str
+    precision: float = 0
+    """One unit of its last decimal."""
+
+    @property
+    def is_flag(self) -> bool:
+        return isinstance(self.meaning, bool)
+
+    @property
+    def number(self) -> float | None:
+        return None if isinstance(self.meaning, bool | str) else self.meaning
+
+    @property
+    def is_non_finite(self) -> bool:
+        return self.number is not None and not math.isfinite(self.number)
+
+    def is_exactly(self, other: "Value") -> bool:
+        return repr(self.meaning) == repr(other.meaning)
+
+    def is_near(self, other: "Value") -> bool:
+        """Within the digits that were printed. Whole numbers are exact."""
+        ours, theirs = self.number, other.number
+        if ours is None or theirs is None or self.is_non_finite or other.is_non_finite:
+            return self.is_exactly(other)
+        if ours == int(ours) and theirs == int(theirs):
+            return ours == theirs
+        size = max(abs(ours), abs(theirs))
+        return abs(ours - theirs) <= max(min(1.01 * max(self.precision, other.precision), size / 100), size * 1e-5)
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """A tensor that spans lines is one."""
+
+    label: str
+    values: tuple[Value, ...]
+    brackets: int
+    elements: tuple[Value, ...]
+    """The values within its brackets."""
+
+    def is_exactly(self, other: "Line") -> bool:
+        is_alike = (self.brackets, len(self.values)) == (other.brackets, len(other.values))
+        return is_alike and all(map(Value.is_exactly, self.values, other.values))
+
+
+def are_near(ours: Sequence[Value], theirs: Sequence[Value]) -> bool:
+    return len(ours) == len(theirs) and all(map(Value.is_near, ours, theirs))
+
+
+def _value(word: str) -> Value:
+    if re.fullmatch(f"true|false|{_YES}|{_NO}", word):
+        return Value(bool(re.fullmatch(f"true|{_YES}", word)))
+    if word == "none" or word.startswith("torch"):
+        return Value(word)
+    if word.lstrip("+-").isdigit():
+        return Value(int(word))
+    digits, _, exponent = word.partition("e")
+    decimals = len(digits.partition(".")[2])
+    return Value(float(word), 10.0 ** min(int(exponent or 0) - decimals, 300) if decimals else 0)
+
+
+def _line(text: str) -> Line:
+    label = " ".join(word for word in re.findall(r"[^\W\d]+", _VALUE.sub(" ", text)) if word not in ("tensor", "dtype"))
+    inside = text[text.find("[") : text.rfind("]") + 1] if "[" in text else ""
+    values, elements = (tuple(map(_value, _VALUE.findall(part))) for part in (text, inside))
+    return Line(label, values, text.count("["), elements)
+
+
+def lines_of(text: str) -> list[Line]:
+    """Those that hold a value."""
+    joined, depth = [""], 0
+    for line in _INCIDENTAL.sub("", text[:200_000].lower()).splitlines():
+        joined[-1] += " " + line.rstrip()
+        depth = max(depth + line.count("[") - line.count("]"), 0)
+        if not depth and not line.rstrip().endswith(":"):
+            joined.append("")
+    return [line for line in map(_line, joined) if line.values][:MAX_LINES]
+
+
+def aligned(pasted: list[Line], ours: list[Line]) -> list[tuple[Line, Line]]:
+    """Each pasted line with ours of the same wording, in order, or nothing. Reporters leave lines out."""
+    if len(pasted) == len(ours):
+        return list(zip(pasted, ours, strict=True))
+    remaining = iter(ours)
+    found = [line for wanted in pasted if (line := next((one for one in remaining if one.label == wanted.label), None))]
+    return list(zip(pasted, found, strict=True)) if len(found) == len(pasted) else []
