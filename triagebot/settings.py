@@ -43,6 +43,8 @@ class Settings(BaseSettings):
 
     runs_per_author: int = Field(default=10, ge=0)
     runs_per_day: int = Field(default=200, ge=0)
+    # At five minutes each, a sixth of one Mac's day.
+    watch_runs_per_day: int = Field(default=50, ge=0)
 
     # Eight jobs of twenty minutes can be ahead of a job on a single Mac.
     runner_wait_seconds: PositiveFloat = 3 * 3600
@@ -51,6 +53,9 @@ class Settings(BaseSettings):
     check_seconds: PositiveFloat = 30
     poll_seconds: PositiveFloat = 30
     catch_up_seconds: PositiveFloat = 300
+    watch_seconds: PositiveFloat = 900
+    # Edits may count towards GitHub's 500 comments an hour.
+    progress_seconds: PositiveFloat = 120
     # Renewed while a step runs. It is longer than a request, so a dead instance's last one has ended.
     lease_seconds: PositiveFloat = 45
     retry_seconds: PositiveFloat = 2

@@ -27,6 +27,8 @@ class WorkflowRun:
     conclusion: str | None = None
     artifact: bytes | None = None
     expired: bool = False
+    so_far: dict | None = None
+    """The files that it uploads if it is cancelled."""
 
     @property
     def job(self):
@@ -35,6 +37,14 @@ class WorkflowRun:
     @property
     def labels(self):
         return json.loads(self.inputs["runner"])
+
+
+def _zipped(files):
+    with io.BytesIO() as data:
+        with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, content in (files or {}).items():
+                archive.writestr(name, content)
+        return data.getvalue() if files else None
 
 
 class Actions:
@@ -55,12 +65,7 @@ class Actions:
         self._blobs.close()
 
     def complete(self, run, files, conclusion="success"):
-        with io.BytesIO() as data:
-            with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
-                for name, content in files.items():
-                    archive.writestr(name, content)
-            run.artifact = data.getvalue() if files else None
-        run.status, run.conclusion = "completed", conclusion
+        run.artifact, run.status, run.conclusion = _zipped(files), "completed", conclusion
         self.emit("workflow_run", "completed", RUNNERS, workflow_run=self._described(run))
 
     def actions_create_workflow_dispatch(self, call, owner, repo, workflow_id):
@@ -84,7 +89,7 @@ class Actions:
     def actions_cancel_workflow_run(self, call, owner, repo, run_id):
         if (run := self._run(run_id)).status == "completed":
             raise error(409, "Cannot cancel a workflow run that is completed.")
-        run.status, run.conclusion = "completed", "cancelled"
+        run.artifact, run.status, run.conclusion = _zipped(run.so_far), "completed", "cancelled"
         return Reply(202, {})
 
     def actions_list_workflow_run_artifacts(self, call, owner, repo, run_id):

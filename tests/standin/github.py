@@ -1,4 +1,4 @@
-"""The stand-in GitHub: the App's identity and its webhook. Issues and Actions are mixed in."""
+"""The stand-in GitHub: the App's identity and its webhook. Issues, commits and Actions are mixed in."""
 
 import hmac
 import itertools
@@ -15,6 +15,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tests.standin.actions import RUNNERS, Actions
+from tests.standin.commits import Commits
 from tests.standin.description import make
 from tests.standin.issues import REPOSITORY, Issues, iso, user
 from tests.standin.server import Api, Reply, error
@@ -42,7 +43,7 @@ def signed_headers(name, body, guid, secret=SECRET):
     return {"X-GitHub-Event": name, "X-GitHub-Delivery": guid, "X-Hub-Signature-256": signature}
 
 
-class GitHub(Issues, Actions, Api):
+class GitHub(Issues, Commits, Actions, Api):
     def __init__(self):
         self.ids = itertools.count(3_000_000_000)  # past 32 bits, as GitHub's are
         self.webhook_url = None
@@ -50,6 +51,7 @@ class GitHub(Issues, Actions, Api):
         self.events, self.deliveries, self.tokens, self.manifests = [], [], set(), {}
         self._http = httpx.Client(timeout=10, trust_env=False)
         Issues.__init__(self)
+        Commits.__init__(self)
         Actions.__init__(self)
         Api.__init__(self)
 
@@ -98,7 +100,8 @@ class GitHub(Issues, Actions, Api):
         credential = call.headers.get("authorization", "").partition(" ")[2]
         if call.headers.get("x-github-api-version") != "2022-11-28":
             self.violations.append(f"{call.operation} names no API version")
-        if call.operation == "apps/create-from-manifest":
+        is_public = call.operation in ("git/get-commit", "repos/compare-commits-with-basehead") and not credential
+        if is_public or call.operation == "apps/create-from-manifest":
             return
         if call.operation.startswith("apps/") and not call.path.startswith("/installation/"):
             try:

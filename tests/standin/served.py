@@ -44,6 +44,7 @@ def environment_for(github, folder, **settings):
         "webhook_secret": SECRET,
         "github_api_url": github.url,
         "data_dir": folder / "data",
+        "watch_runs_per_day": 0,  # the watch reads indexes, so a test that wants it brings its own
         **settings,
     }
     own = {f"TRIAGEBOT_{name.upper()}": str(value) for name, value in settings.items() if value is not None}

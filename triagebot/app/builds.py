@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from packaging.version import InvalidVersion, Version
 
-from repro_runner.contract import BuildRequest, BuildResult, Job
+from repro_runner.contract import BuildRequest, BuildResult, Job, Outcome
 from triagebot.app.config import BUILD_NAME, RepositoryConfig
 from triagebot.jobs import build_requests
 from triagebot.report.spec import ReproSpec
@@ -46,20 +46,42 @@ class Builds:
         taken = {build.name for build in asked}
         return [build for build in failing + self.defaults()[:1] if build.name not in taken][:1] + asked
 
+    def last(
+        self,
+        outcome: Outcome,
+        history: Sequence[Run],
+        runner: str | None = None,
+        other_than: BuildRequest | None = None,
+    ) -> BuildRequest | None:
+        """The newest build with that outcome, from the latest run that had one."""
+        found = (build for run in history for build in self._with_outcome(outcome, run, runner))
+        return next((build for build in found if build != other_than), None)
+
+    def again(self, build: BuildResult, job: Job) -> BuildRequest | None:
+        """A request for the very same build, since `stable` and `nightly` move on."""
+        if _had_own_interpreter(build, job):
+            return self.named([build.name])[0] if build.name in _by_name(self.operator) else None
+        version = _version(build)
+        if version is None or not re.fullmatch(BUILD_NAME, version.public):
+            return None
+        return BuildRequest(name=version.public, version=version.public)
+
     def _failing_in(self, run: Run) -> Iterator[BuildRequest]:
+        for build in self._with_outcome("shows", run):
+            yield build if build.python else build.model_copy(update={"name": "baseline"})
+
+    def _with_outcome(self, outcome: Outcome, run: Run, runner: str | None = None) -> Iterator[BuildRequest]:
         """Newest first."""
-        shown = [
+        found = [
             (version, build, execution.job)
             for execution in run.executions
             for build in (execution.result.builds if execution.result else [])
-            if build.outcome == "shows" and (version := _version(build))
+            if build.outcome == outcome and runner in (None, execution.runner) and (version := _version(build))
         ]
-        for version, build, job in sorted(shown, key=lambda each: each[0], reverse=True):
+        for version, build, job in sorted(found, key=lambda each: each[0], reverse=True):
             expired = version.is_devrelease and time.time() - run.created_at > _NIGHTLY_LIFETIME_SECONDS
-            if _had_own_interpreter(build, job):
-                yield from self.named([build.name]) if build.name in _by_name(self.operator) else ()
-            elif not expired and re.fullmatch(BUILD_NAME, version.public):
-                yield BuildRequest(name="baseline", version=version.public)  # `stable` and `nightly` move on
+            if (request := self.again(build, job)) and (request.python or not expired):
+                yield request
 
 
 def _by_name(operator: list[str]) -> dict[str, str]:

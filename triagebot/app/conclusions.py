@@ -8,11 +8,13 @@ import structlog
 from sqlalchemy import Select, select
 
 from triagebot.app.case import Case
+from triagebot.app.findings import answer_search
 from triagebot.app.reconciler import Worker
 from triagebot.app.replies import render_reply
+from triagebot.app.watching.news import announce_rerun, newest_build
 from triagebot.comment import render_comment
 from triagebot.store.leases import Lease
-from triagebot.store.tables import UNFINISHED, Execution, Run
+from triagebot.store.tables import SEARCHES, UNFINISHED, Execution, Run
 from triagebot.verdict import Verdict, decide, is_news, verdict_without_running
 
 log = structlog.get_logger()
@@ -32,6 +34,8 @@ class Conclusions(Worker[Run]):
         spec, forced = lease.row.spec, lease.row.forced
         with self.context.database.read() as session:
             executions = session.get_one(Run, lease.row.id).executions
+        if lease.row.kind in SEARCHES:
+            return answer_search(lease, executions[0])
         results = [execution.result for execution in executions if execution.result]
         failures = _failures(executions)
         verdict = decide(spec, results, forced=forced) if results else verdict_without_running(spec, forced=forced)
@@ -40,10 +44,16 @@ class Conclusions(Worker[Run]):
         body = render_comment(spec, verdict, executions[0].job.script if executions else None)
         if failures:
             body += "\n\n" + render_reply("machines_missing", reasons=failures)
+        is_rerun = lease.row.kind == "watch"
+        # A rerun that lacks a machine says nothing: the one that differs may be the one that is missing.
+        newest = newest_build(self.context, lease.row.issue, verdict) if is_rerun and not failures else None
         with lease.commit() as (session, run):
             run.state, run.finished_at, run.note = "done", time.time(), "; ".join(failures)
             run.verdict, run.verdict_kind = verdict, verdict.kind
-            _announce(Case(session, run.issue), run, verdict, body, complete=not failures)
+            if not is_rerun:
+                _announce(Case(session, run.issue), run, verdict, body, complete=not failures)
+            elif newest:
+                announce_rerun(Case(session, run.issue), run, verdict, body, newest)
         log.info("verdict", issue=run.issue.url, verdict=verdict.kind)
         return None
 

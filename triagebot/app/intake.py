@@ -13,7 +13,7 @@ from triagebot.app.reconciler import Worker
 from triagebot.app.reports import look_at_report
 from triagebot.app.request import AlreadyAnswered, Request
 from triagebot.app.verbs import answer
-from triagebot.app.visit import Visit
+from triagebot.app.visit import Visit, state_of
 from triagebot.errors import TriageError
 from triagebot.github.models import Event
 from triagebot.store.leases import Lease
@@ -59,11 +59,11 @@ class Intake(Worker[Delivery]):
             if visit.refresh():
                 answer(request)
         elif visit.event.action in _STATE_CHANGES:
-            if visit.known and visit.refresh():
-                with visit.commit():
-                    pass  # committing copies the issue's state
+            _note_state(visit)
         elif comment is None or (comment.user.login == visit.issue.user.login and not is_marked(comment.body)):
             look_at_report(visit)
+            if visit.known and visit.known.state != state_of(visit.issue):  # reopened, say, though not followed
+                _note_state(visit)
 
     def _request(self, visit: Visit) -> Request | None:
         comment = visit.event.comment
@@ -73,3 +73,9 @@ class Intake(Worker[Delivery]):
         if invocation is None and "@" in comment.body:
             invocation = find_command(comment.body, bot_names=(self.context.github.slug() or "triagebot", "triagebot"))
         return Request(visit, comment, invocation) if invocation else None
+
+
+def _note_state(visit: Visit) -> None:
+    if visit.known and visit.refresh():
+        with visit.commit():
+            pass  # committing copies the issue's state

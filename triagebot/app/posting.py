@@ -77,7 +77,8 @@ class Posting(Worker[Post]):
         if state != post.issue.state:
             with lease.commit() as (session, row):
                 Case(session, row.issue).set_state(state)
-        if state in ("deleted", "transferred") or (state != "open" and not post.asked):
+        is_welcome = state == "open" or post.asked or (state == "closed" and post.when_closed)
+        if state in ("deleted", "transferred") or not is_welcome:
             return f"the issue was {state}"
         return "the issue is muted" if post.issue.muted and not post.asked else None
 

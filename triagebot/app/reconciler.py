@@ -27,7 +27,7 @@ FAULT_ATTEMPTS = 3  # an error that no outage explains will most likely come aga
 
 # Where a step on each table may leave work. A missed wake-up costs only the wait for the next look.
 _NEXT: dict[type, tuple[type, ...]] = {
-    Chore: (Delivery,),
+    Chore: (Delivery, Execution, Post),
     Delivery: (Execution, Run, Post),
     Execution: (Run,),
     Run: (Post,),

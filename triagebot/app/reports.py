@@ -54,7 +54,7 @@ def _is_welcome(visit: Visit) -> bool:
 def _is_answered(case: Case, spec: ReproSpec) -> bool:
     if case.issue.muted:
         return True
-    return any(run.state != "held" and _question(run.spec) == _question(spec) for run in case.runs(limit=1))
+    return any(run.state != "held" and _question(run.spec) == _question(spec) for run in case.runs(1, kind="repro"))
 
 
 def _question(spec: ReproSpec) -> object:
@@ -65,7 +65,7 @@ def _question(spec: ReproSpec) -> object:
 def _start(visit: Visit, case: Case, thread: Thread, spec: ReproSpec, forced: bool) -> None:
     needs_runner = spec.test is not None or verdict_without_running(spec, forced=forced) is None
     reason = _reason_to_hold(visit, case, spec, needs_runner)
-    if reason and any((run.state, run.note, run.spec) == ("held", reason, spec) for run in case.runs(limit=1)):
+    if reason and any((run.state, run.note, run.spec) == ("held", reason, spec) for run in case.runs(1, kind="repro")):
         return
     case.cancel_runs("the report was edited", asked=False)
     run = case.add_run(thread, spec, requested_by=None, forced=forced)
@@ -92,7 +92,7 @@ def _reason_to_hold(visit: Visit, case: Case, spec: ReproSpec, needs_runner: boo
 
 def _limit_reached(visit: Visit, case: Case) -> str | None:
     settings = visit.context.settings
-    today = select(func.count()).select_from(Run).join(Issue)
+    today = select(func.count()).select_from(Run).join(Issue).where(Run.kind == "repro")
     today = today.where(Run.requested_by.is_(None), Run.created_at > time.time() - DAY, Run.executions.any())
     if case.session.scalars(today.where(Issue.author == case.issue.author)).one() >= settings.runs_per_author:
         return f"the author has had {settings.runs_per_author} runs in a day"

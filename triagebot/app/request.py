@@ -1,12 +1,15 @@
 """A command, with what its handler needs to answer it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from triagebot.app.builds import is_build_name
 from triagebot.app.case import Case
 from triagebot.app.commands import Invocation
+from triagebot.app.config import MAX_BUILDS
 from triagebot.app.replies import render_reply
+from triagebot.app.screen import code_hash, objections
 from triagebot.app.visit import Visit, read_report
 from triagebot.errors import TriageError
 from triagebot.github.models import Comment
@@ -46,6 +49,28 @@ class Request:
     def report(self) -> tuple[Thread, ReproSpec]:
         thread = self.thread()
         return thread, read_report(thread, self.visit.code_from)
+
+    def build_names(self, words: Sequence[str]) -> list[str]:
+        operator = self.visit.context.builds
+        names = [
+            name if is_build_name(name, operator) else name.lower()
+            for word in words
+            for name in word.split(",")
+            if name
+        ]
+        if unknown := [name for name in names if not is_build_name(name, operator)]:
+            raise Mistyped("That is neither a command nor a build", unknown[0])
+        if len(names) > MAX_BUILDS:
+            raise Mistyped(f"One command takes at most {MAX_BUILDS} builds")
+        return names
+
+    def may_have_changed_unseen(self, case: Case, spec: ReproSpec) -> bool:
+        """A webhook brings the issue as it was at the command. A poll brings it as it is a little later."""
+        visit, written = self.visit, self.comment.created_at  # rounded down, so a doubt counts as a change
+        if visit.lease.row.source != "poll" or visit.issue.updated_at <= written:
+            return False
+        seen_before = any(run.code_hash == code_hash(spec) and run.created_at < written for run in case.runs())
+        return not seen_before and bool(objections(spec, visit.config.extra_packages))
 
     @contextmanager
     def commit(self, reaction: str = "eyes") -> Iterator[Case]:

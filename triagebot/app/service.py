@@ -3,6 +3,7 @@
 import signal
 import socket
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from triagebot.app.executions import Executions
 from triagebot.app.executors.actions import ActionsExecutor
 from triagebot.app.executors.base import Executor
 from triagebot.app.executors.local import LocalExecutor
+from triagebot.app.findings import show_progress
 from triagebot.app.instance import lease_owner
 from triagebot.app.intake import Intake
 from triagebot.app.listener import listen
@@ -24,6 +26,7 @@ from triagebot.app.logs import configure_logging
 from triagebot.app.metrics import Metrics
 from triagebot.app.posting import Posting
 from triagebot.app.reconciler import Reconciler, Worker
+from triagebot.app.watching.rounds import watch
 from triagebot.app.web import create_app
 from triagebot.errors import BadInput
 from triagebot.github.app import GitHubApp
@@ -59,7 +62,7 @@ def serve(
             Executions(context, executor),
             Conclusions(context),
             Posting(context),
-            chores.Chores(context, _routines(settings, poll)),
+            chores.Chores(context, _routines(settings, poll, executor, wheels)),
         ]
         reconciler = Reconciler(context, workers, owner)
         reconciler.start()
@@ -102,8 +105,13 @@ def _executor(context: Context, wheels: Path | None) -> Executor:
     return LocalExecutor(context.settings, wheels)
 
 
-def _routines(settings: Settings, poll: bool) -> list[chores.Routine]:
-    routines = [chores.Routine("prune", chores.HOUR, chores.prune)]
+def _routines(settings: Settings, poll: bool, executor: Executor, wheels: Path | None) -> list[chores.Routine]:
+    routines = [
+        chores.Routine("prune", chores.HOUR, chores.prune),
+        chores.Routine("progress", settings.progress_seconds, show_progress),
+    ]
+    if settings.watch_runs_per_day:
+        routines.append(chores.Routine("watch", settings.watch_seconds, partial(watch, executor, wheels)))
     if poll:
         routines.append(chores.Routine("poll", settings.poll_seconds, chores.poll))
     if settings.webhook_secret:

@@ -4,18 +4,20 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from sqlalchemy import func, select
 
-from triagebot.app.builds import is_build_name
-from triagebot.app.case import Case
-from triagebot.app.config import CONFIG_PATH, MAX_BUILDS, BrokenConfig
+from triagebot.app.case import HISTORY_RUNS
+from triagebot.app.config import CONFIG_PATH, BrokenConfig
 from triagebot.app.replies import MAX_COMMENT_CHARACTERS, render_reply
 from triagebot.app.request import Mistyped, Request
-from triagebot.app.screen import code_hash, objections
+from triagebot.app.screen import objections
+from triagebot.app.searches import search
 from triagebot.app.visit import read_report
 from triagebot.errors import BadInput
+from triagebot.jobs import SearchKind
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
 from triagebot.script import render_script
@@ -59,23 +61,11 @@ def _understood(request: Request) -> tuple[Verb, Sequence[str]]:
     if request.invocation.mistyped:
         raise Mistyped("The command is spelt `/repro`")
     if not words or words[0].lower() not in VERBS:
-        return VERBS[""], _build_names(request, words)
+        return VERBS[""], request.build_names(words)
     verb = VERBS[words[0].lower()]
     if words[1:] and not verb.takes_arguments:
         raise Mistyped(f"Nothing may follow `{verb.usage}`", words[1])
     return verb, words[1:]
-
-
-def _build_names(request: Request, words: Sequence[str]) -> list[str]:
-    operator = request.visit.context.builds
-    names = [
-        name if is_build_name(name, operator) else name.lower() for word in words for name in word.split(",") if name
-    ]
-    if unknown := [name for name in names if not is_build_name(name, operator)]:
-        raise Mistyped("That is neither a command nor a build", unknown[0])
-    if len(names) > MAX_BUILDS:
-        raise Mistyped(f"One command takes at most {MAX_BUILDS} builds")
-    return names
 
 
 def _commands_today(request: Request) -> int:
@@ -91,7 +81,7 @@ def _repro(request: Request, names: Sequence[str]) -> None:
 def _from(request: Request, arguments: Sequence[str]) -> None:
     if not arguments:
         raise Mistyped("`/repro from` needs the link to a comment")
-    names, thread, link = _build_names(request, arguments[1:]), request.thread(), arguments[0]
+    names, thread, link = request.build_names(arguments[1:]), request.thread(), arguments[0]
     if anchor := re.search(r"#issuecomment-\d+$", link):
         url = next((each.url for each in thread.comments if each.url and each.url.endswith(anchor[0])), None)
     else:
@@ -106,25 +96,16 @@ def _run(request: Request, thread: Thread, spec: ReproSpec, names: Sequence[str]
     if isinstance(visit.config, BrokenConfig):
         return request.refuse("bad_config", path=CONFIG_PATH, problem=visit.config.problem)
     with request.commit() as case:
-        if _may_have_changed_unseen(request, case, spec):
+        if request.may_have_changed_unseen(case, spec):
             case.comment(render_reply("code_changed"))
             return None
-        history, case.issue.code_from = case.runs(limit=50), code_from
+        history, case.issue.code_from = case.runs(HISTORY_RUNS), code_from
         for held in (run for run in history if run.state == "held"):
             held.state, held.finished_at = "cancelled", time.time()
         run = case.add_run(thread, spec, requested_by=request.author, forced=True)
         if verdict_without_running(spec, forced=True) is None:
             visit.queue(case, run, visit.job(spec, visit.builds(spec).with_baseline(names, history)))
     return None
-
-
-def _may_have_changed_unseen(request: Request, case: Case, spec: ReproSpec) -> bool:
-    """A webhook brings the issue as it was at the command. A poll brings it as it is a little later."""
-    visit, written = request.visit, request.comment.created_at  # rounded down, so a doubt counts as a change
-    if visit.lease.row.source != "poll" or visit.issue.updated_at <= written:
-        return False
-    seen_before = any(run.code_hash == code_hash(spec) and run.created_at < written for run in case.runs())
-    return not seen_before and bool(objections(spec, visit.config.extra_packages))
 
 
 def _script(request: Request, _: Sequence[str]) -> None:
@@ -177,6 +158,12 @@ def _help(request: Request, _: Sequence[str]) -> None:
         case.comment(render_reply("usage", verbs=VERBS.values()))
 
 
+_SEARCHES: list[tuple[SearchKind, str, str]] = [
+    ("bisect", "[BUILD ...]", "Finds the builds between which the bug was fixed or came in."),
+    ("sweep", "[C=1..8 ...]", "Runs it with other values of its variables, and finds the boundary."),
+    ("minimize", "[BUILD ...]", "Cuts the code down while it shows the same bug."),
+    ("test", "[BUILD ...]", "Drafts a regression test, and runs it on a failing and a clear build."),
+]
 VERBS = {
     "": Verb(
         "/repro [BUILD ...]",
@@ -192,6 +179,10 @@ VERBS = {
         _from,
         takes_arguments=True,
     ),
+    **{
+        kind: Verb(f"/repro {kind} {arguments}", summary, "maintainers", partial(search, kind), takes_arguments=True)
+        for kind, arguments, summary in _SEARCHES
+    },
     "script": Verb("/repro script", "Posts the script, to run on your own Mac.", "anyone", _script),
     "cancel": Verb("/repro cancel", "Stops this issue's runs.", "maintainers", _cancel),
     "mute": Verb("/repro mute", "Stops comments that nobody asked for.", "maintainers and the reporter", _mute),

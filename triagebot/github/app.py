@@ -11,6 +11,7 @@ from github import Auth
 
 from triagebot.errors import BadInput
 from triagebot.github.actions import Workflow
+from triagebot.github.commits import Commits
 from triagebot.github.connection import TIMEOUT_SECONDS, Connection
 from triagebot.github.errors import Refused
 from triagebot.github.issues import Issues
@@ -39,6 +40,9 @@ class GitHubApp:
 
     def issues(self, repository: str, installation_id: int) -> Issues:
         return Issues(self._installation(installation_id), repository)
+
+    def commits(self, repository: str, installation_id: int) -> Commits:
+        return Commits(self._installation(installation_id), repository)
 
     def workflow(self, repository: str, installation_id: int, file: str) -> Workflow:
         return Workflow(self._installation(installation_id), repository, file)

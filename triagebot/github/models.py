@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 
 class Model(BaseModel):
@@ -65,6 +65,11 @@ class Comment(Model):
     issue_url: str = ""
     created_at: Timestamp = 0
     updated_at: Timestamp = 0
+
+
+class Commit(Model):
+    sha: str = Field(pattern=r"^[0-9a-f]{40}$")
+    message: Body = ""
 
 
 class WorkflowRun(Model):

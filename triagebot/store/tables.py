@@ -17,7 +17,9 @@ RunState = Literal["held", "running", "done", "failed", "cancelled"]
 ExecutionState = Literal["queued", "starting", "started", "done", "failed", "cancelled"]
 PostKind = Literal["comment", "edit", "reaction", "label"]
 PostState = Literal["pending", "sent", "withheld", "failed"]
+FixState = Literal["awaited", "verified", "refuted", "unclear", "reverted"]
 
+SEARCHES = ("bisect", "sweep", "minimize", "test")
 UNDER_WAY: tuple[ExecutionState, ...] = ("starting", "started")
 UNFINISHED: tuple[ExecutionState, ...] = ("queued", *UNDER_WAY)
 
@@ -76,6 +78,24 @@ class Issue(Base):
     """The run whose verdict stands, unless it was retracted."""
     verdict_post_id: Mapped[int | None]
     """The comment that the bot keeps up to date."""
+    watched_for: Mapped[list[str]] = mapped_column(Document(list[str]), default=list)
+    """The builds and macOS versions that the watch has dealt with, newest last."""
+
+
+class Fix(Base):
+    """A commit on the default branch that says that it fixes an issue."""
+
+    __tablename__ = "fixes"
+    __table_args__ = (UniqueConstraint("issue_id", "sha"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    issue_id: Mapped[int] = mapped_column(ForeignKey("issues.id"))
+    sha: Mapped[str]
+    reverted_by: Mapped[str | None]
+    state: Mapped[FixState] = mapped_column(default="awaited")
+    """`awaited` until a nightly has run that contains the commit or, once it is reverted, the revert."""
+    changed_at: Mapped[float] = mapped_column(default=time.time)
+    """When the commit, or its revert, was first seen."""
 
 
 class Delivery(Work):
@@ -111,6 +131,7 @@ class Run(Work):
 
     issue_id: Mapped[int] = mapped_column(ForeignKey("issues.id"), index=True)
     kind: Mapped[str] = mapped_column(default="repro")
+    """`repro`, `watch`, or one of SEARCHES, which get no verdict."""
     priority: Mapped[int]
     """Lower starts first."""
     state: Mapped[RunState] = mapped_column(index=True)
@@ -125,6 +146,8 @@ class Run(Work):
     finished_at: Mapped[float | None]
     retracted_by: Mapped[str | None]
     retraction: Mapped[str | None]
+    progress_post_id: Mapped[int | None]
+    """A search's comment on its progress, for as long as that has to be kept up to date."""
 
     issue: Mapped[Issue] = relationship(lazy="joined", innerjoin=True)
     executions: Mapped[list["Execution"]] = relationship(back_populates="run", order_by="Execution.id")
@@ -150,8 +173,11 @@ class Execution(Work):
     started_at: Mapped[float | None]
     """Written before the job is handed over, so that a crash cannot hide that it was."""
     running_at: Mapped[float | None]
+    stopped_at: Mapped[float | None]
+    """When a search was told to stop. It is then still collected, for what it has found."""
     finished_at: Mapped[float | None]
     result: Mapped[Result | None] = mapped_column(Document(Result))
+    """A search may have one while it runs."""
     logs: Mapped[dict[str, str] | None] = mapped_column(Document(dict[str, str]), deferred=True)
 
     run: Mapped[Run] = relationship(back_populates="executions")
@@ -168,6 +194,8 @@ class Post(Work):
     body: Mapped[str]
     """The Markdown, the reaction's name, or the verdict whose label to set."""
     asked: Mapped[bool]
+    when_closed: Mapped[bool] = mapped_column(default=False)
+    """It is about the commit that closed the issue, so it is sent all the same."""
     state: Mapped[PostState] = mapped_column(default="pending", index=True)
     marker: Mapped[str | None]
     """A random word hidden in the comment, by which it is found after a lost answer. An edit has its comment's."""

@@ -23,6 +23,7 @@ OPERATIONS = {
     "apps/list-repos-accessible-to-installation",
     "apps/get-authenticated",
     "apps/list-webhook-deliveries",
+    "git/get-commit",
     "issues/add-labels",
     "issues/create-comment",
     "issues/get",
@@ -32,9 +33,11 @@ OPERATIONS = {
     "issues/remove-label",
     "issues/update-comment",
     "reactions/create-for-issue-comment",
+    "repos/compare-commits-with-basehead",
     "repos/get",
     "repos/get-collaborator-permission-level",
     "repos/get-content",
+    "repos/list-commits",
 }
 PROSE = {"description", "summary", "title", "example", "examples", "externalDocs", "tags"}
 

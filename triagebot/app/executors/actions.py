@@ -70,9 +70,13 @@ class ActionsExecutor:
             return Progress("running" if run.status == "in_progress" else "waiting")
         return self._collect(execution, run.id, f"the workflow ended ({run.conclusion}) without a result")
 
+    def stop(self, execution: Execution) -> None:
+        if execution.handle:
+            self._workflow().cancel(int(execution.handle))  # the workflow uploads its folder even then
+
     def discard(self, execution: Execution) -> None:
-        if execution.handle and execution.state != "done":
-            self._workflow().cancel(int(execution.handle))
+        if execution.state != "done":
+            self.stop(execution)
 
     def close(self) -> None:
         """Dispatched jobs go on without the App."""

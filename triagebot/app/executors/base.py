@@ -25,6 +25,7 @@ class Progress:
     state: Literal["waiting", "running", "lost", "ended"]
     """`lost` is a job that stopped through no fault of its own, and may be started again."""
     result: Result | None = None
+    """A search's may be partial, and then comes with `running` or with an error."""
     error: str = ""
     logs: dict[str, str] = field(default_factory=dict)
 
@@ -50,6 +51,9 @@ class Executor(Protocol):
 
     def check(self, execution: Execution) -> Progress: ...
 
+    def stop(self, execution: Execution) -> None:
+        """Asks the job to end, and keeps what it leaves for `check`."""
+
     def discard(self, execution: Execution) -> None:
         """Stops the job if it is still going, and drops what it left."""
 
@@ -66,14 +70,16 @@ def read_output(job: Job, names: Iterable[str], open_file: Callable[[str], IO[by
     names = sorted(names)
     log_names = [name for name in names if name.startswith("logs/") and name.endswith((".log", ".txt"))][:MAX_LOGS]
     logs = {_text(PurePosixPath(name).name)[:200]: _tail(read(name, MAX_RESULT_BYTES)) for name in log_names}
-    if "error.txt" in names:
-        return Progress("ended", error=last_line(_tail(read("error.txt", MAX_RESULT_BYTES))) or otherwise, logs=logs)
+    failure = (last_line(_tail(read("error.txt", MAX_RESULT_BYTES))) or otherwise) if "error.txt" in names else ""
     if "result.json" not in names:
-        return Progress("ended", error=otherwise, logs=logs)
+        return Progress("ended", error=failure or otherwise, logs=logs)
     try:
-        return Progress("ended", result=_validated(job, read("result.json", MAX_RESULT_BYTES + 1)), logs=logs)
+        result = _validated(job, read("result.json", MAX_RESULT_BYTES + 1))
     except TriageError as error:
-        return Progress("ended", error=str(error), logs=logs)
+        return Progress("ended", error=failure or str(error), logs=logs)
+    if result.finding and result.finding.ending == "interrupted":
+        return Progress("ended", result=result, error=failure or otherwise, logs=logs)
+    return Progress("ended", result=None if failure else result, error=failure, logs=logs)
 
 
 def last_line(text: str) -> str:

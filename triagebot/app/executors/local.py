@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from repro_runner.contract import Result
 from repro_runner.terminal import INTERRUPTED
 from triagebot.app.executors.base import NotStarted, Progress, last_line, read_output
 from triagebot.app.instance import host_name
@@ -77,16 +78,23 @@ class LocalExecutor:
     def check(self, execution: Execution) -> Progress:
         folder = self._jobs / execution.job_id
         if self._is_running(folder):
-            return Progress("running")
+            return Progress("running", result=_so_far(execution, folder / "out"))
         out, child = folder / "out", self._children.get(folder)
         # Without a result, only the exit status of our own child tells a failure from an interruption.
-        if not (out / "result.json").is_file() and (child is None or child.wait() < 0 or child.wait() == INTERRUPTED):
+        was_interrupted = child is None or child.wait() < 0 or child.wait() == INTERRUPTED
+        if was_interrupted and not (out / "result.json").is_file():
             return Progress("lost")
         names = [
             path.relative_to(out).as_posix() for path in out.rglob("*") if path.is_file() and not path.is_symlink()
         ]
         said = last_line((folder / "runner.log").read_text(errors="replace"))
-        return read_output(execution.job, names, lambda name: (out / name).open("rb"), said or "the runner failed")
+        reason = "the runner was stopped" if was_interrupted else said or "the runner failed"
+        progress = read_output(execution.job, names, lambda name: (out / name).open("rb"), reason)
+        had_found_nothing = progress.error and progress.result and not progress.result.builds
+        return Progress("lost") if was_interrupted and had_found_nothing else progress
+
+    def stop(self, execution: Execution) -> None:
+        self._stop(self._jobs / execution.job_id)
 
     def discard(self, execution: Execution) -> None:
         folder = self._jobs / execution.job_id
@@ -112,6 +120,12 @@ class LocalExecutor:
             while self._is_running(folder) and time.monotonic() < deadline:
                 time.sleep(0.05)
         self._children.pop(folder, None)
+
+
+def _so_far(execution: Execution, out: Path) -> Result | None:
+    if not (execution.job.search and (out / "result.json").is_file()):
+        return None
+    return read_output(execution.job, ["result.json"], lambda name: (out / name).open("rb"), "").result
 
 
 def runner_environment(extra_packages: list[str]) -> dict[str, str]:

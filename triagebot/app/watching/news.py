@@ -1,0 +1,78 @@
+"""What the bot says after a rerun that nobody asked for, which is mostly nothing."""
+
+from dataclasses import dataclass
+
+from repro_runner.contract import BuildResult
+from triagebot.app.case import Case
+from triagebot.app.context import Context
+from triagebot.app.replies import render_reply
+from triagebot.app.watching.fixes import awaited_fixes
+from triagebot.store.tables import Fix, FixState, Issue, Run
+from triagebot.verdict import FIXED, History, Verdict, is_news
+
+
+@dataclass(frozen=True)
+class Newest:
+    """The newest build that ran on the deciding machine."""
+
+    build: BuildResult
+    commits: set[str]
+    """The awaited fixes and reverts that it contains."""
+
+
+def newest_build(context: Context, issue: Issue, verdict: Verdict) -> Newest | None:
+    """None if the verdict says nothing about the bug."""
+    if verdict.kind in ("cannot_run", "inconclusive") or verdict.deciding is None:
+        return None
+    build = History(verdict.deciding.result).newest
+    with context.database.read() as session:
+        shas = {sha for fix in awaited_fixes(session, issue.id) for sha in (fix.sha, fix.reverted_by) if sha}
+    commits = context.github.commits(issue.repository, issue.installation_id)
+    return Newest(build, commits.in_build(build.commit or "", shas))
+
+
+def announce_rerun(case: Case, run: Run, verdict: Verdict, body: str, newest: Newest) -> None:
+    standing = case.standing_run()
+    if not (standing and standing.verdict) or standing.id > run.id or standing.retracted_by or case.issue.muted:
+        return
+    awaited = awaited_fixes(case.session, case.issue.id)
+    arrived = [fix for fix in awaited if (fix.reverted_by or fix.sha) in newest.commits]
+    landed = [fix for fix in arrived if not fix.reverted_by]
+    if case.issue.state != "open" and not arrived:
+        return
+    if verdict.kind in FIXED and not landed and any(fix.reverted_by for fix in awaited if fix not in arrived):
+        return  # this nightly may owe its health to a commit that main has dropped since
+    changed, refuted = is_news(standing.verdict, verdict), bool(landed) and newest.build.outcome == "shows"
+    if not (changed or refuted or verdict.kind == standing.verdict_kind):
+        return
+    for fix in arrived:
+        fix.state = _state(fix, verdict, newest.build)
+    body = _with_commits(body, arrived, newest.build)
+    if changed:
+        case.issue.verdict_post_id = case.comment(body, asked=False, run=run, when_closed=bool(arrived)).id
+        case.label(verdict.kind, asked=False, when_closed=bool(arrived))
+    elif refuted:
+        case.comment(body, asked=False, run=run, when_closed=True)
+    elif comment := case.standing_comment():
+        case.edit(comment, body, asked=False, run=run)
+    if changed or verdict.kind == standing.verdict_kind:
+        case.issue.verdict_run_id = run.id
+
+
+def _state(fix: Fix, verdict: Verdict, build: BuildResult) -> FixState:
+    if fix.reverted_by:
+        return "reverted"
+    if build.outcome == "shows":
+        return "refuted"
+    return "verified" if verdict.kind in FIXED else "unclear"
+
+
+def _with_commits(body: str, fixes: list[Fix], build: BuildResult) -> str:
+    """They follow the headline, unless they are the news."""
+    if not fixes:
+        return body
+    commits = render_reply("commits", fixes=fixes, version=build.version or build.name)
+    if any(fix.state == "refuted" for fix in fixes):
+        return f"{render_reply('still_shows')}\n\n{commits}\n\n{body}"
+    headline, _, rest = body.partition("\n\n")
+    return f"{headline}\n\n{commits}\n\n{rest}"

@@ -1,0 +1,174 @@
+"""A round of the watch: reads new commits, then queues a rerun of each issue that has something new to meet."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import structlog
+from sqlalchemy import Select, func, select
+from sqlalchemy.orm import Session, aliased
+
+from repro_runner.contract import BuildRequest, Result
+from triagebot.app.builds import Builds
+from triagebot.app.case import Case
+from triagebot.app.config import BrokenConfig, RepositoryConfig, load_config
+from triagebot.app.context import Context
+from triagebot.app.executors.base import Executor
+from triagebot.app.screen import objections
+from triagebot.app.watching.channels import Channels
+from triagebot.app.watching.fixes import is_awaited, record_fixes
+from triagebot.errors import BadInput
+from triagebot.github.errors import Refused
+from triagebot.jobs import CHANNELS, make_job
+from triagebot.report.spec import ReproSpec
+from triagebot.store.database import lock_issue
+from triagebot.store.tables import SEARCHES, Execution, Fix, Issue, Run
+from triagebot.verdict import FIXED, History
+
+log = structlog.get_logger()
+
+DAY = 24 * 3600
+COMMIT_OVERLAP = DAY  # a commit is listed by its own date, which is earlier than its push
+WATCHED = ("reproducible", "regressed", "improved", "changed")
+# Enough that Macs which share their labels but not their macOS do not look new by turns.
+REMEMBERED_CONDITIONS = 100
+
+
+def watch(executor: Executor, wheels: Path | None, context: Context, last: float | None) -> None:
+    _read_commits(context, (last or time.time()) - COMMIT_OVERLAP)
+    with context.database.read() as session:
+        candidates = session.execute(_candidates()).all()
+    round = _Round(context, executor, Channels(context.settings, wheels))
+    for issue, spec in candidates:
+        try:
+            if context.settings.watches(issue.repository):
+                round.consider(issue, spec)
+        except BadInput as error:
+            log.warning("watch_failed", issue=issue.url, error=str(error))
+
+
+def _read_commits(context: Context, since: float) -> None:
+    judged = select(Issue.repository, func.max(Issue.installation_id)).where(Issue.verdict_run_id.is_not(None))
+    with context.database.read() as session:
+        repositories = session.execute(judged.group_by(Issue.repository)).all()
+    for repository, installation_id in repositories:
+        try:
+            if context.settings.watches(repository):
+                commits = context.github.commits(repository, installation_id).since(since)
+                record_fixes(context.database, repository, commits)
+        except Refused as refusal:
+            log.warning("repository_unreadable", repository=repository, error=str(refusal))
+
+
+def _candidates() -> Select[Issue, ReproSpec]:
+    """Those with a commit to check come first, then the longest unrun, so that a small budget reaches all in turn."""
+    fixes = select(Fix.id).where(Fix.issue_id == Issue.id, is_awaited())
+    has_fix, has_revert = (fixes.where(Fix.reverted_by.is_(None)), fixes.where(Fix.reverted_by.is_not(None)))
+    other = aliased(Run)
+    others = select(func.max(other.id)).where(other.issue_id == Issue.id, other.kind.not_in(SEARCHES))
+    is_unfixed = Run.verdict_kind.in_(WATCHED) & ((Issue.state == "open") | has_fix.exists())
+    is_in_doubt = Run.verdict_kind.in_(FIXED) & has_revert.exists()
+    return (
+        select(Issue, Run.spec)
+        .join(Run, Run.id == Issue.verdict_run_id)
+        .where(is_unfixed | is_in_doubt, Issue.state.in_(("open", "closed")), ~Issue.muted, Run.retracted_by.is_(None))
+        .where(others.where(other.state == "running").scalar_subquery().is_(None))
+        .order_by(fixes.exists().desc(), others.scalar_subquery())
+    )
+
+
+@dataclass
+class _Round:
+    """A condition is a build or a runner's macOS, in words. An issue is rerun once for each that it has not met."""
+
+    context: Context
+    executor: Executor
+    channels: Channels
+    _configs: dict[str, RepositoryConfig] = field(default_factory=dict)
+    _systems: dict[str, set[str]] = field(default_factory=dict)
+
+    def consider(self, issue: Issue, spec: ReproSpec) -> None:
+        with self.context.database.read() as session:
+            if self._is_spent(session):
+                return
+        config = self._config(issue)
+        if isinstance(config, BrokenConfig):
+            return
+        conditions = self._conditions(Builds(spec, config, self.context.builds))
+        if conditions <= set(issue.watched_for):
+            return
+        with self.context.database.write() as session:
+            case = Case(session, lock_issue(session, issue.id))
+            still = session.execute(_candidates().where(Issue.id == issue.id)).first()
+            if still and case.issue.verdict_run_id == issue.verdict_run_id and not self._is_spent(session):
+                self._meet(case, config, conditions)
+
+    def _meet(self, case: Case, config: RepositoryConfig, conditions: set[str]) -> None:
+        standing, earlier = case.standing_run(), case.issue.watched_for
+        assert standing
+        spec, history = standing.spec, [run for run in case.runs_of(standing.spec) if run.kind not in SEARCHES]
+        new = conditions.difference(earlier, _conditions_met(history))
+        kept = [condition for condition in earlier if condition not in conditions]
+        case.issue.watched_for = [*kept, *sorted(conditions)][-REMEMBERED_CONDITIONS:]
+        # The screen, or the repository's packages, may have become stricter since the code last ran.
+        if not new or not (case.is_approved(spec) or not objections(spec, config.extra_packages)):
+            return
+        builds = _builds(Builds(spec, config, self.context.builds), standing, history)
+        job = make_job(spec, builds=builds, device=self.context.device, limits=self.context.settings.limits)
+        run = case.add_run(standing.thread, spec, requested_by=None, forced=standing.forced, kind="watch")
+        case.queue(run, job, self.executor.runners(config.runners), config)
+        log.info("rerun_queued", issue=case.issue.url, because=sorted(new))
+
+    def _is_spent(self, session: Session) -> bool:
+        today = select(func.count()).where(Run.kind == "watch", Run.created_at > time.time() - DAY)
+        return session.scalars(today).one() >= self.context.settings.watch_runs_per_day
+
+    def _config(self, issue: Issue) -> RepositoryConfig:
+        if issue.repository not in self._configs:
+            self._configs[issue.repository] = load_config(self.context.issues_of(issue))
+        return self._configs[issue.repository]
+
+    def _conditions(self, builds: Builds) -> set[str]:
+        newest = [self.channels.newest(build.version) for build in builds.defaults() if build.version in CHANNELS]
+        systems = map(self._system, self.executor.runners(builds.config.runners))
+        return {f"torch {version}" for version in newest if version}.union(*systems)
+
+    def _system(self, runner: str) -> set[str]:
+        """A runner tells its macOS only in a Result."""
+        if runner not in self._systems:
+            latest = select(Execution.result).filter_by(runner=runner, state="done")
+            with self.context.database.read() as session:
+                result = session.scalar(latest.order_by(Execution.finished_at.desc()).limit(1))
+            self._systems[runner] = _system_of(runner, result) if result else set()
+        return self._systems[runner]
+
+
+def _system_of(runner: str, result: Result) -> set[str]:
+    return {f"macOS {result.machine.macos} on {runner}"} if result.machine.macos else set()
+
+
+def _conditions_met(history: Sequence[Run]) -> Iterator[str]:
+    for execution in (execution for run in history for execution in run.executions):
+        if result := execution.result:
+            yield from _system_of(execution.runner, result)
+            versions = [build.version for build in result.builds if build.outcome != "not_run"]
+            yield from (f"torch {version.partition('+')[0]}" for version in versions if version)
+
+
+def _builds(builds: Builds, standing: Run, history: Sequence[Run]) -> list[BuildRequest]:
+    """The defaults, after the build that failed last.
+
+    An improved leak also keeps the build that it improved on, or else it would pass for plainly reproducible.
+    """
+    deciding = standing.verdict and standing.verdict.deciding
+    leakier = History(deciding.result).leakier if deciding else None
+    extras = {
+        "leakier": leakier and builds.again(leakier, standing.executions[0].job),
+        "baseline": builds.last("shows", history),
+    }
+    chosen = builds.defaults()
+    for name, build in reversed(extras.items()):
+        if build and not any((build.version, build.python) == (each.version, each.python) for each in chosen):
+            chosen.insert(0, build if build.python else build.model_copy(update={"name": name}))
+    return chosen
