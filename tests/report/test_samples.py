@@ -5,7 +5,8 @@ from triagebot.report import parse
 from triagebot.report.source import Source
 from triagebot.report.spec import ReproSpec
 
-FIELDS = ["in_scope", "symptom", "runnable", "error_type", "arguments", "environment", "output", "expected", "slowdown"]
+FIELDS = ["in_scope", "symptom", "runnable", "arguments", "environment", "output", "expected", "slowdown"]
+FIELDS += ["error_type", "signal", "wants_error"]
 
 
 @pytest.mark.parametrize("name", SAMPLES)

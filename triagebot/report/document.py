@@ -6,11 +6,13 @@ from functools import cached_property
 
 from triagebot.report.fences import plain, regions
 from triagebot.report.unfenced import Part, parts_of
-from triagebot.report.wording import CONTRAST, Tone, any_of, inline_code, sentences, tone
+from triagebot.report.wording import CONTRAST, Tone, any_of, clauses, inline_code, sentences, tone
 
 _HEADING = re.compile(r"#{1,6} (?P<text>.*)|\*\*(?P<bold>[^*]{1,80})\*\*:?$")
 _FORM_HEADING = any_of(r"^\W{0,12}describe the bug\W{0,4}$")
 _VERSIONS_HEADING = any_of(r"^\W{0,4}(?:versions?|environment|system info\w*)\W{0,4}$")
+_SIZE = re.compile(r"\w{1,40} ?= ?\(?[1-9][\d_, *]{0,40}\)?")  # code may leave it to the prose: "with `N = 65537`"
+_EXPECTED = any_of(r"\W*+(?:I (?:would )?)?expect(?!.*\b(?:but|got|get|actual|instead)\b)")
 _LOOKS_BACK = re.compile(r"[a-z]|(?:This|That|The above|It|Here)\b")
 
 
@@ -35,6 +37,10 @@ class Block:
     def is_environment(self) -> bool:
         is_listing = "Is debug build" in self.text or "[pip3]" in self.text or self.is_under_versions
         return is_listing and "import torch" not in self.text and "Error" not in self.text
+
+    @property
+    def is_wished_for(self) -> bool:
+        return bool(_EXPECTED.match(self.lead))
 
     @cached_property
     def tone(self) -> Tone | None:
@@ -72,8 +78,13 @@ def _inline_blocks(document: Document) -> list[Block]:
         Block(span, place=f"{document.name}, inline code", lead=sentence.replace(span, ""), inline=True)
         for sentence in document.sentences
         for span in inline_code(sentence)
-        if "torch" in span and "(" in span and ("mps" in span or "import torch" in span)
+        if ("torch" in span and "(" in span and ("mps" in span or "import torch" in span))
+        or (_SIZE.fullmatch(span) and not _is_said_to_work(span, sentence))
     ]
+
+
+def _is_said_to_work(span: str, sentence: str) -> bool:
+    return any(span in clause and tone(clause) == "works" for clause in clauses(sentence))
 
 
 def _in_context(name: str, parts: list[Part]) -> list[Block]:

@@ -80,7 +80,11 @@ class _Session:
         return list(dict.fromkeys(self.providers[name] for name in step.uses if name in self.providers))
 
     def is_quoted_by(self, step: Step) -> bool:
-        return bool(self.steps) and _lines_of(step) <= self._lines
+        """Not "and now call it again", which fails because of the block in between."""
+        if not self.steps or not _lines_of(step) <= self._lines:
+            return False
+        last = next(reversed(self.steps))
+        return not step.failure or not last.only_changes_state or _lines_of(step) <= _lines_of(last)
 
     def note_fragment(self, step: Step) -> None:
         shared = [name for name in step.needs if name in self.providers]
@@ -95,6 +99,7 @@ class _Session:
             is_another_bug = not topic.fits(steps[end].failure) and any(step.outputs for step in steps[:end])
             steps = steps[: end if is_another_bug else end + 1]
         wanted = {step for step in steps if not step.is_control or (step.only_declares and step is steps[0])}
+        wanted |= {step for step in steps if steps[-1].failure and step.only_changes_state}
         if all(step.only_declares for step in wanted):
             wanted = set(steps)
         for step in reversed(steps):

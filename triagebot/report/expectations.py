@@ -11,12 +11,14 @@ from triagebot.report.program import Program
 from triagebot.report.shell import is_shell
 from triagebot.report.snippet import Snippet
 from triagebot.report.source import Source, dotted
-from triagebot.report.wording import MPS, any_of, inline_code
+from triagebot.report.wording import CONTRAST, MPS, any_of, inline_code, tone
 
 _EXPECTS = any_of(
-    r"\b(?:expect(?:ed|s|ing)?|should|ought to|supposed to|must be|instead of|rather than)\b",
-    r"\b(?:correct|right|exact|true) (?:\w+ )?(?:is|are|would be)\b",
+    r"\b(?:expect(?:ed|s|ing)?|should|ought to|supposed to|must|instead of|rather than)\b",
+    r"\b(?:correct|right|exact|true) (?:\w+ )?(?:is|are|would be)\b|\bthe answer is\b",
 )
+# What NumPy, another device or another release gives is the reporter's yardstick.
+_YARDSTICK = any_of(r"\b(?:numpy|scipy|cpu|cuda|by hand|[12]\.\d{1,2}\.\d)\b")
 _LABELLED_EXPECTED = any_of(r"\b(?:expect(?:ed)?|should|ought|correct(?:ly)?|desired)\b|期望|预期")
 _LABELLED_ACTUAL = any_of(r"\b(?:actual|observed|instead|got|but|however)\b")
 _TURNS = any_of(r"[,;]? \(?(?:but|however|whereas|while|yet|not|instead|rather than|got|actual\w*|and (?:I|it) g[eo]t)")
@@ -25,14 +27,16 @@ _VALUE = re.compile(
     r"(?:True|False|None)\b|torch\.(?:b?float|u?int|bool|complex)\w*$"
 )
 _BARE_VALUE = any_of(
-    r"^(?: (?:be|is|to|get|give|return|print|equal|exactly|about|output|result|value|answer|of|the)\b)*+:? "
+    r"^(?: (?:be|is|to|get|give|return|print|equal|exactly|about|around|close|roughly|output|result|value|"
+    r"answer|of|the)\b)*+:? "
     r"(?P<value>-?\d++(?:\.\d++)?(?:e-?\d++)?|\[[-\d][^\]`]{0,200}\]++|tensor\([^)]{1,200}\)|True|False|nan|inf)"
     r"(?:[.,;)]?$|[.,;)] | (?:here|but|and|for|on|as|in)\b)"
 )
+_RESULT = any_of(r"\b(?:g[ai]ves?|g[eo]t|print(?:s|ed)|return(?:s|ed)) `([^`]{1,200})`")
 _AN_ERROR = r"(?:\berror\b|exception|\b\w{1,40}Error\b|\braise|\bthrow|\bcatch|\bcaught|\breject|\brefuse)"
 _DYING = r"(?:instead of|rather than) (?:\w+ )?(?:crash|abort|segfault|hang)"
 _WANTS_ERROR = any_of(
-    r"\b(?:expect\w*|should|ought to|prefer|better|at least)\b"
+    r"\b(?:expect\w*|should|ought to|prefer|better|at least|deserves?|calls for|must)\b"
     rf"(?:(?!\b(?:not|no|without|but|never|got|get|instead)\b|n't).){{0,80}}?{_AN_ERROR}",
     rf"{_AN_ERROR}.{{0,60}}(?:would (?:\w+ )?be (?:fine|better|ok|acceptable|enough|nice)|is expected|{_DYING})",
     rf"{_DYING}.{{0,60}}{_AN_ERROR}",
@@ -61,9 +65,11 @@ def pasted_output(program: Program, torch: str | None, every_block: bool) -> tup
 
 def expected_values(draft: Draft) -> list[str]:
     page, output = draft.page, "\n".join(each.printed[:_MOST_KEPT] for step in draft.steps for each in step.outputs)
-    blocks = [_stdout(each.printed) for each in page.snippets if not each.is_code and _is_expected(each)]
+    pasted = [each for each in page.snippets if not each.is_code and not each.block.inline]
+    blocks = [_stdout(each.printed) for each in pasted if _is_expected(each)]
     remarks = [text for source in draft.sources for text in _remarks(source)][:300]
     stated = [value for text in [*_with_headings(page.document.sentences), *remarks] for value in _stated(text, output)]
+    stated += [value for text in page.document.sentences if output for value in _from_healthy_runs(text, output)]
     return list(dict.fromkeys(text[:_MOST_KEPT] for text in [*blocks, *stated] if text))[:20]
 
 
@@ -120,6 +126,17 @@ def _stated(sentence: str, output: str) -> list[str]:
         values += [span for span in inline_code(rest) if _VALUE.match(span) or printed or _like_a_line_of(span, output)]
         values += [bare["value"]] if (bare := _BARE_VALUE.match(rest)) else []
     return values
+
+
+def _from_healthy_runs(sentence: str, output: str) -> list[str]:
+    """As in "NumPy gives `nan`", if that is not what was pasted."""
+    values = []
+    for part in CONTRAST.split(sentence):
+        words = re.sub(r"`[^`]*+`", "`", part)
+        is_healthy = tone(words) == "works" or (tone(words) is None and _YARDSTICK.search(words))
+        if is_healthy and not MPS.search(words):
+            values += [span for span in _RESULT.findall(part) if _VALUE.match(span) or _like_a_line_of(span, output)]
+    return [value for value in values[:3] if value not in output[:_MOST_KEPT]]
 
 
 def _like_a_line_of(span: str, output: str) -> bool:

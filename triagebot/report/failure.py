@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 
 from repro_runner.contract import Symptom
-from triagebot.report.lines import EXCEPTION, TRACEBACK
+from triagebot.report.lines import EXCEPTION, TRACEBACK, warning_end
 from triagebot.report.wording import any_of
 
 OUT_OF_MEMORY = any_of(
-    r"out[ -]of[ -](?:\w{1,12} )?memory|OutOfMemory|\bOOMs?\b|Insufficient Memory|can't allocate mem"
+    r"out[ -]of[ -](?:(?!bound)\w{1,12} )?memory|OutOfMemory|\bOOMs?\b|Insufficient Memory|can't allocate mem"
 )
 _EXIT = r"(?:exit code|status) "
 _SIGNAL = any_of(
@@ -26,7 +26,7 @@ _ABORT = re.compile(
 )
 _GPU_FAULT = re.compile(r"command buffer exited with error|: error: '?mps[._]|^loc\(.{0,500}error: ", re.MULTILINE)
 _LIBRARY_WORDS = re.compile(r"(?!zsh)[\w.()+-]{1,40}: [a-z]+ [a-z]")
-_NAMED = re.compile(r"\b(?P<type>[A-Z]\w{1,60}Error)\b(?:[`'\"*]{0,2}: ?(?P<message>[^`\n]{3,1000}))?")
+_NAMED = re.compile(r"\b(?P<type>_?[A-Z]\w{1,60}Error)\b(?:[`'\"*]{0,2}: ?(?P<message>[^`\n]{3,1000}))?")
 # Messages that people paste without the exception's name.
 _UNNAMED = {
     "NotImplementedError": re.compile(
@@ -44,6 +44,8 @@ _FAILED_CHECK = re.compile(r"^(?:E {2,8}assert .*|Mismatched elements: .*|Tensor
 _CAUGHT = any_of(
     r"^.{0,60}?\b(?:error|exception|failed|raised|caught)\b[^:\n]{0,30}(?::| -)\s(?P<message>[a-z]\S* \S+ .+)"
 )
+# A script that tries each device in turn labels its lines.
+_FROM_MPS, _FROM_ELSEWHERE = any_of(r"\W{0,4}mps\b"), any_of(r"\W{0,4}(?:cpu|cuda)\b")
 _FRAME = re.compile(
     r"\s*+(?:File \"(?P<quoted>[^\"]{1,500})\", line|File (?P<bare>\S{1,500}):\d|Cell In|Input In|<ipython|"
     r"(?P<old>[~/]\S{1,500}) in )"
@@ -87,6 +89,8 @@ class Failure:
 
 def failure_in_output(text: str) -> Failure | None:
     lines = [line[:2000] for line in text.split("\n") if "Warning: " not in line[:500]]
+    if any(map(_FROM_MPS.match, lines)):
+        lines = [line for line in lines if not _FROM_ELSEWHERE.match(line)]
     clipped = "\n".join(lines)
     if found := _crash(lines) or _exception(lines) or _named_within(clipped) or _unnamed(clipped):
         return found
@@ -113,10 +117,15 @@ def before_failure(text: str) -> str:
     """What the program itself printed: the text up to its traceback or its last words, without warnings."""
     lines = text.split("\n")
     end = next((n for n, line in enumerate(lines) if _begins_failure(line[:2000])), len(lines))
-    kept = [line for line in lines[:end] if "Warning: " not in line and "warnings.warn" not in line]
+    warned = {n for start in range(end) for n in range(start, warning_end(lines, start))}
+    kept = [line for n, line in enumerate(lines[:end]) if n not in warned and not _is_a_warning(line)]
     while end < len(lines) and kept and not kept[-1].strip("- "):
         kept.pop()
     return "\n".join(kept).strip("\n")
+
+
+def _is_a_warning(line: str) -> bool:
+    return "Warning: " in line or "warnings.warn" in line
 
 
 def _begins_failure(line: str) -> bool:

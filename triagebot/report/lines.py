@@ -12,9 +12,10 @@ TRACEBACK = re.compile(
 )
 EXCEPTION = re.compile(
     r"[ \t]*+(?:E {2,8}|\[rank\d{1,3}\]: )?(?:[A-Za-z_]\w{0,40}\.){0,6}"
-    r"(?P<type>(?:[A-Z]\w{0,60}?)?(?:[a-zA-Z]Error|Exception)|KeyboardInterrupt|StopIteration|"
+    r"(?P<type>(?:_?[A-Z]\w{0,60}?)?(?:[a-zA-Z]Error|Exception)|KeyboardInterrupt|StopIteration|"
     r"BackendCompilerFailed|Unsupported(?=:))(?::[ \t]?(?P<message>.*)|[ \t]*+$)"
 )
+_WARNING = re.compile(r"\S{1,500}:\d{1,6}: \w{0,40}Warning: ")
 _STATEMENT = re.compile(
     r"""[ \t]*+(?:
       import\ [\w.]++(?:\ as\ \w++)?\ *+(?:[,;\#]|$) | from\ [\w.]++\ import\ | @[\w.]++(?:\(|$)
@@ -131,6 +132,13 @@ def _statement_end(lines: list[str], start: int) -> int:
         else:
             break
     return end
+
+
+def warning_end(lines: list[str], start: int) -> int:
+    """The index after a warning and the line of source that Python quotes under it; `start` if there is none."""
+    if not _WARNING.match(lines[start]):
+        return start
+    return start + 1 + any(line.startswith("  ") for line in lines[start + 1 : start + 2])
 
 
 def traceback_end(lines: list[str], start: int) -> int:

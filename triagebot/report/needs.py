@@ -20,7 +20,7 @@ _DISTRIBUTIONS = {
 }
 _OWN_MODULE = re.compile(
     r"|src|lib|app|core|common|main|train\w*|configs?|data|dataset|dataloader|models?|modules?|nets?|networks?|layers|"
-    r"loss(?:es)?|helpers?|utils?|(?:my|our)(?!py|sql)\w*|\w+_(?:utils?|models?|helpers?|dataset|loader)"
+    r"loss(?:es)?|helpers?|utils?|project|(?:my|y?our)(?!py|sql)\w*|\w+_(?:utils?|models?|helpers?|dataset|loader)"
 )
 _DOWNLOADS = re.compile(
     r"(?:from_pretrained|hub\.load\w*|load_state_dict_from_url|download_url\w*|load_dataset|hf_hub_download|"

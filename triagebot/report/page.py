@@ -61,7 +61,8 @@ class Step:
     def is_aside(self, output: Snippet) -> bool:
         """Whether that output is from a run that is not the buggy one."""
         lead = output.block.lead
-        return output.block.tone == "works" or (self.beside_mps and names_another_device(clauses(lead)[-1]))
+        is_healthy = output.block.tone == "works" or output.block.is_wished_for
+        return is_healthy or (self.beside_mps and names_another_device(clauses(lead)[-1]))
 
     @cached_property
     def failure(self) -> Failure | None:
@@ -86,6 +87,13 @@ class Step:
     def defines(self) -> set[str]:
         source = self.snippet.source
         return source.defined - {name for name in source.imports if is_importable(name)} if source else set()
+
+    @cached_property
+    def only_changes_state(self) -> bool:
+        """Such as `model.eval()`: no name leads to it, though the blocks after it depend on it."""
+        body = self.snippet.source.tree.body if self.snippet.source else []
+        called = [dotted(getattr(node.value, "func", node)) if isinstance(node, ast.Expr) else "" for node in body]
+        return not self.outputs and all("." in name and name.partition(".")[0] in self.needs for name in called)
 
     @cached_property
     def remarks_a_failure(self) -> bool:

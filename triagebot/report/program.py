@@ -9,7 +9,8 @@ from triagebot.report.drafts import Draft
 from triagebot.report.failure import before_failure
 from triagebot.report.invocation import Invocation, read_invocation
 from triagebot.report.page import Step, only_declares
-from triagebot.report.repairs.device import define_device, switch_to_mps
+from triagebot.report.repairs.comments import uncomment_failing_line
+from triagebot.report.repairs.device import define_device, replace_cuda_calls, switch_to_mps
 from triagebot.report.repairs.displays import drop_plots, drop_profilers, drop_progress_bars, drop_prompts
 from triagebot.report.repairs.entry import call_entry_points
 from triagebot.report.repairs.imports import Repaired, add_imports, drop_unused_imports, import_statements
@@ -51,10 +52,19 @@ def repaired(draft: Draft, topic: Topic) -> Program:
 def _repairs_for(draft: Draft, is_mps: bool, selects_mps: bool) -> list[Callable[[Source], Repaired]]:
     sources = [step.snippet.source for step in draft.page.steps if step.snippet.source]
     elsewhere = {name: statement for source in sources for name, statement in import_statements(source).items()}
-    repairs = [drop_plots, drop_progress_bars, drop_profilers, drop_prompts, call_entry_points]
+    repairs = [] if _has_failed_as_written(draft) else [uncomment_failing_line]
+    repairs += [drop_plots, drop_progress_bars, drop_profilers, drop_prompts, call_entry_points]
     repairs += [define_device] if is_mps else []
-    repairs += [switch_to_mps] if is_mps and not selects_mps else []
+    repairs += [replace_cuda_calls, switch_to_mps] if is_mps and not selects_mps else []
     return [*repairs, lambda source: add_imports(source, elsewhere), drop_unused_imports]
+
+
+def _has_failed_as_written(draft: Draft) -> bool:
+    """Its traceback names a line that runs."""
+    statements = [step.failure.statement for step in draft.steps if step.failure and step.failure.statement]
+    return any(
+        each in source.text and f"# {each}" not in source.text for each in statements[:1] for source in draft.sources
+    )
 
 
 def _joined(draft: Draft) -> tuple[Source | None, list[str]]:

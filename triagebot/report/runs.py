@@ -14,6 +14,7 @@ from triagebot.report.wording import MPS, Tone, clause_around, inline_code, name
 
 _PLACEHOLDER = re.compile(r"[{<\[].*[}>\]]|\$\w+|\.\.\.|[^|]*+\|.*")
 _NOT_THE_REPRO = ("collect_env.py", "setup.py")
+_CONTINUED = re.compile(r"\\\n[ \t]*+")
 _USAGE_NOTE = re.compile(r"^\s*+(?:#\s*+)?(?:[A-Za-z ]{1,30}: *+|[Rr]un (?:it )?(?:with|as) )?`?")
 _IN_SENTENCE = re.compile(r"(?:\b[A-Z_]{4,60}=\S+ ){0,5}\bpython3? \S+\.py(?: --?\S+(?: \w+)?){0,20}")
 
@@ -52,7 +53,7 @@ def _rank(run: Run, title_words: set[str], is_mps: bool) -> tuple[float, ...]:
 
 
 def _in_block(block: Block, after: Block | None) -> Iterator[Run]:
-    lines = block.text.split("\n")
+    lines = _CONTINUED.sub(" ", block.text).split("\n")
     commands = [(n, command) for n, line in enumerate(lines) if (command := _command_in(line))]
     for (start, command), end in zip(commands, [*(n for n, _ in commands[1:]), len(lines)], strict=False):
         above = lines[start - 1] if start and lines[start - 1].startswith("#") else ""

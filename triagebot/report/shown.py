@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
+from triagebot.report.cues import NO_ERROR, says
 from triagebot.report.failure import Failure, failure_in_output, failure_in_prose
 from triagebot.report.page import Page
 from triagebot.report.program import Program
@@ -11,6 +12,7 @@ from triagebot.report.wording import MPS, OTHER_DEVICE, any_of, clause_around, n
 _HYPOTHETICAL = any_of(
     r"\b(?:should|expect\w*|used to|raised|would|instead of|if that|catch\w*|except|rather than|no|without)\b"
 )
+_INTERNAL = any_of(MPS.pattern, "internal assert")
 
 
 @dataclass(frozen=True)
@@ -20,16 +22,27 @@ class Shown:
     is_pasted: bool = True
     """False if it is only quoted in a sentence."""
     is_another_programs: bool = False
-    """It follows code that is not the repro."""
+    """It follows code that is not the repro, or the repro has an output of its own."""
 
 
 def reported_failure(title: str, body: Page, program: Program) -> Shown | None:
     steps, page = (program.draft.steps, program.draft.page) if program.draft else ([], body)
     after_code = (Shown(step.failure, f"the output of {step.snippet.block.place}") for step in steps if step.failure)
     pasted = next(after_code, None) or pasted_failure(body) or pasted_failure(page)
-    if pasted and program.runnable and any(each.failure == pasted.failure for each in body.steps if each not in steps):
-        return replace(pasted, is_another_programs=all(step.failure is None for step in steps))
+    if pasted and any(step.beside_mps for step in steps) and _is_the_wanted_error(title, pasted.failure):
+        return None
+    if pasted and program.runnable and not any(step.failure for step in steps):
+        follows_other_code = any(each.failure == pasted.failure for each in body.steps if each not in steps)
+        ran_to_its_end = any(each.printed for step in steps[-1:] for each in [step.snippet, *step.outputs])
+        return replace(pasted, is_another_programs=follows_other_code or ran_to_its_end)
     return pasted or _quoted(title, [*body.document.sentences, *page.document.sentences], program)
+
+
+def _is_the_wanted_error(title: str, failure: Failure) -> bool:
+    """Where the title misses an error, the one that is pasted is the CPU's."""
+    misses_one = NO_ERROR.search(title) and not says(NO_ERROR.sub("", title).partition(" and ")[2], "exception")
+    is_a_refusal = failure.symptom == "exception" and not _INTERNAL.search(failure.message or "")
+    return bool(misses_one) and is_a_refusal
 
 
 def pasted_failure(page: Page) -> Shown | None:
@@ -39,7 +52,7 @@ def pasted_failure(page: Page) -> Shown | None:
     has_mps = any(step.beside_mps for step in page.steps)
     for snippet in page.snippets:
         lead = snippet.block.lead
-        is_not_ours = snippet in aside or (has_mps and names_another_device(lead)) or re.match(r"(?i)\W*expected", lead)
+        is_not_ours = snippet in aside or (has_mps and names_another_device(lead)) or snippet.block.is_wished_for
         failure = None if snippet.block.inline else failure_in_output(snippet.printed)
         if failure and (not is_not_ours or MPS.search(failure.message or "")):
             return Shown(failure, snippet.block.place)

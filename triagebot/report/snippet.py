@@ -148,6 +148,8 @@ def _pieces(lines: list[str]) -> list[tuple[str, bool]]:
         is_code = not line.strip() or line.lstrip().startswith("#")
         if scan.TRACEBACK.match(line):
             end = scan.traceback_end(lines, start)
+        elif (after := scan.warning_end(lines, start)) > start:
+            end = after
         elif code.starts_at(line) and not shell.is_shell(line):
             end, is_code = code.take(lines, start), True
         elif scan.is_printed_value(line):

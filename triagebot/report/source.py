@@ -17,6 +17,7 @@ Edit = tuple[ast.stmt | ast.expr, str]
 
 _REFUSALS = (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError)
 _MAX_KEYWORDS = 500  # the compiler compares every pair of a call's keywords
+_BUILTINS = set(checker.Checker(ast.parse("")).builtIns)
 _WARNINGS = threading.Lock()  # catch_warnings changes state that all threads share
 
 
@@ -39,6 +40,22 @@ def _compiled(text: str) -> tuple[ast.Module, list[ast.AST]]:
             raise ValueError("a call has too many keywords")
         compile(text, "<report>", "exec", dont_inherit=True)
     return tree, nodes
+
+
+class _Checker(checker.Checker):
+    """Binds only the builtins that the text names: binding all of them costs more than checking a small block."""
+
+    def __init__(self, tree: ast.Module, text: str) -> None:
+        self._named = _BUILTINS.intersection(re.findall(r"\w+", text))
+        super().__init__(tree, withDoctest=False)
+
+    @property
+    def builtIns(self) -> set[str]:
+        return self._named
+
+    @builtIns.setter
+    def builtIns(self, _all: set[str]) -> None:
+        """The base class assigns the whole list."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +103,7 @@ class Source:
     @cached_property
     def _checker(self) -> checker.Checker | None:
         try:
-            return checker.Checker(self.tree, withDoctest=False)
+            return _Checker(self.tree, self.text)
         except Exception:  # pyflakes recurses over the tree, and parses annotations that are strings
             return None
 

@@ -5,14 +5,17 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from repro_runner.contract import Symptom
-from triagebot.report.cues import CUES, HINTS, SYSTEM_HANG, says
+from triagebot.report.cues import CUES, HINTS, LOOSE, SYSTEM_HANG, says
 from triagebot.report.program import Program
 from triagebot.report.shown import Shown
 from triagebot.report.source import Source
+from triagebot.report.wording import MPS, OTHER_DEVICE, tone
 
 # A pasted failure outweighs a title with all the prose behind it, and the title outweighs the prose.
 _PASTED, _QUOTED, _TITLE, _MOST_FROM_PROSE, _SENTENCE, _MEASURED, _HINT, _GUESS = 9, 4.5, 4, 3, 1, 1.5, 0.8, 0.1
-_VAGUE = 0.3  # the share that words for an exception get: every report says "error" and "fails"
+_VAGUE = (
+    0.24  # the share that loose words get, as all those for an exception are: every report says "error" and "fails"
+)
 _MEASURES: dict[Symptom, set[str]] = {
     "leak": {"currentallocatedmemory", "driverallocatedmemory", "memoryinfo", "rumaxrss", "tracemalloc"},
     "wrong_result": {"allclose", "assertclose", "assertallclose", "equal", "isnan", "isclose", "assertequal"},
@@ -44,7 +47,10 @@ def read_symptom(said: list[str], shown: Shown | None, program: Program) -> Read
             each.printed[:2000] for step in program.draft.steps for each in [step.snippet, *step.outputs]
         )
         if hinted := next((symptom for symptom, hint in HINTS.items() if hint.search(printed)), None):
-            weights[hinted]["the output"] = _MEASURED
+            is_a_memory_log = hinted == "leak" and "the code" in weights["leak"]
+            weights[hinted]["the output"] = _QUOTED if is_a_memory_log else _MEASURED
+    if not any(any(places.values()) for places in weights.values()) and any(map(_is_a_complaint, said)):
+        weights["wrong_result"]["a guess from the prose"] = _GUESS  # people name every other symptom
     best = max(weights, key=lambda symptom: sum(weights[symptom].values()))
     if not any(weights[best].values()):
         return Reading()
@@ -55,6 +61,10 @@ def warns_of_system_hang(said: list[str]) -> bool:
     return any(map(SYSTEM_HANG.search, said))
 
 
+def _is_a_complaint(sentence: str) -> bool:
+    return tone(sentence) == "fails" or bool(MPS.search(sentence) or OTHER_DEVICE.search(sentence))
+
+
 def _from_words(title: str, sentences: list[str]) -> Weights:
     weights: Weights = defaultdict(dict)
     for symptom in CUES:
@@ -62,6 +72,9 @@ def _from_words(title: str, sentences: list[str]) -> Weights:
         mentions = sum(says(sentence, symptom) for sentence in sentences)
         weights[symptom]["the title"] = share * _TITLE * says(title, symptom)
         weights[symptom]["the prose"] = share * min(_SENTENCE * mentions, _MOST_FROM_PROSE)
+    for symptom, loose in LOOSE.items():
+        weights[symptom]["the title"] = weights[symptom]["the title"] or _VAGUE * _TITLE * bool(loose.search(title))
+        weights[symptom]["the prose"] += _VAGUE * any(map(loose.search, sentences))
     for symptom, hint in HINTS.items():
         weights[symptom]["the figures"] = _HINT * (bool(hint.search(title)) + any(map(hint.search, sentences)))
     return weights

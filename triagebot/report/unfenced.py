@@ -77,7 +77,7 @@ def _unfenced_end(lines: list[str], start: int) -> int:
     if scan.TRACEBACK.match(line):
         return scan.traceback_end(lines, start)
     if scan.EXCEPTION.match(line) or _NATIVE_LOG.match(line):
-        return start + 1
+        return max(start + 1, scan.warning_end(lines, start))
     if scan.PROMPT.match(line):
         return _paragraph_end(lines, start)
     if starts_command(line) and "collect_env" not in line:

@@ -38,6 +38,11 @@ _PRINTED = re.compile(
     rf"^(?:#|Out\[\d+\]:|.{{0,40}}__version__\)? {{0,9}}#)?[ '\"]{{0,3}}{_FULL_VERSION}", re.MULTILINE
 )
 _UNNAMED = any_of(rf"\b(?:on|in|with|since|using|to|of|nightly|versi[oó]n|versão)\W{{1,3}}{_FULL_VERSION}")
+# Only torch's own versions look like this, so they need no name beside them.
+_UNRELEASED = re.compile(rf"(?<![\w.])(?=[12]\.\d{{1,2}}\.\d(?:a0\+git|\.dev20\d{{6}})){_VERSION}")
+_AFTER_WORDS = any_of(
+    rf"\b(?:(?:py)?torch|stable|nightly|latest)\b(?:(?!numpy|torch|python)[^\d\n]){{1,40}}{_FULL_VERSION}"
+)
 _INTEL = any_of(r"\b(?:intel|amd|radeon)\b")
 
 
@@ -83,11 +88,11 @@ def _written(field: str, title: str, document: Document) -> tuple[str, str] | No
 
 
 def _torch_elsewhere(section: str, said: list[str], text: str) -> tuple[str, str] | None:
-    if alone := _ALONE.search(section):
+    if alone := _ALONE.search(section) or _AFTER_WORDS.search(section) or _UNRELEASED.search(section):
         return alone["value"], "its versions"
     if printed := "__version__" in text and _PRINTED.search(text):
         return printed["value"], "the pasted output"
-    if values := _current(_WRITTEN["torch"], said) or _current(_UNNAMED, said):
+    if values := _current(_WRITTEN["torch"], said) or _current(_UNNAMED, said) or _current(_UNRELEASED, said):
         return _fullest(values), "a sentence"
     in_block = None if any(map(_WRITTEN["torch"].search, said)) else _WRITTEN["torch"].search(text)
     return (in_block["value"], "a block") if in_block else None

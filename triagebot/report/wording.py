@@ -24,7 +24,10 @@ _NEGATED = (
     rf"(?:{_NOT}|\bstop(?:s|ped)|\bfails? to) (?:\w+ ){{0,3}}?"
     r"(?:work|help|match|run|correct|right|fine|ok\b|agree|return|finish|fix|pass|as exp|behave|good)\w*"
 )
-_ASIDE = r"\bwork(?:s|ed|ing)?[ -]?around|\bfor (?:comparison|reference)|\bas a control|\bget (?:by|round|around)\b"
+_ASIDE = (
+    r"\bwork(?:s|ed|ing)?[ -]?around|\bfor (?:comparison|reference)|\bas a control|"
+    r"\bget (?:by|round|around)\b|^for now\b"
+)
 _WORKS = any_of(
     rf"(?:\bno|{_NOT}|\bwithout|\bnothing|\bavoids?|\bprevents?|\bstops?) (?:\w+ ){{0,2}}?{_BAD}",
     rf"\b{_BAD} (?:\w+ )?(?:goes away|go away|disappears?|vanish\w*|is gone|stops)",

@@ -10,6 +10,12 @@ from triagebot.report.source import Edit, Source, dotted, keyword, string
 _DEVICE_NAME = re.compile(r"(?:\w{0,40}_)?(?:device|dev|dvc|backend|accelerator)(?:_(?:name|type|str|mps))?", re.I)
 _MPS_SWITCH = re.compile(r"(?:use|on|with|enable|is)_?(?:mps|gpu)|mps", re.IGNORECASE)
 _MPS = re.compile(r"mps(?::\d*)?")
+_ON_MPS = {
+    "torch.cuda.synchronize": "torch.mps.synchronize()",
+    "torch.cuda.empty_cache": "torch.mps.empty_cache()",
+    "torch.cuda.memory_allocated": "torch.mps.current_allocated_memory()",
+    "torch.cuda.memory_reserved": "torch.mps.driver_allocated_memory()",
+}
 
 
 def is_device_name(name: str) -> bool:
@@ -57,6 +63,13 @@ def switch_to_mps(source: Source) -> Repaired:
         if edits:
             return _applied(source, edits, f"Changed the device from {device} to mps.")
     return _as_default_device(source)
+
+
+def replace_cuda_calls(source: Source) -> Repaired:
+    """For a script that its writer ported by hand, and pasted as it was before."""
+    calls = [] if uses_mps(source) else source.calls
+    edits: list[Edit] = [(call, _ON_MPS[name]) for name, call in calls if name in _ON_MPS]
+    return _applied(source, edits, "Replaced torch.cuda's calls with those of torch.mps.")
 
 
 def define_device(source: Source) -> Repaired:
