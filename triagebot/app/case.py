@@ -89,11 +89,11 @@ class Case:
 
     def _stop_searches(self, run_ids: Sequence[int], reason: str) -> Sequence[int]:
         """A search that has started stays `running` until what it has found is collected."""
-        started = select(Execution.run_id).join(Run).where(Run.kind.in_(SEARCHES), Execution.state.in_(UNDER_WAY))
-        ids = self.session.scalars(started.where(Run.id.in_(run_ids))).all()
+        searches = select(Execution.run_id).join(Run).where(Run.id.in_(run_ids), Run.kind.in_(SEARCHES))
+        ids = self.session.scalars(searches.where(Execution.state != "queued")).all()
         self.session.execute(update(Run).where(Run.id.in_(ids)).values(note=reason))
-        theirs = update(Execution).where(Execution.run_id.in_(ids), Execution.stopped_at.is_(None))
-        self.session.execute(theirs.values(stopped_at=time.time(), note=reason))
+        theirs = update(Execution).where(Execution.run_id.in_(ids), Execution.state.in_(UNDER_WAY))
+        self.session.execute(theirs.where(Execution.stopped_at.is_(None)).values(stopped_at=time.time(), note=reason))
         return ids
 
     def set_state(self, state: IssueState) -> None:

@@ -1,0 +1,36 @@
+"""A World whose App is watching, in rounds that begin when a test says so."""
+
+import time
+from contextlib import closing
+
+from sqlalchemy import select, update
+
+from tests.app.conftest import World
+from tests.standin.served import eventually
+from triagebot.store.database import Database
+from triagebot.store.tables import Chore
+
+WATCHING = {"watch_runs_per_day": 1000}
+
+
+class WatchedWorld(World):
+    def begin_round(self):
+        """Returns once the round has queued its reruns."""
+        chore, now = Chore.name == "watch", time.time()
+        with closing(Database.in_file(self.app.folder / "data/app/triagebot.db")) as database:
+
+            def has_passed():
+                with database.write() as session:
+                    if session.scalar(select(Chore.id).where(chore, Chore.cursor > now)):
+                        return True
+                    session.execute(update(Chore).where(chore).values(due_at=0))
+                    return False
+
+            eventually(has_passed)
+
+    def watch(self):
+        self.begin_round()
+        self.app.settle()
+
+    def verdicts(self, number):
+        return [run.verdict_kind for run in self.runs(number)]
