@@ -5,9 +5,10 @@ import shlex
 from dataclasses import dataclass, field
 
 from triagebot.report.arguments import guess_arguments, takes_arguments
+from triagebot.report.document import Document
 from triagebot.report.drafts import Draft
 from triagebot.report.environment import given_variables, set_before_torch
-from triagebot.report.runs import Run, failing_run
+from triagebot.report.runs import Run, blamed_options, failing_run
 from triagebot.report.source import Source
 from triagebot.report.topic import Topic
 from triagebot.report.wording import MPS
@@ -32,7 +33,7 @@ def read_invocation(draft: Draft, source: Source, topic: Topic) -> Invocation:
     run = failing_run(draft.page, topic)
     invocation = Invocation(output=run.output if run else None)
     if takes_arguments(source):
-        _take_arguments(invocation, run, source, topic)
+        _take_arguments(invocation, run, draft.page.document, source, topic)
     for name, value, place in given_variables(draft.page, run, source, topic):
         invocation.environment[name], invocation.sources["environment"] = value, place
     invocation.repairs += [f"Set the environment variable: {k}={v}." for k, v in invocation.environment.items()]
@@ -42,7 +43,7 @@ def read_invocation(draft: Draft, source: Source, topic: Topic) -> Invocation:
     return invocation
 
 
-def _take_arguments(invocation: Invocation, run: Run | None, source: Source, topic: Topic) -> None:
+def _take_arguments(invocation: Invocation, run: Run | None, document: Document, source: Source, topic: Topic) -> None:
     if run and run.command.arguments:
         arguments, place = run.command.arguments, run.place
         if topic.is_mps and not any(map(MPS.search, arguments)):  # only the control's command was given
@@ -50,6 +51,8 @@ def _take_arguments(invocation: Invocation, run: Run | None, source: Source, top
     else:
         guessed = guess_arguments(source, topic)
         arguments, place = guessed or [], "the title and the code"
+        if (options := blamed_options(document, source.text)) and options[0] not in arguments:
+            arguments, place = [*arguments, *options], f"{document.name}, a sentence"
         invocation.missing += ["the command-line arguments that the script needs"] if guessed is None else []
     if arguments:
         invocation.arguments, invocation.sources["arguments"] = arguments, place

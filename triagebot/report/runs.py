@@ -14,6 +14,7 @@ from triagebot.report.wording import MPS, Tone, clause_around, inline_code, name
 
 _PLACEHOLDER = re.compile(r"[{<\[].*[}>\]]|\$\w+|\.\.\.|[^|]*+\|.*")
 _NOT_THE_REPRO = ("collect_env.py", "setup.py")
+_OPTIONS_WITHIN = 20_000  # characters of code; it keeps the search linear
 _CONTINUED = re.compile(r"\\\n[ \t]*+")
 _USAGE_NOTE = re.compile(r"^\s*+(?:#\s*+)?(?:[A-Za-z ]{1,30}: *+|[Rr]un (?:it )?(?:with|as) )?`?")
 _IN_SENTENCE = re.compile(r"(?:\b[A-Z_]{4,60}=\S+ ){0,5}\bpython3? \S+\.py(?: --?\S+(?: \w+)?){0,20}")
@@ -33,6 +34,17 @@ def failing_run(page: Page, topic: Topic) -> Run | None:
     runs = [run for run in [*runs, *_in_prose(page.document)] if _is_real(run.command)]
     title_words = set(re.findall(r"[\w.]+", topic.title.lower()))
     return max(runs, key=lambda run: _rank(run, title_words, topic.is_mps), default=None)
+
+
+def blamed_options(document: Document, code: str) -> list[str]:
+    """As in "pass `--vary` to see the leak", if the code declares that option."""
+    for sentence in document.sentences:
+        for span in inline_code(sentence)[:10]:
+            option = re.fullmatch(r"(--[\w-]{1,40})(?:[ =][\w.]{1,40})?", span)
+            is_blamed = option and tone(clause_around(sentence, span)) == "fails" and not names_another_device(span)
+            if option and is_blamed and option[1] in code[:_OPTIONS_WITHIN]:
+                return span.split()
+    return []
 
 
 def _is_real(command: Command) -> bool:

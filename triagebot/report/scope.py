@@ -63,7 +63,7 @@ _BUILD_TITLE = any_of(r"\b(?:build(?:s|ing)?|(?<!torch\.)compil\w+|install\w*|li
 _BUILD_LOG = any_of(
     r"ninja: build stopped|CMake Error|^FAILED: |make(?:\[\d\])?: \*\*\*|setup\.py (?:develop|install|build)",
     r"Undefined symbols for|No matching distribution|\d errors? generated",
-    r"\.(?:mm|h|cpp|metal):\d+:\d+: (?:fatal )?error",
+    r"\.(?:mm|h|cpp|metal):\d+:\d+: (?:fatal error|error|warning)",
 )
 
 

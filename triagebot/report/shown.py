@@ -12,6 +12,7 @@ from triagebot.report.wording import MPS, OTHER_DEVICE, any_of, clause_around, n
 _HYPOTHETICAL = any_of(
     r"\b(?:should|expect\w*|used to|raised|would|instead of|if that|catch\w*|except|rather than|no|without)\b"
 )
+_FEWEST_WORDS = 4  # a shorter line may be a value, such as a shape
 _INTERNAL = any_of(MPS.pattern, "internal assert")
 
 
@@ -35,7 +36,18 @@ def reported_failure(title: str, body: Page, program: Program) -> Shown | None:
         follows_other_code = any(each.failure == pasted.failure for each in body.steps if each not in steps)
         ran_to_its_end = any(each.printed for step in steps[-1:] for each in [step.snippet, *step.outputs])
         return replace(pasted, is_another_programs=follows_other_code or ran_to_its_end)
-    return pasted or _quoted(title, [*body.document.sentences, *page.document.sentences], program)
+    quoted = pasted or _quoted(title, [*body.document.sentences, *page.document.sentences], program)
+    return quoted or _bare_message(title, program)
+
+
+def _bare_message(title: str, program: Program) -> Shown | None:
+    """An error that is pasted without its class: a sentence that is both the title and the last line of output."""
+    outputs = program.draft.steps[-1].outputs if program.draft else []
+    line = outputs[0].printed.strip().rpartition("\n")[2].rstrip(".") if outputs else ""
+    is_sentence = len(line.split()) >= _FEWEST_WORDS and line in title
+    if not is_sentence or not program.source or line[:20] in program.source.text:
+        return None
+    return Shown(Failure(message=line), outputs[0].block.place, is_pasted=False)
 
 
 def _is_the_wanted_error(title: str, failure: Failure) -> bool:
