@@ -21,6 +21,12 @@ def test_a_comment_supplies_the_code_that_the_body_lacks():
     assert URL in spec.sources["code"]
 
 
+@pytest.mark.parametrize(("author", "runnable"), [("reporter", True), ("someone", False)])
+def test_code_that_the_title_does_not_name_is_taken_from_the_reporter_alone(author, runnable):
+    answer = comment("Here it is:", OTHER.replace("cumsum", "softmax"), author)
+    assert read("It goes wrong on mps.", author="reporter", comments=[answer]).runnable is runnable
+
+
 def test_a_smaller_repro_in_a_comment_replaces_the_bodys():
     assert read(fenced(CODE), author="reporter", comments=[comment("A smaller repro:")]).code == OTHER
 

@@ -8,7 +8,7 @@ from typing import Any
 import httpx
 
 from triagebot.errors import BadInput
-from triagebot.sources.issues import _client as github_client
+from triagebot.sources.issues import github_client
 
 SUFFIXES = (".md", ".py", ".ipynb", ".json")
 PAGE = 100  # the most that GitHub gives

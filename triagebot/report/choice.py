@@ -22,7 +22,8 @@ def choose_program(pages: list[Page], topic: Topic) -> Program:
     offered = [page for page in others if _offers_better(page, pages[0], topic)]
     candidates = list(dict.fromkeys(offered if first.runnable else offered + others))
     programs = [_best_on(page, topic) for page in candidates[:_PAGES_TRIED]]
-    usable = (each for each in programs if each.runnable and each.draft and _is_a_repro(each.draft, topic))
+    asked = None if first.runnable else pages[0].document.author
+    usable = (each for each in programs if each.runnable and each.draft and _is_a_repro(each.draft, topic, asked))
     files = (each for each in programs if each.draft and each.draft.page.document.is_file)
     return next(usable, None) or (first if first.draft else next(files, first))
 
@@ -35,9 +36,13 @@ def _offers_better(page: Page, first: Page, topic: Topic) -> bool:
     return page.document.author == first.document.author or any(topic.words & each.identifiers for each in sources)
 
 
-def _is_a_repro(draft: Draft, topic: Topic) -> bool:
-    """A comment's code may be a workaround, or a maintainer's "does this run for you?"."""
-    if draft.page.document.is_file:
+def _is_a_repro(draft: Draft, topic: Topic, asked: str | None) -> bool:
+    """A comment's code may be a workaround, or a maintainer's "does this run for you?".
+
+    `asked` is the reporter, if their report lacks a program: MPS code that they then post is the answer.
+    """
+    is_the_answer = asked is not None and draft.page.document.author == asked and draft.uses_mps
+    if draft.page.document.is_file or (is_the_answer and not draft.is_control):
         return True
     is_on_topic = (
         _is_blamed(draft, topic) or _covered(draft, topic) or _BETTER_REPRO.search(draft.page.document.prose[:2000])

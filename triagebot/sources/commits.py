@@ -6,7 +6,7 @@ from typing import Any
 import httpx
 
 from triagebot.errors import BadInput
-from triagebot.sources.issues import _client as github_client
+from triagebot.sources.issues import github_client
 
 REPOSITORY = "pytorch/pytorch"
 SECONDS = 5  # a link is not worth waiting for

@@ -25,7 +25,7 @@ _HINTS = {
 def fetch_issue(repository: str, number: int) -> Thread:
     name, path = f"{repository}#{number}", f"repos/{repository}/issues/{number}"
     try:
-        with _client() as client:
+        with github_client() as client:
             issue = _get(client, path, name)
             if not isinstance(issue, dict):
                 raise BadInput(f"{name}: GitHub's answer is not an issue")
@@ -39,7 +39,7 @@ def _api_url() -> str:
     return os.environ.get("TRIAGEBOT_GITHUB_API_URL") or "https://api.github.com"
 
 
-def _client() -> httpx.Client:
+def github_client() -> httpx.Client:
     headers = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
     if token := (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip():
         if not re.fullmatch(r"[!-~]+", token):  # httpx would quote it in its own error
