@@ -110,6 +110,7 @@ def test_a_search_that_fails_is_answered_with_the_reason_and_any_finding(world):
     assert "fixed between" in headline(answer) and "the disk is full" in answer
 
 
+@pytest.mark.long
 def test_a_search_that_overruns_is_stopped_and_posts_what_it_had_found(serve):
     world = World(serve(**ACTIONS, job_seconds=0.3))
     world.mac = SearchingMac()

@@ -1,4 +1,5 @@
-from contextlib import closing
+import os
+from contextlib import closing, nullcontext
 
 import pytest
 
@@ -7,6 +8,7 @@ from tests.app.material import CODE, NIGHTLY, STABLE, Mac, headline, leak_report
 from tests.app.watched import WATCHING, WatchedWorld
 from tests.builds.package_index import PackageIndex
 from tests.standin import RUNNERS, Fault, GitHub
+from tests.standin.postgres import new_database
 from tests.standin.served import Served, eventually
 from triagebot.app.watching.fixes import fixed_numbers
 
@@ -72,7 +74,11 @@ def index(tmp_path_factory):
 @pytest.fixture(scope="module")
 def watching_app(tmp_path_factory, index):
     folder = tmp_path_factory.mktemp("app")
-    with closing(GitHub()) as github, closing(Served(github, folder, **settings(index)).start()) as app:
+    with (
+        new_database() if "TRIAGEBOT_TEST_DATABASE_URL" in os.environ else nullcontext() as url,
+        closing(GitHub()) as github,
+        closing(Served(github, folder, **settings(index, database_url=url)).start()) as app,
+    ):
         github.webhook_url = app.webhook_url
         yield app
 
@@ -200,6 +206,7 @@ def test_a_fix_that_main_has_already_reverted_is_never_announced(world):
     assert len(world.runs(number)) == 3 and len(world.comments(number)) == 1
 
 
+@pytest.mark.long
 def test_reruns_keep_to_their_budget_and_behind_commands_through_a_crash_and_two_instances(serve, github, index):
     limits = settings(index, watch_runs_per_day=2, runner_slots=4, lease_seconds=5)
     first, second = serve(**limits), serve(**limits)
@@ -221,6 +228,7 @@ def test_reruns_keep_to_their_budget_and_behind_commands_through_a_crash_and_two
     assert [len(world.comments(number)) for number in numbers] == [2, 2, 2]
 
 
+@pytest.mark.long
 def test_an_operators_own_interpreters_need_no_index(serve, index):
     world = Nights(serve("--build=nightly=/opt/torch/bin/python", **settings(index)), index)
     world.mac.channels[None], world.github.runner = NIGHTLY, world.mac

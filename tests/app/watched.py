@@ -1,13 +1,11 @@
 """A World whose App is watching, in rounds that begin when a test says so."""
 
 import time
-from contextlib import closing
 
 from sqlalchemy import select, update
 
 from tests.app.conftest import World
 from tests.standin.served import eventually
-from triagebot.store.database import Database
 from triagebot.store.tables import Chore
 
 WATCHING = {"watch_runs_per_day": 1000}
@@ -17,7 +15,7 @@ class WatchedWorld(World):
     def begin_round(self):
         """Returns once the round has queued its reruns."""
         chore, now = Chore.name == "watch", time.time()
-        with closing(Database.in_file(self.app.folder / "data/app/triagebot.db")) as database:
+        with self.app.database() as database:
 
             def has_passed():
                 with database.write() as session:

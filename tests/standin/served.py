@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
@@ -94,14 +95,13 @@ class Served:
     def events(self, name):
         return [line for line in map(json.loads, self.log().splitlines()) if line["event"] == name]
 
-    def rows(self, query):
+    def database(self):
         url = self.environment.get("TRIAGEBOT_DATABASE_URL")
-        database = Database(url) if url else Database.in_file(self.folder / "data/app/triagebot.db")
-        try:
-            with database.read() as session:
-                return session.scalars(query).all()
-        finally:
-            database.close()
+        return closing(Database(url) if url else Database.in_file(self.folder / "data/app/triagebot.db"))
+
+    def rows(self, query):
+        with self.database() as database, database.read() as session:
+            return session.scalars(query).all()
 
     def _is_up(self):
         assert self.process.poll() is None, self.log()

@@ -164,7 +164,7 @@ _SEARCHES: list[tuple[SearchKind, str, str]] = [
     ("minimize", "[BUILD ...]", "Cuts the code down while it shows the same bug."),
     ("test", "[BUILD ...]", "Drafts a regression test, and runs it on a failing and a clear build."),
 ]
-VERBS = {
+VERBS: dict[str, Verb] = {
     "": Verb(
         "/repro [BUILD ...]",
         "Runs the report, as in `/repro nightly`, beside the build that last showed the bug.",
@@ -180,7 +180,9 @@ VERBS = {
         takes_arguments=True,
     ),
     **{
-        kind: Verb(f"/repro {kind} {arguments}", summary, "maintainers", partial(search, kind), takes_arguments=True)
+        str(kind): Verb(
+            f"/repro {kind} {arguments}", summary, "maintainers", partial(search, kind), takes_arguments=True
+        )
         for kind, arguments, summary in _SEARCHES
     },
     "script": Verb("/repro script", "Posts the script, to run on your own Mac.", "anyone", _script),

@@ -164,7 +164,7 @@ def _builds(builds: Builds, standing: Run, history: Sequence[Run]) -> list[Build
     deciding = standing.verdict and standing.verdict.deciding
     leakier = History(deciding.result).leakier if deciding else None
     extras = {
-        "leakier": leakier and builds.again(leakier, standing.executions[0].job),
+        "leakier": builds.again(leakier, standing.executions[0].job) if leakier else None,
         "baseline": builds.last("shows", history),
     }
     chosen = builds.defaults()
