@@ -96,6 +96,8 @@ class CountingExaminer(Examiner[Attempt]):
         pairs = _disagreeing_neighbours([tally for other, tally in tallies.items() if not self.is_control(other.bench)])
         undecided = any(not shows.differs_from(clear.trials) for shows, clear in pairs if own is shows or own is clear)
         least = {"shows": self.least_showing_trials, "clear": self.least_clear_trials, "other_failure": FAILING_TRIALS}
+        if case.evidence[-1][0].finished:  # one noisy timing should not leave it unsure
+            least["unsure"] = self.least_showing_trials
         return undecided or count < least.get(own.finding.outcome, 1)
 
 
