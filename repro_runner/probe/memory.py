@@ -42,7 +42,7 @@ def endless() -> Iterable[None]:
 
 
 def defined_once(definition: ast.stmt) -> ast.stmt:
-    """Definitions are set-up, and some cost memory each time: `@torch.jit.script`, for one."""
+    """Definitions are set-up, and some cost memory each time: compiling with `torch.jit.script`, for one."""
     guard: Any = placed(f"if not {REPEATING}: pass", definition)
     guard.body = [definition]
     return guard  # type: ignore[no-any-return]

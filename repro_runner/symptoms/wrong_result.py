@@ -94,7 +94,8 @@ class WrongResultExaminer(ExceptionExaminer):
     def _has_own_check(self, program: str, showing: list[Trial]) -> bool:
         """An assertion may be about something else. It clears a build only if it is what fails on the others."""
         if showing:
-            return any(self._failed_check(trial, program) for trial in showing)
+            raised = any(self.is_reported(failure) for trial in showing for failure in exceptions_in(trial))
+            return raised or any(event.status for trial in showing for event in trial.raised("exit"))
         claim = self.claim
         return checks_itself(program) and bool(claim.error_type or not (claim.output or claim.expected))
 

@@ -84,7 +84,9 @@ def test_the_runnable_sample_reports_pass_unless_they_reach_outside_or_warn_of_a
     runnable = {name: spec for name, spec in specs.items() if spec.runnable and spec.in_scope}
     assert len(runnable) > 30
     held = [spec for spec in runnable.values() if objections(spec) and not spec.warns_of_system_hang]
-    assert [spec.title for spec in held if not re.search(r"\b(open|save|load|subprocess)\b", spec.code)] == []
+    assert [
+        spec.title for spec in held if not re.search(r"\b(open|save|load|subprocess|multiprocessing)\b", spec.code)
+    ] == []
 
 
 def test_the_hash_covers_all_that_is_executed_and_nothing_else():
