@@ -67,10 +67,11 @@ def _rank(run: Run, title_words: set[str], is_mps: bool) -> tuple[float, ...]:
 def _in_block(block: Block, after: Block | None) -> Iterator[Run]:
     lines = _CONTINUED.sub(" ", block.text).split("\n")
     commands = [(n, command) for n, line in enumerate(lines) if (command := _command_in(line))]
+    is_code = "import " in block.text
     for (start, command), end in zip(commands, [*(n for n, _ in commands[1:]), len(lines)], strict=False):
         above = lines[start - 1] if start and lines[start - 1].startswith("#") else ""
         said = tone(lines[start].lstrip("# ").partition(" #")[2] or above)
-        if lines[start].lstrip().startswith("#") or (command.script and "import " in block.text):  # a usage note
+        if lines[start].lstrip().startswith("#") or (command.script and is_code):  # a usage note
             yield Run(command, said, "", block.place)
             continue
         output = "\n".join(lines[start + 1 : end]).strip("\n") if command.script else ""
