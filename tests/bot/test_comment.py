@@ -123,6 +123,10 @@ def test_python_that_had_to_be_broken_up_means_the_same():
     assert ast.dump(ast.parse(MARKDOWN.parse(inert.block(code, "python"))[0].content)) == ast.dump(ast.parse(code))
 
 
+def test_a_mention_after_an_escaped_line_break_is_broken_up_too():
+    assert not re.search(r"@\w", inert.block(r"print('\n@someone and x@pytorchbot merge')", "python"))
+
+
 @settings(derandomize=True, deadline=None, max_examples=150)
 @given(HOSTILE.map("".join))
 def test_no_text_changes_the_comments_structure_or_mentions_anyone(text):

@@ -8,7 +8,9 @@ import re
 _ZERO_WIDTH_SPACE = "\u200b"
 _MENTION = re.compile(r"@(?=\w)")
 _SLASH_COMMAND = re.compile(r"^([ \t>]*/)(?=[A-Za-z])", re.M)
-_DECORATOR_OR_PRODUCT = re.compile(r"^[ \t]*@(?![\w-]*bot\b)[\w.]+(?:\(|$)|[\w)\]]@|(@)(?=\w)", re.M | re.I)
+_NO_BOT = r"(?![\w-]*bot\b)"
+# Decorators and matrix products match first, and stay. Any other `@name` is captured.
+_DECORATOR_OR_PRODUCT = re.compile(rf"^[ \t]*@{_NO_BOT}[\w.]+(?:\(|$)|(?<!\\)[\w)\]]@{_NO_BOT}|(@)(?=\w)", re.M | re.I)
 
 
 def _visible(text: str, keep: str = "") -> str:
