@@ -17,18 +17,26 @@ import zipfile
 from pathlib import Path
 
 HERE = Path(__file__).parent
-KINDS = "driver_leak tensor_leak process_leak uncommitted graph_cache wrong nan raise unsupported abort hang slow"
+KINDS = (
+    "driver_leak tensor_leak process_leak uncommitted graph_cache"
+    " wrong nan scaled last coarse repeated lenient raise unsupported abort hang slow"
+)
+CONDITIONS = ("", "strided", "offset", "rank5", "float16", "bfloat16")
 
 
 def fault(text: str) -> dict[str, object]:
-    """Read `op:kind[:amount[:min_elements[:chance]]][=message]`."""
+    """Read `op[@when]:kind[:amount[:min_elements[:chance]]][=message]`."""
     fields, _, message = text.partition("=")
     op, kind, *numbers = fields.split(":")
     if kind not in KINDS.split():
         raise argparse.ArgumentTypeError(f"kind must be one of: {KINDS}")
+    op, _, when = op.partition("@")
+    if when not in CONDITIONS:
+        raise argparse.ArgumentTypeError(f"when must be one of: {' '.join(CONDITIONS)}")
     amount, min_elements, chance = [*numbers, *["1", "0", "1"][len(numbers) :]]
     return {
         "op": op,
+        "when": when,
         "kind": kind,
         "amount": float(amount),
         "min_elements": int(min_elements),
@@ -57,9 +65,10 @@ def compiled_device(torch: Path) -> Path:
     return library
 
 
-def write_wheel(folder: Path, version: str, faults: list[dict[str, object]]) -> Path:
+def write_wheel(folder: Path, version: str, faults: list[dict[str, object]], recording: Path | None = None) -> Path:
     torch, info = torch_folder(), f"torch-{version}.dist-info"
-    build = {"version": version, "commit": hashlib.sha1(version.encode()).hexdigest(), "faults": faults}
+    commit = (version.partition("+git")[2] + hashlib.sha1(version.encode()).hexdigest())[:40]
+    build = {"version": version, "commit": commit, "faults": faults}
     files: dict[str, str | bytes] = {
         "mps_simulator.pth": f"{torch.parent}\nimport mps_simulator\n",
         "mps_simulator/__init__.py": (HERE / "boot.py").read_text(),
@@ -68,6 +77,9 @@ def write_wheel(folder: Path, version: str, faults: list[dict[str, object]]) -> 
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: torch\nVersion: {version}\n",
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }
+    if recording:
+        files["mps_simulator/recording.py"] = (HERE / "recording.py").read_text()
+        files["mps_simulator/recording.pt"] = recording.read_bytes()
     files[f"{info}/RECORD"] = "".join(f"{name},,\n" for name in [*files, f"{info}/RECORD"])
     folder.mkdir(parents=True, exist_ok=True)
     wheel = folder / f"torch-{version}-py3-none-any.whl"
@@ -77,12 +89,12 @@ def write_wheel(folder: Path, version: str, faults: list[dict[str, object]]) -> 
     return wheel
 
 
-def write_venv(folder: Path, version: str, faults: list[dict[str, object]]) -> Path:
+def write_venv(folder: Path, version: str, faults: list[dict[str, object]], recording: Path | None = None) -> Path:
     venv.create(folder, symlinks=True)
     packages = sysconfig.get_path("purelib", "venv", {"base": str(folder)})
     with (
         tempfile.TemporaryDirectory() as scratch,
-        zipfile.ZipFile(write_wheel(Path(scratch), version, faults)) as wheel,
+        zipfile.ZipFile(write_wheel(Path(scratch), version, faults, recording)) as wheel,
     ):
         wheel.extractall(packages)
     return folder / "bin" / "python"
@@ -94,6 +106,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("version", help="what torch.__version__ says, such as 2.7.0.dev20250125")
     parser.add_argument("faults", nargs="*", type=fault, help=fault.__doc__)
+    parser.add_argument("--recording", type=Path, help="a real GPU's answers, from recording.py")
     arguments = parser.parse_args()
     write = write_venv if arguments.form == "venv" else write_wheel
-    print(write(arguments.folder.resolve(), arguments.version, arguments.faults))
+    print(write(arguments.folder.resolve(), arguments.version, arguments.faults, arguments.recording))
