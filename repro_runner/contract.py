@@ -222,7 +222,7 @@ class Failure(Record):
 
 
 class Divergence(Record):
-    """The first op whose result on the device was not the CPU's."""
+    """An op whose result on the device was not right."""
 
     op: Name
     caller: Name | None = None
@@ -231,6 +231,14 @@ class Divergence(Record):
     inputs: list[Name] = Field(default=[], max_length=16)
     """Each tensor's dtype, shape and strides."""
     error: Text
+    kind: Literal["value", "accepted", "random"] = "value"
+    """`accepted` is a call that the CPU refuses and the device answers. `random` covers seeds and generators too."""
+    relative_error: float | None = None
+    """The largest distance from the float64 result, over the size of that result."""
+    times_noise: float | None = None
+    """That distance, in multiples of the op's own rounding noise on these inputs."""
+    certain: bool = True
+    """False for an error that is above the allowance, but not by enough to be called a bug by itself."""
 
 
 class Timing(Record):

@@ -65,6 +65,10 @@ class OpRan(Record):
     status: Literal["checked", "unchecked", "random"]
     op: Name
     caller: Name | None
+    reason: Text = ""
+    """Why it is unchecked."""
+    relative_error: float | None = None
+    """The worst so far, where the float64 result was computed."""
 
 
 class Diverged(Divergence):

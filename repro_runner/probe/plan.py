@@ -6,6 +6,7 @@ import argparse
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Sequence
 
 
 @dataclass
@@ -21,6 +22,8 @@ class Plan:
     memory_bytes: int | None = None
     stall_seconds: float = 20
     untouched: bool = False
+    skip_op: Sequence[str] = ()
+    first_calls: int | None = None
 
     @property
     def ceiling(self) -> int:
@@ -45,4 +48,6 @@ def read_plan(device: str) -> Plan:
     add("--memory-bytes", type=int, help="leaks: end a loop above this (default: half of RAM)")
     add("--stall-seconds", type=float, help="hangs: how long one statement may take")
     add("--untouched", action="store_true", help="wrong results: do not check each op against the CPU")
+    add("--skip-op", action="append", help="wrong results: leave this op unchecked, such as aten::grid_sampler_2d")
+    add("--first-calls", type=int, help="wrong results: of like calls of an op, check only this many")
     return Plan(**vars(parser.parse_args()))

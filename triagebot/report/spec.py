@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from repro_runner.contract import Claim, Record, Symptom
 
 
@@ -12,6 +14,33 @@ class Reported(Record):
     macos: str | None = None
     chip: str | None = None
     python: str | None = None
+
+
+MAX_FURTHER_CASES = 3  # each costs as much of a Mac as the first program
+
+
+class ReportedCase(Claim):
+    """A further program in the thread that claims a failure, with what is said about that program alone."""
+
+    label: str
+    """Tells a reader which program this is, in a few words of plain text."""
+    url: str | None = None
+    """Of the comment that holds it."""
+    symptom: Symptom
+    code: str
+    arguments: list[str] = []
+    environment: dict[str, str] = {}
+    packages: list[str] = []
+    repairs: list[str] = []
+    warns_of_system_hang: bool = False
+
+
+class OmittedCase(Record):
+    """A program that claims a failure and is not run."""
+
+    label: str
+    reason: str
+    """Completes "It was not run, because ...", in plain text."""
 
 
 class ReproSpec(Claim):
@@ -36,9 +65,21 @@ class ReproSpec(Claim):
     """Distributions that the code needs besides torch and numpy."""
     repairs: list[str] = []
     """Each change to the reporter's code, as a sentence in plain text."""
+    cases: list[ReportedCase] = Field(default=[], max_length=MAX_FURTHER_CASES)
+    """The programs besides `code` that claim a failure."""
+    omitted_cases: list[OmittedCase] = []
     reported: Reported = Reported()
     sources: dict[str, str] = {}
     """For each field that was read, such as `code` or `reported.torch`, where it came from."""
 
     def claim(self) -> Claim:
         return Claim(**{field: getattr(self, field) for field in Claim.model_fields})
+
+    def programs(self) -> list["ReproSpec"]:
+        """The first program and each further case, each as a spec of its own that has no cases."""
+        first = self.model_copy(update={"cases": [], "omitted_cases": []})
+        own_fields = ReportedCase.model_fields.keys() & ReproSpec.model_fields.keys() - {"url"}
+        further = [
+            first.model_copy(update={field: getattr(case, field) for field in own_fields}) for case in self.cases
+        ]
+        return [first, *further]
