@@ -24,6 +24,9 @@ def test_the_example_shows_every_setting_in_a_form_that_works():
     [
         (b"shadow: false\nbuilds: [stable", "line 2"),
         (b"- stable", "key: value"),
+        (b"builds: [stable]\nbuilds: [nightly]", "line 2: builds is set twice"),
+        (b"verdict_labels: {held: a, held: b}", "held is set twice"),
+        (b"buidls:", "did you mean builds?"),
         (b"buidls: [stable]", "did you mean builds?"),
         (b"builds: [2.10]", "in quotes"),
         (b"builds: [mine=/bin/sh]", "is not reported, stable, nightly or a version"),
@@ -39,7 +42,55 @@ def test_a_bad_file_is_explained(text, problem):
     assert problem in parse_config(text).problem
 
 
-def test_a_typo_does_not_end_shadow_mode():
-    assert parse_config(b"shadow: true\nbuidls: []").shadow
-    assert parse_config(b"shadow_mode: true").shadow
-    assert not parse_config(b"shadow: false\nbuidls: []").shadow
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_a_good_file_is_read_in_each_encoding(encoding):
+    assert parse_config("shadow: true\r\n".encode(encoding)) == RepositoryConfig(shadow=True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "shadow: true\nbuidls: []",
+        "shadow: true\nshadow: false",
+        "shadow: false\n'shadow': true",
+        "<<<<<<< ours\nshadow: false\n=======\nshadow: true\n>>>>>>> theirs",
+        "{shadow: true, buidls: []}",
+        "shadow: false\n---\nshadow: true",
+        "shadow: false\nshadwo: true",
+        "verdict_labels:\n  shadow: true",
+        "shadow_mode: true",
+        "Shadow: true",
+        "shadow = true",
+        "shadow:true",
+        "shadow:",
+        "shadow: 'false'",
+        "dry_run: true",
+        "<html>Bad gateway</html>",
+        "- stable",
+    ],
+)
+def test_a_broken_file_that_might_ask_for_shadow_mode_gets_it(text):
+    for encoding in ENCODINGS:
+        config = parse_config(text.encode(encoding))
+        assert isinstance(config, BrokenConfig) and config.shadow, encoding
+
+
+def test_a_file_that_cannot_be_decoded_gets_shadow_mode():
+    assert parse_config("shadow: false # café".encode("latin-1")).shadow
+
+
+@pytest.mark.parametrize(
+    "text",
+    [b"shadow: false  # live\nnonsense", b"# shadow: true\nbuidls: []", b"builds: [stable", EXAMPLE + b"colour: red"],
+)
+def test_a_broken_file_that_surely_leaves_shadow_mode_off_can_be_reported(text):
+    config = parse_config(text)
+    assert isinstance(config, BrokenConfig) and not config.shadow
+
+
+@pytest.mark.parametrize("key", sorted(RepositoryConfig.model_fields.keys() - {"shadow"}))
+def test_an_empty_key_has_its_default(key):
+    assert parse_config(f"{key}:\nshadow: true".encode()) == RepositoryConfig(shadow=True)

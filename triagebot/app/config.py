@@ -1,8 +1,10 @@
 """`.github/triagebot.yml`: what a watched repository sets for itself."""
 
 import difflib
+import json
 import re
-from typing import Annotated, Literal
+from collections.abc import Hashable
+from typing import Annotated, Any, Literal
 
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -14,6 +16,8 @@ from triagebot.github.issues import Issues
 CONFIG_PATH = ".github/triagebot.yml"
 MAX_BUILDS = 6  # each costs minutes of a Mac
 BUILD_NAME = r"^(reported|stable|nightly|[0-9]{1,2}\.[0-9]{1,2}(\.[0-9]{1,2})?(rc[0-9]{1,2}|\.dev[0-9]{8})?)$"
+_SHADOW_OFF = re.compile(r"shadow *: +(false|no|off|False|No|Off|FALSE|NO|OFF)\s*(\s#.*)?")
+_MISSPELT = 0.8  # difflib's ratio for "shadwo" or "shadaw" is 0.83
 
 Labelled = Literal[
     "held",
@@ -59,6 +63,21 @@ class BrokenConfig(RepositoryConfig):
     """The defaults, standing in for a file that cannot be used. Nothing runs under it."""
 
     problem: str
+    shadow: bool = True
+    """Settings that cannot be read never end shadow mode, so it is on unless the file surely leaves it off."""
+
+
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """PyYAML lets the last of two equal keys win, which could end shadow mode unseen."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"{key.value:.80} is set twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
 
 
 def load_config(issues: Issues) -> RepositoryConfig:
@@ -70,18 +89,48 @@ def load_config(issues: Issues) -> RepositoryConfig:
 
 def parse_config(data: bytes) -> RepositoryConfig:
     try:
-        settings = yaml.safe_load(data)
-        return RepositoryConfig.model_validate({} if settings is None else settings)
+        text = data.decode(json.detect_encoding(data))  # YAML allows the same encodings as JSON, and a BOM
+    except UnicodeDecodeError:
+        return BrokenConfig(problem="it is not YAML text in UTF-8")
+    try:
+        return RepositoryConfig.model_validate(_without_empty_keys(yaml.load(text, _UniqueKeyLoader)))
     except ValidationError as error:
         problem = "; ".join(map(_describe, error.errors()[:5]))
     except yaml.MarkedYAMLError as error:
         problem = f"line {error.problem_mark.line + 1 if error.problem_mark else 1}: {error.problem}"
     except (yaml.YAMLError, ValueError, RecursionError):
         problem = "it is not YAML text"
-    # A typo elsewhere in the file must not end shadow mode.
-    return BrokenConfig(
-        problem=problem, shadow=bool(re.search(rb"(?mi)^\s*shadow\w*\s*:(?!\s*(false|no|off)\b)", data))
-    )
+    return BrokenConfig(problem=problem, shadow=not _surely_leaves_shadow_off(text))
+
+
+def _without_empty_keys(settings: object) -> object:
+    """A setting with no value has its default. An empty `shadow` stays a mistake, since it could mean either."""
+    if settings is None:
+        return {}
+    if not isinstance(settings, dict):
+        return settings
+    may_be_empty = RepositoryConfig.model_fields.keys() - {"shadow"}
+    return {key: value for key, value in settings.items() if value is not None or key not in may_be_empty}
+
+
+def _surely_leaves_shadow_off(text: str) -> bool:
+    """Whether a broken file says `shadow: false` and nothing else like it, or is plainly about other settings alone.
+
+    It is read line by line, since it may not be YAML.
+    """
+    lines = [line for line in text.splitlines() if line.strip() and not line.lstrip().startswith("#")]
+    others = [line for line in lines if not _SHADOW_OFF.fullmatch(line)]
+    words = set(re.findall(r"[a-z]+", "\n".join(others).lower()))
+    if any("shadow" in word for word in words) or difflib.get_close_matches("shadow", words, cutoff=_MISSPELT):
+        return False
+    if len(others) < len(lines):
+        return True
+    keys = [line.partition(":")[0] for line in others if not line.startswith((" ", "\t", "-"))]
+    return bool(keys) and all(_nearest_setting(key) not in (None, "shadow") for key in keys)
+
+
+def _nearest_setting(key: str) -> str | None:
+    return next(iter(difflib.get_close_matches(key, RepositoryConfig.model_fields, n=1)), None)
 
 
 def _describe(error: ErrorDetails) -> str:
@@ -89,8 +138,8 @@ def _describe(error: ErrorDetails) -> str:
     if not where:
         return "it must hold `key: value` lines"
     if error["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(where, RepositoryConfig.model_fields, n=1)
-        return f"{where} is not a setting" + (f" (did you mean {close[0]}?)" if close else "")
+        nearest = _nearest_setting(where)
+        return f"{where} is not a setting" + (f" (did you mean {nearest}?)" if nearest else "")
     if error["type"] == "string_pattern_mismatch":
         wanted = "reported, stable, nightly or a version" if error["loc"][0] == "builds" else "a plain name"
         return f"{where}: {error['input']!r:.80} is not {wanted}"
