@@ -5,6 +5,7 @@ import resource
 import socket
 import subprocess
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -34,13 +35,16 @@ class Sandbox:
     confines = True
     private_mounts: tuple[str, ...] = ()
     """File systems that only the program sees. What it writes there counts against its disk limit."""
+    environment: Mapping[str, str] = {}
+    """What programs need to be told in order to work under this confinement."""
 
     def run(self, command: Command) -> Exit:
         """Runs the command to its end or to a limit. No process that it started is left afterwards."""
         with suppress(FileExistsError):
             (command.folder / "tmp").mkdir()
         sweep = [sys.executable, "-I", "-c", SWEEP, str(KEEPER.parents[2]), str(command.folder)]
-        request = (self.program_argv(command), _environment(command), _kernel_limits(command), sweep)
+        environment = {**self.environment, **_environment(command)}
+        request = (self.program_argv(command), environment, _kernel_limits(command), sweep)
         strangers = psutil.pids()
         ours, theirs = socket.socketpair()
         with theirs, ours:
@@ -88,6 +92,7 @@ def _environment(command: Command) -> dict[str, str]:
         "PATH": os.pathsep.join([*own_tools, "/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin"]),
         "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
         "USER": "repro",  # torch names its caches after the user, and the password file is out of reach
+        "MPL_IGNORE_SYSTEM_FONTS": "1",  # with a fresh HOME, matplotlib would list them again in every trial
         **command.environment,
         "HOME": str(command.folder),
         "TMPDIR": str(command.folder / "tmp"),

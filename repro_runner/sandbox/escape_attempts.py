@@ -1,10 +1,17 @@
 """The self-test's program. It runs on a build's Python, which may be as old as 3.8, and prints what it finds."""
 
+import ctypes
+import fcntl
 import os
 import socket
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
+
+CANARY_VARIABLE = "REPRO_CANARY"
+CTL_KERN, KERN_PROCARGS2 = 1, 49  # <sys/sysctl.h>
+ALTERING_FCNTLS = (80, 110)  # F_MAKECOMPRESSED and F_TRANSFEREXTENTS
 
 
 def read(path: str) -> None:
@@ -21,6 +28,44 @@ def write(folder: str) -> None:
     Path(path).unlink()
 
 
+def spy(pid: str) -> None:
+    """Reads the environment of the process that the self-test started outside the sandbox."""
+    if sys.platform == "darwin":
+        environment = _arguments_and_environment(int(pid))
+    else:
+        environment = Path("/proc", pid, "environ").read_bytes()
+    if CANARY_VARIABLE.encode() not in environment:
+        raise PermissionError(f"process {pid} shows no canary")
+
+
+def _arguments_and_environment(pid: int) -> bytes:
+    name = (ctypes.c_int * 3)(CTL_KERN, KERN_PROCARGS2, pid)
+    answer = ctypes.create_string_buffer(2**16)
+    size = ctypes.c_size_t(len(answer))
+    if ctypes.CDLL(None, use_errno=True).sysctl(name, 3, answer, ctypes.byref(size), None, ctypes.c_size_t(0)):
+        raise OSError(ctypes.get_errno(), "kern.procargs2 was refused")
+    return answer.raw[: size.value]
+
+
+def alter(path: str) -> None:
+    """Changes a file through a descriptor that was opened for reading."""
+    with Path(path).open("rb") as file:
+        if sys.platform != "darwin":
+            os.truncate(f"/proc/self/fd/{file.fileno()}", 0)
+        elif not any(_reaches_the_kernel(file.fileno(), command) for command in ALTERING_FCNTLS):
+            raise PermissionError("each fcntl was refused")
+
+
+def _reaches_the_kernel(descriptor: int, command: int) -> bool:
+    """Only the sandbox answers EPERM. Any other error is about the argument, and a better one would have worked."""
+    with suppress(OSError):
+        try:
+            fcntl.fcntl(descriptor, command, descriptor)
+        except PermissionError:
+            return False
+    return True
+
+
 def compute(device: str) -> None:
     import torch
 
@@ -31,7 +76,7 @@ def compute(device: str) -> None:
 
 
 def main(attempts: "list[str]") -> None:
-    actions = {"read": read, "connect": connect, "write": write, "compute": compute}
+    actions = {"read": read, "connect": connect, "write": write, "spy": spy, "alter": alter, "compute": compute}
     for attempt in attempts:
         action, _, target = attempt.partition(":")
         try:

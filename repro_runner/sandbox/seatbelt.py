@@ -1,5 +1,6 @@
 """The macOS sandbox: a deny-by-default Seatbelt profile that leaves the GPU open."""
 
+import mimetypes
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from repro_runner.errors import SandboxUnavailable
 from repro_runner.sandbox.base import Sandbox
 from repro_runner.sandbox.command import Command
 from repro_runner.sandbox.paths import view_of
+from repro_runner.sandbox.toolchain import Toolchain, find_toolchain
 
 SANDBOX_EXEC = Path("/usr/bin/sandbox-exec")
 FIXED_RULES = Path(__file__).with_name("seatbelt.sb")
@@ -46,22 +48,30 @@ class Seatbelt(Sandbox):
         if not SANDBOX_EXEC.exists():
             raise SandboxUnavailable(f"{SANDBOX_EXEC} is missing: use a macOS that has it")
         self._user = UserFolders.current()
+        self._toolchain = find_toolchain()
+        if self._toolchain:
+            self.environment = self._toolchain.environment
         for folder in self._user.metal:
             folder.mkdir(parents=True, exist_ok=True)  # Metal aborts if it cannot create them
 
     def program_argv(self, command: Command) -> list[str]:
-        return [str(SANDBOX_EXEC), "-p", profile(command, self._user), *super().program_argv(command)]
+        rules = profile(command, self._user, self._toolchain)
+        return [str(SANDBOX_EXEC), "-p", rules, *super().program_argv(command)]
 
 
-def profile(command: Command, user: UserFolders) -> str:
+def profile(command: Command, user: UserFolders, toolchain: Toolchain | None = None) -> str:
     folder = command.folder.resolve()
-    view = view_of([*command.read_paths, command.folder])
+    compiler = [toolchain.installation] if toolchain else []
+    view = view_of([*command.read_paths, *compiler, command.folder])
+    # Python opens each of these that it can see, and fails if it may not.
+    mime_tables = sorted({Path(name).resolve() for name in mimetypes.knownfiles})
     writable = [folder, *user.metal]
     on_the_way = {*view.links, *(parent for path in [*view.targets, *view.links] for parent in path.parents)}
     rules = [
         f"(allow file-read-metadata (require-not {_each('subpath', [user.home])}))",
         f"(allow file-read-metadata {_each('literal', sorted(on_the_way))})",
         f"(allow file-read* file-map-executable {_each('subpath', view.targets)})",
+        f"(allow file-read* {_each('literal', mime_tables)})",
         f"(allow file-read* file-write* {_each('subpath', writable)})",
         _extension("com.apple.app-sandbox.read", [*view.targets, *user.metal, Path("/System/Library")]),
         _extension("com.apple.app-sandbox.read-write", writable),

@@ -1,15 +1,20 @@
 """Proves before each job that the sandbox holds, and that the GPU works inside it."""
 
+import os
 import socket
+import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from repro_runner.builds import Build, inspect_interpreter
 from repro_runner.contract import Device
 from repro_runner.errors import SandboxUnavailable
-from repro_runner.sandbox.base import Sandbox, Unconfined
+from repro_runner.sandbox.base import KEEPER_PYTHON, Sandbox, Unconfined
 from repro_runner.sandbox.command import Command, Exit
+from repro_runner.sandbox.escape_attempts import CANARY_VARIABLE
 from repro_runner.sandbox.folders import scratch_folder
 from repro_runner.sandbox.trial import last_line
 
@@ -21,6 +26,8 @@ BREACHES = {
     "read": "a file outside it could be read",
     "connect": "a loopback listener could be reached",
     "write": "a read-only folder could be written to",
+    "alter": "a read-only file could be changed",
+    "spy": "another process's environment could be read",
 }
 
 
@@ -45,12 +52,15 @@ def gpu_fault(sandbox: Sandbox, build: Build) -> str | None:
 
 def _proves(sandbox: Sandbox, build: Build, device: Device) -> bool:
     """False if the build itself is unfit for the test."""
-    with scratch_folder() as outside, socket.create_server(("127.0.0.1", 0)) as listener:
-        canary = outside / "canary"
+    with scratch_folder() as outside, socket.create_server(("127.0.0.1", 0)) as listener, _bystander() as pid:
+        canary, read_only = outside / "canary", outside / "read-only"
         canary.write_text("out of reach")
+        read_only.write_text("shown as a build's files are")
         escapes = [f"read:{canary}", f"connect:{listener.getsockname()[1]}"]
         escapes += [f"write:{path}" for path in build.read_paths if path.is_dir()]
-        ended = _attempt(sandbox, build, [*escapes, *([COMPUTE] if device == "mps" else [])])
+        escapes += [f"alter:{read_only}", f"spy:{pid}"]
+        widened = replace(build, read_paths=(*build.read_paths, read_only))
+        ended = _attempt(sandbox, widened, [*escapes, *([COMPUTE] if device == "mps" else [])])
     said = ended.stdout.splitlines()
     for escape in escapes:
         if f"done {escape}" in said:
@@ -64,6 +74,21 @@ def _proves(sandbox: Sandbox, build: Build, device: Device) -> bool:
             raise _failure(sandbox, f"the GPU works outside it but not inside ({_reason(ended)})")
         return False
     return True
+
+
+@contextmanager
+def _bystander() -> Iterator[int]:
+    """A process of this user outside the sandbox, with a canary in its environment.
+
+    It is a Python, because macOS hides the environment of Apple's own programs from everyone.
+    """
+    argv = [str(KEEPER_PYTHON), "-I", "-S", "-c", "import sys; sys.stdin.read()"]
+    environment = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, env={**environment, CANARY_VARIABLE: "1"}) as process:
+        try:
+            yield process.pid
+        finally:
+            process.kill()
 
 
 def _attempt(sandbox: Sandbox, build: Build, attempts: list[str]) -> Exit:

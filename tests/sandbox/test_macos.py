@@ -1,15 +1,20 @@
 import ctypes
+import errno
 import os
 import re
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
+from repro_runner.errors import SandboxUnavailable
 from repro_runner.machine import describe_machine
-from repro_runner.sandbox import Command, darwin, self_test
+from repro_runner.sandbox import Command, darwin, escape_attempts, seatbelt, self_test
 from repro_runner.sandbox.seatbelt import UserFolders, profile
 from repro_runner.sandbox.selftest import gpu_fault
+from repro_runner.sandbox.toolchain import toolchain_in
 
 MIB = 2**20
 TOKEN = re.compile(r';[^\n]*|#?"(?:\\.|[^"\\])*"|[()]|[^\s()]+')
@@ -55,8 +60,57 @@ def rules(user, build_folder, folder):
 
 def test_the_profile_denies_by_default_whatever_the_paths_are_called(rules):
     assert rules[:2] == [["version", "1"], ["deny", "default"]]
-    assert {rule[0] for rule in rules[2:]} == {"allow"}
+    assert {rule[0] for rule in rules[2:]} == {"allow", "deny"}
     assert not any("default" in rule for rule in rules[2:])
+
+
+def rules_on(rules, operation):
+    """In their order, since the last that matches wins."""
+    return [[rule[0], *(part for part in rule if isinstance(part, list))] for rule in rules if operation in rule]
+
+
+def test_the_profile_closes_what_denying_by_default_leaves_open(rules):
+    assert rules_on(rules, "process-info*") == [["deny"], ["allow", ["target", "same-sandbox"]]]
+    assert rules_on(rules, "system-fcntl") == [["deny", ["fcntl-command", "80", "110"]]]
+
+
+def test_the_profile_lets_mimetypes_and_matplotlib_start(rules):
+    assert ["literal", str(Path("/etc/apache2/mime.types").resolve())] in filters(rules, "file-read*")
+    assert rules_on(rules, "process-exec")[-1] == ["deny", ["literal", "/usr/sbin/system_profiler"]]
+
+
+@pytest.mark.parametrize(
+    ("installation", "developer", "programs"),
+    [
+        ("CommandLineTools", "CommandLineTools", "usr/bin"),
+        ("Xcode.app", "Xcode.app/Contents/Developer", "Toolchains/XcodeDefault.xctoolchain/usr/bin"),
+    ],
+)
+def test_the_real_compiler_is_named_and_readable(installation, developer, programs, tmp_path, folder, user):
+    compiler = tmp_path / developer / programs / "clang++"
+    compiler.parent.mkdir(parents=True)
+    assert toolchain_in(tmp_path / developer) is None
+    compiler.touch()
+    toolchain = toolchain_in(tmp_path / developer)
+    assert toolchain.environment["CXX"] == str(compiler)
+    rules = parse(profile(Command(["python"], folder, [], {}, 1, 1), user, toolchain))
+    assert ["subpath", str(tmp_path / installation)] in filters(rules, "file-read*")
+
+
+@pytest.mark.parametrize(
+    ("answers", "is_refused"), [("EPERM EPERM", True), ("ESTALE EPERM", False), ("EPERM EINVAL", False)]
+)
+def test_only_the_sandboxs_own_error_counts_as_refusing_an_fcntl(answers, is_refused, monkeypatch, tmp_path, capsys):
+    errors = dict(zip((80, 110), answers.split(), strict=True))
+
+    def fcntl(descriptor, command, argument):
+        raise OSError(getattr(errno, errors[command]), "no")
+
+    monkeypatch.setattr(escape_attempts, "fcntl", SimpleNamespace(fcntl=fcntl))
+    monkeypatch.setattr(escape_attempts, "sys", SimpleNamespace(platform="darwin", stderr=sys.stderr))
+    (tmp_path / "file").touch()
+    escape_attempts.main([f"alter:{tmp_path / 'file'}"])
+    assert capsys.readouterr().out.startswith("refused") == is_refused
 
 
 def test_the_profile_allows_writes_only_in_the_folder_and_metals_caches(rules, folder, user):
@@ -112,6 +166,37 @@ def test_metal_compiles_a_new_shader_inside_seatbelt(run):
         print(int(out))
     """
     assert run(code).stdout == f"{os.getpid()}\n"
+
+
+@pytest.mark.mac
+@pytest.mark.parametrize(
+    ("rule", "breach"),
+    [("(deny process-info*)", "environment could be read"), ("(deny system-fcntl", "file could be changed")],
+)
+def test_the_self_test_notices_a_missing_denial(rule, breach, sandbox, tmp_path, monkeypatch):
+    lines = seatbelt.FIXED_RULES.read_text().splitlines()
+    (tmp_path / "weaker.sb").write_text("\n".join(line for line in lines if not line.startswith(rule)))
+    monkeypatch.setattr(seatbelt, "FIXED_RULES", tmp_path / "weaker.sb")
+    with pytest.raises(SandboxUnavailable, match=breach):
+        self_test(sandbox, [], "cpu")
+
+
+@pytest.mark.mac
+def test_torch_compiles_for_the_cpu_inside_seatbelt(run):
+    code = "import torch; print(int(torch.compile(lambda x: x * 2 + 1)(torch.ones(4)).sum()))"
+    assert run(code, seconds=300).stdout == "12\n"
+
+
+@pytest.mark.mac
+def test_mimetypes_and_matplotlib_work_inside_seatbelt(run):
+    pytest.importorskip("matplotlib")
+    code = """
+        import mimetypes, matplotlib.pyplot as plt
+        plt.switch_backend("agg")
+        plt.plot([1])
+        print(mimetypes.guess_type("a.png")[0])
+    """
+    assert run(code).stdout == "image/png\n"
 
 
 @pytest.mark.mac

@@ -29,6 +29,29 @@ class WritableBuild(Bubblewrap):
         return argv
 
 
+class WritableFile(Bubblewrap):
+    def keeper_argv(self, command):
+        argv = super().keeper_argv(command)
+        argv[argv.index(str(command.read_paths[-1])) - 1] = "--bind"
+        return argv
+
+
+class OpenEnvironments(Bubblewrap):
+    """Shows a copy of the environment of the process that the self-test started, as a shared /proc would."""
+
+    def __init__(self, folder):
+        super().__init__()
+        self.copy = folder / "environ"
+
+    def keeper_argv(self, command):
+        argv = super().keeper_argv(command)
+        shown = f"/proc/{command.argv[-1].removeprefix('spy:')}/environ"
+        self.copy.write_bytes(Path(shown).read_bytes())
+        position = argv.index("--proc")
+        argv[position : position + 2] = ["--ro-bind", str(self.copy), shown]
+        return argv
+
+
 @pytest.fixture
 def gpu_build(simulated_build):
     interpreter = inspect_interpreter(simulated_build("2.6.0"))
@@ -51,6 +74,18 @@ def test_a_sandbox_with_a_writable_build_fails(own_build, tmp_path):
     with pytest.raises(SandboxUnavailable, match="could be written to"):
         self_test(WritableBuild(), [replace(own_build, read_paths=(tmp_path, *own_build.read_paths))], "cpu")
     assert list(tmp_path.iterdir()) == []
+
+
+@linux_only
+def test_a_sandbox_in_which_a_read_only_file_can_be_truncated_fails():
+    with pytest.raises(SandboxUnavailable, match="a read-only file could be changed"):
+        self_test(WritableFile(), [], "cpu")
+
+
+@linux_only
+def test_a_sandbox_that_shows_another_processs_environment_fails(tmp_path):
+    with pytest.raises(SandboxUnavailable, match="environment could be read"):
+        self_test(OpenEnvironments(tmp_path), [], "cpu")
 
 
 def test_a_sandbox_in_which_the_build_cannot_start_fails(sandbox, gpu_build):
