@@ -15,13 +15,15 @@ import typer
 from uv import find_uv_bin
 
 from repro_runner.builds import Build, BuildStore, default_folder
+from repro_runner.builds.location import breaks_compiling, builds_folder
 from repro_runner.contract import BuildRequest
 from repro_runner.errors import RunnerError
-from repro_runner.machine import describe_machine, is_virtual_mac
+from repro_runner.machine import ROSETTA_FAULT, describe_machine, is_under_rosetta, is_virtual_mac
 from repro_runner.sandbox import choose_sandbox, self_test
 from repro_runner.sandbox.base import KEEPER
 from repro_runner.sandbox.folders import SCRATCH_PREFIX, scratch_parent
 from repro_runner.sandbox.selftest import gpu_fault
+from repro_runner.sandbox.toolchain import find_toolchain
 
 FREE_GB = 4.0  # a trial may write 2 GiB, and three new Mac builds take up to 1.8 GB
 CACHED_BUILDS_TO_TRY = 3  # one may be too new for this macOS
@@ -73,22 +75,33 @@ def run_doctor(
 def _check_machine() -> Finding:
     machine = describe_machine("none")
     text = f"{machine.chip}, {machine.system}, {machine.ram_bytes / 2**30:.0f} GiB"
+    if is_under_rosetta():
+        return Finding("FAIL", ROSETTA_FAULT)
     if is_virtual_mac():
         return Finding("warn", f"{text}; a virtual GPU runs other kernels than a real one: run on the hardware itself")
+    if machine.macos and find_toolchain() is None:
+        return Finding("warn", f"{text}; torch.compile needs a C++ compiler: run `xcode-select --install`")
     return Finding("ok", text)
 
 
 def _check_disk(folder: Path, free_gb: float) -> Finding:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        return Finding("FAIL", f"cannot write to {folder} ({error.strerror}): set TRIAGEBOT_DATA_DIR to another folder")
-    places = [folder, scratch_parent()]
+    builds = builds_folder(folder)
+    places = [folder, builds.parent]
+    for place in places:
+        try:
+            place.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=place).close()
+        except OSError as error:
+            advice = "set TRIAGEBOT_DATA_DIR to another folder"
+            return Finding("FAIL", f"cannot write to {place} ({error.strerror}): {advice}")
+    places.append(scratch_parent())
     free, place = min((shutil.disk_usage(place).free / 10**9, place) for place in places)
     if free < free_gb:
         advice = "make room, or lower TRIAGEBOT_BUILDS_GB and TRIAGEBOT_ARCHIVE_GB"
         return Finding("FAIL", f"{free:.1f} GB free at {place}, and a job needs {free_gb:g}: {advice}")
+    if breaks_compiling(builds):
+        advice = "set TRIAGEBOT_DATA_DIR to a path with no space or quote"
+        return Finding("warn", f"torch.compile fails for builds in {builds}: {advice}")
     return Finding("ok", f"{free:.0f} GB free at {place}")
 
 
@@ -128,7 +141,7 @@ def _is_keeper(process: psutil.Process) -> bool:
 def _check_sandbox() -> Finding:
     sandbox = choose_sandbox()
     self_test(sandbox, [], "cpu")
-    return Finding("ok", f"{sandbox.name} keeps files and the network out of reach")
+    return Finding("ok", f"{sandbox.name} keeps files, other processes and the network out of reach")
 
 
 def _check_gpu(store: BuildStore, given: Sequence[Path]) -> Finding:

@@ -10,6 +10,10 @@ import psutil
 
 from repro_runner.contract import Machine
 
+ROSETTA_FAULT = (
+    "this Python runs under Rosetta, where the newest torch is 2.2: install repro-runner with an arm64 Python"
+)
+
 
 def describe_machine(sandbox_name: str) -> Machine:
     ram_bytes = psutil.virtual_memory().total
@@ -24,6 +28,16 @@ def describe_machine(sandbox_name: str) -> Machine:
 
 def is_virtual_mac() -> bool:
     return platform.system() == "Darwin" and _sysctl("kern.hv_vmm_present") == "1"
+
+
+def is_under_rosetta() -> bool:
+    """Whether this is an Intel Python on Apple Silicon."""
+    return platform.system() == "Darwin" and platform.machine() == "x86_64" and _is_apple_silicon()
+
+
+def _is_apple_silicon() -> bool:
+    """/usr/sbin/sysctl tells the first if it is translated too, and the second if it runs natively."""
+    return "1" in (_sysctl("sysctl.proc_translated"), _sysctl("hw.optional.arm64"))
 
 
 def _sysctl(name: str) -> str:

@@ -1,6 +1,7 @@
 """A folder of environments that many processes share. Each is whole or absent, and stays while it is in use."""
 
 import fcntl
+import functools
 import os
 import shutil
 import time
@@ -57,6 +58,14 @@ class EnvironmentCache:
             finally:
                 _remove_tree(unfinished)
 
+    def take_over(self, former: "EnvironmentCache") -> None:
+        """Moves the other's environments here, in their order of use. One in use there is left for the next call."""
+        for key in reversed(former.recent()):
+            with suppress(OSError), former._alone(key), self.hold(key):
+                self.make(key, functools.partial(_move, former.path(key)))
+                former._remove(key)
+        former.evict()
+
     def evict(self) -> bool:
         """Removes what killed runs left, and the least recently used beyond the limit. True if any of those went."""
         for leftover in self._folder.glob(f"*{UNFINISHED}*"):
@@ -96,6 +105,14 @@ class EnvironmentCache:
         with (self._locks / f"{key}.using").open("a") as file:
             fcntl.flock(file, mode)
             yield
+
+
+def _move(source: Path, target: Path) -> None:
+    """To another disk it only copies, so that a failure halfway loses nothing."""
+    try:
+        source.rename(target)
+    except OSError:
+        shutil.copytree(source, target, symlinks=True)
 
 
 def _size(folder: Path) -> int:

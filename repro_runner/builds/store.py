@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import platformdirs
 from packaging.version import Version
 
 from repro_runner.builds.archive import Archive
@@ -18,6 +17,8 @@ from repro_runner.builds.catalog import FolderCatalog, IndexCatalog, names_a_com
 from repro_runner.builds.configuration import configured_sources, gigabytes
 from repro_runner.builds.installer import Installer
 from repro_runner.builds.interpreter import inspect_interpreter
+from repro_runner.builds.location import builds_folder
+from repro_runner.builds.location import default_folder as default_folder
 from repro_runner.builds.packages import split_by_allowlist
 from repro_runner.builds.resolution import CHANNELS, resolve
 from repro_runner.builds.uv import Uv
@@ -25,18 +26,15 @@ from repro_runner.builds.versions import is_nightly, parse_version
 from repro_runner.builds.wheels import PythonVersion, Wheel, best_wheel
 from repro_runner.contract import BuildRequest
 from repro_runner.errors import BuildUnavailable
+from repro_runner.machine import ROSETTA_FAULT, is_under_rosetta
 
 FROM_AN_INDEX = "index"
 BUILDS_GB = 30  # a Mac's torch unpacks to at most 0.6 GB: room for several bisections
 ARCHIVE_GB = 30  # about a year of Mac nightlies
 
 
-def default_folder() -> Path:
-    return Path(os.environ.get("TRIAGEBOT_DATA_DIR") or platformdirs.user_data_path("triagebot")).expanduser()
-
-
 class BuildStore:
-    """Keeps its environments, its archive of nightlies and uv's cache below `folder`."""
+    """Keeps its archive of nightlies and uv's cache below `folder`, and its environments in `builds_folder`."""
 
     def __init__(
         self,
@@ -49,11 +47,21 @@ class BuildStore:
         sources = functools.cache(configured_sources)
         self._progress = progress
         self._extra_packages = extra_packages
-        self._cache = EnvironmentCache(folder / "builds", gigabytes("TRIAGEBOT_BUILDS_GB", BUILDS_GB))
+        self._folder = folder
+        self._limit_bytes = gigabytes("TRIAGEBOT_BUILDS_GB", BUILDS_GB)
         self._archive = Archive(folder / "nightlies", gigabytes("TRIAGEBOT_ARCHIVE_GB", ARCHIVE_GB))
         self._catalog = FolderCatalog(wheels) if wheels else IndexCatalog(self._archive, sources)
         self._uv = Uv(folder / "uv-cache")
         self._installer = Installer(self._uv, sources, wheels)
+
+    @functools.cached_property
+    def _cache(self) -> EnvironmentCache:
+        """Where builds have a folder of their own, it takes over those that are still in the data folder."""
+        place, former_place = builds_folder(self._folder), self._folder / "builds"
+        cache = EnvironmentCache(place, self._limit_bytes)
+        if place != former_place:
+            cache.take_over(EnvironmentCache(former_place, self._limit_bytes))
+        return cache
 
     def releases(self) -> list[str]:
         """Those that can be had for this platform, oldest first."""
@@ -91,6 +99,8 @@ class BuildStore:
         return allowed
 
     def _obtain(self, request: BuildRequest, packages: list[str], held: ExitStack) -> tuple[Path, str]:
+        if is_under_rosetta():
+            raise BuildUnavailable(ROSETTA_FAULT)
         name = request.version or request.name
         if key := self._key_without_index(name, packages):
             held.enter_context(self._cache.hold(key))

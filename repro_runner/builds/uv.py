@@ -72,7 +72,11 @@ def uv_defaults(macos: str) -> dict[str, str]:
 
 
 def _request(python: PythonVersion) -> str:
-    return sys.executable if python == HOST_PYTHON else f"cpython@{python[0]}.{python[1]}"
+    if python == HOST_PYTHON:
+        return sys.executable
+    if (platform.system(), platform.machine()) == ("Darwin", "arm64"):
+        return f"cpython-{python[0]}.{python[1]}-macos-aarch64-none"  # not an Intel one that Rosetta could run
+    return f"cpython@{python[0]}.{python[1]}"
 
 
 def _one_line(complaint: str) -> str:

@@ -41,6 +41,12 @@ def test_a_process_left_in_a_trials_folder_is_named(tmp_path, monkeypatch):
     assert f"kill -9 {stray.pid}" in checks["processes"]
 
 
+def test_a_data_folder_that_breaks_compiling_is_warned_of(tmp_path):
+    code, checks, _ = consult("--data-dir", tmp_path / "Big Disk")
+    assert code == 0
+    assert checks["disk"].startswith("warn") and "torch.compile" in checks["disk"]
+
+
 def test_the_machine_is_described():
     machine = describe_machine("bubblewrap")
     assert (machine.ram_bytes, machine.sandbox) == (psutil.virtual_memory().total, "bubblewrap")
