@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from triagebot.report.spec import ReproSpec
+    from triagebot.report.spec import ReportedCase, ReproSpec
+
+Rows = list[tuple[str, object]]
 
 _LABEL_WIDTH = 14
 _OUTPUT_LINES = 12
@@ -24,25 +26,29 @@ def parse(
         bool | None, typer.Option(help="Fetch linked gists and files. By default, only for an issue read from GitHub.")
     ] = None,
 ) -> None:
-    """Show what the bot reads from a report: scope, symptom, code and versions."""
+    """Show what the bot reads from a report: scope, symptom, code, further cases and versions."""
     from triagebot.sources import load_spec
 
     spec = load_spec(report, follow_links=follow_links)
     if as_json:
         typer.echo(json.dumps(spec.model_dump(mode="json"), indent=2))
         return
-    for label, value in _rows(spec):
+    _show([*_report_rows(spec), *_claim_rows(spec), *_origin_rows(spec)], spec.code)
+    for case in spec.cases:
+        typer.echo()
+        _show([("Case", case.label), ("Link", case.url), ("Symptom", case.symptom), *_claim_rows(case)], case.code)
+
+
+def _show(rows: Rows, code: str) -> None:
+    for label, value in rows:
         if value:
             text = _inert(str(value)).replace("\n", "\n" + " " * _LABEL_WIDTH)
             typer.echo(typer.style(label.ljust(_LABEL_WIDTH), bold=True) + text)
-    if spec.code:
-        typer.echo("\n" + _inert(spec.code.rstrip()))
+    if code:
+        typer.echo("\n" + _inert(code.rstrip()))
 
 
-def _rows(spec: "ReproSpec") -> list[tuple[str, object]]:
-    machine = spec.reported
-    versions = {"torch": machine.torch, "macOS": machine.macos, "Python": machine.python}
-    printed = (spec.output or "").splitlines()
+def _report_rows(spec: "ReproSpec") -> Rows:
     return [
         ("Title", spec.title),
         ("In scope", f"{'yes' if spec.in_scope else 'no'}. {spec.scope_reason}"),
@@ -54,6 +60,12 @@ def _rows(spec: "ReproSpec") -> list[tuple[str, object]]:
         ("Runnable", "yes" if spec.runnable else "no"),
         ("Missing", "\n".join(spec.missing)),
         ("Obstacle", spec.obstacle),
+    ]
+
+
+def _claim_rows(spec: "ReproSpec | ReportedCase") -> Rows:
+    printed = (spec.output or "").splitlines()
+    return [
         ("Warning", spec.warns_of_system_hang and "the reporter says that this can hang the whole machine"),
         ("Failure", ": ".join(filter(None, [spec.error_type or spec.signal, spec.error_message]))),
         ("Fails at", spec.failing_statement),
@@ -62,11 +74,19 @@ def _rows(spec: "ReproSpec") -> list[tuple[str, object]]:
         ("Growth", spec.bytes_per_iteration and f"{spec.bytes_per_iteration:,.0f} bytes per iteration"),
         ("Slowdown", spec.slowdown and f"{spec.slowdown:g} times"),
         ("About", ", ".join(spec.subjects)),
-        ("Reported on", ", ".join(filter(None, [*(f"{k} {v}" for k, v in versions.items() if v), machine.chip]))),
         ("Arguments", shlex.join(spec.arguments)),
         ("Environment", shlex.join(f"{name}={value}" for name, value in spec.environment.items())),
         ("Packages", ", ".join(spec.packages)),
         ("Repairs", "\n".join(spec.repairs)),
+    ]
+
+
+def _origin_rows(spec: "ReproSpec") -> Rows:
+    machine = spec.reported
+    versions = {"torch": machine.torch, "macOS": machine.macos, "Python": machine.python}
+    return [
+        ("Reported on", ", ".join(filter(None, [*(f"{k} {v}" for k, v in versions.items() if v), machine.chip]))),
+        ("Not run", "\n".join(f"{case.label}, because {case.reason}" for case in spec.omitted_cases)),
         ("Code from", spec.sources.get("code")),
     ]
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from repro_runner.contract import Symptom
-from triagebot.report import expectations, quantities
+from triagebot.report import expectations, needs, quantities, refusals
 from triagebot.report.failure import OUT_OF_MEMORY, signal_in
 from triagebot.report.program import Program
 from triagebot.report.shown import Shown
@@ -36,11 +36,21 @@ class Evidence:
     torch: str | None
 
 
+def read_program(program: Program, findings: Findings) -> None:
+    if program.draft and program.source:
+        places = "; ".join(step.snippet.block.place for step in program.draft.steps[:20])
+        findings.note("code", program.source.text.lstrip("\n").rstrip() + "\n", places)
+        findings.note("packages", needs.packages(program.source), "the code")
+        findings.note("obstacle", program.obstacle, "the code")
+    for field, place in program.invocation.sources.items():
+        findings.note(field, getattr(program.invocation, field), place)
+
+
 def read_claim(evidence: Evidence, symptom: Symptom | None, findings: Findings) -> None:
     said, program = evidence.said, evidence.program
     _read_failure(evidence, symptom, findings)
     findings.note("subjects", read_subjects(said, program.source), _WORDS)
-    findings.note("wants_error", expectations.wants_error(said), _WORDS)
+    findings.note("wants_error", refusals.wants_error(said), _WORDS)
     findings.note("warns_of_system_hang", warns_of_system_hang(said), _WORDS)
     if program.draft and not program.missing:
         output, place = expectations.pasted_output(program, evidence.torch, every_block=symptom == "slow")

@@ -13,6 +13,7 @@ _FORM_HEADING = any_of(r"^\W{0,12}describe the bug\W{0,4}$")
 _VERSIONS_HEADING = any_of(r"^\W{0,4}(?:versions?|environment|system info\w*)\W{0,4}$")
 _SIZE = re.compile(r"\w{1,40} ?= ?\(?[1-9][\d_, *]{0,40}\)?")  # code may leave it to the prose: "with `N = 65537`"
 _EXPECTED = any_of(r"\W*+(?:I (?:would )?)?expect(?!.*\b(?:but|got|get|actual|instead)\b)")
+_NEW_SECTION = any_of(r"(?:#{1,6} |\*\*)(?!\W*(?:expect|actual|output|result))|\d{1,2}(?:\.$|\) )")
 _LOOKS_BACK = re.compile(r"[a-z]|(?:This|That|The above|It|Here)\b")
 
 
@@ -28,6 +29,10 @@ class Block:
     trail: str = ""
     """The sentence just after it, if that is about it."""
     inline: bool = False
+    before: list[str] = field(default_factory=list)
+    """The sentences that introduce it: its lead, or all from the heading or number of its section."""
+    after: list[str] = field(default_factory=list)
+    """The sentences from there to the next block's introduction."""
 
     @property
     def is_under_versions(self) -> bool:
@@ -56,6 +61,11 @@ class Document:
     author: str | None = None
     url: str | None = None
     is_file: bool = False
+    label: str = ""
+    """How a reader finds it in the thread, where its name is a URL."""
+
+    def __post_init__(self) -> None:
+        self.label = self.label or self.name
 
     @cached_property
     def sentences(self) -> list[str]:
@@ -63,12 +73,12 @@ class Document:
         return sentences(self.prose)[:300]
 
 
-def read_markdown(name: str, text: str, author: str | None = None, url: str | None = None) -> Document:
+def read_markdown(name: str, text: str, author: str | None = None, url: str | None = None, label: str = "") -> Document:
     text = plain(text)
     parts = [part for region in regions(text) for part in parts_of(region)]
     parts = [part for part in parts if part.text.strip() and not (part.is_prose and _FORM_HEADING.match(part.text))]
     prose = "\n".join(part.text for part in parts if part.is_prose)
-    document = Document(name, text, _in_context(name, parts), prose, author, url)
+    document = Document(name, text, _in_context(name, parts), prose, author, url, label=label)
     document.blocks += _inline_blocks(document)
     return document
 
@@ -97,11 +107,23 @@ def _in_context(name: str, parts: list[Part]) -> list[Block]:
             between += sentences(part.text)
             continue
         lead = _share_out(between, blocks[-1]) if blocks else "".join(between[-1:])
-        blocks.append(Block(part.text, part.language, f"{name}, block {len(blocks) + 1}", heading, lead))
+        start = _introduction_start(between, lead) if blocks else 0
+        if blocks:
+            blocks[-1].after = between[:start]
+        place = f"{name}, block {len(blocks) + 1}"
+        blocks.append(Block(part.text, part.language, place, heading, lead, before=between[start:]))
         between = []
     if blocks:
         _share_out([*between, ""], blocks[-1])
+        blocks[-1].after = between
     return blocks
+
+
+def _introduction_start(between: list[str], lead: str) -> int:
+    for index, sentence in enumerate(between):
+        if _NEW_SECTION.match(sentence):
+            return index
+    return len(between) - bool(lead)
 
 
 def _share_out(between: list[str], previous: Block) -> str:

@@ -72,7 +72,7 @@ class _Session:
         self.providers.update(dict.fromkeys(step.defines, step))
         self.only_declares &= step.only_declares
         self._used |= source.loaded
-        self._lines |= _lines_of(step)
+        self._lines |= step.lines
         self._calls += sum(not is_idle(call) for _, call in source.calls)
         self._continued = False
 
@@ -81,10 +81,10 @@ class _Session:
 
     def is_quoted_by(self, step: Step) -> bool:
         """Not "and now call it again", which fails because of the block in between."""
-        if not self.steps or not _lines_of(step) <= self._lines:
+        if not self.steps or not step.lines <= self._lines:
             return False
         last = next(reversed(self.steps))
-        return not step.failure or not last.only_changes_state or _lines_of(step) <= _lines_of(last)
+        return not step.failure or not last.only_changes_state or step.lines <= last.lines
 
     def note_fragment(self, step: Step) -> None:
         shared = [name for name in step.needs if name in self.providers]
@@ -93,7 +93,7 @@ class _Session:
 
     def draft(self, page: Page, topic: Topic) -> Draft:
         """Up to the first failure, without the controls that nothing else needs."""
-        steps = list(self.steps)
+        steps = _first_claim(list(self.steps))
         if (end := next((n for n, step in enumerate(steps) if step.failure), None)) is not None:
             # A variant that fails in another way than the title says would hide the bug in the blocks before it.
             is_another_bug = not topic.fits(steps[end].failure) and any(step.outputs for step in steps[:end])
@@ -106,6 +106,18 @@ class _Session:
             wanted.update(self.steps[step] if step in wanted else [])
         kept = [step for step in steps if step in wanted]
         return Draft(page, kept, True, self._continued and not any(step.failure for step in kept))
+
+
+def _first_claim(steps: list[Step]) -> list[Step]:
+    """The steps before the one that is given as a second failure, which is a case of its own."""
+    is_on_mps = has_shown_a_bug = False
+    for index, step in enumerate(steps):
+        if has_shown_a_bug and step.fails_too and (step.outputs or step is steps[-1]):
+            return steps[:index]
+        is_on_mps |= step.uses_mps
+        is_a_claim = bool(step.outputs) or (step.tone == "fails" and "print" in step.snippet.block.text)
+        has_shown_a_bug |= is_a_claim and not step.is_control and (is_on_mps or not step.beside_mps)
+    return steps
 
 
 class _Grouping:
@@ -166,7 +178,3 @@ def drafts(page: Page, topic: Topic) -> list[Draft]:
     steps = [step for step in page.steps if not step.snippet.block.inline]
     inline = [step for step in page.steps if step.snippet.block.inline and not step.needs and not step.snippet.broken]
     return [*_Grouping(page, steps).drafts(topic), *(Draft(page, [step], True) for step in inline)]
-
-
-def _lines_of(step: Step) -> set[str]:
-    return {line.partition("#")[0].strip() for line in step.snippet.block.text.split("\n")} - {"", "..."}

@@ -1,7 +1,6 @@
 """What the buggy run printed, and what the reporter says a healthy one does."""
 
 import ast
-import itertools
 import re
 
 from triagebot.report.drafts import Draft
@@ -11,7 +10,7 @@ from triagebot.report.program import Program
 from triagebot.report.shell import is_shell
 from triagebot.report.snippet import Snippet
 from triagebot.report.source import Source, dotted
-from triagebot.report.wording import CONTRAST, MPS, any_of, inline_code, tone
+from triagebot.report.wording import CONTRAST, MPS, any_of, inline_code, tone, with_headings
 
 _EXPECTS = any_of(
     r"\b(?:expect(?:ed|s|ing)?|should|ought to|supposed to|must|instead of|rather than)\b",
@@ -33,16 +32,6 @@ _BARE_VALUE = any_of(
     r"(?:[.,;)]?$|[.,;)] | (?:here|but|and|for|on|as|in)\b)"
 )
 _RESULT = any_of(r"\b(?:g[ai]ves?|g[eo]t|print(?:s|ed)|return(?:s|ed)) `([^`]{1,200})`")
-_AN_ERROR = r"(?:\berror\b|exception|\b\w{1,40}Error\b|\braise|\bthrow|\bcatch|\bcaught|\breject|\brefuse)"
-_DYING = r"(?:instead of|rather than) (?:\w+ )?(?:crash|abort|segfault|hang)"
-_WANTS_ERROR = any_of(
-    r"\b(?:expect\w*|should|ought to|prefer|better|at least|deserves?|calls for|must)\b"
-    rf"(?:(?!\b(?:not|no|without|but|never|got|get|instead)\b|n't).){{0,80}}?{_AN_ERROR}",
-    rf"{_AN_ERROR}.{{0,60}}(?:would (?:\w+ )?be (?:fine|better|ok|acceptable|enough|nice)|is expected|{_DYING})",
-    rf"{_DYING}.{{0,60}}{_AN_ERROR}",
-    rf"\b(?:clean|clear|proper|helpful|graceful|friendly|meaningful|informative)\w* (?:\w+ )?{_AN_ERROR}",
-    r"(?:instead of|rather than) (?:raising|throwing|an? (?:\w+ )?(?:error|exception))",
-)
 _REMARK_PREFIX = any_of(r"^#+ *+(?:(?:[-=]*+>++|→|prints?:?|output:|out:|gives|got:?|actual:|returns) *+)?")
 _REMARK_SUFFIX = any_of(r" {2,}| <-|,? (?:expected|should|instead)\b| \((?:exp|wrong|corr)")
 _MOST_KEPT = 20_000  # characters; a longer paste is a log, and no run will print the same
@@ -68,20 +57,22 @@ def expected_values(draft: Draft) -> list[str]:
     pasted = [each for each in page.snippets if not each.is_code and not each.block.inline]
     blocks = [_stdout(each.printed) for each in pasted if _is_expected(each)]
     remarks = [text for source in draft.sources for text in _remarks(source)][:300]
-    stated = [value for text in [*_with_headings(page.document.sentences), *remarks] for value in _stated(text, output)]
+    stated = [value for text in [*with_headings(page.document.sentences), *remarks] for value in _stated(text, output)]
     stated += [value for text in page.document.sentences if output for value in _from_healthy_runs(text, output)]
     return list(dict.fromkeys(text[:_MOST_KEPT] for text in [*blocks, *stated] if text))[:20]
 
 
-def wants_error(said: list[str]) -> bool:
-    return any(map(_WANTS_ERROR.search, _with_headings(said)))
-
-
-def _with_headings(sentences: list[str]) -> list[str]:
-    """The sentence under "Expected behavior" states an expectation without saying so."""
-    heading = any_of(r"^\W{0,6}expected(?: (?:behaviou?r|results?|output))?\W{0,4}$")
-    pairs = itertools.pairwise(["", *sentences])
-    return [f"expected {sentence}" if heading.match(before) else sentence for before, sentence in pairs]
+def one_for_each(sentence: str, count: int, last: Step) -> list[str]:
+    """ "The CPU gives `1` and `2`" as one sentence for each of `count` programs, if it lists a value for each."""
+    spans = [span for span in re.finditer(r"`([^`]++)`", sentence) if _VALUE.match(span[1])]
+    if count < 2 or len(spans) != count:
+        return []
+    opening, rest = sentence[: spans[0].start()], sentence[spans[0].start() : spans[-1].end()]
+    is_a_list = not _TURNS.search(rest) and not MPS.search(rest)
+    is_all_the_lasts = last.snippet.source is not None and len(_remarks(last.snippet.source)) == count
+    if not is_a_list or is_all_the_lasts or not (_EXPECTS.search(opening) or _YARDSTICK.search(opening)):
+        return []
+    return [f"{opening}{span[0]}." for span in spans]
 
 
 def _blocks_after(step: Step, torch: str | None, every_block: bool) -> list[Snippet]:

@@ -45,7 +45,7 @@ _CAUGHT = any_of(
     r"^.{0,60}?\b(?:error|exception|failed|raised|caught)\b[^:\n]{0,30}(?::| -)\s(?P<message>[a-z]\S* \S+ .+)"
 )
 # A script that tries each device in turn labels its lines.
-_FROM_MPS, _FROM_ELSEWHERE = any_of(r"\W{0,4}mps\b"), any_of(r"\W{0,4}(?:cpu|cuda)\b")
+_DEVICE_LABEL = any_of(r"\W{0,8}(?:(?:\w{1,20} )?(?:on|device:?) (?:the )?)?(?:(?P<mps>mps)|cpu|cuda)\b(?P<rest>.*)")
 _FRAME = re.compile(
     r"\s*+(?:File \"(?P<quoted>[^\"]{1,500})\", line|File (?P<bare>\S{1,500}):\d|Cell In|Input In|<ipython|"
     r"(?P<old>[~/]\S{1,500}) in )"
@@ -89,8 +89,7 @@ class Failure:
 
 def failure_in_output(text: str) -> Failure | None:
     lines = [line[:2000] for line in text.split("\n") if "Warning: " not in line[:500]]
-    if any(map(_FROM_MPS.match, lines)):
-        lines = [line for line in lines if not _FROM_ELSEWHERE.match(line)]
+    lines = _without_other_devices(lines)
     clipped = "\n".join(lines)
     if found := _crash(lines) or _exception(lines) or _named_within(clipped) or _unnamed(clipped):
         return found
@@ -122,6 +121,20 @@ def before_failure(text: str) -> str:
     while end < len(lines) and kept and not kept[-1].strip("- "):
         kept.pop()
     return "\n".join(kept).strip("\n")
+
+
+def _without_other_devices(lines: list[str]) -> list[str]:
+    """Where lines are labelled by device, a label that stands alone covers the lines under it too."""
+    labels = [_DEVICE_LABEL.match(line) for line in lines]
+    if not any(label and label["mps"] for label in labels):
+        return lines
+    kept, is_under_another = [], False
+    for line, label in zip(lines, labels, strict=True):
+        if label:
+            is_under_another = not label["mps"] and len(label["rest"].split()) <= 1 and label["rest"][-1:] in ":-="
+        if not is_under_another and (not label or label["mps"]):
+            kept.append(line)
+    return kept
 
 
 def _is_a_warning(line: str) -> bool:

@@ -5,13 +5,14 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
+from triagebot.report.cues import NO_ERROR
 from triagebot.report.document import Document
 from triagebot.report.failure import Failure, failure_in_output
 from triagebot.report.repairs.device import uses_cuda, uses_mps
 from triagebot.report.repairs.imports import is_importable
 from triagebot.report.snippet import Snippet, read_snippet
 from triagebot.report.source import Source, dotted
-from triagebot.report.wording import Tone, clauses, names_another_device, tone
+from triagebot.report.wording import Tone, clauses, names_another_device, says_it_fails_too, tone
 
 _IDLE_CALLS = {"print", "displayhook", "device", "is_available", "is_built", "manual_seed", "set_default_device"}
 
@@ -73,6 +74,23 @@ class Step:
     @cached_property
     def is_control(self) -> bool:
         return (self.tone == "works" and not self.failure) or (self.is_elsewhere and self.tone != "fails")
+
+    @cached_property
+    def fails_too(self) -> bool:
+        """Its writer gives it as one more failure: "this is also wrong", "it still happens here"."""
+        block = self.snippet.block
+        return any(map(says_it_fails_too, [block.lead, block.trail]))
+
+    @cached_property
+    def is_said_to_pass(self) -> bool:
+        """Its writer says that it raises nothing, which is the bug in a report about bad input."""
+        block = self.snippet.block
+        return bool(NO_ERROR.search(f"{block.lead}\n{block.trail}"))
+
+    @cached_property
+    def lines(self) -> set[str]:
+        """Without comments and indentation."""
+        return {line.partition("#")[0].strip() for line in self.snippet.block.text.split("\n")} - {"", "..."}
 
     @cached_property
     def needs(self) -> list[str]:

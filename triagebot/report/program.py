@@ -14,7 +14,7 @@ from triagebot.report.repairs.device import define_device, replace_cuda_calls, s
 from triagebot.report.repairs.displays import drop_plots, drop_profilers, drop_progress_bars, drop_prompts
 from triagebot.report.repairs.entry import call_entry_points
 from triagebot.report.repairs.imports import Repaired, add_imports, drop_unused_imports, import_statements
-from triagebot.report.source import Source
+from triagebot.report.source import Source, string
 from triagebot.report.topic import Topic
 from triagebot.report.transcript import echoed
 
@@ -31,6 +31,12 @@ class Program:
     @property
     def runnable(self) -> bool:
         return self.source is not None and not self.missing and not self.obstacle
+
+    @property
+    def docstring(self) -> str:
+        """People put their whole report there."""
+        opening = self.source.tree.body[:1] if self.source else []
+        return "".join(string(node.value) or "" for node in opening if isinstance(node, ast.Expr))
 
 
 def repaired(draft: Draft, topic: Topic) -> Program:

@@ -4,9 +4,9 @@ import unicodedata
 
 from repro_runner.contract import DisabledTest
 from triagebot.errors import BadInput
-from triagebot.report import needs
+from triagebot.report.cases import find_further, with_cases
 from triagebot.report.choice import choose_program
-from triagebot.report.claim import Evidence, Findings, read_claim
+from triagebot.report.claim import Evidence, Findings, read_claim, read_program
 from triagebot.report.disabled import disabled_test, disabled_test_scope
 from triagebot.report.document import Document, read_markdown
 from triagebot.report.fences import plain
@@ -14,6 +14,7 @@ from triagebot.report.limits import check_size
 from triagebot.report.notebook import read_file
 from triagebot.report.page import Page, read_page
 from triagebot.report.program import Program
+from triagebot.report.refusals import misses_an_error
 from triagebot.report.scope import Grounds, why_not_a_bug, why_not_mps
 from triagebot.report.shown import pasted_failure, reported_failure
 from triagebot.report.spec import ReproSpec
@@ -21,6 +22,9 @@ from triagebot.report.symptom import read_symptom
 from triagebot.report.thread import Thread
 from triagebot.report.topic import Topic
 from triagebot.report.versions import read_versions
+from triagebot.report.wording import sentences
+
+_MOST_FROM_A_DOCSTRING = 30  # sentences
 
 
 def parse(thread: Thread, *, code_from: str | None = None) -> ReproSpec:
@@ -36,17 +40,24 @@ def parse(thread: Thread, *, code_from: str | None = None) -> ReproSpec:
     own = [body, *files, *(each for each in comments if each.author == body.author)]
     not_mps = why_not_mps(title, thread.labels, [pages[each] for each in own + chosen])
     pasted = pasted_failure(pages[body])
-    topic = Topic(title, not_mps is None, pasted.failure if pasted else None)
+    topic = Topic(title, not_mps is None, pasted.failure if pasted else None, body.sentences)
     program = choose_program([pages[each] for each in chosen or pages], topic)
-    return _spec(title, thread, own, pages[body], program, not_mps)
+    further = find_further(list(pages.values()), program, topic)
+    first, body_page = further.first, pages[body]
+    if program.draft and first.draft and program.draft.page is body_page:
+        body_page = first.draft.page
+    return with_cases(_spec(title, thread, own, body_page, first, not_mps), further)
 
 
 def _comments(thread: Thread) -> list[Document]:
-    return [
-        read_markdown(plain(comment.url or f"comment {number}"), comment.body, comment.author, comment.url)
-        for number, comment in enumerate(thread.comments, 1)
-        if not comment.is_by_a_bot
-    ]
+    documents = []
+    for number, comment in enumerate(thread.comments, 1):
+        if comment.is_by_a_bot:
+            continue
+        name = plain(comment.url or f"comment {number}")
+        label = plain(f"comment {number}, by {comment.author}") if comment.author else f"comment {number}"
+        documents.append(read_markdown(name, comment.body, comment.author, comment.url, label))
+    return documents
 
 
 def _chosen(url: str, comments: list[Document], files: list[Document]) -> list[Document]:
@@ -70,14 +81,16 @@ def _spec(
 ) -> ReproSpec:
     documents = dict.fromkeys([body.document, (program.draft.page if program.draft else body).document])
     said = [title[:1000], *(sentence for document in documents for sentence in document.sentences)]
-    shown, (reported, places) = reported_failure(title, body, program), read_versions(title, own)
-    reading, findings = read_symptom(said, shown, program), Findings()
+    said += sentences(program.docstring)[:_MOST_FROM_A_DOCSTRING]
+    misses_one = misses_an_error(said)
+    shown, (reported, places) = reported_failure(title, body, program, misses_one), read_versions(title, own)
+    reading, findings = read_symptom(said, shown, program, misses_one), Findings()
     findings.note("symptom", reading.symptom, reading.place)
-    _read_program(program, findings)
+    read_program(program, findings)
     read_claim(Evidence(said, program, shown, reported.torch), reading.symptom, findings)
     shows_a_bug = (shown is not None and shown.is_pasted) or (program.runnable and reading.is_stated)
     grounds = Grounds(shows_a_bug, has_code=program.draft is not None, complains=reading.is_stated)
-    reason = not_mps or why_not_a_bug(title, thread.labels, body.document, grounds)
+    reason = not_mps or why_not_a_bug(title, thread.labels, own[0], grounds)
     return ReproSpec(
         title=title,
         url=thread.url,
@@ -90,13 +103,3 @@ def _spec(
         sources={"in_scope": "the title and the body", **findings.sources, **places},
         **findings.fields,
     )
-
-
-def _read_program(program: Program, findings: Findings) -> None:
-    if program.draft and program.source:
-        places = "; ".join(step.snippet.block.place for step in program.draft.steps[:20])
-        findings.note("code", program.source.text.lstrip("\n").rstrip() + "\n", places)
-        findings.note("packages", needs.packages(program.source), "the code")
-        findings.note("obstacle", program.obstacle, "the code")
-    for field, place in program.invocation.sources.items():
-        findings.note(field, getattr(program.invocation, field), place)

@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass, replace
 
-from triagebot.report.cues import NO_ERROR, says
 from triagebot.report.failure import Failure, failure_in_output, failure_in_prose
 from triagebot.report.page import Page
 from triagebot.report.program import Program
@@ -26,18 +25,25 @@ class Shown:
     """It follows code that is not the repro, or the repro has an output of its own."""
 
 
-def reported_failure(title: str, body: Page, program: Program) -> Shown | None:
+def reported_failure(title: str, body: Page, program: Program, misses_an_error: bool) -> Shown | None:
+    """Where the report misses an error, the one that it shows is the CPU's."""
+    shown = _likeliest_failure(title, body, program)
+    is_on_mps = program.draft is not None and any(step.beside_mps for step in program.draft.steps)
+    if shown and misses_an_error and (is_on_mps or not shown.is_pasted) and _is_a_refusal(shown.failure):
+        return None
+    return shown
+
+
+def _likeliest_failure(title: str, body: Page, program: Program) -> Shown | None:
     steps, page = (program.draft.steps, program.draft.page) if program.draft else ([], body)
     after_code = (Shown(step.failure, f"the output of {step.snippet.block.place}") for step in steps if step.failure)
     pasted = next(after_code, None) or pasted_failure(body) or pasted_failure(page)
-    if pasted and any(step.beside_mps for step in steps) and _is_the_wanted_error(title, pasted.failure):
-        return None
     if pasted and program.runnable and not any(step.failure for step in steps):
         follows_other_code = any(each.failure == pasted.failure for each in body.steps if each not in steps)
         ran_to_its_end = any(each.printed for step in steps[-1:] for each in [step.snippet, *step.outputs])
         return replace(pasted, is_another_programs=follows_other_code or ran_to_its_end)
-    quoted = pasted or _quoted(title, [*body.document.sentences, *page.document.sentences], program)
-    return quoted or _bare_message(title, program)
+    sentences = [*body.document.sentences, *page.document.sentences]
+    return pasted or _in_docstring(program) or _quoted(title, sentences, program) or _bare_message(title, program)
 
 
 def _bare_message(title: str, program: Program) -> Shown | None:
@@ -50,11 +56,15 @@ def _bare_message(title: str, program: Program) -> Shown | None:
     return Shown(Failure(message=line), outputs[0].block.place, is_pasted=False)
 
 
-def _is_the_wanted_error(title: str, failure: Failure) -> bool:
-    """Where the title misses an error, the one that is pasted is the CPU's."""
-    misses_one = NO_ERROR.search(title) and not says(NO_ERROR.sub("", title).partition(" and ")[2], "exception")
-    is_a_refusal = failure.symptom == "exception" and not _INTERNAL.search(failure.message or "")
-    return bool(misses_one) and is_a_refusal
+def _is_a_refusal(failure: Failure) -> bool:
+    return failure.symptom == "exception" and not _INTERNAL.search(failure.message or "")
+
+
+def _in_docstring(program: Program) -> Shown | None:
+    failure = failure_in_output(program.docstring)
+    if failure is None or not failure.message or not (failure.error_type or failure.is_crash):
+        return None
+    return Shown(failure, "the code's docstring", is_pasted=False)
 
 
 def pasted_failure(page: Page) -> Shown | None:

@@ -36,6 +36,10 @@ def read_subjects(said: list[str], source: Source | None) -> list[str]:
     return [name for name in dict.fromkeys(subjects) if not _NOT_OPERATIONS.fullmatch(name)][:_MOST]
 
 
+def is_called(subject: str, source: Source | None) -> bool:
+    return source is not None and subject.replace("_", "") in _called(source)
+
+
 def _called(source: Source) -> dict[str, str]:
     own = {node.name for node in source.nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)}
     names = [name.rpartition(".")[2] for name, _ in source.calls if "." in name or name in source.imports]

@@ -34,11 +34,14 @@ class Reading:
     """False for a guess from the code."""
 
 
-def read_symptom(said: list[str], shown: Shown | None, program: Program) -> Reading:
+def read_symptom(said: list[str], shown: Shown | None, program: Program, misses_an_error: bool = False) -> Reading:
     """`said` is the title, and then the sentences."""
     weights = _from_words(said[0], said[1:])
     if shown:
         _weigh_failure(weights, shown)
+    elif misses_an_error:
+        weights["exception"].clear()  # those words are about the error that does not come
+        weights["wrong_result"]["the missing error"] = _SENTENCE
     is_stated = any(any(places.values()) for places in weights.values())
     if program.source:
         _weigh_code(weights, program.source, is_runnable=program.runnable)

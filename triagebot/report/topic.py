@@ -1,11 +1,12 @@
 """What a report is about, by which its repro is told from its other code."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from repro_runner.contract import Symptom
 from triagebot.report.cues import CUES, says
 from triagebot.report.failure import Failure
+from triagebot.report.refusals import misses_an_error
 from triagebot.report.subjects import words
 
 
@@ -15,6 +16,8 @@ class Topic:
     is_mps: bool
     failure: Failure | None
     """The first that the body shows."""
+    sentences: list[str] = field(default_factory=list)
+    """Of the body."""
 
     @cached_property
     def words(self) -> frozenset[str]:
@@ -23,6 +26,10 @@ class Topic:
     @cached_property
     def _symptoms(self) -> set[Symptom]:
         return {symptom for symptom in CUES if says(self.title[:1000], symptom)}
+
+    @cached_property
+    def misses_an_error(self) -> bool:
+        return misses_an_error([self.title[:1000], *self.sentences])
 
     def fits(self, failure: Failure | None) -> bool:
         """Not an exception under a title that is only about values, memory or time."""

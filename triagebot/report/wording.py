@@ -1,5 +1,6 @@
 """What a piece of prose says about the code or command next to it."""
 
+import itertools
 import re
 from typing import Literal
 
@@ -24,7 +25,7 @@ _NEGATED = (
     rf"(?:{_NOT}|\bstop(?:s|ped)|\bfails? to) (?:\w+ ){{0,3}}?"
     r"(?:work|help|match|run|correct|right|fine|ok\b|agree|return|finish|fix|pass|as exp|behave|good)\w*"
 )
-_ASIDE = (
+ASIDE = (
     r"\bwork(?:s|ed|ing)?[ -]?around|\bfor (?:comparison|reference)|\bas a control|"
     r"\bget (?:by|round|around)\b|^for now\b"
 )
@@ -43,8 +44,14 @@ _FAILS = any_of(
     r"\b(?:bug|bad\b|repro|grow|climb|increas|slow|nan\b|garbage|dies\b|kill|trigger|mismatch|oom\b|minimal|mre\b)",
     r"报错|错误|不正常|\bno funciona",
 )
-_CUES = any_of(f"(?P<negated>{_NEGATED})", f"(?P<aside>{_ASIDE})", f"(?P<works>{_WORKS.pattern})", _FAILS.pattern)
+_CUES = any_of(f"(?P<negated>{_NEGATED})", f"(?P<aside>{ASIDE})", f"(?P<works>{_WORKS.pattern})", _FAILS.pattern)
 CONTRAST = any_of(r";|\b(?:but|while|whereas|however|although|yet|unlike)\b")
+_ONE_MORE = any_of(
+    r"\b(?:still|also|as well|likewise|another|persists?|same (?:here|for|with|thing|problem|issue|bug|error))\b",
+    r"\b(?:too|either)\b(?! \w)|\b(?:bug|case|problem|issue) #?[2-9]\b|\bsecond (?:bug|case|problem|issue)",
+    r"\bthe (?:fix|workaround) (?:\w+ )?(?:not|\w+n't|only|miss|fails|is incomplete)",
+)
+_A_REMEDY = any_of(r"\b(?:the|that|this|your) (?:fix|workaround)\b(?=.)(?! (?:is|works)\b(?! not| incomplete))")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f])|\n")
 _LONGEST_SENTENCE = 1000  # longer ones are pasted logs, and clipping them bounds every pattern's work
 
@@ -52,6 +59,13 @@ _LONGEST_SENTENCE = 1000  # longer ones are pasted logs, and clipping them bound
 def sentences(text: str) -> list[str]:
     parts = (part.strip() for part in _SENTENCE_END.split(text.replace("\u2019", "'")))
     return [part[:_LONGEST_SENTENCE] for part in parts if part]
+
+
+def with_headings(sentences: list[str]) -> list[str]:
+    """The sentence under "Expected behavior" states an expectation without saying so."""
+    heading = any_of(r"^\W{0,6}expected(?: (?:behaviou?r|results?|output))?\W{0,4}$")
+    pairs = itertools.pairwise(["", *sentences])
+    return [f"expected {sentence}" if heading.match(before) else sentence for before, sentence in pairs]
 
 
 def tone(text: str) -> Tone | None:
@@ -65,6 +79,15 @@ def tone(text: str) -> Tone | None:
     if cues[-1]["works"]:
         return "fails" if CONTRAST.search(text, cues[-1].end()) else "works"  # "that is fine, but with a view:"
     return "fails"
+
+
+def says_it_fails_too(text: str) -> bool:
+    """As "still there after the fix" does, whose last cue is a good word. "This also works" does not."""
+    cues = list(_ONE_MORE.finditer(text[:_LONGEST_SENTENCE]))
+    if not cues:
+        return False
+    clause = clause_around(text, cues[-1][0]).replace("\0", cues[-1][0])
+    return tone(_A_REMEDY.sub("", clause)) != "works"
 
 
 def clauses(sentence: str) -> list[str]:
