@@ -13,12 +13,15 @@ Symptom = Literal["leak", "wrong_result", "exception", "crash", "unsupported_op"
 Outcome = Literal["shows", "clear", "other_failure", "unsure", "not_run"]
 Counter = Literal["allocated", "driver", "process"]
 LeakPattern = Literal["live_tensors", "retained", "reclaimable", "keyed_by_shape"]
+ExplanationKind = Literal["rounding", "random_numbers", "kept_by_program", "usage"]
+Mistake = Literal["numpy_of_device_tensor", "numpy_of_graph_tensor", "float64", "mixed_devices", "cpu_generator"]
 
 COUNTERS: tuple[Counter, ...] = ("allocated", "driver", "process")  # most specific first
 MAX_CURVE_POINTS = 1024
 MAX_RESULT_BYTES = 16 * 2**20
 MAX_POINTS = 256  # of a sweep; each is a trial or more
 MAX_VARIABLES = 8
+MAX_FURTHER_CASES = 3  # each costs as much of a Mac as the first program
 MAX_SOURCE_CHARACTERS = 200_000
 
 
@@ -69,7 +72,7 @@ class Claim(Record):
     failing_statement: str | None = None
     """The innermost line of the reporter's own code in their traceback."""
     wants_error: bool = False
-    """The reporter would accept an ordinary exception as the fix."""
+    """The reporter says that the call should be refused. Only the CPU's own refusal can make an error the fix."""
     output: str | None = None
     """What the program printed when it went wrong, as pasted."""
     expected: list[str] = []
@@ -150,6 +153,18 @@ class DraftTest(Record):
 Search = Annotated[Bisect | Sweep | Minimize | DraftTest, Field(discriminator="kind")]
 
 
+class JobCase(Record):
+    """A further program of the thread. The runner writes its script, since a Job has to fit a workflow's input."""
+
+    label: str
+    symptom: Symptom
+    program: str
+    claim: Claim = Claim()
+    arguments: list[str] = []
+    environment: dict[str, str] = {}
+    packages: list[str] = []
+
+
 class Job(Record):
     format: Literal[1] = 1
     id: str = Field(pattern=r"^[\w-]{1,64}$")
@@ -168,6 +183,7 @@ class Job(Record):
     limits: Limits = Limits()
     search: Search | None = None
     """With none, the job compares its builds for a verdict."""
+    cases: list[JobCase] = Field(default=[], max_length=MAX_FURTHER_CASES)
 
 
 class Machine(Record):
@@ -251,6 +267,17 @@ class Timing(Record):
     reported_ratio: float | None = None
 
 
+class Explanation(Record):
+    """What a second experiment changed in the program, with no change to torch, that removed the symptom."""
+
+    kind: ExplanationKind
+    line: int | None = None
+    subject: Name | None = None
+    """The list or dict that was emptied, the call that was mended, or the op that drew the numbers."""
+    mistake: Mistake | None = None
+    """Which of torch's rules a `usage` broke."""
+
+
 class BuildResult(Record):
     name: Name
     version: Name | None = None
@@ -267,6 +294,11 @@ class BuildResult(Record):
     divergence: Divergence | None = None
     unchecked_ops: list[Name] = Field(default=[], max_length=100)
     timing: Timing | None = None
+    output: Text = ""
+    """The end of what the program printed in its last trial."""
+    other_divergences: list[Divergence] = Field(default=[], max_length=20)
+    """Wrong ops that do not decide the outcome: the build that shows has them too, or no build shows."""
+    explanation: Explanation | None = None
 
 
 class SearchFinding(Record):
@@ -353,6 +385,15 @@ class Drafted(SearchFinding):
 AnyFinding = Annotated[Bisected | Swept | Minimized | Drafted, Field(discriminator="kind")]
 
 
+class CaseResult(Record):
+    """What a further program of the thread did on the same builds."""
+
+    label: Name
+    symptom: Symptom
+    builds: list[BuildResult] = Field(max_length=200)
+    control: BuildResult | None = None
+
+
 class Result(Record):
     format: Literal[1] = 1
     job_id: Name
@@ -367,3 +408,13 @@ class Result(Record):
     """The part of `seconds` that was spent inside the builds' interpreters."""
     finding: AnyFinding | None = None
     """Of the job's search. Then `builds` are those that the search tried, and support no verdict."""
+    cases: list[CaseResult] = Field(default=[], max_length=MAX_FURTHER_CASES)
+
+    def programs(self) -> list["Result"]:
+        """The first program's Result and each further case's, none of which has cases of its own."""
+        first = self.model_copy(update={"cases": []})
+        further = [
+            first.model_copy(update={"symptom": case.symptom, "builds": case.builds, "control": case.control})
+            for case in self.cases
+        ]
+        return [first, *further]

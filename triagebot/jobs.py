@@ -7,7 +7,7 @@ from typing import Literal
 
 from packaging.version import InvalidVersion, Version
 
-from repro_runner.contract import Bisect, BuildRequest, Device, DraftTest, Job, Limits, Minimize, Search, Sweep
+from repro_runner.contract import Bisect, BuildRequest, Device, DraftTest, Job, JobCase, Limits, Minimize, Search, Sweep
 from triagebot.errors import BadInput
 from triagebot.report.spec import ReproSpec
 from triagebot.script import program_of, render_script
@@ -68,6 +68,20 @@ def make_job(
         packages=TEST_PACKAGES if spec.test else spec.packages,
         environment=environment or {},
         limits=limits or Limits(),
+        cases=[_job_case(case.label, program) for case, program in zip(spec.cases, spec.programs()[1:], strict=True)],
+    )
+
+
+def _job_case(label: str, spec: ReproSpec) -> JobCase:
+    assert spec.symptom, "each further case has one"
+    return JobCase(
+        label=label,
+        symptom=spec.symptom,
+        program=spec.code,
+        claim=spec.claim(),
+        arguments=spec.arguments,
+        environment=spec.environment,
+        packages=spec.packages,
     )
 
 
@@ -85,7 +99,8 @@ def make_search_job(
 ) -> Job:
     """`arguments` are a sweep's, such as `C=1..8`, and `seconds` replaces the search's default budget.
 
-    A bisection takes `builds` as its whole history. With None it has every release and nightly that can be had.
+    A search is about the first program alone. A bisection takes `builds` as its whole history. With None it has
+    every release and nightly that can be had.
     """
     job = make_job(spec, job_id=job_id, builds=builds, device=device, limits=limits, environment=environment)
     if arguments and kind != "sweep":
@@ -107,7 +122,7 @@ def make_search_job(
         if not 0 < seconds < float("inf"):
             raise BadInput("A budget has to be a positive, finite number of seconds.")
         search = search.model_copy(update={"seconds": seconds})
-    return job.model_copy(update={"search": search})
+    return job.model_copy(update={"search": search, "cases": []})
 
 
 def _sweep(program: str, texts: list[str]) -> Sweep:

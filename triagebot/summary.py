@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from repro_runner.contract import BuildResult
+from repro_runner.contract import BuildResult, ExplanationKind, Result
 from repro_runner.terminal import printable
+from triagebot.comment.cases import cases_not_run, cases_of
 from triagebot.comment.rows import first_wrong_op
 from triagebot.comment.wording import headline, notes
 from triagebot.report.spec import ReproSpec
-from triagebot.verdict import Verdict, in_order
+from triagebot.verdict import History, Verdict, in_order
 
 
 def build_summary(build: BuildResult) -> dict[str, Any]:
@@ -19,15 +20,39 @@ def build_summary(build: BuildResult) -> dict[str, Any]:
     }
 
 
+def _program_summary(result: Result | None) -> dict[str, Any]:
+    return {
+        "builds": {build.name: build_summary(build) for build in in_order(result.builds)} if result else {},
+        "control": build_summary(result.control) if result and result.control else None,
+    }
+
+
+def _cases_summary(result: Result) -> list[dict[str, Any]]:
+    return [
+        {"label": case.label, "symptom": case.result.symptom, "verdict": case.kind, **_program_summary(case.result)}
+        for case in cases_of(result, printable)
+    ]
+
+
+def _explanation_kind(verdict: Verdict) -> ExplanationKind | None:
+    if verdict.kind != "explained" or verdict.deciding is None:
+        return None
+    explanation = History(verdict.deciding.leading).newest.explanation
+    return explanation.kind if explanation else None
+
+
 def summary_of(spec: ReproSpec, verdict: Verdict) -> dict[str, Any]:
-    result = verdict.deciding and verdict.deciding.result
+    """`builds` and `control` are those of the first program. `cases` has every program, that one included."""
+    result = verdict.deciding.result if verdict.deciding else None
     return {
         "verdict": verdict.kind,
+        "explanation": _explanation_kind(verdict),
         "headline": headline(spec, verdict, printable),
         "notes": notes(spec, verdict, printable),
         "symptom": spec.symptom,
         "missing": spec.missing,
-        "builds": {build.name: build_summary(build) for build in in_order(result.builds)} if result else {},
-        "control": build_summary(result.control) if result and result.control else None,
+        **_program_summary(result),
+        "cases": _cases_summary(result) if result else [],
+        "omitted_cases": [case.model_dump() for case in cases_not_run(spec, result)] if result else [],
         "machine": result and result.machine.model_dump(),
     }

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal
 
 from repro_runner.comparison import SIGNIFICANT, build_order, channel_of, fisher_p
-from repro_runner.contract import BuildResult, Record, Result
+from repro_runner.contract import BuildResult, Outcome, Record, Result
 from triagebot.report.spec import ReproSpec
 
 VerdictKind = Literal[
@@ -14,6 +14,8 @@ VerdictKind = Literal[
     "regressed",
     "improved",
     "reproducible",
+    "partly_fixed",
+    "explained",
     "changed",
     "fixed_in_stable",
     "fixed_in_nightly",
@@ -21,15 +23,23 @@ VerdictKind = Literal[
     "inconclusive",
 ]
 FIXED: tuple[VerdictKind, ...] = ("fixed_in_stable", "fixed_in_nightly")
+STILL_SHOWING: tuple[VerdictKind, ...] = ("regressed", "reproducible", "partly_fixed", "improved")
 _WORST_FIRST: tuple[VerdictKind, ...] = (
-    *("regressed", "reproducible", "improved", "changed", "inconclusive"),
-    *("fixed_in_nightly", "fixed_in_stable", "not_reproduced", "cannot_run"),
+    *STILL_SHOWING,
+    *("changed", "inconclusive", "fixed_in_nightly", "fixed_in_stable", "explained", "not_reproduced", "cannot_run"),
 )
 
 
 class MachineVerdict(Record):
     kind: VerdictKind
     result: Result
+
+    @property
+    def leading(self) -> Result:
+        """The first of the thread's programs that has the machine's verdict, or else the first that still shows."""
+        wanted = STILL_SHOWING if self.kind == "partly_fixed" else (self.kind,)
+        programs = self.result.programs()
+        return next((program for program in programs if kind_of(program) in wanted), programs[0])
 
 
 class Verdict(Record):
@@ -87,6 +97,13 @@ class History:
         is_unreleased = self.newest.outcome == "shows" and channel_of(self.newest.version) != "release"
         return is_unreleased and self.stable is not None and self.really_differ(self.newest, self.stable)
 
+    def is_explained(self) -> bool:
+        """A mistake in the program shows on every build. Only rounding can differ between two healthy ones."""
+        explanation = self.newest.explanation
+        if self.newest.outcome != "shows" or explanation is None:
+            return False
+        return explanation.kind == "rounding" or all(build.outcome != "clear" for build in self.ran)
+
     def is_fixed(self) -> bool:
         later = self.since_last_shown
         return bool(later) and all(self.really_differ(self.showing[-1], build) for build in later)
@@ -103,6 +120,7 @@ def _leak_rate(build: BuildResult) -> float:
 
 _RULES: dict[VerdictKind, Callable[[History], object]] = {
     "cannot_run": lambda history: not history.ran,
+    "explained": History.is_explained,
     "regressed": History.is_regressed,
     "improved": lambda history: history.leakier,
     "reproducible": lambda history: history.newest.outcome == "shows",
@@ -113,12 +131,45 @@ _RULES: dict[VerdictKind, Callable[[History], object]] = {
 }
 
 
+def kind_of(program: Result) -> VerdictKind:
+    """The verdict on one program by itself."""
+    history = History(program)
+    return next((kind for kind, fits in _RULES.items() if fits(history)), "inconclusive")
+
+
+def _of_programs(result: Result) -> VerdictKind:
+    """The worst verdict among the thread's programs, or `partly_fixed` where one is fixed and another still shows."""
+    first, *further = result.programs()
+    kinds = [kind_of(first), *(kind_of(case) for case in further if _bears_on_the_verdict(case))]
+    worst = min(kinds, key=_WORST_FIRST.index)
+    if worst in ("reproducible", "improved") and any(kind in FIXED for kind in kinds):
+        return "partly_fixed"
+    # The report's own program has to have run before it is called fixed, and only its own mistake explains it.
+    if worst in FIXED and kinds[0] == "cannot_run":
+        return "inconclusive"
+    return kinds[0] if worst == "explained" else worst
+
+
+def _bears_on_the_verdict(case: Result) -> bool:
+    """A further case counts if it showed on some build, or does not pass on the newest. The others are only named."""
+    history = History(case)
+    return bool(history.showing) or (bool(history.ran) and history.newest.outcome != "clear")
+
+
+def newest_outcome(result: Result) -> Outcome:
+    """The worst that any of the thread's programs did on the newest build. A further case may not have run."""
+    first, *further = [in_order(program.builds)[-1] for program in result.programs()]
+    builds = [first, *(build for build in further if build.outcome != "not_run")]
+    outcomes = [build.outcome for build in builds]
+    if "shows" in outcomes:
+        return "shows"
+    if any(build.other_divergences and not History(result).showing for build in builds):
+        return "other_failure"
+    return next((outcome for outcome in outcomes if outcome != "clear"), "clear")
+
+
 def _of_machines(results: Sequence[Result]) -> Verdict:
-    machines = []
-    for result in results:
-        history = History(result)
-        kind: VerdictKind = next((kind for kind, fits in _RULES.items() if fits(history)), "inconclusive")
-        machines.append(MachineVerdict(kind=kind, result=result))
+    machines = [MachineVerdict(kind=_of_programs(result), result=result) for result in results]
     kinds: list[VerdictKind] = [machine.kind for machine in machines] or ["cannot_run"]
     return Verdict(kind=min(kinds, key=_WORST_FIRST.index), machines=machines)
 
@@ -156,6 +207,16 @@ def _machine_key(result: Result) -> tuple[str, str]:
 
 
 def _with_gaps_filled(result: Result, earlier: Result | None) -> Result:
-    known = {build.name: build for build in earlier.builds} if earlier else {}
-    builds = [known.get(now.name, now) if now.outcome in ("not_run", "unsure") else now for now in result.builds]
-    return result.model_copy(update={"builds": builds})
+    if earlier is None:
+        return result
+    earlier_cases = {case.label: case.builds for case in earlier.cases}
+    cases = [
+        case.model_copy(update={"builds": _filled(case.builds, earlier_cases.get(case.label, []))})
+        for case in result.cases
+    ]
+    return result.model_copy(update={"builds": _filled(result.builds, earlier.builds), "cases": cases})
+
+
+def _filled(builds: list[BuildResult], earlier: list[BuildResult]) -> list[BuildResult]:
+    known = {build.name: build for build in earlier}
+    return [known.get(now.name, now) if now.outcome in ("not_run", "unsure") else now for now in builds]

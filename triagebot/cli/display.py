@@ -10,6 +10,7 @@ from rich.text import Text
 
 from repro_runner.contract import Outcome
 from repro_runner.terminal import printable
+from triagebot.comment.cases import cases_of
 from triagebot.comment.charts import Chart, chart_of
 from triagebot.comment.rows import OUTCOMES, Row, rows_of
 from triagebot.comment.units import size
@@ -32,9 +33,12 @@ def show_verdict(spec: ReproSpec, verdict: Verdict, as_json: bool) -> None:
         return print_json(summary_of(spec, verdict))
     console = Console(highlight=False)
     console.print(Text(headline(spec, verdict, printable), style="bold"))
-    if verdict.deciding:
-        console.print(table_of(rows_of(verdict.deciding.result, printable)))
-        if chart := chart_of(verdict.deciding.result):
+    cases = cases_of(verdict.deciding.result, printable) if verdict.deciding else []
+    for case in cases:
+        if len(cases) > 1:
+            console.print(Text(f"\n{case.title}", style="bold"))
+        console.print(table_of(rows_of(case.result, printable)))
+        if chart := chart_of(case.result):
             console.print(_curves(chart, BARS if console.encoding.startswith("utf") else "_.-=*#"), "")
     for note in notes(spec, verdict, printable):
         console.print(Text(note))

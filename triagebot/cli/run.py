@@ -41,7 +41,7 @@ def run(
     from triagebot.cli import display, preparation, saving
     from triagebot.cli.reading import read_report
     from triagebot.jobs import make_job
-    from triagebot.verdict import decide, in_order, verdict_without_running
+    from triagebot.verdict import decide, newest_outcome, verdict_without_running
 
     try:
         spec = read_report(report, symptom)
@@ -64,5 +64,5 @@ def run(
         say(f"triagebot: {error}")  # any other status would mark the commit as bad
         raise typer.Exit(CANNOT_TELL) from error
     if check:
-        outcome = in_order(verdict.deciding.result.builds)[-1].outcome if verdict.deciding else "not_run"
+        outcome = newest_outcome(verdict.deciding.result) if verdict.deciding else "not_run"
         raise typer.Exit({"clear": 0, "shows": 1}.get(outcome, CANNOT_TELL))

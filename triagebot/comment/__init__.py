@@ -2,6 +2,7 @@
 
 from repro_runner.contract import Outcome
 from triagebot.comment import inert, wording
+from triagebot.comment.cases import cases_of
 from triagebot.comment.charts import chart_of
 from triagebot.comment.rows import OUTCOMES, rows_of
 from triagebot.comment.units import size
@@ -21,7 +22,13 @@ def render_comment(spec: ReproSpec, verdict: Verdict, script: str | None) -> str
     environment.filters.update(code=inert.code, block=inert.block, size=size)
     template = environment.get_template(
         "comments/verdict.md.j2",
-        globals={"wording": wording, "rows_of": rows_of, "chart_of": chart_of, "quote": inert.code},
+        globals={
+            "wording": wording,
+            "cases_of": cases_of,
+            "rows_of": rows_of,
+            "chart_of": chart_of,
+            "quote": inert.code,
+        },
     )
     for shown_script, is_brief in ((script, False), (None, False), (None, True)):
         comment = template.render(

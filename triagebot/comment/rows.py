@@ -51,17 +51,18 @@ def first_wrong_op(divergence: Divergence) -> str:
 
 def _evidence(build: BuildResult, quote: Quote) -> str:
     parts = [
-        build.reason and _reason(build.reason, quote),
+        build.reason and plain_or_quoted(build.reason, quote),
         build.memory and _memory(build.memory, build.outcome),
         build.divergence and _divergence(build.divergence, quote),
         build.timing and _timing(build.timing, quote),
         build.failure and _failure(build.failure, quote),
+        build.explanation and "gone in a second experiment",
         build.outcome == "clear" and build.unchecked_ops and f"not checked: {quote(', '.join(build.unchecked_ops))}",
     ]
     return "; ".join(part for part in parts if part) or ("ran to its end" if build.outcome == "clear" else "")
 
 
-def _reason(reason: str, quote: Quote) -> str:
+def plain_or_quoted(reason: str, quote: Quote) -> str:
     """Our own wording needs no quoting, but a reason can hold what a program or an installer printed."""
     is_plain = len(reason) < 200 and all(character.isalnum() or character in " ,'" for character in reason)
     return reason if is_plain else quote(reason)
@@ -109,5 +110,5 @@ def _divergence(divergence: Divergence, quote: Quote) -> str:
 
 def _timing(timing: Timing, quote: Quote) -> str:
     spread = " to ".join(map(figure, timing.interval))
-    baseline = _reason(timing.compared, quote)
+    baseline = plain_or_quoted(timing.compared, quote)
     return f"{figure(timing.ratio)} times as long as {baseline} ({spread}), {duration(timing.seconds)} in all"

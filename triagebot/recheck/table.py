@@ -15,8 +15,8 @@ from triagebot.verdict import Verdict
 
 # What a maintainer can act on comes first.
 ORDER = (
-    *("fixed_in_stable", "fixed_in_nightly", "regressed", "changed", "improved", "reproducible", "not_reproduced"),
-    *("inconclusive", "cannot_run", "needs_info", "out_of_scope", "error", "pending"),
+    *("fixed_in_stable", "fixed_in_nightly", "explained", "regressed", "changed", "partly_fixed", "improved"),
+    *("reproducible", "not_reproduced", "inconclusive", "cannot_run", "needs_info", "out_of_scope", "error", "pending"),
 )
 
 
