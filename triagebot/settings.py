@@ -35,8 +35,12 @@ class Settings(BaseSettings):
     data_dir: Path = Field(default_factory=_data_dir)
     database_url: SecretStr | None = None
     repositories: Annotated[list[str], NoDecode] = []
+    shadow: bool = False
+    log_days: float = Field(default=30, ge=0)
 
     runner_repository: str | None = Field(default=None, pattern=r"^[\w.-]+/[\w.-]+$")
+    runner_app_id: str | None = None
+    runner_private_key_file: Path | None = None
     runner_workflow: str = Field(default="repro.yml", pattern=r"^[\w.-]+$")
     runner_slots: PositiveInt = 8
     limits: Limits = Limits()
@@ -54,6 +58,8 @@ class Settings(BaseSettings):
     poll_seconds: PositiveFloat = 30
     catch_up_seconds: PositiveFloat = 300
     watch_seconds: PositiveFloat = 900
+    repair_seconds: PositiveFloat = 120
+    ask_after_seconds: float = Field(default=0, ge=0)
     # Edits may count towards GitHub's 500 comments an hour.
     progress_seconds: PositiveFloat = 120
     # Renewed while a step runs. It is longer than a request, so a dead instance's last one has ended.
@@ -71,7 +77,7 @@ class Settings(BaseSettings):
     def _split(cls, value: object) -> object:
         return value.lower().replace(",", " ").split() if isinstance(value, str) else value
 
-    @field_validator("data_dir", "private_key_file")
+    @field_validator("data_dir", "private_key_file", "runner_private_key_file")
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:
         return path and path.expanduser().absolute()

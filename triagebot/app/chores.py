@@ -16,7 +16,7 @@ from triagebot.github.errors import NotFound, Refused
 from triagebot.github.models import Event, Installation, Repository
 from triagebot.store.database import insert_once
 from triagebot.store.leases import Lease
-from triagebot.store.tables import Chore, Delivery
+from triagebot.store.tables import Chore, Delivery, Execution
 
 log = structlog.get_logger()
 
@@ -96,6 +96,9 @@ def prune(context: Context, _last: float | None) -> None:
     with context.database.write() as session:
         old = Delivery.created_at < time.time() - DELIVERY_LIFETIME
         session.execute(delete(Delivery).where(old, Delivery.state != "pending"))
+        if days := context.settings.log_days:
+            expired = Execution.logs.is_not(None) & (Execution.finished_at < time.time() - days * 24 * HOUR)
+            session.execute(update(Execution).where(expired).values(logs=None, logs_expired=True))
 
 
 def _is_stored(context: Context, guid: str) -> bool:

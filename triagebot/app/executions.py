@@ -154,7 +154,7 @@ class Executions(Worker[Execution]):
     def _end(self, lease: Lease[Execution], state: ExecutionState, progress: Progress) -> float | None:
         with lease.commit() as (_, execution):
             execution.state, execution.finished_at, execution.note = state, time.time(), progress.error
-            execution.result, execution.logs = progress.result or execution.result, progress.logs
+            execution.result, execution.logs = progress.result or execution.result, progress.logs or None
         log.info("job_ended", job=execution.job_id, state=state, reason=progress.error)
         if state != "cancelled" or execution.stopped_at:
             with suppress(GitHubError):

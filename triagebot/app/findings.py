@@ -50,8 +50,8 @@ def _update(case: Case, run: Run) -> None:
             run.progress_post_id = case.comment(body, run=run).id
         return
     comment = case.session.get_one(Post, run.progress_post_id)
-    latest = select(Post.body).filter_by(issue_id=run.issue_id, marker=comment.marker).order_by(Post.id.desc())
-    if body != case.session.scalar(latest.limit(1)):
+    latest = select(Post).filter_by(issue_id=run.issue_id, marker=comment.marker).order_by(Post.id.desc())
+    if body != case.session.scalars(latest.limit(1)).one().body:
         case.edit(comment, body, asked=True, run=run)
     if run.state != "running":
         run.progress_post_id = None

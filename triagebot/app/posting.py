@@ -33,6 +33,8 @@ class Posting(Worker[Post]):
 
     def step(self, lease: Lease[Post]) -> float | None:
         post, api = lease.row, self.context.issues_of(lease.row.issue)
+        if self.context.settings.shadow and not post.sent_at:
+            return self._end(lease, "withheld", "shadow mode")
         if post.kind in ("reaction", "label") and post.attempts > _GARNISH_ATTEMPTS:
             return self._end(lease, "failed", "GitHub did not take it")
         try:
@@ -57,7 +59,11 @@ class Posting(Worker[Post]):
         post = lease.row
         if post.kind == "label" and not config.verdict_labels:
             return self._end(lease, "withheld", "no verdict labels are set")
-        if reason := "shadow mode" if config.shadow else self._reason_for_silence(lease, api):
+        if (
+            reason := "shadow mode"
+            if config.shadow or self.context.settings.shadow
+            else self._reason_for_silence(lease, api)
+        ):
             return self._end(lease, "withheld", reason)
         if post.kind == "comment":
             return self._comment(lease, api)

@@ -8,6 +8,7 @@ from triagebot.github.errors import Gone, Refused, Unavailable
 from triagebot.github.models import Artifact, Repository, WorkflowRun
 
 MAX_INPUT_CHARACTERS = 65_535
+_ENTERPRISE_SERVER_PATH = "/api/v3"
 
 
 class Workflow:
@@ -20,8 +21,10 @@ class Workflow:
         return Repository.model_validate(self._connection.send("GET", self._repository))
 
     def dispatch(self, ref: str, inputs: dict[str, str]) -> int | None:
-        """The new run's id, which older servers do not tell."""
-        body = {"ref": ref, "inputs": inputs, "return_run_details": True}
+        """The new run's id, or None from Enterprise Server, which up to 3.20 refuses a request that asks for it."""
+        body: dict[str, object] = {"ref": ref, "inputs": inputs}
+        if not self._connection.url.endswith(_ENTERPRISE_SERVER_PATH):
+            body["return_run_details"] = True
         details = self._connection.send("POST", f"{self._path}/dispatches", body)
         return int(details["workflow_run_id"]) if details else None
 
@@ -45,7 +48,7 @@ class Workflow:
         if artifact.expired:
             raise Gone("the artifact has expired")
         path = f"{self._actions}/artifacts/{artifact.id}/zip"
-        data = self._connection.download(path, max_bytes=max_bytes, follow_redirects=True)
+        data = self._connection.download(path, max_bytes=max_bytes)
         if artifact.digest and artifact.digest != f"sha256:{hashlib.sha256(data).hexdigest()}":
             raise Unavailable("the downloaded artifact does not match its digest")
         return data

@@ -35,5 +35,5 @@ class Commits:
     def _is_ancestor(self, sha: str, of: str) -> bool:
         return self._get(f"compare/{sha}...{of}", "status", per_page=1) in ("ahead", "identical")
 
-    def _get(self, path: str, key: str, **query: object) -> str:
+    def _get(self, path: str, key: str, **query: int) -> str:
         return str(self._connection.send("GET", f"{self._path}/{path}", **query)[key])

@@ -1,86 +1,105 @@
 """Requests under one identity. Each is sent once: only the caller knows whether a repeat is safe."""
 
 import json
-import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 import httpx
-from github import Auth, Github, GithubException
-from github.Requester import Requester
 
-from triagebot.github.errors import RateLimited, Refused, Unavailable, error_for
+from triagebot.github.errors import Gone, Moved, NotFound, RateLimited, Refused, Unavailable, error_for
 
 API_VERSION = "2022-11-28"
 HEADERS = {"Accept": "application/vnd.github+json", "User-Agent": "triagebot", "X-GitHub-Api-Version": API_VERSION}
 TIMEOUT_SECONDS = 15  # GitHub itself gives up after 10
+_RENEWAL_SECONDS = 120  # before a token expires
 
 
 def iso(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-class Connection:
-    def __init__(self, url: str, auth: Callable[[], Auth.Auth], http: httpx.Client, write_interval: float) -> None:
-        self._url, self._auth, self._http, self._write_interval = url.rstrip("/"), auth, http, write_interval
-        self._local = threading.local()  # PyGithub keeps a request's state on its connection
-        self._limited_until = 0.0
+@dataclass(frozen=True)
+class Token:
+    text: str
+    expires_at: float
 
-    def send(self, verb: str, path: str, body: object = None, **query: object) -> Any:
+
+@dataclass
+class Contact:
+    """How this process's calls to GitHub have gone. An answer that something is missing or has moved is neither."""
+
+    succeeded_at: float | None = None
+    refused_at: float | None = None
+    """When a call last failed: by a refusal, a rate limit, a server error or no answer."""
+    refusal: str = ""
+
+
+class Connection:
+    """It follows no redirect of the API's, which would turn a request about one issue into one about another."""
+
+    def __init__(
+        self, url: str, new_token: Callable[[], Token], http: httpx.Client, write_interval: float, contact: Contact
+    ) -> None:
+        self.url = url.rstrip("/")
+        self._new_token, self._http, self._write_interval, self._contact = new_token, http, write_interval, contact
+        self._token: Token | None = None
+        self._limited_until = 0.0
+        self._next_write = 0.0
+        self._write_turn = threading.Lock()
+
+    def send(self, verb: str, path: str, body: object = None, **query: Any) -> Any:
         return self._exchange(verb, path, body, query)[0]
 
-    def pages(self, path: str, key: str | None = None, **query: object) -> Iterator[list[Any]]:
-        following: dict[str, object] | None = {"per_page": 100, **query}
+    def pages(self, path: str, key: str | None = None, **query: Any) -> Iterator[list[Any]]:
+        following: dict[str, Any] | None = {"per_page": 100, **query}
         while following is not None:
-            data, headers = self._exchange("GET", path, None, following)
+            data, reply = self._exchange("GET", path, None, following)
             yield data[key] if key else data
-            link = re.search(r'<([^>]+)>; rel="next"', headers.get("link", ""))
-            following = dict(parse_qsl(urlsplit(link[1]).query)) if link else None
+            link = reply.links.get("next")
+            following = dict(parse_qsl(urlsplit(link["url"]).query)) if link else None
 
-    def items(self, path: str, key: str | None = None, **query: object) -> Iterator[Any]:
+    def items(self, path: str, key: str | None = None, **query: Any) -> Iterator[Any]:
         for page in self.pages(path, key, **query):
             yield from page
 
-    def download(self, path: str, *, max_bytes: int, follow_redirects: bool) -> bytes:
-        """Through httpx, since PyGithub takes no binary body and follows a 301 without saying so."""
-        with self._translating_errors():
-            auth = self._requester().auth
-            assert auth is not None
-            headers = {**HEADERS, "Authorization": f"{auth.token_type} {auth.token}"}
-            with self._http.stream(
-                "GET", self._url + path, headers=headers, follow_redirects=follow_redirects
-            ) as reply:
-                if not reply.is_success:
-                    raise error_for(reply.status_code, reply.headers, reply.read().decode(errors="replace"))
-                return _read_at_most(reply, max_bytes)
+    def download(self, path: str, *, max_bytes: int) -> bytes:
+        """A file, which is on another host. httpx does not take the token there."""
+        with (
+            self._translating_errors(),
+            self._http.stream("GET", self.url + path, headers=self._headers(), follow_redirects=True) as reply,
+        ):
+            _raise_for(reply)
+            if reply.headers.get("content-type", "").startswith("text/html"):
+                raise Unavailable("GitHub answered with a web page in place of a file")
+            return _read_at_most(reply, max_bytes)
 
-    def _exchange(self, verb: str, path: str, body: object, query: dict[str, object]) -> tuple[Any, Mapping[str, str]]:
+    def _exchange(self, verb: str, path: str, body: object, query: dict[str, Any]) -> tuple[Any, httpx.Response]:
+        content = None if body is None else json.dumps(body)
         with self._translating_errors():
-            status, headers, text = self._requester().requestJson(verb, path, query or None, input=body)
-            if status >= 300:
-                raise error_for(status, headers, text)
-            return json.loads(text) if text else None, headers
+            headers = {**self._headers(), "Content-Type": "application/json"}
+            if verb != "GET":
+                self._wait_to_write()
+            reply = self._http.request(verb, self.url + path, params=query, content=content, headers=headers)
+            _raise_for(reply)
+            is_bare = reply.status_code in (202, 204) and not reply.content
+            return None if is_bare else reply.json(), reply
 
-    def _requester(self) -> Requester:
-        if getattr(self._local, "requester", None) is None:
-            self._local.requester = Github(
-                auth=self._auth(),
-                base_url=self._url,
-                user_agent=HEADERS["User-Agent"],
-                api_version=API_VERSION,
-                timeout=TIMEOUT_SECONDS,
-                retry=None,  # the default repeats a POST after a 502
-                lazy=True,
-                seconds_between_requests=None,
-                seconds_between_writes=self._write_interval,
-            ).requester
-        requester: Requester = self._local.requester
-        return requester
+    def _headers(self) -> dict[str, str]:
+        token = self._token
+        if token is None or token.expires_at < time.time() + _RENEWAL_SECONDS:
+            token = self._token = self._new_token()
+        return {**HEADERS, "Authorization": f"Bearer {token.text}"}
+
+    def _wait_to_write(self) -> None:
+        with self._write_turn:
+            time.sleep(max(0, self._next_write - time.monotonic()))
+            self._next_write = time.monotonic() + self._write_interval
 
     @contextmanager
     def _translating_errors(self) -> Iterator[None]:
@@ -89,16 +108,23 @@ class Connection:
         try:
             try:
                 yield
-            except GithubException as error:  # from fetching the installation's token
-                raise error_for(error.status, error.headers or {}, json.dumps(error.data)) from None
-            except (OSError, httpx.HTTPError, json.JSONDecodeError) as error:
+            except (OSError, httpx.HTTPError, json.JSONDecodeError, UnicodeDecodeError) as error:
                 raise Unavailable(f"no usable answer from GitHub ({type(error).__name__})") from None
-        except RateLimited as limit:
-            self._limited_until = limit.until
+        except (NotFound, Gone, Moved):
             raise
-        except Unavailable:
-            self._local.requester = None  # the next request gets a new socket and a new token
+        except (Refused, RateLimited, Unavailable) as failure:
+            self._contact.refused_at, self._contact.refusal = time.time(), str(failure)
+            if isinstance(failure, RateLimited):
+                self._limited_until = failure.until
+            else:
+                self._token = None  # it may have been revoked, or lack a permission that has been granted since
             raise
+        self._contact.succeeded_at = time.time()
+
+
+def _raise_for(reply: httpx.Response) -> None:
+    if not reply.is_success:
+        raise error_for(reply.status_code, reply.headers, reply.read().decode(errors="replace"))
 
 
 def _read_at_most(reply: httpx.Response, max_bytes: int) -> bytes:

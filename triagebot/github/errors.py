@@ -1,6 +1,7 @@
 """GitHub's failures, sorted by what the caller should do next."""
 
 import json
+import re
 import time
 from collections.abc import Mapping
 
@@ -8,6 +9,8 @@ from triagebot.errors import TriageError
 
 # GitHub's advice for a secondary limit that names no time.
 _UNSTATED_WAIT_SECONDS = 60
+# What a 422 says when the request was sound, but came too soon after others or after the issue was opened.
+_PASSING = re.compile(r"submitted too quickly|\babuse\b|could not resolve to a node", re.IGNORECASE)
 
 
 class GitHubError(TriageError):
@@ -42,6 +45,10 @@ class Moved(Refused):
     """It was transferred or renamed."""
 
 
+class NotInstalled(Refused):
+    """The installation was removed or suspended. The App may have been installed anew, under another id."""
+
+
 def error_for(status: int, headers: Mapping[str, str], body: str) -> GitHubError:
     """`headers` are looked up in lower case."""
     message = f"GitHub answered {status}: {_message(body)}".removesuffix(": ")
@@ -49,6 +56,8 @@ def error_for(status: int, headers: Mapping[str, str], body: str) -> GitHubError
         return RateLimited(until)
     # A 401 is an expired token or a key being replaced, and both pass.
     if status >= 500 or status in (401, 408):
+        return Unavailable(message)
+    if status == 422 and _PASSING.search(message):
         return Unavailable(message)
     if status < 400:
         return Moved(message)
@@ -67,7 +76,16 @@ def _limited_until(status: int, headers: Mapping[str, str], message: str) -> flo
 
 
 def _message(body: str) -> str:
+    """With the entries of `errors`, since the message of a 422 is only "Validation Failed"."""
     try:
-        return " ".join(str(json.loads(body)["message"]).split())[:300]
+        answer = json.loads(body)
+        parts = [answer["message"], *map(_detail, answer.get("errors") or [])]
     except (ValueError, KeyError, TypeError):
         return ""
+    return " ".join(": ".join(map(str, parts)).split())[:300]
+
+
+def _detail(error: object) -> str:
+    if not isinstance(error, dict):
+        return str(error)
+    return " ".join(str(error[key]) for key in ("field", "code", "message") if error.get(key))

@@ -9,18 +9,14 @@ from triagebot.github.connection import Connection, iso
 from triagebot.github.errors import NotFound
 from triagebot.github.models import Comment, Issue
 
-_MAX_ISSUE_BYTES = 4 * 2**20  # a body has at most 256 KiB, which JSON escapes can make six times longer
-
 
 class Issues:
     def __init__(self, connection: Connection, repository: str) -> None:
         self._connection, self._path = connection, f"/repos/{repository}"
 
     def get(self, number: int) -> Issue:
-        """Raises Moved for a transferred issue, and Gone for a deleted one."""
-        path = f"{self._path}/issues/{number}"
-        data = self._connection.download(path, max_bytes=_MAX_ISSUE_BYTES, follow_redirects=False)
-        return Issue.model_validate_json(data)
+        """Raises Gone for a deleted issue, and Moved if it was transferred or its repository renamed."""
+        return Issue.model_validate(self._connection.send("GET", f"{self._path}/issues/{number}"))
 
     def comments(self, number: int) -> list[Comment]:
         try:
@@ -42,7 +38,10 @@ class Issues:
         except NotFound:
             return False
         # `permission` shows triage as read, which on a public repository everybody has.
-        return access.get("permission") in ("admin", "maintain", "write") or access.get("role_name") == "triage"
+        if access.get("permission") in ("admin", "maintain", "write") or access.get("role_name") == "triage":
+            return True
+        granted = (access.get("user") or {}).get("permissions") or {}  # which also tells of custom roles
+        return granted.get("triage") is True
 
     def file(self, path: str) -> bytes | None:
         """From the default branch; None if there is no such file."""

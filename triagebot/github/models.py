@@ -38,9 +38,27 @@ class Repository(Model):
     default_branch: str = "main"
 
 
+class Identity(Model):
+    """The App itself."""
+
+    id: int
+    slug: str | None = None
+    name: str = ""
+    html_url: str = ""
+    permissions: dict[str, str] = {}
+
+
 class Installation(Model):
     id: int
+    account: Author = User()
+    permissions: dict[str, str] = {}
+    """Those that the account's owner has approved."""
     suspended_at: Timestamp = 0
+
+
+class InstallationToken(Model):
+    token: str = Field(repr=False)
+    expires_at: Timestamp
 
 
 class Issue(Model):

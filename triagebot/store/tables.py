@@ -1,24 +1,41 @@
 """What the App remembers. Times are seconds since the epoch. A change here needs a migration."""
 
 import time
-from typing import Literal
+from typing import Any, Literal
 
-from sqlalchemy import BigInteger, Double, ForeignKey, MetaData, String, UniqueConstraint
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+from sqlalchemy import (
+    BigInteger,
+    Connection,
+    Double,
+    ForeignKey,
+    Index,
+    MetaData,
+    String,
+    UniqueConstraint,
+    event,
+    inspect,
+    select,
+)
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm import DeclarativeBase, Mapped, column_property, declared_attr, mapped_column, relationship
 
 from repro_runner.contract import Job, Result
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
-from triagebot.store.columns import Document, Prose
+from triagebot.store.columns import Document, Packed, Prose, storable
+from triagebot.store.sharing import cut_results, cut_script, digest_of, with_results
 from triagebot.verdict import Verdict
 
-IssueState = Literal["open", "closed", "locked", "deleted", "transferred"]
+IssueState = Literal["open", "closed", "locked", "deleted", "transferred", "uninstalled"]
 RunState = Literal["held", "running", "done", "failed", "cancelled"]
 ExecutionState = Literal["queued", "starting", "started", "done", "failed", "cancelled"]
 PostKind = Literal["comment", "edit", "reaction", "label"]
 PostState = Literal["pending", "sent", "withheld", "failed"]
 FixState = Literal["awaited", "verified", "refuted", "unclear", "reverted"]
 
+# The App cannot see such an issue, so it runs nothing for it, posts nothing on it and does not show it in public.
+# `uninstalled` is one whose repository was taken out of the App.
+OUT_OF_SIGHT: tuple[IssueState, ...] = ("deleted", "transferred", "uninstalled")
 SEARCHES = ("bisect", "sweep", "minimize", "test")
 UNDER_WAY: tuple[ExecutionState, ...] = ("starting", "started")
 UNFINISHED: tuple[ExecutionState, ...] = ("queued", *UNDER_WAY)
@@ -53,6 +70,47 @@ class Work(Base):
     """Why the row is in its state."""
 
 
+class Repairable:
+    """A row that may end without having done its work, and that the repair round then takes up again."""
+
+    repair_at: Mapped[float | None] = mapped_column(index=True)
+    """From when on it is to be tried again. None if it needs no repair, or has used up its budget."""
+    repairs: Mapped[int] = mapped_column(default=0)
+    """How often it has been tried again."""
+
+
+class Script(Base):
+    """A script, stored once for all the jobs and comments that hold it."""
+
+    __tablename__ = "scripts"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    """The text's SHA-256."""
+    text: Mapped[str] = mapped_column(Packed(str))
+
+
+class HoldsScript:
+    """A row that is loaded with its Script, and stores it if it is new."""
+
+    script_id: Mapped[str | None]
+
+    @declared_attr
+    def _script(cls) -> Mapped[str | None]:
+        text = select(Script.text).where(Script.id == cls.script_id).correlate_except(Script)
+        return column_property(text.scalar_subquery(), expire_on_flush=False)
+
+    def _hold(self, script: str | None) -> None:
+        self._script, self.script_id = script, None if script is None else digest_of(script)
+
+
+@event.listens_for(HoldsScript, "before_insert", propagate=True)
+@event.listens_for(HoldsScript, "before_update", propagate=True)
+def _store_script(_mapper: object, connection: Connection, row: Any) -> None:
+    if row.script_id and inspect(row).attrs.script_id.history.added:
+        insert = sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert
+        connection.execute(insert(Script).on_conflict_do_nothing(), {"id": row.script_id, "text": row._script})
+
+
 class Issue(Base):
     __tablename__ = "issues"
     __table_args__ = (UniqueConstraint("repository", "number"),)
@@ -69,9 +127,17 @@ class Issue(Base):
     state: Mapped[IssueState] = mapped_column(default="open")
     updated_at: Mapped[float] = mapped_column(default=0)
     """GitHub's time for the newest copy that was seen."""
+    checked_at: Mapped[float] = mapped_column(default=0)
+    """When GitHub was last asked for it."""
     followed: Mapped[bool] = mapped_column(default=False)
     """It was seen when new, or given a trigger label, so its edits are read too."""
     muted: Mapped[bool] = mapped_column(default=False)
+    last_mute_id: Mapped[int] = mapped_column(BigInteger, default=0)
+    """The comment that last muted or unmuted it. Comments' ids give their order, whatever the order of delivery."""
+    last_cancel_id: Mapped[int] = mapped_column(BigInteger, default=0)
+    """The newest comment that cancelled its runs."""
+    labels_added: Mapped[list[str]] = mapped_column(Document(list[str]), default=list)
+    """The labels that the bot put on, which are the only ones that it may take off."""
     code_from: Mapped[str | None]
     """The URL of the comment, or of the issue itself, whose code a maintainer chose."""
     verdict_run_id: Mapped[int | None]
@@ -98,7 +164,7 @@ class Fix(Base):
     """When the commit, or its revert, was first seen."""
 
 
-class Delivery(Work):
+class Delivery(Repairable, Work):
     """An event, from the webhook, the catch-up or the poll."""
 
     __tablename__ = "deliveries"
@@ -124,10 +190,11 @@ class Command(Base):
     created_at: Mapped[float] = mapped_column(default=time.time)
 
 
-class Run(Work):
+class Run(Repairable, Work):
     """One question about one issue, and its answer."""
 
     __tablename__ = "runs"
+    __table_args__ = (Index("ix_runs_kind", "kind", "created_at"),)
 
     issue_id: Mapped[int] = mapped_column(ForeignKey("issues.id"), index=True)
     kind: Mapped[str] = mapped_column(default="repro")
@@ -137,11 +204,15 @@ class Run(Work):
     state: Mapped[RunState] = mapped_column(index=True)
     requested_by: Mapped[str | None]
     """Whose command this answers. That command approved the code with `code_hash`."""
+    comment_id: Mapped[int | None] = mapped_column(BigInteger)
+    """That command's comment."""
+    retry_of: Mapped[int | None]
+    """The run that first asked this question, if this one asks it again."""
     forced: Mapped[bool] = mapped_column(default=False)
     code_hash: Mapped[str]
-    thread: Mapped[Thread] = mapped_column(Document(Thread))
+    thread: Mapped[Thread] = mapped_column(Packed(Thread))
     spec: Mapped[ReproSpec] = mapped_column(Document(ReproSpec))
-    verdict: Mapped[Verdict | None] = mapped_column(Document(Verdict))
+    _verdict: Mapped[dict[str, Any] | None] = mapped_column("verdict", Packed(dict[str, Any]))
     verdict_kind: Mapped[str | None]
     finished_at: Mapped[float | None]
     retracted_by: Mapped[str | None]
@@ -150,17 +221,32 @@ class Run(Work):
     """A search's comment on its progress, for as long as that has to be kept up to date."""
 
     issue: Mapped[Issue] = relationship(lazy="joined", innerjoin=True)
-    executions: Mapped[list["Execution"]] = relationship(back_populates="run", order_by="Execution.id")
+    executions: Mapped[list["Execution"]] = relationship(back_populates="run", order_by="Execution.id", lazy="selectin")
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """It is stored without the Results that the run's executions hold."""
+        if self._verdict is None:
+            return None
+        return Verdict.model_validate(with_results(self._verdict, self._results()))
+
+    @verdict.setter
+    def verdict(self, verdict: Verdict | None) -> None:
+        results = {id: result.model_dump(mode="json") for id, result in self._results().items()}
+        self._verdict = None if verdict is None else cut_results(verdict.model_dump(mode="json"), results)
+
+    def _results(self) -> dict[str, Result]:
+        return {execution.job_id: execution.result for execution in self.executions if execution.result}
 
 
-class Execution(Work):
+class Execution(HoldsScript, Work):
     """A run's Job on one machine."""
 
     __tablename__ = "executions"
 
     run_id: Mapped[int] = mapped_column(ForeignKey("runs.id"), index=True)
     job_id: Mapped[str] = mapped_column(unique=True)
-    job: Mapped[Job] = mapped_column(Document(Job))
+    _job: Mapped[Job] = mapped_column("job", Packed(Job))
     runner: Mapped[str]
     """The runner's labels, joined by commas."""
     extra_packages: Mapped[list[str]] = mapped_column(Document(list[str]))
@@ -176,14 +262,27 @@ class Execution(Work):
     stopped_at: Mapped[float | None]
     """When a search was told to stop. It is then still collected, for what it has found."""
     finished_at: Mapped[float | None]
-    result: Mapped[Result | None] = mapped_column(Document(Result))
+    result: Mapped[Result | None] = mapped_column(Packed(Result))
     """A search may have one while it runs."""
-    logs: Mapped[dict[str, str] | None] = mapped_column(Document(dict[str, str]), deferred=True)
+    logs: Mapped[dict[str, str] | None] = mapped_column(Packed(dict[str, str]), deferred=True)
+    logs_expired: Mapped[bool] = mapped_column(default=False)
+    """It had logs, which were dropped after `log_days`."""
+    unserved: Mapped[bool] = mapped_column(default=False)
+    """It failed before any machine took it."""
 
     run: Mapped[Run] = relationship(back_populates="executions")
 
+    @property
+    def job(self) -> Job:
+        return self._job.model_copy(update={"script": self._script})
 
-class Post(Work):
+    @job.setter
+    def job(self, job: Job) -> None:
+        self._job = job.model_copy(update={"script": ""})
+        self._hold(job.script)
+
+
+class Post(HoldsScript, Repairable, Work):
     """Something to write on an issue. It is stored with the decision to write it, and sent in order."""
 
     __tablename__ = "posts"
@@ -191,12 +290,14 @@ class Post(Work):
     issue_id: Mapped[int] = mapped_column(ForeignKey("issues.id"), index=True)
     run_id: Mapped[int | None] = mapped_column(ForeignKey("runs.id"))
     kind: Mapped[PostKind]
-    body: Mapped[str]
-    """The Markdown, the reaction's name, or the verdict whose label to set."""
+    _body: Mapped[str] = mapped_column("body")
+    script_at: Mapped[int] = mapped_column(default=0)
+    """Where the stored body lacks its script."""
     asked: Mapped[bool]
     when_closed: Mapped[bool] = mapped_column(default=False)
     """It is about the commit that closed the issue, so it is sent all the same."""
     state: Mapped[PostState] = mapped_column(default="pending", index=True)
+    """`failed` if GitHub refused it, and `withheld` if it was not to be sent. `note` has the reason."""
     marker: Mapped[str | None]
     """A random word hidden in the comment, by which it is found after a lost answer. An edit has its comment's."""
     sends: Mapped[int] = mapped_column(default=0)
@@ -205,6 +306,16 @@ class Post(Work):
     comment_id: Mapped[int | None] = mapped_column(BigInteger)
 
     issue: Mapped[Issue] = relationship(lazy="joined", innerjoin=True)
+
+    @property
+    def body(self) -> str:
+        """The Markdown, the reaction's name, or the verdict whose label to set."""
+        return self._body[: self.script_at] + (self._script or "") + self._body[self.script_at :]
+
+    @body.setter
+    def body(self, body: str) -> None:
+        self._body, script, self.script_at = cut_script(storable(body))
+        self._hold(script)
 
 
 class Chore(Work):

@@ -11,9 +11,11 @@ from repro_runner.contract import MAX_RESULT_BYTES, Job, Result
 from triagebot.errors import TriageError
 from triagebot.store.tables import Execution
 
-# Enough to see how a trial ended, and little enough to keep in the database for good.
+# Enough to see how a trial began and ended, and little enough to keep in the database.
 MAX_LOG_BYTES = 64 * 2**10
 MAX_LOGS = 64
+_HEAD_BYTES = 4 * 2**10
+_MAX_READ_BYTES = 256 * 2**20  # of one log, since a small zip file can unpack to any size
 
 
 class NotStarted(TriageError):
@@ -68,9 +70,8 @@ def read_output(job: Job, names: Iterable[str], open_file: Callable[[str], IO[by
             return file.read(limit)
 
     names = sorted(names)
-    log_names = [name for name in names if name.startswith("logs/") and name.endswith((".log", ".txt"))][:MAX_LOGS]
-    logs = {_text(PurePosixPath(name).name)[:200]: _tail(read(name, MAX_RESULT_BYTES)) for name in log_names}
-    failure = (last_line(_tail(read("error.txt", MAX_RESULT_BYTES))) or otherwise) if "error.txt" in names else ""
+    logs = _logs([name for name in names if name.startswith("logs/") and name.endswith((".log", ".txt"))], open_file)
+    failure = (last_line(_ends("error.txt", open_file)) or otherwise) if "error.txt" in names else ""
     if "result.json" not in names:
         return Progress("ended", error=failure or otherwise, logs=logs)
     try:
@@ -98,8 +99,26 @@ def _validated(job: Job, data: bytes) -> Result:
     return result
 
 
-def _tail(data: bytes) -> str:
-    return data[-MAX_LOG_BYTES:].decode(errors="replace")
+def _logs(names: list[str], open_file: Callable[[str], IO[bytes]]) -> dict[str, str]:
+    """Of too many logs the first and the last are kept, with one more that says so."""
+    kept = names if len(names) <= MAX_LOGS else names[: MAX_LOGS // 2] + names[-MAX_LOGS // 2 :]
+    logs = {_text(PurePosixPath(name).name)[:200]: _ends(name, open_file) for name in kept}
+    if len(kept) < len(names):
+        logs["left-out.txt"] = f"[{len(names) - len(kept):,} logs from the middle of the job were left out]\n"
+    return logs
+
+
+def _ends(name: str, open_file: Callable[[str], IO[bytes]]) -> str:
+    """A long file's start and end, around a line that says how much was cut."""
+    with open_file(name) as file:
+        head, tail, size = file.read(_HEAD_BYTES), b"", 0
+        while size < _MAX_READ_BYTES and (chunk := file.read(2**20)):
+            tail, size = (tail + chunk)[_HEAD_BYTES - MAX_LOG_BYTES :], size + len(chunk)
+        if size > len(tail):
+            head += f"\n[{size - len(tail):,} bytes were cut here]\n".encode()
+        if file.read(1):
+            tail += b"\n[the rest was not read]\n"
+    return (head + tail).decode(errors="replace")
 
 
 def _text(name: str) -> str:

@@ -1,0 +1,79 @@
+"""The first release's database, as a served App wrote it, is migrated and must read as it did."""
+
+import gzip
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from alembic import command
+from alembic.config import Config
+from pydantic import BaseModel
+from sqlalchemy import MetaData, func, select, text
+
+from triagebot.store.database import Database
+from triagebot.store.tables import Chore, Command, Delivery, Execution, Issue, Post, Run, Script
+
+TABLES = (Issue, Run, Execution, Post, Command, Delivery, Chore)
+
+
+@pytest.fixture(scope="module")
+def released():
+    with closing(sqlite3.connect(":memory:")) as connection:
+        connection.executescript(
+            gzip.decompress(Path(__file__).with_name("released-v001.sql.gz").read_bytes()).decode()
+        )
+        connection.row_factory = sqlite3.Row
+        names = [table.__tablename__ for table in TABLES]
+        return {name: [dict(row) for row in connection.execute(f"SELECT * FROM {name}")] for name in names}
+
+
+@pytest.fixture
+def old(url, released):
+    with closing(Database(url)) as database:
+        with database.write() as session:
+            config = Config(attributes={"connection": session.connection()})
+            config.set_main_option("script_location", "triagebot.store:migrations")
+            command.upgrade(config, "001")
+            first = MetaData()
+            first.reflect(session.connection())
+            for name, rows in released.items():
+                session.execute(first.tables[name].insert(), rows)
+        yield database
+
+
+def holds(new, old):
+    """Records may have gained fields since."""
+    if isinstance(new, BaseModel):
+        return holds(new.model_dump(mode="json"), old)
+    if isinstance(old, dict):
+        return all(holds(new[key], value) for key, value in old.items() if key != "format")
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
+def test_every_value_reads_as_it_did(old, released):
+    old.migrate()
+    with old.read() as session:
+        for table in TABLES:
+            rows = session.scalars(select(table).order_by(table.id)).all()
+            for row, before in zip(rows, released[table.__tablename__], strict=True):
+                for name, value in before.items():
+                    now = getattr(row, name)
+                    is_document = isinstance(now, BaseModel | dict | list)
+                    assert holds(now, json.loads(value) if is_document else value), (table, row.id, name)
+        scripts = session.scalar(select(func.count(Script.id)))
+        holders = [session.scalar(select(func.count(table.script_id))) for table in (Execution, Post)]
+    assert holders == [7, 4] and scripts < sum(holders)
+
+
+def test_what_was_lost_before_the_upgrade_is_due_for_repair(old):
+    with old.write() as session:
+        session.execute(text("UPDATE runs SET state = 'failed' WHERE id IN (1, 5)"))  # a report's, and a search
+        session.execute(text("UPDATE posts SET state = 'failed' WHERE id IN (3, 11)"))  # a verdict, and progress
+    old.migrate()
+    with old.read() as session:
+        due = [session.scalars(select(table.id).where(table.repair_at.is_not(None))).all() for table in (Run, Post)]
+    assert due == [[1], [3]]
