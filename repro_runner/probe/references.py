@@ -9,17 +9,6 @@ NO_VALUES = {
     *("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"),
     *("resize_", "resize_as_", "set_", "_resize_output_", "record_stream", "is_pinned", "_pin_memory"),
 }
-# The positions of the outputs that have one right value. The rest are vectors, indices and workspaces.
-VECTOR_OPS = {**dict.fromkeys(["_linalg_svd", "linalg_svd", "svd"], (1,)), "_linalg_eigh": (0,), "linalg_eigh": (0,)}
-INDEX_OPS = dict.fromkeys(["sort", "topk", "kthvalue", "median", "nanmedian", "mode"], (0,))
-UNIQUE_OUTPUTS = {
-    **VECTOR_OPS,
-    **INDEX_OPS,
-    **dict.fromkeys(["native_batch_norm", "_native_batch_norm_legit", "_native_batch_norm_legit_no_training"], (0,)),
-    **dict.fromkeys(["native_layer_norm", "native_group_norm", "nll_loss_forward", "nll_loss2d_forward"], (0,)),
-    **dict.fromkeys(["log_sigmoid_forward", "_weight_norm_interface", "_embedding_bag", "_ctc_loss"], (0,)),
-    **dict.fromkeys(["linalg_qr", "linalg_eig"], ()),
-}
 
 
 def linear_backward(x: Any, upstream: Any, weight: Any, wanted: list[bool]) -> Any:

@@ -1,64 +1,26 @@
-"""Wrong results: runs each MPS op again on the CPU, on the same inputs, and notes the first that disagrees."""
+"""Wrong results: checks each op that the program runs on the device, and notes those that are not right."""
 
 from __future__ import annotations
 
 import re
 import sys
+import threading
+from collections import Counter
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, Iterator
 
-from repro_runner.probe.comparison import copy_to_cpu, describe_tensor, disagreement
-from repro_runner.probe.references import (
-    CPU_REFERENCES,
-    INDEX_OPS,
-    NO_VALUES,
-    UNIQUE_OUTPUTS,
-    VECTOR_OPS,
-    draws_random_numbers,
-)
+from repro_runner.probe.comparison import describe_tensor, disagreement
+from repro_runner.probe.cpu_runs import ReferenceMarker
+from repro_runner.probe.draws import DrawCheck
+from repro_runner.probe.journal import PROGRAM_FILE
+from repro_runner.probe.op_check import OpChecker
+from repro_runner.probe.op_log import OpLog
+from repro_runner.probe.operands import CHECKED_DEVICE, OpCall, is_on_gpu, is_tensor, leaves
+from repro_runner.probe.outcomes import OpOutcome
+from repro_runner.probe.references import NO_VALUES
 from repro_runner.probe.watcher import Watcher
-
-
-def leaves(value: Any) -> list[Any]:
-    parts = value.values() if isinstance(value, dict) else value
-    return [leaf for part in parts for leaf in leaves(part)] if isinstance(value, (list, tuple, dict)) else [value]
-
-
-def is_tensor(value: Any) -> bool:
-    return isinstance(value, sys.modules["torch"].Tensor)
-
-
-def is_on_gpu(value: Any) -> bool:
-    return getattr(value.device if is_tensor(value) else value, "type", None) == "mps"
-
-
-def on_cpu(value: Any, copies: dict[int, Any]) -> Any:
-    """A tensor that is passed twice is copied once, so that `x.add_(x)` means the same."""
-    if isinstance(value, dict):
-        return {name: on_cpu(part, copies) for name, part in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [on_cpu(part, copies) for part in value]
-    if is_tensor(value):
-        if id(value) not in copies:
-            copies[id(value)] = copy_to_cpu(value) if is_on_gpu(value) else value.detach().clone()
-        return copies[id(value)]
-    return sys.modules["torch"].device("cpu") if is_on_gpu(value) else value
-
-
-def first_disagreement(actual: list[Any], expected: list[Any]) -> str | None:
-    import torch
-
-    for ours, theirs in zip(actual, expected):
-        if is_tensor(ours) and is_tensor(theirs):
-            difference = disagreement(copy_to_cpu(ours), theirs)
-        elif isinstance(ours, (bool, int, float)) and theirs is not None:
-            difference = disagreement(torch.tensor(ours, device="cpu"), torch.tensor(theirs, device="cpu"))
-        else:
-            continue
-        if difference:
-            return difference
-    return None
 
 
 class Undecidable(Exception):
@@ -66,44 +28,96 @@ class Undecidable(Exception):
 
 
 def ambiguous_disagreement(name: str, ours: list[Any], theirs: list[Any], source: Any, is_stable: bool) -> str | None:
-    """Indices may differ among ties, and vectors in their signs or within a repeated value."""
-    if name in VECTOR_OPS:
-        if first_disagreement([part.cpu().abs() for part in ours], [part.abs() for part in theirs]):
+    """How the indices of two results differ, where the input has no ties. Vectors may differ in their signs.
+
+    This is for a caller who has only the results. The op check has the call, and tests its properties instead.
+    """
+    pairs = [(one.cpu(), other) for one, other in zip(ours, theirs)]
+    if name in ("_linalg_svd", "linalg_svd", "svd", "_linalg_eigh", "linalg_eigh"):
+        if any(disagreement(one.abs(), other.abs()) for one, other in pairs):
             raise Undecidable
-    elif name in INDEX_OPS and (difference := first_disagreement(ours[1:], theirs[1:])):
-        if is_stable or source.unique().numel() == source.numel():
-            return f"indices: {difference}"
-        raise Undecidable
+    elif name in ("sort", "topk", "kthvalue", "median", "nanmedian", "mode") and len(pairs) > 1:
+        difference = disagreement(*pairs[1])
+        if difference and not is_stable and source.unique().numel() < source.numel():
+            raise Undecidable
+        return difference and f"indices: {difference}"
     return None
 
 
+@contextmanager
+def lazy_signs_applied() -> Iterator[None]:
+    """Below a dispatch mode torch ignores lazy conjugation and negation, which complex kernels use inside."""
+    import torch
+
+    with ExitStack() as guards:
+        with suppress(AttributeError, TypeError):  # an old torch
+            for key in (torch._C.DispatchKey.Conjugate, torch._C.DispatchKey.Negative):
+                guards.enter_context(torch._C._SetExcludeDispatchKeyGuard(key, False))
+        yield
+
+
+def is_made_of_other_ops(op: Any) -> bool:
+    """Such an op reaches a dispatch mode whole only in inference mode."""
+    import torch
+
+    with suppress(AttributeError, RuntimeError):
+        has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+        is_composite = has_kernel(op.name(), "CompositeImplicitAutograd") and hasattr(op, "_op_dk")
+        own_keys = (CHECKED_DEVICE.upper(), "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
+        return bool(is_composite and not any(has_kernel(op.name(), key) for key in own_keys))
+    return False
+
+
 class ShadowWatcher(Watcher):
-    _is_checking = _has_diverged = _uses_compiler = False
+    _source = ""
+    _is_checking = False
 
     def compile(self, source: str, path: Path) -> CodeType:
-        self._uses_compiler = bool(re.search(r"(?<!\bre)\.compile\b|_dynamo", source))
+        self._source = source
         return super().compile(source, path)
 
     def watch(self, code: CodeType) -> None:
         if self.plan.untouched or not self.witness:
             return super().watch(code)
+        self._log = OpLog(self.journal, lists_checked_ops=bool(self.plan.journal))
         try:
             from torch.utils._python_dispatch import TorchDispatchMode
         except ImportError:  # torch 1.12
+            self._note_unchecked("every op", "this torch has no dispatch mode")
             return super().watch(code)
-        self._filename = code.co_filename
-        self._noted: set[tuple[str, str]] = set()
+        draws = DrawCheck(self._run_and_wait, self._source)
+        self._checker = OpChecker(self._run_and_wait, ReferenceMarker(self.plan.journal), draws, self.plan.ceiling)
+        self._like_calls: Counter[object] = Counter()
+        self._is_composite: dict[object, bool] = {}
         self._calls: list[str] = []
+        uses_compiler = bool(re.search(r"(?<!\bre)\.compile\b|_dynamo", self._source))
         members = {
             "__torch_dispatch__": lambda _, op, types, args=(), kwargs=None: self._run(op, args, kwargs or {}),
-            "_should_skip_dynamo": lambda: self._uses_compiler,  # skipping it takes seconds of imports
+            "_should_skip_dynamo": lambda: uses_compiler,  # skipping it takes seconds of imports
         }
+        self._mode = type("Shadow", (TorchDispatchMode,), members)()
         sys.setprofile(self._follow_calls)
-        with type("Shadow", (TorchDispatchMode,), members)():
-            self.execute(code)
-        if self._uses_compiler:  # nothing is compiled under a dispatch mode
-            self.journal.note("op", status="unchecked", op="torch.compile", caller=None)
+        threading.setprofile(self._notice_other_threads)
+        try:
+            with self._mode:
+                self.execute(code)
+        finally:
+            threading.setprofile(None)
+            if uses_compiler:
+                self._note_unchecked("torch.compile", "nothing is compiled while each op is checked")
         return self.synchronize()
+
+    def _note_unchecked(self, what: str, reason: str) -> None:
+        self._log.note(what, None, OpOutcome("unchecked", reason), [])
+
+    def _notice_other_threads(self, frame: FrameType, event: str, function: Any) -> None:
+        """A dispatch mode belongs to one thread. The hook takes itself out once it has seen the device in use."""
+        values = [function, getattr(function, "__self__", None)] if event in ("c_call", "return") else []
+        if frame.f_code.co_filename.endswith(PROGRAM_FILE):
+            values += frame.f_locals.values()
+        if any(is_tensor(value) and is_on_gpu(value) for value in values):
+            sys.setprofile(None)
+            self._note_unchecked("other threads", "only the ops of the program's main thread are checked")
 
     def _follow_calls(self, frame: FrameType, event: str, function: Any) -> None:
         """An op is often part of another: the report says `linear` where the dispatcher says `addmm`."""
@@ -112,68 +126,55 @@ class ShadowWatcher(Watcher):
         if is_tensor(getattr(function, "__self__", None)) or str(function.__module__).startswith("torch"):
             self._calls[:] = [*self._calls, function.__name__] if event == "c_call" else self._calls[:-1]
 
-    def _run(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if self._has_diverged or not any(map(is_on_gpu, leaves([args, kwargs]))):
-            return op(*args, **kwargs)
-        assert self.witness
-        self.witness.confirm()
-        self._is_checking = True
-        try:
-            return self._run_checked(op, args, kwargs)
-        finally:
-            self._is_checking = False
-
-    def _run_checked(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        name = op._schema.name.split("::")[-1]
-        if name in NO_VALUES:
-            return op(*args, **kwargs)
-        if draws_random_numbers(op, args, kwargs) or UNIQUE_OUTPUTS.get(name) == ():
-            self._note_op("random" if name not in UNIQUE_OUTPUTS else "unchecked", op)
-            return op(*args, **kwargs)
-        try:
-            cpu_args, cpu_kwargs = on_cpu([args, kwargs], {})
-            expected = CPU_REFERENCES.get(name, op)(*cpu_args, **cpu_kwargs)
-        except Exception:
-            self._note_op("unchecked", op)
-            return op(*args, **kwargs)
-        result = op(*args, **kwargs)
-        # Inputs are compared too: ops write to them, and not all declare it.
-        ours, theirs = leaves([result]), leaves([expected])
-        positions = [i for i in UNIQUE_OUTPUTS.get(name, range(len(theirs))) if i < len(ours)]
-        inputs = leaves([args, kwargs])
-        try:
-            difference = first_disagreement([ours[i] for i in positions], [theirs[i] for i in positions])
-            difference = difference or first_disagreement(inputs, leaves([cpu_args, cpu_kwargs]))
-            source, is_stable = next(iter(cpu_args), None), bool(kwargs.get("stable"))
-            difference = difference or ambiguous_disagreement(name, ours, theirs, source, is_stable)
-        except Exception:
-            self._note_op("unchecked", op)
-            return result
-        self._note_op("checked", op)
-        if difference:
-            self._note_divergence(op, inputs, difference)
-        return result
-
-    def _note_op(self, status: str, op: Any) -> None:
-        if (status, op._schema.name) not in self._noted:
-            self._noted.add((status, op._schema.name))
-            if status != "checked" or self.plan.journal:
-                self.journal.note("op", status=status, op=op._schema.name, caller=self._current_caller())
-
     def _current_caller(self) -> str | None:
         node = getattr(sys.modules["torch"]._C, "_current_autograd_node", lambda: None)()
-        return str(node.name()) if node else self._calls[-1] if self._calls else None
+        if node:
+            return str(node.name())
+        return self._calls[-1] if self._calls else None
 
-    def _note_divergence(self, op: Any, inputs: list[Any], difference: str) -> None:
-        self._has_diverged = True
-        frame: FrameType | None = sys._getframe()
-        while frame and frame.f_code.co_filename != self._filename:
-            frame = frame.f_back
-        self.journal.note(
-            "divergence",
-            op=op._schema.name,
-            caller=self._current_caller(),
-            line=frame.f_lineno if frame else None,
-            inputs=[describe_tensor(value) for value in inputs if is_tensor(value)][:16],
-            error=difference,
-        )
+    def _run_and_wait(self, call: OpCall) -> Any:
+        """Waiting completes a non-blocking copy, and lets an error that the device raises late reach the program."""
+        result = call.run()
+        self.synchronize()
+        return result
+
+    def _run(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        was_checking, self._is_checking = self._is_checking, True
+        try:
+            with lazy_signs_applied():
+                if not any(map(is_on_gpu, leaves([args, kwargs]))):
+                    return op(*args, **kwargs)
+                assert self.witness
+                self.witness.confirm()
+                return self._run_on_device(OpCall(op, args, kwargs))
+        finally:
+            self._is_checking = was_checking
+
+    def _run_on_device(self, call: OpCall) -> Any:
+        import torch
+
+        name = call.schema.name
+        if call.op not in self._is_composite:
+            self._is_composite[call.op] = is_made_of_other_ops(call.op)
+        if self._is_composite[call.op]:
+            with self._mode:
+                return call.op._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *call.args, **call.kwargs)
+        if call.name in NO_VALUES or self._log.is_known_wrong(name) or self._has_seen_enough(call):
+            return call.run()
+        if name in self.plan.skip_op:
+            result, outcome = call.run(), OpOutcome("unchecked", "it was skipped on request")
+        else:
+            result, outcome = self._checker.run(call)
+        inputs = [describe_tensor(tensor) for tensor in call.tensors] if outcome.mistake else []
+        self._log.note(name, self._current_caller(), outcome, inputs)
+        return result
+
+    def _has_seen_enough(self, call: OpCall) -> bool:
+        if self.plan.first_calls is None:
+            return False
+        try:
+            likeness = call.likeness()
+        except RuntimeError:  # a tensor with no strides
+            return False
+        self._like_calls[likeness] += 1
+        return self._like_calls[likeness] > self.plan.first_calls

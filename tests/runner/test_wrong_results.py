@@ -41,12 +41,12 @@ def test_healthy_training_raises_no_alarm(investigate_on, simulated_build):
 
 
 def test_a_pass_is_unsure_where_the_reported_op_cannot_be_checked(investigate_on, simulated_build):
-    code = "print(torch.multinomial(torch.ones(5, device='mps') * 2, 2).sum())\n"
+    code = "print(torch.linalg.inv_ex(torch.full((2, 2), torch.nan, device='mps')))\n"
     builds = {"stable": simulated_build("2.6.0")}
-    run = investigate_on("wrong_result", code, builds, limits=ONCE, subjects=["multinomial"])
+    run = investigate_on("wrong_result", code, builds, limits=ONCE, subjects=["inv_ex"])
     assert (run.stable.outcome, run.stable.reason) == (
         "unsure",
-        "could not be checked against the CPU: aten::multinomial",
+        "could not be checked against the CPU: aten::linalg_inv_ex",
     )
 
 

@@ -1,0 +1,204 @@
+"""How far a result is from its reference, in multiples of the op's own rounding noise on these inputs."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from repro_runner.probe.comparison import equal_elements, pieces
+from repro_runner.probe.op_kinds import (
+    is_pointwise,
+    is_stepped,
+    keeps_running_totals,
+    longest_sum,
+    works_on_whole_matrices,
+)
+from repro_runner.probe.operands import OpCall, is_inexact
+from repro_runner.probe.outcomes import OpMistake, OpOutcome
+
+# In multiples of the noise. A healthy GPU was measured within 3, and the smallest errors worth a report beyond 14.
+ALLOWANCE = 8
+FAR_OUTSIDE = 12
+# PyTorch's own tests let float32 on MPS be this far off, so a smaller error is never certain.
+SMALLEST_CERTAIN_ERROR = 3e-5
+FLOAT32_ROUNDING = 2.0**-24
+# Metal's float32 functions may be several ulps off, where half precision is rounded once from float32.
+FLOAT32_LEAST_NOISE = 8 * FLOAT32_ROUNDING
+SMALLEST_NORMAL = 2.0**-126  # GPUs flush smaller numbers to zero
+# One element's noise is known less well than the whole result's, so it is multiplied by a margin.
+POINTWISE_MARGIN, ELEMENT_MARGIN = 2, 8
+
+
+def rounding_of(dtype: Any) -> float:
+    """Half an ulp, relative to the value. The device has nothing finer than float32."""
+    import torch
+
+    return max(float(torch.finfo(dtype).eps) / 2, FLOAT32_ROUNDING)
+
+
+def in_float64(tensor: Any) -> Any:
+    import torch
+
+    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
+
+
+def finite_or_zero(tensor: Any) -> Any:
+    return tensor.nan_to_num(0.0, 0.0, 0.0)
+
+
+def position_in(tensor: Any, flat_index: int) -> tuple[int, ...]:
+    position = []
+    for size in reversed(tensor.shape):
+        flat_index, index = divmod(flat_index, size)
+        position.append(index)
+    return tuple(reversed(position))
+
+
+def shown_number(value: Any) -> str:
+    return str(value) if isinstance(value, int) else f"{value:.8g}"
+
+
+def distance_from(actual: Any, truth: Any, largest: float) -> Any:
+    """Each element's error, in float64. Overflow counts as the dtype's `largest` number; other NaN or inf as inf."""
+    distance = (actual - truth).abs()
+    if not actual.is_complex():
+        overflowed = actual.isinf() & truth.isfinite()
+        distance = distance.where(~overflowed, (largest - actual.sign() * truth).clamp(min=0))
+    distance = distance.nan_to_num(math.inf, math.inf)
+    return distance.masked_fill(equal_elements(actual, truth), 0)
+
+
+def long_sum_factor(call: OpCall, dtype: Any, results: int) -> float:
+    """How much noise a long sum gains when it is added up term by term, which is a healthy order too."""
+    if rounding_of(dtype) > FLOAT32_ROUNDING and not keeps_running_totals(call):
+        return 1.0
+    return max(1.0, math.sqrt(longest_sum(call, results)) / 16)
+
+
+@dataclass
+class Excess:
+    """The element that is farthest outside its noise."""
+
+    times_noise: float
+    relative_error: float
+    is_visible: bool
+    """Whether it is beyond what PyTorch's own tests allow."""
+    example: str
+
+    def outcome(self, reference: str) -> OpOutcome:
+        """`reference` names what the result was held against."""
+        relative = self.relative_error if math.isfinite(self.relative_error) else None
+        if self.times_noise <= ALLOWANCE:
+            return OpOutcome(relative_error=relative)
+        if relative is None or not math.isfinite(self.times_noise):
+            return OpOutcome(mistake=OpMistake(f"{self.example} {reference}"))
+        size = f"it is off by {relative:.2g} of the result's size, {self.times_noise:.3g} times its rounding noise"
+        certain = self.times_noise > FAR_OUTSIDE and self.is_visible
+        mistake = OpMistake(f"{self.example} {reference}; {size}", "value", relative, self.times_noise, certain)
+        return OpOutcome(relative_error=relative, mistake=mistake)
+
+
+class OutputNoise:
+    """One floating output of a call beside its float64 result, and what is known so far of its noise."""
+
+    def __init__(self, call: OpCall, actual: Any, by_cpu: Any, truth: Any) -> None:
+        import torch
+
+        self._call, self._actual = call, in_float64(actual)
+        self._truth = truth = in_float64(truth)
+        coarsest = max([actual] if by_cpu is None else [actual, by_cpu], key=lambda result: rounding_of(result.dtype))
+        limits = torch.finfo(coarsest.dtype)
+        self._rounding = max(rounding_of(coarsest.dtype), FLOAT32_LEAST_NOISE)
+        self._underflow = max(limits.tiny * limits.eps, SMALLEST_NORMAL)
+        self._sum_factor = long_sum_factor(call, coarsest.dtype, actual.numel())
+        self._in_range = truth.abs() <= limits.max
+        self._sizes = truth.abs().masked_fill(~self._in_range, 0)
+        self._distance = distance_from(self._actual, truth, limits.max)
+        self._by_element = torch.zeros_like(self._sizes)
+        if by_cpu is not None:
+            self._allow_for_the_cpu(in_float64(by_cpu))
+        if actual.is_complex() or self._passes_on_non_finite_values():
+            self._distance.masked_fill_(~self._actual.isfinite() & ~self._in_range, 0)
+        self._cpu_error = float(self._by_element.max())
+        self._largest_moves: list[float] = []
+
+    def _allow_for_the_cpu(self, by_cpu: Any) -> None:
+        """What the CPU gives is right too, and so is failing to stay finite where only its dtype does not."""
+        self._by_element = self._measurable(by_cpu)
+        overflows_too = self._truth.isfinite() & ~by_cpu.isfinite() & ~self._actual.isfinite()
+        stays_finite_too = ~self._truth.isfinite() & by_cpu.isfinite() & self._actual.isfinite()
+        self._distance.masked_fill_(equal_elements(self._actual, by_cpu) | overflows_too | stays_finite_too, 0)
+
+    def _passes_on_non_finite_values(self) -> bool:
+        """Whether a sum over an inf gives inf or NaN depends on the formula."""
+        if is_pointwise(self._call) or not bool(self._distance.isinf().any()):
+            return False
+        return not all(tensor.isfinite().all() for tensor in self._call.tensors if is_inexact(tensor))
+
+    def _measurable(self, other: Any) -> Any:
+        return finite_or_zero((other - self._truth).abs()).masked_fill_(~self._in_range, 0)
+
+    def add_nudged(self, nudged: Any) -> None:
+        """Takes the float64 result for inputs that were changed by about half an ulp."""
+        if nudged.shape == self._truth.shape:
+            moved = self._measurable(in_float64(nudged)).mul_(self._sum_factor)
+            self._largest_moves.append(float(moved.max()))
+            self._by_element = self._by_element.maximum(moved)
+
+    def _noise(self) -> Any:
+        """Each element's noise: that of the whole result, or less for an element that is much quieter."""
+        largest = float(self._sizes.max())
+        rounding = self._rounding * self._sum_factor
+        least = max(rounding * largest, self._underflow)
+        if is_stepped(self._call):
+            return self._by_element.clamp(min=least)
+        moves = self._largest_moves
+        overall = max(least, self._cpu_error, math.hypot(*moves) / math.sqrt(len(moves) or 1))
+        if works_on_whole_matrices(self._call) or not largest:
+            return self._sizes.new_full((), overall).expand_as(self._sizes)
+        # A small element may be a difference of terms of the typical size, or of terms near 1, as in 1 + erf(x).
+        typical = float(self._sizes[self._sizes > 0].median())
+        quietest = max(rounding * typical, FLOAT32_LEAST_NOISE * min(largest, 1.0), self._underflow)
+        own = self._by_element.maximum(self._sizes * rounding).clamp_(min=quietest)
+        return own.mul_(POINTWISE_MARGIN if is_pointwise(self._call) else ELEMENT_MARGIN).clamp_(max=overall)
+
+    def excess(self) -> Excess:
+        ratios = self._distance / self._noise()
+        at = position_in(ratios, int(ratios.argmax()))
+        count = f"{int((ratios > ALLOWANCE).sum())} of {ratios.numel()} values differ"
+        gave, wanted = shown_number(self._actual[at].item()), shown_number(self._truth[at].item())
+        largest_error = float(self._distance.max())
+        size = float(self._sizes.max()) or largest_error or 1.0
+        is_visible = (ratios > FAR_OUTSIDE) & (self._distance > SMALLEST_CERTAIN_ERROR * self._sizes)
+        example = f"{count}; at {list(at)} it gave {gave}, against {wanted}"
+        return Excess(float(ratios[at]), largest_error / size, bool(is_visible.any()), example)
+
+
+def compare_exactly(actual: Any, right_answers: list[Any], slack: float = 0) -> OpOutcome:
+    """Each element must equal that of one of the answers: `x > 0.1` in float64 is as right as in the dtype of x."""
+    import torch
+
+    expected = right_answers[0]
+    wrong = torch.ones(actual.shape, dtype=torch.bool, device="cpu")
+    largest_error = size = 0.0
+    for still_wrong, ours, *answers in pieces(wrong, actual, *right_answers):
+        for answer in answers:
+            answer = answer.to(ours.dtype)
+            still_wrong &= ~equal_elements(ours, answer)
+            if slack or is_inexact(ours):
+                still_wrong &= ~((in_float64(ours) - in_float64(answer)).abs() <= max(slack, SMALLEST_NORMAL))
+        errors = distance_from(in_float64(ours), in_float64(answers[0]), math.inf).masked_fill(~still_wrong, 0)
+        largest_error = max(largest_error, float(errors.max()))
+        size = max(size, float(finite_or_zero(in_float64(answers[0]).abs()).max()))
+    if not wrong.any():
+        return OpOutcome()
+    at = position_in(wrong, int(wrong.view(torch.uint8).argmax()))
+    gave, wanted = shown_number(actual[at].item()), shown_number(expected[at].item())
+    count = f"{int(wrong.count_nonzero())} of {wrong.numel()} values differ"
+    error = f"{count}; at {list(at)} it gave {gave}, against {wanted} on the CPU"
+    if not 0 < largest_error < math.inf:
+        return OpOutcome(mistake=OpMistake(error))
+    relative = largest_error / (size or largest_error)
+    error = f"{error}; it is off by {relative:.2g} of the result's size, where no rounding is involved"
+    return OpOutcome(relative_error=relative, mistake=OpMistake(error, relative_error=relative))
