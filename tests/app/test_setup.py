@@ -69,6 +69,35 @@ def test_an_app_without_a_url_or_runners_asks_for_no_webhook_and_no_actions(gith
     assert Settings.load().webhook_secret is None
 
 
+def test_force_replaces_the_app_and_keeps_what_was_added_by_hand(github):
+    by_hand = (
+        "# careful\nexport TRIAGEBOT_SHADOW=true\nTRIAGEBOT_LIMITS='{\n\"seconds\": 30}'\nTRIAGEBOT_RUNS_PER_DAY=3"
+    )
+    settings_file().parent.mkdir(parents=True)
+    settings_file().write_text(f"triagebot_app_id=1\nTRIAGEBOT_WEBHOOK_SECRET=old\n{by_hand}")
+    with setting_up(github, "--force") as (process, url):
+        submit_the_form(url)
+        assert process.wait(60) == 0
+    settings = Settings.load()
+    assert (settings.app_id, settings.webhook_secret) == (str(APP_ID), None)
+    assert (settings.shadow, settings.limits.seconds, settings.runs_per_day) == (True, 30, 3)
+    assert settings_file().read_text().startswith(by_hand)
+
+
+def test_an_unexpected_reply_or_a_failed_save_gets_advice_and_loses_nothing(github):
+    with setting_up(github) as (process, url):
+        github.fail("apps/create-from-manifest", Fault(200, message="Welcome to the proxy"))
+        _, unexpected = submit_the_form(url)
+        assert (unexpected.status_code, "TRIAGEBOT_GITHUB_API_URL" in unexpected.text) == (502, True)
+        (obstacle := settings_file().with_suffix(".new")).mkdir()
+        assert "could not be saved" in httpx.get(unexpected.url, timeout=60).text
+        obstacle.rmdir()
+        github.manifests.clear()  # the code has been used
+        assert "/installations/new" in httpx.get(unexpected.url, timeout=60).text
+        assert process.wait(60) == 0
+    assert Settings.load().private_key_file.read_text() == private_key()
+
+
 @pytest.mark.parametrize("url", ["http://localhost:8000/webhook", "bot.example.org"])
 def test_a_webhook_url_that_github_would_refuse_is_refused_first(url):
     with pytest.raises(BadInput, match="--webhook-url"):

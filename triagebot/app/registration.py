@@ -11,13 +11,20 @@ from pathlib import Path
 import uvicorn
 from fastapi import FastAPI
 from fastapi.responses import HTMLResponse
+from pydantic import ValidationError
 
 from triagebot.app.listener import listen
+from triagebot.app.settings_text import with_values
 from triagebot.errors import BadInput, TriageError
 from triagebot.github import manifest
 from triagebot.github.errors import GitHubError
-from triagebot.settings import PREFIX, settings_file
+from triagebot.settings import settings_file
 from triagebot.templating import template_environment
+
+_UNEXPECTED_REPLY = (
+    "The reply from {} holds no App's credentials. Check that TRIAGEBOT_GITHUB_API_URL is GitHub's API and that no "
+    "proxy answers in its place, then reload. If GitHub lists the new App already, delete it there and start again."
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,7 @@ class _Flow:
     def __init__(self, registration: Registration, origin: str) -> None:
         self.registration, self.origin, self.state = registration, origin, secrets.token_urlsafe(24)
         self.credentials: manifest.Credentials | None = None
+        self._unsaved: manifest.Credentials | None = None
         app = FastAPI(openapi_url=None)
         app.get("/")(self.start)
         app.get("/created")(self.finish)
@@ -72,10 +80,17 @@ class _Flow:
         if not (self._is_ours(state) and code):
             return _page("problem", 403, problem="This answer does not belong to this set-up.")
         try:
-            credentials = manifest.convert(self.registration.api_url, code)
+            # GitHub tells the key only once, so it is kept for another try at saving it.
+            credentials = self._unsaved = self._unsaved or manifest.convert(self.registration.api_url, code)
         except GitHubError as error:
             return _page("problem", 502, problem=f"{error}. Reload to try again; the code lasts an hour.")
-        _save(self.registration, credentials)
+        except ValidationError:
+            return _page("problem", 502, problem=_UNEXPECTED_REPLY.format(self.registration.api_url))
+        try:
+            _save(self.registration, credentials)
+        except (OSError, BadInput) as error:
+            problem = f"The App was created, but its settings could not be saved: {error}. Mend that and reload."
+            return _page("problem", 500, problem=f"{problem} Leave the command running, since only it has the key.")
         self.credentials, self.server.should_exit = credentials, True
         return _page("done", app_url=credentials.html_url, runner_repository=self.registration.runner_repository)
 
@@ -98,10 +113,7 @@ def _save(registration: Registration, credentials: manifest.Credentials) -> None
         "GITHUB_API_URL": registration.api_url,
         "RUNNER_REPOSITORY": registration.runner_repository,
     }
-    lines = [
-        f"{PREFIX}{name}={json.dumps(str(value), ensure_ascii=False)}\n" for name, value in values.items() if value
-    ]
-    _write_privately(settings_file(), "".join(lines))
+    _write_privately(settings_file(), with_values(values))
 
 
 def _write_privately(path: Path, text: str) -> None:

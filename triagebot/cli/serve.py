@@ -17,8 +17,10 @@ def serve(
 ) -> None:
     """Run the GitHub App."""
     from triagebot.app import service
+    from triagebot.app.settings_text import check_settings
     from triagebot.settings import Settings
 
+    check_settings()
     service.serve(
         Settings.load(), host=host, port=port, poll=poll, device=device or "mps", builds=builds or [], wheels=wheels
     )

@@ -22,14 +22,17 @@ def setup(
     ] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="The set-up page's port; 0 takes a free one.")] = 0,
     browser: Annotated[bool, typer.Option(help="Open the set-up page in a browser.")] = True,
-    force: Annotated[bool, typer.Option("--force", help="Replace the settings of an earlier set-up.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace the App of an earlier set-up, and keep other settings.")
+    ] = False,
 ) -> None:
     """Create the GitHub App and write its settings."""
     from triagebot.app.registration import Registration, register
+    from triagebot.app.settings_text import names_an_app
     from triagebot.settings import Settings, settings_file
 
-    if settings_file().exists() and not force:
-        raise BadInput(f"{settings_file()} already holds an App's settings; pass --force to replace them")
+    if names_an_app() and not force:
+        raise BadInput(f"{settings_file()} already holds an App's settings; pass --force to replace that App")
     if runner_repository and not re.fullmatch(r"[\w.-]+/[\w.-]+", runner_repository):
         raise BadInput("--runner-repository must have the form OWNER/NAME")
     settings = Settings.load()
