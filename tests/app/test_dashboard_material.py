@@ -12,11 +12,13 @@ from pydantic import SecretStr
 from repro_runner.contract import Bisect, BuildRequest, BuildResult, Curve, Job, Machine, Memory, Result
 from tests.app.material import CODE
 from triagebot.app.dashboard import dashboard_router
+from triagebot.app.health import Condition
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
-from triagebot.store.tables import Execution, Issue, Run
+from triagebot.store.tables import Execution, Issue, Post, Run
 from triagebot.verdict import decide
 
+HOUR = 3600
 TOKEN = "correct:horse-battery"
 HOSTILE = "<script>document.title='taken'</script><img src=x onerror=alert(1)>\"'{{7*7}}\x03</code><i>\x02"
 VERSIONS = {"reported": "2.5.1", "stable": "2.6.0", "nightly": "2.7.0.dev20250120"}
@@ -52,9 +54,9 @@ def add_issue(session, number, title="A leak", repository="example/pytorch", pri
     return issue
 
 
-def add_run(session, issue, result=None, *, job=None, code=CODE, age=3600, **fields):
+def add_run(session, issue, result=None, *, job=None, code=CODE, age=HOUR, spec=None, **fields):
     """Done if it has a result, and otherwise queued. `job` holds the Execution's columns."""
-    spec, then = ReproSpec(symptom="leak", runnable=True, code=code), time.time() - age
+    spec, then = ReproSpec(symptom="leak", runnable=True, code=code, **(spec or {})), time.time() - age
     verdict = decide(spec, [result]) if result and not result.finding else None
     state = "done" if result else "running"
     fields = {"state": state, "priority": 20, "created_at": then, "finished_at": result and then} | fields
@@ -73,6 +75,22 @@ def add_run(session, issue, result=None, *, job=None, code=CODE, age=3600, **fie
     return run
 
 
+def add_post(session, run, state, note=""):
+    """The run's comment, made when the run ended."""
+    columns = {"state": state, "note": note, "created_at": run.finished_at}
+    post = Post(issue=run.issue, run_id=run.id, kind="comment", body="A verdict", asked=False, **columns)
+    session.add(post)
+    session.flush()
+    run.issue.verdict_post_id = post.id
+
+
+def add_missing_machine(session, run, runner="m1"):
+    columns = {"state": "failed", "note": "no runner took the job", "finished_at": run.finished_at}
+    job = run.executions[0].job
+    session.add(Execution(run=run, job_id=f"other-{run.id}", job=job, runner=runner, extra_packages=[], **columns))
+    run.note = f"{runner}: {columns['note']}"
+
+
 def failed(note, age=60, **columns):
     """Options of `add_run` for a job that gave no result."""
     job = {"state": "failed", "note": note, "finished_at": time.time() - age, **columns}
@@ -80,9 +98,10 @@ def failed(note, age=60, **columns):
 
 
 @contextmanager
-def served(database, token=TOKEN):
+def served(database, token=TOKEN, condition=None):
     app = FastAPI()
-    app.include_router(dashboard_router(database, None if token is None else SecretStr(token)))
+    secret = None if token is None else SecretStr(token)
+    app.include_router(dashboard_router(database, secret, lambda: condition or Condition()))
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none", timeout_graceful_shutdown=1))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))

@@ -43,6 +43,7 @@ def environment_for(github, folder, **settings):
         "app_id": APP_ID,
         "private_key_file": folder / "key.pem",
         "webhook_secret": SECRET,
+        "dashboard_token": "a-dashboard-token-for-tests",
         "github_api_url": github.url,
         "data_dir": folder / "data",
         "watch_runs_per_day": 0,  # the watch reads indexes, so a test that wants it brings its own
@@ -86,7 +87,8 @@ class Served:
         eventually(lambda: not any(self.metric("triagebot_oldest_seconds").values()), seconds)
 
     def metric(self, name):
-        families = text_string_to_metric_families(self.http.get("/metrics").text)
+        with_private = {"Authorization": f"Bearer {self.environment.get('TRIAGEBOT_DASHBOARD_TOKEN')}"}
+        families = text_string_to_metric_families(self.http.get("/metrics", headers=with_private).text)
         return {tuple(sorted(s.labels.values())): s.value for f in families for s in f.samples if s.name == name}
 
     def log(self):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Hashable
 from typing import Annotated, Any, Literal
 
+import structlog
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
@@ -13,7 +14,10 @@ from pydantic_core import ErrorDetails
 from triagebot.github.errors import Refused
 from triagebot.github.issues import Issues
 
+log = structlog.get_logger()
+
 CONFIG_PATH = ".github/triagebot.yml"
+BROKEN_NOTE = "the settings file is broken"  # begins the note of a Post that is withheld for that reason
 MAX_BUILDS = 6  # each costs minutes of a Mac
 BUILD_NAME = r"^(reported|stable|nightly|[0-9]{1,2}\.[0-9]{1,2}(\.[0-9]{1,2})?(rc[0-9]{1,2}|\.dev[0-9]{8})?)$"
 _SHADOW_OFF = re.compile(r"shadow *: +(false|no|off|False|No|Off|FALSE|NO|OFF)\s*(\s#.*)?")
@@ -26,6 +30,8 @@ Labelled = Literal[
     "improved",
     "reproducible",
     "changed",
+    "partly_fixed",
+    "explained",
     "fixed_in_stable",
     "fixed_in_nightly",
     "not_reproduced",
@@ -82,9 +88,12 @@ class _UniqueKeyLoader(yaml.SafeLoader):
 
 def load_config(issues: Issues) -> RepositoryConfig:
     try:
-        return parse_config(issues.file(CONFIG_PATH) or b"")
+        config = parse_config(issues.file(CONFIG_PATH) or b"")
     except Refused as refusal:
-        return BrokenConfig(problem=f"the App may not read it ({refusal})")
+        config = BrokenConfig(problem=f"the App may not read it ({refusal})")
+    if isinstance(config, BrokenConfig):
+        log.warning("settings_file_broken", problem=config.problem, shadow=config.shadow)
+    return config
 
 
 def parse_config(data: bytes) -> RepositoryConfig:

@@ -2,6 +2,7 @@
 
 import signal
 import socket
+import sys
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 import structlog
 import uvicorn
+from fastapi import FastAPI
 
 from repro_runner.contract import Device
 from triagebot.app import chores
@@ -19,6 +21,7 @@ from triagebot.app.executors.actions import ActionsExecutor
 from triagebot.app.executors.base import Executor
 from triagebot.app.executors.local import LocalExecutor
 from triagebot.app.findings import show_progress
+from triagebot.app.health import GitHubCheck
 from triagebot.app.instance import lease_owner
 from triagebot.app.intake import Intake
 from triagebot.app.listener import listen
@@ -67,8 +70,20 @@ def serve(
         reconciler = Reconciler(context, workers, owner)
         reconciler.start()
         stack.callback(reconciler.stop)
-        log.info("serving", host=host, port=listener.getsockname()[1], executor=type(executor).__name__, poll=poll)
-        _run_server(context, reconciler, listener)
+        github_check = GitHubCheck(github, settings)
+        _announce(settings, host, listener.getsockname()[1], executor, poll)
+        github_check.start()
+        stack.callback(github_check.stop)
+        _run_server(create_app(context, reconciler, github_check), listener)
+
+
+def _announce(settings: Settings, host: str, port: int, executor: Executor, poll: bool) -> None:
+    name = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(host, host)
+    dashboard = f"http://[{name}]:{port}/" if ":" in name else f"http://{name}:{port}/"
+    mode = {"executor": type(executor).__name__, "poll": poll, "shadow": settings.shadow}
+    log.info("serving", host=host, port=port, dashboard=dashboard, **mode)
+    if sys.stdout.isatty():  # a supervisor may join both streams, and expects JSON lines
+        print(f"The dashboard is at {dashboard}", flush=True)
 
 
 def _github(settings: Settings) -> GitHubApp:
@@ -119,8 +134,7 @@ def _routines(settings: Settings, poll: bool, executor: Executor, wheels: Path |
     return routines
 
 
-def _run_server(context: Context, reconciler: Reconciler, listener: socket.socket) -> None:
-    app = create_app(context, reconciler)
+def _run_server(app: FastAPI, listener: socket.socket) -> None:
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=5))
     # uvicorn raises the signal again once it has stopped, which by default would skip our own clean-up.
     for number in (signal.SIGTERM, signal.SIGINT):

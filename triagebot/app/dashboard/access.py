@@ -8,7 +8,7 @@ from pydantic import SecretStr
 from sqlalchemy import ColumnElement, case, func, select, true
 from sqlalchemy.orm import aliased
 
-from triagebot.store.tables import Issue
+from triagebot.store.tables import OUT_OF_SIGHT, Issue
 
 
 def presents(authorization: str, token: SecretStr) -> bool:
@@ -30,9 +30,13 @@ def presents(authorization: str, token: SecretStr) -> bool:
 def visible_issues(has_token: bool) -> ColumnElement[bool]:
     if has_token:
         return true()
+    # What the App can no longer see may no longer be public either.
+    return in_public_repository() & Issue.state.not_in(OUT_OF_SIGHT)
+
+
+def in_public_repository() -> ColumnElement[bool]:
     # A row says what its repository was when the issue was last seen, so the newest row speaks for the others.
     other = aliased(Issue)
     is_private_now = func.max(case((other.private, other.updated_at))) >= func.max(other.updated_at)
     gone_private = select(other.repository).group_by(other.repository).having(is_private_now)
-    # What was deleted, or moved to who knows where, is no longer public either.
-    return ~Issue.private & Issue.repository.not_in(gone_private) & Issue.state.not_in(("deleted", "transferred"))
+    return ~Issue.private & Issue.repository.not_in(gone_private)

@@ -12,8 +12,9 @@ from markupsafe import Markup, escape
 from repro_runner.contract import Result
 from repro_runner.program.standalone import standalone
 from triagebot.app.dashboard.curves import drawing_of
-from triagebot.app.dashboard.queries import GROUPS, RECENT_DAYS
+from triagebot.app.dashboard.queries import GROUPS, ORDERS, RECENT_DAYS, runner_state
 from triagebot.comment import rows, wording
+from triagebot.comment.cases import cases_of
 from triagebot.comment.units import duration, figure, size
 from triagebot.searches import wording as search_wording
 from triagebot.searches.links import compare_link, no_lookup
@@ -23,6 +24,11 @@ from triagebot.templating import template_environment
 _OPEN, _CLOSE = "\x02", "\x03"
 _QUOTED = re.compile(f"{_OPEN}([^{_OPEN}{_CLOSE}]*){_CLOSE}")
 _SPANS = {"day": 24 * 3600, "hour": 3600, "minute": 60}
+_UNPOSTED = {
+    "failed": "GitHub refused its comment",
+    "withheld": "its comment was kept back",
+    "pending": "its comment is not posted yet",
+}
 
 
 def page_environment() -> Environment:
@@ -32,11 +38,15 @@ def page_environment() -> Environment:
     )
     environment.globals.update(
         groups=GROUPS,
+        orders=ORDERS,
+        unposted=_UNPOSTED,
+        runner_state=runner_state,
         recent_days=RECENT_DAYS,
         outcomes=rows.OUTCOMES,
         quote=_quote,
         wording=wording,
         search_wording=search_wording,
+        cases_of=cases_of,
         rows_of=rows.rows_of,
         row_of=rows.row_of,
         drawing_of=drawing_of,

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Coroutine
 from functools import cache
 from typing import Any
+from urllib.parse import quote, urlencode
 
 import structlog
 from fastapi import HTTPException, Request, Response
@@ -17,7 +18,7 @@ log = structlog.get_logger()
 
 _HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'none'; style-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+        "default-src 'none'; style-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
     ),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
@@ -34,7 +35,22 @@ _environment = cache(page_environment)
 
 def render(request: Request, name: str, status: int = 200, /, **values: object) -> Response:
     visitor = {flag: getattr(request.state, flag, False) for flag in ("has_token", "can_sign_in")}
-    return HTMLResponse(_environment().get_template(f"pages/dashboard/{name}.html.j2").render(visitor | values), status)
+    template = _environment().get_template(f"pages/dashboard/{name}.html.j2")
+    sign_in_path = "/sign-in" if status == 401 else _sign_in_path(request)
+    return HTMLResponse(template.render(visitor | values, sign_in_path=sign_in_path), status)
+
+
+def _sign_in_path(request: Request) -> str:
+    query = request.scope["query_string"].decode("latin-1")
+    here = quote(request.scope["path"]) + (f"?{query}" if query else "")
+    return "/sign-in" if here == "/" else f"/sign-in?{urlencode({'next': here})}"
+
+
+def not_found(request: Request, _error: Exception) -> Response:
+    """For an address that no route has."""
+    response = _problem(request, 404)
+    response.headers.update(_HEADERS)
+    return response
 
 
 def style_sheet() -> Response:

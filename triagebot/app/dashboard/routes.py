@@ -1,7 +1,8 @@
 """The dashboard's addresses. All are GET, and none writes."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Sequence
+import re
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Annotated, TypeVar
 
 from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
@@ -9,8 +10,11 @@ from fastapi.responses import PlainTextResponse, RedirectResponse
 from pydantic import SecretStr
 
 from triagebot.app.dashboard.access import presents, visible_issues
-from triagebot.app.dashboard.queries import GROUPS, Reader
+from triagebot.app.dashboard.problems import problems_of
+from triagebot.app.dashboard.queries import GROUPS, ORDERS, Reader, View
 from triagebot.app.dashboard.responses import DashboardRoute, render, style_sheet
+from triagebot.app.health import Condition
+from triagebot.settings import Settings
 from triagebot.store.database import Database
 from triagebot.store.tables import Issue, Run
 
@@ -18,8 +22,11 @@ T = TypeVar("T")
 
 # Visitors share the server's threads and the database's connections with the webhook, which must never wait for them.
 MAX_READERS = 4
+MAX_QUERY = 300  # a title has at most 256 characters
 _ISSUE = "/issues/{owner}/{name}/{number}"
 _RUN = _ISSUE + "/runs/{run_number}"
+# One slash and then no other, nor the backslash that browsers read as one, so that it names no other site.
+_OWN_PATH = re.compile(r"/(?!/)[\w%/?&=+.~:@,-]*", re.ASCII)
 
 Number = Annotated[int, Path(ge=1, lt=2**31)]
 PageNumber = Annotated[int, Query(ge=1, le=10**6)]
@@ -28,13 +35,18 @@ Name = Annotated[str, Path(pattern=r"^[\w.-]+$")]
 _pages = APIRouter(route_class=DashboardRoute)
 
 
-def dashboard_router(database: Database, token: SecretStr | None) -> APIRouter:
+def dashboard_router(
+    database: Database,
+    token: SecretStr | None,
+    condition: Callable[[], Condition] = Condition,
+    job_seconds: float = Settings.model_fields["job_seconds"].default,
+) -> APIRouter:
     """Without a token, or with an empty one, nothing private is ever shown."""
     turns = asyncio.Semaphore(MAX_READERS)
 
     async def admit(request: Request) -> AsyncIterator[None]:
         offered = request.headers.get("authorization")
-        request.state.database = database
+        request.state.database, request.state.condition, request.state.job_seconds = database, condition, job_seconds
         request.state.has_token = bool(token and offered and presents(offered, token))
         request.state.can_sign_in = bool(token) and not request.state.has_token
         if offered and request.state.can_sign_in:
@@ -59,7 +71,7 @@ def _nth(values: Sequence[T], number: int) -> T:
 
 def _reader(request: Request) -> Iterator[Reader]:
     with request.state.database.read() as session:
-        yield Reader(session, visible_issues(request.state.has_token))
+        yield Reader(session, visible_issues(request.state.has_token), request.state.job_seconds)
 
 
 Reading = Annotated[Reader, Depends(_reader)]
@@ -80,25 +92,55 @@ VisibleRun = Annotated[Run, Depends(_run)]
 
 
 @_pages.get("/")
-def issues_page(request: Request, reader: Reading, verdict: str | None = None, page: PageNumber = 1) -> Response:
-    if verdict and verdict not in GROUPS:
+def issues_page(
+    request: Request, reader: Reading, verdict: str | None = None, page: PageNumber = 1, q: str = "", sort: str = ""
+) -> Response:
+    view = View(verdict or None, q.strip()[:MAX_QUERY], sort or View.sort)
+    if (view.verdict and view.verdict not in GROUPS) or view.sort not in ORDERS:
         raise HTTPException(404)
-    return render(request, "issues", sizes=reader.group_sizes(), chosen=verdict, page=reader.issues(verdict, page))
+    sizes = reader.group_sizes(view.q)
+    return render(
+        request,
+        "issues",
+        view=view,
+        sizes=sizes,
+        page=reader.issues(view.verdict, page, view.q, view.sort),
+        max_query=MAX_QUERY,
+        condition=request.state.condition(),
+        problems=[] if view.q or page > 1 else problems_of(reader),
+        has_hidden_issues=not sizes and reader.has_hidden_issues(),
+    )
+
+
+@_pages.get("/issues")
+def all_issues() -> Response:
+    return RedirectResponse("/", 303)
+
+
+@_pages.get("/issues/{number}")
+def issue_by_number(reader: Reading, number: Number) -> Response:
+    """Leads to the issue, or to a list if several repositories have one of that number."""
+    issues = reader.issues_numbered(number)
+    if len(issues) > 1:
+        return RedirectResponse(f"/?q=%23{number}", 303)
+    return RedirectResponse(f"/issues/{_nth(issues, 1).repository}/{number}", 303)
 
 
 @_pages.get(_ISSUE)
 def issue_page(request: Request, reader: Reading, issue: VisibleIssue, page: PageNumber = 1) -> Response:
-    return render(request, "issue", issue=issue, standing=reader.standing_run(issue), page=reader.runs(issue, page))
+    return render(request, "issue", issue=issue, answers=reader.answers(issue), page=reader.runs(issue, page))
 
 
 @_pages.get(_RUN)
-def run_page(request: Request, run: VisibleRun, run_number: Number) -> Response:
-    return render(request, "run", issue=run.issue, run=run, run_number=run_number)
+def run_page(request: Request, reader: Reading, run: VisibleRun, run_number: Number) -> Response:
+    stage, post = reader.stage(run), reader.last_post(run)
+    return render(request, "run", issue=run.issue, run=run, run_number=run_number, stage=stage, post=post)
 
 
 @_pages.get(_RUN + "/jobs/{job}/script")
 def script(run: VisibleRun, job: Number) -> Response:
-    return PlainTextResponse(_nth(run.executions, job).job.script)
+    name = {"Content-Disposition": 'inline; filename="repro.py"'}
+    return PlainTextResponse(_nth(run.executions, job).job.script, headers=name)
 
 
 @_pages.get(_RUN + "/jobs/{job}/logs/{log}")
@@ -121,10 +163,10 @@ def runners_page(request: Request, reader: Reading, page: PageNumber = 1) -> Res
 
 
 @_pages.get("/sign-in")
-def sign_in(request: Request) -> Response:
+def sign_in(request: Request, back_to: Annotated[str, Query(alias="next")] = "/") -> Response:
     """A browser asks for a password only after a 401, and then sends it with every page beside this one."""
     if request.state.has_token:
-        return RedirectResponse("/", 303)
+        return RedirectResponse(back_to if _OWN_PATH.fullmatch(back_to) else "/", 303)
     raise HTTPException(401 if request.state.can_sign_in else 404)
 
 

@@ -1,0 +1,120 @@
+"""What an operator has to mend, as far as the database shows it."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, func, select
+from sqlalchemy.orm import aliased
+
+from triagebot.app.config import BROKEN_NOTE, CONFIG_PATH
+from triagebot.app.dashboard.queries import LACKS_A_MACHINE, PATIENCE_SECONDS, Reader, recently, runner_state
+from triagebot.store.tables import Issue, Post, Run
+from triagebot.verdict import FIXED
+
+EXAMPLES = 5
+
+_RUNNER_ADVICE = {
+    "offline": (
+        "has jobs waiting and takes none",
+        "Check that the Mac is on and logged in, that its runner service is running, and that it has these labels.",
+    ),
+    "overdue": (
+        "has a job that should have ended by now",
+        "Check that the Mac is on, and that the App can reach it.",
+    ),
+    "failing": (
+        "gave no result for its last job",
+        "Read the reason under Runners, and run repro-runner doctor on the Mac.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Problem:
+    text: str
+    remedy: str
+    runner: str | None = None
+    """The runner that `text` is said of."""
+    issues: Sequence[Any] = ()
+    """The newest of the issues that have it, each with its `note`."""
+    count: int = 0
+
+
+def problems_of(reader: Reader) -> list[Problem]:
+    return [*_runner_problems(reader), *_issue_problems(reader)]
+
+
+def _runner_problems(reader: Reader) -> Iterator[Problem]:
+    for runner in reader.runners(1).rows:
+        if advice := _RUNNER_ADVICE.get(runner_state(runner)):
+            yield Problem(*advice, runner=runner.runner)
+
+
+def _issue_problems(reader: Reader) -> Iterator[Problem]:
+    is_stuck = (Post.state == "pending") & (Post.created_at < time.time() - PATIENCE_SECONDS)
+    kinds = [
+        (
+            "GitHub refused a comment, so nobody has seen it",
+            "Check that the App is installed on the repository and may write issues. Then /repro posts it anew.",
+            _undelivered(Post.state == "failed"),
+        ),
+        (
+            "A comment was kept back, since the repository's settings might ask for shadow mode",
+            f"Mend {CONFIG_PATH} on the default branch, or let the App read it.",
+            _undelivered((Post.state == "withheld") & Post.note.startswith(BROKEN_NOTE)),
+        ),
+        (
+            "A comment has been waiting to be sent",
+            "The App keeps trying. Its log has GitHub's answers, as step_failed or rate_limited.",
+            _undelivered(is_stuck),
+        ),
+        (
+            "The newest run gave no verdict",
+            "Mend the cause, and comment /repro to run it again at once.",
+            _failed_runs(),
+        ),
+        (
+            "Called fixed, but not every machine reported",
+            "Do not close it yet. Bring the missing machine back, and comment /repro.",
+            _incomplete_fixes(),
+        ),
+    ]
+    for text, remedy, query in kinds:
+        query = query.add_columns(func.count().over().label("total")).where(reader.visible, Issue.state == "open")
+        if rows := reader.session.execute(query.limit(EXAMPLES)).all():
+            yield Problem(text, remedy, issues=rows, count=rows[0].total)
+
+
+def _undelivered(state: ColumnElement[bool]) -> Any:
+    """The last attempt to say each thing, if it is recent or about the verdict that stands."""
+    later = aliased(Post)
+    said_again = select(later.id).where(
+        later.issue_id == Post.issue_id,
+        later.run_id.is_not_distinct_from(Post.run_id),
+        later.kind.in_(("comment", "edit")),
+        later.id > Post.id,
+    )
+    is_current = (Post.run_id == Issue.verdict_run_id) | (Post.id == Issue.verdict_post_id)
+    is_recent_answer = Post.asked & (Post.created_at > recently()) & _is_after_the_verdict()
+    query = select(Issue.repository, Issue.number, Post.note).join_from(Post, Issue)
+    query = query.where(state, Post.kind.in_(("comment", "edit")), is_current | is_recent_answer, ~said_again.exists())
+    return query.order_by(Post.id.desc())
+
+
+def _is_after_the_verdict() -> ColumnElement[bool]:
+    return Post.id > func.coalesce(Issue.verdict_post_id, 0)
+
+
+def _failed_runs() -> Any:
+    later = aliased(Run)
+    has_later = select(later.id).where(later.issue_id == Run.issue_id, later.id > Run.id).exists()
+    query = select(Issue.repository, Issue.number, Run.note).join_from(Run, Issue)
+    is_current = Issue.verdict_run_id.is_(None) | (Run.created_at > recently())
+    return query.where(Run.state == "failed", is_current, ~has_later).order_by(Run.id.desc())
+
+
+def _incomplete_fixes() -> Any:
+    query = select(Issue.repository, Issue.number, Run.note).join_from(Issue, Run, Run.id == Issue.verdict_run_id)
+    return query.where(Run.verdict_kind.in_(FIXED), Run.retracted_by.is_(None), LACKS_A_MACHINE).order_by(Run.id.desc())
