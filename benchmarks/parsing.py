@@ -41,6 +41,8 @@ SHAPES: dict[str, Shape] = {
     "code and output": repeated("print(x + @@)\ntensor([2.], grad_fn=<A>)\n", "```\nimport torch\nx = 1\n", "```"),
     "unfenced code": repeated("y@@ = torch.ones(3, device='mps')\n"),
     "many programs": repeated(f"This fails:\n{REPRO}"),
+    "many cases": repeated("This fails too:\n" + REPRO.replace("ones(3", "ones(1@@")),
+    "many continuations": repeated("Also wrong:\n```\nprint(x.add(1@@))\n```\n```\ntensor([1.])\n```\n", REPRO),
     "many cells": repeated("```\ny@@ = x.add(1)\n```\n", REPRO),
     "many fragments": repeated("```\nx.add(z@@)\n```\n", REPRO),
     "transcript": repeated(">>> x + @@\ntensor([1.])\n", "```\n>>> x = torch.ones(1, device='mps')\n", "```"),

@@ -48,6 +48,13 @@ def test_expected_values_are_those_that_the_reporter_calls_right(words, expected
         ("It segfaults instead of raising.", True),
         ("It should run without an error.", False),
         ("I expected a tensor but got an error.", False),
+        ("Please give a proper error for this.", True),
+        ("The call ought to be rejected.", True),
+        ("You should be able to reproduce the error with this.", False),
+        ("You should see an error at once.", False),
+        ("The last line should throw the following error.", False),
+        ("The error must come from Metal, and at least the error is quick.", False),
+        ("It ends with a helpful error from Metal.", False),
     ],
 )
 def test_an_exception_is_a_fix_only_if_the_reporter_asks_for_one(words, wanted):

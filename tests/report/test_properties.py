@@ -70,7 +70,8 @@ json_values = st.recursive(
 
 def assert_sound(spec):
     assert ReproSpec.model_validate_json(spec.model_dump_json()) == spec
-    ast.parse(spec.code)
+    for program in spec.programs():
+        ast.parse(program.code)
     assert spec.runnable != bool(spec.missing or spec.obstacle or spec.test)
     assert not spec.runnable or (spec.code and spec.symptom)
 
@@ -91,6 +92,13 @@ def test_no_damage_to_a_real_report_crashes_the_parser(name, edits):
         at = int(share * len(body))
         body = body[:at] + insertion + body[at + length :]
     assert_sound(read(body, thread.title))
+
+
+@seeded
+@given(st.lists(st.tuples(st.sampled_from(SAMPLES), text), min_size=2, max_size=3))
+def test_no_thread_of_real_reports_crashes_the_parser(parts):
+    body, *remarks = [f"{words}\n{sample(name).body}" for name, words in parts]
+    assert_sound(read(body + remarks[0], comments=[Comment(body=remark) for remark in remarks[1:]]))
 
 
 @seeded

@@ -6,13 +6,13 @@ from triagebot.report.source import Source
 from triagebot.report.spec import ReproSpec
 
 FIELDS = ["in_scope", "symptom", "runnable", "arguments", "environment", "output", "expected", "slowdown"]
-FIELDS += ["error_type", "signal", "wants_error"]
+FIELDS += ["error_type", "error_message", "signal", "wants_error"]
 
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_a_sample_is_read_as_labelled(name):
     spec, wanted = parse(sample(name)), labels(name)
-    got = spec.model_dump() | spec.reported.model_dump()
+    got = spec.model_dump() | spec.reported.model_dump() | {"error_message": spec.error_message or ""}
     keys = [*FIELDS, "torch", "macos", "chip", *(["packages"] if wanted.get("runnable") else [])]
     assert {key: got[key] for key in keys if key in wanted} == {key: wanted[key] for key in keys if key in wanted}
     assert [text for text in wanted.get("code_has", []) if text not in spec.code] == []

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from repro_runner.contract import Symptom
-from triagebot.report.candidates import Candidate, find_candidates, fingerprint
+from triagebot.report.candidates import Candidate, find_candidates
 from triagebot.report.claim import Evidence, Findings, read_claim, read_program
 from triagebot.report.cues import says
 from triagebot.report.drafts import Draft
@@ -17,7 +17,7 @@ from triagebot.report.subjects import is_called, read_subjects, words
 from triagebot.report.symptom import read_symptom
 from triagebot.report.topic import Topic
 
-_MOST_READ = 12  # repairing is the costly step
+_MOST_READ = 8  # of whole programs, and again of fragments: repairing is the costly step
 _MOST_OMITTED = 5
 _LONGEST_LABEL, _LONGEST_REASON = 100, 200
 _OVER_THE_CAP = f"at most {MAX_FURTHER_CASES} further programs are run"
@@ -41,7 +41,9 @@ def find_further(pages: list[Page], first: Program, topic: Topic) -> FurtherProg
     reporter, age = pages[0].document.author, {page: number for number, page in enumerate(pages)}
     candidates = find_candidates(pages, first.draft, topic)
     candidates.sort(key=lambda each: (not _is_by(reporter, each.page), -age[each.page]))
-    preferred = candidates[:_MOST_READ]
+    whole = [each for each in candidates if each.is_whole][:_MOST_READ]
+    fragments = [each for each in candidates if not each.is_whole][:_MOST_READ]
+    preferred = [each for each in candidates if each in whole or each in fragments]
     own_page, narrowed = _narrow_pages(preferred, first.draft)
     further = FurtherPrograms(first, unread=len(candidates) - len(preferred), pages=pages)
     seen = {_identity(first)}
@@ -99,7 +101,7 @@ def _moved(program: Program, draft: Draft, topic: Topic) -> Program:
 
 
 def _identity(program: Program) -> object:
-    code = fingerprint(program.source) if program.source else None
+    code = program.source.fingerprint if program.source else None
     return code, tuple(program.invocation.arguments), tuple(program.invocation.environment.items())
 
 
@@ -154,7 +156,7 @@ def _read_case(label: str, candidate: Candidate, program: Program, first: ReproS
     symptom = _symptom_of(said, shown, program, first)
     findings = Findings()
     read_program(program, findings)
-    read_claim(Evidence([first.title[:1000], *said], program, shown, first.reported.torch), symptom, findings)
+    read_claim(Evidence([*said, "", first.title[:1000]], program, shown, first.reported.torch), symptom, findings)
     own = {name: value for name, value in findings.fields.items() if name in ReportedCase.model_fields}
     subjects = [name for name in [*own.get("subjects", []), *first.subjects] if is_called(name, program.source)]
     inherited = {"environment": first.environment, "warns_of_system_hang": first.warns_of_system_hang}

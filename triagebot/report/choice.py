@@ -91,7 +91,7 @@ def _rank(draft: Draft, topic: Topic) -> tuple[int, ...]:
         draft.uses_mps or not topic.is_mps,
         bool(statement and draft.holds(statement)),
         any(topic.fits(step.failure) for step in draft.steps),
-        draft.is_blamed,
+        draft.is_blamed and not draft.steps[-1].fails_too,
         len(_covered(draft, topic)),
         draft.imports_torch,
         0 if draft.resolves else sum(len(step.snippet.block.text) for step in draft.steps),

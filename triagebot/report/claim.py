@@ -10,6 +10,7 @@ from triagebot.report.program import Program
 from triagebot.report.shown import Shown
 from triagebot.report.subjects import read_subjects
 from triagebot.report.symptom import warns_of_system_hang
+from triagebot.report.wording import clauses
 
 _WORDS = "the title and the prose"
 
@@ -50,7 +51,7 @@ def read_claim(evidence: Evidence, symptom: Symptom | None, findings: Findings) 
     said, program = evidence.said, evidence.program
     _read_failure(evidence, symptom, findings)
     findings.note("subjects", read_subjects(said, program.source), _WORDS)
-    findings.note("wants_error", refusals.wants_error(said), _WORDS)
+    findings.note("wants_error", _wants_error(evidence), _WORDS)
     findings.note("warns_of_system_hang", warns_of_system_hang(said), _WORDS)
     if program.draft and not program.missing:
         output, place = expectations.pasted_output(program, evidence.torch, every_block=symptom == "slow")
@@ -60,6 +61,18 @@ def read_claim(evidence: Evidence, symptom: Symptom | None, findings: Findings) 
         findings.note("slowdown", quantities.slowdown(said), _WORDS)
     if symptom == "leak":
         _read_growth(evidence, findings)
+
+
+def _wants_error(evidence: Evidence) -> bool:
+    """Not "this should throw:" above the reported error, which only says how to see the bug."""
+    draft, said = evidence.program.draft, evidence.said
+    if draft is None:
+        return refusals.wants_error(said)
+    if evidence.shown and evidence.shown.failure.symptom == "exception":
+        outputs = [each for step in draft.steps for each in step.outputs if not step.is_aside(each)]
+        leads = {each.block.lead for each in outputs if each.block.lead.endswith(":")}
+        said = [sentence for sentence in said if sentence not in leads or len(clauses(sentence)) > 1]
+    return refusals.wants_error(said) or expectations.expects_a_pasted_error(draft)
 
 
 def _read_failure(evidence: Evidence, symptom: Symptom | None, findings: Findings) -> None:

@@ -20,7 +20,8 @@ _AMOUNT = r"(?:more|much|high\w*|huge|excessive\w*|large|massive|all(?: the| of)
 # The bug is that bad input gets through.
 NO_ERROR = any_of(
     r"(?:not|n't|never|fails? to|no longer) (?:raise|throw|error|reject|validate|(?:bounds?[- ])?check)",
-    r"\b(?:no|missing|lacks?|skips?) (?:\w+[ -]){0,2}(?:check|validation)|\bno (?:error|exception) (?:for|on|when)",
+    r"\b(?:no|missing|lacks?|skips?) (?:\w+[ -]){0,2}(?:check|validation)",
+    r"\bno \w{0,40}(?:error|exception) (?:for|on|when)",
     r"(?<!longer )(?<!only )\baccepts\b|\bsilently \w+s\b|(?:instead of|rather than) (?:raising|throwing)",
 )
 
@@ -92,6 +93,9 @@ CUES: dict[Symptom, re.Pattern[str]] = {
         r"unsupported|报错|エラー|ошибк|fehler|erreur",
     ),
 }
+
+GROWTH = any_of(r"\bleak|\bgrow|\bclimb|\bcreep|accumulat|increas|over time")
+RANDOM_NUMBERS = any_of(r"\brand|seed|\brng\b|generator|\bsampl|multinomial|bernoulli|\b(?:normal|uniform)_?\b|dropout")
 
 # Words that are said of other things too: a model's "performance" is as often its accuracy.
 LOOSE: dict[Symptom, re.Pattern[str]] = {

@@ -14,6 +14,7 @@ _VERSIONS_HEADING = any_of(r"^\W{0,4}(?:versions?|environment|system info\w*)\W{
 _SIZE = re.compile(r"\w{1,40} ?= ?\(?[1-9][\d_, *]{0,40}\)?")  # code may leave it to the prose: "with `N = 65537`"
 _EXPECTED = any_of(r"\W*+(?:I (?:would )?)?expect(?!.*\b(?:but|got|get|actual|instead)\b)")
 _NEW_SECTION = any_of(r"(?:#{1,6} |\*\*)(?!\W*(?:expect|actual|output|result))|\d{1,2}(?:\.$|\) )")
+_NUMBERED = any_of(r"[#* ]{0,8}(?:[a-z]{3,8} #?)?\d{1,2}(?:[.):*]|$)(?!\d)")
 _LOOKS_BACK = re.compile(r"[a-z]|(?:This|That|The above|It|Here)\b")
 
 
@@ -46,6 +47,10 @@ class Block:
     @property
     def is_wished_for(self) -> bool:
         return bool(_EXPECTED.match(self.lead))
+
+    @property
+    def is_numbered(self) -> bool:
+        return any(map(_NUMBERED.match, self.before))
 
     @cached_property
     def tone(self) -> Tone | None:

@@ -93,7 +93,7 @@ class _Session:
 
     def draft(self, page: Page, topic: Topic) -> Draft:
         """Up to the first failure, without the controls that nothing else needs."""
-        steps = _first_claim(list(self.steps))
+        steps = _first_claim(list(self.steps), topic)
         if (end := next((n for n, step in enumerate(steps) if step.failure), None)) is not None:
             # A variant that fails in another way than the title says would hide the bug in the blocks before it.
             is_another_bug = not topic.fits(steps[end].failure) and any(step.outputs for step in steps[:end])
@@ -108,16 +108,28 @@ class _Session:
         return Draft(page, kept, True, self._continued and not any(step.failure for step in kept))
 
 
-def _first_claim(steps: list[Step]) -> list[Step]:
+def _first_claim(steps: list[Step], topic: Topic) -> list[Step]:
     """The steps before the one that is given as a second failure, which is a case of its own."""
-    is_on_mps = has_shown_a_bug = False
+    is_on_mps, claim = False, None
     for index, step in enumerate(steps):
-        if has_shown_a_bug and step.fails_too and (step.outputs or step is steps[-1]):
+        if claim and step.shows_something and _is_a_second_claim(step, claim, topic):
             return steps[:index]
         is_on_mps |= step.uses_mps
-        is_a_claim = bool(step.outputs) or (step.tone == "fails" and "print" in step.snippet.block.text)
-        has_shown_a_bug |= is_a_claim and not step.is_control and (is_on_mps or not step.beside_mps)
+        if step.shows_something and not step.is_control and (is_on_mps or not step.beside_mps):
+            claim = step
     return steps
+
+
+def _is_a_second_claim(step: Step, claim: Step, topic: Topic) -> bool:
+    """It is said to fail too, or it does not use the claim's results and is listed or titled beside it."""
+    if step.fails_too:
+        return True
+    if step.only_declares or claim.defines.intersection(step.uses):
+        return False
+    is_listed = step.snippet.block.is_numbered and claim.snippet.block.is_numbered
+    is_listed &= step.has_output == claim.has_output  # the steps of a recipe have only one result
+    titled, titled_before = topic.words & step.operations, topic.words & claim.operations
+    return is_listed or bool(titled - titled_before and titled_before - titled)
 
 
 class _Grouping:

@@ -4,7 +4,7 @@ import ast
 import re
 
 from triagebot.report.drafts import Draft
-from triagebot.report.failure import before_failure
+from triagebot.report.failure import before_failure, failure_in_output
 from triagebot.report.page import Step
 from triagebot.report.program import Program
 from triagebot.report.shell import is_shell
@@ -60,6 +60,11 @@ def expected_values(draft: Draft) -> list[str]:
     stated = [value for text in [*with_headings(page.document.sentences), *remarks] for value in _stated(text, output)]
     stated += [value for text in page.document.sentences if output for value in _from_healthy_runs(text, output)]
     return list(dict.fromkeys(text[:_MOST_KEPT] for text in [*blocks, *stated] if text))[:20]
+
+
+def expects_a_pasted_error(draft: Draft) -> bool:
+    wished_for = [each for step in draft.steps for each in step.outputs if each.block.is_wished_for]
+    return any(failure_in_output(each.printed) for each in wished_for)
 
 
 def one_for_each(sentence: str, count: int, last: Step) -> list[str]:

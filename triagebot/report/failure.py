@@ -34,7 +34,8 @@ _UNNAMED = {
         r"|Could not run '\w{1,30}::[\w.]{1,100}' with arguments from.*"
     ),
     "RuntimeError": re.compile(
-        r"INTERNAL ASSERT FAILED[^`\n]*|MPS backend out of memory[^`\n]*|Placeholder storage has not been[^`\n]*"
+        r"(?:INTERNAL ASSERT FAILED|MPS backend out of memory|Placeholder storage has not been|Invalid buffer size)"
+        r"[^`\n]*"
     ),
     "TypeError": re.compile(
         r"Cannot convert a MPS Tensor to float64[^`\n]*|Trying to convert \w{1,30} to the MPS[^`\n]*"
@@ -76,6 +77,11 @@ class Failure:
     @property
     def is_out_of_memory(self) -> bool:
         return self.error_type == "MemoryError" or bool(OUT_OF_MEMORY.search(f"{self.error_type} {self.message}"))
+
+    @property
+    def is_oversize(self) -> bool:
+        """One buffer is larger than Metal allows, which says nothing of how much memory was in use."""
+        return "Invalid buffer size" in (self.message or "")
 
     @property
     def is_failed_check(self) -> bool:

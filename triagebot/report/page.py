@@ -5,7 +5,6 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from triagebot.report.cues import NO_ERROR
 from triagebot.report.document import Document
 from triagebot.report.failure import Failure, failure_in_output
 from triagebot.report.repairs.device import uses_cuda, uses_mps
@@ -81,11 +80,25 @@ class Step:
         block = self.snippet.block
         return any(map(says_it_fails_too, [block.lead, block.trail]))
 
+    @property
+    def has_output(self) -> bool:
+        return bool(self.outputs or self.snippet.output)
+
     @cached_property
-    def is_said_to_pass(self) -> bool:
-        """Its writer says that it raises nothing, which is the bug in a report about bad input."""
-        block = self.snippet.block
-        return bool(NO_ERROR.search(f"{block.lead}\n{block.trail}"))
+    def shows_something(self) -> bool:
+        """It has output, or it prints, checks or loops. A step that does none of these only prepares."""
+        source = self.snippet.source
+        if self.has_output or source is None:
+            return self.has_output
+        if any(isinstance(node, ast.Assert | ast.For | ast.While) for node in source.tree.body):
+            return True
+        return any(name == "print" or "assert" in name or "displayhook" in name for name, _ in source.calls)
+
+    @cached_property
+    def operations(self) -> set[str]:
+        """The functions and methods that it calls through a dot, in the form of `Source.identifiers`."""
+        calls = self.snippet.source.calls if self.snippet.source else []
+        return {name.rpartition(".")[2].lower().replace("_", "") for name, _ in calls if "." in name}
 
     @cached_property
     def lines(self) -> set[str]:

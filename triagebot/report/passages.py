@@ -11,21 +11,20 @@ from triagebot.report.wording import any_of
 _OF_ALL = any_of(r"\b(?:both|either|each|all) (?:\w+ )?(?:\w+ )?(?:fail|rais|crash|abort|give|end|case)")
 
 
-def share_out(page: Page, programs: list[list[Step]], main: int | None) -> list[Page]:
+def share_out(page: Page, programs: list[list[Step]], main: int) -> list[Page]:
     """For each program, the page as if it held no other. `programs` are in the order of the page.
 
     A program gets its blocks, their outputs, and the sentences beside them. The program at index `main` also gets all
     that stands beside none.
     """
-    if len(programs) == 1 and (main is not None or set(programs[0]).issuperset(page.steps)):
+    if len(programs) == 1:
         return [page]
     blocks = [_blocks_of(steps) for steps in programs]
     for output in (each for steps in programs for each in steps[-1].outputs if _OF_ALL.search(each.block.lead)):
         for own in blocks:
             own.add(output.block)
-    if main is not None:
-        beside_one = set().union(*blocks)
-        blocks[main] |= {block for block in page.document.blocks if block not in beside_one}
+    beside_one = set().union(*blocks)
+    blocks[main] |= {block for block in page.document.blocks if block not in beside_one}
     sentences = _sentences_of_each(page, programs, blocks, main)
     return [_narrowed(page, own, said) for own, said in zip(blocks, sentences, strict=True)]
 
@@ -34,11 +33,9 @@ def _blocks_of(steps: list[Step]) -> set[Block]:
     return {snippet.block for step in steps for snippet in [step.snippet, *step.outputs]}
 
 
-def _sentences_of_each(
-    page: Page, programs: list[list[Step]], blocks: list[set[Block]], main: int | None
-) -> list[list[str]]:
+def _sentences_of_each(page: Page, programs: list[list[Step]], blocks: list[set[Block]], main: int) -> list[list[str]]:
     beside = [{sentence for block in own for sentence in [*block.before, *block.after]} for own in blocks]
-    names = [_identifiers(steps) for steps in programs]
+    names = [{name for step in steps for name in step.operations} for steps in programs]
     shares: list[list[str]] = [[] for _ in programs]
     for sentence in page.document.sentences:
         if listed := one_for_each(sentence, len(programs), programs[-1][-1]):
@@ -46,9 +43,7 @@ def _sentences_of_each(
                 share.append(version)
             continue
         owners = _named_in(sentence, names) or [index for index, said in enumerate(beside) if sentence in said]
-        if not owners and main is not None:
-            owners = [main]
-        for index in owners:
+        for index in owners or [main]:
             shares[index].append(sentence)
     return shares
 
@@ -57,12 +52,6 @@ def _named_in(sentence: str, names: list[set[str]]) -> list[int]:
     """The programs that call something which the sentence names, and which not all of them call."""
     telling = words(sentence) - set.intersection(*names)
     return [index for index, own in enumerate(names) if telling & own]
-
-
-def _identifiers(steps: list[Step]) -> set[str]:
-    sources = [step.snippet.source for step in steps if step.snippet.source]
-    called = {name.rpartition(".")[2] for source in sources for name, _ in source.calls if "." in name}
-    return {name.lower().replace("_", "") for name in called}
 
 
 def _narrowed(page: Page, blocks: set[Block], sentences: list[str]) -> Page:

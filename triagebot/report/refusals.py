@@ -1,7 +1,7 @@
 """Whether the reporter says that a call should be refused, and whether it goes through instead."""
 
 from triagebot.report.cues import NO_ERROR, says
-from triagebot.report.wording import MPS, any_of, clauses, names_another_device, with_headings
+from triagebot.report.wording import CONTRAST, MPS, any_of, clauses, names_another_device, with_headings
 
 _ERROR = r"(?:\berrors?\b|exception|\b\w{1,40}Error\b)"
 _REFUSES = r"\b(?:rais(?:es?|ed)|throw[sn]?|reject\w*|refuse\w*|errors? out|complains?)\b"
@@ -12,17 +12,19 @@ _A_REFUSAL = (
     rf"(?:{_REFUSES}(?! (?:the|this|that) (?:\w+ )?\W?{_ERROR}| the following)|\bbe caught\b|\bcan catch\b|"
     rf"\ban? (?:[\w-]+ ){{0,2}}\W?{_ERROR})"
 )
+_A_PLAIN_ERROR = rf"\b(?:clean|clear|proper|helpful|graceful|friendly|meaningful|informative)\w* (?:\w+ )?\W?{_ERROR}"
+_ANOTHER_ERROR = any_of(rf"\b(?:another|different|unrelated|cryptic|confusing|misleading|obscure) (?:\w+ )?{_ERROR}")
 _DYING = r"(?:instead of|rather than) (?:\w+ )?(?:crash|abort|segfault|hang)"
 _WANTS_ERROR = any_of(
     rf"{_WISH}{_UNDENIED}{{0,60}}?{_A_REFUSAL}",
     rf"^\W*expected(?: behaviou?r)?\W{{1,6}}{_ERROR}|{_WISH} fail\b",
     rf"(?:{_ERROR}|{_REFUSES}).{{0,60}}(?:would (?:\w+ )?be (?:fine|better|ok|acceptable|enough|nice)|is expected)",
     rf"(?:{_ERROR}|{_REFUSES}).{{0,60}}{_DYING}|{_DYING}.{{0,60}}(?:{_ERROR}|{_REFUSES})",
-    rf"\ban? (?:more )?(?:clean|clear|proper|helpful|graceful|friendly|meaningful|informative)\w* (?:\w+ )?\W?{_ERROR}",
+    rf"{_A_PLAIN_ERROR}.{{0,60}}\b(?:would|instead|needed)\b|\b(?:would|please|needs?|want).{{0,40}}{_A_PLAIN_ERROR}",
     r"(?:instead of|rather than) (?:raising|throwing|failing|an? (?:\w+ )?\W?(?:\w*error|exception))",
 )
 _RAISES = any_of(_ERROR, _REFUSES, r"\bfails\b")
-_GOES_THROUGH = any_of(
+GOES_THROUGH = any_of(
     NO_ERROR.pattern,
     r"\b(?:returns?|gives?|get|prints?|produces?) (?!(?:\w+ ){0,3}\W?\w*(?:error|exception))",
     r"\b(?:runs|succeeds|passes|goes through|carries on|silent\w*|happily)\b",
@@ -39,6 +41,8 @@ def misses_an_error(said: list[str]) -> bool:
     title = said[0]
     if any(says(title, symptom) for symptom in ("crash", "hang", "leak", "slow")):
         return False
+    if any(map(_ANOTHER_ERROR.search, said)):
+        return False
     if NO_ERROR.search(title):
         return not says(NO_ERROR.sub("", title).partition(" and ")[2], "exception")
     if not any(map(_RAISES.search, said)):
@@ -49,8 +53,15 @@ def misses_an_error(said: list[str]) -> bool:
     if any(_raises(clause) for clause in here if MPS.search(clause)):
         return False
     is_due = wants_error(said) or any(map(_raises, elsewhere))
-    return is_due and any(map(_GOES_THROUGH.search, here))
+    return is_due and (any(map(GOES_THROUGH.search, here)) or any(map(_sets_mps_against_an_error, said)))
+
+
+def _sets_mps_against_an_error(sentence: str) -> bool:
+    """As in "the CPU raises, but MPS hands back zeros". After a colon, what MPS does may be an error too."""
+    parts = CONTRAST.split(sentence)
+    raises_elsewhere = any(names_another_device(part) and _raises(part) for part in parts)
+    return raises_elsewhere and any(map(MPS.search, parts)) and not sentence.endswith(":")
 
 
 def _raises(clause: str) -> bool:
-    return bool(_RAISES.search(clause)) and not _GOES_THROUGH.search(clause)
+    return bool(_RAISES.search(clause)) and not GOES_THROUGH.search(clause)

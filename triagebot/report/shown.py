@@ -1,6 +1,5 @@
 """Which of the failures in a thread is the reported one."""
 
-import re
 from dataclasses import dataclass, replace
 
 from triagebot.report.failure import Failure, failure_in_output, failure_in_prose
@@ -82,7 +81,7 @@ def pasted_failure(page: Page) -> Shown | None:
 
 
 def _quoted(title: str, sentences: list[str], program: Program) -> Shown | None:
-    remarks = re.findall(r"#(.{1,1000})", program.source.text)[:300] if program.source else []
+    remarks = _remarks_on_mps(program.source.text) if program.source else []
     places = {"the title": [title], "a sentence": sentences, "a comment in the code": remarks}
     quoted = [
         Shown(failure, place, is_pasted=False)
@@ -91,6 +90,17 @@ def _quoted(title: str, sentences: list[str], program: Program) -> Shown | None:
         if (failure := failure_in_prose(text)) and not _is_hypothetical(text, failure)
     ]
     return max(quoted, key=lambda each: len(each.failure.message or ""), default=None)
+
+
+def _remarks_on_mps(code: str) -> list[str]:
+    """The comments in the code, without those beside statements that run before it first names MPS."""
+    remarks, is_on_mps = [], not MPS.search(code)
+    for line in code.split("\n"):
+        statement, _, remark = line.partition("#")
+        is_on_mps = is_on_mps or bool(MPS.search(line))
+        if remark and (is_on_mps or not statement.strip()):
+            remarks.append(remark[:1000])
+    return remarks[:300]
 
 
 def _is_hypothetical(text: str, failure: Failure) -> bool:

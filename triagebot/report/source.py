@@ -87,6 +87,21 @@ class Source:
         return {name.lower().replace("_", "") for name in names}
 
     @cached_property
+    def fingerprint(self) -> str:
+        """Equal for two programs that differ only in layout and comments."""
+        marks = []
+        for node in self.nodes:
+            marks.append(type(node).__name__)
+            for _, value in ast.iter_fields(node):
+                if isinstance(value, list):
+                    marks.append(str(len(value)))
+                elif isinstance(value, int):
+                    marks.append(hex(value))  # Python refuses to write a very long integer in decimal
+                elif not isinstance(value, ast.AST):
+                    marks.append(repr(value))
+        return " ".join(marks)
+
+    @cached_property
     def loaded(self) -> set[str]:
         return {node.id for node in self.all(ast.Name) if not isinstance(node.ctx, ast.Store)}
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from repro_runner.contract import Symptom
-from triagebot.report.cues import CUES, HINTS, LOOSE, SYSTEM_HANG, says
+from triagebot.report.cues import CUES, GROWTH, HINTS, LOOSE, RANDOM_NUMBERS, SYSTEM_HANG, says
 from triagebot.report.program import Program
 from triagebot.report.shown import Shown
 from triagebot.report.source import Source
@@ -37,11 +37,12 @@ class Reading:
 def read_symptom(said: list[str], shown: Shown | None, program: Program, misses_an_error: bool = False) -> Reading:
     """`said` is the title, and then the sentences."""
     weights = _from_words(said[0], said[1:])
+    if shown and shown.failure.is_oversize and not _grows(said, program):
+        weights["leak"] = {"the prose": 0}
     if shown:
         _weigh_failure(weights, shown)
-    elif misses_an_error:
-        weights["exception"].clear()  # those words are about the error that does not come
-        weights["wrong_result"]["the missing error"] = _SENTENCE
+    else:
+        _weigh_lack_of_failure(weights, said[0], program, misses_an_error)
     is_stated = any(any(places.values()) for places in weights.values())
     if program.source:
         _weigh_code(weights, program.source, is_runnable=program.runnable)
@@ -98,13 +99,47 @@ def _weigh_failure(weights: Weights, shown: Shown) -> None:
         weights["unsupported_op"].clear()  # "not implemented for 'Half'" is a RuntimeError
 
 
+def _weigh_lack_of_failure(weights: Weights, title: str, program: Program, misses_an_error: bool) -> None:
+    """People paste the exceptions that they get, so without one "fails" is said of the values."""
+    if misses_an_error:
+        weights["exception"].clear()
+        weights["wrong_result"]["the missing error"] = _SENTENCE
+    if program.runnable and RANDOM_NUMBERS.search(title):
+        weights["wrong_result"]["the title"] = weights["wrong_result"]["the title"] or _TITLE / 2
+    if program.runnable and _printed_its_last_value(program):
+        weights["exception"].clear()
+        weights["hang"].clear()
+        weights["wrong_result"]["the last output"] = _GUESS
+
+
+def _printed_its_last_value(program: Program) -> bool:
+    """The program ends in a print, and a tensor is pasted for each of its prints."""
+    if not program.draft or not program.source or not program.source.tree.body:
+        return False
+    prints = [call for name, call in program.source.calls if name in ("print", "sys.displayhook")]
+    last = program.source.tree.body[-1]
+    step = program.draft.steps[-1]
+    pasted = [step.snippet, *(each for each in step.outputs[:1] if not step.is_aside(each))]
+    tensors = sum(each.printed.count("tensor(") for each in pasted)
+    return isinstance(last, ast.Expr) and last.value in prints and tensors >= len(prints)
+
+
+def _grows(said: list[str], program: Program) -> bool:
+    may_loop = not program.runnable or (program.source is not None and _loops(program.source))
+    return may_loop and any(map(GROWTH.search, said))
+
+
+def _loops(source: Source) -> bool:
+    return any(isinstance(node, ast.For | ast.While) for node in source.nodes)
+
+
 def _weigh_code(weights: Weights, source: Source, is_runnable: bool) -> None:
     measured = [symptom for symptom, names in _MEASURES.items() if names & source.identifiers]
     if measured:
         weights[measured[0]]["the code"] = _MEASURED
     if not is_runnable:
         return
-    loops = any(isinstance(node, ast.For | ast.While) for node in source.nodes)
+    loops = _loops(source)
     for symptom in ("leak", "slow"):
         if symptom not in measured and not loops:  # then words about memory or time are likely an aside
             weights[symptom]["the prose"] /= 2

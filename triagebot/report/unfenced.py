@@ -35,12 +35,14 @@ def parts_of(region: Region) -> Iterator[Part]:
         yield Part(_dedented(region.lines), language=region.language)
         return
     lines, index = [_unticked(_WRAPPING.sub("", line)) for line in region.lines], 0
+    last = max((number for number, line in enumerate(lines) if line.strip()), default=0)
     while index < len(lines):
         line = lines[index]
+        is_a_label = index == last and line.strip() == "CPU:"  # of the next block, and not a line of collect_env
         end = _indented_end(lines, index) if index in region.indented else _unfenced_end(lines, index)
         if end > index:
             yield Part(_dedented(lines[index:end]))
-        elif not _COLLECT_ENV.match(line) and (prose := _MARKUP.sub("", line).strip()):
+        elif (is_a_label or not _COLLECT_ENV.match(line)) and (prose := _MARKUP.sub("", line).strip()):
             yield Part(prose, is_prose=True)
         index = max(end, index + 1)
 

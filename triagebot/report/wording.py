@@ -47,7 +47,8 @@ _FAILS = any_of(
 _CUES = any_of(f"(?P<negated>{_NEGATED})", f"(?P<aside>{ASIDE})", f"(?P<works>{_WORKS.pattern})", _FAILS.pattern)
 CONTRAST = any_of(r";|\b(?:but|while|whereas|however|although|yet|unlike)\b")
 _ONE_MORE = any_of(
-    r"\b(?:still|also|as well|likewise|another|persists?|same (?:here|for|with|thing|problem|issue|bug|error))\b",
+    r"\b(?:still|also|as well|likewise|similarly|another|persists?)\b",
+    r"\bsame (?:here|for|with|thing|problem|issue|bug|error)\b",
     r"\b(?:too|either)\b(?! \w)|\b(?:bug|case|problem|issue) #?[2-9]\b|\bsecond (?:bug|case|problem|issue)",
     r"\bthe (?:fix|workaround) (?:\w+ )?(?:not|\w+n't|only|miss|fails|is incomplete)",
 )
