@@ -175,7 +175,9 @@ class OutputNoise:
         return Excess(float(ratios[at]), largest_error / size, bool(is_visible.any()), example)
 
 
-def compare_exactly(actual: Any, right_answers: list[Any], slack: float = 0) -> OpOutcome:
+def compare_exactly(
+    actual: Any, right_answers: list[Any], slack: float = 0, reference: str = "on the CPU"
+) -> OpOutcome:
     """Each element must equal that of one of the answers: `x > 0.1` in float64 is as right as in the dtype of x."""
     import torch
 
@@ -196,7 +198,7 @@ def compare_exactly(actual: Any, right_answers: list[Any], slack: float = 0) -> 
     at = position_in(wrong, int(wrong.view(torch.uint8).argmax()))
     gave, wanted = shown_number(actual[at].item()), shown_number(expected[at].item())
     count = f"{int(wrong.count_nonzero())} of {wrong.numel()} values differ"
-    error = f"{count}; at {list(at)} it gave {gave}, against {wanted} on the CPU"
+    error = f"{count}; at {list(at)} it gave {gave}, against {wanted} {reference}"
     if not 0 < largest_error < math.inf:
         return OpOutcome(mistake=OpMistake(error))
     relative = largest_error / (size or largest_error)

@@ -59,6 +59,8 @@ def equal_elements(actual: Any, expected: Any) -> Any:
 def is_identical(actual: Any, expected: Any) -> bool:
     if actual.shape != expected.shape or actual.dtype != expected.dtype:
         return False
+    if dtype_name(actual) == "complex32":  # the CPU cannot compare it
+        return is_identical(actual.real, expected.real) and is_identical(actual.imag, expected.imag)
     return actual.equal(expected) or all(equal_elements(*pair).all() for pair in pieces(actual, expected))
 
 

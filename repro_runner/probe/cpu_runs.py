@@ -13,7 +13,7 @@ from repro_runner.probe.comparison import copy_to_cpu
 from repro_runner.probe.op_kinds import works_on_whole_matrices
 from repro_runner.probe.operands import OpCall, is_inexact, is_tensor
 from repro_runner.probe.outcomes import CannotCheck, OpMistake, OpOutcome
-from repro_runner.probe.references import CPU_REFERENCES
+from repro_runner.probe.references import CPU_REFERENCES, DEVICE_FORMATS
 
 REFERENCE_FILE = "reference.txt"
 # The CPU lacks a kernel, a dtype, a library or the memory, or objects to what torch allows on accelerators.
@@ -47,7 +47,9 @@ def is_half(value: Any) -> bool:
 
 
 def require_safe_inputs(call: OpCall) -> None:
-    """Keeps the CPU from inputs that are known to crash or hang it."""
+    """Keeps the CPU from inputs that are known to crash, hang or mislead it."""
+    if call.name in DEVICE_FORMATS:
+        raise CannotCheck("each device packs its data in its own way")
     if works_on_whole_matrices(call) and "fft" not in call.family:
         inputs = [value for value in call.args if is_inexact(value)]
         if not all(tensor.isfinite().all() for tensor in inputs):
@@ -97,6 +99,13 @@ def run_reference(call: OpCall, originals: OpCall) -> list[Any]:
 
 def first_line(error: Exception) -> str:
     return f"{type(error).__name__}: {error}".strip().splitlines()[0][:300]
+
+
+def unchecked_by(error: Exception) -> OpOutcome:
+    """A failure of the check itself is never the build's."""
+    if isinstance(error, CannotCheck):
+        return OpOutcome("unchecked", str(error))
+    return OpOutcome("unchecked", f"the check failed ({first_line(error)})")
 
 
 def outcome_of_cpu_error(call: OpCall, error: Exception) -> OpOutcome:

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from typing import Any, Callable, Iterator
 
 from repro_runner.probe.allowance import FLOAT32_ROUNDING, rounding_of
-from repro_runner.probe.comparison import copy_to_cpu, is_identical, storage_extent
+from repro_runner.probe.comparison import copy_to_cpu, is_identical
 from repro_runner.probe.cpu_runs import outcome_of_cpu_error, run_reference, widened
 from repro_runner.probe.draw_ranges import DRAW_RULES, integer_range, parameter_tensors
 from repro_runner.probe.draw_tests import distribution_mistake, is_too_constant, repeats_mistake
-from repro_runner.probe.operands import CHECKED_DEVICE, OpCall, is_inexact, is_tensor
+from repro_runner.probe.operands import CHECKED_DEVICE, OpCall, copy_to_device, is_inexact, is_tensor
 from repro_runner.probe.outcomes import BrokenPromise, OpMistake, OpOutcome
 
 SAMPLE_SIZE = 2**16  # values
@@ -78,11 +78,7 @@ class RandomCall:
         def fresh(leaf: Any) -> Any:
             if not is_tensor(leaf) or id(leaf) not in written:
                 return leaf
-            old = old_values[id(leaf)]
-            if not old.numel():
-                return old.to(leaf.device, copy=True)
-            storage = old.as_strided((storage_extent(old),), (1,), 0).to(leaf.device, copy=True)
-            return storage.as_strided(old.shape, old.stride(), old.storage_offset())
+            return copy_to_device(old_values[id(leaf)], leaf.device)
 
         call = self.call.changed(fresh) if written else self.call
         return self.checked_sample(call.outputs(self._run_on_device(call)))

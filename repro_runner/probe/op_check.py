@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Callable
 
 from repro_runner.probe.comparison import copy_to_cpu, describe_tensor, disagreement, is_identical
-from repro_runner.probe.cpu_runs import ReferenceMarker, first_line
+from repro_runner.probe.cpu_runs import ReferenceMarker, unchecked_by
 from repro_runner.probe.draws import DrawCheck
 from repro_runner.probe.operands import OpCall, is_tensor, leaves, storage_address
 from repro_runner.probe.outcomes import CannotCheck, OpMistake, OpOutcome
@@ -98,21 +98,15 @@ class OpChecker:
             try:
                 judge = self._prepare(call)
             except Exception as error:
-                outcome = self._unchecked(error)
+                outcome = unchecked_by(error)
         result = self._run_on_device(call)
         if judge:
             with self._marker.naming(call.schema.name):
                 try:
                     outcome = judge(result)
                 except Exception as error:
-                    outcome = self._unchecked(error)
+                    outcome = unchecked_by(error)
         return result, outcome
-
-    @staticmethod
-    def _unchecked(error: Exception) -> OpOutcome:
-        if isinstance(error, CannotCheck):
-            return OpOutcome("unchecked", str(error))
-        return OpOutcome("unchecked", f"the check failed ({first_line(error)})")
 
     def _prepare(self, call: OpCall) -> Judge:
         """Keeps what the call is about to overwrite, and returns what judges its result."""

@@ -6,11 +6,12 @@ import sys
 from functools import cached_property
 from typing import Any, Callable
 
-from repro_runner.probe.comparison import copy_to_cpu
+from repro_runner.probe.comparison import copy_to_cpu, storage_extent
 
 CHECKED_DEVICE = "mps"
 # Batch norm writes to them, though its schema does not say so.
 UNDECLARED_WRITES = ("running_mean", "running_var", "noise")
+UNDECLARED_VIEWS = ("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes")
 
 
 def leaves(value: Any) -> list[Any]:
@@ -30,7 +31,7 @@ def map_leaves(change: Callable[[Any], Any], value: Any) -> Any:
 
 
 def is_tensor(value: Any) -> bool:
-    return isinstance(value, sys.modules["torch"].Tensor)
+    return issubclass(type(value), sys.modules["torch"].Tensor)
 
 
 def is_inexact(value: Any) -> bool:
@@ -54,6 +55,14 @@ def on_cpu(value: Any, copies: dict[int, Any]) -> Any:
         return sys.modules["torch"].device("cpu") if is_on_gpu(leaf) else leaf
 
     return map_leaves(move, value)
+
+
+def copy_to_device(tensor: Any, device: Any) -> Any:
+    """A copy of a CPU tensor with the same strides, gaps and offset."""
+    if not tensor.numel():
+        return tensor.to(device, copy=True)
+    storage = tensor.as_strided((storage_extent(tensor),), (1,), 0).to(device, copy=True)
+    return storage.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset()).detach()
 
 
 def storage_address(tensor: Any) -> int:
@@ -95,7 +104,8 @@ class OpCall:
 
     @property
     def is_view(self) -> bool:
-        return any(result.alias_info and not is_written(result) for result in self.schema.returns)
+        is_declared = any(result.alias_info and not is_written(result) for result in self.schema.returns)
+        return is_declared or self.name in UNDECLARED_VIEWS
 
     def has_tag(self, tag: str) -> bool:
         return tag in str(getattr(self.op, "tags", ""))

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Callable
 
 # They compute nothing, or their result is uninitialized memory.
 NO_VALUES = {
     *("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"),
     *("resize_", "resize_as_", "set_", "_resize_output_", "record_stream", "is_pinned", "_pin_memory"),
+    *("is_set_to", "_has_compatible_shallow_copy_type", "_efficientzerotensor"),
 }
+DEVICE_FORMATS = {"_convert_weight_to_int4pack", "_weight_int4pack_mm"}
 
 
 def linear_backward(x: Any, upstream: Any, weight: Any, wanted: list[bool]) -> Any:
@@ -42,11 +45,59 @@ def lstm(*arguments: Any) -> Any:
     return torch.lstm(*arguments)
 
 
+def gradients_of(forward: Callable[..., Any], inputs: list[Any], upstream: list[Any]) -> list[Any]:
+    """By autograd, which is switched off in the thread that is inside an op. A missing upstream gradient is zero."""
+    import torch
+
+    def differentiate() -> list[Any]:
+        variables = [tensor.detach().requires_grad_() for tensor in inputs]
+        pairs = [pair for pair in zip(forward(*variables), upstream) if pair[1] is not None]
+        outputs, given = zip(*pairs)
+        found = torch.autograd.grad(outputs, variables, given, allow_unused=True)
+        return [torch.zeros_like(tensor) if gradient is None else gradient for gradient, tensor in zip(found, inputs)]
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(differentiate).result()
+
+
+def lstm_backward(*arguments: Any) -> Any:
+    """The device's saved states are not used, so an error in them shows here."""
+    import torch
+
+    upstream, x = list(arguments[:3]), arguments[5]
+    states, weights, has_biases, layers, _, _, is_bidirectional, batch_first = arguments[-8:]
+
+    def forward(x: Any, hidden: Any, cell: Any, *weights: Any) -> Any:
+        return torch.lstm(x, (hidden, cell), weights, has_biases, layers, 0.0, True, is_bidirectional, batch_first)
+
+    gradients = gradients_of(forward, [x, *states, *weights], upstream)
+    return gradients[0], gradients[1:3], gradients[3:]
+
+
+def rms_norm_backward(upstream: Any, x: Any, shape: list[int], scale: Any, weight: Any, wanted: list[bool]) -> Any:
+    """`scale` is the forward op's 1 / rms, which holds the eps that this op is not told."""
+    dims = list(range(-len(shape), 0))
+    scale = scale.reshape(*x.shape[: -len(shape)], *[1] * len(shape)).to(x.dtype)
+    normed = x * scale
+    weighted = upstream if weight is None else upstream * weight
+    of_x = (weighted - normed * (weighted * normed).mean(dims, keepdim=True)) * scale
+    return of_x, None if weight is None else (upstream * normed).reshape(-1, *shape).sum(0)
+
+
+def log_sigmoid_backward(upstream: Any, x: Any, buffer: Any, grad_input: Any = None) -> Any:
+    """The CPU's kernel reads a buffer that the device leaves empty."""
+    gradient = upstream * (-x).sigmoid()
+    return gradient if grad_input is None else grad_input.resize_(gradient.shape).copy_(gradient)
+
+
 CPU_REFERENCES: dict[str, Callable[..., Any]] = {
     "linear_backward": linear_backward,
     "max_pool2d_backward": max_pool2d_backward,
     "_scaled_dot_product_attention_math_for_mps": attention,
     "_lstm_mps": lstm,
+    "lstm_mps_backward": lstm_backward,
+    "_fused_rms_norm_backward": rms_norm_backward,
+    "log_sigmoid_backward": log_sigmoid_backward,
 }
 
 
@@ -57,5 +108,7 @@ def draws_random_numbers(op: Any, arguments: tuple[Any, ...], named: dict[str, A
     dropouts = [name for name in names if name in ("dropout", "dropout_p")]
     if dropouts:
         return bool(given.get(dropouts[0])) and bool(given.get("train", True))
+    if given.get("training") is False:  # rrelu
+        return False
     tags = str(getattr(op, "tags", ""))
-    return "nondeterministic_seeded" in tags or "generator" in names or "rand" in op._schema.name
+    return "nondeterministic_seeded" in tags or "generator" in names or "::rand" in op._schema.name

@@ -12,6 +12,7 @@ from types import CodeType, FrameType
 from typing import Any, Iterator
 
 from repro_runner.probe.comparison import describe_tensor, disagreement
+from repro_runner.probe.compiled import COMPILER, check_compiled_graphs
 from repro_runner.probe.cpu_runs import ReferenceMarker
 from repro_runner.probe.draws import DrawCheck
 from repro_runner.probe.journal import PROGRAM_FILE
@@ -70,7 +71,7 @@ def is_made_of_other_ops(op: Any) -> bool:
 
 class ShadowWatcher(Watcher):
     _source = ""
-    _is_checking = False
+    _is_checking = _has_compiled = False
 
     def compile(self, source: str, path: Path) -> CodeType:
         self._source = source
@@ -90,11 +91,14 @@ class ShadowWatcher(Watcher):
         self._like_calls: Counter[object] = Counter()
         self._is_composite: dict[object, bool] = {}
         self._calls: list[str] = []
-        uses_compiler = bool(re.search(r"(?<!\bre)\.compile\b|_dynamo", self._source))
+        uses_compiler = bool(re.search(r"(?<!\bre\.)\bcompile\b|_dynamo|_inductor", self._source))
         members = {
             "__torch_dispatch__": lambda _, op, types, args=(), kwargs=None: self._run(op, args, kwargs or {}),
             "_should_skip_dynamo": lambda: uses_compiler,  # skipping it takes seconds of imports
+            "ignore_compile_internals": staticmethod(lambda: uses_compiler),  # without it, nothing is compiled
         }
+        if uses_compiler:
+            check_compiled_graphs(self._note_graph)
         self._mode = type("Shadow", (TorchDispatchMode,), members)()
         sys.setprofile(self._follow_calls)
         threading.setprofile(self._notice_other_threads)
@@ -103,9 +107,13 @@ class ShadowWatcher(Watcher):
                 self.execute(code)
         finally:
             threading.setprofile(None)
-            if uses_compiler:
-                self._note_unchecked("torch.compile", "nothing is compiled while each op is checked")
+            if uses_compiler and not self._has_compiled:
+                self._note_unchecked(COMPILER, "nothing was compiled while each op was checked")
         return self.synchronize()
+
+    def _note_graph(self, outcome: OpOutcome, inputs: list[str]) -> None:
+        self._has_compiled = True
+        self._log.note(COMPILER, None, outcome, inputs)
 
     def _note_unchecked(self, what: str, reason: str) -> None:
         self._log.note(what, None, OpOutcome("unchecked", reason), [])

@@ -28,14 +28,14 @@ def fits_in_float64(inputs: list[Any], outputs: list[Any]) -> bool:
     return numbers(inputs) * BYTES_FOR_AN_INPUT + numbers(outputs) * BYTES_FOR_AN_OUTPUT <= FLOAT64_BUDGET
 
 
-def form_mistake(actual: Any, expected: Any, has_fixed_dtype: bool) -> str | None:
+def form_mistake(actual: Any, expected: Any, has_fixed_dtype: bool, reference: str = "on the CPU") -> str | None:
     if not is_tensor(actual):
         return "it gave no tensor, where the CPU gives one"
     if actual.shape != expected.shape:
-        return f"it gave shape {tuple(actual.shape)}, against {tuple(expected.shape)} on the CPU"
+        return f"it gave shape {tuple(actual.shape)}, against {tuple(expected.shape)} {reference}"
     is_on_the_cpu_only = dtype_name(expected) in ("float64", "complex128")
     if has_fixed_dtype and actual.dtype != expected.dtype and not is_on_the_cpu_only:
-        return f"it gave dtype {dtype_name(actual)}, against {dtype_name(expected)} on the CPU"
+        return f"it gave dtype {dtype_name(actual)}, against {dtype_name(expected)} {reference}"
     return None
 
 
@@ -102,7 +102,7 @@ class ValueCheck:
     def _against_float64(self, cpu_outputs: list[Any] | None) -> OpOutcome:
         wide = widened(self._before)
         try:
-            true_outputs = run_reference(wide, self._before)
+            true_outputs = run_reference(wide, wide)
         except Exception as error:
             if cpu_outputs is None:
                 return outcome_of_cpu_error(self._before, error)
