@@ -14,12 +14,12 @@ from repro_runner.contract import Device
 from repro_runner.errors import SandboxUnavailable
 from repro_runner.sandbox.base import KEEPER_PYTHON, Sandbox, Unconfined
 from repro_runner.sandbox.command import Command, Exit
-from repro_runner.sandbox.escape_attempts import CANARY_VARIABLE
 from repro_runner.sandbox.folders import scratch_folder
 from repro_runner.sandbox.trial import last_line
 
 PROGRAM = Path(__file__).with_name("escape_attempts.py")
 COMPUTE = "compute:mps"
+CANARY_VARIABLE = "REPRO_CANARY"  # as in PROGRAM, which is never imported since it uses torch
 SECONDS = 180  # macOS verifies each library of a new build at its first import
 MEMORY_BYTES = 4 * 2**30
 BREACHES = {

@@ -1,9 +1,11 @@
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from triagebot.app.config import BrokenConfig, RepositoryConfig, parse_config
+from triagebot.app.config import BrokenConfig, RepositoryConfig, load_config, parse_config
+from triagebot.github.issues import Issues
 
 EXAMPLE = (Path(__file__).parents[2] / ".github" / "triagebot.yml").read_bytes()
 
@@ -76,6 +78,14 @@ def test_a_broken_file_that_might_ask_for_shadow_mode_gets_it(text):
     for encoding in ENCODINGS:
         config = parse_config(text.encode(encoding))
         assert isinstance(config, BrokenConfig) and config.shadow, encoding
+
+
+@pytest.mark.parametrize(
+    "reply", [[], {"type": "symlink", "target": "gone"}, {"type": "file", "encoding": "none", "content": ""}]
+)
+def test_a_file_whose_content_github_does_not_send_gets_shadow_mode(reply):
+    config = load_config(Issues(SimpleNamespace(send=lambda *request: reply), "pytorch/pytorch"))
+    assert isinstance(config, BrokenConfig) and config.shadow
 
 
 def test_a_file_that_cannot_be_decoded_gets_shadow_mode():

@@ -79,7 +79,7 @@ def test_a_verdict_that_nobody_saw_is_said_to_be_unposted_until_it_is_posted(dat
     ("state", "note", "on_the_issue", "at_home"),
     [
         ("withheld", "shadow mode", "kept back (shadow mode)", None),
-        ("withheld", "the settings file is broken: line 2", "kept back (the settings", "Mend .github/triagebot.yml"),
+        ("withheld", ".github/triagebot.yml cannot be used", "kept back (.github", "Mend .github/triagebot.yml"),
         ("pending", "", "not posted yet", "A comment has been waiting"),
     ],
 )

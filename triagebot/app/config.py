@@ -17,7 +17,6 @@ from triagebot.github.issues import Issues
 log = structlog.get_logger()
 
 CONFIG_PATH = ".github/triagebot.yml"
-BROKEN_NOTE = "the settings file is broken"  # begins the note of a Post that is withheld for that reason
 MAX_BUILDS = 6  # each costs minutes of a Mac
 BUILD_NAME = r"^(reported|stable|nightly|[0-9]{1,2}\.[0-9]{1,2}(\.[0-9]{1,2})?(rc[0-9]{1,2}|\.dev[0-9]{8})?)$"
 _SHADOW_OFF = re.compile(r"shadow *: +(false|no|off|False|No|Off|FALSE|NO|OFF)\s*(\s#.*)?")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from urllib.parse import quote
 
 from triagebot.github.connection import Connection, iso
-from triagebot.github.errors import NotFound
+from triagebot.github.errors import NotFound, Refused
 from triagebot.github.models import Comment, Issue
 
 
@@ -49,7 +49,10 @@ class Issues:
             found = self._connection.send("GET", f"{self._path}/contents/{path}")
         except NotFound:
             return None
-        return base64.b64decode(found.get("content", "")) if isinstance(found, dict) else None
+        # A folder, a broken link and a file over 1 MB come without content, and must not pass for an empty file.
+        if not isinstance(found, dict) or "content" not in found or found.get("encoding", "base64") != "base64":
+            raise Refused("it is not a plain file of under 1 MB")
+        return base64.b64decode(found["content"])
 
     def create_comment(self, number: int, body: str) -> int:
         return int(self._connection.send("POST", f"{self._path}/issues/{number}/comments", {"body": body})["id"])

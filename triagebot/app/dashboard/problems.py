@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import aliased
 
-from triagebot.app.config import BROKEN_NOTE, CONFIG_PATH
+from triagebot.app.config import CONFIG_PATH
 from triagebot.app.dashboard.queries import LACKS_A_MACHINE, PATIENCE_SECONDS, Reader, recently, runner_state
 from triagebot.store.tables import Issue, Post, Run
 from triagebot.verdict import FIXED
@@ -57,13 +57,14 @@ def _issue_problems(reader: Reader) -> Iterator[Problem]:
     kinds = [
         (
             "GitHub refused a comment, so nobody has seen it",
-            "Check that the App is installed on the repository and may write issues. Then /repro posts it anew.",
+            "Check that the App is installed on the repository and may write issues. It tries again for a while; "
+            "after that, comment /repro.",
             _undelivered(Post.state == "failed"),
         ),
         (
-            "A comment was kept back, since the repository's settings might ask for shadow mode",
-            f"Mend {CONFIG_PATH} on the default branch, or let the App read it.",
-            _undelivered((Post.state == "withheld") & Post.note.startswith(BROKEN_NOTE)),
+            "A comment was kept back, since the repository's settings cannot be used",
+            f"Mend {CONFIG_PATH} on the default branch, or let the App read it. The comment is then sent.",
+            _undelivered((Post.state == "withheld") & Post.note.startswith(CONFIG_PATH)),
         ),
         (
             "A comment has been waiting to be sent",
