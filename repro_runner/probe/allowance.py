@@ -8,6 +8,7 @@ from typing import Any
 
 from repro_runner.probe.comparison import equal_elements, pieces
 from repro_runner.probe.op_kinds import (
+    float32_steps,
     is_pointwise,
     is_stepped,
     keeps_running_totals,
@@ -109,7 +110,7 @@ class OutputNoise:
         self._truth = truth = in_float64(truth)
         coarsest = max([actual] if by_cpu is None else [actual, by_cpu], key=lambda result: rounding_of(result.dtype))
         limits = torch.finfo(coarsest.dtype)
-        self._rounding = max(rounding_of(coarsest.dtype), FLOAT32_LEAST_NOISE)
+        self._rounding = max(rounding_of(coarsest.dtype), FLOAT32_LEAST_NOISE * float32_steps(call))
         self._underflow = max(limits.tiny * limits.eps, SMALLEST_NORMAL)
         self._sum_factor = long_sum_factor(call, coarsest.dtype, actual.numel())
         self._in_range = truth.abs() <= limits.max
@@ -158,8 +159,9 @@ class OutputNoise:
         if works_on_whole_matrices(self._call) or not largest:
             return self._sizes.new_full((), overall).expand_as(self._sizes)
         # A small element may be a difference of terms of the typical size, or of terms near 1, as in 1 + erf(x).
-        typical = float(self._sizes[self._sizes > 0].median())
-        quietest = max(rounding * typical, FLOAT32_LEAST_NOISE * min(largest, 1.0), self._underflow)
+        is_nonzero = self._sizes > 0
+        typical = max(rounding * float(self._sizes[is_nonzero].median()), float(self._by_element[is_nonzero].median()))
+        quietest = max(typical, FLOAT32_LEAST_NOISE * min(largest, 1.0), self._underflow)
         own = self._by_element.maximum(self._sizes * rounding).clamp_(min=quietest)
         return own.mul_(POINTWISE_MARGIN if is_pointwise(self._call) else ELEMENT_MARGIN).clamp_(max=overall)
 

@@ -9,10 +9,9 @@ from typing import Any, Callable
 
 from repro_runner.probe.allowance import FLOAT32_ROUNDING, compare_exactly, rounding_of
 from repro_runner.probe.comparison import copy_to_cpu, describe_tensor, is_identical
-from repro_runner.probe.cpu_runs import unchecked_by
 from repro_runner.probe.draws import device_generator, state_kept
 from repro_runner.probe.operands import copy_to_device, is_inexact, is_tensor, leaves, storage_address
-from repro_runner.probe.outcomes import CannotCheck, OpMistake, OpOutcome, worst_outcome
+from repro_runner.probe.outcomes import CannotCheck, OpMistake, OpOutcome, unchecked_by, worst_outcome
 from repro_runner.probe.same_dtype import SameDtypeNoise, nudged_copy
 from repro_runner.probe.value_check import MOST_NUDGES, form_mistake, measure_noise
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Callable, Iterator
@@ -12,16 +11,10 @@ from repro_runner.probe.allowance import FLOAT32_ROUNDING, rounding_of
 from repro_runner.probe.comparison import copy_to_cpu
 from repro_runner.probe.op_kinds import works_on_whole_matrices
 from repro_runner.probe.operands import OpCall, is_inexact, is_tensor
-from repro_runner.probe.outcomes import CannotCheck, OpMistake, OpOutcome
+from repro_runner.probe.outcomes import CannotCheck
 from repro_runner.probe.references import CPU_REFERENCES, DEVICE_FORMATS
 
 REFERENCE_FILE = "reference.txt"
-# The CPU lacks a kernel, a dtype, a library or the memory, or objects to what torch allows on accelerators.
-NOT_A_REFUSAL = re.compile(
-    r"not implemented|could not run|\bcpu\b|cuda|device|alloc|internal assert|mkl|lapack|onednn|primitive"
-    r"|unsupported dtype|ZeroDivisionError|for storage of size|single memory location|failed to converge",
-    re.IGNORECASE,
-)
 
 
 class ReferenceMarker:
@@ -95,23 +88,3 @@ def run_reference(call: OpCall, originals: OpCall) -> list[Any]:
         call = call.changed(lambda leaf: copy_to_cpu(leaf) if id(leaf) in kept else leaf)
     reference: Callable[..., Any] = CPU_REFERENCES.get(call.name, call.op)
     return call.outputs(reference(*call.args, **call.kwargs))
-
-
-def first_line(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}".strip().splitlines()[0][:300]
-
-
-def unchecked_by(error: Exception) -> OpOutcome:
-    """A failure of the check itself is never the build's."""
-    if isinstance(error, CannotCheck):
-        return OpOutcome("unchecked", str(error))
-    return OpOutcome("unchecked", f"the check failed ({first_line(error)})")
-
-
-def outcome_of_cpu_error(call: OpCall, error: Exception) -> OpOutcome:
-    """The device answered a call on which the CPU raises. That is wrong if the CPU objects to the arguments."""
-    is_ours = call.name in CPU_REFERENCES or "backward" in call.name  # it may be given another device's workspace
-    is_an_objection = isinstance(error, (RuntimeError, IndexError, ValueError, TypeError))
-    if is_ours or not is_an_objection or isinstance(error, NotImplementedError) or NOT_A_REFUSAL.search(str(error)):
-        return OpOutcome("unchecked", f"the CPU cannot run it ({first_line(error)})")
-    return OpOutcome(mistake=OpMistake(f"it returned a result, where the CPU raises {first_line(error)}", "accepted"))

@@ -74,11 +74,9 @@ def repeats_mistake(ours: Any, theirs: Any, shape: Any, resolution: float) -> st
     return None
 
 
-def is_too_constant(values: Any, theirs: Any, resolution: float) -> bool:
-    """Whether one call's values are all the same, although the CPU's next to never meet."""
-    if len(values) < 2 or not bool((values == values[0]).all()):
-        return False
+def meet_too_rarely(count: int, theirs: Any, resolution: float) -> bool:
+    """Whether `count` equal values are beyond chance, to judge by how often two of the CPU's are equal."""
     counts = theirs.unique(return_counts=True)[1].double()
     pairs = theirs.numel() * (theirs.numel() - 1)
     chance_of_a_pair = (float((counts * (counts - 1)).sum()) + 2) / pairs + resolution
-    return bool(chance_of_a_pair < 0.01 and chance_of_a_pair ** (len(values) - 1) < LEVEL_OF_A_TEST)
+    return bool(chance_of_a_pair < 0.01 and chance_of_a_pair ** (count - 1) < LEVEL_OF_A_TEST)

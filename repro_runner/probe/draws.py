@@ -9,11 +9,12 @@ from typing import Any, Callable, Iterator
 
 from repro_runner.probe.allowance import FLOAT32_ROUNDING, rounding_of
 from repro_runner.probe.comparison import copy_to_cpu, is_identical
-from repro_runner.probe.cpu_runs import outcome_of_cpu_error, run_reference, widened
+from repro_runner.probe.cpu_runs import run_reference, widened
 from repro_runner.probe.draw_ranges import DRAW_RULES, integer_range, parameter_tensors
-from repro_runner.probe.draw_tests import distribution_mistake, is_too_constant, repeats_mistake
+from repro_runner.probe.draw_tests import distribution_mistake, meet_too_rarely, repeats_mistake
 from repro_runner.probe.operands import CHECKED_DEVICE, OpCall, copy_to_device, is_inexact, is_tensor
 from repro_runner.probe.outcomes import BrokenPromise, OpMistake, OpOutcome
+from repro_runner.probe.refusals import outcome_of_cpu_error
 
 SAMPLE_SIZE = 2**16  # values
 MOST_REPLAYS = 256  # a small call is repeated to fill the sample
@@ -165,13 +166,13 @@ class DrawCheck:
         """The samples of the calls that would follow, if the generator can be put back afterwards."""
         after = generator.get_state()
         generator.set_state(state)
-        if not is_identical(call.again_on_device(), first):
-            self._can_restore = False
-            if self._program_restores:
-                raise BrokenPromise("with the generator's state restored, it draws other values than before")
-            return []
+        self._can_restore = is_identical(call.again_on_device(), first)
+        if self._program_restores and not self._can_restore:
+            raise BrokenPromise("with the generator's state restored, it draws other values than before")
         if self._program_seeds:
             self._test_seeding(call, generator)
+        if not self._can_restore:
+            return []
         generator.set_state(after)
         return [call.again_on_device() for _ in range(min(MOST_REPLAYS - 1, SAMPLE_SIZE // len(first) | 1))]
 
@@ -188,13 +189,17 @@ class DrawCheck:
             if len(on_cpu.unique(dim=0)) == SEEDS_TRIED:
                 raise BrokenPromise(f"{SEEDS_TRIED} seeds all give the same values")
 
+    def _test_one_call(self, call: RandomCall, ours: Any, theirs: Any, resolution: float) -> None:
+        """A few equal floats are proof by themselves, which counts where the fault does not come again."""
+        is_suspect = 2 < len(ours) < FEWEST_TO_TEST * 4 and len(ours.unique()) == 1 and len(theirs.unique()) > 2
+        if is_suspect and meet_too_rarely(len(ours), self._draw_on_cpu(call, 4096 // len(ours)), resolution):
+            raise BrokenPromise(f"all {len(ours)} values are {float(ours[0]):.8g}")
+
     def _test_samples(self, call: RandomCall, ours: Any, theirs: Any, draw: Any) -> None:
         resolution = 4 * (rounding_of(draw.dtype) if is_inexact(draw) else FLOAT32_ROUNDING)
         has_parameters = bool(parameter_tensors(call.before))
-        if 1 < ours.shape[1] < SAMPLE_SIZE and not has_parameters and bool((ours[0] == ours[0, 0]).all()):
-            many = self._draw_on_cpu(call, min(MOST_REPLAYS, SAMPLE_SIZE // ours.shape[1]))
-            if is_too_constant(ours[0], many, resolution):
-                raise BrokenPromise(f"all {ours.shape[1]} values are {float(ours[0, 0]):.8g}")
+        if is_inexact(draw) and not has_parameters:
+            self._test_one_call(call, ours[0], theirs[0], resolution)
         if ours.numel() < FEWEST_TO_TEST:
             return
         if is_inexact(draw) and not draw.is_complex():

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any, Callable
 
 from repro_runner.probe.comparison import copy_to_cpu, describe_tensor, disagreement, is_identical
-from repro_runner.probe.cpu_runs import ReferenceMarker, unchecked_by
+from repro_runner.probe.cpu_runs import ReferenceMarker
 from repro_runner.probe.draws import DrawCheck
 from repro_runner.probe.operands import OpCall, is_tensor, leaves, storage_address
-from repro_runner.probe.outcomes import CannotCheck, OpMistake, OpOutcome
+from repro_runner.probe.outcomes import CannotCheck, OpMistake, OpOutcome, unchecked_by
 from repro_runner.probe.references import draws_random_numbers
 from repro_runner.probe.value_check import check_values, fits_in_float64
 

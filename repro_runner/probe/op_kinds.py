@@ -64,6 +64,16 @@ def keeps_running_totals(call: OpCall) -> bool:
     return bool(RUNNING_TOTAL_PATTERN.search(call.family))
 
 
+def float32_steps(call: OpCall) -> float:
+    """How many times the usual float32 rounding an op has, from steps that no change of its inputs shows."""
+    size = max((max(tensor.shape, default=1) for tensor in call.tensors), default=1)
+    if "upsample" in call.family:  # a position in the image is rounded too
+        return max(size / 8, 1.0)
+    if "svd" in call.family or "linalg_eig" in call.family:  # GPUs iterate until a tolerance is met
+        return 2 * math.sqrt(size or 1)
+    return 1.0
+
+
 def longest_sum(call: OpCall, results: int) -> float:
     """About how many terms go into one of an output's `results` elements."""
     if is_pointwise(call) or not call.tensors:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from typing import Any, Callable
 
-from repro_runner.probe.comparison import equal_elements
+from repro_runner.probe.comparison import equal_elements, pieces
 from repro_runner.probe.factorisations import FACTORISATIONS
 from repro_runner.probe.op_kinds import INDEXED_WRITES, accumulates
 from repro_runner.probe.operands import OpCall, is_inexact
@@ -74,9 +74,10 @@ def gradient_of_maxima(call: OpCall, outputs: list[Any]) -> list[Any]:
 
     source, gradient = call.named["self"].flatten(-2), outputs[0].flatten(-2)
     first_equal = torch.searchsorted(source.sort().values.contiguous(), source.contiguous())
+    first_equal.clamp_(max=source.shape[-1] - 1)  # NaN
     totals = gradient.new_zeros(gradient.shape, dtype=torch.float64)
-    totals.scatter_add_(-1, first_equal.clamp(max=source.shape[-1] - 1), gradient.double())
-    return [totals.gather(-1, first_equal.clamp(max=source.shape[-1] - 1)).to(gradient.dtype)]
+    totals.scatter_add_(-1, first_equal, gradient.double())
+    return [totals.gather(-1, first_equal).to(gradient.dtype)]
 
 
 def distinct_values(call: OpCall, outputs: list[Any]) -> list[Any]:
@@ -136,9 +137,11 @@ def defined_casts(call: OpCall, outputs: list[Any]) -> list[Any]:
     source, result = call.named.get("src", call.args[0]), outputs[0]
     if not is_inexact(source) or source.is_complex() or is_inexact(result) or result.dtype == torch.bool:
         return outputs
-    limits, source = torch.iinfo(result.dtype), source.double()
-    fits = (source > limits.min - 1.0) & (source < limits.max + 1.0)
-    return [result.masked_fill(~fits, 0)]
+    limits = torch.iinfo(result.dtype)
+    for given, cast in pieces(source.expand(result.shape), result):
+        fits = (given.double() > limits.min - 1.0) & (given.double() < limits.max + 1.0)
+        cast.masked_fill_(~fits, 0)
+    return [result]
 
 
 def first_output(call: OpCall, outputs: list[Any]) -> list[Any]:
@@ -177,6 +180,14 @@ FIXED_PROPERTIES: dict[str, Callable[[OpCall, list[Any]], list[Any]]] = {
     **dict.fromkeys(["_batch_norm_with_update", "_batch_norm_no_update", "rrelu_with_noise"], first_output),
     **FACTORISATIONS,
 }
+
+
+def has_costly_properties(call: OpCall) -> bool:
+    """Whether working them out takes several times the call's own memory."""
+    properties = FIXED_PROPERTIES.get(call.family)
+    if properties is any_writer_wins:
+        return not accumulates(call) and "value" not in call.named
+    return properties in (gradient_of_maxima, distinct_values) or call.family in FACTORISATIONS
 
 
 def fixed_properties(call: OpCall, outputs: list[Any]) -> list[Any]:

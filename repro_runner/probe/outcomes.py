@@ -36,3 +36,14 @@ def worst_outcome(outcomes: list[OpOutcome]) -> OpOutcome:
     mistakes = [outcome.mistake for outcome in outcomes if outcome.mistake]
     surest = max(mistakes, key=lambda mistake: mistake.certain, default=None)
     return OpOutcome(relative_error=max(errors, default=None), mistake=surest)
+
+
+def first_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".strip().splitlines()[0][:300]
+
+
+def unchecked_by(error: Exception) -> OpOutcome:
+    """A failure of the check itself is never the build's."""
+    if isinstance(error, CannotCheck):
+        return OpOutcome("unchecked", str(error))
+    return OpOutcome("unchecked", f"the check failed ({first_line(error)})")

@@ -7,11 +7,12 @@ from typing import Any, Callable
 
 from repro_runner.probe.allowance import ALLOWANCE, OutputNoise, compare_exactly, long_sum_factor, rounding_of
 from repro_runner.probe.comparison import copy_to_cpu, dtype_name, is_identical
-from repro_runner.probe.cpu_runs import is_half, outcome_of_cpu_error, require_safe_inputs, run_reference, widened
-from repro_runner.probe.op_kinds import is_exact, keeps_running_totals
-from repro_runner.probe.open_answers import FIXED_PROPERTIES, fixed_properties
+from repro_runner.probe.cpu_runs import is_half, require_safe_inputs, run_reference, widened
+from repro_runner.probe.op_kinds import float32_steps, is_exact, keeps_running_totals
+from repro_runner.probe.open_answers import fixed_properties, has_costly_properties
 from repro_runner.probe.operands import OpCall, is_inexact, is_tensor
 from repro_runner.probe.outcomes import BrokenPromise, CannotCheck, OpMistake, OpOutcome, worst_outcome
+from repro_runner.probe.refusals import may_run_in_float64, outcome_of_cpu_error
 from repro_runner.probe.same_dtype import SameDtypeNoise, nudged_copy
 
 # The most that the float64 check may take. A call that needs more gets the cheaper check.
@@ -65,8 +66,10 @@ class ValueCheck:
         try:
             by_cpu = run_reference(self._before, self._before)
         except Exception as error:
+            if not may_run_in_float64(self._before, error):
+                return outcome_of_cpu_error(self._before, error)
             if not self._is_small:
-                return self._outcome_without_a_reference(error)
+                raise CannotCheck("the CPU cannot run it in its own dtype, and it is too large for float64") from error
         else:
             if all(map(self._matches, self._on_device, by_cpu)):
                 return OpOutcome()
@@ -78,11 +81,6 @@ class ValueCheck:
     @staticmethod
     def _matches(actual: Any, expected: Any) -> bool:
         return not is_tensor(expected) or (is_tensor(actual) and is_identical(copy_to_cpu(actual), expected))
-
-    def _outcome_without_a_reference(self, error: Exception) -> OpOutcome:
-        if any(map(is_half, self._before.tensors)):  # only a wider run could tell whether the dtype is the reason
-            return OpOutcome("unchecked", "the CPU cannot run it in half precision, and it is too large for float64")
-        return outcome_of_cpu_error(self._before, error)
 
     def _device_properties(self, expected: list[Any]) -> list[Any]:
         """`expected` are a reference's outputs, of which the first has the shape that the device's must have."""
@@ -126,7 +124,7 @@ class ValueCheck:
     def _against_the_cpu(self, cpu_outputs: list[Any]) -> OpOutcome:
         """The cheaper check. Both sides are rounded, so the noise counts twice."""
         call = self._before
-        if not self._is_small and call.family in FIXED_PROPERTIES and not call.family.endswith(("copy", "norm")):
+        if not self._is_small and has_costly_properties(call):
             raise CannotCheck("it differs from the CPU as it may, and is too large to check by its properties")
         by_cpu = self._reference_properties(call, cpu_outputs)
         outcomes, noises = [], {}
@@ -134,7 +132,9 @@ class ValueCheck:
             if not self._is_to_compare(position, actual, cpu):
                 continue
             if is_inexact(actual) and not is_exact(call):
-                noises[position] = SameDtypeNoise(actual, cpu, 2 * long_sum_factor(call, actual.dtype, actual.numel()))
+                steps = 1 if is_half(actual) else float32_steps(call)
+                factor = 2 * steps * long_sum_factor(call, actual.dtype, actual.numel())
+                noises[position] = SameDtypeNoise(actual, cpu, factor)
             else:
                 outcomes.append(compare_exactly(actual, [cpu], self._integer_slack()))
         actual = None  # frees the device's result
