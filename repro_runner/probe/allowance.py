@@ -29,6 +29,7 @@ FLOAT32_LEAST_NOISE = 8 * FLOAT32_ROUNDING
 SMALLEST_NORMAL = 2.0**-126  # GPUs flush smaller numbers to zero
 # One element's noise is known less well than the whole result's, so it is multiplied by a margin.
 POINTWISE_MARGIN, ELEMENT_MARGIN = 2, 8
+NUDGES_TO_EXPLAIN = 4  # with fewer, an element may have stayed still by chance
 
 
 def rounding_of(dtype: Any) -> float:
@@ -83,9 +84,8 @@ class Excess:
 
     times_noise: float
     relative_error: float
-    is_visible: bool
-    """Whether it is beyond what PyTorch's own tests allow."""
-    example: str
+    is_certain: bool = False
+    example: str = ""
 
     def outcome(self, reference: str) -> OpOutcome:
         """`reference` names what the result was held against."""
@@ -95,8 +95,7 @@ class Excess:
         if relative is None or not math.isfinite(self.times_noise):
             return OpOutcome(mistake=OpMistake(f"{self.example} {reference}"))
         size = f"it is off by {relative:.2g} of the result's size, {self.times_noise:.3g} times its rounding noise"
-        certain = self.times_noise > FAR_OUTSIDE and self.is_visible
-        mistake = OpMistake(f"{self.example} {reference}; {size}", "value", relative, self.times_noise, certain)
+        mistake = OpMistake(f"{self.example} {reference}; {size}", "value", relative, self.times_noise, self.is_certain)
         return OpOutcome(relative_error=relative, mistake=mistake)
 
 
@@ -110,23 +109,24 @@ class OutputNoise:
         self._truth = truth = in_float64(truth)
         coarsest = max([actual] if by_cpu is None else [actual, by_cpu], key=lambda result: rounding_of(result.dtype))
         limits = torch.finfo(coarsest.dtype)
-        self._rounding = max(rounding_of(coarsest.dtype), FLOAT32_LEAST_NOISE * float32_steps(call))
+        rounding = max(rounding_of(coarsest.dtype), FLOAT32_LEAST_NOISE * float32_steps(call))
         self._underflow = max(limits.tiny * limits.eps, SMALLEST_NORMAL)
         self._sum_factor = long_sum_factor(call, coarsest.dtype, actual.numel())
+        self._rounding = rounding * self._sum_factor
         self._in_range = truth.abs() <= limits.max
         self._sizes = truth.abs().masked_fill(~self._in_range, 0)
         self._distance = distance_from(self._actual, truth, limits.max)
-        self._by_element = torch.zeros_like(self._sizes)
+        self._least_noise = max(self._rounding * float(self._sizes.max()), self._underflow)
+        self._moves = self._cpu_errors = torch.zeros_like(self._sizes)
         if by_cpu is not None:
             self._allow_for_the_cpu(in_float64(by_cpu))
         if actual.is_complex() or self._passes_on_non_finite_values():
             self._distance.masked_fill_(~self._actual.isfinite() & ~self._in_range, 0)
-        self._cpu_error = float(self._by_element.max())
         self._largest_moves: list[float] = []
 
     def _allow_for_the_cpu(self, by_cpu: Any) -> None:
         """What the CPU gives is right too, and so is failing to stay finite where only its dtype does not."""
-        self._by_element = self._measurable(by_cpu)
+        self._cpu_errors = self._measurable(by_cpu)
         overflows_too = self._truth.isfinite() & ~by_cpu.isfinite() & ~self._actual.isfinite()
         stays_finite_too = ~self._truth.isfinite() & by_cpu.isfinite() & self._actual.isfinite()
         self._distance.masked_fill_(equal_elements(self._actual, by_cpu) | overflows_too | stays_finite_too, 0)
@@ -145,36 +145,59 @@ class OutputNoise:
         if nudged.shape == self._truth.shape:
             moved = self._measurable(in_float64(nudged)).mul_(self._sum_factor)
             self._largest_moves.append(float(moved.max()))
-            self._by_element = self._by_element.maximum(moved)
+            self._moves = self._moves.maximum(moved)
+
+    def _overall_noise(self) -> float:
+        moves = self._largest_moves
+        moved = math.hypot(*moves) / math.sqrt(len(moves) or 1)
+        return max(self._least_noise, float(self._cpu_errors.max()), moved)
+
+    def _quietest_noise(self) -> float:
+        """What even the smallest element may be off by, since it may be a difference of larger terms.
+
+        Those may be of the typical size, or near 1 as in 1 + erf(x). Or they are such that the CPU is off somewhere
+        by more than any nudge explains, as on the diagonal of cdist(x, x).
+        """
+        is_nonzero = self._sizes > 0
+        known = self._moves.maximum(self._sizes * self._rounding)
+        typical = float(known.maximum(self._cpu_errors)[is_nonzero].median())
+        near_one = FLOAT32_LEAST_NOISE * min(float(self._sizes.max()), 1.0)
+        unexplained = 0.0
+        if len(self._largest_moves) >= NUDGES_TO_EXPLAIN:
+            unexplained = float(self._cpu_errors.masked_fill(self._cpu_errors <= ELEMENT_MARGIN * known, 0).max())
+        return max(typical, near_one, unexplained, self._underflow)
 
     def _noise(self) -> Any:
         """Each element's noise: that of the whole result, or less for an element that is much quieter."""
-        largest = float(self._sizes.max())
-        rounding = self._rounding * self._sum_factor
-        least = max(rounding * largest, self._underflow)
+        own = self._moves.maximum(self._cpu_errors)
         if is_stepped(self._call):
-            return self._by_element.clamp(min=least)
-        moves = self._largest_moves
-        overall = max(least, self._cpu_error, math.hypot(*moves) / math.sqrt(len(moves) or 1))
-        if works_on_whole_matrices(self._call) or not largest:
-            return self._sizes.new_full((), overall).expand_as(self._sizes)
-        # A small element may be a difference of terms of the typical size, or of terms near 1, as in 1 + erf(x).
-        is_nonzero = self._sizes > 0
-        typical = max(rounding * float(self._sizes[is_nonzero].median()), float(self._by_element[is_nonzero].median()))
-        quietest = max(typical, FLOAT32_LEAST_NOISE * min(largest, 1.0), self._underflow)
-        own = self._by_element.maximum(self._sizes * rounding).clamp_(min=quietest)
-        return own.mul_(POINTWISE_MARGIN if is_pointwise(self._call) else ELEMENT_MARGIN).clamp_(max=overall)
+            return own.clamp_(min=self._least_noise)
+        if works_on_whole_matrices(self._call) or not self._sizes.any():
+            return own.fill_(self._overall_noise())
+        own = own.maximum(self._sizes * self._rounding).clamp_(min=self._quietest_noise())
+        margin = POINTWISE_MARGIN if is_pointwise(self._call) else ELEMENT_MARGIN
+        return own.mul_(margin).clamp_(max=self._overall_noise())
+
+    def _is_beyond_doubt(self, ratios: Any) -> bool:
+        """Where elements share intermediate results, one that is wrong by its own noise alone must be so by far."""
+        is_far = (ratios > FAR_OUTSIDE) & (self._distance > SMALLEST_CERTAIN_ERROR * self._sizes)
+        if not is_pointwise(self._call) and not is_stepped(self._call):
+            is_far &= (self._distance > FAR_OUTSIDE * self._overall_noise()) | (ratios > FAR_OUTSIDE**2)
+        return bool(is_far.any())
 
     def excess(self) -> Excess:
         ratios = self._distance / self._noise()
         at = position_in(ratios, int(ratios.argmax()))
+        largest_error = float(self._distance.max())
+        relative_error = largest_error / (float(self._sizes.max()) or largest_error or 1.0)
+        if largest_error == math.inf:
+            relative_error = math.inf
+        if ratios[at] <= ALLOWANCE:
+            return Excess(float(ratios[at]), relative_error)
         count = f"{int((ratios > ALLOWANCE).sum())} of {ratios.numel()} values differ"
         gave, wanted = shown_number(self._actual[at].item()), shown_number(self._truth[at].item())
-        largest_error = float(self._distance.max())
-        size = float(self._sizes.max()) or largest_error or 1.0
-        is_visible = (ratios > FAR_OUTSIDE) & (self._distance > SMALLEST_CERTAIN_ERROR * self._sizes)
         example = f"{count}; at {list(at)} it gave {gave}, against {wanted}"
-        return Excess(float(ratios[at]), largest_error / size, bool(is_visible.any()), example)
+        return Excess(float(ratios[at]), relative_error, self._is_beyond_doubt(ratios), example)
 
 
 def compare_exactly(

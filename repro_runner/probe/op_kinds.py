@@ -69,7 +69,7 @@ def float32_steps(call: OpCall) -> float:
     size = max((max(tensor.shape, default=1) for tensor in call.tensors), default=1)
     if "upsample" in call.family:  # a position in the image is rounded too
         return max(size / 8, 1.0)
-    if "svd" in call.family or "linalg_eig" in call.family:  # GPUs iterate until a tolerance is met
+    if re.search("svd|linalg_(eig|pinv|lstsq)", call.family):  # GPUs iterate until a tolerance is met
         return 2 * math.sqrt(size or 1)
     return 1.0
 

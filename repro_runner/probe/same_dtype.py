@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from repro_runner.probe.allowance import (
+    FAR_OUTSIDE,
     FLOAT32_LEAST_NOISE,
     SMALLEST_CERTAIN_ERROR,
     SMALLEST_NORMAL,
@@ -65,4 +66,5 @@ class SameDtypeNoise:
         moved = math.hypot(*moves) / math.sqrt(len(moves) or 1)
         noise = self._factor * max(self._rounding * self._size, self._underflow, moved)
         relative = self._error / (self._size or self._error or 1.0)
-        return Excess(self._error / noise, relative, relative > SMALLEST_CERTAIN_ERROR, self._example)
+        is_certain = self._error > FAR_OUTSIDE * noise and relative > SMALLEST_CERTAIN_ERROR
+        return Excess(self._error / noise, relative, is_certain, self._example)

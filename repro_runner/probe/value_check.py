@@ -17,7 +17,7 @@ from repro_runner.probe.same_dtype import SameDtypeNoise, nudged_copy
 
 # The most that the float64 check may take. A call that needs more gets the cheaper check.
 FLOAT64_BUDGET = 2**28
-BYTES_FOR_AN_INPUT, BYTES_FOR_AN_OUTPUT = 24, 96  # for each element: three float64 copies, and twelve
+BYTES_FOR_AN_INPUT, BYTES_FOR_AN_OUTPUT = 24, 128  # for each element: three float64 copies, and sixteen
 # The noise is measured only while a result is outside what is known of it, and at most this often.
 MOST_NUDGES = 8
 
