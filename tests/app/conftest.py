@@ -5,7 +5,8 @@ from sqlalchemy import select
 
 from tests.app.material import Mac, leak_report
 from tests.standin import RUNNERS, GitHub
-from tests.standin.served import HURRIED, Served
+from tests.standin.gists import Gists
+from tests.standin.served import HURRIED, Served, eventually
 from triagebot.store.tables import Issue, Run
 
 ACTIONS = {**HURRIED, "runner_repository": RUNNERS}
@@ -32,6 +33,15 @@ class World:
     def comments(self, number):
         self.app.settle()
         return self.github.bot_comments(number)
+
+    def comment_arrives(self, number, count=1):
+        """For what the App does in a later round, which `settle` does not wait for."""
+        eventually(lambda: len(self.github.bot_comments(number)) >= count, seconds=60)
+        return self.comments(number)
+
+    def issue(self, number):
+        (row,) = self.app.rows(select(Issue).filter_by(number=number))
+        return row
 
     def configure(self, text):
         self.github.files[".github/triagebot.yml"] = text
@@ -68,6 +78,12 @@ def github():
     with closing(GitHub()) as github:
         yield github
     assert github.violations == []
+
+
+@pytest.fixture
+def gists(tmp_path):
+    with closing(Gists(tmp_path)) as gists:
+        yield gists
 
 
 @pytest.fixture

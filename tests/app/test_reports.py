@@ -198,6 +198,29 @@ def test_the_verdict_label_follows_the_verdict_and_leaves_other_labels_alone(wor
     assert world.github.labels(number) == ["triaged", "fixed"]
 
 
+def test_only_labels_that_the_bot_put_on_are_taken_off(world):
+    world.configure("verdict_labels: {needs_info: needs repro, reproducible: confirmed, fixed_in_nightly: fixed}")
+    labelled_before, labelled_anew = world.open(labels=["needs repro", "Confirmed"]), world.open()
+    world.github.unlabel(labelled_anew, "confirmed")
+    world.github.label(labelled_anew, "confirmed")
+    world.mac.publish_nightly("2.7.0.dev20250125", "clear")
+    for number in (labelled_before, labelled_anew):
+        world.say(number, "/repro nightly")
+    assert world.github.labels(labelled_before) == ["needs repro", "Confirmed", "fixed"]
+    assert world.github.labels(labelled_anew) == ["confirmed", "fixed"]
+
+
+@pytest.mark.parametrize("asker", ["maintainer", "github-actions[bot]", "a label"])
+def test_a_repro_is_not_asked_for_twice_but_is_run_when_it_comes(world, asker):
+    number = world.open(NO_CODE, announce=False, labels=["needs reproduction"] if asker == "a label" else [])
+    if asker != "a label":
+        world.say(number, "Thanks! Could you please provide a minimal repro?", author=asker)
+    world.github.label(number, "module: mps")
+    assert world.comments(number) == []
+    world.github.edit(number, leak_report())
+    assert "reproduc" in headline(*world.comments(number))
+
+
 def test_the_config_sets_the_builds_and_lets_extra_packages_through_the_screen(world):
     world.configure('builds: ["2.4.1", nightly]\nextra_packages: [torch-scatter]')
     world.open(leak_report("import torch_scatter\n" + CODE + "    torch_scatter.scatter\n"))

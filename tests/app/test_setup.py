@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from tests.standin import APP_ID, RUNNERS, SECRET, Fault, private_key
+from tests.standin import APP_ID, RUNNER_APP_ID, RUNNERS, SECRET, Fault, private_key
 from triagebot.cli.setup import setup
 from triagebot.errors import BadInput
 from triagebot.settings import Settings, settings_file
@@ -38,18 +38,18 @@ def test_setup_creates_the_app_and_writes_settings_that_only_the_owner_can_read(
         github.fail("apps/create-from-manifest", Fault(502))
         action, failed = submit_the_form(url)
         assert "/organizations/pytorch/settings/apps/new" in action and failed.status_code == 502
-        assert "/installations/new" in httpx.get(failed.url, timeout=60).text
+        for _ in ("try again", "reload"):
+            assert "One App of two" in httpx.get(failed.url, timeout=60).text
+        assert submit_the_form(url)[1].text.count("/installations/new") == 2
         assert process.wait(60) == 0 and SECRET not in process.stdout.read()
 
-    (manifest,) = github.manifests.values()
+    manifest, for_runners = github.manifests.values()
     assert (manifest["name"], manifest["hook_attributes"]) == ('"><b>bot', {"url": "https://bot.example.org/webhook"})
-    assert manifest["default_permissions"] == {
-        "issues": "write",
-        "actions": "write",
-        "contents": "read",
-        "metadata": "read",
-    }
+    assert manifest["default_permissions"] == {"issues": "write", "contents": "read", "metadata": "read"}
+    assert "workflow_run" not in manifest["default_events"] and "default_events" not in for_runners
+    assert for_runners["default_permissions"] == {"actions": "write", "metadata": "read"}
     settings = Settings.load()
+    assert (settings.runner_app_id, settings.runner_private_key_file.read_text()) == (str(RUNNER_APP_ID), private_key())
     assert (settings.app_id, settings.runner_repository, settings.github_api_url) == (str(APP_ID), RUNNERS, github.url)
     assert (settings.webhook_secret.get_secret_value(), settings.private_key_file.read_text()) == (
         SECRET,

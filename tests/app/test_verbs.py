@@ -174,3 +174,44 @@ def test_a_command_passes_the_reports_in_the_queue(serve, github):
     github.runner = world.mac
     world.app.settle()
     assert [int(run.job.id.split("-")[1]) for run in world.dispatched] == [numbers[0], asked, *numbers[1:]]
+
+
+@pytest.mark.parametrize("command", ["/repro nightly", "/repro bisect"])
+def test_a_cancel_also_stops_an_earlier_command_that_reaches_the_bot_later(world, command):
+    number = world.open(announce=False)
+    in_reverse(world, number, command, "/repro cancel")
+    assert "was not run" in world.comments(number)[-1] and world.dispatched == []
+
+
+def test_a_late_cancel_leaves_a_later_command_alone(world):
+    number = world.open(announce=False)
+    world.github.runner = None
+    in_reverse(world, number, "/repro cancel", "/repro nightly")
+    assert "Nothing is running" in eventually(lambda: world.github.bot_comments(number))[0]
+    world.github.runner = world.mac
+    assert "reproduc" in headline(world.comments(number)[1])
+
+
+@pytest.mark.parametrize(("first", "last"), [("mute", "unmute"), ("unmute", "mute")])
+def test_the_later_of_mute_and_unmute_holds_in_any_order_of_delivery(world, first, last):
+    number = world.open(announce=False)
+    in_reverse(world, number, f"/repro {first}", f"/repro {last}")
+    (answer,) = world.comments(number)
+    assert answer.lower().startswith(last) and world.issue(number).muted == (last == "mute")
+
+
+def test_cancel_stops_a_run_that_waits_to_be_tried_again(world):
+    world.github.runner = lambda run: {}
+    number = world.open()
+    assert world.runs(number)[0].repair_at
+    assert "Cancelled 1 run" in world.say(number, "/repro cancel")[0]
+    assert world.runs(number)[0].repair_at is None
+
+
+def in_reverse(world, number, *comments):
+    world.github.webhook_url = None
+    for comment in comments:
+        world.github.say(number, comment)
+    world.github.webhook_url = world.app.webhook_url
+    for event in reversed(world.github.events[-len(comments) :]):
+        world.github.deliver(event, world.app.webhook_url)

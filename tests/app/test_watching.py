@@ -138,6 +138,23 @@ def test_muted_closed_retracted_and_unapproved_issues_are_left_alone(world):
     assert "subprocess" not in world.dispatched[-1].job.program and world.comments(held) == []
 
 
+def test_no_machine_is_spent_on_an_issue_that_went_away_unannounced(world):
+    deleted, closed = world.open(), world.open()
+    world.github.remove(deleted, "deleted", announce=False)
+    world.github.set_state(closed, "closed", announce=False)
+    world.night()
+    assert len(world.dispatched) == 2
+
+
+def test_a_rerun_posts_the_verdict_that_the_issue_never_got(world):
+    world.github.fail("issues/create-comment", Fault(403))
+    number = world.open()
+    assert world.comments(number) == []
+    world.night()
+    world.night()
+    assert len(world.comments(number)) == 1
+
+
 def test_an_old_issue_that_is_reopened_is_watched_again(world):
     number = world.open(age=90 * 24 * 3600, announce=False)
     world.say(number, "/repro")

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from tests.standin import APP_ID, REPOSITORY, RUNNERS, Fault, GitHub, private_key
-from tests.standin.github import INSTALLATION_ID
+from tests.standin.installation import INSTALLATION_ID
 from triagebot.github import errors
 from triagebot.github.app import GitHubApp
 from triagebot.github.signature import is_signed
@@ -115,3 +115,42 @@ def test_the_stand_in_notices_a_reply_that_the_description_forbids(github, issue
     del github.issues[1]["node_id"]
     issues.get(1)
     assert "'node_id' is a required property" in github.violations.pop()
+
+
+@pytest.mark.parametrize(
+    ("fault", "kind"),
+    [
+        (Fault.too_quickly(), errors.Unavailable),
+        (Fault(422, body={"message": "Validation Failed", "errors": [{"code": "abuse"}]}), errors.Unavailable),
+        (Fault(422, body={"message": "Validation Failed", "errors": ["Body is too long"]}), errors.Refused),
+        (Fault.web_page(), errors.Unavailable),
+        (Fault(200, body=b"\xff\xfe\xfd"), errors.Unavailable),
+    ],
+)
+def test_an_answer_is_sorted_by_its_body_too_and_recorded(github, app, issues, fault, kind):
+    github.fail("issues/create-comment", fault)
+    with pytest.raises(kind) as raised:
+        issues.create_comment(1, "Hello")
+    assert (app.contact.refusal, app.contact.succeeded_at) == (str(raised.value), None)
+    issues.get(1)
+    assert app.contact.succeeded_at > app.contact.refused_at
+
+
+def test_a_removed_installation_does_not_pass_for_a_missing_file(github, issues):
+    github.reinstall()
+    with pytest.raises(errors.NotInstalled):
+        issues.file(".github/triagebot.yml")
+
+
+def test_no_redirect_of_the_api_is_followed(github, issues):
+    github.rename("pytorch/torch")
+    for request in (lambda: issues.file("README.md"), lambda: issues.create_comment(1, "Hello")):
+        with pytest.raises(errors.Moved):
+            request()
+
+
+def test_enterprise_server_is_not_asked_for_the_id_of_a_run(github):
+    with closing(GitHubApp(github.enterprise_url, str(APP_ID), private_key(), write_interval=0)) as app:
+        workflow = app.workflow(RUNNERS, INSTALLATION_ID, "repro.yml")
+        assert workflow.dispatch("trunk", {"job_id": "one", "job": "", "runner": "[]"}) is None
+        assert workflow.find_run("one", 0).id == github.runs[0].id

@@ -1,6 +1,9 @@
 """A stateful stand-in for GitHub, over real HTTP on loopback. It tests our logic, never GitHub's."""
 
-from tests.standin.github import APP_ID, REPOSITORY, RUNNERS, SECRET, GitHub, private_key
+from tests.standin.actions import RUNNERS
+from tests.standin.github import SECRET, GitHub, private_key
+from tests.standin.installation import APP_ID, RUNNER_APP_ID
+from tests.standin.issues import REPOSITORY
 from tests.standin.server import Fault
 
-__all__ = ["APP_ID", "REPOSITORY", "RUNNERS", "SECRET", "Fault", "GitHub", "private_key"]
+__all__ = ["APP_ID", "REPOSITORY", "RUNNERS", "RUNNER_APP_ID", "SECRET", "Fault", "GitHub", "private_key"]

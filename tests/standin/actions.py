@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from repro_runner.contract import Job
 from tests.standin.description import make
-from tests.standin.server import Reply, Server, error
+from tests.standin.server import ENTERPRISE_PATH, Reply, Server, error
 
 RUNNERS = "pytorch/mps-runners"
 
@@ -71,6 +71,8 @@ class Actions:
     def actions_create_workflow_dispatch(self, call, owner, repo, workflow_id):
         if (f"{owner}/{repo}", workflow_id) != (RUNNERS, "repro.yml"):
             raise error(404, "Not Found")
+        if call.path.startswith(ENTERPRISE_PATH) and "return_run_details" in call.body:
+            raise error(422, 'Invalid request.\n\n"return_run_details" is not a permitted key.')
         inputs = call.body["inputs"]
         assert call.body["ref"] == "trunk" and len(json.dumps(inputs)) <= 65535
         assert set(inputs) == {"job_id", "job", "runner"}

@@ -10,7 +10,7 @@ from openapi_schema_validator import OAS30Validator
 
 DESCRIPTION = json.loads((Path(__file__).parent / "openapi" / "github.json").read_text())
 # Any operation can answer with these, although the description lists them only here and there.
-GENERAL_STATUSES = {401, 403, 404, 429, 500, 502, 503}
+GENERAL_STATUSES = {301, 307, 401, 403, 404, 429, 500, 502, 503}
 
 
 def resolved(node):

@@ -46,7 +46,7 @@ class Issues:
                 user=user(author),
                 labels=[label_named(name) for name in labels],
                 state="open",
-                html_url=f"{self.url}/{REPOSITORY}/issues/{number}",
+                html_url=f"{self.url}/{self.name}/issues/{number}",
                 created_at=now,
                 updated_at=now,
                 **fields,
@@ -57,7 +57,8 @@ class Issues:
 
     def change(self, number, action, *, announce=True, event=None, **fields):
         with self.lock:
-            self.issues[number] |= {"updated_at": iso(time.time()), **fields}
+            self._touch(number)
+            self.issues[number] |= fields
         if announce:
             self.emit("issues", action, issue=self.issues[number], **event or {})
 
@@ -66,12 +67,26 @@ class Issues:
 
     def label(self, number, name):
         label = label_named(name)
-        self.change(number, "labeled", event={"label": label}, labels=[*self.issues[number]["labels"], label])
+        event = {"label": label, "sender": user("maintainer")}
+        self.change(number, "labeled", event=event, labels=[*self.issues[number]["labels"], label])
+
+    def unlabel(self, number, name):
+        self.change(
+            number, "unlabeled", labels=[label for label in self.issues[number]["labels"] if label["name"] != name]
+        )
+
+    def set_state(self, number, state, **options):
+        """`state` is `open`, `closed` or `locked`."""
+        was_locked = self.issues[number]["locked"]
+        action = state if state != "open" else "unlocked" if was_locked else "reopened"
+        self.change(
+            number, action, state="closed" if state == "closed" else "open", locked=state == "locked", **options
+        )
 
     def remove(self, number, fate, *, announce=True):
-        """`fate` is `deleted` or `transferred`."""
+        """`fate` is `deleted`, `transferred`, or `hidden` for a transfer to where the App may not look."""
         self.fates[number] = fate
-        self.change(number, fate, announce=announce)
+        self.change(number, "deleted" if fate == "deleted" else "transferred", announce=announce)
 
     def say(self, number, body, *, author="maintainer"):
         comment = self._add_comment(number, body, author)
@@ -88,13 +103,20 @@ class Issues:
 
     # The API
 
+    def issues_create(self, call, owner, repo):
+        return Reply(201, self.issues[self.open_issue(f"{call.body['title']}\n{call.body['body']}", announce=False)])
+
+    def issues_update(self, call, owner, repo, issue_number):
+        self.set_state(int(issue_number), call.body["state"], announce=False)
+        return self._issue(issue_number)
+
     def issues_get(self, call, owner, repo, issue_number):
         if self.fates.get(int(issue_number)) == "transferred":
-            return error(301, "Moved Permanently", Location=f"{self.url}/repos/pytorch/vision/issues/1")
+            return error(301, "Moved Permanently", Location=f"{self.url}/repositories/7/issues/1")
         return self._issue(issue_number)
 
     def issues_list_for_repo(self, call, owner, repo):
-        found = [i for n, i in self.issues.items() if n not in self.fates and f"{owner}/{repo}" == REPOSITORY]
+        found = [i for n, i in self.issues.items() if n not in self.fates and f"{owner}/{repo}" == self.name]
         found = [issue for issue in found if issue["updated_at"] >= call.query.get("since", "")]
         return self.paged(call, sorted(found, key=lambda issue: issue["updated_at"], reverse=True))
 
@@ -170,10 +192,13 @@ class Issues:
                 body=body,
                 user=user(author),
                 html_url=f"{self.issues[number]['html_url']}#issuecomment-{id}",
-                issue_url=f"{self.url}/repos/{REPOSITORY}/issues/{number}",
+                issue_url=f"{self.url}/repos/{self.name}/issues/{number}",
                 created_at=now,
                 updated_at=now,
             )
             self.comments.append(comment)
-            self.issues[number]["updated_at"] = now
+            self._touch(number, lag=1)  # as in recorded payloads
             return comment
+
+    def _touch(self, number, lag=0):
+        self.issues[number]["updated_at"] = max(self.issues[number]["updated_at"], iso(time.time() + lag))

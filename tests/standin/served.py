@@ -11,7 +11,8 @@ from contextlib import closing
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.standin.github import APP_ID, SECRET, private_key
+from tests.standin.github import SECRET, private_key
+from tests.standin.installation import APP_ID, RUNNER_APP_ID
 from triagebot.store.database import Database
 
 PATIENCE_SECONDS = 600  # only a failing test waits this long
@@ -19,6 +20,7 @@ HURRIED = {
     "retry_seconds": 0.05,
     "check_seconds": 0.2,
     "poll_seconds": 0.2,
+    "repair_seconds": 3600,  # a test that wants repairs says so, since they would pass for its own calls
     "comment_grace_seconds": 1,
     "dispatch_grace_seconds": 1,
     "write_interval_seconds": 0,
@@ -27,11 +29,11 @@ HURRIED = {
 }
 
 
-def eventually(condition, seconds=PATIENCE_SECONDS):
+def eventually(condition, seconds=PATIENCE_SECONDS, otherwise=lambda: "the condition never held"):
     began = time.monotonic()
     while not (value := condition()):
         waited = time.monotonic() - began
-        assert waited < seconds, "the condition never held"
+        assert waited < seconds, otherwise()
         time.sleep(min(0.03 + waited / 10, 0.5))
     return value
 
@@ -45,6 +47,8 @@ def environment_for(github, folder, **settings):
         "webhook_secret": SECRET,
         "dashboard_token": "a-dashboard-token-for-tests",
         "github_api_url": github.url,
+        "runner_app_id": RUNNER_APP_ID if github.has_runner_app else None,
+        "runner_private_key_file": folder / "key.pem" if github.has_runner_app else None,
         "data_dir": folder / "data",
         "watch_runs_per_day": 0,  # the watch reads indexes, so a test that wants it brings its own
         **settings,
@@ -54,12 +58,12 @@ def environment_for(github, folder, **settings):
 
 
 class Served:
-    def __init__(self, github, folder, *arguments, **settings):
+    def __init__(self, github, folder, *arguments, environment=None, **settings):
         with socket.create_server(("127.0.0.1", 0)) as unused:
             port = unused.getsockname()[1]
         self.github, self.folder, self.url = github, folder, f"http://127.0.0.1:{port}"
         self.webhook_url = f"{self.url}/webhook"
-        self.environment = environment_for(github, folder, **settings)
+        self.environment = environment_for(github, folder, **settings) | (environment or {})
         self.command = [sys.executable, "-m", "triagebot", "serve", "--port", str(port), *map(str, arguments)]
         self.http = httpx.Client(base_url=self.url, timeout=30, trust_env=False)
         self.process = None

@@ -1,6 +1,7 @@
 """The stand-in's HTTP side: it routes, validates both ways, and plays faults."""
 
 import json
+import ssl
 import threading
 import traceback
 from contextlib import suppress
@@ -9,6 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from tests.standin.description import route
+
+ENTERPRISE_PATH = "/api/v3"
 
 
 @dataclass
@@ -21,6 +24,12 @@ class Call:
     operation: str | None = None
     body: object = None
     status: int | None = None
+    app_id: int | None = None
+    """Whose JWT it has."""
+
+    @property
+    def credential(self):
+        return self.headers.get("authorization", "").partition(" ")[2]
 
 
 @dataclass
@@ -42,10 +51,25 @@ class Fault:
     headers: dict = field(default_factory=dict)
     message: str = "Server Error"
     after_effect: bool = False
+    body: object = None
+    """In place of one that holds only `message`."""
+
+    @classmethod
+    def too_quickly(cls):
+        detail = {"resource": "IssueComment", "code": "unprocessable", "field": "data"}
+        errors = [detail | {"message": "was submitted too quickly"}]
+        return cls(422, body={"message": "Validation Failed", "errors": errors})
+
+    @classmethod
+    def web_page(cls, after_effect=False):
+        """As from a proxy, or during maintenance."""
+        return cls(200, {"Content-Type": "text/html"}, after_effect=after_effect, body=b"<html>Back soon</html>")
 
 
 class Server:
-    def __init__(self, answer):
+    def __init__(self, answer, tunnels=None):
+        """With `tunnels`, a TLS context, it is a proxy that answers for every host."""
+
         class Handler(BaseHTTPRequestHandler):
             protocol_version = "HTTP/1.1"
             disable_nagle_algorithm = True
@@ -67,8 +91,15 @@ class Server:
 
             do_GET = do_POST = do_PATCH = do_DELETE = serve
 
+            def do_CONNECT(self):
+                self.send_response(200)
+                self.end_headers()
+                with tunnels.wrap_socket(self.connection, server_side=True) as inside:
+                    Handler(inside, self.client_address, self.server)
+                self.close_connection = True
+
             def handle(self):
-                with suppress(ConnectionError):  # tests kill the App in mid-request
+                with suppress(ConnectionError, ssl.SSLError):  # tests kill the App in mid-request
                     super().handle()
 
             def log_message(self, *_):
@@ -96,6 +127,7 @@ class Api:
         self._faults = {}
         self._server = Server(self._answer)
         self.url = self._server.url
+        self.enterprise_url = self.url + ENTERPRISE_PATH
 
     def fail(self, operation, *faults):
         """The next calls of the operation get these faults, one each."""
@@ -110,6 +142,9 @@ class Api:
     def authenticate(self, call):
         raise NotImplementedError
 
+    def admit(self, call, repository):
+        raise NotImplementedError
+
     def outside_the_api(self, call):
         raise NotImplementedError
 
@@ -121,7 +156,7 @@ class Api:
         return Reply(200, {"total_count": len(items), key: shown} if key else shown, headers)
 
     def _answer(self, call):
-        operation, arguments = route(call.method, call.path)
+        operation, arguments = route(call.method, call.path.removeprefix(ENTERPRISE_PATH))
         if operation is None:
             return self.outside_the_api(call)
         call.operation, call.body = operation.id, json.loads(call.data) if call.data else None
@@ -136,7 +171,7 @@ class Api:
             reply = self._carry_out(call, arguments)
             problems = operation.reply_problems(reply.status, reply.body)
         if fault:
-            reply = error(fault.status, fault.message, **fault.headers)
+            reply = Reply(fault.status, fault.body or {"message": fault.message}, fault.headers)
         self.violations += [f"{operation.id}: {problem}" for problem in problems]
         call.status = reply.status
         self.calls.append(call)
@@ -146,6 +181,8 @@ class Api:
         try:
             with self.lock:
                 self.authenticate(call)
+                if "repo" in arguments:
+                    self.admit(call, f"{arguments['owner']}/{arguments['repo']}")
                 reply = getattr(self, call.operation.replace("/", "_").replace("-", "_"))(call, **arguments)
                 reply = reply if isinstance(reply, Reply) else Reply(200, reply)
                 return Reply(reply.status, json.loads(json.dumps(reply.body)), reply.headers)

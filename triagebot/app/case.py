@@ -5,15 +5,16 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import select, update
+from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session
 
 from repro_runner.contract import Job
 from triagebot.app.config import RepositoryConfig
 from triagebot.app.screen import code_hash
+from triagebot.github import models
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
-from triagebot.store.tables import SEARCHES, UNDER_WAY, Execution, Issue, IssueState, Post, Run
+from triagebot.store.tables import OUT_OF_SIGHT, SEARCHES, UNDER_WAY, Execution, Issue, IssueState, Post, Run
 
 # People's commands come first, then new reports, then the watch's reruns.
 COMMAND_PRIORITY = 10
@@ -74,10 +75,15 @@ class Case:
                 Execution(run=run, job_id=id, job=own, runner=runner, extra_packages=config.extra_packages)
             )
 
-    def cancel_runs(self, reason: str, *, asked: bool = True, held: bool = True) -> int:
-        """The executor stops a started job at its next look, which this brings forward."""
+    def cancel_runs(self, reason: str, *, asked: bool = True, held: bool = True, before: int | None = None) -> int:
+        """The executor stops a started job at its next look, which this brings forward.
+
+        With `before`, a comment's id, the runs of later commands go on.
+        """
         states = ["running", "held"] if held else ["running"]
         live = select(Run.id).where(Run.issue_id == self.issue.id, Run.state.in_(states))
+        if before:
+            live = live.where(func.coalesce(Run.comment_id, 0) < before)
         ids = self.session.scalars(live if asked else live.where(Run.requested_by.is_(None))).all()
         stopping = self._stop_searches(ids, reason)
         ended = {"state": "cancelled", "note": reason, "finished_at": time.time(), "lease": None}
@@ -86,6 +92,11 @@ class Case:
         self.session.execute(theirs.where(Execution.state == "queued").values(**ended))
         self.session.execute(theirs.values(due_at=time.time()))
         return len(ids)
+
+    def cancel_retries(self, before: int) -> int:
+        waiting = update(Run).where(Run.issue_id == self.issue.id, Run.repair_at.is_not(None))
+        waiting = waiting.where(func.coalesce(Run.comment_id, 0) < before)
+        return len(self.session.scalars(waiting.values(repair_at=None).returning(Run.id)).all())
 
     def _stop_searches(self, run_ids: Sequence[int], reason: str) -> Sequence[int]:
         """A search that has started stays `running` until what it has found is collected."""
@@ -96,10 +107,23 @@ class Case:
         self.session.execute(theirs.where(Execution.stopped_at.is_(None)).values(stopped_at=time.time(), note=reason))
         return ids
 
+    def is_newer_than(self, issue: models.Issue) -> bool:
+        """Another instance has seen a later copy of the issue."""
+        return issue.updated_at < self.issue.updated_at
+
+    def copy_from(self, issue: models.Issue) -> None:
+        if not self.is_newer_than(issue):
+            row = self.issue
+            row.title, row.author, row.url = issue.title, issue.user.login, issue.html_url
+            row.state, row.updated_at = state_of(issue), issue.updated_at
+
     def set_state(self, state: IssueState) -> None:
+        """An issue that goes out of sight has its runs cancelled. They start again if it comes back."""
         self.issue.state = state
-        if state in ("deleted", "transferred"):
-            self.cancel_runs(f"the issue was {state}")
+        if state in OUT_OF_SIGHT:
+            running = (Run.issue_id == self.issue.id, Run.state == "running", Run.kind.not_in(SEARCHES))
+            self.session.execute(update(Run).where(*running).values(repair_at=time.time()))
+            self.cancel_runs(out_of_reach(state), held=state != "uninstalled")
 
     def comment(self, body: str, *, asked: bool = True, run: Run | None = None, when_closed: bool = False) -> Post:
         marker = secrets.token_hex(12)
@@ -120,3 +144,14 @@ class Case:
         self.session.add(post)
         self.session.flush()
         return post
+
+
+def state_of(issue: models.Issue) -> IssueState:
+    if issue.locked:
+        return "locked"
+    return "open" if issue.state == "open" else "closed"
+
+
+def out_of_reach(state: IssueState) -> str:
+    """Why nothing is done on an issue in this state."""
+    return "the repository was taken out of the App" if state == "uninstalled" else f"the issue was {state}"

@@ -46,7 +46,8 @@ class Chores(Worker[Chore]):
         with context.database.write() as session:
             for name in self._routines:
                 insert_once(session, Chore, name=name)
-            session.execute(update(Chore).values(due_at=0))  # a start follows downtime
+            ours = Chore.name.in_(self._routines)
+            session.execute(update(Chore).where(ours).values(due_at=0))  # a start follows downtime
 
     def ready(self) -> Select[int]:
         return select(Chore.id).where(Chore.name.in_(self._routines)).order_by(Chore.due_at)
@@ -71,7 +72,9 @@ def catch_up(context: Context, last: float | None) -> None:
     except NotFound:  # the App has no webhook
         return
     for delivery in failed:
-        if delivery.action in inbox.ACTIONS.get(delivery.event, ()) and not _is_stored(context, delivery.guid):
+        # The other events are only hints at what the App asks GitHub for anyway, so they are not worth a request each.
+        is_wanted = delivery.event in ("issues", "issue_comment") and delivery.action in inbox.ACTIONS[delivery.event]
+        if is_wanted and not _is_stored(context, delivery.guid):
             try:
                 event = Event.model_validate(context.github.delivery_payload(delivery))
             except (Refused, ValidationError):

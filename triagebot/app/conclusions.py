@@ -7,6 +7,7 @@ from typing import Literal
 import structlog
 from sqlalchemy import Select, select
 
+from triagebot.app.budgets import next_try_of_run
 from triagebot.app.case import Case
 from triagebot.app.findings import answer_search
 from triagebot.app.reconciler import Worker
@@ -50,6 +51,10 @@ class Conclusions(Worker[Run]):
         with lease.commit() as (session, run):
             run.state, run.finished_at, run.note = "done", time.time(), "; ".join(failures)
             run.verdict, run.verdict_kind = verdict, verdict.kind
+            if _got_no_build(verdict):
+                run.repair_at = next_try_of_run(self.context.settings, session, run)
+                if run.retry_of:
+                    return None  # the first try has said so
             if not is_rerun:
                 _announce(Case(session, run.issue), run, verdict, body, complete=not failures)
             elif newest:
@@ -63,9 +68,18 @@ class Conclusions(Worker[Run]):
     def _fail(self, lease: Lease[Run], reasons: list[str]) -> None:
         with lease.commit() as (session, run):
             run.state, run.finished_at, run.note = "failed", time.time(), "; ".join(reasons)
-            if run.requested_by:
-                Case(session, run.issue).comment(render_reply("failed", reasons=reasons), run=run)
+            run.repair_at = next_try_of_run(self.context.settings, session, run)
+            is_first_or_last = run.retry_of is None or run.repair_at is None
+            if run.requested_by and is_first_or_last:
+                body = render_reply("failed", reasons=reasons, will_retry=run.repair_at is not None)
+                Case(session, run.issue).comment(body, run=run)
         log.error("run_failed", issue=run.issue.url, reason=run.note)
+
+
+def _got_no_build(verdict: Verdict) -> bool:
+    """Not one build could be installed, as when an index is down. That is our failure, not the report's."""
+    builds = [build for machine in verdict.machines for build in machine.result.builds]
+    return verdict.kind == "cannot_run" and bool(builds) and all(build.version is None for build in builds)
 
 
 def _failures(executions: Sequence[Execution]) -> list[str]:

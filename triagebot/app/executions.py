@@ -8,7 +8,7 @@ import structlog
 from sqlalchemy import Select, case, func, or_, select
 
 from triagebot.app.context import Context
-from triagebot.app.executors.base import Executor, NotStarted, Progress
+from triagebot.app.executors.base import Executor, JobTooLong, NotStarted, Progress
 from triagebot.app.reconciler import Worker
 from triagebot.github.errors import GitHubError, RateLimited, Refused
 from triagebot.store.leases import Lease
@@ -47,16 +47,12 @@ class Executions(Worker[Execution]):
         )
 
     def step(self, lease: Lease[Execution]) -> float | None:
-        try:
-            if lease.row.state == "queued":
-                return self._start(lease)
-            return self._find(lease) if lease.row.state == "starting" else self._check(lease)
-        except Refused as refusal:
-            self._end(lease, "failed", Progress("ended", error=str(refusal)))
-        return None
+        if lease.row.state == "queued":
+            return self._start(lease)
+        return self._find(lease) if lease.row.state == "starting" else self._check(lease)
 
     def give_up(self, lease: Lease[Execution], reason: str) -> None:
-        self._end(lease, "failed", Progress("ended", error=reason))
+        self._end(lease, "failed", Progress("ended", error=reason), unserved=lease.row.state == "queued")
 
     def _runners_with_room(self) -> dict[str, int]:
         """With the number of jobs that each has under way."""
@@ -65,7 +61,7 @@ class Executions(Worker[Execution]):
         with self.context.database.read() as session:
             return {runner: count for runner, count in session.execute(query) if self._executor.has_room(count)}
 
-    def _start(self, lease: Lease[Execution]) -> float:
+    def _start(self, lease: Lease[Execution]) -> float | None:
         def about_to() -> None:
             with lease.commit() as (_, execution):
                 execution.state, execution.started_at, execution.host = "starting", time.time(), self._executor.host
@@ -75,6 +71,8 @@ class Executions(Worker[Execution]):
             handle = self._executor.start(lease.row, about_to)
         except NotStarted:
             return self._executor.check_seconds
+        except (JobTooLong, Refused) as error:
+            return self._end(lease, "failed", Progress("ended", error=str(error)), unserved=isinstance(error, Refused))
         except RateLimited:
             with lease.commit() as (_, execution):
                 execution.state, execution.starts = "queued", lease.row.starts
@@ -118,7 +116,7 @@ class Executions(Worker[Execution]):
 
     def _time_out(self, lease: Lease[Execution], reason: str) -> float | None:
         if not (lease.row.job.search and lease.row.running_at):
-            return self._end(lease, "failed", Progress("ended", error=reason))
+            return self._end(lease, "failed", Progress("ended", error=reason), unserved=not lease.row.running_at)
         with lease.commit() as (_, execution):
             execution.stopped_at, execution.note = time.time(), reason
         return None
@@ -151,8 +149,11 @@ class Executions(Worker[Execution]):
             execution.state, execution.host, execution.handle, execution.running_at = "queued", None, None, None
         return None
 
-    def _end(self, lease: Lease[Execution], state: ExecutionState, progress: Progress) -> float | None:
+    def _end(
+        self, lease: Lease[Execution], state: ExecutionState, progress: Progress, *, unserved: bool = False
+    ) -> float | None:
         with lease.commit() as (_, execution):
+            execution.unserved = unserved
             execution.state, execution.finished_at, execution.note = state, time.time(), progress.error
             execution.result, execution.logs = progress.result or execution.result, progress.logs or None
         log.info("job_ended", job=execution.job_id, state=state, reason=progress.error)

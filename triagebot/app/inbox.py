@@ -7,7 +7,14 @@ from triagebot.github.models import Event
 from triagebot.store.database import insert_once
 from triagebot.store.tables import Delivery
 
+# Each only prompts the App to ask GitHub which repositories it has.
+REPOSITORY_EVENTS = {
+    "installation": {"created", "deleted", "suspend", "unsuspend"},
+    "installation_repositories": {"added", "removed"},
+    "repository": {"renamed", "transferred", "privatized", "publicized", "deleted"},
+}
 ACTIONS = {
+    **REPOSITORY_EVENTS,
     "issues": {"opened", "edited", "labeled", "reopened", "closed", "locked", "unlocked", "deleted", "transferred"},
     "issue_comment": {"created", "edited"},
     "workflow_run": {"completed"},
@@ -35,6 +42,8 @@ def pass_over(context: Context, guid: str, name: str) -> None:
 def _matters(context: Context, name: str, event: Event) -> bool:
     if event.action not in ACTIONS.get(name, ()):
         return False
+    if name in REPOSITORY_EVENTS:
+        return True
     if name == "workflow_run":
         return event.repository.full_name.lower() == (context.settings.runner_repository or "").lower()
     if event.issue is None or event.issue.pull_request is not None:

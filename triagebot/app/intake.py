@@ -5,19 +5,25 @@ from contextlib import suppress
 
 from sqlalchemy import Select, select, update
 
+from triagebot.app.budgets import next_try
+from triagebot.app.case import state_of
 from triagebot.app.commands import find_command
 from triagebot.app.context import Context
 from triagebot.app.executors.base import Executor
+from triagebot.app.inbox import REPOSITORY_EVENTS
 from triagebot.app.marker import is_marked
 from triagebot.app.reconciler import Worker
+from triagebot.app.repairs import repair_issues
 from triagebot.app.reports import look_at_report
 from triagebot.app.request import AlreadyAnswered, Request
 from triagebot.app.verbs import answer
-from triagebot.app.visit import Visit, state_of
+from triagebot.app.visit import Visit
+from triagebot.app.whereabouts import Place, update_places
 from triagebot.errors import TriageError
-from triagebot.github.models import Event
+from triagebot.github.models import Comment, Event
+from triagebot.store.database import lock_issue
 from triagebot.store.leases import Lease
-from triagebot.store.tables import Delivery, Execution
+from triagebot.store.tables import Chore, Delivery, Execution, Issue
 
 _STATE_CHANGES = ("closed", "locked", "deleted", "transferred")
 
@@ -37,33 +43,55 @@ class Intake(Worker[Delivery]):
         if event.issue:
             with suppress(AlreadyAnswered):
                 self._handle(Visit(self.context, self._executor, lease, event, event.issue))
+        elif lease.row.event in REPOSITORY_EVENTS:
+            update_places(self.context)
         with lease.commit() as (session, delivery):
             delivery.state = "done"
             if event.workflow_run:  # only a hint to look now; the run itself is read from the API
                 ended = Execution.job_id == event.workflow_run.display_title
                 session.execute(update(Execution).where(ended).values(due_at=time.time()))
+            elif delivery.event in REPOSITORY_EVENTS:  # the issues of a repository that is back are read anew
+                session.execute(update(Chore).where(Chore.name == "survey").values(due_at=0))
 
     def give_up(self, lease: Lease[Delivery], reason: str) -> None:
+        """A command is told so. Any other delivery is left to the repair round."""
+        is_answered = False
         with suppress(TriageError, ValueError):
             event = Event.model_validate_json(lease.row.payload)
             if event.issue and (
                 request := self._request(Visit(self.context, self._executor, lease, event, event.issue))
             ):
                 request.refuse("not_possible", reason=reason)
+                is_answered = True
         with lease.commit() as (_, delivery):
             delivery.state, delivery.note = "failed", reason
+            delivery.repair_at = None if is_answered else next_try(self.context.settings, delivery.repairs)
 
     def _handle(self, visit: Visit) -> None:
-        comment = visit.event.comment
+        before, comment = visit.known, visit.event.comment
+        self._disown_label(visit)
         if request := self._request(visit):
             if visit.refresh():
                 answer(request)
-        elif visit.event.action in _STATE_CHANGES:
-            _note_state(visit)
-        elif comment is None or (comment.user.login == visit.issue.user.login and not is_marked(comment.body)):
+        elif visit.event.action not in _STATE_CHANGES and (comment is None or _is_the_reporters(comment, visit)):
             look_at_report(visit)
-            if visit.known and visit.known.state != state_of(visit.issue):  # reopened, say, though not followed
-                _note_state(visit)
+        if before is None:
+            return
+        if visit.seen is None and _tells_of_a_change(visit, before) and visit.refresh():
+            with visit.commit():
+                pass  # committing copies what was seen
+        if visit.seen and (before.state != "open" or before.muted):  # it may now take what it could not
+            repair_issues(self._executor, self.context, Issue.id == before.id)
+
+    def _disown_label(self, visit: Visit) -> None:
+        """A label that the bot had put on, and that someone else has put on anew, is theirs."""
+        label, sender, known = (visit.event.label or "").lower(), visit.event.sender, visit.known
+        if not (known and sender and label in known.labels_added):
+            return
+        if not sender.is_bot or sender.login != f"{self.context.github.slug()}[bot]":
+            with visit.lease.commit() as (session, _):
+                issue = lock_issue(session, known.id)
+                issue.labels_added = [other for other in issue.labels_added if other != label]
 
     def _request(self, visit: Visit) -> Request | None:
         comment = visit.event.comment
@@ -75,7 +103,10 @@ class Intake(Worker[Delivery]):
         return Request(visit, comment, invocation) if invocation else None
 
 
-def _note_state(visit: Visit) -> None:
-    if visit.known and visit.refresh():
-        with visit.commit():
-            pass  # committing copies the issue's state
+def _is_the_reporters(comment: Comment, visit: Visit) -> bool:
+    return comment.user.login == visit.issue.user.login and not is_marked(comment.body)
+
+
+def _tells_of_a_change(visit: Visit, row: Issue) -> bool:
+    told = (state_of(visit.issue), visit.issue.title, visit.place)
+    return visit.event.action in _STATE_CHANGES or told != (row.state, row.title, Place.of(row))

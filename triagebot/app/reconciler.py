@@ -24,10 +24,11 @@ LOOK_SECONDS = 0.5
 MAX_BACKOFF_SECONDS = 900
 OUTAGE_ATTEMPTS = 40  # about eight hours
 FAULT_ATTEMPTS = 3  # an error that no outage explains will most likely come again
+_OUTAGES = (Unavailable, OperationalError, OSError)  # of GitHub, the database and the disk
 
 # Where a step on each table may leave work. A missed wake-up costs only the wait for the next look.
 _NEXT: dict[type, tuple[type, ...]] = {
-    Chore: (Delivery, Execution, Post),
+    Chore: (Delivery, Execution, Run, Post),
     Delivery: (Execution, Run, Post),
     Execution: (Run,),
     Run: (Post,),
@@ -133,9 +134,9 @@ class Reconciler:
             self._release(worker, lease, limit.until - time.time(), attempts - 1)
             return "rate_limited"
         except Exception as error:
-            expected = isinstance(error, TriageError | OperationalError)
+            expected = isinstance(error, TriageError | OperationalError | OSError)
             log.warning("step_failed", error=str(error), attempt=attempts, exc_info=None if expected else error)
-            if attempts >= (OUTAGE_ATTEMPTS if isinstance(error, Unavailable | OperationalError) else FAULT_ATTEMPTS):
+            if attempts >= (OUTAGE_ATTEMPTS if isinstance(error, _OUTAGES) else FAULT_ATTEMPTS):
                 known = isinstance(error, TriageError)
                 return self._give_up(worker, lease, str(error) if known else "an internal error, which is in the log")
             self._release(worker, lease, backoff(self._context.settings.retry_seconds, attempts), attempts)

@@ -37,7 +37,10 @@ class Registration:
 
 
 def register(registration: Registration, port: int, show: Callable[[str], None]) -> manifest.Credentials:
-    """Calls `show` with the address to open, and returns when the App exists and its settings are written."""
+    """Calls `show` with the address to open, and returns when the App exists and its settings are written.
+
+    With a runner repository, the page goes on to a second App, which starts the jobs there.
+    """
     folder = settings_file().parent
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     # GitHub tells the key only once, so there must be a place for it.
@@ -49,6 +52,8 @@ def register(registration: Registration, port: int, show: Callable[[str], None])
         flow.server.run([listener])
     if flow.credentials is None:
         raise TriageError("stopped before the App was created")
+    if flow.wants_runner_app:
+        raise TriageError("stopped before the runners' App was created; docs/runner.md says how to add it by hand")
     return flow.credentials
 
 
@@ -56,6 +61,8 @@ class _Flow:
     def __init__(self, registration: Registration, origin: str) -> None:
         self.registration, self.origin, self.state = registration, origin, secrets.token_urlsafe(24)
         self.credentials: manifest.Credentials | None = None
+        self.wants_runner_app = False
+        self._used_code = ""
         self._unsaved: manifest.Credentials | None = None
         app = FastAPI(openapi_url=None)
         app.get("/")(self.start)
@@ -67,11 +74,11 @@ class _Flow:
             return _page("problem", 403, problem="Open the address that the command printed.")
         wish = self.registration
         description = manifest.manifest(
-            wish.name,
+            manifest.runner_app_name(wish.name) if self.wants_runner_app else wish.name,
             homepage=f"{manifest.web_url(wish.api_url)}/{wish.organization or ''}",
             redirect_url=f"{self.origin}/created",
             webhook_url=wish.webhook_url,
-            actions=wish.runner_repository is not None,
+            actions=self.wants_runner_app,
         )
         action = manifest.registration_url(wish.api_url, wish.organization, self.state)
         return _page("start", action=action, manifest=description, manifest_json=json.dumps(description))
@@ -79,6 +86,8 @@ class _Flow:
     def finish(self, code: str = "", state: str = "") -> HTMLResponse:
         if not (self._is_ours(state) and code):
             return _page("problem", 403, problem="This answer does not belong to this set-up.")
+        if self.credentials and code == self._used_code:  # the page was reloaded between the two Apps
+            return self._done(self.credentials)
         try:
             # GitHub tells the key only once, so it is kept for another try at saving it.
             credentials = self._unsaved = self._unsaved or manifest.convert(self.registration.api_url, code)
@@ -87,12 +96,28 @@ class _Flow:
         except ValidationError:
             return _page("problem", 502, problem=_UNEXPECTED_REPLY.format(self.registration.api_url))
         try:
-            _save(self.registration, credentials)
+            if self.wants_runner_app:
+                _save_runner_app(credentials)
+            else:
+                _save(self.registration, credentials)
         except (OSError, BadInput) as error:
             problem = f"The App was created, but its settings could not be saved: {error}. Mend that and reload."
             return _page("problem", 500, problem=f"{problem} Leave the command running, since only it has the key.")
-        self.credentials, self.server.should_exit = credentials, True
-        return _page("done", app_url=credentials.html_url, runner_repository=self.registration.runner_repository)
+        self._unsaved, self._used_code = None, code
+        self.wants_runner_app = self.credentials is None and self.registration.runner_repository is not None
+        self.credentials, self.server.should_exit = self.credentials or credentials, not self.wants_runner_app
+        return self._done(credentials)
+
+    def _done(self, created: manifest.Credentials) -> HTMLResponse:
+        assert self.credentials
+        if self.wants_runner_app:
+            return _page("halfway", next_url=f"/?state={self.state}")
+        return _page(
+            "done",
+            app_url=self.credentials.html_url,
+            runner_app_url=created.html_url,
+            runner_repository=self.registration.runner_repository,
+        )
 
     def _is_ours(self, state: str) -> bool:
         return hmac.compare_digest(state.encode(errors="replace"), self.state.encode())
@@ -103,17 +128,26 @@ def _page(name: str, status: int = 200, **values: object) -> HTMLResponse:
 
 
 def _save(registration: Registration, credentials: manifest.Credentials) -> None:
-    key_file = settings_file().with_name(f"private-key-{credentials.id}.pem")
-    _write_privately(key_file, credentials.pem.get_secret_value())
     secret = credentials.webhook_secret if registration.webhook_url else None
     values = {
         "APP_ID": credentials.id,
-        "PRIVATE_KEY_FILE": key_file,
+        "PRIVATE_KEY_FILE": _save_key(credentials),
         "WEBHOOK_SECRET": secret and secret.get_secret_value(),
         "GITHUB_API_URL": registration.api_url,
         "RUNNER_REPOSITORY": registration.runner_repository,
     }
     _write_privately(settings_file(), with_values(values))
+
+
+def _save_runner_app(credentials: manifest.Credentials) -> None:
+    values = {"RUNNER_APP_ID": credentials.id, "RUNNER_PRIVATE_KEY_FILE": _save_key(credentials)}
+    _write_privately(settings_file(), with_values(values))
+
+
+def _save_key(credentials: manifest.Credentials) -> Path:
+    key_file = settings_file().with_name(f"private-key-{credentials.id}.pem")
+    _write_privately(key_file, credentials.pem.get_secret_value())
+    return key_file
 
 
 def _write_privately(path: Path, text: str) -> None:

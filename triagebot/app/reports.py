@@ -23,6 +23,7 @@ NEW_FOR_SECONDS = 14 * DAY  # an edit to an older issue that the bot never saw i
 def look_at_report(visit: Visit) -> None:
     if not _is_prompted(visit) or not visit.refresh():
         return
+    _come_back_if_unsettled(visit)
     if not _is_welcome(visit):
         with visit.commit() as case:
             case.issue.followed = True
@@ -33,12 +34,19 @@ def look_at_report(visit: Visit) -> None:
     forced = visit.context.device == "cpu" and spec.runnable
     with visit.commit() as case:
         case.issue.followed = True
-        if (spec.in_scope or forced) and not visit.is_stale(case) and not _is_answered(case, spec):
+        if (spec.in_scope or forced) and not case.is_newer_than(visit.issue) and not _is_answered(case, spec):
             _start(visit, case, thread, spec, forced)
+
+
+def _come_back_if_unsettled(visit: Visit) -> None:
+    """What is decided without the repository's settings is decided again once they can be used."""
+    if isinstance(visit.config, BrokenConfig):
+        visit.come_back_later()
 
 
 def _is_prompted(visit: Visit) -> bool:
     if visit.event.action == "labeled":
+        _come_back_if_unsettled(visit)
         return visit.config.is_triggered_by([visit.event.label] if visit.event.label else visit.issue.labels)
     if visit.event.action == "opened" or (visit.known and visit.known.followed):
         return True
@@ -76,6 +84,8 @@ def _start(visit: Visit, case: Case, thread: Thread, spec: ReproSpec, forced: bo
             case.label("held", asked=False)
     elif needs_runner:
         visit.queue(case, run, visit.job(spec, visit.builds(spec).defaults()))
+    else:  # which gives the repository's own triage the time to ask first
+        run.due_at = time.time() + visit.context.settings.ask_after_seconds
 
 
 def _reason_to_hold(visit: Visit, case: Case, spec: ReproSpec, needs_runner: bool) -> str | None:
@@ -92,7 +102,7 @@ def _reason_to_hold(visit: Visit, case: Case, spec: ReproSpec, needs_runner: boo
 
 def _limit_reached(visit: Visit, case: Case) -> str | None:
     settings = visit.context.settings
-    today = select(func.count()).select_from(Run).join(Issue).where(Run.kind == "repro")
+    today = select(func.count()).select_from(Run).join(Issue).where(Run.kind == "repro", Run.retry_of.is_(None))
     today = today.where(Run.requested_by.is_(None), Run.created_at > time.time() - DAY, Run.executions.any())
     if case.session.scalars(today.where(Issue.author == case.issue.author)).one() >= settings.runs_per_author:
         return f"the author has had {settings.runs_per_author} runs in a day"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from triagebot.app.builds import is_build_name
 from triagebot.app.case import Case
 from triagebot.app.commands import Invocation
-from triagebot.app.config import MAX_BUILDS
+from triagebot.app.config import CONFIG_PATH, MAX_BUILDS, BrokenConfig
 from triagebot.app.replies import render_reply
 from triagebot.app.screen import code_hash, objections
 from triagebot.app.visit import Visit, read_report
@@ -16,7 +16,9 @@ from triagebot.github.models import Comment
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
 from triagebot.store.database import insert_once
-from triagebot.store.tables import Command
+from triagebot.store.tables import Command, Run
+
+_UPDATE_LAG_SECONDS = 1  # GitHub can date an issue's update a second after the comment that caused it
 
 
 class AlreadyAnswered(TriageError):
@@ -41,10 +43,11 @@ class Request:
     def author(self) -> str:
         return self.comment.user.login
 
-    def thread(self) -> Thread:
+    def thread(self, *, every_link: bool = False) -> Thread:
         """The issue as it stood when the command was written, since that is the code which it approves."""
         seen = self.visit.event.issue
-        return self.visit.thread(seen if seen and seen.body else self.visit.issue, until=self.comment.created_at)
+        issue = seen if seen and seen.body else self.visit.issue
+        return self.visit.thread(issue, until=self.comment.created_at, every_link=every_link)
 
     def report(self) -> tuple[Thread, ReproSpec]:
         thread = self.thread()
@@ -64,10 +67,22 @@ class Request:
             raise Mistyped(f"One command takes at most {MAX_BUILDS} builds")
         return names
 
-    def may_have_changed_unseen(self, case: Case, spec: ReproSpec) -> bool:
+    def add_run(self, case: Case, thread: Thread, spec: ReproSpec, kind: str = "repro") -> Run | None:
+        """None, with the reason as the answer, if the command may not start a run after all."""
+        if self.comment.id < case.issue.last_cancel_id:
+            case.comment(render_reply("cancelled_since"))
+            return None
+        if self._may_have_changed_unseen(case, spec):
+            case.comment(render_reply("code_changed"))
+            return None
+        run = case.add_run(thread, spec, requested_by=self.author, forced=True, kind=kind)
+        run.comment_id = self.comment.id
+        return run
+
+    def _may_have_changed_unseen(self, case: Case, spec: ReproSpec) -> bool:
         """A webhook brings the issue as it was at the command. A poll brings it as it is a little later."""
         visit, written = self.visit, self.comment.created_at  # rounded down, so a doubt counts as a change
-        if visit.lease.row.source != "poll" or visit.issue.updated_at <= written:
+        if visit.lease.row.source != "poll" or visit.issue.updated_at <= written + _UPDATE_LAG_SECONDS:
             return False
         seen_before = any(run.code_hash == code_hash(spec) and run.created_at < written for run in case.runs())
         return not seen_before and bool(objections(spec, visit.config.extra_packages))
@@ -85,3 +100,10 @@ class Request:
     def refuse(self, reply: str, /, **values: object) -> None:
         with self.commit("confused") as case:
             case.comment(render_reply(reply, **values))
+
+    def refuse_or_wait(self, config: BrokenConfig) -> None:
+        """Says what is wrong with the settings. Where the bot may not speak, the command waits for them instead."""
+        if config.shadow:
+            self.visit.come_back_later()
+        else:
+            self.refuse("bad_config", path=CONFIG_PATH, problem=config.problem)

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from repro_runner.contract import BuildRequest
 from triagebot.app.builds import Builds
-from triagebot.app.config import CONFIG_PATH, BrokenConfig
-from triagebot.app.replies import render_reply
+from triagebot.app.config import BrokenConfig
 from triagebot.app.request import Mistyped, Request
 from triagebot.jobs import SearchKind, make_search_job
 from triagebot.store.tables import Run
@@ -16,22 +15,19 @@ def search(kind: SearchKind, request: Request, words: Sequence[str]) -> None:
     visit, context = request.visit, request.visit.context
     names, variations = ([], _variations(words)) if kind == "sweep" else (request.build_names(words), [])
     if isinstance(visit.config, BrokenConfig):
-        return request.refuse("bad_config", path=CONFIG_PATH, problem=visit.config.problem)
+        return request.refuse_or_wait(visit.config)
     thread, spec = request.report()
     if verdict_without_running(spec, forced=True):
         return request.refuse("nothing_to_search", missing=spec.missing, obstacle=spec.obstacle)
     with request.commit() as case:
-        if request.may_have_changed_unseen(case, spec):
-            case.comment(render_reply("code_changed"))
-            return None
         history, builds = case.runs_of(spec), visit.builds(spec)
         runner = _runner(visit.executor.runners(visit.config.runners), history)
         chosen = builds.named(names) if names else _default_builds(kind, builds, history, runner)
         job = make_search_job(
             spec, kind, variations, builds=chosen, device=context.device, limits=context.settings.limits
         )
-        run = case.add_run(thread, spec, requested_by=request.author, forced=True, kind=kind)
-        case.queue(run, job, [runner], visit.config)
+        if run := request.add_run(case, thread, spec, kind):
+            case.queue(run, job, [runner], visit.config)
     return None
 
 

@@ -4,7 +4,6 @@ import signal
 import socket
 import sys
 from contextlib import ExitStack, closing
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +12,12 @@ import uvicorn
 from fastapi import FastAPI
 
 from repro_runner.contract import Device
-from triagebot.app import chores
 from triagebot.app.conclusions import Conclusions
 from triagebot.app.context import Context
 from triagebot.app.executions import Executions
 from triagebot.app.executors.actions import ActionsExecutor
 from triagebot.app.executors.base import Executor
 from triagebot.app.executors.local import LocalExecutor
-from triagebot.app.findings import show_progress
 from triagebot.app.health import GitHubCheck
 from triagebot.app.instance import lease_owner
 from triagebot.app.intake import Intake
@@ -29,13 +26,13 @@ from triagebot.app.logs import configure_logging
 from triagebot.app.metrics import Metrics
 from triagebot.app.posting import Posting
 from triagebot.app.reconciler import Reconciler, Worker
-from triagebot.app.watching.rounds import watch
+from triagebot.app.routines import chore_workers
 from triagebot.app.web import create_app
 from triagebot.errors import BadInput
 from triagebot.github.app import GitHubApp
 from triagebot.jobs import build_requests
 from triagebot.report.spec import Reported, ReproSpec
-from triagebot.settings import Settings
+from triagebot.settings import PREFIX, Settings
 from triagebot.store.database import Database
 
 log = structlog.get_logger()
@@ -50,7 +47,13 @@ def serve(
             "TRIAGEBOT_WEBHOOK_SECRET is not set; run `triagebot setup`, or use --poll to do without a webhook"
         )
     with ExitStack() as stack:
-        github = stack.enter_context(closing(_github(settings)))
+        github = stack.enter_context(closing(_github(settings, settings.app_id, settings.private_key_file)))
+        runner_github = github
+        if settings.runner_app_id or settings.runner_private_key_file:
+            runner_github = _github(
+                settings, settings.runner_app_id, settings.runner_private_key_file, f"{PREFIX}RUNNER_"
+            )
+            stack.callback(runner_github.close)
         _check_builds(settings, builds, wheels)
         listener = stack.enter_context(listen(host, port))
         database = stack.enter_context(closing(_database(settings)))
@@ -59,18 +62,18 @@ def serve(
         configure_logging([secret.get_secret_value() for secret in secrets if secret])
         context = Context(settings, database, github, Metrics(database), device, builds)
         owner = stack.enter_context(lease_owner(database, settings.app_dir / "instances"))
-        executor = stack.enter_context(closing(_executor(context, wheels)))
+        executor = stack.enter_context(closing(_executor(settings, runner_github, wheels)))
         workers: list[Worker[Any]] = [
             Intake(context, executor),
             Executions(context, executor),
             Conclusions(context),
             Posting(context),
-            chores.Chores(context, _routines(settings, poll, executor, wheels)),
+            *chore_workers(context, executor, polls=poll, wheels=wheels),
         ]
         reconciler = Reconciler(context, workers, owner)
         reconciler.start()
         stack.callback(reconciler.stop)
-        github_check = GitHubCheck(github, settings)
+        github_check = GitHubCheck(github, settings, runner_github)
         _announce(settings, host, listener.getsockname()[1], executor, poll)
         github_check.start()
         stack.callback(github_check.stop)
@@ -86,17 +89,15 @@ def _announce(settings: Settings, host: str, port: int, executor: Executor, poll
         print(f"The dashboard is at {dashboard}", flush=True)
 
 
-def _github(settings: Settings) -> GitHubApp:
-    if not (settings.app_id and settings.private_key_file):
-        name = "PRIVATE_KEY_FILE" if settings.app_id else "APP_ID"
-        raise BadInput(f"TRIAGEBOT_{name} is not set; `triagebot setup` creates the App and writes its settings")
+def _github(settings: Settings, app_id: str | None, key_file: Path | None, prefix: str = PREFIX) -> GitHubApp:
+    if not (app_id and key_file):
+        name = "PRIVATE_KEY_FILE" if app_id else "APP_ID"
+        raise BadInput(f"{prefix}{name} is not set; `triagebot setup` creates the App and writes its settings")
     try:
-        key = settings.private_key_file.read_text(errors="replace")
+        key = key_file.read_text(errors="replace")
     except OSError as error:
-        raise BadInput(
-            f"cannot read TRIAGEBOT_PRIVATE_KEY_FILE, {settings.private_key_file}: {error.strerror}"
-        ) from None
-    return GitHubApp(settings.github_api_url, settings.app_id, key, write_interval=settings.write_interval_seconds)
+        raise BadInput(f"cannot read {prefix}PRIVATE_KEY_FILE, {key_file}: {error.strerror}") from None
+    return GitHubApp(settings.github_api_url, app_id, key, write_interval=settings.write_interval_seconds)
 
 
 def _check_builds(settings: Settings, builds: list[str], wheels: Path | None) -> None:
@@ -114,24 +115,10 @@ def _database(settings: Settings) -> Database:
     return Database.in_file(settings.app_dir / "triagebot.db")
 
 
-def _executor(context: Context, wheels: Path | None) -> Executor:
-    if repository := context.settings.runner_repository:
-        return ActionsExecutor(context.settings, context.github, repository)
-    return LocalExecutor(context.settings, wheels)
-
-
-def _routines(settings: Settings, poll: bool, executor: Executor, wheels: Path | None) -> list[chores.Routine]:
-    routines = [
-        chores.Routine("prune", chores.HOUR, chores.prune),
-        chores.Routine("progress", settings.progress_seconds, show_progress),
-    ]
-    if settings.watch_runs_per_day:
-        routines.append(chores.Routine("watch", settings.watch_seconds, partial(watch, executor, wheels)))
-    if poll:
-        routines.append(chores.Routine("poll", settings.poll_seconds, chores.poll))
-    if settings.webhook_secret:
-        routines.append(chores.Routine("catch_up", settings.catch_up_seconds, chores.catch_up))
-    return routines
+def _executor(settings: Settings, github: GitHubApp, wheels: Path | None) -> Executor:
+    if settings.runner_repository:
+        return ActionsExecutor(settings, github, settings.runner_repository)
+    return LocalExecutor(settings, wheels)
 
 
 def _run_server(app: FastAPI, listener: socket.socket) -> None:

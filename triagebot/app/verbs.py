@@ -10,12 +10,12 @@ from typing import Literal
 from sqlalchemy import func, select
 
 from triagebot.app.case import HISTORY_RUNS
-from triagebot.app.config import CONFIG_PATH, BrokenConfig
+from triagebot.app.config import BrokenConfig
 from triagebot.app.replies import MAX_COMMENT_CHARACTERS, render_reply
 from triagebot.app.request import Mistyped, Request
 from triagebot.app.screen import objections
 from triagebot.app.searches import search
-from triagebot.app.visit import read_report
+from triagebot.app.visit import LinkUnavailable, read_report
 from triagebot.errors import BadInput
 from triagebot.jobs import SearchKind
 from triagebot.report.spec import ReproSpec
@@ -27,6 +27,7 @@ from triagebot.verdict import verdict_without_running
 # GitHub allows the App 500 comments an hour, which one stranger must not use up.
 STRANGERS_COMMANDS_PER_DAY = 20
 MAX_REASON_CHARACTERS = 1000
+_LINK_ATTEMPTS = 5  # half a minute, since a person is waiting
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,10 @@ def answer(request: Request) -> None:
             verb.handle(request, arguments)
     except Mistyped as mistake:
         request.refuse("usage", verbs=VERBS.values(), problem=mistake.problem, word=mistake.word[:100])
+    except LinkUnavailable as error:
+        if visit.lease.row.attempts < _LINK_ATTEMPTS:
+            raise
+        request.refuse("not_possible", reason=str(error))
     except BadInput as error:
         request.refuse("not_possible", reason=str(error))
 
@@ -81,7 +86,7 @@ def _repro(request: Request, names: Sequence[str]) -> None:
 def _from(request: Request, arguments: Sequence[str]) -> None:
     if not arguments:
         raise Mistyped("`/repro from` needs the link to a comment")
-    names, thread, link = request.build_names(arguments[1:]), request.thread(), arguments[0]
+    names, thread, link = request.build_names(arguments[1:]), request.thread(every_link=True), arguments[0]
     if anchor := re.search(r"#issuecomment-\d+$", link):
         url = next((each.url for each in thread.comments if each.url and each.url.endswith(anchor[0])), None)
     else:
@@ -94,15 +99,16 @@ def _from(request: Request, arguments: Sequence[str]) -> None:
 def _run(request: Request, thread: Thread, spec: ReproSpec, names: Sequence[str], *, code_from: str | None) -> None:
     visit = request.visit
     if isinstance(visit.config, BrokenConfig):
-        return request.refuse("bad_config", path=CONFIG_PATH, problem=visit.config.problem)
+        return request.refuse_or_wait(visit.config)
     with request.commit() as case:
-        if request.may_have_changed_unseen(case, spec):
-            case.comment(render_reply("code_changed"))
+        history = case.runs(HISTORY_RUNS)
+        run = request.add_run(case, thread, spec)
+        if run is None:
             return None
-        history, case.issue.code_from = case.runs(HISTORY_RUNS), code_from
-        for held in (run for run in history if run.state == "held"):
+        if all((earlier.comment_id or 0) < request.comment.id for earlier in history):
+            case.issue.code_from = code_from
+        for held in (earlier for earlier in history if earlier.state == "held"):
             held.state, held.finished_at = "cancelled", time.time()
-        run = case.add_run(thread, spec, requested_by=request.author, forced=True)
         if verdict_without_running(spec, forced=True) is None:
             visit.queue(case, run, visit.job(spec, visit.builds(spec).with_baseline(names, history)))
     return None
@@ -121,21 +127,22 @@ def _script(request: Request, _: Sequence[str]) -> None:
 
 
 def _cancel(request: Request, _: Sequence[str]) -> None:
+    """Stops what earlier comments asked for, also if one of them is delivered after this one."""
+    id = request.comment.id
     with request.commit("+1") as case:
-        case.comment(render_reply("cancelled", count=case.cancel_runs(f"cancelled by {request.author}", held=False)))
+        case.issue.last_cancel_id = max(case.issue.last_cancel_id, id)
+        count = case.cancel_runs(f"cancelled by {request.author}", held=False, before=id) + case.cancel_retries(id)
+        case.comment(render_reply("cancelled", count=count))
 
 
-def _mute(request: Request, _: Sequence[str]) -> None:
+def _set_muted(muted: bool, request: Request, _: Sequence[str]) -> None:
     with request.commit("+1") as case:
-        case.issue.muted = True
-        case.cancel_runs(f"muted by {request.author}", asked=False, held=False)
-        case.comment(render_reply("muted"))
-
-
-def _unmute(request: Request, _: Sequence[str]) -> None:
-    with request.commit("+1") as case:
-        case.issue.muted = False
-        case.comment(render_reply("unmuted"))
+        if request.comment.id < case.issue.last_mute_id:
+            return  # a later comment has had the last word
+        case.issue.muted, case.issue.last_mute_id = muted, request.comment.id
+        if muted:
+            case.cancel_runs(f"muted by {request.author}", asked=False, held=False)
+        case.comment(render_reply("muted" if muted else "unmuted"))
 
 
 def _wrong(request: Request, reason: Sequence[str]) -> None:
@@ -187,8 +194,13 @@ VERBS: dict[str, Verb] = {
     },
     "script": Verb("/repro script", "Posts the script, to run on your own Mac.", "anyone", _script),
     "cancel": Verb("/repro cancel", "Stops this issue's runs.", "maintainers", _cancel),
-    "mute": Verb("/repro mute", "Stops comments that nobody asked for.", "maintainers and the reporter", _mute),
-    "unmute": Verb("/repro unmute", "Allows them again.", "maintainers", _unmute),
+    "mute": Verb(
+        "/repro mute",
+        "Stops comments that nobody asked for.",
+        "maintainers and the reporter",
+        partial(_set_muted, True),
+    ),
+    "unmute": Verb("/repro unmute", "Allows them again.", "maintainers", partial(_set_muted, False)),
     "wrong": Verb(
         "/repro wrong REASON", "Retracts the verdict and keeps the case.", "maintainers", _wrong, takes_arguments=True
     ),

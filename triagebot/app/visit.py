@@ -2,32 +2,40 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from repro_runner.contract import BuildRequest, Job
+from triagebot.app.budgets import next_try
 from triagebot.app.builds import Builds
 from triagebot.app.case import Case
-from triagebot.app.config import RepositoryConfig, load_config
+from triagebot.app.config import CONFIG_PATH, BrokenConfig, RepositoryConfig, load_config
 from triagebot.app.context import Context
 from triagebot.app.executors.base import Executor
 from triagebot.app.marker import is_marked
+from triagebot.app.reconciler import FAULT_ATTEMPTS
+from triagebot.app.whereabouts import Place, Sighting, locate, sight, stored_places
 from triagebot.github import models
-from triagebot.github.errors import Gone, Moved, NotFound
+from triagebot.github.errors import Unavailable
 from triagebot.github.issues import Issues
 from triagebot.jobs import make_job
 from triagebot.report import parse
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Comment, Thread
-from triagebot.sources import with_attachments
+from triagebot.sources.attachments import fetch_attachments
 from triagebot.store.database import insert_once, lock_issue
 from triagebot.store.leases import Lease
-from triagebot.store.tables import Delivery, Issue, IssueState, Run
+from triagebot.store.tables import OUT_OF_SIGHT, Delivery, Issue, IssueState, Run
 
 _MPS_LABEL = "module: mps"  # the one that the parser knows
+_ENDINGS: dict[str, IssueState] = {"deleted": "deleted", "transferred": "transferred"}
+
+
+class LinkUnavailable(Unavailable):
+    """The report may well have its code, behind a link that cannot be fetched just now."""
 
 
 @dataclass
@@ -38,19 +46,30 @@ class Visit:
     event: models.Event
     issue: models.Issue
     """The event's copy, until `refresh`."""
+    seen: Sighting | None = None
+    """What `refresh` found."""
 
     @cached_property
-    def installation_id(self) -> int:
-        installation = self.event.installation
-        return installation.id if installation else self.context.github.installation_id(self.event.repository.full_name)
+    def place(self) -> Place:
+        """As the event has it, until GitHub says otherwise."""
+        repository, installation = self.event.repository, self.event.installation
+        id = installation.id if installation else self.context.github.installation_id(repository.full_name)
+        return Place(repository.full_name, repository.id, id, repository.private)
 
-    @cached_property
+    @property
     def api(self) -> Issues:
-        return self.context.github.issues(self.event.repository.full_name, self.installation_id)
+        return self.place.api(self.context)
 
     @cached_property
     def config(self) -> RepositoryConfig:
-        return load_config(self.api)
+        """A file that cannot be used is read a few times, in case the fault is GitHub's."""
+        config = load_config(self.api)
+        if isinstance(config, BrokenConfig) and (now := locate(self.context, self.place)) and now != self.place:
+            self.place = now
+            config = load_config(self.api)
+        if isinstance(config, BrokenConfig) and self.lease.row.attempts < FAULT_ATTEMPTS:
+            raise Unavailable(f"{CONFIG_PATH} cannot be used: {config.problem}")
+        return config
 
     @cached_property
     def known(self) -> Issue | None:
@@ -63,22 +82,38 @@ class Visit:
 
     def refresh(self) -> bool:
         """Deliveries come late and out of order, so GitHub is asked. Returns False, committed, if the issue is gone."""
-        state: IssueState | None = None
-        try:
-            self.issue = self.api.get(self.issue.number)
-        except Gone:
-            state = "deleted"
-        except Moved:
-            state = "transferred"
-        except NotFound:  # too new to be served, or moved out of sight
-            state = _ENDINGS.get(self.event.action)
-        if state:
-            with self.commit() as case:
-                case.set_state(state)
-        return state is None
+        self.seen = self._sight()
+        self.place, self.issue = self.seen.place, self.seen.issue or self.issue
+        if self.seen.state not in OUT_OF_SIGHT:
+            return True
+        with self.commit():
+            return False
 
-    def thread(self, issue: models.Issue, *, until: float = 0) -> Thread:
-        """The issue with people's comments, less those that were written or edited after `until`."""
+    def _sight(self) -> Sighting:
+        place: Place | None = self.place
+        if self._contradicts_the_rows():
+            place = locate(self.context, self.place)
+        if place is None:
+            return Sighting(self.place, "uninstalled")
+        seen = sight(self.context, place, self.issue.number)
+        if seen.state is None:  # too new to be served, or moved out of sight
+            return Sighting(seen.place, _ENDINGS.get(self.event.action))
+        return seen
+
+    def _contradicts_the_rows(self) -> bool:
+        """Then either the event is late or the rows are, and only GitHub knows which."""
+        place = self.place
+        with self.context.database.read() as session:
+            same = (Issue.repository == place.repository) | (Issue.repository_id == place.repository_id)
+            stored = stored_places(session, same)
+        was_taken_out = self.known is not None and self.known.state == "uninstalled"
+        return was_taken_out or any(other != place for other in stored)
+
+    def thread(self, issue: models.Issue, *, until: float = 0, every_link: bool = False) -> Thread:
+        """The issue with people's comments, less those that were written or edited after `until`.
+
+        A link that cannot be fetched for now is passed over only if there is code without it, and nobody chose another.
+        """
         comments = [
             Comment(body=comment.body, author=comment.user.login, url=self._url_of(comment))
             for comment in self.api.comments(issue.number)
@@ -93,7 +128,10 @@ class Visit:
             labels=sorted(labels),
             comments=comments,
         )
-        return with_attachments(thread)
+        thread, unavailable = fetch_attachments(thread)
+        if unavailable and (every_link or self.code_from or not parse(thread).runnable):
+            raise LinkUnavailable(f"{unavailable[0]} cannot be fetched just now")
+        return thread
 
     def builds(self, spec: ReproSpec) -> Builds:
         return Builds(spec, self.config, self.context.builds)
@@ -107,41 +145,33 @@ class Visit:
     @contextmanager
     def commit(self) -> Iterator[Case]:
         """Ends the delivery, together with all that it led to."""
-        installation_id = self.installation_id
+        place = self.place
         with self.lease.commit() as (session, delivery):
             delivery.state = "done"
-            if (found := self._find(session)) is None:
-                name, number = self.event.repository.full_name, self.issue.number
-                insert_once(session, Issue, repository=name, number=number, installation_id=installation_id)
-                found = session.scalars(select(Issue).filter_by(repository=name, number=number)).one()
-            case = Case(session, lock_issue(session, found.id))
-            if not self.is_stale(case):
-                self._copy_to(case.issue, installation_id)
+            if self._find(session) is None:
+                insert_once(session, Issue, number=self.issue.number, **asdict(place))
+            by_name = select(Issue).filter_by(repository=place.repository, number=self.issue.number)
+            row = self._find(session) or session.scalars(by_name).one()
+            case = Case(session, lock_issue(session, row.id))
+            if not case.issue.updated_at:
+                case.copy_from(self.issue)
+            if self.seen:
+                self.seen.record(case)
             yield case
 
-    def is_stale(self, case: Case) -> bool:
-        """Another instance has seen a newer copy of the issue."""
-        return self.issue.updated_at < case.issue.updated_at
-
-    def _copy_to(self, row: Issue, installation_id: int) -> None:
-        issue, repository = self.issue, self.event.repository
-        row.repository, row.repository_id, row.private = repository.full_name, repository.id, repository.private
-        row.installation_id, row.updated_at = installation_id, issue.updated_at
-        row.title, row.author, row.url = issue.title, issue.user.login, issue.html_url
-        row.state = state_of(issue)
+    def come_back_later(self) -> None:
+        """Has the repair round bring the delivery again, for as long as it is kept."""
+        with self.lease.commit() as (_, delivery):
+            delivery.repair_at = next_try(self.context.settings, delivery.repairs)
 
     def _find(self, session: Session) -> Issue | None:
+        """By the repository's id, since its name can change, and pass to another."""
         repository, numbered = self.event.repository, select(Issue).filter_by(number=self.issue.number)
-        found = session.scalar(numbered.filter_by(repository=repository.full_name))
-        if found is None and repository.id:  # it may have been renamed
-            return session.scalar(numbered.filter_by(repository_id=repository.id))
-        return found
+        by_id = session.scalar(numbered.filter_by(repository_id=repository.id)) if repository.id else None
+        return by_id or session.scalar(numbered.filter_by(repository=repository.full_name, repository_id=None))
 
     def _url_of(self, comment: models.Comment) -> str:
         return comment.html_url or f"{self.issue.html_url}#issuecomment-{comment.id}"
-
-
-_ENDINGS: dict[str, IssueState] = {"deleted": "deleted", "transferred": "transferred"}
 
 
 def read_report(thread: Thread, code_from: str | None) -> ReproSpec:
@@ -149,9 +179,3 @@ def read_report(thread: Thread, code_from: str | None) -> ReproSpec:
     if code_from and code_from == thread.url:
         return parse(thread.model_copy(update={"comments": []}))
     return parse(thread, code_from=code_from if any(comment.url == code_from for comment in thread.comments) else None)
-
-
-def state_of(issue: models.Issue) -> IssueState:
-    if issue.locked:
-        return "locked"
-    return "open" if issue.state == "open" else "closed"

@@ -52,6 +52,8 @@ def setup(
     credentials = register(registration, port, show)
     typer.echo(f"Wrote {settings_file()}.")
     typer.echo(f"Install the App at {credentials.html_url}/installations/new")
+    if registration.runner_repository:
+        typer.echo(f"Install the runners' App on {registration.runner_repository}, by the link on the last page.")
     typer.echo(f"Then run: triagebot serve{'' if webhook_url else ' --poll'}")
 
 

@@ -1,10 +1,9 @@
 """One workflow of GitHub Actions: its runs and their artifacts."""
 
 import hashlib
-from contextlib import suppress
 
 from triagebot.github.connection import Connection, iso
-from triagebot.github.errors import Gone, Refused, Unavailable
+from triagebot.github.errors import Gone, NotInstalled, Refused, Unavailable
 from triagebot.github.models import Artifact, Repository, WorkflowRun
 
 MAX_INPUT_CHARACTERS = 65_535
@@ -36,8 +35,12 @@ class Workflow:
         return WorkflowRun.model_validate(self._connection.send("GET", f"{self._actions}/runs/{id}"))
 
     def cancel(self, id: int) -> None:
-        with suppress(Refused):  # 409 once it has ended
+        try:
             self._connection.send("POST", f"{self._actions}/runs/{id}/cancel")
+        except NotInstalled:
+            raise
+        except Refused:
+            pass  # 409 once it has ended
 
     def artifact(self, run_id: int, name: str, max_bytes: int) -> bytes | None:
         """The zip file, or None if the run left none. Raises Gone once it has expired."""

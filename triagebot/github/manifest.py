@@ -10,6 +10,9 @@ from triagebot.github.connection import HEADERS, TIMEOUT_SECONDS
 from triagebot.github.errors import Unavailable, error_for
 from triagebot.github.models import Model
 
+_MAX_NAME_CHARACTERS = 34
+_RUNNER_SUFFIX = "-runners"
+
 
 class Credentials(Model):
     id: int
@@ -19,22 +22,36 @@ class Credentials(Model):
 
 
 def manifest(name: str, *, homepage: str, redirect_url: str, webhook_url: str | None, actions: bool) -> dict[str, Any]:
-    # Contents is for .github/triagebot.yml, and metadata for a commenter's permission.
-    permissions = {"issues": "write", "contents": "read", "metadata": "read"}
-    events = ["issues", "issue_comment"]
+    """With `actions`, the App that starts jobs, and otherwise the one that comments.
+
+    They are two because every repository that installs an App grants all of its permissions and sends all its events.
+    """
+    hook: dict[str, Any] = {}
     if actions:
-        permissions["actions"] = "write"
-        events.append("workflow_run")
-    hook = {"hook_attributes": {"url": webhook_url}, "default_events": events} if webhook_url else {}
+        description = "Starts triagebot's jobs in its runner repository."
+        permissions = {"actions": "write", "metadata": "read"}
+    else:
+        description = "Reproduces MPS bug reports on several builds of PyTorch."
+        # Contents is for .github/triagebot.yml and the fixing commits, and metadata for a commenter's permission.
+        permissions = {"issues": "write", "contents": "read", "metadata": "read"}
+        if webhook_url:
+            hook = {
+                "hook_attributes": {"url": webhook_url},
+                "default_events": ["issues", "issue_comment", "repository"],
+            }
     return {
         "name": name,
-        "description": "Reproduces MPS bug reports on several builds of PyTorch.",
+        "description": description,
         "url": homepage,
         "redirect_url": redirect_url,
         "public": False,
         "default_permissions": permissions,
         **hook,
     }
+
+
+def runner_app_name(name: str) -> str:
+    return name[: _MAX_NAME_CHARACTERS - len(_RUNNER_SUFFIX)] + _RUNNER_SUFFIX
 
 
 def web_url(api_url: str) -> str:

@@ -1,9 +1,9 @@
 """The parts of GitHub's objects that the App reads, under GitHub's own names."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 
 class Model(BaseModel):
@@ -118,9 +118,17 @@ class Event(Model):
     """A webhook's payload."""
 
     action: str
-    repository: Repository
+    repository: Repository = Repository(full_name="")
+    """An event about a whole installation has none."""
     installation: Installation | None = None
+    sender: User | None = None
     issue: Issue | None = None
     comment: Comment | None = None
     label: LabelName | None = None
     workflow_run: WorkflowRun | None = None
+
+    @model_validator(mode="after")
+    def _has_a_subject(self) -> Self:
+        if not self.repository.full_name and (self.issue or not self.installation):
+            raise ValueError("the event names no repository")
+        return self

@@ -25,26 +25,39 @@ _HOSTS = {
 }
 _MOST_LINKS, _MOST_FILES_IN_A_GIST, _MOST_REDIRECTS = 5, 5, 3
 _SECONDS_IN_ALL = 15  # a verdict should not wait long on a link
+_RATE_LIMITED = (403, 429)  # what is private or gone gives 404
 _TIMEOUTS = {"connect": 3, "read": 5, "write": 5, "pool": 5}
+
+
+class _NotNow(Exception):
+    """The link may work later."""
 
 
 def with_attachments(thread: Thread, client: "httpx.Client | None" = None) -> Thread:
     """The thread with the code that it links to. A link that cannot be fetched is left out."""
+    return fetch_attachments(thread, client)[0]
+
+
+def fetch_attachments(thread: Thread, client: "httpx.Client | None" = None) -> tuple[Thread, list[str]]:
+    """As `with_attachments`, with the links that were left out for a reason that may pass, such as a rate limit."""
     links = _wanted(thread)
     if not links:
-        return thread
+        return thread, []
     import httpx  # most reports have no links, and this takes a tenth of a second
 
     deadline = time.monotonic() + _SECONDS_IN_ALL
+    unavailable: list[str] = []
     with nullcontext(client) if client else httpx.Client() as fetcher:
-        for link in links:
+        for place, link in enumerate(links):
             try:
                 thread = _extended(thread, _files(link, _fetch(fetcher, link, deadline)))
-            except (httpx.ConnectError, httpx.ConnectTimeout):
-                break  # with no network, the next link would fail as slowly
+            except (httpx.ConnectError, httpx.ConnectTimeout):  # with no network, the next link would fail as slowly
+                return thread, unavailable + [rest.url for rest in links[place:]]
+            except (httpx.TransportError, _NotNow, json.JSONDecodeError):
+                unavailable.append(link.url)
             except (httpx.HTTPError, httpx.InvalidURL, ValueError, RecursionError, BadInput):
                 continue
-    return thread
+    return thread, unavailable
 
 
 def _wanted(thread: Thread) -> list[Link]:
@@ -76,12 +89,16 @@ def _fetch(client: "httpx.Client", link: Link, deadline: float) -> bytes:
 
     url = httpx.URL(link.address)
     for _ in range(_MOST_REDIRECTS + 1):
-        if url.scheme != "https" or url.host not in _HOSTS or url.port or url.userinfo or time.monotonic() > deadline:
+        if url.scheme != "https" or url.host not in _HOSTS or url.port or url.userinfo:
             break
+        if time.monotonic() > deadline:
+            raise _NotNow
         # Built apart from the client, so that none of its headers, cookies or credentials go along.
         headers = {"User-Agent": "triagebot", "Accept-Encoding": "identity"}
         request = httpx.Request("GET", url, headers=headers, extensions={"timeout": _TIMEOUTS})
         with closing(client.send(request, stream=True, auth=None, follow_redirects=False)) as response:
+            if response.is_server_error or response.status_code in _RATE_LIMITED:
+                raise _NotNow
             if not response.has_redirect_location:
                 return _capped(
                     response.raise_for_status(),
@@ -98,8 +115,10 @@ def _capped(response: "httpx.Response", limit: int, deadline: float) -> bytes:
     data = bytearray()
     for chunk in response.iter_bytes():
         data += chunk
-        if len(data) > limit or time.monotonic() > deadline:
-            raise BadInput("the file is too large or too slow")
+        if len(data) > limit:
+            raise BadInput("the file is too large")
+        if time.monotonic() > deadline:
+            raise _NotNow
     return bytes(data)
 
 

@@ -8,14 +8,17 @@ import time
 import zipfile
 import zlib
 from collections.abc import Callable
+from typing import TypeVar
 
 from repro_runner.contract import MAX_RESULT_BYTES
-from triagebot.app.executors.base import Progress, read_output
+from triagebot.app.executors.base import JobTooLong, Progress, read_output
 from triagebot.github.actions import MAX_INPUT_CHARACTERS, Workflow
 from triagebot.github.app import GitHubApp
-from triagebot.github.errors import Gone, NotFound, Refused
+from triagebot.github.errors import Gone, NotFound, NotInstalled, Refused
 from triagebot.settings import Settings
 from triagebot.store.tables import Execution
+
+Answer = TypeVar("Answer")
 
 BASE_LABELS = ("self-hosted", "macOS", "ARM64")
 _MAX_ARTIFACT_BYTES = 4 * MAX_RESULT_BYTES
@@ -42,37 +45,36 @@ class ActionsExecutor:
     def start(self, execution: Execution, about_to: Callable[[], None]) -> str | None:
         inputs = _inputs(execution)
         try:
-            workflow = self._workflow()
-            repository = workflow.repository()
+            repository = self._ask(Workflow.repository)
             if not repository.private:
                 raise Refused("it is public, so any pull request could take over its runners")
             about_to()
-            id = workflow.dispatch(repository.default_branch, inputs)
+            id = self._ask(lambda workflow: workflow.dispatch(repository.default_branch, inputs))
         except Refused as refusal:
-            self._installation_id = None  # the App may be installed anew
             raise Refused(
                 f"cannot start {self._settings.runner_workflow} in the runner repository: {refusal}"
             ) from None
         return str(id) if id else None
 
     def find(self, execution: Execution) -> str | None:
-        run = self._workflow().find_run(execution.job_id, execution.created_at - _CLOCK_SKEW_SECONDS)
+        since = execution.created_at - _CLOCK_SKEW_SECONDS
+        run = self._ask(lambda workflow: workflow.find_run(execution.job_id, since))
         return str(run.id) if run else None
 
     def check(self, execution: Execution) -> Progress:
         try:
-            run = self._workflow().run(int(execution.handle or 0))
+            run = self._ask(lambda workflow: workflow.run(int(execution.handle or 0)))
         except NotFound:
             if time.time() - (execution.started_at or 0) < self.grace_seconds:
                 return Progress("waiting")
-            return Progress("ended", error="the workflow run was deleted")
+            raise NotFound("the workflow run was deleted") from None
         if run.status != "completed":
             return Progress("running" if run.status == "in_progress" else "waiting")
         return self._collect(execution, run.id, f"the workflow ended ({run.conclusion}) without a result")
 
     def stop(self, execution: Execution) -> None:
-        if execution.handle:
-            self._workflow().cancel(int(execution.handle))  # the workflow uploads its folder even then
+        if handle := execution.handle:
+            self._ask(lambda workflow: workflow.cancel(int(handle)))  # the workflow uploads its folder even then
 
     def discard(self, execution: Execution) -> None:
         if execution.state != "done":
@@ -83,7 +85,7 @@ class ActionsExecutor:
 
     def _collect(self, execution: Execution, run_id: int, otherwise: str) -> Progress:
         try:
-            data = self._workflow().artifact(run_id, "result", _MAX_ARTIFACT_BYTES)
+            data = self._ask(lambda workflow: workflow.artifact(run_id, "result", _MAX_ARTIFACT_BYTES))
             if data is None:
                 return Progress("ended", error=otherwise)
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
@@ -92,6 +94,14 @@ class ActionsExecutor:
             return Progress("ended", error="the result's artifact expired before it was collected")
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
             return Progress("ended", error="the result's artifact is not a readable zip file")
+
+    def _ask(self, request: Callable[[Workflow], Answer]) -> Answer:
+        """Looks the installation up again if it has gone, since the App may have been installed anew."""
+        try:
+            return request(self._workflow())
+        except NotInstalled:
+            self._installation_id = None
+            return request(self._workflow())
 
     def _workflow(self) -> Workflow:
         self._installation_id = self._installation_id or self._github.installation_id(self._repository)
@@ -105,5 +115,5 @@ def _inputs(execution: Execution) -> dict[str, str]:
         "runner": json.dumps(execution.runner.split(",")),
     }
     if len(json.dumps(inputs)) > MAX_INPUT_CHARACTERS:
-        raise Refused("the code is too long to be sent to a runner")
+        raise JobTooLong("the code is too long to be sent to a runner")
     return inputs

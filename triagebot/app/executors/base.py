@@ -22,6 +22,10 @@ class NotStarted(TriageError):
     """The job was certainly not handed over, and can be offered again."""
 
 
+class JobTooLong(TriageError):
+    """The job cannot be handed over, however often it is offered."""
+
+
 @dataclass(frozen=True)
 class Progress:
     state: Literal["waiting", "running", "lost", "ended"]

@@ -55,10 +55,10 @@ class LocalExecutor:
         folder = self._jobs / execution.job_id
         with ExitStack() as stack:
             machine = stack.enter_context(_lock(self._machine_lock))
-            about_to()
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
             (folder / "job.json").write_text(execution.job.model_dump_json(), encoding="utf-8")
+            about_to()  # only now, so that a full disk does not count as a start
             self._children[folder] = child = subprocess.Popen(
                 [sys.executable, "-m", "repro_runner", "run", "job.json", "--out", "out", *self._options],
                 cwd=folder,

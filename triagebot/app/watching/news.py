@@ -48,7 +48,8 @@ def announce_rerun(case: Case, run: Run, verdict: Verdict, body: str, newest: Ne
     for fix in arrived:
         fix.state = _state(fix, verdict, newest.build)
     body = _with_commits(body, arrived, newest.build)
-    if changed:
+    is_unsaid = case.standing_comment() is None and verdict.kind == standing.verdict_kind
+    if changed or is_unsaid:
         case.issue.verdict_post_id = case.comment(body, asked=False, run=run, when_closed=bool(arrived)).id
         case.label(verdict.kind, asked=False, when_closed=bool(arrived))
     elif refuted:

@@ -9,7 +9,7 @@ import structlog
 from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session, aliased
 
-from repro_runner.contract import BuildRequest, Result
+from repro_runner.contract import BuildRequest, Job, Result
 from triagebot.app.builds import Builds
 from triagebot.app.case import Case
 from triagebot.app.config import BrokenConfig, RepositoryConfig, load_config
@@ -18,12 +18,13 @@ from triagebot.app.executors.base import Executor
 from triagebot.app.screen import objections
 from triagebot.app.watching.channels import Channels
 from triagebot.app.watching.fixes import is_awaited, record_fixes
+from triagebot.app.whereabouts import Place, sight
 from triagebot.errors import BadInput
 from triagebot.github.errors import Refused
 from triagebot.jobs import CHANNELS, make_job
 from triagebot.report.spec import ReproSpec
 from triagebot.store.database import lock_issue
-from triagebot.store.tables import SEARCHES, Execution, Fix, Issue, Run
+from triagebot.store.tables import OUT_OF_SIGHT, SEARCHES, Execution, Fix, Issue, Run
 from triagebot.verdict import FIXED, History
 
 log = structlog.get_logger()
@@ -37,19 +38,22 @@ REMEMBERED_CONDITIONS = 100
 
 def watch(executor: Executor, wheels: Path | None, context: Context, last: float | None) -> None:
     _read_commits(context, (last or time.time()) - COMMIT_OVERLAP)
-    with context.database.read() as session:
-        candidates = session.execute(_candidates()).all()
     round = _Round(context, executor, Channels(context.settings, wheels))
-    for issue, spec in candidates:
+    with context.database.read() as session:
+        candidates = [] if round.is_spent(session) else session.scalars(_in_turn(_candidates())).all()
+    for issue in candidates:
         try:
             if context.settings.watches(issue.repository):
-                round.consider(issue, spec)
-        except BadInput as error:
+                round.consider(issue)
+        except (BadInput, Refused) as error:
             log.warning("watch_failed", issue=issue.url, error=str(error))
+        if round.has_spent_the_budget:
+            return
 
 
 def _read_commits(context: Context, since: float) -> None:
     judged = select(Issue.repository, func.max(Issue.installation_id)).where(Issue.verdict_run_id.is_not(None))
+    judged = judged.where(Issue.state.not_in(OUT_OF_SIGHT))
     with context.database.read() as session:
         repositories = session.execute(judged.group_by(Issue.repository)).all()
     for repository, installation_id in repositories:
@@ -61,77 +65,106 @@ def _read_commits(context: Context, since: float) -> None:
             log.warning("repository_unreadable", repository=repository, error=str(refusal))
 
 
-def _candidates() -> Select[Issue, ReproSpec]:
-    """Those with a commit to check come first, then the longest unrun, so that a small budget reaches all in turn."""
+def _candidates() -> Select[Issue]:
     fixes = select(Fix.id).where(Fix.issue_id == Issue.id, is_awaited())
     has_fix, has_revert = (fixes.where(Fix.reverted_by.is_(None)), fixes.where(Fix.reverted_by.is_not(None)))
     other = aliased(Run)
-    others = select(func.max(other.id)).where(other.issue_id == Issue.id, other.kind.not_in(SEARCHES))
+    busy = select(other.issue_id).where(other.state == "running", other.kind.not_in(SEARCHES))
     is_unfixed = Run.verdict_kind.in_(WATCHED) & ((Issue.state == "open") | has_fix.exists())
     is_in_doubt = Run.verdict_kind.in_(FIXED) & has_revert.exists()
     return (
-        select(Issue, Run.spec)
+        select(Issue)
         .join(Run, Run.id == Issue.verdict_run_id)
         .where(is_unfixed | is_in_doubt, Issue.state.in_(("open", "closed")), ~Issue.muted, Run.retracted_by.is_(None))
-        .where(others.where(other.state == "running").scalar_subquery().is_(None))
-        .order_by(fixes.exists().desc(), others.scalar_subquery())
+        .where(Issue.id.not_in(busy))
     )
+
+
+def _in_turn(candidates: Select[Issue]) -> Select[Issue]:
+    """Those with a commit to check come first, then the longest unrun, so that a small budget reaches all in turn."""
+    other = aliased(Run)
+    last_run = select(func.max(other.id)).where(other.issue_id == Issue.id, other.kind.not_in(SEARCHES))
+    has_commit = select(Fix.id).where(Fix.issue_id == Issue.id, is_awaited()).exists()
+    return candidates.order_by(has_commit.desc(), last_run.scalar_subquery())
 
 
 @dataclass
 class _Round:
-    """A condition is a build or a runner's macOS, in words. An issue is rerun once for each that it has not met."""
+    """A condition is a build or a runner's macOS, in words. An issue is rerun once for each that it has not met.
+
+    All that does not depend on the issue is worked out once, and the database's one writer is kept only to write.
+    """
 
     context: Context
     executor: Executor
     channels: Channels
+    has_spent_the_budget: bool = False
     _configs: dict[str, RepositoryConfig] = field(default_factory=dict)
+    _conditions: dict[str, set[str]] = field(default_factory=dict)
     _systems: dict[str, set[str]] = field(default_factory=dict)
 
-    def consider(self, issue: Issue, spec: ReproSpec) -> None:
-        with self.context.database.read() as session:
-            if self._is_spent(session):
-                return
+    def consider(self, issue: Issue) -> None:
         config = self._config(issue)
         if isinstance(config, BrokenConfig):
             return
-        conditions = self._conditions(Builds(spec, config, self.context.builds))
+        if issue.repository not in self._conditions:
+            self._conditions[issue.repository] = self._conditions_under(config)
+        conditions = self._conditions[issue.repository]
         if conditions <= set(issue.watched_for):
             return
-        with self.context.database.write() as session:
-            case = Case(session, lock_issue(session, issue.id))
-            still = session.execute(_candidates().where(Issue.id == issue.id)).first()
-            if still and case.issue.verdict_run_id == issue.verdict_run_id and not self._is_spent(session):
-                self._meet(case, config, conditions)
+        with self.context.database.read() as session:
+            job = self._job_to_meet(Case(session, session.get_one(Issue, issue.id)), config, conditions)
+        if job:
+            self._rerun(issue, job, config, conditions)
+        else:
+            with self.context.database.write() as session:
+                _remember(lock_issue(session, issue.id), conditions)
 
-    def _meet(self, case: Case, config: RepositoryConfig, conditions: set[str]) -> None:
-        standing, earlier = case.standing_run(), case.issue.watched_for
+    def is_spent(self, session: Session) -> bool:
+        today = select(func.count()).where(Run.kind == "watch", Run.created_at > time.time() - DAY)
+        return session.scalars(today.where(Run.retry_of.is_(None))).one() >= self.context.settings.watch_runs_per_day
+
+    def _job_to_meet(self, case: Case, config: RepositoryConfig, conditions: set[str]) -> Job | None:
+        """None if the issue's runs have met them all, or its code may not run."""
+        standing = case.standing_run()
         assert standing
         spec, history = standing.spec, [run for run in case.runs_of(standing.spec) if run.kind not in SEARCHES]
-        new = conditions.difference(earlier, _conditions_met(history))
-        kept = [condition for condition in earlier if condition not in conditions]
-        case.issue.watched_for = [*kept, *sorted(conditions)][-REMEMBERED_CONDITIONS:]
+        if not conditions.difference(case.issue.watched_for, _conditions_met(history)):
+            return None
         # The screen, or the repository's packages, may have become stricter since the code last ran.
-        if not new or not (case.is_approved(spec) or not objections(spec, config.extra_packages)):
-            return
+        if not case.is_approved(spec) and objections(spec, config.extra_packages):
+            return None
         builds = _builds(Builds(spec, config, self.context.builds), standing, history)
-        job = make_job(spec, builds=builds, device=self.context.device, limits=self.context.settings.limits)
-        run = case.add_run(standing.thread, spec, requested_by=None, forced=standing.forced, kind="watch")
-        case.queue(run, job, self.executor.runners(config.runners), config)
-        log.info("rerun_queued", issue=case.issue.url, because=sorted(new))
+        return make_job(spec, builds=builds, device=self.context.device, limits=self.context.settings.limits)
 
-    def _is_spent(self, session: Session) -> bool:
-        today = select(func.count()).where(Run.kind == "watch", Run.created_at > time.time() - DAY)
-        return session.scalars(today).one() >= self.context.settings.watch_runs_per_day
+    def _rerun(self, issue: Issue, job: Job, config: RepositoryConfig, conditions: set[str]) -> None:
+        """GitHub is asked first, so that no machine is spent on an issue that has gone without a word."""
+        seen = sight(self.context, Place.of(issue), issue.number)
+        with self.context.database.write() as session:
+            case = Case(session, lock_issue(session, issue.id))
+            if case.issue.state != "uninstalled":  # which a public repository's answer does not disprove
+                seen.record(case)
+            self.has_spent_the_budget = self.is_spent(session)
+            still = _candidates().where(Issue.id == issue.id, Issue.verdict_run_id == issue.verdict_run_id)
+            if self.has_spent_the_budget or seen.issue is None or session.scalar(still) is None:
+                return
+            standing = case.standing_run()
+            assert standing
+            new = conditions.difference(case.issue.watched_for)
+            _remember(case.issue, conditions)
+            run = case.add_run(standing.thread, standing.spec, requested_by=None, forced=standing.forced, kind="watch")
+            case.queue(run, job, self.executor.runners(config.runners), config)
+        log.info("rerun_queued", issue=issue.url, because=sorted(new))
 
     def _config(self, issue: Issue) -> RepositoryConfig:
         if issue.repository not in self._configs:
             self._configs[issue.repository] = load_config(self.context.issues_of(issue))
         return self._configs[issue.repository]
 
-    def _conditions(self, builds: Builds) -> set[str]:
-        newest = [self.channels.newest(build.version) for build in builds.defaults() if build.version in CHANNELS]
-        systems = map(self._system, self.executor.runners(builds.config.runners))
+    def _conditions_under(self, config: RepositoryConfig) -> set[str]:
+        defaults = Builds(ReproSpec(), config, self.context.builds).defaults()  # a report adds only its own version
+        newest = [self.channels.newest(build.version) for build in defaults if build.version in CHANNELS]
+        systems = map(self._system, self.executor.runners(config.runners))
         return {f"torch {version}" for version in newest if version}.union(*systems)
 
     def _system(self, runner: str) -> set[str]:
@@ -142,6 +175,11 @@ class _Round:
                 result = session.scalar(latest.order_by(Execution.finished_at.desc()).limit(1))
             self._systems[runner] = _system_of(runner, result) if result else set()
         return self._systems[runner]
+
+
+def _remember(issue: Issue, conditions: set[str]) -> None:
+    kept = [condition for condition in issue.watched_for if condition not in conditions]
+    issue.watched_for = [*kept, *sorted(conditions)][-REMEMBERED_CONDITIONS:]
 
 
 def _system_of(runner: str, result: Result) -> set[str]:

@@ -1,0 +1,111 @@
+"""Issues and repositories move, with a webhook that tells of it and under --poll, where nothing does."""
+
+from sqlalchemy import select
+
+from tests.app.conftest import ACTIONS, World
+from tests.app.material import CODE, headline, leak_report
+from tests.app.test_failures import waiting_run
+from tests.standin import REPOSITORY
+from tests.standin.served import eventually
+from triagebot.store.tables import Issue
+
+NEW_NAME = "pytorch/torch"
+
+
+def is_public(world, number, repository=REPOSITORY):
+    return world.app.http.get(f"/issues/{repository}/{number}").status_code == 200
+
+
+def soon(condition):
+    return eventually(condition, seconds=60)
+
+
+def test_the_app_follows_a_reinstall_and_a_rename_of_which_it_was_not_told(serve, github):
+    world = World(serve(**ACTIONS))
+    world.configure("verdict_labels: {reproducible: confirmed}")
+    old = world.open()
+    comment = github.say(old, f"```python\n{CODE.replace('5000', '7654')}```", author="passer-by")
+    world.say(old, f"/repro from {comment['html_url']}")
+
+    for change in (lambda: github.reinstall(announce=False), lambda: github.rename(NEW_NAME, announce=False)):
+        number, _ = waiting_run(world := World(world.app))
+        change()
+        github.complete(world.dispatched[0], world.mac(world.dispatched[0]))
+        assert len(world.comments(number)) == len(world.dispatched) == 1
+        assert github.labels(number) == ["confirmed"]
+
+    github.runner = world.mac
+    assert "7654" in world.say(old, "/repro nightly")[0]
+    assert is_public(world, old, NEW_NAME) and f"/{NEW_NAME}/" in world.issue(old).url
+
+    github.deliver(github.events[0] | {"guid": "from before both"}, world.app.webhook_url)
+    world.app.settle()
+    places = {(issue.repository, issue.installation_id, issue.state) for issue in world.app.rows(select(Issue))}
+    assert places == {(NEW_NAME, github.installation_id, "open")}
+
+    # The repository is deleted, and a new one takes its name and its numbers.
+    github.repository_id += 1
+    github.comments.clear()
+    github.emit("issues", "opened", issue=github.issues[old])
+    assert len(world.comments(old)) == 1
+    namesakes = world.app.rows(select(Issue).filter_by(number=old).order_by(Issue.id))
+    assert [(issue.state, issue.repository == NEW_NAME) for issue in namesakes] == [
+        ("uninstalled", False),
+        ("open", True),
+    ]
+
+
+def test_a_repository_that_is_taken_out_is_dropped_and_taken_up_again_when_it_is_back(serve, github):
+    world = World(serve(**ACTIONS | {"repair_seconds": 0.1}))
+    judged = world.open()
+    waiting, run = waiting_run(world := World(world.app))
+    github.grant(False)
+    world.app.settle()
+    github.deliver(github.events[0] | {"guid": "late"}, world.app.webhook_url)
+    world.app.settle()
+    assert run.conclusion == "cancelled" and not is_public(world, judged)
+    assert world.app.rows(select(Issue.state)) == ["uninstalled"] * 2
+
+    github.runner = world.mac
+    github.grant(True)
+    assert "reproduc" in headline(*world.comment_arrives(waiting))
+    soon(lambda: is_public(world, judged))
+    assert len(world.comments(judged)) == 1
+
+    github.make_private()
+    world.app.settle()
+    github.deliver(github.events[0] | {"guid": "from when it was public"}, world.app.webhook_url)
+    world.app.settle()
+    assert not is_public(world, judged)
+
+
+def test_polling_notices_what_no_list_tells(serve, github):
+    world = World(serve("--poll", **ACTIONS | {"poll_seconds": 0.1}, webhook_secret=None))
+    github.webhook_url = None
+    fates = {github.open_issue(leak_report()): fate for fate in ("deleted", "transferred", "hidden")}
+    old = github.open_issue(leak_report(CODE + 'open("notes.txt", "w")\n'), age=365 * 24 * 3600)
+    github.say(old, "/repro")  # of code that needs approval, with the issue dated a second after the command
+    for number in (*fates, old):
+        assert "reproduc" in headline(*world.comment_arrives(number)) and is_public(world, number)
+
+    for number, fate in fates.items():
+        github.remove(number, fate)
+    github.change(old, "edited", title="A new title")
+    soon(lambda: not any(is_public(world, number) for number in fates))
+    soon(lambda: world.issue(old).title == "A new title")
+    assert [world.issue(number).state for number in fates] == ["deleted", "transferred", "transferred"]
+
+    github.make_private()
+    soon(lambda: not is_public(world, old))
+    github.make_private(False)
+    soon(lambda: is_public(world, old))
+    github.grant(False)
+    soon(lambda: world.issue(old).state == "uninstalled")
+
+
+def test_the_catch_up_fetches_no_delivery_that_is_only_a_hint(serve, github):
+    github.emit("workflow_run", "completed")
+    github.emit("installation", "created", None)
+    number = github.open_issue(leak_report())
+    World(serve(**ACTIONS)).comment_arrives(number)
+    assert len(github.called("apps/get-webhook-delivery")) == 1

@@ -1,0 +1,140 @@
+"""The repair round: takes up again the deliveries, runs and posts that ended without having done their work.
+
+A row that ends so is given a `repair_at`. It then waits here for as long as its issue cannot take it, and is
+dropped if something newer has taken its place.
+"""
+
+import time
+from collections.abc import Sequence
+
+import structlog
+from sqlalchemy import ColumnElement, Select, select, update
+
+from triagebot.app.budgets import DAY, RUN_PATIENCE_SECONDS
+from triagebot.app.case import WATCH_PRIORITY, Case
+from triagebot.app.config import BrokenConfig, RepositoryConfig, load_config
+from triagebot.app.context import Context
+from triagebot.app.executors.base import Executor
+from triagebot.app.screen import objections
+from triagebot.store.database import lock_issue
+from triagebot.store.tables import SEARCHES, Delivery, Issue, Post, Run
+
+log = structlog.get_logger()
+
+ISSUES_PER_ROUND = 10  # 300 an hour by default, where GitHub allows 500 comments
+FRESH_SECONDS = 3 * DAY  # an older verdict may no longer be true, so it is measured again
+
+
+def repair(executor: Executor, context: Context, _last: float | None) -> None:
+    with context.database.write() as session:
+        again = {"state": "pending", "repair_at": None, "repairs": Delivery.repairs + 1, "attempts": 0}
+        session.execute(update(Delivery).where(Delivery.repair_at <= time.time()).values(**again))
+    repair_issues(executor, context)
+
+
+def repair_issues(executor: Executor, context: Context, *which: ColumnElement[bool]) -> None:
+    with_runs, with_posts = (Issue.id.in_(due) for due in _issue_ids_with_repairs())
+    with context.database.read() as session:
+        needy = session.execute(select(Issue, with_runs).where(with_runs | with_posts, *which).order_by(Issue.id)).all()
+    configs: dict[str, RepositoryConfig] = {}
+    repaired = 0
+    for issue, has_runs in needy:
+        if not context.settings.watches(issue.repository):
+            continue
+        if issue.repository not in configs:
+            configs[issue.repository] = load_config(context.issues_of(issue))
+        config = configs[issue.repository]
+        may_post = not (config.shadow or context.settings.shadow)
+        if isinstance(config, BrokenConfig) or not (has_runs or may_post):
+            continue
+        with context.database.write() as session:
+            mender = _Mender(Case(session, lock_issue(session, issue.id)), config, executor.runners(config.runners))
+            mender.mend_runs()
+            if may_post:
+                mender.mend_posts()
+        repaired += 1
+        if repaired == ISSUES_PER_ROUND:
+            return
+
+
+def _issue_ids_with_repairs() -> tuple[Select[int], Select[int]]:
+    runs = _due_runs().with_only_columns(Run.issue_id).correlate(None)
+    return runs, _due_posts().with_only_columns(Post.issue_id).correlate(None)
+
+
+def _due_runs() -> Select[Run]:
+    """A closed issue still takes a command's run, and a rerun that checks the commit which closed it."""
+    asked = Run.requested_by.is_not(None)
+    is_welcome = (Issue.state == "open") | ((Issue.state == "closed") & (asked | (Run.kind == "watch")))
+    return select(Run).join(Issue).where(Run.repair_at <= time.time(), is_welcome, asked | ~Issue.muted)
+
+
+def _due_posts() -> Select[Post]:
+    is_welcome = (Issue.state == "open") | ((Issue.state == "closed") & Post.when_closed)
+    return select(Post).join(Issue).where(Post.repair_at <= time.time(), is_welcome, Post.asked | ~Issue.muted)
+
+
+class _Mender:
+    def __init__(self, case: Case, config: RepositoryConfig, runners: list[str]) -> None:
+        self._case, self._config, self._runners = case, config, runners
+
+    def mend_runs(self) -> None:
+        due: Sequence[Run] = self._case.session.scalars(_due_runs().where(Issue.id == self._case.issue.id)).all()
+        for run in due:
+            run.repair_at = None
+            is_recent = run.created_at > time.time() - RUN_PATIENCE_SECONDS
+            is_latest = not self._has_run(Run.id > run.id)
+            if is_recent and is_latest and (retry := self._run_again(run, run.kind, run.requested_by)):
+                retry.retry_of, retry.repairs, retry.comment_id = (
+                    run.retry_of or run.id,
+                    run.repairs + 1,
+                    run.comment_id,
+                )
+
+    def mend_posts(self) -> None:
+        """A post goes out again under its own marker, so one that GitHub did take is found and not doubled."""
+        due: Sequence[Post] = self._case.session.scalars(_due_posts().where(Issue.id == self._case.issue.id)).all()
+        for post in due:
+            post.repair_at = None
+            if self._is_outdated(post):
+                continue
+            if post.kind == "edit" or post.created_at > time.time() - FRESH_SECONDS:
+                log.info("post_repaired", issue=self._case.issue.url, kind=post.kind, after=post.note)
+                post.state, post.note, post.sends, post.attempts = "pending", "", 0, 0
+            elif post.id == self._case.issue.verdict_post_id and self._case.issue.state == "open":
+                self._measure_again()
+
+    def _is_outdated(self, post: Post) -> bool:
+        later = select(Post.id).where(Post.issue_id == post.issue_id, Post.id > post.id, Post.kind == post.kind)
+        if post.kind != "comment":
+            return self._case.session.scalar(later.where(Post.marker == post.marker).limit(1)) is not None
+        run = self._case.session.get(Run, post.run_id) if post.run_id else None
+        if run is None or run.kind in SEARCHES:
+            return False
+        standing = self._case.standing_run()
+        if post.id == self._case.issue.verdict_post_id and standing:
+            return standing.retracted_by is not None
+        return run.retracted_by is not None or (standing is not None and standing.id > run.id)
+
+    def _measure_again(self) -> None:
+        standing = self._case.standing_run()
+        if standing is None or not standing.executions or self._has_run(Run.state == "running"):
+            return
+        if run := self._run_again(standing, "repro", requested_by=None):
+            run.priority = WATCH_PRIORITY
+
+    def _has_run(self, condition: ColumnElement[bool]) -> bool:
+        runs = select(Run.id).where(Run.issue_id == self._case.issue.id, Run.kind.not_in(SEARCHES), condition)
+        return self._case.session.scalar(runs.limit(1)) is not None
+
+    def _run_again(self, earlier: Run, kind: str, requested_by: str | None) -> Run | None:
+        """The same job, on the machines that the settings name now. None if the screen no longer lets it through."""
+        case, spec = self._case, earlier.spec
+        job = earlier.executions[0].job if earlier.executions else None
+        if job and not case.is_approved(spec) and objections(spec, self._config.extra_packages):
+            return None
+        run = case.add_run(earlier.thread, spec, requested_by=requested_by, forced=earlier.forced, kind=kind)
+        if job:
+            case.queue(run, job, self._runners, self._config)
+        log.info("run_repeated", issue=case.issue.url, after=earlier.note)
+        return run
