@@ -272,7 +272,9 @@ def test_what_is_no_longer_public_is_hidden(database, client):
         add_run(session, add_issue(session, 4, repository="example/opened", updated_at=2))
         add_run(session, add_issue(session, 5, state="deleted"))
         add_run(session, add_issue(session, 6, state="transferred"))
+        add_run(session, add_issue(session, 7, state="uninstalled"))
     assert listed(client.get("/")) == listed(client.get("/queue")) == [4]
+    assert listed(client.get("/?verdict=out_of_sight", headers=BEARER)) == [7, 6, 5]
 
 
 def test_a_bad_address_gets_a_page_that_says_so_and_nothing_can_be_posted(database, client):

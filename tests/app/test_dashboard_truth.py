@@ -163,6 +163,7 @@ def test_an_empty_page_says_why_and_what_to_do(database, client):
         assert "not installed" in words(page := client.get(url)) and 'href="https://github.com/apps/x"' in page.text
         add_secrets(database)
         assert "are private To see them, set TRIAGEBOT_DASHBOARD_TOKEN" in words(client.get(url))
+        assert "not installed" in words(client.get(url))
     assert "are private Sign in" in words(client.get("/")) and "secret" not in client.get("/").text
 
 

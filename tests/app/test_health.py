@@ -24,9 +24,12 @@ COUNTED = [("done", "runs"), ("done", "executions"), ("sent", "posts")]
 def checking(github):
     apps = []
 
-    def checking(app_id=APP_ID, **settings):
-        apps.append(GitHubApp(github.url, str(app_id), private_key()))
-        return GitHubCheck(apps[-1], Settings(**settings))
+    def app_with(id):
+        apps.append(GitHubApp(github.url, str(id), private_key()))
+        return apps[-1]
+
+    def checking(app_id=APP_ID, runner_app_id=None, **settings):
+        return GitHubCheck(app_with(app_id), Settings(**settings), runner_app_id and app_with(runner_app_id))
 
     yield checking
     for app in apps:
@@ -40,7 +43,12 @@ def statuses(check):
 
 def test_a_wrong_app_id_is_unhealthy(checking):
     assert statuses(checking(runner_repository=RUNNERS)) == []
-    assert statuses(checking(APP_ID + 1)) == ["github_rejects_app"]
+    assert statuses(checking(APP_ID + 100)) == ["github_rejects_app"]
+
+
+def test_a_wrong_id_of_the_runners_app_names_its_own_setting(checking):
+    check = checking(runner_app_id=APP_ID + 100, runner_repository=RUNNERS)
+    assert statuses(check) == ["github_rejects_app"] and "TRIAGEBOT_RUNNER_APP_ID" in check.faults[0].remedy
 
 
 @pytest.mark.parametrize("operation", ["apps/list-installations", "apps/list-repos-accessible-to-installation"])

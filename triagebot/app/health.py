@@ -14,6 +14,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from triagebot.github.app import GitHubApp
 from triagebot.github.errors import GitHubError, NotFound, Refused
+from triagebot.github.models import Installation, Repository
 from triagebot.settings import Settings
 from triagebot.store.database import Database, insert_once
 from triagebot.store.tables import Chore
@@ -111,8 +112,8 @@ class GitHubCheck:
                     return
 
     def _is_in_doubt(self) -> bool:
-        contact = self._github.contact
-        last_call_failed = (contact.refused_at or 0) > (contact.succeeded_at or 0)
+        contacts = (self._github.contact, self._runner_github.contact)
+        last_call_failed = any((one.refused_at or 0) > (one.succeeded_at or 0) for one in contacts)
         return bool(last_call_failed or self._failing_since or self.faults or not self.is_installed)
 
     def _gaps(self) -> Iterator[Fault]:
@@ -133,11 +134,23 @@ class GitHubCheck:
             remedy = "Give the App write access to issues, and have the repository's owner approve that."
             yield Fault("An installation of the App may not write issues", remedy, status)
         if runners:
-            if self._runner_github is not self._github:
+            yield from self._runner_gaps(runners, installations)
+
+    def _runner_gaps(
+        self, repository: str, installations: list[tuple[Installation, list[Repository]]]
+    ) -> Iterator[Fault]:
+        if self._runner_github is not self._github:
+            try:
                 installations = self._runner_github.installations()
-            if not any(one.full_name.lower() == runners for _, granted in installations for one in granted):
-                remedy = "Install it there, or correct TRIAGEBOT_RUNNER_REPOSITORY."
-                yield Fault("The App that starts jobs is not installed on the runner repository", remedy)
+            except GitHubError as error:
+                if not _rejects_identity(error):
+                    raise
+                remedy = "Check TRIAGEBOT_RUNNER_APP_ID and TRIAGEBOT_RUNNER_PRIVATE_KEY_FILE against its page."
+                yield Fault(f"GitHub does not accept the runners' App ({error})", remedy, "github_rejects_app")
+                return
+        if not any(one.full_name.lower() == repository for _, granted in installations for one in granted):
+            remedy = "Install it there, or correct TRIAGEBOT_RUNNER_REPOSITORY."
+            yield Fault("The App that starts jobs is not installed on the runner repository", remedy)
 
     def _note_installed(self, repositories: list[str]) -> None:
         if repositories == self._repositories:
@@ -155,8 +168,7 @@ class GitHubCheck:
             log.warning("not_installed", app=name, install_at=self.install_url)
 
     def _faults_after(self, error: Exception, failing_seconds: float) -> tuple[Fault, ...]:
-        # GitHub answers 404 to an id that it does not know, and 401 to one that the key does not belong to.
-        if isinstance(error, NotFound) or str(error).startswith("GitHub answered 401"):
+        if _rejects_identity(error):
             return (Fault.of("github_rejects_app", f"GitHub does not accept the App's id and key ({error})"),)
         if isinstance(error, Refused):
             return (Fault.of("github_refuses", f"GitHub refuses the App's calls ({error})"),)
@@ -165,6 +177,11 @@ class GitHubCheck:
             return tuple(fault for fault in self.faults if fault.status != "starting")
         reason = str(error) if isinstance(error, GitHubError) else "its reply is not of the usual form"
         return (Fault.of("github_unavailable", f"GitHub cannot be used ({reason})"),)
+
+
+def _rejects_identity(error: Exception) -> bool:
+    """GitHub answers 404 to an id that it does not know, and 401 to one that the key does not belong to."""
+    return isinstance(error, NotFound) or str(error).startswith("GitHub answered 401")
 
 
 class DatabaseCheck:

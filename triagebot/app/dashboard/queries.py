@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session, aliased, defer, selectinload
 from repro_runner.contract import Machine
 from triagebot.app.dashboard.access import in_public_repository
 from triagebot.app.dashboard.search import is_issue, matching
-from triagebot.store.tables import SEARCHES, UNDER_WAY, UNFINISHED, Execution, Issue, Post, Run
+from triagebot.store.tables import OUT_OF_SIGHT, SEARCHES, UNDER_WAY, UNFINISHED, Execution, Issue, Post, Run
 from triagebot.verdict import FIXED
 
 PAGE_SIZE = 50
@@ -39,6 +39,7 @@ GROUPS = {
     "pending": "No verdict yet",
     "out_of_scope": "Out of scope",
     "closed": "Closed or locked",
+    "out_of_sight": "Deleted, moved or uninstalled",
 }
 ORDERS = {
     "verdict": "By verdict",
@@ -58,6 +59,7 @@ _ISSUE = (Issue.repository, Issue.number, Issue.title, Issue.private)
 _last_answer = _own_runs.with_only_columns(func.max(_other.id)).where(_other.verdict_kind.in_(_NON_ANSWERS))
 _IS_STANDING = _standing.id == func.coalesce(Issue.verdict_run_id, _last_answer.scalar_subquery())
 _GROUP = case(
+    (Issue.state.in_(OUT_OF_SIGHT), "out_of_sight"),
     (Issue.state != "open", "closed"),
     (_standing.retracted_by.is_not(None), "retracted"),
     (_standing.verdict_kind.in_(FIXED), "fixed"),
