@@ -2,16 +2,22 @@
 
 import itertools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from repro_runner.builds import Build
 from repro_runner.contract import Device, Job
 from repro_runner.events import read_events
+from repro_runner.probe.cpu_runs import REFERENCE_FILE
 from repro_runner.probe.journal import EVENTS_FILE, SAMPLES_FILE, STACK_FILE
+from repro_runner.probe.main import PROBE_VARIABLES, variables_before_torch
 from repro_runner.probe.plan import physical_ram
-from repro_runner.sandbox import Command, Exit, Sandbox, read_untrusted, scratch_folder
+from repro_runner.probe.standby import SCRIPT_FILE
+from repro_runner.processes import StandbyProcess, TrialProcess
+from repro_runner.sandbox import Exit, Sandbox, read_untrusted
+from repro_runner.scripts import Probe, settings_in, write_script
 from repro_runner.trial import Trial
 
 Progress = Callable[[str], None]
@@ -33,10 +39,41 @@ class Workshop:
     logs: Path | None = None
     trial_seconds: float = 0
     _numbers: "itertools.count[int]" = field(default_factory=lambda: itertools.count(1))
+    upcoming: Sequence["Bench"] = ()
+    """Where trials are likely to run next, soonest first. Each trial starts one process for them ahead of time."""
+    remembered: dict[object, Trial] = field(default_factory=dict)
+    _standing_by: dict[tuple[Build, str], StandbyProcess] = field(default_factory=dict)
 
     @property
     def ceiling(self) -> int:
         return self.job.limits.memory_bytes or physical_ram() // 2
+
+    @property
+    def memory_limit(self) -> int:
+        return int(max(self.ceiling * WATCHDOG_HEADROOM, self.ceiling + 2**28))
+
+    def for_job(self, job: Job) -> "Workshop":
+        """For a further case, whose logs go on from this one's."""
+        return Workshop(job, self.sandbox, self.progress, self.logs, _numbers=self._numbers)
+
+    def process_for(self, bench: "Bench") -> TrialProcess:
+        waiting = self._standing_by.pop((bench.build, bench.program), None)
+        return waiting or TrialProcess(self.sandbox, bench.build, self.job.environment, self.memory_limit)
+
+    def start_one_ahead(self) -> None:
+        bench = next((one for one in self.upcoming if (one.build, one.program) not in self._standing_by), None)
+        if bench is None:
+            return
+        variables = {**PROBE_VARIABLES, **settings_in(self.job.script).environment}
+        with suppress(SyntaxError, ValueError):  # the trial reports those
+            variables |= variables_before_torch(bench.program)
+        process = StandbyProcess(self.sandbox, bench.build, self.job.environment, self.memory_limit, variables)
+        self._standing_by[bench.build, bench.program] = process
+
+    def stop_looking_ahead(self) -> None:
+        self.upcoming = ()
+        while self._standing_by:
+            self._standing_by.popitem()[1].close()
 
     def record(self, label: str, flags: list[str], ended: Exit, stack: str) -> None:
         self.trial_seconds += ended.seconds
@@ -66,25 +103,31 @@ class Bench:
     device: Device
     label: str
     """Names the trials in progress lines and logs."""
+    probe: Probe | None = field(default=None, kw_only=True)
+    """Runs the program under this part of the runner's own probe, in place of the job's script."""
 
     def run(self, purpose: str, *flags: object, seconds: float, files: Mapping[str, bytes] | None = None) -> Trial:
-        workshop, job = self.workshop, self.workshop.job
+        workshop, script = self.workshop, self.workshop.job.script
         workshop.progress(f"{self.label}: {purpose}")
+        if self.probe:
+            script = write_script(self.probe, settings_in(script))
+        inputs = {SCRIPT_FILE: script.encode(), "given.py": self.program.encode(), **(files or {})}
         arguments = ["--device", self.device, *map(str, flags)]
-        with scratch_folder() as folder:
-            inputs = {"repro.py": job.script.encode(), "given.py": self.program.encode(), **(files or {})}
-            for name, content in inputs.items():
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (folder / name).write_bytes(content)
-            # Without -u, what a C library prints just before it aborts stays in its buffer.
-            argv = [str(self.build.python), "-u", "repro.py", "--journal", str(folder), "--program", "given.py"]
-            argv += arguments
-            memory = int(max(workshop.ceiling * WATCHDOG_HEADROOM, workshop.ceiling + 2**28))
-            ended = workshop.sandbox.run(
-                Command(argv, folder, self.build.read_paths, job.environment, seconds + START_UP_SECONDS, memory)
-            )
+        with closing(workshop.process_for(self)) as process:
+            workshop.start_one_ahead()
+            folder = process.folder
+            own_flags = ["--journal", str(folder), "--program", "given.py"]
+            ended = process.run(inputs, own_flags + arguments, seconds + START_UP_SECONDS)
             events = read_events(read_untrusted(folder / EVENTS_FILE, JOURNAL_BYTES))
             samples = read_untrusted(folder / SAMPLES_FILE, SAMPLES_BYTES)
             stack = read_untrusted(folder / STACK_FILE, JOURNAL_BYTES).decode(errors="replace")
+            reference = read_untrusted(folder / REFERENCE_FILE, 200).decode(errors="replace").strip("\0 \n")
         workshop.record(self.label, arguments, ended, stack)
-        return Trial(self.device, ended, events, samples, stack)
+        return Trial(self.device, ended, events, samples, stack, reference)
+
+    def once(self, purpose: str, run: Callable[[], Trial]) -> Trial:
+        """For a question that has one answer, however often this build and program are judged."""
+        key = (self.build, self.program, self.device, self.probe, purpose)
+        if key not in self.workshop.remembered:
+            self.workshop.remembered[key] = run()
+        return self.workshop.remembered[key]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from repro_runner.contract import Counter, Divergence, Failure, Name, Record, Text
+from repro_runner.contract import Counter, Divergence, Explanation, Failure, Name, Record, Text
 
 MAX_EVENTS = 5000
 Count = Annotated[int, Field(ge=0, lt=2**62)]
@@ -19,7 +19,7 @@ class TorchImported(Record):
 
 
 class Milestone(Record):
-    event: Literal["gpu_used", "finished"]
+    event: Literal["gpu_used", "finished", "loop_cut", "warmed_up"]
 
 
 class Raised(Record):
@@ -75,6 +75,23 @@ class Diverged(Divergence):
     event: Literal["divergence"] = Field(exclude=True)
 
 
+class ProgramChanged(Explanation):
+    """An experiment has acted."""
+
+    event: Literal["changed"] = Field(exclude=True)
+
+    @property
+    def explanation(self) -> Explanation:
+        return Explanation.model_validate(self.model_dump())
+
+
+class RefusedAlone(Record):
+    """The device raised on a call that the CPU answers."""
+
+    event: Literal["refused_alone"]
+    message: Text
+
+
 class Timed(Record):
     event: Literal["timed"]
     seconds: float = Field(gt=1e-12, lt=1e12)
@@ -87,7 +104,18 @@ class UnitTestEnded(Record):
 
 
 Event = (
-    TorchImported | Milestone | Raised | LoopBegan | LoopReached | LoopEnded | OpRan | Diverged | Timed | UnitTestEnded
+    TorchImported
+    | Milestone
+    | Raised
+    | LoopBegan
+    | LoopReached
+    | LoopEnded
+    | OpRan
+    | Diverged
+    | ProgramChanged
+    | RefusedAlone
+    | Timed
+    | UnitTestEnded
 )
 _EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="event")])
 

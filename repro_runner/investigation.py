@@ -1,16 +1,16 @@
-"""Screens every build, then adds trials in turn until each has an outcome."""
+"""Screens every build, adds trials in turn until each has an outcome, and then puts those outcomes to the proof."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from repro_runner.bench import Bench, Workshop
 from repro_runner.builds import Build
-from repro_runner.comparison import build_order
 from repro_runner.contract import BuildResult
 from repro_runner.errors import BuildUnavailable
 from repro_runner.symptoms import Case, examiner_for
-from repro_runner.symptoms.examiner import Finding
+from repro_runner.symptoms.examiner import Finding, in_build_order
+from repro_runner.symptoms.experiments import explain
+from repro_runner.symptoms.values import ValueCheck
 
 
 class Investigation:
@@ -19,7 +19,7 @@ class Investigation:
     def __init__(self, workshop: Workshop) -> None:
         self._workshop, self._examiner = workshop, examiner_for(workshop.job)
         self._cases: list[Case[Any]] = []
-        self._dropped: dict[Case[Any], str] = {}
+        self._results: dict[Case[Any], BuildResult] = {}
 
     def add(self, build: Build, program: str | None = None, label: str | None = None) -> Case[Any]:
         job = self._workshop.job
@@ -27,30 +27,83 @@ class Investigation:
         return self._cases[-1]
 
     def settle(self) -> None:
-        """Taking turns spreads a slow spell of the machine over all builds."""
-        while [case for case in list(self._cases) if self._advance(case, self._cases)]:
-            pass
+        try:
+            self._run_trials()
+            self._results |= {case: self._examiner.conclude(case, self._cases) for case in self._cases}
+            self._check_values()
+            self._try_to_explain()
+        finally:
+            self._workshop.stop_looking_ahead()
 
     def result(self, case: Case[Any]) -> BuildResult:
-        if case in self._dropped:
-            return case.result(Finding("not_run", self._dropped[case]))
-        return self._examiner.conclude(case, self._cases)
+        return self._results[case]
 
     def control(self) -> BuildResult | None:
         """The newest build that shows on MPS, run on the CPU."""
-        showing = [case for case in self._cases if self.result(case).outcome == "shows"]
+        showing = self._with_outcome("shows")
         if self._workshop.job.device != "mps" or self._workshop.job.symptom == "disabled_test" or not showing:
             return None
-        newest = max(showing, key=lambda case: build_order(case.bench.build.name, case.version))
+        newest = showing[-1]
         control: Case[Any] = Case(replace(newest.bench, device="cpu", label=f"{newest.bench.label} on the CPU"))
-        while self._examiner.advance(control, [newest, control]):
+        beside = [*showing, control]
+        while self._examiner.advance(control, beside):
             pass
-        return self._examiner.conclude(control, [newest, control])
+        return self._examiner.conclude(control, beside)
 
-    def _advance(self, case: Case[Any], cases: Sequence[Case[Any]]) -> bool:
+    def _run_trials(self) -> None:
+        """Taking turns spreads a slow spell of the machine over all builds."""
+        has_advanced = True
+        while has_advanced:
+            has_advanced = False
+            for case in list(self._cases):
+                self._look_ahead_from(case)
+                has_advanced |= self._advance(case)
+
+    def _look_ahead_from(self, case: Case[Any]) -> None:
+        """The builds whose turns follow this one's, if they want another trial as things stand."""
+        if self._examiner.measures:
+            return
+        position = self._cases.index(case) + 1
+        in_turn = self._cases[position:] + self._cases[:position]
+        self._workshop.upcoming = [other.bench for other in in_turn if self._examiner.wants_more(other, self._cases)]
+
+    def _advance(self, case: Case[Any]) -> bool:
         try:
-            return self._examiner.advance(case, cases)
+            return self._examiner.advance(case, self._cases)
         except BuildUnavailable as error:
             self._cases.remove(case)
-            self._dropped[case] = str(error)
+            self._results[case] = case.result(Finding("not_run", str(error)))
             return True
+
+    def _check_values(self) -> None:
+        check, clear = ValueCheck(self._workshop.job), self._with_outcome("clear")
+        for position, case in enumerate(clear, 1):
+            self._workshop.upcoming = [later.bench for later in clear[position:]] if check.runs_a_trial else []
+            self._results[case] = check.applied_to(self._results[case], case.bench, self._baseline_of(case))
+
+    def _baseline_of(self, case: Case[Any]) -> Bench | None:
+        """The nearest build that shows, an older one if there is any."""
+        by_age = in_build_order(self._cases)
+        position = by_age.index(case)
+        nearest_first = by_age[:position][::-1] + by_age[position:]
+        return next((other.bench for other in nearest_first if self._results[other].outcome == "shows"), None)
+
+    def _try_to_explain(self) -> None:
+        """The newest build decides, so the others get the experiment only if it explains that one."""
+        self._workshop.upcoming = ()
+        ran = [case for case in in_build_order(self._cases) if self._results[case].outcome != "not_run"]
+        if ran and self._explain(ran[-1]):
+            for case in ran[:-1]:
+                self._explain(case)
+
+    def _explain(self, case: Case[Any]) -> bool:
+        result = self._results[case]
+        explanation = explain(case, result, self._cases)
+        if explanation and result.outcome == "unsure":  # the experiment has proved what its output only suggested
+            changes = {"outcome": "shows", "reason": "its own comparison fails", "shown": max(result.shown, 1)}
+            result = result.model_copy(update=changes)
+        self._results[case] = result.model_copy(update={"explanation": explanation})
+        return explanation is not None
+
+    def _with_outcome(self, outcome: str) -> list[Case[Any]]:
+        return [case for case in in_build_order(self._cases) if self._results[case].outcome == outcome]

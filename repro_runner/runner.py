@@ -1,18 +1,22 @@
 """Job to Result: the one entry point of the command line, the local executor and the Actions workflow."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from repro_runner.bench import Progress, Workshop
 from repro_runner.builds import Build, BuildStore, default_folder
-from repro_runner.contract import AnyFinding, BuildResult, Job, Result
+from repro_runner.contract import AnyFinding, BuildResult, CaseResult, Job, Result
 from repro_runner.investigation import Investigation
 from repro_runner.machine import describe_machine
 from repro_runner.sandbox import choose_sandbox
+from repro_runner.scripts import SYMPTOM_PROBES, ProgramSettings, write_script
 from repro_runner.supply import Supply
+
+Investigated = tuple[list[BuildResult], BuildResult | None]
+"""Each build's row, and the CPU control's."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,10 @@ def run_job(
     machine = describe_machine(workshop.sandbox.name)
 
     def result(
-        builds: list[BuildResult], control: BuildResult | None = None, finding: AnyFinding | None = None
+        builds: list[BuildResult],
+        control: BuildResult | None = None,
+        finding: AnyFinding | None = None,
+        cases: Sequence[CaseResult] = (),
     ) -> Result:
         return Result(
             job_id=job.id,
@@ -49,21 +56,36 @@ def run_job(
             seconds=time.monotonic() - started,
             trial_seconds=workshop.trial_seconds,
             finding=finding,
+            cases=list(cases),
         )
 
     with ExitStack() as held:
         supply = Supply(workshop, BuildStore(options.data_dir, options.wheels, progress), held)
         if job.search is None:
-            return result(*_investigate(workshop, supply))
+            builds = supply.provide(job.builds)
+            rows, control = _investigate(workshop, builds)
+            return result(rows, control, cases=_investigate_cases(workshop, supply, builds))
         from repro_runner.searches.running import run_search
 
         finding, rows = run_search(job.search, workshop, supply, lambda found, rows: keep(result(rows, finding=found)))
         return result(rows, finding=finding)
 
 
-def _investigate(workshop: Workshop, supply: Supply) -> tuple[list[BuildResult], BuildResult | None]:
+def _investigate(workshop: Workshop, builds: Sequence[Build | BuildResult], label: str = "") -> Investigated:
     investigation = Investigation(workshop)
-    cases = [investigation.add(one) if isinstance(one, Build) else one for one in supply.provide(workshop.job.builds)]
+    cases = [investigation.add(one, label=label + one.name) if isinstance(one, Build) else one for one in builds]
     investigation.settle()
     rows = [case if isinstance(case, BuildResult) else investigation.result(case) for case in cases]
     return rows, investigation.control()
+
+
+def _investigate_cases(workshop: Workshop, supply: Supply, builds: Sequence[Build | BuildResult]) -> list[CaseResult]:
+    results = []
+    for number, case in enumerate(workshop.job.cases, 2):
+        script = write_script(SYMPTOM_PROBES[case.symptom], ProgramSettings(case.arguments, case.environment))
+        changes = {"symptom": case.symptom, "program": case.program, "claim": case.claim, "script": script}
+        own = workshop.for_job(workshop.job.model_copy(update=changes))
+        rows, control = _investigate(own, supply.with_packages(builds, case.packages), f"case {number}, ")
+        workshop.trial_seconds += own.trial_seconds
+        results.append(CaseResult(label=case.label, symptom=case.symptom, builds=rows, control=control))
+    return results

@@ -18,13 +18,27 @@ class Supply:
 
     def provide(self, requests: Sequence[BuildRequest]) -> list[Build | BuildResult]:
         """A build that cannot be had is a `not_run` row."""
-        provided = [self._provide(request) for request in requests]
+        provided = [self._provide(request, self._workshop.job.packages) for request in requests]
         self._test_sandbox([build for build in provided if isinstance(build, Build)])
         return provided
 
-    def _provide(self, request: BuildRequest) -> Build | BuildResult:
+    def with_packages(
+        self, builds: Sequence[Build | BuildResult], packages: Sequence[str]
+    ) -> list[Build | BuildResult]:
+        """The job's builds again, for a further case. A package that cannot be had then costs only that case."""
+        job = self._workshop.job
+        provided = []
+        for request, build in zip(job.builds, builds, strict=True):
+            if isinstance(build, Build) and not request.python and not set(packages) <= set(job.packages):
+                # `nightly` may have moved on since.
+                same_version = BuildRequest(name=request.name, version=(build.version or "").partition("+")[0])
+                build = self._provide(same_version, packages)
+            provided.append(build)
+        return provided
+
+    def _provide(self, request: BuildRequest, packages: Sequence[str]) -> Build | BuildResult:
         try:
-            return self._held.enter_context(self.store.provide(request, self._workshop.job.packages))
+            return self._held.enter_context(self.store.provide(request, packages))
         except BuildUnavailable as error:
             self._workshop.progress(f"{request.name}: {error}")
             return BuildResult(name=request.name, outcome="not_run", reason=str(error))

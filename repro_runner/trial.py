@@ -12,10 +12,14 @@ from repro_runner.sandbox import Exit
 
 E = TypeVar("E", bound=Event)
 
+PRINTED_CHARACTERS = 1500
 _STACK_LINE = re.compile(rf'{re.escape(PROGRAM_FILE)}", line (\d{{1,9}}) in')
 _FAULTS = {"Segmentation": "SIGSEGV", "Floating": "SIGFPE", "Bus": "SIGBUS", "Illegal": "SIGILL"}
 _GPU_FAULT = re.compile(r"command buffer exited with error status")
-_FALLBACK = re.compile(r"'([\w:.]{1,200})' is not currently supported on the MPS backend and will fall back")
+_FALLBACK = re.compile(
+    r"'([\w:.]{1,200})' is not currently supported on the MPS backend and will fall back"
+    r"|MPS: (\w{1,200}) [^\n]{0,300}?[Ff]alling back (?:on|to) CPU"
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,9 @@ class Trial:
     samples: bytes = b""
     stack: str = ""
     """What faulthandler wrote."""
+    reference: str = ""
+    """The op whose reference was being computed when the process ended."""
+    checks_ops: bool = False
 
     def all(self, kind: type[E]) -> list[E]:
         return [event for event in self.events if isinstance(event, kind)]
@@ -49,8 +56,22 @@ class Trial:
         return Milestone(event="gpu_used") in self.events
 
     @property
+    def was_cut(self) -> bool:
+        """Whether the check of values ended a loop early."""
+        return Milestone(event="loop_cut") in self.events
+
+    @property
+    def was_warmed_up(self) -> bool:
+        return Milestone(event="warmed_up") in self.events
+
+    @property
+    def exceptions(self) -> list[Failure]:
+        """Those that the script caught too: reporters often catch the error to print it."""
+        return [event.failure for event in self.raised("exception") + self.raised("caught")]
+
+    @property
     def fallback_ops(self) -> set[str]:
-        return set(_FALLBACK.findall(self.exit.stderr))
+        return {"".join(names) for names in _FALLBACK.findall(self.exit.stderr)}
 
     @cached_property
     def crash(self) -> Failure | None:
@@ -84,6 +105,15 @@ class Trial:
             return raised[0].failure
         at_shutdown = self.finished and self.exit.signal and not _GPU_FAULT.search(self.exit.stderr)
         return self.stall or (None if at_shutdown else self.crash)
+
+    @property
+    def printed(self) -> str:
+        """The whole lines at the end of its output that fit a Result."""
+        text = self.exit.stdout
+        if len(text) <= PRINTED_CHARACTERS:
+            return text
+        end = text[-PRINTED_CHARACTERS:]
+        return end.partition("\n")[2] if "\n" in end.rstrip() else end
 
     @property
     def last_words(self) -> str:

@@ -39,17 +39,25 @@ def op(size=1, device="mps"):
     if device == "mps":
         memory.driver = max(memory.driver, 2**23)
         return fault(size)
+    return cpu_fault(size)
 
 
 def fault(size):
 {fault}
+
+
+def cpu_fault(size):
+{cpu_fault}
 """
 COMMIT = "0123456789" * 4
 
 
-def write_build(folder: Path, version: str, fault: str = "pass", has_gpu: bool = True) -> Path:
+def write_build(folder: Path, version: str, fault="pass", has_gpu: bool = True) -> Path:
+    """`fault` is the body of the op on the GPU, or a pair of that and its body on the CPU."""
     venv.create(folder, symlinks=True)
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)}))
-    body = textwrap.indent(textwrap.dedent(fault), "    ")
-    (packages / "torch.py").write_text(SOURCE.format(version=version, commit=COMMIT, has_gpu=has_gpu, fault=body))
+    bodies = (fault, "pass") if isinstance(fault, str) else fault
+    on_gpu, on_cpu = (textwrap.indent(textwrap.dedent(body), "    ") for body in bodies)
+    source = SOURCE.format(version=version, commit=COMMIT, has_gpu=has_gpu, fault=on_gpu, cpu_fault=on_cpu)
+    (packages / "torch.py").write_text(source)
     return folder / "bin" / "python"

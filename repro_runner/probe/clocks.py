@@ -5,9 +5,11 @@ from __future__ import annotations
 import sys
 import time
 import timeit
+from pathlib import Path
 from types import CodeType
 from typing import Any, Callable
 
+from repro_runner.probe.rehearsal import Rehearsal
 from repro_runner.probe.watcher import Watcher
 
 CLOCKS = ("time", "perf_counter", "monotonic", "time_ns", "perf_counter_ns", "monotonic_ns")
@@ -15,7 +17,13 @@ TIMEIT_SHARE = 20  # one timeit call gets this fraction of the time budget, and 
 
 
 class ClockWatcher(Watcher):
+    def compile(self, source: str, path: Path) -> CodeType:
+        self._source, self._path = source, path
+        return super().compile(source, path)
+
     def watch(self, code: CodeType) -> None:
+        if not self.plan.untouched:
+            Rehearsal(self.plan, self.journal).warm_up(self._source, self._path)
         self._now, self._filename = time.perf_counter, code.co_filename
         self._readings: list[float] = []
         self._timeit_seconds = 0.0

@@ -13,6 +13,7 @@ from repro_runner.probe.journal import PROGRAM_FILE, Journal
 
 CAUGHT_HOOK = "__caught__"
 MAX_CAUGHT = 50
+FALLBACK_WARNING = r"(?s).*fall(ing)? back (to run on the|on|to) CPU"
 CONTROL_FLOW = (StopIteration, KeyboardInterrupt, SystemExit, GeneratorExit, ImportError)
 
 
@@ -73,12 +74,17 @@ class CaughtErrors:
 
 def keep_fallback_warnings() -> None:
     """The warning is the only sign that an op ran on the CPU, and programs often silence warnings."""
+    import torch
+
     add_filter = warnings.filterwarnings
+    add_filter("default", message=FALLBACK_WARNING)
+    if hasattr(torch, "set_warn_always"):  # or else torch names only the first op that falls back
+        torch.set_warn_always(True)
 
     def then_ours(original: Any) -> Any:
         def wrapper(*args: object, **kwargs: object) -> None:
             original(*args, **kwargs)
-            add_filter("default", message=".*fall back to run on the CPU")
+            add_filter("default", message=FALLBACK_WARNING)
 
         return wrapper
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 import contextlib
 import faulthandler
+import gc
+import itertools
 import os
 import platform
 import subprocess
@@ -21,6 +23,7 @@ from repro_runner.probe.plan import physical_ram, read_plan
 from repro_runner.probe.watcher import Watcher
 
 CANNOT_TELL = 125
+PROBE_VARIABLES = {"MPLBACKEND": "agg"}
 
 
 def constant_setting(statement: ast.stmt) -> dict[str, str]:
@@ -33,13 +36,26 @@ def constant_setting(statement: ast.stmt) -> dict[str, str]:
     return {}
 
 
+def imports_torch(statement: ast.stmt) -> bool:
+    return isinstance(statement, (ast.Import, ast.ImportFrom)) and "'torch" in ast.dump(statement)
+
+
+def variables_before_torch(source: str) -> dict[str, str]:
+    variables: dict[str, str] = {}
+    for statement in itertools.takewhile(lambda statement: not imports_torch(statement), ast.parse(source).body):
+        variables.update(constant_setting(statement))
+    return variables
+
+
 def import_torch_as_the_program_would(source: str) -> None:
     """torch reads some variables on import and others on first use, and the probe does both before the program."""
+    os.environ.update(variables_before_torch(source))
+    gc.disable()  # collecting while torch makes its many lasting objects takes a fifth of the import's time
+    __import__("torch")
+    gc.freeze()
+    gc.enable()
     for statement in ast.parse(source).body:
         os.environ.update(constant_setting(statement))
-        if isinstance(statement, (ast.Import, ast.ImportFrom)) and "'torch" in ast.dump(statement):
-            __import__("torch")
-    __import__("torch")
 
 
 def chip_name() -> str:
@@ -86,7 +102,7 @@ def main(source: str, watcher: type[Watcher], device: str, arguments: list[str],
     journal = Journal(plan.journal)
     sys.stdout.reconfigure(line_buffering=True, errors="replace")  # type: ignore[union-attr]
     source = plan.program.read_text("utf-8") if plan.program else source
-    os.environ.update({"MPLBACKEND": "agg", **environment})
+    os.environ.update({**PROBE_VARIABLES, **environment})
     import_torch_as_the_program_would(source)
     faulthandler.enable(journal.stack_file)  # after the import, to get in before handlers that libraries bring
     note_what_runs(journal)

@@ -47,7 +47,7 @@ def read_plan(device: str) -> Plan:
     add("--settle-seconds", type=float, help="leaks: how long to wait for memory to come back")
     add("--memory-bytes", type=int, help="leaks: end a loop above this (default: half of RAM)")
     add("--stall-seconds", type=float, help="hangs: how long one statement may take")
-    add("--untouched", action="store_true", help="wrong results: do not check each op against the CPU")
+    add("--untouched", action="store_true", help="do not check each op (wrong results), or warm up (slowness)")
     add("--skip-op", action="append", help="wrong results: leave this op unchecked, such as aten::grid_sampler_2d")
     add("--first-calls", type=int, help="wrong results: of like calls of an op, check only this many")
     return Plan(**vars(parser.parse_args()))

@@ -69,4 +69,11 @@ def catches_by_design(program: str, stack: list[int]) -> bool:
 
 def draws_data(program: str) -> bool:
     """Whether its numbers differ from run to run, or from machine to machine."""
-    return bool(re.search(r"rand|normal|uniform|bernoulli|multinomial|nn\.[A-Z]", program))
+    return bool(
+        re.search(r"rand|normal|uniform|bernoulli|multinomial|dropout|exponential_|\.r?sample\(|nn\.[A-Z]", program)
+    )
+
+
+def fills_a_container(program: str) -> bool:
+    """Whether anything in it could add to a list or dict."""
+    return bool(re.search(r"\.(append|appendleft|extend|insert|add|update|setdefault)\(|\]\s*=[^=]|\+=", program))

@@ -8,6 +8,13 @@ from typing import Literal
 Limit = Literal["time", "memory", "processes", "disk"]
 
 
+@dataclass
+class Deadline:
+    """A time on the monotonic clock, which another thread may move while the program runs."""
+
+    at: float
+
+
 @dataclass(frozen=True)
 class Command:
     argv: Sequence[str]
@@ -24,6 +31,8 @@ class Command:
     """Room for a checkpoint of a mid-sized model."""
     output_bytes: int = 2**20
     """How much of each stream is kept: half from its start, half from its end."""
+    deadline: Deadline | None = None
+    """Takes the place of `seconds`."""
 
 
 @dataclass(frozen=True)

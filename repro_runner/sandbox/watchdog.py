@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from repro_runner.sandbox.command import Command, Limit
+from repro_runner.sandbox.command import Command, Deadline, Limit
 from repro_runner.sandbox.family import Family
 
 # Memory fills at a few GB/s, so a program overshoots its limit by some 100 MB between two checks.
@@ -27,16 +27,16 @@ class Watchdog:
         self._private_mounts = private_mounts
         self._free_at_start = self._free_bytes()
         now = time.monotonic()
-        self._deadline = now + command.seconds
+        self._deadline = command.deadline or Deadline(now + command.seconds)
         self._next_check = now + CHECK_SECONDS
         self._next_disk_check = now + DISK_CHECK_SECONDS
 
     def seconds_to_next_check(self) -> float:
-        return max(0, min(self._next_check, self._deadline) - time.monotonic())
+        return max(0, min(self._next_check, self._deadline.at) - time.monotonic())
 
     def passed_limit(self) -> Limit | None:
         now = time.monotonic()
-        if now >= self._deadline:
+        if now >= self._deadline.at:
             return "time"
         if now < self._next_check:
             return None

@@ -15,6 +15,7 @@ from repro_runner.searches.boundary import Boundary, find_boundary
 from repro_runner.searches.session import Session
 from repro_runner.searches.tally import Tally
 from repro_runner.symptoms import Case
+from repro_runner.symptoms.values import ValueCheck
 
 SIGNIFICANT_FOR_LONG_LOOKS = 0.2  # two looks against two, where each look rests on several trials or a whole curve
 
@@ -105,6 +106,7 @@ class _Runs:
         self._builds: dict[str, Build | BuildResult] = {}
         self._cases: defaultdict[str, list[AnyCase]] = defaultdict(list)
         self._results: defaultdict[str, dict[int, BuildResult]] = defaultdict(dict)
+        self._values = ValueCheck(session.job)
         self.assessor = Assessor(session.job)
 
     def start_with_the_ends(self) -> None:
@@ -132,7 +134,10 @@ class _Runs:
         case = self._case(version, number)
         if isinstance(case, BuildResult):
             return self._note(version, number, case)
-        return self._note(version, number, self.assessor.look(case) if number else self.assessor.glance(case))
+        result = self.assessor.look(case) if number else self.assessor.glance(case)
+        if reference := self.assessor.reference:
+            result = self._values.applied_to(result, case.bench, reference.bench)
+        return self._note(version, number, result)
 
     def _case(self, version: str, number: int) -> AnyCase | BuildResult:
         if version not in self._builds:

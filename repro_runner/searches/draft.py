@@ -2,7 +2,7 @@
 
 import re
 
-from repro_runner.bench import START_UP_SECONDS, WATCHDOG_HEADROOM
+from repro_runner.bench import START_UP_SECONDS
 from repro_runner.builds import Build
 from repro_runner.contract import Drafted, DraftRuns, DraftTest
 from repro_runner.sandbox import Command, Exit, scratch_folder
@@ -61,11 +61,12 @@ def _run(session: Session, draft: Draft, build: Build) -> Exit:
     session.budget.check()
     session.say(f"{build.name}: running the drafted test")
     seconds = TEST_COST * max(limits.seconds, limits.stall_seconds) + START_UP_SECONDS
-    memory = int(max(workshop.ceiling * WATCHDOG_HEADROOM, workshop.ceiling + 2**28))
     with scratch_folder() as folder:
         (folder / FILE).write_text(draft.text, "utf-8")
         argv, environment = [str(build.python), FILE], {"MPLBACKEND": "agg"}
-        ended = workshop.sandbox.run(Command(argv, folder, build.read_paths, environment, seconds, memory))
+        ended = workshop.sandbox.run(
+            Command(argv, folder, build.read_paths, environment, seconds, workshop.memory_limit)
+        )
     workshop.record(f"{build.name}-drafted-test", [f"# replaced by {FILE}"], ended, "")
     return ended
 

@@ -55,7 +55,7 @@ def cut_short(trial: Trial, program: str) -> Finding | None:
     return None
 
 
-def _is_part_of_the_repro(caught: Raised, showing: Sequence[Trial]) -> bool:
+def is_part_of_the_repro(caught: Raised, showing: Sequence[Trial]) -> bool:
     """Some repros catch an error on purpose. Then the builds that show the bug catch it too."""
     others = [other for trial in showing for other in trial.raised("caught") if other.lines == caught.lines]
     # What follows the first sentence is often a list of what is supported, which grows from release to release.
@@ -64,7 +64,7 @@ def _is_part_of_the_repro(caught: Raised, showing: Sequence[Trial]) -> bool:
 
 def sidestepped(trial: Trial, showing: Sequence[Trial], is_meant: Callable[[Raised], bool]) -> Finding | None:
     for caught in trial.raised("caught"):
-        if not (_is_part_of_the_repro(caught, showing) or is_meant(caught)):
+        if not (is_part_of_the_repro(caught, showing) or is_meant(caught)):
             return Finding("other_failure", "the script caught an error and went on", caught.failure)
     fallen = trial.fallback_ops.difference(*(other.fallback_ops for other in showing))
     if fallen:
@@ -72,15 +72,25 @@ def sidestepped(trial: Trial, showing: Sequence[Trial], is_meant: Callable[[Rais
     return None
 
 
-def doubt(trial: Trial, program: str, showing: Sequence[Trial], may_catch_by_design: bool = False) -> Finding | None:
-    """Why this trial cannot clear its build, if it cannot. `showing` are trials that did show the symptom."""
+def doubt(
+    trial: Trial,
+    program: str,
+    showing: Sequence[Trial],
+    may_catch_by_design: bool = False,
+    is_the_fix: Callable[[Failure], bool] = lambda failure: False,
+) -> Finding | None:
+    """Why this trial cannot clear its build, if it cannot.
+
+    `showing` are trials that did show the symptom. An error for which `is_the_fix` holds is no doubt.
+    """
 
     def is_meant(caught: Raised) -> bool:
-        return may_catch_by_design and catches_by_design(program, caught.lines)
+        return (may_catch_by_design and catches_by_design(program, caught.lines)) or is_the_fix(caught.failure)
 
+    ends_as_it_should = trial.failure is not None and is_the_fix(trial.failure)
     return (
         never_started(trial)
-        or cut_short(trial, program)
+        or (None if ends_as_it_should else cut_short(trial, program))
         or sidestepped(trial, showing, is_meant)
         or on_another_device(trial)
     )

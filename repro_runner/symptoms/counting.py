@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from repro_runner.bench import Bench
-from repro_runner.comparison import SIGNIFICANT, build_order, fisher_p
-from repro_runner.contract import BuildResult, Outcome
-from repro_runner.symptoms.completion import doubt, never_started
-from repro_runner.symptoms.examiner import Case, Examiner, Finding
+from repro_runner.comparison import SIGNIFICANT, fisher_p
+from repro_runner.contract import BuildResult, Failure, Outcome
+from repro_runner.program.statements import lines_holding, statement_lines
+from repro_runner.symptoms.completion import doubt, is_part_of_the_repro, never_started
+from repro_runner.symptoms.examiner import Case, Examiner, Finding, in_build_order
+from repro_runner.symptoms.messages import same_message
+from repro_runner.symptoms.refusals import cpu_refuses_too, is_ordinary
 from repro_runner.trial import Trial
 
 Attempt = tuple[Trial, ...]
@@ -25,6 +28,8 @@ _WORST_FIRST: tuple[Outcome, ...] = ("shows", "not_run", "other_failure", "unsur
 @dataclass
 class Tally:
     findings: list[Finding] = field(default_factory=list)
+    blind: int = 0
+    """How many of them passed in a kind of run in which the bug was never seen. Those are not counted."""
 
     @property
     def finding(self) -> Finding:
@@ -36,7 +41,7 @@ class Tally:
 
     @property
     def trials(self) -> int:
-        return sum(finding.outcome != "not_run" for finding in self.findings)
+        return sum(finding.outcome != "not_run" for finding in self.findings) - self.blind
 
     def differs_from(self, clear_trials: int) -> bool:
         level = SIGNIFICANT if self.shown == self.trials else SIGNIFICANT_IF_FLAKY
@@ -54,18 +59,68 @@ class CountingExaminer(Examiner[Attempt]):
     def attempt(self, bench: Bench, purpose: str) -> Attempt:
         return (bench.run(purpose, "--seconds", self.limits.seconds, seconds=self.limits.seconds),)
 
+    def further_attempt(self, case: Case[Attempt], purpose: str, showing: list[Attempt]) -> Attempt:
+        """Each attempt after the first. `showing` are those of any build that had the symptom."""
+        return self.attempt(case.bench, purpose)
+
+    def could_have_shown(self, attempt: Attempt, showing: list[Attempt]) -> bool:
+        return True
+
     def without_symptom(self, attempt: Attempt, case: Case[Attempt], cases: Cases, showing: list[Trial]) -> Finding:
-        doubts = (doubt(trial, case.bench.program, showing) for trial in attempt)
-        return next(filter(None, doubts), Finding("clear"))
+        refusals = self._refusals(case, cases, showing)
+
+        def is_the_fix(failure: Failure) -> bool:
+            # On a GPU the same error may surface at a later line, where the program first waits for it.
+            return any(same_message(refusal.message, failure.message) for refusal in refusals)
+
+        for trial in attempt:
+            if found := doubt(trial, case.bench.program, showing, is_the_fix=is_the_fix):
+                return found
+        if refusals:
+            return Finding("clear", "it refuses the call in plain words, as the CPU does", refusals[0])
+        return Finding("clear")
+
+    def failing_lines(self, trial: Trial) -> list[int]:
+        """Where a trial that has the symptom has it. Only there can a new error be the fix."""
+        return []
+
+    def _refusals(self, case: Case[Attempt], cases: Cases, showing: list[Trial]) -> list[Failure]:
+        """The case's new errors that are the fix: ordinary ones, from the reported call, which the CPU refuses too."""
+        program = case.bench.program
+        lines = [line for trial in showing for line in self.failing_lines(trial)]
+        call = statement_lines(
+            program, lines if showing else lines_holding(program, self.claim.failing_statement or "")
+        )
+        baselines = [
+            other.bench
+            for other in cases
+            if other.bench.program == program
+            and any(attempt[0] is seen for attempt in other.evidence for seen in showing)
+        ]
+        errors: dict[object, Failure] = {}
+        for trial in (trial for attempt in case.evidence for trial in attempt):
+            caught = [event for event in trial.raised("caught") if not is_part_of_the_repro(event, showing)]
+            errors |= {(event.message, *event.lines): event.failure for event in trial.raised("exception") + caught}
+        candidates = [error for error in errors.values() if call & set(error.lines) and self._is_new_and_plain(error)]
+        return [error for error in candidates if cpu_refuses_too(error, case.bench, baselines)]
+
+    def _is_new_and_plain(self, error: Failure) -> bool:
+        reported = self.claim.error_message
+        return is_ordinary(error) and not (reported and same_message(reported, error.message))
 
     def details(self, case: Case[Attempt], cases: Cases) -> dict[str, object]:
         """Further fields of the BuildResult."""
         return {}
 
     def advance(self, case: Case[Attempt], cases: Cases) -> bool:
-        if case.evidence and not self._needs_more(case, cases):
+        if not self.wants_more(case, cases):
             return False
-        case.evidence.append(self.attempt(case.bench, f"trial {len(case.evidence) + 1}"))
+        purpose = f"trial {len(case.evidence) + 1}"
+        if case.evidence:
+            showing = [attempt for _, attempt, finding in self._sightings(cases) if _shows(finding)]
+            case.evidence.append(self.further_attempt(case, purpose, showing))
+        else:
+            case.evidence.append(self.attempt(case.bench, purpose))
         case.identify(case.evidence[-1][0])
         return True
 
@@ -73,24 +128,32 @@ class CountingExaminer(Examiner[Attempt]):
         tally = self._tallies(cases)[case]
         return case.result(tally.finding, shown=tally.shown, trials=tally.trials, **self.details(case, cases))
 
+    def _sightings(self, cases: Cases) -> list[tuple[Case[Attempt], Attempt, Finding | None]]:
+        """Each attempt in the builds' order, with its finding if it has the symptom or never started."""
+        return [
+            (case, attempt, never_started(attempt[0]) or self.symptom_in(attempt, case, cases))
+            for case in in_build_order(cases)
+            for attempt in case.evidence
+        ]
+
     def _tallies(self, cases: Cases) -> dict[Case[Attempt], Tally]:
         """In the builds' order. Findings are made anew each time, since they depend on the other builds."""
-        tried = [case for case in cases if case.evidence]
-        tried.sort(key=lambda case: build_order(case.bench.build.name, case.version))
-        found = [
-            (case, one, never_started(one[0]) or self.symptom_in(one, case, cases))
-            for case in tried
-            for one in case.evidence
-        ]
-        showing = [one[0] for _, one, finding in found if finding and finding.outcome == "shows"]
-        tallies = {case: Tally() for case in tried}
-        for case, one, finding in found:
-            tallies[case].findings.append(finding or self.without_symptom(one, case, cases, showing))
+        sightings = self._sightings(cases)
+        showing = [attempt for _, attempt, finding in sightings if _shows(finding)]
+        tallies: dict[Case[Attempt], Tally] = {}
+        for case, attempt, sighting in sightings:
+            finding = sighting or self.without_symptom(attempt, case, cases, [seen[0] for seen in showing])
+            tally = tallies.setdefault(case, Tally())
+            tally.findings.append(finding)
+            tally.blind += finding.outcome == "clear" and not self.could_have_shown(attempt, showing)
         return tallies
 
-    def _needs_more(self, case: Case[Attempt], cases: Cases) -> bool:
+    def wants_more(self, case: Case[Attempt], cases: Cases) -> bool:
+        if not case.evidence:
+            return True
         tallies = self._tallies(cases)
-        own, count = tallies[case], len(case.evidence)
+        own = tallies[case]
+        count = len(case.evidence) - own.blind
         if count >= self.limits.trials or self.is_control(case.bench):
             return False
         pairs = _disagreeing_neighbours([tally for other, tally in tallies.items() if not self.is_control(other.bench)])
@@ -99,6 +162,10 @@ class CountingExaminer(Examiner[Attempt]):
         if case.evidence[-1][0].finished:  # one noisy timing should not leave it unsure
             least["unsure"] = self.least_showing_trials
         return undecided or count < least.get(own.finding.outcome, 1)
+
+
+def _shows(finding: Finding | None) -> bool:
+    return finding is not None and finding.outcome == "shows"
 
 
 def _disagreeing_neighbours(tallies: list[Tally]) -> list[tuple[Tally, Tally]]:

@@ -5,6 +5,7 @@ from repro_runner.symptoms.counting import Attempt, Cases
 from repro_runner.symptoms.examiner import Case, Finding
 from repro_runner.symptoms.exception import ExceptionExaminer
 from repro_runner.symptoms.messages import shares_a_line, telling_lines
+from repro_runner.trial import Trial
 
 # A wild pointer gives either, depending on where it lands.
 _WILD_POINTER = {"SIGBUS", "SIGSEGV"}
@@ -12,7 +13,10 @@ _WILD_POINTER = {"SIGBUS", "SIGSEGV"}
 
 class CrashExaminer(ExceptionExaminer):
     def is_reported(self, failure: Failure) -> bool:
-        return False  # an exception is never the crash, though it may be the clean error that the report asks for
+        return False  # an exception is never the crash, though it may be the clean error that replaces it
+
+    def failing_lines(self, trial: Trial) -> list[int]:
+        return trial.crash.lines[-1:] if trial.crash else []
 
     def symptom_in(self, attempt: Attempt, case: Case[Attempt], cases: Cases) -> Finding | None:
         trial, message, signal = attempt[0], self.claim.error_message or "", self.claim.signal

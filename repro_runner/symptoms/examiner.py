@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from repro_runner.bench import Bench
+from repro_runner.comparison import build_order
 from repro_runner.contract import BuildResult, Divergence, Failure, Job, Outcome
 from repro_runner.trial import Trial
 
@@ -30,19 +31,32 @@ class Case(Generic[Evidence]):
     evidence: list[Evidence] = field(default_factory=list)
     version: str | None = None
     commit: str | None = None
+    output: str = ""
 
     def identify(self, trial: Trial) -> None:
+        """Keeps what the build's latest trial says of it."""
+        self.output = trial.printed
         if trial.torch:
             self.version, self.commit = trial.torch.version, trial.torch.commit
 
     def result(self, finding: Finding, **details: object) -> BuildResult:
         build = self.bench.build
         identity = {"name": build.name, "version": self.version or build.version, "commit": self.commit}
-        return BuildResult.model_validate({**identity, "note": build.note, **vars(finding), **details})
+        return BuildResult.model_validate(
+            {**identity, "note": build.note, "output": self.output, **vars(finding), **details}
+        )
+
+
+def in_build_order(cases: Sequence[Case[Evidence]]) -> list[Case[Evidence]]:
+    """Oldest first."""
+    return sorted(cases, key=lambda case: build_order(case.bench.build.name, case.version))
 
 
 class Examiner(ABC, Generic[Evidence]):
     """`cases` are all the builds under comparison, `case` among them: one build is clear only beside the others."""
+
+    measures = False
+    """Its trials measure time or memory, so no other process may run beside them."""
 
     def __init__(self, job: Job) -> None:
         self.job, self.claim, self.limits = job, job.claim, job.limits
@@ -53,6 +67,10 @@ class Examiner(ABC, Generic[Evidence]):
 
     @abstractmethod
     def conclude(self, case: Case[Evidence], cases: Sequence[Case[Evidence]]) -> BuildResult: ...
+
+    def wants_more(self, case: Case[Evidence], cases: Sequence[Case[Evidence]]) -> bool:
+        """A guess at whether `advance` would run a trial, so that its process can start ahead."""
+        return not case.evidence
 
     def is_control(self, bench: Bench) -> bool:
         return bench.device != self.job.device

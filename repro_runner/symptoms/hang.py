@@ -4,9 +4,15 @@ from repro_runner.bench import Bench
 from repro_runner.program.statements import lines_holding
 from repro_runner.symptoms.counting import Attempt, Cases, CountingExaminer
 from repro_runner.symptoms.examiner import Case, Finding
+from repro_runner.trial import Trial
 
 
 class HangExaminer(CountingExaminer):
+    measures = True
+
+    def failing_lines(self, trial: Trial) -> list[int]:
+        return trial.stall.lines[-1:] if trial.stall else []
+
     def attempt(self, bench: Bench, purpose: str) -> Attempt:
         stall = self.limits.stall_seconds
         return (bench.run(purpose, "--stall-seconds", stall, seconds=self.limits.seconds + stall),)

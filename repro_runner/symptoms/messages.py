@@ -1,20 +1,28 @@
 """Whether two error messages are the same, apart from paths, numbers and boilerplate."""
 
+import builtins
 import re
 
 _BOILERPLATE = re.compile(
     r"please report a bug to pytorch|^libc\+\+abi(\.dylib)?: terminating.*?of type [\w:]+|^\s*what\(\):"
     r"|(if you want this op|as a temporary fix|use pytorch_mps_high|exception raised from|\(could this error).*",
 )
+# These vary by macOS and by release within one failure: Metal's method names, and a size's unit.
+_VARYING = re.compile(r"-?\[\w+,? \w+(:\w*)*\]|(?<=\d) ?([kmgt]i?b|bytes)\b")
+# These end unrelated crashes.
+_GENERIC = re.compile(r"mlir pass manager failed|failed to infer result type")
+_OUT_OF_GPU_MEMORY = "MPS backend out of memory"  # the rest of it names sizes and pools
 _PATH = re.compile(r"[/\\]|\.(mm|cpp|cc|h|py|metal)\b")
 # A name such as float16 or conv2d keeps its digits.
 _WORD = re.compile(r"(?<![\w])[a-z_]\w*")
 _NOTICE = re.compile(r"warn|^(zsh|bash|sh):|^\[\d+\]|^(segmentation fault|abort|bus error|floating point exc|killed)")
+_TORCH_ERRORS = dict.fromkeys(["OutOfMemoryError", "AcceleratorError", "LinAlgError", "_LinAlgError"], RuntimeError)
 DISTINCTIVE = 3  # words; fewer match only as a whole
 
 
 def _words(line: str) -> list[str]:
-    kept = [token for token in _BOILERPLATE.sub(" ", line[:2000].lower()).split() if not _PATH.search(token)]
+    text = _VARYING.sub(" ", _BOILERPLATE.sub(" ", line[:2000].lower()))
+    kept = [token for token in text.split() if not _PATH.search(token)]
     return _WORD.findall(" ".join(kept))
 
 
@@ -29,6 +37,8 @@ def _same_line(reported: list[str], ours: list[str]) -> bool:
 
 def same_message(reported: str, ours: str) -> bool:
     """The first lines decide: the rest is a C++ stack or a list of backends."""
+    if _OUT_OF_GPU_MEMORY in reported and _OUT_OF_GPU_MEMORY in ours:
+        return True
     first, other = (next(filter(None, map(_words, text.splitlines())), []) for text in (reported, ours))
     return _same_line(first, other)
 
@@ -40,8 +50,18 @@ def telling_lines(text: str) -> list[list[str]]:
 
 
 def shares_a_line(reported: str, printed: str) -> bool:
-    ours = telling_lines(printed[-20_000:])
-    return any(_same_line(line, other) for line in telling_lines(reported)[:20] for other in ours)
+    """A line that ends many crashes counts only if the report has no other."""
+    lines, ours = telling_lines(reported)[:20], telling_lines(printed[-20_000:])
+    specific = [words for words in lines if not _GENERIC.search(" ".join(words))]
+    return any(_same_line(line, other) for line in specific or lines for other in ours)
+
+
+def same_exception_family(reported: str, ours: str) -> bool:
+    """Whether one class is the other or derives from it: releases narrow RuntimeError to its subclasses."""
+    one, other = (_TORCH_ERRORS.get(name) or getattr(builtins, name, None) for name in (reported, ours))
+    if not (isinstance(one, type) and isinstance(other, type)):
+        return reported == ours
+    return issubclass(one, other) or issubclass(other, one)
 
 
 def operator_in(message: str) -> str | None:

@@ -25,6 +25,19 @@ def has_non_finite(stdout: str) -> bool:
     return any(value.is_non_finite for line in lines_of(stdout) for value in line.values)
 
 
+def has_same_values(stdout: str, other: str) -> bool:
+    ours, theirs = lines_of(stdout), lines_of(other)
+    return len(ours) == len(theirs) and all(are_near(a.values, b.values) for a, b in zip(ours, theirs, strict=True))
+
+
+def sides_agree(stdout: str, before: str) -> bool:
+    """Whether the expected and the actual value that a script prints differed in `before`, and no longer do."""
+    ours, earlier = lines_of(stdout), lines_of(before)
+    return (
+        _sides_differ(earlier) and len(ours) == len(earlier) and not _sides_differ(ours) and not has_non_finite(stdout)
+    )
+
+
 def read_output(stdout: str, pasted: str | None, expected: Sequence[str], is_random: bool = False) -> Reading | None:
     """None where the report gives nothing to decide by. Output that merely differs from the pasted is not right.
 

@@ -13,7 +13,7 @@ from repro_runner.symptoms.examiner import Case, Finding
 from repro_runner.trial import Trial
 
 LEAST_RATIO = 2
-TIMING_COST = 3  # a slow program gets this many time budgets
+TIMING_COST = 4  # a slow program and its warm-up get this many time budgets
 _UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1.0, "sec": 1.0, "seconds": 1.0}
 _NUMBER = re.compile(r"(?<![\w.])(\d{1,12}(?:\.\d+)?(?:e[-+]?\d{1,2})?)(?![\d.]) ?([^\W\d]+\b|%|\u00d7)?")
 _NOT_TIMES = {"x", "times", "%", "\u00d7", "mb", "gb", "mib", "gib"}
@@ -57,6 +57,7 @@ def _typical_seconds(case: Case[Attempt]) -> float | None:
 
 
 class SlowExaminer(CountingExaminer):
+    measures = True
     least_showing_trials = 4  # the range of four holds the true median seven times in eight
 
     @property
@@ -64,22 +65,31 @@ class SlowExaminer(CountingExaminer):
         return printed_timings(self.claim.output or "")
 
     @property
-    def _reported_ratio(self) -> float | None:
+    def _pasted_ratio(self) -> float | None:
         pair = reported_pair(self._pasted)
-        return self._pasted[pair[0]] / self._pasted[pair[1]] if pair else self.claim.slowdown
+        return self._pasted[pair[0]] / self._pasted[pair[1]] if pair else None
+
+    @property
+    def _reported_ratio(self) -> float | None:
+        return self._pasted_ratio or self.claim.slowdown
 
     @property
     def _threshold(self) -> float:
         return max((self._reported_ratio or 0) / 2, LEAST_RATIO)
 
     def attempt(self, bench: Bench, purpose: str) -> Attempt:
-        def run(bench: Bench, purpose: str) -> Trial:
-            return bench.run(purpose, "--seconds", self.limits.seconds, seconds=self.limits.seconds * TIMING_COST)
-
-        trial = run(bench, purpose)
+        trial = self._time(bench, purpose)
         if bench.device == "cpu" or not trial.finished or self._own_ratio(trial):
             return (trial,)
-        return trial, run(replace(bench, device="cpu"), f"{purpose}, on the CPU")
+        return trial, self._time(replace(bench, device="cpu"), f"{purpose}, on the CPU")
+
+    def _time(self, bench: Bench, purpose: str) -> Trial:
+        """A program that cannot run twice in one process, such as one that registers an op, gets no warm-up."""
+        flags, seconds = ("--seconds", self.limits.seconds), self.limits.seconds * TIMING_COST
+        trial = bench.run(purpose, *flags, seconds=seconds)
+        if trial.was_warmed_up and trial.exceptions:
+            return bench.run(f"{purpose}, with no warm-up", *flags, "--untouched", seconds=seconds)
+        return trial
 
     def symptom_in(self, attempt: Attempt, case: Case[Attempt], cases: Cases) -> Finding | None:
         """Judged on the build's median, since one timing on a busy machine proves nothing."""
@@ -96,7 +106,8 @@ class SlowExaminer(CountingExaminer):
             return Finding("unsure", "there is no timing to compare this one with")
         slowest = max(self._typical(other, cases) or 0 for other in cases)
         # Going from 50 times to 20 is no fix. A clear build is nearer to 1 than to the slow ratio, on a log scale.
-        if typical >= LEAST_RATIO and typical**2 > max(slowest, self._reported_ratio or 0):
+        # That ratio has to be a measured one: a figure in the prose may be an exaggeration.
+        if typical >= LEAST_RATIO and typical**2 > max(slowest, self._pasted_ratio or 0):
             return Finding("unsure", "slow, though by less than half of what the report says")
         if (
             showing

@@ -1,90 +1,182 @@
-"""Wrong results: each op against the CPU, then the script untouched against the reporter's own checks."""
+"""Wrong results: each op against its reference, and the script untouched against the reporter's own checks."""
+
+from dataclasses import replace
 
 from repro_runner.bench import Bench
 from repro_runner.contract import Divergence, Failure
-from repro_runner.events import Diverged, OpRan
 from repro_runner.program.statements import checks_itself, draws_data, is_at_the_end, lines_holding, statement_lines
+from repro_runner.scripts import OP_CHECK
 from repro_runner.symptoms.counting import Attempt, Cases
-from repro_runner.symptoms.examiner import Case, Finding
-from repro_runner.symptoms.exception import ExceptionExaminer, exceptions_in
+from repro_runner.symptoms.examiner import Case, Finding, in_build_order
+from repro_runner.symptoms.exception import ExceptionExaminer
+from repro_runner.symptoms.op_report import CHECKING_COST, OpReport, is_named_in, run_checked
 from repro_runner.symptoms.printed import Reading, has_non_finite, is_as_reported, read_output
 from repro_runner.trial import Trial
 
-CHECKING_COST = 3  # checked trials get this many time budgets
 _CHECKING_WORDS = ("assert", "gradcheck", "raise")
 _FAILED_CHECKS = {"AssertionError", "GradcheckError"}
 
 
-def _bare(name: str | None) -> str:
-    return (name or "").rpartition(":")[2].rpartition(".")[2].replace("_", "").lower()
+def checked_run(*attempts: Attempt) -> Trial | None:
+    return next((trial for attempt in attempts for trial in attempt if trial.checks_ops), None)
+
+
+def untouched_run(*attempts: Attempt) -> Trial | None:
+    return next((trial for attempt in attempts for trial in attempt if not trial.checks_ops), None)
+
+
+def _reports_of(case: Case[Attempt]) -> list[OpReport]:
+    return [OpReport(trial) for attempt in case.evidence for trial in attempt if trial.checks_ops]
+
+
+def _others_than(case: Case[Attempt], cases: Cases) -> list[Case[Attempt]]:
+    return [other for other in cases if other is not case and other.bench.program == case.bench.program]
+
+
+def _reports_beside(case: Case[Attempt], cases: Cases) -> list[OpReport]:
+    return [report for other in _others_than(case, cases) for report in _reports_of(other)]
+
+
+def _runs_that_showed(showing: list[Attempt]) -> tuple[bool, bool]:
+    """Whether checked runs, and whether untouched runs, are what the bug was seen in."""
+    checked = untouched = False
+    for attempt in showing:
+        if OpReport(attempt[0]).divergences or untouched_run(attempt) is None:
+            checked = True
+        else:
+            untouched = True
+    return checked, untouched
 
 
 class WrongResultExaminer(ExceptionExaminer):
-    def attempt(self, bench: Bench, purpose: str) -> Attempt:
-        def untouched() -> Trial:
-            return bench.run(f"{purpose}, untouched", "--untouched", seconds=self.limits.seconds)
+    """Checking waits for the GPU after each op, which can hide a race, so each build also runs untouched.
 
+    A build's first trial has both runs. The later ones repeat the kind of run in which the bug was seen, and
+    alternate while it has been seen in neither.
+    """
+
+    def attempt(self, bench: Bench, purpose: str) -> Attempt:
         if bench.device == "cpu":
-            return (untouched(),)
-        checked = bench.run(f"{purpose}, checking each op", seconds=self.limits.seconds * CHECKING_COST)
-        # Checking waits for the GPU after each op, which can hide a race.
-        return (checked,) if checked.first(Diverged) or not checked.used_gpu else (checked, untouched())
+            return (self._run_untouched(bench, purpose),)
+        checked = self._run_checked(bench, purpose)
+        if OpReport(checked).wrong() or not checked.used_gpu:
+            return (checked,)
+        return checked, self._run_untouched(bench, purpose)
+
+    def further_attempt(self, case: Case[Attempt], purpose: str, showing: list[Attempt]) -> Attempt:
+        checked, untouched = _runs_that_showed(showing)
+        if case.bench.device == "cpu" or (checked and untouched):
+            return self.attempt(case.bench, purpose)
+        if checked or (not untouched and len(case.evidence) % 2):
+            return (self._run_checked(case.bench, purpose),)
+        return (self._run_untouched(case.bench, purpose),)
+
+    def could_have_shown(self, attempt: Attempt, showing: list[Attempt]) -> bool:
+        checked, untouched = _runs_that_showed(showing)
+        lacks_checked = checked and checked_run(attempt) is None and attempt[0].device != "cpu"
+        return not lacks_checked and not (untouched and untouched_run(attempt) is None)
+
+    def _run_checked(self, bench: Bench, purpose: str) -> Trial:
+        seconds = self.limits.seconds * CHECKING_COST
+        return run_checked(replace(bench, probe=OP_CHECK), f"{purpose}, checking each op", seconds=seconds)
+
+    def _run_untouched(self, bench: Bench, purpose: str) -> Trial:
+        return bench.run(f"{purpose}, untouched", "--untouched", seconds=self.limits.seconds)
 
     def is_reported(self, failure: Failure) -> bool:
         is_own_verdict = failure.name == self.claim.error_type and super().is_reported(failure)
         return failure.name in _FAILED_CHECKS or is_own_verdict
 
+    def failing_lines(self, trial: Trial) -> list[int]:
+        """Only a call that the CPU refuses can be mended by an error."""
+        accepted = [divergence for divergence in OpReport(trial).wrong() if divergence.kind == "accepted"]
+        return [divergence.line for divergence in accepted if divergence.line]
+
     def symptom_in(self, attempt: Attempt, case: Case[Attempt], cases: Cases) -> Finding | None:
-        first, untouched = attempt[0], attempt[-1]
-        if diverged := first.first(Diverged):
-            return Finding("shows", divergence=Divergence.model_validate(diverged.model_dump()))
-        if untouched.device == "mps" and not untouched.used_gpu:
+        checked, program = checked_run(attempt), case.bench.program
+        if checked and (wrong := OpReport(checked).wrong(_reports_beside(case, cases))):
+            if self._is_another_bug(wrong, checked, case, cases):
+                return Finding("other_failure", "the op that was wrong is right, but another is not", None, wrong[0])
+            return Finding("shows", divergence=wrong[0])
+        last = attempt[-1]
+        if last.device == "mps" and not last.used_gpu:
             return None
         for trial in attempt[::-1]:
-            if failed := self._failed_check(trial, case.bench.program):
+            if failed := self.failed_check(trial, program):
                 return Finding("shows", "the reporter's own check fails", failed)
-        stdout = untouched.exit.stdout
-        if is_as_reported(stdout, self.claim.output):
+        if is_as_reported(last.exit.stdout, self.claim.output):
             return Finding("shows", "it prints what the report shows")
-        if first.finished and has_non_finite(stdout) and not has_non_finite(first.exit.stdout):
+        checked = checked_run(attempt, *case.evidence)
+        if checked and checked.finished and has_non_finite(last.exit.stdout) > has_non_finite(checked.exit.stdout):
             return Finding("shows", "it prints nan or inf, but not while each op is checked")
-        if not self._checked_ops(first) and untouched.finished and self._reading(untouched, case) == "wrong":
+        has_checked_ops = checked and OpReport(checked).checked
+        if not has_checked_ops and last.finished and self.reading(last, program) == "wrong":
             return Finding("shows", "it does not print what the report expects")
         return None
 
+    def _is_another_bug(self, wrong: list[Divergence], checked: Trial, case: Case[Attempt], cases: Cases) -> bool:
+        """Whether nothing ties these ops to the report, or to those that are wrong on the oldest build that shows."""
+        by_age = in_build_order([case, *_others_than(case, cases)])
+        older = [report.wrong() for other in by_age[: by_age.index(case)] for report in _reports_of(other)]
+        first_wrong = {divergence.op for divergence in next(filter(None, older), [])}
+        if not first_wrong or first_wrong & {divergence.op for divergence in wrong}:
+            return False
+        is_named = any(is_named_in(self.claim, divergence.op, divergence.caller) for divergence in wrong)
+        is_mended = first_wrong <= OpReport(checked).checked
+        return is_mended and not is_named and not self.comparison_fails(checked, case.bench.program)
+
     def without_symptom(self, attempt: Attempt, case: Case[Attempt], cases: Cases, showing: list[Trial]) -> Finding:
         finding = super().without_symptom(attempt, case, cases, showing)
-        first, untouched = attempt[0], attempt[-1]
-        if finding.outcome != "clear" or finding.failure:
+        if finding.outcome != "clear":
             return finding
-        diverged = [event.op for trial in showing for event in trial.all(Diverged)]
-        by_own_check, reading = self._has_own_check(case.bench.program, showing), self._reading(untouched, case)
-        has_passed = by_own_check or reading == "right"
-        if reading == "wrong" and not by_own_check:
-            return Finding("unsure", "no op diverges from the CPU, but the output is not what the report expects")
-        if gaps := self._gaps(first, diverged):
-            if has_passed and not diverged:
-                return finding
-            return Finding("unsure", f"could not be checked against the CPU: {', '.join(gaps)}")
-        if checked := self._checked_ops(first):
-            return Finding("clear", f"agrees with the CPU on all {len(checked)} kinds of op that were checked")
+        program, checked = case.bench.program, checked_run(attempt, *case.evidence)
+        was_wrong = [divergence for trial in showing for divergence in OpReport(trial).divergences]
+        by_own_check = self._has_own_check(program, showing)
+        is_unexpected = not (by_own_check or finding.failure) and self.reading(attempt[-1], program) == "wrong"
+        has_passed = by_own_check or self._prints_the_right_values(attempt[-1], program)
+        report = OpReport(checked) if checked else None
+        if report and (doubtful := report.doubtful(_reports_beside(case, cases))):
+            return Finding(
+                "unsure", "a result is further off than rounding explains, though not by much", None, doubtful[0]
+            )
+        if is_unexpected:
+            return Finding("unsure", "no op is wrong, but the output is not what the report expects")
+        if report and (gaps := self._gaps(report, was_wrong, has_passed)):
+            return Finding("unsure", f"could not be checked: {', '.join(gaps)}")
+        if finding.failure:
+            return finding
+        if report and report.checked:
+            return Finding("clear", f"all {len(report.checked)} kinds of op that were checked are right")
         if has_passed:
             return Finding("clear", "the reporter's own check passes" if by_own_check else "it prints the right values")
-        if self.is_control(case.bench) and diverged:
+        if self.is_control(case.bench) and was_wrong:
             return finding
         return Finding("unsure", "the report gives nothing to check this output against")
 
     def details(self, case: Case[Attempt], cases: Cases) -> dict[str, object]:
-        ops = {event.op for attempt in case.evidence for event in attempt[0].all(OpRan) if event.status == "unchecked"}
+        ops = {event.op for report in _reports_of(case) for event in report.unchecked if event.status == "unchecked"}
         return {"unchecked_ops": sorted(ops)[:100]}
 
-    def _reading(self, trial: Trial, case: Case[Attempt]) -> Reading | None:
-        return read_output(trial.exit.stdout, self.claim.output, self.claim.expected, draws_data(case.bench.program))
+    def reading(self, trial: Trial, program: str) -> Reading | None:
+        return read_output(trial.exit.stdout, self.claim.output, self.claim.expected, draws_data(program))
 
-    def _failed_check(self, trial: Trial, program: str) -> Failure | None:
+    def _prints_the_right_values(self, trial: Trial, program: str) -> bool:
+        """Whether the pasted output has healed: its flags turned, its NaNs went or its two sides now agree.
+
+        Which value is the expected one is a guess from prose, so it clears nothing on a GPU. The CPU has no other
+        reference, so there it counts, where it has taken the place of output that the reporter pasted.
+        """
+        expected = self.claim.expected if trial.device == "cpu" and self.claim.output else []
+        return read_output(trial.exit.stdout, self.claim.output, expected, draws_data(program)) == "right"
+
+    def comparison_fails(self, trial: Trial, program: str) -> bool:
+        """Whether the program itself, by a check or by what it prints, finds its results wrong."""
+        return bool(self.failed_check(trial, program)) or (trial.finished and self.reading(trial, program) == "wrong")
+
+    def failed_check(self, trial: Trial, program: str) -> Failure | None:
         """torch raises AssertionError too, so the line has to be one that checks."""
         checks = statement_lines(program, [line for word in _CHECKING_WORDS for line in lines_holding(program, word)])
-        for failure in exceptions_in(trial):
+        for failure in trial.exceptions:
             is_a_check = failure.name not in _FAILED_CHECKS or set(failure.lines[-1:]) & checks
             if self.is_reported(failure) and is_a_check and not self._is_in_set_up(failure, program):
                 return failure
@@ -94,34 +186,26 @@ class WrongResultExaminer(ExceptionExaminer):
     def _has_own_check(self, program: str, showing: list[Trial]) -> bool:
         """An assertion may be about something else. It clears a build only if it is what fails on the others."""
         if showing:
-            raised = any(self.is_reported(failure) for trial in showing for failure in exceptions_in(trial))
+            raised = any(self.is_reported(failure) for trial in showing for failure in trial.exceptions)
             return raised or any(event.status for trial in showing for event in trial.raised("exit"))
         claim = self.claim
         return checks_itself(program) and bool(claim.error_type or not (claim.output or claim.expected))
 
-    @staticmethod
-    def _checked_ops(trial: Trial) -> list[OpRan]:
-        return [event for event in trial.all(OpRan) if event.status == "checked"]
+    def _gaps(self, report: OpReport, was_wrong: list[Divergence], has_passed: bool) -> list[str]:
+        """The unchecked ops that keep a build from being clear.
 
-    def _is_named(self, event: OpRan) -> bool:
-        names = [name for name in (_bare(event.op), _bare(event.caller)) if name]
-        subjects = [subject for subject in map(_bare, self.claim.subjects) if subject]
-        return any(subject == name or (len(subject) > 3 and subject in name) for subject in subjects for name in names)
-
-    def _gaps(self, trial: Trial, diverged: list[str]) -> list[str]:
-        """The unchecked ops that matter: those in question, or all of them if no op in question was checked."""
-        checked = self._checked_ops(trial)
-        skipped = [event for event in trial.all(OpRan) if event.status != "checked"]
-        if any(event.op == "torch.compile" for event in skipped):
-            return ["torch.compile"]
-        if diverged and set(diverged) <= {event.op for event in checked}:
-            return sorted({event.op for event in skipped if event.op in diverged})
-        is_covered = not diverged and any(map(self._is_named, checked))
-        return sorted(
-            {
-                event.op
-                for event in skipped
-                if (event.status == "unchecked" and (self._is_named(event) or not is_covered))
-                or (self._is_named(event) and not is_covered)
-            }
-        )
+        Those that the report names, or that are wrong on another build, always do. The rest do unless the bug is
+        known to lie elsewhere: in ops that were checked here, or in the reporter's check, which passes.
+        """
+        suspects = {divergence.op for divergence in was_wrong}
+        # A call that is refused now has no result to check.
+        to_check = {divergence.op for divergence in was_wrong if divergence.kind != "accepted"}
+        if not report.trial.finished and (unreached := to_check - report.checked):
+            return sorted(unreached)
+        lies_elsewhere = to_check <= report.checked if was_wrong else has_passed
+        gaps = set()
+        for event in report.unchecked:
+            is_in_question = event.op in suspects or is_named_in(self.claim, event.op, event.caller)
+            if is_in_question or (event.status == "unchecked" and not lies_elsewhere):
+                gaps.add(event.op)
+        return sorted(gaps)

@@ -9,6 +9,11 @@ from hypothesis import strategies as st
 from pyflakes.checker import Checker
 
 from repro_runner.contract import Symptom
+from repro_runner.scripts import ProgramSettings, write_script
+from repro_runner.symptoms.experiments.comparison import ROUNDING, SAME_DRAWS
+from repro_runner.symptoms.experiments.kept import EMPTYING
+from repro_runner.symptoms.experiments.usage import MENDING
+from repro_runner.symptoms.values import VALUES
 from tests import toy_torch
 from triagebot.errors import BadInput
 from triagebot.report.spec import ReproSpec
@@ -46,9 +51,13 @@ def run_alone(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("symptom", get_args(Symptom))
-def test_each_symptoms_script_is_whole_and_parses_as_python_3_8(symptom):
-    tree = ast.parse(script_of(symptom=symptom), feature_version=(3, 8))
+RUNNERS_OWN = [VALUES, MENDING, EMPTYING, ROUNDING, *SAME_DRAWS]
+
+
+@pytest.mark.parametrize("kind", [*get_args(Symptom), *RUNNERS_OWN], ids=str)
+def test_each_script_is_whole_and_parses_as_python_3_8(kind):
+    script = script_of(symptom=kind) if isinstance(kind, str) else write_script(kind, ProgramSettings())
+    tree = ast.parse(script, feature_version=(3, 8))
     assert [str(message) for message in Checker(tree).messages] == []
     names = [
         getattr(node, "name", None) or ast.unparse(node.targets[0])

@@ -23,7 +23,13 @@ def investigate_on(tmp_path):
         job = make_job(spec, builds=builds, device=device, limits=Limits(**{"seconds": 6, **(limits or {})}))
         result = run_job(job, RunnerOptions(data_dir=tmp_path / "data", logs=tmp_path / "logs"))
         rows = {build.name: build for build in result.builds}
-        return SimpleNamespace(verdict=decide(spec, [result], forced=True).kind, control=result.control, **rows)
+        return SimpleNamespace(
+            verdict=decide(spec, [result], forced=True).kind,
+            control=result.control,
+            result=result,
+            logs=sorted(log.name for log in (tmp_path / "logs").glob("*")),
+            **rows,
+        )
 
     return investigate
 

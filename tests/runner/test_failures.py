@@ -69,20 +69,63 @@ def test_a_gpu_fault_that_only_prints_is_a_crash(investigate):
     assert run.verdict == "reproducible"
 
 
+REFUSES = "if size == 2: raise ValueError('size 2 is not supported')"
+
+
 @pytest.mark.parametrize(
-    ("wants_error", "nightly", "verdict"),
+    ("older_cpu", "nightly", "verdict"),
     [
-        (True, "if size == 2: raise ValueError('size 2 is not supported')", "fixed_in_nightly"),
-        (False, "if size == 2: raise ValueError('size 2 is not supported')", "changed"),
-        (True, "if size == 1: raise ValueError('size 1 is not supported')", "changed"),
-        (True, "if size == 2: " + missing("another"), "changed"),
-        (True, "if size == 2: raise RuntimeError('INTERNAL ASSERT FAILED')", "changed"),
+        (REFUSES, (REFUSES, REFUSES), "fixed_in_nightly"),
+        (REFUSES, (REFUSES, "pass"), "changed"),
+        ("pass", (REFUSES, REFUSES), "changed"),
+        (REFUSES, (REFUSES.replace("== 2", "== 1"),) * 2, "changed"),
+        (REFUSES, ("if size == 2: " + missing("another"), REFUSES), "changed"),
+        (REFUSES, ("if size == 2: raise RuntimeError('INTERNAL ASSERT FAILED')", REFUSES), "changed"),
+    ],
+    ids=["both refuse", "the CPU answers", "it used to be valid", "another call", "a missing op", "internal"],
+)
+def test_a_new_error_is_the_fix_only_where_the_cpu_refuses_the_call(investigate, older_cpu, nightly, verdict):
+    run = investigate("crash", CALL, stable=(ABORTS, older_cpu), nightly=nightly, wants_error=True, **CRASH)
+    assert run.verdict == verdict
+
+
+def test_the_reported_message_under_another_class_is_no_fix_though_the_cpu_has_it_too(investigate):
+    renamed = RAISES.replace("RuntimeError", "ValueError")
+    run = investigate("exception", CALL, stable=(RAISES, RAISES), nightly=(renamed, renamed), **REPORTED)
+    assert run.verdict == "changed"
+
+
+def test_one_message_is_one_failure_under_a_subclass(investigate):
+    narrowed = RAISES.replace("RuntimeError", "NotImplementedError")
+    assert investigate("exception", CALL, stable=RAISES, nightly=narrowed, **REPORTED).verdict == "reproducible"
+
+
+def test_a_reported_buffer_size_is_the_bug_and_not_our_memory_limit(investigate):
+    claim = {"error_type": "RuntimeError", "error_message": "Invalid buffer size: 19.45 GB"}
+    run = investigate("exception", CALL, stable="raise RuntimeError('Invalid buffer size: 19.38 GiB')", **claim)
+    assert run.verdict == "reproducible"
+
+
+def falls_back(op):
+    warning = f"The operator 'aten::{op}' is not currently supported on the MPS backend and will fall back to run"
+    return f'warnings.warn("{warning} on the CPU.")'
+
+
+@pytest.mark.parametrize(
+    ("second", "named"),
+    [
+        (falls_back("roll"), "aten::roll"),
+        (
+            "warnings.warn('MPS: nonzero op is supported natively starting from macOS 13.0. Falling back on CPU.')",
+            "nonzero",
+        ),
     ],
 )
-def test_a_clean_error_from_the_same_call_is_a_fix_only_if_asked_for(investigate, wants_error, nightly, verdict):
-    assert (
-        investigate("crash", CALL, stable=ABORTS, nightly=nightly, wants_error=wants_error, **CRASH).verdict == verdict
-    )
+def test_a_second_op_that_falls_back_is_seen_although_warnings_are_silenced(investigate, second, named):
+    code = "import warnings\nwarnings.simplefilter('ignore')\n" + CALL
+    stable, nightly = f"{falls_back('index')}\n{RAISES}", f"{falls_back('index')}\n{second}"
+    run = investigate("exception", code, stable=stable, nightly=nightly, **REPORTED)
+    assert (run.nightly.outcome, run.nightly.reason) == ("not_run", f"{named} fell back to the CPU")
 
 
 IN_A_THREAD = (
@@ -133,6 +176,12 @@ def test_a_long_program_that_makes_progress_is_no_hang(investigate):
         ("view size is not compatible", "view size is not compatible with input tensor's size", True),
         ("does not support float16", "does not support float64", False),
         ("Expected a 'mps:0' generator but found 'cpu'", "Expected a 'mps:0' generator but found 'mps'", False),
+        ("Invalid buffer size: 19.45 GB", "Invalid buffer size: 19.38 GiB", True),
+        (
+            "MPS backend out of memory (MPS allocated: 9.02 GB). Tried to allocate 256 bytes on private pool.",
+            "MPS backend out of memory (MPS allocated: 1.00 GiB, max allowed: 2 GiB). Tried 4 MiB on shared pool.",
+            True,
+        ),
         ("invalid", "invalid shape for this input", False),
     ],
 )
@@ -143,6 +192,18 @@ def test_messages_match_apart_from_paths_numbers_and_boilerplate(reported, ours,
 def test_a_shared_warning_does_not_make_two_crashes_the_same():
     warning = "UserWarning: resource_tracker: There appear to be 1 leaked semaphore objects"
     assert not shares_a_line(f"LLVM ERROR: Failed to infer result types\n{warning}", f"MLIR pass failed\n{warning}")
+
+
+def test_metals_renamed_methods_leave_a_crash_the_same():
+    wording = "failed assertion `[MPSNDArray, {}] Error: buffer is not large enough. Must be 432 bytes"
+    older, newer = "initWithBuffer:descriptor:", "initWithBufferImpl:offset:descriptor:isUserBuffer:"
+    assert shares_a_line(wording.format(older), wording.format(newer))
+
+
+def test_a_last_line_that_ends_many_crashes_counts_only_if_the_report_has_no_other():
+    generic = "MPSGraphExecutable.mm:1650: failed assertion `Error: MLIR pass manager failed'"
+    one, other = f"error: input types are not broadcast compatible\n{generic}", f"error: invalid axis for op\n{generic}"
+    assert (shares_a_line(one, other), shares_a_line(one, one), shares_a_line(generic, other)) == (False, True, True)
 
 
 def test_in_place_and_out_forms_are_one_operator():

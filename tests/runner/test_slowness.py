@@ -49,3 +49,23 @@ def test_one_timing_with_nothing_to_compare_is_unsure(investigate):
 def test_timings_are_read_in_seconds_and_paired_with_their_neighbour():
     timings = printed_timings("torch 2.6.0, size 512\ncpu 4.0 ms\nmps 1.5s (375.0x)\nother 1 ms")
     assert (timings, reported_pair(timings)) == ([0.004, 1.5, 0.001], (1, 0))
+
+
+FIRST_CALL_COMPILES = "return 200 if calls == 1 else 2"
+
+
+def test_a_first_call_that_compiles_is_not_slowness(investigate):
+    run = investigate("slow", PRINTS, stable=FIRST_CALL_COMPILES, output=PASTED, limits={"trials": 1})
+    assert (run.stable.outcome, run.stable.timing.ratio) == ("clear", 1)
+
+
+def test_a_program_that_cannot_run_twice_is_timed_without_a_warm_up(investigate):
+    code = "assert not hasattr(torch, 'registered')\ntorch.registered = True\n" + PRINTS
+    run = investigate("slow", code, stable="return 200", output=PASTED, limits={"trials": 1})
+    assert run.stable.outcome == "shows"
+
+
+def test_a_ratio_in_the_prose_cannot_clear_a_build(investigate):
+    code = "import time\nclock = time.perf_counter()\ntorch.op(device='mps')\ntime.perf_counter()\n"
+    stable = ("time.sleep(0.5)", "time.sleep(0.02)")
+    assert investigate("slow", code, stable=stable, slowdown=10**6, limits={"trials": 1}).stable.outcome == "unsure"

@@ -42,6 +42,8 @@ def _at(explanation: Explanation) -> str:
 
 
 def explanation_headline(explanation: Explanation, quote: Quote) -> str:
+    if explanation.kind == "rounding" and explanation.subject:
+        return f"Explained: {quote(explanation.subject)} has several right answers, and the devices differ in which."
     if explanation.kind == "rounding":
         return "Explained: the difference that shows here is ordinary rounding."
     if explanation.kind == "random_numbers":
@@ -65,6 +67,12 @@ def explanation_notes(history: History, quote: Quote) -> Iterator[str]:
 def _experiment_and_advice(explanation: Explanation, quote: Quote) -> str:
     code = {name: quote(text) for name, text in _CODE.items()}
     subject, where = quote(explanation.subject or ""), _at(explanation)
+    if explanation.kind == "rounding" and explanation.subject:
+        return (
+            f"torch leaves open the order of ties and the signs of vectors. The result of {subject}{where} has every "
+            "property that torch promises, and with the CPU's choice in its place the comparison passes. Comparing "
+            "what the answers have in common, such as sorted values or a reconstructed matrix, avoids this."
+        )
     if explanation.kind == "rounding":
         return (
             f"Every op is as close to its float64 result as its dtype allows, and the comparison{where} passes once "

@@ -126,8 +126,9 @@ def machine_notes(spec: ReproSpec, machine: MachineVerdict, quote: Quote) -> Ite
         yield "Stable still has it, so the fix is a backport candidate."
     if machine.kind == "inconclusive" and history.since_last_shown and history.newest.outcome == "clear":
         yield "The newest build passed, but these counts do not rule out luck."
+    yield from list(filter(None, (clean_up_note(build, quote) for build in history.showing)))[-1:]
     for build in history.showing[-1:]:
-        yield from filter(None, [clean_up_note(build, quote), *_unlike_the_report(claim, build, quote)])
+        yield from _unlike_the_report(claim, build, quote)
     yield from _other_wrong_ops(machine.result, quote)
     for case in cases_not_run(spec, machine.result):
         yield f"{quote(case.label)} was not run, because {plain_or_quoted(case.reason, quote)}."

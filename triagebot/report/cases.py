@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from repro_runner.contract import Symptom
+from repro_runner.contract import MAX_FURTHER_CASES, Symptom
 from triagebot.report.candidates import Candidate, find_candidates
 from triagebot.report.claim import Evidence, Findings, read_claim, read_program
 from triagebot.report.cues import says
@@ -12,7 +12,7 @@ from triagebot.report.passages import share_out
 from triagebot.report.program import Program, repaired
 from triagebot.report.refusals import misses_an_error
 from triagebot.report.shown import Shown, reported_failure
-from triagebot.report.spec import MAX_FURTHER_CASES, OmittedCase, ReportedCase, ReproSpec
+from triagebot.report.spec import OmittedCase, ReportedCase, ReproSpec
 from triagebot.report.subjects import is_called, read_subjects, words
 from triagebot.report.symptom import read_symptom
 from triagebot.report.topic import Topic

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from repro_runner.contract import Claim, Record, Symptom
+from repro_runner.contract import MAX_FURTHER_CASES, Claim, Record, Symptom
 
 
 class Reported(Record):
@@ -14,9 +14,6 @@ class Reported(Record):
     macos: str | None = None
     chip: str | None = None
     python: str | None = None
-
-
-MAX_FURTHER_CASES = 3  # each costs as much of a Mac as the first program
 
 
 class ReportedCase(Claim):

@@ -1,9 +1,10 @@
 """ReproSpec to one standalone file."""
 
 from repro_runner.contract import Device, DisabledTest
+from repro_runner.inlining import inline_probe
+from repro_runner.scripts import SYMPTOM_PROBES
 from triagebot.errors import BadInput
 from triagebot.report.spec import ReproSpec
-from triagebot.script.inline import inline_probe
 from triagebot.script.literals import comment_line, program_literal
 from triagebot.templating import template_environment
 
@@ -34,4 +35,4 @@ def render_script(spec: ReproSpec, device: Device = "mps") -> str:
     program = program_of(spec)
     if spec.symptom is None:
         raise BadInput("The report does not say what goes wrong. Name the symptom with --symptom.")
-    return _render(spec.symptom, spec=spec, program=program, device=device)
+    return _render(spec.symptom, spec=spec, program=program, device=device, probe=SYMPTOM_PROBES[spec.symptom])

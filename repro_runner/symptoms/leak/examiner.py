@@ -15,13 +15,23 @@ CLEARING_ITERATIONS = 1000
 SCREEN_SHARE = 6  # the screen gets this fraction of the time budget
 CONFIRMING_FACTOR, DOUBTING_FACTOR = 2, 4
 REMNANT = 0.01  # of another build's rate
+SAME_RATE = 1.25  # two builds' rates within this factor are one leak
 MAX_TRIALS = 6
 MAX_DOUBTS = 3  # so a curve gets up to 16 times its first length to make up its mind
 # What an ordinary program raises when a loop that it counted on was cut short.
 _AFTER_A_CUT = {"IndexError", "KeyError", "ValueError", "ZeroDivisionError", "AssertionError", "SystemExit"}
 
 
+def _is_the_same_leak(one: LoopGrowth, other: LoopGrowth | None) -> bool:
+    if other is None or (one.curve.key, one.trend.counter) != (other.curve.key, other.trend.counter):
+        return False
+    slower, faster = sorted([one.trend.bytes_per_iteration, other.trend.bytes_per_iteration])
+    return faster <= SAME_RATE * slower
+
+
 class LeakExaminer(Examiner[Observation]):
+    measures = True
+
     def advance(self, case: Case[Observation], cases: Cases) -> bool:
         step = self._next_step(case, cases) if case.evidence else ("screening", self._screen())
         if step is None or len(case.evidence) >= min(MAX_TRIALS, max(self.limits.trials, 2)):
@@ -37,7 +47,11 @@ class LeakExaminer(Examiner[Observation]):
         counts = {"shown": sum(map(self._grew, case.evidence)), "trials": len(case.evidence)}
         if finding.outcome == "not_run":
             return case.result(finding)
-        return case.result(finding, memory=self._memory(last, self._leaks_elsewhere(case, cases)), **counts)
+        memory = self._memory(last, self._leaks_elsewhere(case, cases))
+        if memory and finding.outcome == "shows" and not self._is_confirmed(case):
+            # Only a confirming trial waits for Metal to give memory back.
+            memory = memory.model_copy(update={"returned_bytes": None, "pattern": None})
+        return case.result(finding, memory=memory, **counts)
 
     def _screen(self) -> Effort:
         if self.limits.iterations:
@@ -49,15 +63,32 @@ class LeakExaminer(Examiner[Observation]):
             return False
         return bool(seen.leaking) or (seen.hit_memory_error and self.claim.out_of_memory)
 
-    def _shows(self, case: Case[Observation]) -> bool:
+    def _is_confirmed(self, case: Case[Observation]) -> bool:
         return bool(case.evidence) and self._grew(case.evidence[-1]) and any(map(self._grew, case.evidence[:-1]))
 
-    def _is_unconfirmed(self, case: Case[Observation]) -> bool:
+    def _shows(self, case: Case[Observation], cases: Cases) -> bool:
+        """It grew in two trials, or in one just as a build did that grew in two."""
+        return self._is_confirmed(case) or any(map(self._is_confirmed, self._twins(case, cases)))
+
+    def _twins(self, case: Case[Observation], cases: Cases) -> list[Case[Observation]]:
+        """The other builds on which the same loop grew on the same counter at the same rate."""
+
+        def setting(one: Case[Observation]) -> object:
+            return one.bench.program, one.bench.device, one.bench.probe
+
+        def leak_of(one: Case[Observation]) -> LoopGrowth | None:
+            return next(iter(one.evidence[-1].leaking), None) if one.evidence and self._grew(one.evidence[-1]) else None
+
+        own = leak_of(case)
+        others = [other for other in cases if other.bench.build != case.bench.build and setting(other) == setting(case)]
+        return [other for other in others if own and _is_the_same_leak(own, leak_of(other))]
+
+    def _is_unconfirmed(self, case: Case[Observation], cases: Cases) -> bool:
         is_open = 0 < len(case.evidence) < min(MAX_TRIALS, max(self.limits.trials, 2))
-        return is_open and self._grew(case.evidence[-1]) and not self._shows(case)
+        return is_open and self._grew(case.evidence[-1]) and not self._shows(case, cases)
 
     def _showing(self, case: Case[Observation], cases: Cases) -> list[Case[Observation]]:
-        return [other for other in cases if other is not case and self._shows(other)]
+        return [other for other in cases if other is not case and self._shows(other, cases)]
 
     def _leaks_elsewhere(self, case: Case[Observation], cases: Cases) -> list[LoopGrowth]:
         alike = [other for other in self._showing(case, cases) if other.bench.program == case.bench.program]
@@ -66,10 +97,10 @@ class LeakExaminer(Examiner[Observation]):
     def _next_step(self, case: Case[Observation], cases: Cases) -> tuple[str, Effort] | None:
         last = case.evidence[-1]
         if self._grew(last):
-            return None if self._shows(case) else ("confirming", self._longer(last, CONFIRMING_FACTOR))
+            return None if self._shows(case, cases) else ("confirming", self._longer(last, CONFIRMING_FACTOR))
         if last.repetition_broke_it:
             return "repeating the whole program", replace(last.effort, repeat_program=True)
-        if self.limits.iterations or any(map(self._is_unconfirmed, cases)):
+        if self.limits.iterations or any(self._is_unconfirmed(other, cases) for other in cases):
             return None
         full = replace(last.effort, seconds=self.limits.seconds)
         obstacle = self._obstacle(case, cases)
@@ -148,7 +179,7 @@ class LeakExaminer(Examiner[Observation]):
 
     def _finding(self, case: Case[Observation], cases: Cases) -> Finding:
         last = case.evidence[-1]
-        if self._shows(case):
+        if self._shows(case, cases):
             return Finding("shows", "" if last.leaking else "it runs out of memory", last.trial.failure)
         if self._grew(last):
             return Finding("unsure", "it grew in one trial, which no other confirmed")

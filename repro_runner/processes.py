@@ -1,0 +1,74 @@
+"""The process of one trial: started when the trial is due, or ahead of it, so that it has imported torch by then.
+
+Either way it is a fresh process that serves one trial. Forking would be quicker, but Metal does not survive it.
+"""
+
+import json
+import math
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from repro_runner.builds import Build
+from repro_runner.probe import standby
+from repro_runner.sandbox import Command, Exit, Sandbox, scratch_folder
+from repro_runner.sandbox.command import Deadline
+
+
+class TrialProcess:
+    """Starts when it is run. `close` removes its folder."""
+
+    def __init__(self, sandbox: Sandbox, build: Build, environment: Mapping[str, str], memory_bytes: int) -> None:
+        self._sandbox, self._held = sandbox, ExitStack()
+        self.folder = self._held.enter_context(scratch_folder())
+        # Without -u, what a C library prints just before it aborts stays in its buffer.
+        self._command = Command([str(build.python), "-u"], self.folder, build.read_paths, environment, 0, memory_bytes)
+
+    def run(self, files: Mapping[str, bytes], flags: Sequence[str], seconds: float) -> Exit:
+        self._write(files)
+        argv = [*self._command.argv, standby.SCRIPT_FILE, *flags]
+        return self._sandbox.run(replace(self._command, argv=argv, seconds=seconds))
+
+    def close(self) -> None:
+        self._held.close()
+
+    def _write(self, files: Mapping[str, bytes]) -> None:
+        for name, content in files.items():
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with (self.folder / name).open("xb") as file:  # "x" follows no link that a running process has left
+                file.write(content)
+
+
+class StandbyProcess(TrialProcess):
+    """Starts at once, and imports torch with `variables` set. It gets the reporter's code only when it is run."""
+
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        build: Build,
+        environment: Mapping[str, str],
+        memory_bytes: int,
+        variables: Mapping[str, str],
+    ) -> None:
+        super().__init__(sandbox, build, environment, memory_bytes)
+        source = Path(standby.__file__)
+        self._write({source.name: source.read_bytes()})
+        self._deadline = Deadline(math.inf)
+        argv = [*self._command.argv, source.name, json.dumps(variables)]
+        thread = self._held.enter_context(ThreadPoolExecutor(max_workers=1))
+        self._exit = thread.submit(sandbox.run, replace(self._command, argv=argv, deadline=self._deadline))
+
+    def run(self, files: Mapping[str, bytes], flags: Sequence[str], seconds: float) -> Exit:
+        """The Exit's seconds count from this call."""
+        began, unfinished = time.monotonic(), standby.FLAGS_FILE + ".part"
+        self._write({**files, unfinished: json.dumps(list(flags)).encode()})
+        self._deadline.at = began + seconds
+        (self.folder / unfinished).rename(self.folder / standby.FLAGS_FILE)
+        return replace(self._exit.result(), seconds=time.monotonic() - began)
+
+    def close(self) -> None:
+        self._deadline.at = 0  # the watchdog ends it, if it still runs
+        super().close()

@@ -1,0 +1,60 @@
+"""A comparison that fails although every op is right: by rounding, or by two devices' random numbers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from repro_runner.contract import BuildResult, Explanation, ExplanationKind
+from repro_runner.events import ProgramChanged
+from repro_runner.program.statements import draws_data
+from repro_runner.scripts import Probe
+from repro_runner.symptoms.completion import doubt
+from repro_runner.symptoms.counting import Attempt
+from repro_runner.symptoms.examiner import Case
+from repro_runner.symptoms.op_report import CHECKING_COST, OpReport
+from repro_runner.symptoms.printed import sides_agree
+from repro_runner.symptoms.wrong_result import WrongResultExaminer
+from repro_runner.trial import Trial
+
+ROUNDING = Probe("same_rounding", "RoundingWatcher")
+# These take rounding out as well, so they are tried only where that alone does not explain the failure.
+SAME_DRAWS = (Probe("same_draws", "OneStreamWatcher"), Probe("same_draws", "SameDrawsWatcher"))
+PASSES = 3  # a comparison of unseeded data may pass by luck
+
+
+def by_rounding_or_random_numbers(
+    case: Case[Attempt], result: BuildResult, cases: Sequence[Case[Attempt]]
+) -> Explanation | None:
+    """The comparison has to fail while each op is checked: one that fails only untouched may be a race."""
+    examiner, program = WrongResultExaminer(case.bench.workshop.job), case.bench.program
+    reports = [OpReport(trial) for attempt in case.evidence for trial in attempt if trial.checks_ops]
+    if result.outcome not in ("shows", "unsure") or any(report.divergences or report.unchecked for report in reports):
+        return None
+    failed = next((one.trial for one in reports if one.checked and examiner.comparison_fails(one.trial, program)), None)
+    if failed is None:
+        return None
+    check = examiner.failed_check(failed, program)
+    plain_rounding = Explanation(kind="rounding", line=check.lines[-1] if check and check.lines else None)
+    if passed := _passing_trial(examiner, case, ROUNDING, failed):
+        return _noted_in(passed, "rounding") or plain_rounding
+    for probe in SAME_DRAWS if draws_data(program) else ():
+        if passed := _passing_trial(examiner, case, probe, failed):
+            return _noted_in(passed, "random_numbers")
+    return None
+
+
+def _passing_trial(examiner: WrongResultExaminer, case: Case[Attempt], probe: Probe, failed: Trial) -> Trial | None:
+    bench, program = replace(case.bench, probe=probe), case.bench.program
+    for number in range(1, PASSES + 1):
+        purpose = f"experiment with the {probe.module.replace('_', ' ')}, trial {number}"
+        trial = bench.run(purpose, seconds=examiner.limits.seconds * CHECKING_COST)
+        if doubt(trial, program, [failed]) or examiner.comparison_fails(trial, program):
+            return None
+        # Output that is merely different proves nothing.
+        is_right = examiner.reading(trial, program) == "right" or sides_agree(trial.exit.stdout, failed.exit.stdout)
+        if not (is_right or examiner.failed_check(failed, program)):
+            return None
+    return trial
+
+
+def _noted_in(trial: Trial, kind: ExplanationKind) -> Explanation | None:
+    return next((change.explanation for change in trial.all(ProgramChanged) if change.kind == kind), None)

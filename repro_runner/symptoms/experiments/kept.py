@@ -1,0 +1,43 @@
+"""Growth that the program's own list or dict holds: with it emptied, memory is level and the values are right."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from repro_runner.contract import BuildResult, Explanation
+from repro_runner.events import ProgramChanged
+from repro_runner.program.statements import fills_a_container
+from repro_runner.scripts import Probe
+from repro_runner.symptoms.examiner import Case
+from repro_runner.symptoms.leak import LeakExaminer
+from repro_runner.symptoms.leak.observation import Observation
+from repro_runner.symptoms.op_report import OpReport
+from repro_runner.symptoms.values import checked_trial
+
+EMPTYING = Probe("emptying", "EmptyingWatcher")
+# What a program keeps is on these. Growth of the driver's counter alone is more than the kept tensors account for.
+_HOLDS_OBJECTS = ("allocated", "process")
+
+
+def by_what_is_kept(
+    case: Case[Observation], result: BuildResult, cases: Sequence[Case[Observation]]
+) -> Explanation | None:
+    bench = case.bench
+    if result.outcome != "shows" or not result.memory or result.memory.counter not in _HOLDS_OBJECTS:
+        return None
+    if not fills_a_container(bench.program):
+        return None
+    examiner = LeakExaminer(bench.workshop.job)
+    emptied: Case[Observation] = Case(replace(bench, probe=EMPTYING, label=f"{bench.label}, emptied"))
+    beside = [*cases, emptied]
+    examiner.advance(emptied, beside)
+    change = emptied.evidence[0].trial.first(ProgramChanged)
+    if change is None:
+        return None
+    while examiner.advance(emptied, beside):
+        pass
+    if examiner.conclude(emptied, beside).outcome != "clear":
+        return None
+    if bench.device != "cpu" and OpReport(checked_trial(bench)).wrong():
+        return None
+    names = dict.fromkeys(each.subject for each in emptied.evidence[-1].trial.all(ProgramChanged) if each.subject)
+    return Explanation(kind="kept_by_program", line=change.line, subject=", ".join(names) or change.subject)

@@ -1,0 +1,30 @@
+"""An exception from a call that torch refuses by design: the program runs, with right values, once it is mended."""
+
+import re
+from collections.abc import Sequence
+
+from repro_runner.contract import BuildResult, Explanation
+from repro_runner.events import ProgramChanged
+from repro_runner.probe.mending import USAGE_RULES
+from repro_runner.program.statements import statement_lines
+from repro_runner.scripts import Probe
+from repro_runner.symptoms.completion import doubt
+from repro_runner.symptoms.counting import Attempt
+from repro_runner.symptoms.examiner import Case
+from repro_runner.symptoms.op_report import OpReport
+from repro_runner.symptoms.values import checked_trial
+
+MENDING = Probe("mending", "MendingWatcher")
+
+
+def by_usage(case: Case[Attempt], result: BuildResult, cases: Sequence[Case[Attempt]]) -> Explanation | None:
+    failure, program = result.failure, case.bench.program
+    if result.outcome != "shows" or failure is None or case.bench.device == "cpu":
+        return None
+    if not any(re.search(words, failure.message) for _, words, _ in USAGE_RULES):
+        return None
+    trial = checked_trial(case.bench, MENDING)
+    if doubt(trial, program, showing=[]) or OpReport(trial).divergences:
+        return None
+    failing = statement_lines(program, failure.lines[-1:])
+    return next((mend.explanation for mend in trial.all(ProgramChanged) if mend.line in failing), None)

@@ -1,0 +1,110 @@
+"""Values before "fixed": a build without the symptom is clear only if what it computes is right."""
+
+import re
+from dataclasses import replace
+
+from repro_runner.bench import Bench
+from repro_runner.contract import BuildResult, Divergence, Job
+from repro_runner.program.statements import draws_data
+from repro_runner.scripts import Probe
+from repro_runner.symptoms.messages import same_message
+from repro_runner.symptoms.op_report import CHECKING_COST, OpReport, is_named_in, run_checked
+from repro_runner.symptoms.printed import has_non_finite, has_same_values, read_output
+from repro_runner.trial import Trial
+
+VALUES = Probe("values", "ValueWatcher")
+LIKE_CALLS = 3  # of each op with the same shapes and options
+REPEATED_ITERATIONS = 20  # of a loop that is there to pile up memory or time
+WHOLE_LOOP = 10**9
+# These two check values by themselves.
+_SELF_CHECKING = ("wrong_result", "disabled_test")
+# These print measurements, which no expected value is about.
+_MEASURING = ("leak", "slow")
+
+
+def checked_trial(bench: Bench, probe: Probe = VALUES, seconds: float | None = None) -> Trial:
+    """The program with its ops checked. A loop that only repeats its work gets its first iterations."""
+    job = bench.workshop.job
+    repeats, budget = job.symptom in _MEASURING, job.limits.seconds
+    flags: list[object] = ["--first-calls", LIKE_CALLS, "--iterations", REPEATED_ITERATIONS if repeats else WHOLE_LOOP]
+    flags += ["--seconds", budget / 6 if repeats else budget]
+    checking, purpose = replace(bench, probe=probe), "checking its values"
+    limit = seconds or budget * CHECKING_COST
+    return checking.once(purpose, lambda: run_checked(checking, purpose, *flags, seconds=limit))
+
+
+class ValueCheck:
+    def __init__(self, job: Job) -> None:
+        self._job, self._claim = job, job.claim
+        self.runs_a_trial = job.device != "cpu" and job.symptom not in _SELF_CHECKING
+
+    def applied_to(self, result: BuildResult, bench: Bench, baseline: Bench | None) -> BuildResult:
+        """The result again, unless it is `clear` and the values do not bear that out.
+
+        `baseline` is the nearest build that shows the bug. With none, nothing can be called fixed, and wrong ops are
+        only mentioned.
+        """
+        if result.outcome != "clear" or self._job.symptom in _SELF_CHECKING:
+            return result
+        has_checked_ops = False
+        if self.runs_a_trial:
+            report = OpReport(checked_trial(bench))
+            result, has_checked_ops = self._by_its_ops(result, report, baseline), bool(report.checked)
+        if result.outcome == "clear" and baseline and not result.failure and self._job.symptom not in _MEASURING:
+            return self._by_its_output(result, bench, baseline, has_checked_ops)
+        return result
+
+    def _by_its_ops(self, result: BuildResult, report: OpReport, baseline: Bench | None) -> BuildResult:
+        unchecked = sorted({event.op for event in report.unchecked})
+        if report.trial.was_cut and report.trial.failure:
+            unchecked.append("the code after a loop that was cut short")
+        result = _revised(result, unchecked_ops=unchecked[:100])
+        if baseline is None:
+            return _revised(result, other_divergences=report.wrong()[:20])
+        shared: list[Divergence] = []
+        if report.divergences:
+            # The baseline may hang, and has only to get as far as this build did.
+            older = OpReport(checked_trial(baseline, seconds=2 * report.trial.exit.seconds))
+            shared = [divergence for divergence in report.divergences if older.shares(divergence)]
+            if new := [divergence for divergence in report.wrong([older]) if divergence not in shared]:
+                reason = "the reported symptom is gone, but a result is wrong"
+                return _revised(result, outcome="other_failure", reason=reason, divergence=new[0])
+            if new := [divergence for divergence in report.doubtful([older]) if divergence not in shared]:
+                reason = "a result is further off than rounding explains, though not by much"
+                return _revised(result, outcome="unsure", reason=reason, divergence=new[0])
+        if not _got_as_far(report.trial, result):
+            reason = "the run that checks its values did not reach the end"
+            return _revised(result, outcome="unsure", reason=reason, failure=report.trial.failure)
+        named = {event.op for event in report.unchecked if is_named_in(self._claim, event.op, event.caller)}
+        if named:
+            return _revised(result, outcome="unsure", reason=f"could not be checked: {', '.join(sorted(named))}")
+        return _revised(result, other_divergences=[divergence for divergence in shared if divergence.certain][:20])
+
+    def _by_its_output(self, result: BuildResult, bench: Bench, baseline: Bench, has_checked_ops: bool) -> BuildResult:
+        printed, expected = result.output, self._claim.expected
+        asks_for_nan = re.search(r"\b(nan|inf)\b", " ".join([bench.program, *expected]), re.I)
+        if not has_checked_ops and has_non_finite(printed) and not asks_for_nan:
+            return _revised(result, outcome="other_failure", reason="it prints nan or inf")
+        if not expected or read_output(printed, None, expected, draws_data(bench.program)) != "wrong":
+            return result
+        if has_checked_ops and self._is_what_the_cpu_printed(printed, baseline):
+            return result
+        return _revised(result, outcome="other_failure", reason="it does not print what the report expects")
+
+    def _is_what_the_cpu_printed(self, printed: str, baseline: Bench) -> bool:
+        """The expected value is read from prose, so it yields to a CPU that never had the bug."""
+        on_cpu = replace(baseline, device="cpu")
+        trial = on_cpu.run("asking what the CPU prints", seconds=self._job.limits.seconds)
+        return trial.finished and has_same_values(printed, trial.printed)
+
+
+def _got_as_far(trial: Trial, result: BuildResult) -> bool:
+    """To the program's end, or to the refusal that ends it on this build, or past a loop that was cut."""
+    failure = trial.failure
+    if failure is None or failure.kind != "exception":
+        return trial.finished and failure is None
+    return trial.was_cut or (result.failure is not None and same_message(result.failure.message, failure.message))
+
+
+def _revised(result: BuildResult, **changes: object) -> BuildResult:
+    return BuildResult.model_validate({**dict(result), **changes})

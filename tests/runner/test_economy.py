@@ -1,0 +1,51 @@
+"""A verdict runs only the trials that its evidence needs, each in a fresh process."""
+
+from pathlib import Path
+
+import psutil
+import pytest
+
+from repro_runner import bench, processes
+
+LOOP = "while True:\n    torch.op()\n"
+
+
+@pytest.fixture
+def started_ahead(monkeypatch):
+    started = []
+
+    class Recorded(processes.StandbyProcess):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            started.append(self)
+
+    monkeypatch.setattr(bench, "StandbyProcess", Recorded)
+    return started
+
+
+def test_processes_start_ahead_with_the_programs_variables_and_none_is_left(investigate, started_ahead):
+    fault = "if size == 1 and calls == 1 and SEEN == 'early': raise RuntimeError('it fails')"
+    code = "torch.SEEN = __import__('os').environ['MODE']\ntorch.op()\n"
+    children = set(psutil.Process().children())
+    run = investigate("exception", code, stable=fault, nightly="pass", environment={"MODE": "early"})
+    assert (run.verdict, run.stable.shown, run.nightly.trials) == ("fixed_in_nightly", 4, 5)
+    assert len(started_ahead) >= 7
+    assert not any(Path(process.folder).exists() for process in started_ahead)
+    assert set(psutil.Process().children()) <= children
+
+
+def test_nothing_starts_beside_a_trial_that_measures(investigate, started_ahead):
+    run = investigate("leak", LOOP, stable="memory.driver += 100_000", nightly="memory.driver += 100_000")
+    assert (run.verdict, started_ahead) == ("reproducible", [])
+
+
+@pytest.mark.parametrize(("rate", "trials"), [(100_000, 1), (300_000, 2)])
+def test_a_leak_that_another_build_has_confirmed_needs_one_trial(investigate, rate, trials):
+    run = investigate("leak", LOOP, stable="memory.driver += 100_000", nightly=f"memory.driver += {rate}")
+    assert (run.stable.trials, run.nightly.outcome, run.nightly.trials) == (2, "shows", trials)
+
+
+def test_a_clear_build_repeats_only_the_kind_of_run_that_showed_the_bug(investigate):
+    run = investigate("wrong_result", "assert torch.op() == 4\n", stable="return 5", nightly="return 4")
+    on_nightly = [name for name in run.logs if "nightly" in name]
+    assert (run.verdict, run.nightly.trials, len(on_nightly)) == ("fixed_in_nightly", 5, 6)
