@@ -15,12 +15,13 @@ require_label: false
 #   - [m1, macos-14]
 #   - [m4, macos-26]
 
-# The label to set for a verdict; the bot takes off the others in this list. `held` is a report that waits for /repro.
+# The label to set for a verdict. The bot takes off only those that it put on. `held` is a report that waits for /repro.
+# Give it labels of its own, not those that the project keeps for people.
 # verdict_labels:
 #   reproducible: "repro: confirmed"
 #   fixed_in_nightly: "repro: fixed"
 #   fixed_in_stable: "repro: fixed"
-#   needs_info: "needs reproduction"
+#   needs_info: "repro: needs code"
 #   held: "repro: needs approval"
 
 # Packages that reports may import, besides the usual ones.

@@ -138,12 +138,12 @@ class Storm:
         return {} if self._strikes(number, "no artifact") else self._mac(run)
 
     def _fault(self, call):
+        if fault := self._fault_of_an_issue(call):
+            return fault
         if call.operation in WRITES and self._kill_is_due():
             if self._kill():
                 return Fault(502, after_effect=self.kills % 4 < 3)
             return Fault(429, {"Retry-After": 1})  # or the work could end before the last victim is back
-        if fault := self._fault_of_an_issue(call):
-            return fault
         faults = [
             None,
             Fault(502),

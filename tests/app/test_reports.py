@@ -221,6 +221,15 @@ def test_a_repro_is_not_asked_for_twice_but_is_run_when_it_comes(world, asker):
     assert "reproduc" in headline(*world.comments(number))
 
 
+def test_a_request_for_code_can_wait_for_the_repositorys_own_triage(serve, github):
+    world = World(serve(**ACTIONS, ask_after_seconds=600))
+    number = github.open_issue(NO_CODE)
+    (waiting,) = eventually(lambda: world.runs(number))
+    assert waiting.due_at == pytest.approx(waiting.created_at + 600, abs=5)
+    github.edit(number, leak_report())
+    assert "reproduc" in headline(*world.comments(number))
+
+
 def test_the_config_sets_the_builds_and_lets_extra_packages_through_the_screen(world):
     world.configure('builds: ["2.4.1", nightly]\nextra_packages: [torch-scatter]')
     world.open(leak_report("import torch_scatter\n" + CODE + "    torch_scatter.scatter\n"))

@@ -1,13 +1,22 @@
 """Issues and repositories move, with a webhook that tells of it and under --poll, where nothing does."""
 
+import time
+from contextlib import closing
+
 from sqlalchemy import select
 
 from tests.app.conftest import ACTIONS, World
 from tests.app.material import CODE, headline, leak_report
 from tests.app.test_failures import waiting_run
-from tests.standin import REPOSITORY
+from tests.standin import APP_ID, REPOSITORY, Fault, private_key
 from tests.standin.served import eventually
-from triagebot.store.tables import Issue
+from triagebot.app.chores import Poll
+from triagebot.app.context import Context
+from triagebot.app.metrics import Metrics
+from triagebot.github.app import GitHubApp
+from triagebot.settings import Settings
+from triagebot.store.database import Database
+from triagebot.store.tables import Delivery, Issue
 
 NEW_NAME = "pytorch/torch"
 
@@ -109,3 +118,19 @@ def test_the_catch_up_fetches_no_delivery_that_is_only_a_hint(serve, github):
     number = github.open_issue(leak_report())
     World(serve(**ACTIONS)).comment_arrives(number)
     assert len(github.called("apps/get-webhook-delivery")) == 1
+
+
+def test_a_repository_that_refused_the_poll_is_asked_for_all_that_it_withheld(github, tmp_path):
+    github.open_issue(leak_report(), age=1800)
+    github.fail("issues/list-for-repo", *[Fault(403)] * 4)  # two rounds, with the runners' repository
+    with (
+        closing(Database.in_file(tmp_path / "app.db")) as database,
+        closing(GitHubApp(github.url, str(APP_ID), private_key())) as app,
+    ):
+        database.migrate()
+        poll, context = Poll(), Context(Settings(), database, app, Metrics(database))
+        poll(context, time.time() - 1801)
+        poll(context, time.time())
+        poll(context, time.time())
+        with database.read() as session:
+            assert session.scalars(select(Delivery.event)).all() == ["issues"]

@@ -84,15 +84,28 @@ def catch_up(context: Context, last: float | None) -> None:
                 inbox.receive(context, delivery.guid, delivery.event, event, "catch_up")
 
 
-def poll(context: Context, last: float | None) -> None:
-    since = last - POLL_OVERLAP if last else time.time() - FIRST_POLL_REACH
-    for installation, repository in context.github.repositories():
-        if context.settings.watches(repository.full_name):
-            try:
-                for guid, name, event in _changes(context, installation, repository, since):
-                    inbox.receive(context, f"poll:{repository.full_name}:{guid}", name, event, "poll")
-            except Refused as refusal:
-                log.warning("repository_unreadable", repository=repository.full_name, error=str(refusal))
+class Poll:
+    """Asks each repository what has changed. One that refuses is later asked for all that it withheld, up to a day."""
+
+    def __init__(self) -> None:
+        self._unread_since: dict[int | None, float] = {}
+
+    def __call__(self, context: Context, last: float | None) -> None:
+        since = last - POLL_OVERLAP if last else time.time() - FIRST_POLL_REACH
+        for installation, repository in context.github.repositories():
+            if context.settings.watches(repository.full_name):
+                unread_since = max(self._unread_since.get(repository.id, since), since - 24 * HOUR)
+                self._read(context, installation, repository, unread_since)
+
+    def _read(self, context: Context, installation: Installation, repository: Repository, since: float) -> None:
+        self._unread_since[repository.id] = since
+        try:
+            for guid, name, event in _changes(context, installation, repository, since):
+                inbox.receive(context, f"poll:{repository.full_name}:{guid}", name, event, "poll")
+        except Refused as refusal:
+            log.warning("repository_unreadable", repository=repository.full_name, error=str(refusal))
+        else:
+            del self._unread_since[repository.id]
 
 
 def prune(context: Context, _last: float | None) -> None:

@@ -136,7 +136,7 @@ class Posting(Worker[Post]):
             its_comment = select(Post).filter_by(issue_id=edit.issue_id, kind="comment", marker=edit.marker)
             original = session.scalars(its_comment).one()
         if original.comment_id is None:
-            return self._withhold(lease, "the comment to edit was never posted", for_now=original.repair_at is not None)
+            return self._end(lease, "withheld", "the comment to edit was never posted", repair_at=original.repair_at)
         try:
             api.edit_comment(original.comment_id, marked(edit.body, edit.marker or ""))
         except NotFound:

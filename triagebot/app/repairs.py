@@ -6,6 +6,7 @@ dropped if something newer has taken its place.
 
 import time
 from collections.abc import Sequence
+from functools import cache, partial
 
 import structlog
 from sqlalchemy import ColumnElement, Select, select, update
@@ -16,20 +17,39 @@ from triagebot.app.config import BrokenConfig, RepositoryConfig, load_config
 from triagebot.app.context import Context
 from triagebot.app.executors.base import Executor
 from triagebot.app.screen import objections
+from triagebot.app.whereabouts import Place, locate
+from triagebot.github.models import Event, Repository
 from triagebot.store.database import lock_issue
 from triagebot.store.tables import SEARCHES, Delivery, Issue, Post, Run
 
 log = structlog.get_logger()
 
 ISSUES_PER_ROUND = 10  # 300 an hour by default, where GitHub allows 500 comments
+DELIVERIES_PER_ROUND = 20  # new ones wait behind them
 FRESH_SECONDS = 3 * DAY  # an older verdict may no longer be true, so it is measured again
 
 
 def repair(executor: Executor, context: Context, _last: float | None) -> None:
-    with context.database.write() as session:
-        again = {"state": "pending", "repair_at": None, "repairs": Delivery.repairs + 1, "attempts": 0}
-        session.execute(update(Delivery).where(Delivery.repair_at <= time.time()).values(**again))
+    _repair_deliveries(context)
     repair_issues(executor, context)
+
+
+def _repair_deliveries(context: Context) -> None:
+    """Each repository's settings are read once, since thousands of deliveries may be waiting for them."""
+    due = select(Delivery.id, Delivery.payload).where(Delivery.repair_at <= time.time()).order_by(Delivery.id)
+    with context.database.read() as session:
+        events = {id: Event.model_validate_json(payload) for id, payload in session.execute(due)}
+    has_settings = cache(partial(_has_usable_settings, context))
+    ready = [id for id, event in events.items() if not event.issue or has_settings(event.repository)]
+    if ready:
+        again = {"state": "pending", "repair_at": None, "repairs": Delivery.repairs + 1, "attempts": 0}
+        with context.database.write() as session:
+            session.execute(update(Delivery).where(Delivery.id.in_(ready[:DELIVERIES_PER_ROUND])).values(**again))
+
+
+def _has_usable_settings(context: Context, repository: Repository) -> bool:
+    place = locate(context, Place(repository.full_name, repository.id, 0, repository.private))
+    return place is not None and not isinstance(load_config(place.api(context)), BrokenConfig)
 
 
 def repair_issues(executor: Executor, context: Context, *which: ColumnElement[bool]) -> None:

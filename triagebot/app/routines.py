@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from triagebot.app.chores import HOUR, Chores, Routine, catch_up, poll, prune
+from triagebot.app.chores import HOUR, Chores, Poll, Routine, catch_up, prune
 from triagebot.app.context import Context
 from triagebot.app.executors.base import Executor
 from triagebot.app.findings import show_progress
@@ -17,7 +17,7 @@ def chore_workers(context: Context, executor: Executor, *, polls: bool, wheels: 
     settings = context.settings
     listening = [Routine("progress", settings.progress_seconds, show_progress)]
     if polls:
-        listening.append(Routine("poll", settings.poll_seconds, poll))
+        listening.append(Routine("poll", settings.poll_seconds, Poll()))
     if settings.webhook_secret:
         listening.append(Routine("catch_up", settings.catch_up_seconds, catch_up))
     survey_seconds = settings.poll_seconds if polls else settings.catch_up_seconds

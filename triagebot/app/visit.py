@@ -64,12 +64,15 @@ class Visit:
     def config(self) -> RepositoryConfig:
         """A file that cannot be used is read a few times, in case the fault is GitHub's."""
         config = load_config(self.api)
-        if isinstance(config, BrokenConfig) and (now := locate(self.context, self.place)) and now != self.place:
-            self.place = now
-            config = load_config(self.api)
-        if isinstance(config, BrokenConfig) and self.lease.row.attempts < FAULT_ATTEMPTS:
+        if not isinstance(config, BrokenConfig):
+            return config
+        if self.lease.row.attempts < FAULT_ATTEMPTS:
             raise Unavailable(f"{CONFIG_PATH} cannot be used: {config.problem}")
-        return config
+        now = locate(self.context, self.place)
+        if now is None or now == self.place:
+            return config
+        self.place = now
+        return load_config(self.api)
 
     @cached_property
     def known(self) -> Issue | None:
@@ -160,7 +163,7 @@ class Visit:
             yield case
 
     def come_back_later(self) -> None:
-        """Has the repair round bring the delivery again, for as long as it is kept."""
+        """Has the repair round bring the delivery again, once the settings can be used."""
         with self.lease.commit() as (_, delivery):
             delivery.repair_at = next_try(self.context.settings, delivery.repairs)
 

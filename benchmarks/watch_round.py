@@ -1,0 +1,123 @@
+"""A watch round over 5,000 issues may take 12 times the CPU of one over 500, and slow `/repro help` 3 times.
+
+The round is the costliest that there is: the watch has looked at none of the issues before, so it reads the runs of
+each, and every tenth has not met the newest nightly, so it is read from GitHub and gets a rerun.
+"""
+
+import os
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+import structlog
+from sqlalchemy import func, select
+
+from tests.app.conftest import ACTIONS
+from tests.app.material import NIGHTLY, NOT_MPS, STABLE, leak_report
+from tests.app.test_dashboard_material import add_issue, add_run, build, result_of
+from tests.builds.package_index import PackageIndex
+from tests.standin import APP_ID, REPOSITORY, RUNNERS, GitHub, private_key
+from tests.standin.served import Served, eventually
+from triagebot.app.context import Context
+from triagebot.app.executors.actions import ActionsExecutor
+from triagebot.app.metrics import Metrics
+from triagebot.app.screen import code_hash
+from triagebot.app.watching.rounds import watch
+from triagebot.github.app import GitHubApp
+from triagebot.settings import Settings
+from triagebot.store.database import Database
+from triagebot.store.tables import Chore, Issue, Run
+
+FEW, MANY, CPU_BAR, HELP_BAR = 500, 5000, 12, 3
+COMMANDS = 20
+
+
+def fill(path, github, issues):
+    current = result_of()
+    behind = result_of(builds=[*current.builds[:2], build("nightly", "shows", version="2.7.0.dev20250119")])
+    place = {"repository_id": github.repository_id, "installation_id": github.installation_id}
+    with closing(Database.in_file(path)) as database:
+        database.migrate()
+        with database.write() as session:
+            for number in range(1, issues + 1):
+                issue = add_issue(session, number, repository=REPOSITORY, checked_at=time.time(), **place)
+                result, runner = behind if number % 10 == 0 else current, {"runner": "self-hosted,macOS,ARM64"}
+                run = add_run(session, issue, result, job=runner)
+                run.code_hash = code_hash(run.spec)
+
+
+def cpu_seconds(path, github, issues):
+    """Of the thread that takes the round, which leaves out the stand-in's."""
+    settings = Settings(runner_repository=RUNNERS, watch_runs_per_day=MANY)
+    with (
+        closing(Database.in_file(path)) as database,
+        closing(GitHubApp(github.url, str(APP_ID), private_key())) as app,
+    ):
+        context, began = Context(settings, database, app, Metrics(database)), time.thread_time()
+        watch(ActionsExecutor(settings, app, RUNNERS), None, context, None)
+        seconds = time.thread_time() - began
+        with database.read() as session:
+            assert session.scalar(select(func.count()).where(Run.kind == "watch")) == issues // 10
+            assert all(session.scalars(select(Issue.watched_for)))
+    return seconds
+
+
+def help_seconds(github, number):
+    """The median, from the comment to the answer."""
+    times = []
+    for _ in range(COMMANDS):
+        before, began = len(github.comments), time.perf_counter()
+        github.say(number, "/repro help")
+        while len(github.comments) < before + 2:
+            time.sleep(0.002)
+        times.append(time.perf_counter() - began)
+        time.sleep(0.1)
+    return statistics.median(times)
+
+
+def help_during_and_after_a_round(folder, github, index):
+    """The App starts with a round. It runs on for long after the commands have been answered, which is checked."""
+    indexes = {"torch_index": index.url, "nightly_index": index.url}
+    settings = ACTIONS | indexes | {"watch_runs_per_day": MANY, "check_seconds": 30, "retry_seconds": 2}
+    number = github.open_issue(NOT_MPS, announce=False)
+    with closing(Served(github, folder, **settings).start()) as app:
+        github.webhook_url = app.webhook_url
+
+        def has_ended():
+            return app.rows(select(Chore.id).where(Chore.name == "watch", Chore.cursor.is_not(None)))
+
+        eventually(lambda: app.events("rerun_queued"))
+        during = help_seconds(github, number)
+        assert not has_ended(), "the round ended before the commands did"
+        eventually(has_ended)
+        return during, help_seconds(github, number)
+
+
+def main():
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
+    with tempfile.TemporaryDirectory() as scratch, closing(GitHub()) as github:
+        folder = Path(scratch)
+        with closing(PackageIndex(folder / "index")) as index:
+            index.add("torch", STABLE, NIGHTLY, tag="cp311-none-macosx_14_0_arm64")
+            os.environ.update(TRIAGEBOT_TORCH_INDEX=index.url, TRIAGEBOT_NIGHTLY_INDEX=index.url)
+            for _ in range(MANY):
+                github.open_issue(leak_report(), announce=False)
+            for issues in (FEW, MANY):
+                fill(folder / f"{issues}.db", github, issues)
+            (folder / "data/app").mkdir(parents=True)
+            shutil.copy(folder / f"{MANY}.db", folder / "data/app/triagebot.db")
+            shutil.copy(folder / f"{FEW}.db", folder / "warm-up.db")
+            cpu_seconds(folder / "warm-up.db", github, FEW)  # which fills the caches, and would flatter the ratio
+            few, many = (cpu_seconds(folder / f"{issues}.db", github, issues) for issues in (FEW, MANY))
+            print(f"CPU: {few:.2f} s for {FEW}, {many:.2f} s for {MANY}: {many / few:.1f} times (bar: {CPU_BAR})")
+            during, idle = help_during_and_after_a_round(folder, github, index)
+    print(f"/repro help: {idle:.3f} s idle, {during:.3f} s in the round: {during / idle:.1f} times (bar: {HELP_BAR})")
+    return 0 if many <= CPU_BAR * few and during <= HELP_BAR * idle else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
