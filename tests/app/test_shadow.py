@@ -11,15 +11,19 @@ from triagebot.settings import Settings, settings_file
 LABELS = "verdict_labels: {reproducible: confirmed}\n"
 
 
-def writes_on_issues(github, since=0):
-    return [call.operation for call in github.calls[since:] if call.method != "GET" and "/issues" in call.path]
+def writes_on(github, number):
+    """On the issue or its comments. The App may meanwhile be repairing the issues of other tests."""
+    comments = [comment["id"] for comment in github.comments if comment["issue_url"].endswith(f"/{number}")]
+    places = [f"/issues/{number}/", *(f"/issues/comments/{id}" for id in comments)]
+    writes = [call for call in github.calls if call.method != "GET"]
+    return [call.operation for call in writes if any(place in call.path for place in places)]
 
 
 @pytest.mark.parametrize(
     "mishap", ["\ufeffshadow: true\nbuidls: []", "shadow: true\nshadow: false", "shadwo: true", 403]
 )
 def test_settings_that_break_during_a_run_do_not_end_shadow_mode(world, mishap):
-    github, calls = world.github, len(world.github.calls)
+    github = world.github
     world.configure(LABELS + "shadow: true")
 
     def break_them_at_the_dispatch(call):
@@ -33,7 +37,7 @@ def test_settings_that_break_during_a_run_do_not_end_shadow_mode(world, mishap):
     number = world.open()
     assert world.runs(number)[0].verdict_kind == "reproducible"
     world.say(number, "/repro help")
-    assert writes_on_issues(github, calls) == []
+    assert writes_on(github, number) == []
 
 
 def test_the_operators_shadow_mode_outranks_the_repositorys_file(github, serve):
@@ -43,7 +47,7 @@ def test_the_operators_shadow_mode_outranks_the_repositorys_file(github, serve):
     for command in ("/repro help", "/repro nightly", "/repro nonsense"):
         world.say(number, command)
     assert [run.state for run in world.runs(number)] == ["done", "done"]
-    assert writes_on_issues(github) == []
+    assert writes_on(github, number) == []
     assert "Shadow mode." in world.app.http.get("/").text and world.app.events("serving")[0]["shadow"]
 
 
