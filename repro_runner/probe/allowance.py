@@ -29,6 +29,9 @@ FLOAT32_LEAST_NOISE = 8 * FLOAT32_ROUNDING
 SMALLEST_NORMAL = 2.0**-126  # GPUs flush smaller numbers to zero
 # One element's noise is known less well than the whole result's, so it is multiplied by a margin.
 POINTWISE_MARGIN, ELEMENT_MARGIN = 2, 8
+LONG_SUM_MARGIN = 32  # that of 65,536 terms
+# The noise is measured only while a result is outside what is known of it, and at most this often.
+MOST_NUDGES = 8
 NUDGES_TO_EXPLAIN = 4  # with fewer, an element may have stayed still by chance
 
 
@@ -71,11 +74,36 @@ def distance_from(actual: Any, truth: Any, largest: float) -> Any:
     return distance.masked_fill(equal_elements(actual, truth), 0)
 
 
-def long_sum_factor(call: OpCall, dtype: Any, results: int) -> float:
-    """How much noise a long sum gains when it is added up term by term, which is a healthy order too."""
-    if rounding_of(dtype) > FLOAT32_ROUNDING and not keeps_running_totals(call):
-        return 1.0
-    return max(1.0, math.sqrt(longest_sum(call, results)) / 16)
+def typical_move(largest_moves: list[float]) -> float:
+    """Their root mean square. Nudges that were not made count as 0, so stopping early excuses nothing more."""
+    return math.hypot(*largest_moves) / math.sqrt(MOST_NUDGES)
+
+
+@dataclass
+class Margins:
+    """What an output's noise is taken to be, beyond what is measured."""
+
+    rounding: float
+    """The least noise, relative to the result."""
+    on_moves: float = 1
+    """Multiplies what the nudges show."""
+    on_certainty: float = 1
+    """Multiplies what counts as far outside."""
+
+
+def margins_of(call: OpCall, dtype: Any, results: int) -> Margins:
+    """A long sum gains noise when it is added up term by term, which is a healthy order too.
+
+    Half precision is summed in float32, so it gains none. Where a device may keep its totals in half precision, or a
+    sum is longer than any that a GPU leaves unsplit, that order only keeps an error from being certain.
+    """
+    term_by_term = max(1.0, math.sqrt(longest_sum(call, results)) / 8)
+    if rounding_of(dtype) > FLOAT32_ROUNDING:
+        doubt = max(1.0, term_by_term / 2) if keeps_running_totals(call) else 1.0
+        return Margins(rounding_of(dtype), on_certainty=doubt)
+    allowed = min(term_by_term, LONG_SUM_MARGIN)
+    rounding = max(FLOAT32_LEAST_NOISE * float32_steps(call), FLOAT32_ROUNDING * allowed)
+    return Margins(rounding, allowed, term_by_term / allowed)
 
 
 @dataclass
@@ -109,14 +137,12 @@ class OutputNoise:
         self._truth = truth = in_float64(truth)
         coarsest = max([actual] if by_cpu is None else [actual, by_cpu], key=lambda result: rounding_of(result.dtype))
         limits = torch.finfo(coarsest.dtype)
-        rounding = max(rounding_of(coarsest.dtype), FLOAT32_LEAST_NOISE * float32_steps(call))
         self._underflow = max(limits.tiny * limits.eps, SMALLEST_NORMAL)
-        self._sum_factor = long_sum_factor(call, coarsest.dtype, actual.numel())
-        self._rounding = rounding * self._sum_factor
+        self._margins = margins_of(call, coarsest.dtype, actual.numel())
         self._in_range = truth.abs() <= limits.max
         self._sizes = truth.abs().masked_fill(~self._in_range, 0)
         self._distance = distance_from(self._actual, truth, limits.max)
-        self._least_noise = max(self._rounding * float(self._sizes.max()), self._underflow)
+        self._least_noise = max(self._margins.rounding * float(self._sizes.max()), self._underflow)
         self._moves = self._cpu_errors = torch.zeros_like(self._sizes)
         if by_cpu is not None:
             self._allow_for_the_cpu(in_float64(by_cpu))
@@ -143,14 +169,12 @@ class OutputNoise:
     def add_nudged(self, nudged: Any) -> None:
         """Takes the float64 result for inputs that were changed by about half an ulp."""
         if nudged.shape == self._truth.shape:
-            moved = self._measurable(in_float64(nudged)).mul_(self._sum_factor)
+            moved = self._measurable(in_float64(nudged)).mul_(self._margins.on_moves)
             self._largest_moves.append(float(moved.max()))
             self._moves = self._moves.maximum(moved)
 
     def _overall_noise(self) -> float:
-        moves = self._largest_moves
-        moved = math.hypot(*moves) / math.sqrt(len(moves) or 1)
-        return max(self._least_noise, float(self._cpu_errors.max()), moved)
+        return max(self._least_noise, float(self._cpu_errors.max()), typical_move(self._largest_moves))
 
     def _quietest_noise(self) -> float:
         """What even the smallest element may be off by, since it may be a difference of larger terms.
@@ -159,7 +183,7 @@ class OutputNoise:
         by more than any nudge explains, as on the diagonal of cdist(x, x).
         """
         is_nonzero = self._sizes > 0
-        known = self._moves.maximum(self._sizes * self._rounding)
+        known = self._moves.maximum(self._sizes * self._margins.rounding)
         typical = float(known.maximum(self._cpu_errors)[is_nonzero].median())
         near_one = FLOAT32_LEAST_NOISE * min(float(self._sizes.max()), 1.0)
         unexplained = 0.0
@@ -174,15 +198,16 @@ class OutputNoise:
             return own.clamp_(min=self._least_noise)
         if works_on_whole_matrices(self._call) or not self._sizes.any():
             return own.fill_(self._overall_noise())
-        own = own.maximum(self._sizes * self._rounding).clamp_(min=self._quietest_noise())
+        own = own.maximum(self._sizes * self._margins.rounding).clamp_(min=self._quietest_noise())
         margin = POINTWISE_MARGIN if is_pointwise(self._call) else ELEMENT_MARGIN
         return own.mul_(margin).clamp_(max=self._overall_noise())
 
     def _is_beyond_doubt(self, ratios: Any) -> bool:
         """Where elements share intermediate results, one that is wrong by its own noise alone must be so by far."""
-        is_far = (ratios > FAR_OUTSIDE) & (self._distance > SMALLEST_CERTAIN_ERROR * self._sizes)
+        far = FAR_OUTSIDE * self._margins.on_certainty
+        is_far = (ratios > far) & (self._distance > SMALLEST_CERTAIN_ERROR * self._sizes)
         if not is_pointwise(self._call) and not is_stepped(self._call):
-            is_far &= (self._distance > FAR_OUTSIDE * self._overall_noise()) | (ratios > FAR_OUTSIDE**2)
+            is_far &= (self._distance > far * self._overall_noise()) | (ratios > far * FAR_OUTSIDE)
         return bool(is_far.any())
 
     def excess(self) -> Excess:

@@ -7,26 +7,35 @@ import math
 from contextlib import ExitStack
 from typing import Any, Callable
 
-from repro_runner.probe.allowance import FLOAT32_ROUNDING, compare_exactly, rounding_of
+from repro_runner.probe.allowance import (
+    FLOAT32_LEAST_NOISE,
+    FLOAT32_ROUNDING,
+    LONG_SUM_MARGIN,
+    MOST_NUDGES,
+    Margins,
+    compare_exactly,
+    rounding_of,
+)
 from repro_runner.probe.comparison import copy_to_cpu, describe_tensor, is_identical
 from repro_runner.probe.draws import device_generator, state_kept
 from repro_runner.probe.operands import copy_to_device, is_inexact, is_tensor, leaves, storage_address
 from repro_runner.probe.outcomes import CannotCheck, OpMistake, OpOutcome, unchecked_by, worst_outcome
 from repro_runner.probe.same_dtype import SameDtypeNoise, nudged_copy
-from repro_runner.probe.value_check import MOST_NUDGES, form_mistake, measure_noise
+from repro_runner.probe.value_check import form_mistake, measure_noise
 
 COMPILER = "torch.compile"
 CHECKED_RUNS = 3  # of each graph
-# Both sides round, and a fused kernel rounds at other steps than the ops that it replaces.
-FUSION_MARGIN = 4
+FUSION_MARGIN = 2  # a fused kernel rounds at other steps than the ops that it replaces
 Graph = Callable[..., Any]
 
 
-def fusion_factor(inputs: list[Any], output: Any) -> float:
+def fusion_margins(inputs: list[Any], output: Any) -> Margins:
+    """In float32, any input may be one long sum."""
     if rounding_of(output.dtype) > FLOAT32_ROUNDING:
-        return FUSION_MARGIN
+        return Margins(FUSION_MARGIN * rounding_of(output.dtype), FUSION_MARGIN)
     most_terms = max((value.numel() for value in inputs if is_tensor(value)), default=1)
-    return max(FUSION_MARGIN, math.sqrt(most_terms) / 16)
+    long_sum = min(math.sqrt(most_terms) / 8, LONG_SUM_MARGIN)
+    return Margins(max(FUSION_MARGIN * FLOAT32_LEAST_NOISE, long_sum * FLOAT32_ROUNDING), max(FUSION_MARGIN, long_sum))
 
 
 class GraphCheck:
@@ -96,7 +105,7 @@ class GraphCheck:
             if mistake:
                 return OpOutcome(mistake=OpMistake(mistake))
             if is_inexact(actual):
-                noises[position] = SameDtypeNoise(actual, expected, fusion_factor(self._inputs, actual))
+                noises[position] = SameDtypeNoise(actual, expected, fusion_margins(self._inputs, actual))
             elif not self._moves_with_rounding(position, expected):
                 outcomes.append(compare_exactly(actual, [expected], reference="in eager"))
         measure_noise(noises, lambda: self._results(self._eager, is_nudged=True))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Callable, Iterator
 
 from repro_runner.probe.allowance import FLOAT32_ROUNDING, rounding_of
@@ -28,10 +28,12 @@ class CpuRefuses(Exception):
 
 
 def device_generator() -> Any:
-    """None before torch 2.0."""
+    """None before torch 2.0, and in a build without the device."""
     import torch
 
-    return getattr(torch._C, f"_{CHECKED_DEVICE}_get_default_generator", lambda: None)()
+    with suppress(AttributeError, RuntimeError):
+        return getattr(torch._C, f"_{CHECKED_DEVICE}_get_default_generator")()
+    return None
 
 
 @contextmanager

@@ -75,8 +75,8 @@ def float32_steps(call: OpCall) -> float:
 
 
 def longest_sum(call: OpCall, results: int) -> float:
-    """About how many terms go into one of an output's `results` elements."""
-    if is_pointwise(call) or not call.tensors:
+    """About how many terms go into one of an output's `results` elements, if they form one sum."""
+    if is_pointwise(call) or works_on_whole_matrices(call) or not call.tensors:
         return 1
     largest = max(tensor.numel() for tensor in call.tensors)
     terms = max(largest / max(results, 1), *(max(tensor.shape, default=1) for tensor in call.tensors))

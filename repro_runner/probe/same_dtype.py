@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from repro_runner.probe.allowance import (
     FAR_OUTSIDE,
-    FLOAT32_LEAST_NOISE,
     SMALLEST_CERTAIN_ERROR,
     SMALLEST_NORMAL,
     Excess,
+    Margins,
     distance_from,
     finite_or_zero,
     in_float64,
-    rounding_of,
     shown_number,
+    typical_move,
 )
 from repro_runner.probe.comparison import pieces
+
+BOTH_SIDES = 2  # the reference is as noisy as the result
 
 
 def nudged_copy(tensor: Any, amount: float, generator: Any, inwards: bool = False) -> Any:
@@ -36,16 +37,15 @@ def nudged_copy(tensor: Any, amount: float, generator: Any, inwards: bool = Fals
 class SameDtypeNoise:
     """One floating output beside a reference that is rounded as much as it is. It keeps no copy of the output."""
 
-    def __init__(self, actual: Any, expected: Any, factor: float) -> None:
+    def __init__(self, actual: Any, expected: Any, margins: Margins) -> None:
         import torch
 
-        self._expected, self._factor = expected, factor
+        self._expected, self._margins = expected, margins
         self._error = self._size = 0.0
         self._example = ""
         self._largest_moves: list[float] = []
         limits = torch.finfo(actual.dtype)
         self._underflow = max(limits.tiny * limits.eps, SMALLEST_NORMAL)
-        self._rounding = max(rounding_of(actual.dtype), FLOAT32_LEAST_NOISE)
         for ours, theirs in pieces(actual, expected):
             ours, theirs = in_float64(ours).flatten(), in_float64(theirs).flatten()
             # Either side may be the one that overflows.
@@ -62,9 +62,9 @@ class SameDtypeNoise:
             self._largest_moves.append(max(float(finite_or_zero(move.abs()).max()) for move in moves))
 
     def excess(self) -> Excess:
-        moves = self._largest_moves
-        moved = math.hypot(*moves) / math.sqrt(len(moves) or 1)
-        noise = self._factor * max(self._rounding * self._size, self._underflow, moved)
+        moved = self._margins.on_moves * typical_move(self._largest_moves)
+        noise = BOTH_SIDES * max(self._margins.rounding * self._size, self._underflow, moved)
         relative = self._error / (self._size or self._error or 1.0)
-        is_certain = self._error > FAR_OUTSIDE * noise and relative > SMALLEST_CERTAIN_ERROR
+        is_far = self._error > FAR_OUTSIDE * self._margins.on_certainty * noise
+        is_certain = is_far and relative > SMALLEST_CERTAIN_ERROR
         return Excess(self._error / noise, relative, is_certain, self._example)

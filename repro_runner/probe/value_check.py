@@ -5,10 +5,10 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any, Callable
 
-from repro_runner.probe.allowance import ALLOWANCE, OutputNoise, compare_exactly, long_sum_factor, rounding_of
+from repro_runner.probe.allowance import ALLOWANCE, MOST_NUDGES, OutputNoise, compare_exactly, margins_of, rounding_of
 from repro_runner.probe.comparison import copy_to_cpu, dtype_name, is_identical
 from repro_runner.probe.cpu_runs import is_half, require_safe_inputs, run_reference, widened
-from repro_runner.probe.op_kinds import float32_steps, is_exact, keeps_running_totals
+from repro_runner.probe.op_kinds import is_exact, keeps_running_totals
 from repro_runner.probe.open_answers import fixed_properties, has_costly_properties
 from repro_runner.probe.operands import OpCall, is_inexact, is_tensor
 from repro_runner.probe.outcomes import BrokenPromise, CannotCheck, OpMistake, OpOutcome, worst_outcome
@@ -18,8 +18,6 @@ from repro_runner.probe.same_dtype import SameDtypeNoise, nudged_copy
 # The most that the float64 check may take. A call that needs more gets the cheaper check.
 FLOAT64_BUDGET = 2**28
 BYTES_FOR_AN_INPUT, BYTES_FOR_AN_OUTPUT = 24, 128  # for each element: three float64 copies, and sixteen
-# The noise is measured only while a result is outside what is known of it, and at most this often.
-MOST_NUDGES = 8
 
 
 def fits_in_float64(inputs: list[Any], outputs: list[Any]) -> bool:
@@ -122,7 +120,7 @@ class ValueCheck:
         return worst_outcome(outcomes + [noise.excess().outcome("in float64") for noise in noises.values()])
 
     def _against_the_cpu(self, cpu_outputs: list[Any]) -> OpOutcome:
-        """The cheaper check. Both sides are rounded, so the noise counts twice."""
+        """The cheaper check, with no float64 copy."""
         call = self._before
         if not self._is_small and has_costly_properties(call):
             raise CannotCheck("it differs from the CPU as it may, and is too large to check by its properties")
@@ -132,9 +130,7 @@ class ValueCheck:
             if not self._is_to_compare(position, actual, cpu):
                 continue
             if is_inexact(actual) and not is_exact(call):
-                steps = 1 if is_half(actual) else float32_steps(call)
-                factor = 2 * steps * long_sum_factor(call, actual.dtype, actual.numel())
-                noises[position] = SameDtypeNoise(actual, cpu, factor)
+                noises[position] = SameDtypeNoise(actual, cpu, margins_of(call, actual.dtype, actual.numel()))
             else:
                 outcomes.append(compare_exactly(actual, [cpu], self._integer_slack()))
         actual = None  # frees the device's result

@@ -109,15 +109,15 @@ def survey(is_chosen):
     from torch.testing._internal.common_methods_invocations import op_db
 
     found = Survey()
-    for number, entry in enumerate(op_db):
-        if is_chosen(number, entry.name):
+    for entry in op_db:
+        if is_chosen(entry.name):
             found.add(entry)
     return found
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    found = survey(lambda number, name: any(word in name for word in sys.argv[1:] or [""]))
+    found = survey(lambda name: any(word in name for word in sys.argv[1:] or [""]))
     for surprise in found.surprises:
         print(*surprise, sep=" | ")
     print(f"{found.entries} entries, {len(found.ops)} ops")

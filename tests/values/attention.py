@@ -1,0 +1,15 @@
+import torch
+
+
+def noise(*shape):
+    return ((torch.rand(shape) + torch.rand(shape) + torch.rand(shape) - 1.5) * 2).to(T).to("mps")
+
+
+def indices(limit, *shape):
+    return torch.randint(limit, shape).to("mps")
+
+
+torch.manual_seed(0)
+for T in (torch.float32, torch.float16, torch.bfloat16):
+    q, k, v = (noise(2, 48, 64) for _ in range(3))
+    print(((q @ k.mT / 8).softmax(-1) @ v).float().std())

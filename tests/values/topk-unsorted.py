@@ -1,0 +1,14 @@
+import torch
+
+
+def noise(*shape):
+    return ((torch.rand(shape) + torch.rand(shape) + torch.rand(shape) - 1.5) * 2).to(T).to("mps")
+
+
+def indices(limit, *shape):
+    return torch.randint(limit, shape).to("mps")
+
+
+torch.manual_seed(0)
+for T in (torch.float32, torch.float16, torch.bfloat16):
+    print(noise(8, 1000).topk(5, sorted=False).values)
