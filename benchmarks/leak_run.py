@@ -65,10 +65,10 @@ def main() -> bool:
         in_trials = sum(float(re.search(r"after ([\d.]+) s", log.read_text())[1]) for log in out.glob("logs/*"))
     sooner, own_share = by_hand / seconds, 1 - in_trials / seconds
     print(f"verdict: {result['verdict']}, in {seconds:.0f} s; the script to its end: {by_hand:.0f} s (extrapolated)")
-    print(f"sooner: {sooner:.1f} times (bar: 8)")
+    print(f"sooner: {sooner:.1f} times (bar: 20)")
     print(f"time outside trials, the sandbox's self-test included: {own_share:.1%} (bar: 10%)")
     print(f"triagebot's peak memory: {peak / 1e6:.0f} MB (bar: 200)")
-    return result["verdict"] == "fixed_in_nightly" and sooner >= 8 and own_share < 0.1 and peak < 200e6
+    return result["verdict"] == "fixed_in_nightly" and sooner >= 20 and own_share < 0.1 and peak < 200e6
 
 
 if __name__ == "__main__":
