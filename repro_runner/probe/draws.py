@@ -176,7 +176,7 @@ class DrawCheck:
         if not self._can_restore:
             return []
         generator.set_state(after)
-        return [call.again_on_device() for _ in range(min(MOST_REPLAYS - 1, SAMPLE_SIZE // len(first) | 1))]
+        return [call.again_on_device() for _ in range(min(MOST_REPLAYS - 1, SAMPLE_SIZE // len(first)))]
 
     def _test_seeding(self, call: RandomCall, generator: Any) -> None:
         def seeded(seed: int) -> Any:
