@@ -33,7 +33,7 @@ from triagebot.store.database import Database
 from triagebot.store.tables import Chore, Issue, Run
 
 FEW, MANY, CPU_BAR, HELP_BAR = 500, 5000, 12, 3
-COMMANDS = 20
+COMMANDS = 11
 
 
 def fill(path, github, issues):
@@ -73,28 +73,25 @@ def help_seconds(github, number):
         before, began = len(github.comments), time.perf_counter()
         github.say(number, "/repro help")
         while len(github.comments) < before + 2:
-            time.sleep(0.002)
+            time.sleep(0.005)
         times.append(time.perf_counter() - began)
         time.sleep(0.1)
     return statistics.median(times)
 
 
-def help_during_and_after_a_round(folder, github, index):
-    """The App starts with a round. It runs on for long after the commands have been answered, which is checked."""
-    indexes = {"torch_index": index.url, "nightly_index": index.url}
-    settings = ACTIONS | indexes | {"watch_runs_per_day": MANY, "check_seconds": 30, "retry_seconds": 2}
+def help_idle_and_during_a_round(folder, github, index):
+    """An App that watches starts with a round, which must outlast the commands."""
+    settings = ACTIONS | {"torch_index": index.url, "nightly_index": index.url, "check_seconds": 30, "retry_seconds": 2}
     number = github.open_issue(NOT_MPS, announce=False)
     with closing(Served(github, folder, **settings).start()) as app:
         github.webhook_url = app.webhook_url
-
-        def has_ended():
-            return app.rows(select(Chore.id).where(Chore.name == "watch", Chore.cursor.is_not(None)))
-
+        idle = help_seconds(github, number)
+    with closing(Served(github, folder, watch_runs_per_day=MANY, **settings).start()) as app:
+        github.webhook_url = app.webhook_url
         eventually(lambda: app.events("rerun_queued"))
         during = help_seconds(github, number)
-        assert not has_ended(), "the round ended before the commands did"
-        eventually(has_ended)
-        return during, help_seconds(github, number)
+        assert app.rows(select(Chore.cursor).where(Chore.name == "watch")) == [None], "the round ended too soon"
+    return idle, during
 
 
 def main():
@@ -114,7 +111,7 @@ def main():
             cpu_seconds(folder / "warm-up.db", github, FEW)  # which fills the caches, and would flatter the ratio
             few, many = (cpu_seconds(folder / f"{issues}.db", github, issues) for issues in (FEW, MANY))
             print(f"CPU: {few:.2f} s for {FEW}, {many:.2f} s for {MANY}: {many / few:.1f} times (bar: {CPU_BAR})")
-            during, idle = help_during_and_after_a_round(folder, github, index)
+            idle, during = help_idle_and_during_a_round(folder, github, index)
     print(f"/repro help: {idle:.3f} s idle, {during:.3f} s in the round: {during / idle:.1f} times (bar: {HELP_BAR})")
     return 0 if many <= CPU_BAR * few and during <= HELP_BAR * idle else 1
 

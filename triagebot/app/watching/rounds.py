@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import structlog
-from sqlalchemy import Select, func, select
+from sqlalchemy import Select, func, or_, select
 from sqlalchemy.orm import Session, aliased
 
 from repro_runner.contract import BuildRequest, Job, Result
@@ -24,7 +24,7 @@ from triagebot.github.errors import Refused
 from triagebot.jobs import CHANNELS, make_job
 from triagebot.report.spec import ReproSpec
 from triagebot.store.database import lock_issue
-from triagebot.store.tables import OUT_OF_SIGHT, SEARCHES, Execution, Fix, Issue, Run
+from triagebot.store.tables import OUT_OF_SIGHT, SEARCHES, Delivery, Execution, Fix, Issue, Post, Run
 from triagebot.verdict import FIXED, History
 
 log = structlog.get_logger()
@@ -34,6 +34,7 @@ COMMIT_OVERLAP = DAY  # a commit is listed by its own date, which is earlier tha
 WATCHED = ("reproducible", "regressed", "improved", "changed")
 # Enough that Macs which share their labels but not their macOS do not look new by turns.
 REMEMBERED_CONDITIONS = 100
+_PAUSE_SECONDS, _MOST_PAUSES = 0.1, 10
 
 
 def watch(executor: Executor, wheels: Path | None, context: Context, last: float | None) -> None:
@@ -112,6 +113,7 @@ class _Round:
         conditions = self._conditions[issue.repository]
         if conditions <= set(issue.watched_for):
             return
+        _give_way(self.context)
         with self.context.database.read() as session:
             job = self._job_to_meet(Case(session, session.get_one(Issue, issue.id)), config, conditions)
         if job:
@@ -175,6 +177,19 @@ class _Round:
                 result = session.scalar(latest.order_by(Execution.finished_at.desc()).limit(1))
             self._systems[runner] = _system_of(runner, result) if result else set()
         return self._systems[runner]
+
+
+def _give_way(context: Context) -> None:
+    """Waits a little while an event is being answered, since Python runs one thread at a time."""
+    for _ in range(_MOST_PAUSES):
+        in_hand = [
+            select(table.id).where(table.state == "pending", table.lease_until > time.time()).exists()
+            for table in (Delivery, Post)
+        ]
+        with context.database.read() as session:
+            if not session.scalar(select(or_(*in_hand))):
+                return
+        time.sleep(_PAUSE_SECONDS)
 
 
 def _remember(issue: Issue, conditions: set[str]) -> None:
