@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from repro_runner.contract import BuildResult, Machine, Memory, Result
+from repro_runner.contract import BuildResult, CaseResult, Machine, Memory, Result
 
 REPORTS = Path(__file__).parents[1] / "reports"
 LSTM = (REPORTS / "leak-lstm-main-guard.md").read_text()
@@ -22,10 +22,11 @@ def leak_report(code=CODE, prose="Memory grows on every iteration and is never r
 
 
 class Mac:
-    """Leaks on every version but those in `outcomes`."""
+    """Leaks on every version but those in `outcomes`, and further cases on all but those in `case_outcomes`."""
 
     def __init__(self, chip="Apple M2", macos="15.5"):
         self.channels, self.outcomes = {"stable": STABLE, "nightly": NIGHTLY}, {}
+        self.case_outcomes = {}
         self.machine = Machine(system=f"macOS {macos}", macos=macos, chip=chip, ram_bytes=2**34, sandbox="Seatbelt")
 
     def publish_nightly(self, version, outcome):
@@ -35,15 +36,18 @@ class Mac:
         self.outcomes = dict.fromkeys(["2.5.1", *self.channels.values()], outcome)
 
     def result(self, job):
-        builds = [self._build(request) for request in job.builds]
-        return Result(job_id=job.id, symptom=job.symptom, device=job.device, machine=self.machine, builds=builds)
+        builds = [self._build(request, self.outcomes) for request in job.builds]
+        of_cases = [self._build(request, self.case_outcomes) for request in job.builds]
+        cases = [CaseResult(label=case.label, symptom=case.symptom, builds=of_cases) for case in job.cases]
+        fields = {"job_id": job.id, "symptom": job.symptom, "device": job.device, "machine": self.machine}
+        return Result(**fields, builds=builds, cases=cases)
 
     def __call__(self, run):
         return {"result.json": self.result(run.job).model_dump_json(), "logs/stable-1.log": "1/100000 done\n"}
 
-    def _build(self, request):
+    def _build(self, request, outcomes):
         version = self.channels.get(request.version, request.version)
-        outcome = self.outcomes.get(version, "shows")
+        outcome = outcomes.get(version, "shows")
         leak = Memory(counter="driver", bytes_per_iteration=8e5, interval=(7e5, 9e5), iterations=200)
         memory = {"shows": leak, "clear": Memory(interval=(0, 5), noise_floor=10, iterations=2000)}.get(outcome)
         shown = 2 * (outcome == "shows")

@@ -3,6 +3,7 @@ from contextlib import closing, nullcontext
 
 import pytest
 
+from repro_runner.contract import Explanation
 from tests.app.conftest import ACTIONS
 from tests.app.material import CODE, NIGHTLY, STABLE, Mac, headline, leak_report
 from tests.app.watched import WATCHING, WatchedWorld
@@ -20,13 +21,13 @@ class BuildingMac(Mac):
 
     def __init__(self):
         super().__init__()
-        self.commits, self.rates = {}, {}
+        self.commits, self.rates, self.explanation = {}, {}, None
 
-    def _build(self, request):
-        build = super()._build(request)
+    def _build(self, request, outcomes):
+        build = super()._build(request, outcomes)
         if build.memory and (rate := self.rates.get(build.version)):
             build = build.model_copy(update={"memory": build.memory.model_copy(update={"bytes_per_iteration": rate})})
-        return build.model_copy(update={"commit": self.commits.get(build.version)})
+        return build.model_copy(update={"commit": self.commits.get(build.version), "explanation": self.explanation})
 
 
 class Nights(WatchedWorld):
@@ -267,3 +268,37 @@ def test_an_operators_own_interpreters_need_no_index(serve, index):
 )
 def test_only_a_commit_that_closes_an_issue_claims_to_fix_it(message, numbers):
     assert fixed_numbers(message, "pytorch/pytorch") == numbers
+
+
+STILL_LEAKS = f"It still leaks with a larger layer:\n\n```python\n{CODE.replace('8', '512')}```\n"
+
+
+def test_a_case_that_someone_else_posts_keeps_a_half_fix_watched(world):
+    number = world.open()
+    world.say(number, STILL_LEAKS, by="bystander")
+    assert [len(run.job.cases) for run in world.dispatched] == [0, 1]
+    world.night("clear")
+    assert "partly fixed" in headline(world.comments(number)[-1])
+    version = world.publish("clear")
+    world.mac.case_outcomes[version] = "clear"
+    world.watch()
+    assert "fixed in nightly" in headline(world.comments(number)[-1])
+    assert "case-baseline" in [build.name for build in world.dispatched[-1].job.builds]
+
+
+def test_a_case_that_fails_the_screen_is_named_and_waits_for_a_command(world):
+    number = world.open()
+    world.say(number, STILL_LEAKS.replace("import torch", "import subprocess, torch"), by="bystander")
+    world.night("clear")
+    assert not any(run.job.cases for run in world.dispatched)
+    assert "were not run" in headline(world.comments(number)[-1])
+    world.say(number, "/repro")
+    world.night("clear")
+    assert [len(run.job.cases) for run in world.dispatched[-2:]] == [1, 1]
+
+
+def test_an_explained_issue_is_not_watched(world):
+    world.mac.explanation = Explanation(kind="kept_by_program", subject="history")
+    number = world.open()
+    world.night()
+    assert world.verdicts(number) == ["explained"]

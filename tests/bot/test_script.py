@@ -1,4 +1,7 @@
 import ast
+import base64
+import gzip
+from pathlib import Path
 import subprocess
 from collections import Counter
 from typing import get_args
@@ -16,7 +19,9 @@ from repro_runner.symptoms.experiments.usage import MENDING
 from repro_runner.symptoms.values import VALUES
 from tests import toy_torch
 from triagebot.errors import BadInput
-from triagebot.report.spec import ReproSpec
+from triagebot.report.spec import ReportedCase, ReproSpec
+from triagebot.github.actions import MAX_INPUT_CHARACTERS
+from triagebot.jobs import make_job
 from triagebot.script import render_script
 
 PIECES = [
@@ -145,3 +150,10 @@ print(search(7), Table.i)
 def test_a_report_without_code_has_no_script():
     with pytest.raises(BadInput, match="it lacks the code"):
         render_script(ReproSpec(symptom="leak", missing=["the code"]))
+
+
+def test_the_largest_script_fits_a_workflows_input_beside_three_further_cases():
+    programs = [path.read_text() for path in sorted(Path(__file__).parents[1].glob("reports/*.md"))[:4]]
+    cases = [ReportedCase(label="more", symptom="wrong_result", code=code) for code in programs[1:]]
+    job = make_job(ReproSpec(symptom="wrong_result", runnable=True, code=programs[0], cases=cases))
+    assert len(base64.b64encode(gzip.compress(job.model_dump_json().encode()))) < MAX_INPUT_CHARACTERS - 10_000

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from packaging.version import InvalidVersion, Version
 
-from repro_runner.contract import BuildRequest, BuildResult, Job, Outcome
+from repro_runner.contract import BuildRequest, BuildResult, Job, Outcome, Result
 from triagebot.app.config import BUILD_NAME, RepositoryConfig
 from triagebot.jobs import build_requests
 from triagebot.report.spec import ReproSpec
@@ -37,7 +37,18 @@ class Builds:
 
     def with_baseline(self, names: Sequence[str], history: Sequence[Run]) -> list[BuildRequest]:
         """Adds the build that last showed the bug: only a run that shows it again can call it fixed."""
-        asked = self.named(names) if names else self.defaults()
+        asked = self._with_first_baseline(self.named(names) if names else self.defaults(), history)
+        further = self.last_failing_in_a_case(history)
+        if further and not any((further.version, further.python) == (each.version, each.python) for each in asked):
+            asked.insert(0, further if further.python else further.model_copy(update={"name": "case-baseline"}))
+        return asked
+
+    def last_failing_in_a_case(self, history: Sequence[Run]) -> BuildRequest | None:
+        """The newest build on which a further case showed, from the latest run that had one."""
+        runs = [run for run in history if not run.retracted_by]
+        return next((build for run in runs for build in self._with_outcome("shows", run, in_cases=True)), None)
+
+    def _with_first_baseline(self, asked: list[BuildRequest], history: Sequence[Run]) -> list[BuildRequest]:
         failing = [build for run in history if not run.retracted_by for build in self._failing_in(run)]
         pinned = {build.version for build in asked} - {None, "stable", "nightly"}
         if any(build.version in pinned for build in failing):
@@ -70,18 +81,26 @@ class Builds:
         for build in self._with_outcome("shows", run):
             yield build if build.python else build.model_copy(update={"name": "baseline"})
 
-    def _with_outcome(self, outcome: Outcome, run: Run, runner: str | None = None) -> Iterator[BuildRequest]:
+    def _with_outcome(
+        self, outcome: Outcome, run: Run, runner: str | None = None, in_cases: bool = False
+    ) -> Iterator[BuildRequest]:
         """Newest first."""
         found = [
             (version, build, execution.job)
             for execution in run.executions
-            for build in (execution.result.builds if execution.result else [])
+            for build in _rows(execution.result, in_cases)
             if build.outcome == outcome and runner in (None, execution.runner) and (version := _version(build))
         ]
         for version, build, job in sorted(found, key=lambda each: each[0], reverse=True):
             expired = version.is_devrelease and time.time() - run.created_at > _NIGHTLY_LIFETIME_SECONDS
             if (request := self.again(build, job)) and (request.python or not expired):
                 yield request
+
+
+def _rows(result: Result | None, in_cases: bool) -> list[BuildResult]:
+    if result is None:
+        return []
+    return [build for case in result.cases for build in case.builds] if in_cases else result.builds
 
 
 def _by_name(operator: list[str]) -> dict[str, str]:

@@ -38,8 +38,13 @@ class Case:
         return self.runs(HISTORY_RUNS, code_hash=code_hash(spec), retracted_by=None)
 
     def is_approved(self, spec: ReproSpec) -> bool:
-        same = select(Run.id).filter_by(issue=self.issue, code_hash=code_hash(spec))
-        return self.session.scalar(same.where(Run.requested_by.is_not(None)).limit(1)) is not None
+        """Whether a maintainer's command has run this program, as the first or as a further case."""
+        commanded = select(Run).filter_by(issue=self.issue).where(Run.requested_by.is_not(None))
+        wanted = code_hash(spec)
+        if self.session.scalar(commanded.with_only_columns(Run.id).where(Run.code_hash == wanted).limit(1)):
+            return True
+        recent = commanded.with_only_columns(Run.spec).order_by(Run.id.desc()).limit(HISTORY_RUNS)
+        return any(code_hash(program) == wanted for ran in self.session.scalars(recent) for program in ran.programs())
 
     def standing_run(self) -> Run | None:
         return self.session.get(Run, self.issue.verdict_run_id) if self.issue.verdict_run_id else None

@@ -1,5 +1,6 @@
 """Reads each Delivery, and hands it to a command or to the look at a report."""
 
+import re
 import time
 from contextlib import suppress
 
@@ -25,6 +26,7 @@ from triagebot.store.database import lock_issue
 from triagebot.store.leases import Lease
 from triagebot.store.tables import Chore, Delivery, Execution, Issue
 
+_CODE = re.compile(r"```|~~~|\bimport torch\b|\btorch\.\w+\(")
 _STATE_CHANGES = ("closed", "locked", "deleted", "transferred")
 
 
@@ -73,7 +75,7 @@ class Intake(Worker[Delivery]):
         if request := self._request(visit):
             if visit.refresh():
                 answer(request)
-        elif visit.event.action not in _STATE_CHANGES and (comment is None or _is_the_reporters(comment, visit)):
+        elif visit.event.action not in _STATE_CHANGES and (comment is None or _may_change_the_report(comment, visit)):
             look_at_report(visit)
         if before is None:
             return
@@ -103,8 +105,12 @@ class Intake(Worker[Delivery]):
         return Request(visit, comment, invocation) if invocation else None
 
 
-def _is_the_reporters(comment: Comment, visit: Visit) -> bool:
-    return comment.user.login == visit.issue.user.login and not is_marked(comment.body)
+def _may_change_the_report(comment: Comment, visit: Visit) -> bool:
+    """The reporter may add anything. Someone else may add a program that fails, to an issue that the bot follows."""
+    if is_marked(comment.body):
+        return False
+    is_followed = visit.known is not None and visit.known.followed
+    return comment.user.login == visit.issue.user.login or (is_followed and _CODE.search(comment.body) is not None)
 
 
 def _tells_of_a_change(visit: Visit, row: Issue) -> bool:

@@ -11,12 +11,12 @@ from functools import cache, partial
 import structlog
 from sqlalchemy import ColumnElement, Select, select, update
 
+from triagebot.app.approval import open_objections
 from triagebot.app.budgets import DAY, RUN_PATIENCE_SECONDS
 from triagebot.app.case import WATCH_PRIORITY, Case
 from triagebot.app.config import BrokenConfig, RepositoryConfig, load_config
 from triagebot.app.context import Context
 from triagebot.app.executors.base import Executor
-from triagebot.app.screen import objections
 from triagebot.app.whereabouts import Place, locate
 from triagebot.github.models import Event, Repository
 from triagebot.store.database import lock_issue
@@ -151,7 +151,7 @@ class _Mender:
         """The same job, on the machines that the settings name now. None if the screen no longer lets it through."""
         case, spec = self._case, earlier.spec
         job = earlier.executions[0].job if earlier.executions else None
-        if job and not case.is_approved(spec) and objections(spec, self._config.extra_packages):
+        if job and any(open_objections(case, program, self._config.extra_packages) for program in spec.programs()):
             return None
         run = case.add_run(earlier.thread, spec, requested_by=requested_by, forced=earlier.forced, kind=kind)
         if job:

@@ -5,9 +5,10 @@ import time
 import structlog
 from sqlalchemy import func, select
 
+from triagebot.app.approval import open_objections, without_waiting_cases
 from triagebot.app.case import Case
 from triagebot.app.config import CONFIG_PATH, BrokenConfig
-from triagebot.app.screen import code_hash, objections
+from triagebot.app.screen import code_hash
 from triagebot.app.visit import Visit, read_report
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
@@ -34,6 +35,7 @@ def look_at_report(visit: Visit) -> None:
     forced = visit.context.device == "cpu" and spec.runnable
     with visit.commit() as case:
         case.issue.followed = True
+        spec = without_waiting_cases(case, spec, visit.config.extra_packages)
         if (spec.in_scope or forced) and not case.is_newer_than(visit.issue) and not _is_answered(case, spec):
             _start(visit, case, thread, spec, forced)
 
@@ -67,7 +69,8 @@ def _is_answered(case: Case, spec: ReproSpec) -> bool:
 
 def _question(spec: ReproSpec) -> object:
     """An edit that changes none of this would get the same answer."""
-    return code_hash(spec), spec.symptom, spec.error_type, spec.reported.torch, spec.missing, spec.obstacle
+    programs = [(code_hash(program), program.symptom, program.error_type) for program in spec.programs()]
+    return programs, len(spec.omitted_cases), spec.reported.torch, spec.missing, spec.obstacle
 
 
 def _start(visit: Visit, case: Case, thread: Thread, spec: ReproSpec, forced: bool) -> None:
@@ -95,7 +98,7 @@ def _reason_to_hold(visit: Visit, case: Case, spec: ReproSpec, needs_runner: boo
         return None
     if spec.test:
         return "a disabled test runs only on a command"
-    if not case.is_approved(spec) and (found := objections(spec, visit.config.extra_packages)):
+    if found := open_objections(case, spec, visit.config.extra_packages):
         return "; ".join(found[:5])
     return _limit_reached(visit, case)
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from triagebot.app.builds import is_build_name
-from triagebot.app.case import Case
+from triagebot.app.case import HISTORY_RUNS, Case
 from triagebot.app.commands import Invocation
 from triagebot.app.config import CONFIG_PATH, MAX_BUILDS, BrokenConfig
 from triagebot.app.replies import render_reply
@@ -84,8 +84,10 @@ class Request:
         visit, written = self.visit, self.comment.created_at  # rounded down, so a doubt counts as a change
         if visit.lease.row.source != "poll" or visit.issue.updated_at <= written + _UPDATE_LAG_SECONDS:
             return False
-        seen_before = any(run.code_hash == code_hash(spec) and run.created_at < written for run in case.runs())
-        return not seen_before and bool(objections(spec, visit.config.extra_packages))
+        earlier = [run.spec for run in case.runs(HISTORY_RUNS) if run.created_at < written]
+        seen_before = {code_hash(program) for other in earlier for program in other.programs()}
+        unseen = [program for program in spec.programs() if code_hash(program) not in seen_before]
+        return any(objections(program, visit.config.extra_packages) for program in unseen)
 
     @contextmanager
     def commit(self, reaction: str = "eyes") -> Iterator[Case]:

@@ -179,6 +179,5 @@ class Visit:
 
 def read_report(thread: Thread, code_from: str | None) -> ReproSpec:
     """`code_from` is a maintainer's choice: the URL of a comment, which may be gone by now, or of the issue itself."""
-    if code_from and code_from == thread.url:
-        return parse(thread.model_copy(update={"comments": []}))
-    return parse(thread, code_from=code_from if any(comment.url == code_from for comment in thread.comments) else None)
+    is_there = code_from in (thread.url, *(comment.url for comment in thread.comments))
+    return parse(thread, code_from=code_from if is_there else None)

@@ -28,15 +28,17 @@ _MOST_FROM_A_DOCSTRING = 30  # sentences
 
 
 def parse(thread: Thread, *, code_from: str | None = None) -> ReproSpec:
-    """What a maintainer would read. `code_from` is the URL of a comment whose code must be taken."""
+    """What a maintainer would read. `code_from` is the URL of the comment, or the issue, whose code comes first."""
     check_size(thread)
     title = " ".join(unicodedata.normalize("NFC", plain(thread.title)).split())
     body = read_markdown("the issue's body", thread.body, thread.author, thread.url)
-    if code_from is None and (test := disabled_test(title, body.text)):
+    if code_from in (None, thread.url) and (test := disabled_test(title, body.text)):
         return _disabled_spec(title, thread, test)
     files, comments = [read_file(file) for file in thread.attachments], _comments(thread)
     pages = {document: read_page(document) for document in [body, *files, *comments]}
-    chosen = [] if code_from is None else _chosen(code_from, comments, files)
+    chosen: list[Document] = []
+    if code_from is not None:
+        chosen = [body, *files] if code_from == thread.url else _chosen(code_from, comments, files)
     own = [body, *files, *(each for each in comments if each.author == body.author)]
     not_mps = why_not_mps(title, thread.labels, [pages[each] for each in own + chosen])
     pasted = pasted_failure(pages[body])

@@ -24,7 +24,7 @@ def newest_build(context: Context, issue: Issue, verdict: Verdict) -> Newest | N
     """None if the verdict says nothing about the bug."""
     if verdict.kind in ("cannot_run", "inconclusive") or verdict.deciding is None:
         return None
-    build = History(verdict.deciding.result).newest
+    build = History(verdict.deciding.leading).newest
     with context.database.read() as session:
         shas = {sha for fix in awaited_fixes(session, issue.id) for sha in (fix.sha, fix.reverted_by) if sha}
     commits = context.github.commits(issue.repository, issue.installation_id)

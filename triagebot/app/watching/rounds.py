@@ -10,12 +10,12 @@ from sqlalchemy import Select, func, or_, select
 from sqlalchemy.orm import Session, aliased
 
 from repro_runner.contract import BuildRequest, Job, Result
+from triagebot.app.approval import open_objections, without_waiting_cases
 from triagebot.app.builds import Builds
 from triagebot.app.case import Case
 from triagebot.app.config import BrokenConfig, RepositoryConfig, load_config
 from triagebot.app.context import Context
 from triagebot.app.executors.base import Executor
-from triagebot.app.screen import objections
 from triagebot.app.watching.channels import Channels
 from triagebot.app.watching.fixes import is_awaited, record_fixes
 from triagebot.app.whereabouts import Place, sight
@@ -31,7 +31,7 @@ log = structlog.get_logger()
 
 DAY = 24 * 3600
 COMMIT_OVERLAP = DAY  # a commit is listed by its own date, which is earlier than its push
-WATCHED = ("reproducible", "regressed", "improved", "changed")
+WATCHED = ("reproducible", "regressed", "partly_fixed", "improved", "changed")
 # Enough that Macs which share their labels but not their macOS do not look new by turns.
 REMEMBERED_CONDITIONS = 100
 _PAUSE_SECONDS, _MOST_PAUSES = 0.1, 10
@@ -115,9 +115,9 @@ class _Round:
             return
         _give_way(self.context)
         with self.context.database.read() as session:
-            job = self._job_to_meet(Case(session, session.get_one(Issue, issue.id)), config, conditions)
-        if job:
-            self._rerun(issue, job, config, conditions)
+            rerun = self._rerun_to_meet(Case(session, session.get_one(Issue, issue.id)), config, conditions)
+        if rerun:
+            self._queue(issue, *rerun, config, conditions)
         else:
             with self.context.database.write() as session:
                 _remember(lock_issue(session, issue.id), conditions)
@@ -126,20 +126,23 @@ class _Round:
         today = select(func.count()).where(Run.kind == "watch", Run.created_at > time.time() - DAY)
         return session.scalars(today.where(Run.retry_of.is_(None))).one() >= self.context.settings.watch_runs_per_day
 
-    def _job_to_meet(self, case: Case, config: RepositoryConfig, conditions: set[str]) -> Job | None:
+    def _rerun_to_meet(
+        self, case: Case, config: RepositoryConfig, conditions: set[str]
+    ) -> tuple[ReproSpec, Job] | None:
         """None if the issue's runs have met them all, or its code may not run."""
         standing = case.standing_run()
         assert standing
-        spec, history = standing.spec, [run for run in case.runs_of(standing.spec) if run.kind not in SEARCHES]
+        history = [run for run in case.runs_of(standing.spec) if run.kind not in SEARCHES]
         if not conditions.difference(case.issue.watched_for, _conditions_met(history)):
             return None
         # The screen, or the repository's packages, may have become stricter since the code last ran.
-        if not case.is_approved(spec) and objections(spec, config.extra_packages):
+        if open_objections(case, standing.spec, config.extra_packages):
             return None
+        spec = without_waiting_cases(case, _with_the_latest_cases(standing.spec, history), config.extra_packages)
         builds = _builds(Builds(spec, config, self.context.builds), standing, history)
-        return make_job(spec, builds=builds, device=self.context.device, limits=self.context.settings.limits)
+        return spec, make_job(spec, builds=builds, device=self.context.device, limits=self.context.settings.limits)
 
-    def _rerun(self, issue: Issue, job: Job, config: RepositoryConfig, conditions: set[str]) -> None:
+    def _queue(self, issue: Issue, spec: ReproSpec, job: Job, config: RepositoryConfig, conditions: set[str]) -> None:
         """GitHub is asked first, so that no machine is spent on an issue that has gone without a word."""
         seen = sight(self.context, Place.of(issue), issue.number)
         with self.context.database.write() as session:
@@ -154,7 +157,7 @@ class _Round:
             assert standing
             new = conditions.difference(case.issue.watched_for)
             _remember(case.issue, conditions)
-            run = case.add_run(standing.thread, standing.spec, requested_by=None, forced=standing.forced, kind="watch")
+            run = case.add_run(standing.thread, spec, requested_by=None, forced=standing.forced, kind="watch")
             case.queue(run, job, self.executor.runners(config.runners), config)
         log.info("rerun_queued", issue=issue.url, because=sorted(new))
 
@@ -192,6 +195,12 @@ def _give_way(context: Context) -> None:
         time.sleep(_PAUSE_SECONDS)
 
 
+def _with_the_latest_cases(spec: ReproSpec, history: Sequence[Run]) -> ReproSpec:
+    """A case that was posted after the verdict has to be met too, even if its own run was held or gave no answer."""
+    latest = next((run.spec for run in history if run.kind == "repro"), spec)
+    return spec.model_copy(update={"cases": latest.cases, "omitted_cases": latest.omitted_cases})
+
+
 def _remember(issue: Issue, conditions: set[str]) -> None:
     kept = [condition for condition in issue.watched_for if condition not in conditions]
     issue.watched_for = [*kept, *sorted(conditions)][-REMEMBERED_CONDITIONS:]
@@ -210,15 +219,16 @@ def _conditions_met(history: Sequence[Run]) -> Iterator[str]:
 
 
 def _builds(builds: Builds, standing: Run, history: Sequence[Run]) -> list[BuildRequest]:
-    """The defaults, after the build that failed last.
+    """The defaults, after the build that failed last, for the first program and for the further cases.
 
     An improved leak also keeps the build that it improved on, or else it would pass for plainly reproducible.
     """
     deciding = standing.verdict and standing.verdict.deciding
-    leakier = History(deciding.result).leakier if deciding else None
+    leakier = History(deciding.leading).leakier if deciding else None
     extras = {
         "leakier": builds.again(leakier, standing.executions[0].job) if leakier else None,
         "baseline": builds.last("shows", history),
+        "case-baseline": builds.last_failing_in_a_case(history),
     }
     chosen = builds.defaults()
     for name, build in reversed(extras.items()):
