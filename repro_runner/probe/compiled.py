@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from contextlib import ExitStack
+from copy import deepcopy
 from typing import Any, Callable
 
 from repro_runner.probe.allowance import (
@@ -134,7 +134,7 @@ def checking_backend(backend: Callable[..., Graph], note: Callable[[OpOutcome, l
     def compile_and_check(wrapper: Any, graph: Any, *args: Any, **kwargs: Any) -> Graph:
         import torch
 
-        eager = torch.fx.GraphModule(graph, copy.deepcopy(graph.graph))  # a backend may rewrite the graph
+        eager = torch.fx.GraphModule(graph, deepcopy(graph.graph))  # a backend may rewrite the graph
         return checked_graph(backend(wrapper, graph, *args, **kwargs), eager, note)
 
     return compile_and_check

@@ -275,7 +275,7 @@ STILL_LEAKS = f"It still leaks with a larger layer:\n\n```python\n{CODE.replace(
 
 def test_a_case_that_someone_else_posts_keeps_a_half_fix_watched(world):
     number = world.open()
-    world.say(number, STILL_LEAKS, by="bystander")
+    world.say(number, STILL_LEAKS, author="bystander")
     assert [len(run.job.cases) for run in world.dispatched] == [0, 1]
     world.night("clear")
     assert "partly fixed" in headline(world.comments(number)[-1])
@@ -288,7 +288,7 @@ def test_a_case_that_someone_else_posts_keeps_a_half_fix_watched(world):
 
 def test_a_case_that_fails_the_screen_is_named_and_waits_for_a_command(world):
     number = world.open()
-    world.say(number, STILL_LEAKS.replace("import torch", "import subprocess, torch"), by="bystander")
+    world.say(number, STILL_LEAKS.replace("import torch", "import subprocess, torch"), author="bystander")
     world.night("clear")
     assert not any(run.job.cases for run in world.dispatched)
     assert "were not run" in headline(world.comments(number)[-1])

@@ -1,9 +1,9 @@
 import ast
 import base64
 import gzip
-from pathlib import Path
 import subprocess
 from collections import Counter
+from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -19,9 +19,9 @@ from repro_runner.symptoms.experiments.usage import MENDING
 from repro_runner.symptoms.values import VALUES
 from tests import toy_torch
 from triagebot.errors import BadInput
-from triagebot.report.spec import ReportedCase, ReproSpec
 from triagebot.github.actions import MAX_INPUT_CHARACTERS
 from triagebot.jobs import make_job
+from triagebot.report.spec import ReportedCase, ReproSpec
 from triagebot.script import render_script
 
 PIECES = [
