@@ -19,10 +19,10 @@ BAR = 100_000
 
 def main():
     with tempfile.TemporaryDirectory() as scratch, closing(GitHub()) as github:
-        builds = [
-            f"--build={name}={make_build.write_venv(Path(scratch, name), version, faults)}"
-            for name, (version, faults, _) in BUILDS.items()
-        ]
+        builds = []
+        for name, (version, faults, _) in BUILDS.items():
+            python = make_build.write_venv(Path(scratch, name), version, [*map(make_build.fault, faults)])
+            builds.append(f"--build={name}={python}")
         with closing(Served(github, Path(scratch, "app"), *builds).start()) as app:
             github.webhook_url = app.webhook_url
             number = github.open_issue(REPORT.read_text())
@@ -35,7 +35,7 @@ def main():
     print(f"{run.verdict_kind}; as text:", ", ".join(f"{name} {len(text):,}" for name, text in texts.items()))
     print("stored:", ", ".join(f"{column} {size:,}" for column, size in sizes.most_common(7)))
     print(f"{sizes.total():,} bytes in all (bar: {BAR:,})")
-    return 0 if sizes.total() < BAR else 1
+    return 0 if sizes.total() < BAR and run.verdict_kind == "fixed_in_nightly" else 1
 
 
 if __name__ == "__main__":

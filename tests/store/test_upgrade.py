@@ -12,6 +12,7 @@ from alembic.config import Config
 from pydantic import BaseModel
 from sqlalchemy import MetaData, func, select, text
 
+from tests.store.sizes import stored_bytes
 from triagebot.store.database import Database
 from triagebot.store.tables import Chore, Command, Delivery, Execution, Issue, Post, Run, Script
 
@@ -77,3 +78,12 @@ def test_what_was_lost_before_the_upgrade_is_due_for_repair(old):
     with old.read() as session:
         due = [session.scalars(select(table.id).where(table.repair_at.is_not(None))).all() for table in (Run, Post)]
     assert due == [[1], [3]]
+
+
+def test_a_real_leak_run_shrinks_to_under_100_kb(old):
+    others = ("posts WHERE issue_id != 2", "executions WHERE run_id != 2", "runs WHERE id != 2", "deliveries")
+    with old.write() as session:
+        for rows in others:
+            session.execute(text(f"DELETE FROM {rows}"))
+    old.migrate()
+    assert stored_bytes(old).total() < 100_000
