@@ -1,5 +1,7 @@
 """The `repro-runner` command."""
 
+import json
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
@@ -17,13 +19,39 @@ app = typer.Typer(help="Run triagebot's jobs on this machine.", no_args_is_help=
 app.command()(doctor)
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"repro-runner {version('triagebot')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def _read_job(path: Path) -> Job:
+    """A field that this runner does not know is refused: to ignore part of a job could clear a build."""
+    text = path.read_bytes()
     try:
-        return Job.model_validate_json(path.read_bytes())
+        return Job.model_validate_json(text, extra="forbid")
     except ValidationError as error:
         first = error.errors()[0]
-        field = ".".join(map(str, first["loc"]))
-        raise RunnerError(f"{path} is not a job that this runner can read: {field} {first['msg']}") from error
+        problem = f"{'.'.join(map(str, first['loc']))} {first['msg']}"
+        raise RunnerError(f"{path} is not a job that this runner can read: {problem}{_upgrade_advice(text)}") from error
+
+
+def _upgrade_advice(job: bytes) -> str:
+    own = version("triagebot")
+    try:
+        needed = json.loads(job)["written_by"]
+    except (ValueError, KeyError, TypeError):
+        return ""
+    return f". It needs version {needed} of the runner, and this is {own}" if needed not in (None, own) else ""
 
 
 def _write(out: Path, result: Result) -> None:

@@ -184,6 +184,8 @@ class Job(Record):
     search: Search | None = None
     """With none, the job compares its builds for a verdict."""
     cases: list[JobCase] = Field(default=[], max_length=MAX_FURTHER_CASES)
+    written_by: Name | None = None
+    """The version of triagebot that made it, which a runner that cannot read it asks for."""
 
 
 class Machine(Record):

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
 
@@ -68,6 +69,7 @@ def make_job(
         packages=TEST_PACKAGES if spec.test else spec.packages,
         environment=environment or {},
         limits=limits or Limits(),
+        written_by=version("triagebot"),
         cases=[_job_case(case.label, program) for case, program in zip(spec.cases, spec.programs()[1:], strict=True)],
     )
 
