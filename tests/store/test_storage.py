@@ -55,6 +55,15 @@ def test_a_large_leak_run_takes_under_100_kb_and_its_scripts_are_not_stored_agai
     assert (run.verdict, run.executions[0].job, post.body) == (verdict, JOB, body)
 
 
+def test_what_is_stored_in_parts_can_be_selected_as_one_column(database):
+    verdict, body = add_leak_run(database, 1)
+    with database.read() as session:
+        selected = [
+            session.scalar(select(column).filter_by(id=1)) for column in (Run.verdict, Execution.job, Post.body)
+        ]
+    assert selected == [verdict, JOB, body]
+
+
 @pytest.mark.parametrize(("log_days", "expired"), [(30, [True, False, False]), (0, [False] * 3)])
 def test_old_logs_expire_and_are_told_from_none(database, log_days, expired):
     with database.write() as session:

@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 
 from triagebot.github.errors import Refused
 from triagebot.github.issues import Issues
+from triagebot.store.tables import MOST_MACHINES
 
 log = structlog.get_logger()
 
@@ -55,7 +56,7 @@ class RepositoryConfig(BaseModel):
     trigger_labels: list[Label] = Field(default=["module: mps"], max_length=20)
     require_label: bool = False
     builds: list[Build] | None = Field(default=None, min_length=1, max_length=MAX_BUILDS)
-    runners: list[RunnerLabels] = Field(default=[[]], min_length=1, max_length=8)
+    runners: list[RunnerLabels] = Field(default=[[]], min_length=1, max_length=MOST_MACHINES)
     verdict_labels: dict[Labelled, Label] = {}
     extra_packages: list[Package] = Field(default=[], max_length=50)
     shadow: bool = False

@@ -17,12 +17,13 @@ from sqlalchemy import (
     select,
 )
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import DeclarativeBase, Mapped, column_property, declared_attr, mapped_column, relationship
 
 from repro_runner.contract import Job, Result
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
-from triagebot.store.columns import Document, Packed, Prose, storable
+from triagebot.store.columns import Assembled, Document, Packed, Prose, storable
 from triagebot.store.sharing import cut_results, cut_script, digest_of, with_results
 from triagebot.verdict import Verdict
 
@@ -37,8 +38,21 @@ FixState = Literal["awaited", "verified", "refuted", "unclear", "reverted"]
 # `uninstalled` is one whose repository was taken out of the App.
 OUT_OF_SIGHT: tuple[IssueState, ...] = ("deleted", "transferred", "uninstalled")
 SEARCHES = ("bisect", "sweep", "minimize", "test")
+MOST_MACHINES = 8  # of one run
 UNDER_WAY: tuple[ExecutionState, ...] = ("starting", "started")
 UNFINISHED: tuple[ExecutionState, ...] = ("queued", *UNDER_WAY)
+
+
+def _whole_verdict(stored: dict[str, Any] | None, results: dict[str, Result]) -> Verdict | None:
+    return None if stored is None else Verdict.model_validate(with_results(stored, results))
+
+
+def _whole_job(stored: Job, script: str | None) -> Job:
+    return stored.model_copy(update={"script": script})
+
+
+def _whole_body(stored: str, script: str | None, script_at: int) -> str:
+    return stored[:script_at] + (script or "") + stored[script_at:]
 
 
 class Base(DeclarativeBase):
@@ -223,15 +237,26 @@ class Run(Repairable, Work):
     issue: Mapped[Issue] = relationship(lazy="joined", innerjoin=True)
     executions: Mapped[list["Execution"]] = relationship(back_populates="run", order_by="Execution.id", lazy="selectin")
 
-    @property
+    @hybrid_property
     def verdict(self) -> Verdict | None:
         """It is stored without the Results that the run's executions hold."""
-        if self._verdict is None:
-            return None
-        return Verdict.model_validate(with_results(self._verdict, self._results()))
+        return _whole_verdict(self._verdict, self._results())
 
-    @verdict.setter
-    def verdict(self, verdict: Verdict | None) -> None:
+    @verdict.inplace.expression
+    @classmethod
+    def _select_verdict(cls) -> Any:
+        def of_each_machine(column: Any) -> list[Any]:
+            own = select(column).where(Execution.run_id == cls.id).correlate_except(Execution).order_by(Execution.id)
+            return [own.offset(n).limit(1).label(f"{column.key}_{n}") for n in range(MOST_MACHINES)]
+
+        def assemble(stored: dict[str, Any] | None, *parts: Any) -> Verdict | None:
+            return _whole_verdict(stored, dict(zip(parts[:MOST_MACHINES], parts[MOST_MACHINES:], strict=True)))
+
+        parts = [*of_each_machine(Execution.job_id), *of_each_machine(Execution.result)]
+        return Assembled("verdict", assemble, cls._verdict, *parts)
+
+    @verdict.inplace.setter
+    def _set_verdict(self, verdict: Verdict | None) -> None:
         results = {id: result.model_dump(mode="json") for id, result in self._results().items()}
         self._verdict = None if verdict is None else cut_results(verdict.model_dump(mode="json"), results)
 
@@ -272,12 +297,17 @@ class Execution(HoldsScript, Work):
 
     run: Mapped[Run] = relationship(back_populates="executions")
 
-    @property
+    @hybrid_property
     def job(self) -> Job:
-        return self._job.model_copy(update={"script": self._script})
+        return _whole_job(self._job, self._script)
 
-    @job.setter
-    def job(self, job: Job) -> None:
+    @job.inplace.expression
+    @classmethod
+    def _select_job(cls) -> Any:
+        return Assembled("job", _whole_job, cls._job, cls._script)
+
+    @job.inplace.setter
+    def _set_job(self, job: Job) -> None:
         self._job = job.model_copy(update={"script": ""})
         self._hold(job.script)
 
@@ -307,13 +337,18 @@ class Post(HoldsScript, Repairable, Work):
 
     issue: Mapped[Issue] = relationship(lazy="joined", innerjoin=True)
 
-    @property
+    @hybrid_property
     def body(self) -> str:
         """The Markdown, the reaction's name, or the verdict whose label to set."""
-        return self._body[: self.script_at] + (self._script or "") + self._body[self.script_at :]
+        return _whole_body(self._body, self._script, self.script_at)
 
-    @body.setter
-    def body(self, body: str) -> None:
+    @body.inplace.expression
+    @classmethod
+    def _select_body(cls) -> Any:
+        return Assembled("body", _whole_body, cls._body, cls._script, cls.script_at)
+
+    @body.inplace.setter
+    def _set_body(self, body: str) -> None:
         self._body, script, self.script_at = cut_script(storable(body))
         self._hold(script)
 
