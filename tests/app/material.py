@@ -14,6 +14,7 @@ layer = torch.nn.Linear(8, 8).to("mps")
 for step in range(5000):
     layer(torch.randn(4, 8, device="mps"))
 """
+STILL_LEAKS = f"It still leaks with a larger layer:\n\n```python\n{CODE.replace('8', '512')}```\n"
 STABLE, NIGHTLY = "2.6.0", "2.7.0.dev20250120"
 
 

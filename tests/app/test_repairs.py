@@ -9,7 +9,7 @@ import pytest
 from sqlalchemy import select, update
 
 from tests.app.conftest import ACTIONS, World
-from tests.app.material import CODE, NO_CODE, Mac, headline, leak_report
+from tests.app.material import CODE, NO_CODE, STILL_LEAKS, Mac, headline, leak_report
 from tests.app.test_failures import COMMENT, DISPATCH, waiting_run
 from tests.standin import Fault, GitHub
 from tests.standin.gists import Gists
@@ -112,6 +112,51 @@ def test_an_old_verdict_is_measured_again_before_it_is_posted(world):
     (comment,) = world.comment_arrives(number)
     assert [run.verdict_kind for run in world.runs(number)] == ["fixed_in_nightly", "reproducible"]
     assert "reproduc" in headline(comment)
+
+
+@pytest.mark.parametrize("silence", ["closed", "muted"])
+def test_a_withheld_fixed_is_not_posted_over_a_case_that_came_meanwhile(world, silence):
+    world.mac.publish_nightly("2.7.0.dev20250125", "clear")
+    world.configure("shadow: true")
+    number = world.open()
+    if silence == "closed":
+        world.github.set_state(number, "closed")
+    else:
+        world.say(number, "/repro mute")
+    world.say(number, STILL_LEAKS, author="reporter")
+    world.configure("")
+    if silence == "closed":
+        world.github.set_state(number, "open")
+    else:
+        world.github.say(number, "/repro unmute")
+
+    def verdicts():
+        return [comment for comment in world.comments(number) if "| Build |" in comment]
+
+    eventually(verdicts, seconds=60)
+    world.let_a_round_pass()
+    assert "partly fixed" in headline(*verdicts())
+
+
+def test_an_old_request_for_code_is_made_when_the_issue_can_take_it(world):
+    world.configure("shadow: true")
+    number = world.open(NO_CODE)
+    world.write(update(Post).filter_by(issue_id=world.issue(number).id).values(created_at=time.time() - 30 * DAY))
+    world.configure("")
+    assert "more information" in headline(*world.comment_arrives(number))
+
+
+def test_a_404_on_the_comments_does_not_prove_that_a_comment_was_lost(world):
+    def lose_the_answer_and_then_the_list(call):
+        if call.operation != COMMENT or world.github.bot_comments(number):
+            return None
+        world.github.fail("issues/list-comments", *[Fault(404)] * 2)
+        return Fault(502, after_effect=True)
+
+    number = world.open(announce=False)
+    world.github.chaos = lose_the_answer_and_then_the_list
+    world.github.label(number, "module: mps")
+    assert len(world.comment_arrives(number)) == 1
 
 
 def test_after_shadow_mode_only_the_verdicts_that_stand_are_posted(world):

@@ -20,7 +20,7 @@ def writes_on(github, number):
 
 
 @pytest.mark.parametrize(
-    "mishap", ["\ufeffshadow: true\nbuidls: []", "shadow: true\nshadow: false", "shadwo: true", 403]
+    "mishap", ["\ufeffshadow: true\nbuidls: []", "shadow: true\nshadow: false", "shadwo: true", 403, 404]
 )
 def test_settings_that_break_during_a_run_do_not_end_shadow_mode(world, mishap):
     github = world.github
@@ -28,8 +28,8 @@ def test_settings_that_break_during_a_run_do_not_end_shadow_mode(world, mishap):
 
     def break_them_at_the_dispatch(call):
         if call.operation == "actions/create-workflow-dispatch":
-            if mishap == 403:
-                github.fail("repos/get-content", Fault(403, message="Resource not accessible by integration"))
+            if mishap in (403, 404):
+                github.fail("repos/get-content", Fault(mishap))
             else:
                 world.configure(mishap)
 

@@ -5,7 +5,7 @@ import pytest
 
 from repro_runner.contract import Explanation
 from tests.app.conftest import ACTIONS
-from tests.app.material import CODE, NIGHTLY, STABLE, Mac, headline, leak_report
+from tests.app.material import CODE, NIGHTLY, STABLE, STILL_LEAKS, Mac, headline, leak_report
 from tests.app.watched import WATCHING, WatchedWorld
 from tests.builds.package_index import PackageIndex
 from tests.standin import RUNNERS, Fault, GitHub
@@ -270,9 +270,6 @@ def test_only_a_commit_that_closes_an_issue_claims_to_fix_it(message, numbers):
     assert fixed_numbers(message, "pytorch/pytorch") == numbers
 
 
-STILL_LEAKS = f"It still leaks with a larger layer:\n\n```python\n{CODE.replace('8', '512')}```\n"
-
-
 def test_a_case_that_someone_else_posts_keeps_a_half_fix_watched(world):
     number = world.open()
     world.say(number, STILL_LEAKS, author="bystander")
@@ -295,6 +292,48 @@ def test_a_case_that_fails_the_screen_is_named_and_waits_for_a_command(world):
     world.say(number, "/repro")
     world.night("clear")
     assert [len(run.job.cases) for run in world.dispatched[-2:]] == [1, 1]
+
+
+@pytest.mark.parametrize("author", ["reporter", "bystander"])
+def test_a_case_that_was_posted_after_the_fix_closed_the_issue_is_run_too(world, author):
+    number = world.open()
+    world.land_fix(number)
+    world.say(number, STILL_LEAKS, author=author)
+    world.night("clear")
+    assert world.verdicts(number)[-1] == "partly_fixed" and "still shows" in headline(world.comments(number)[-1])
+
+
+def test_edited_code_that_is_held_is_named_by_a_rerun_of_the_old_code(world):
+    number = world.open()
+    world.github.edit(number, leak_report(f"import subprocess\n{CODE}"))
+    world.app.settle()
+    world.night("clear")
+    assert not world.dispatched[-1].job.cases and "were not run" in headline(world.comments(number)[-1])
+
+
+def test_a_404_on_the_comments_hides_no_case_from_a_rerun(world):
+    number = world.open()
+    world.say(number, STILL_LEAKS, author="bystander")
+    world.github.fail("issues/list-comments", Fault(404))
+    world.night("clear")
+    assert "partly fixed" in headline(world.comments(number)[-1])
+
+
+def test_a_search_approves_no_further_case(world):
+    number = world.open()
+    world.say(number, STILL_LEAKS.replace("import torch", "import subprocess, torch"), author="bystander")
+    world.say(number, "/repro minimize")
+    world.say(number, "It is still there.", author="reporter")
+    world.night()
+    assert not any(run.job.cases for run in world.dispatched)
+
+
+def test_a_new_case_is_run_beside_the_build_that_last_showed_the_bug(world):
+    world.mac.outcomes |= {"2.5.1": "clear", STABLE: "clear"}
+    number = world.open()
+    world.publish("clear")
+    world.say(number, STILL_LEAKS, author="bystander")
+    assert "partly fixed" in headline(world.comments(number)[-1])
 
 
 def test_an_explained_issue_is_not_watched(world):

@@ -3,7 +3,7 @@
 import time
 from contextlib import closing
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from tests.app.conftest import ACTIONS, World
 from tests.app.material import CODE, headline, leak_report
@@ -16,7 +16,7 @@ from triagebot.app.metrics import Metrics
 from triagebot.github.app import GitHubApp
 from triagebot.settings import Settings
 from triagebot.store.database import Database
-from triagebot.store.tables import Delivery, Issue
+from triagebot.store.tables import Chore, Delivery, Issue
 
 NEW_NAME = "pytorch/torch"
 
@@ -118,6 +118,22 @@ def test_the_catch_up_fetches_no_delivery_that_is_only_a_hint(serve, github):
     number = github.open_issue(leak_report())
     World(serve(**ACTIONS)).comment_arrives(number)
     assert len(github.called("apps/get-webhook-delivery")) == 1
+
+
+def test_a_missed_delivery_does_not_show_a_repository_that_is_private_by_now(serve, github):
+    world = World(serve(**ACTIONS | {"catch_up_seconds": 3600}))
+    github.webhook_url = None
+    eventually(lambda: len(world.app.rows(select(Chore.id).where(Chore.name == "survey", Chore.cursor > 0))))
+    number = github.open_issue(leak_report())
+    github.make_private(announce=False)
+
+    def is_caught_up():
+        with world.app.database() as database, database.write() as session:
+            session.execute(update(Chore).filter_by(name="catch_up").values(due_at=0))
+        return github.bot_comments(number)
+
+    soon(is_caught_up)
+    assert not is_public(world, number)
 
 
 def test_a_repository_that_refused_the_poll_is_asked_for_all_that_it_withheld(github, tmp_path):

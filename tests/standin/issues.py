@@ -46,6 +46,7 @@ class Issues:
                 user=user(author),
                 labels=[label_named(name) for name in labels],
                 state="open",
+                comments=0,
                 html_url=f"{self.url}/{self.name}/issues/{number}",
                 created_at=now,
                 updated_at=now,
@@ -197,6 +198,7 @@ class Issues:
                 updated_at=now,
             )
             self.comments.append(comment)
+            self.issues[number]["comments"] += 1
             self._touch(number, lag=1)  # as in recorded payloads
             return comment
 

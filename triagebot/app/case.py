@@ -38,12 +38,16 @@ class Case:
         return self.runs(HISTORY_RUNS, code_hash=code_hash(spec), retracted_by=None)
 
     def is_approved(self, spec: ReproSpec) -> bool:
-        """Whether a maintainer's command has run this program, as the first or as a further case."""
+        """Whether a maintainer's command has run this program, as the first or as a further case.
+
+        A search runs only the first, so it approves no other.
+        """
         commanded = select(Run).filter_by(issue=self.issue).where(Run.requested_by.is_not(None))
         wanted = code_hash(spec)
         if self.session.scalar(commanded.with_only_columns(Run.id).where(Run.code_hash == wanted).limit(1)):
             return True
-        recent = commanded.with_only_columns(Run.spec).order_by(Run.id.desc()).limit(HISTORY_RUNS)
+        with_cases = commanded.with_only_columns(Run.spec).where(Run.kind.not_in(SEARCHES))
+        recent = with_cases.order_by(Run.id.desc()).limit(HISTORY_RUNS)
         return any(code_hash(program) == wanted for ran in self.session.scalars(recent) for program in ran.programs())
 
     def standing_run(self) -> Run | None:

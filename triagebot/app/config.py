@@ -86,9 +86,13 @@ class _UniqueKeyLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def load_config(issues: Issues) -> RepositoryConfig:
+def load_config(issues: Issues, *, confirm_absence: bool = False) -> RepositoryConfig:
+    """With `confirm_absence`, a missing file is asked for twice, so that one stray 404 cannot end shadow mode."""
     try:
-        config = parse_config(issues.file(CONFIG_PATH) or b"")
+        data = issues.file(CONFIG_PATH)
+        if data is None and confirm_absence:
+            data = issues.file(CONFIG_PATH)
+        config = parse_config(data or b"")
     except Refused as refusal:
         config = BrokenConfig(problem=f"the App may not read it ({refusal})")
     if isinstance(config, BrokenConfig):

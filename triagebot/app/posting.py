@@ -61,7 +61,7 @@ class Posting(Worker[Post]):
                 return wait - unseen
         if reason := self._reason_for_silence(post, issue):
             return self._withhold(lease, reason, for_now=_shows_the_verdict(post, issue))
-        config = load_config(api)
+        config = load_config(api, confirm_absence=True)
         # A file that has a mistake but surely does not ask for shadow mode still lets commands be answered.
         if isinstance(config, BrokenConfig) and (config.shadow or not post.asked or post.kind == "label"):
             return self._wait_for_settings(lease, issue, config)
@@ -195,7 +195,7 @@ class Posting(Worker[Post]):
 
 def _find(api: Issues, post: Post) -> int | None:
     """Looks for a comment by its marker."""
-    comments = api.comments(post.issue.number)
+    comments = api.comments(post.issue.number, expected=True)
     return next((comment.id for comment in comments if is_marked(comment.body, post.marker or "")), None)
 
 

@@ -10,17 +10,24 @@ from functools import cache, partial
 
 import structlog
 from sqlalchemy import ColumnElement, Select, select, update
+from sqlalchemy.orm import aliased
 
-from triagebot.app.approval import open_objections
+from triagebot.app.approval import open_objections, without_waiting_cases
 from triagebot.app.budgets import DAY, RUN_PATIENCE_SECONDS
 from triagebot.app.case import WATCH_PRIORITY, Case
 from triagebot.app.config import BrokenConfig, RepositoryConfig, load_config
 from triagebot.app.context import Context
 from triagebot.app.executors.base import Executor
+from triagebot.app.screen import code_hash
+from triagebot.app.threads import latest_report, with_latest_cases
 from triagebot.app.whereabouts import Place, locate
+from triagebot.github.errors import Refused
 from triagebot.github.models import Event, Repository
+from triagebot.jobs import make_job
+from triagebot.report.spec import ReproSpec
 from triagebot.store.database import lock_issue
 from triagebot.store.tables import SEARCHES, Delivery, Issue, Post, Run
+from triagebot.verdict import FIXED
 
 log = structlog.get_logger()
 
@@ -67,8 +74,15 @@ def repair_issues(executor: Executor, context: Context, *which: ColumnElement[bo
         may_post = not (config.shadow or context.settings.shadow)
         if isinstance(config, BrokenConfig) or not (has_runs or may_post):
             continue
+        try:
+            api = context.issues_of(issue)
+            latest = latest_report(api, api.get(issue.number), config, issue.code_from)
+        except Refused as refusal:  # the survey finds out what has become of it
+            log.warning("issue_unreadable", issue=issue.url, error=str(refusal))
+            continue
         with context.database.write() as session:
-            mender = _Mender(Case(session, lock_issue(session, issue.id)), config, executor.runners(config.runners))
+            case = Case(session, lock_issue(session, issue.id))
+            mender = _Mender(case, latest, config, executor.runners(config.runners))
             mender.mend_runs()
             if may_post:
                 mender.mend_posts()
@@ -90,13 +104,17 @@ def _due_runs() -> Select[Run]:
 
 
 def _due_posts() -> Select[Post]:
+    """They wait for a run that is under way, since its verdict may overturn them."""
     is_welcome = (Issue.state == "open") | ((Issue.state == "closed") & Post.when_closed)
-    return select(Post).join(Issue).where(Post.repair_at <= time.time(), is_welcome, Post.asked | ~Issue.muted)
+    newer = aliased(Run)
+    busy = select(newer.issue_id).where(newer.state == "running", newer.kind == "repro")
+    due = select(Post).join(Issue).where(Post.repair_at <= time.time(), Issue.id.not_in(busy))
+    return due.where(is_welcome, Post.asked | ~Issue.muted)
 
 
 class _Mender:
-    def __init__(self, case: Case, config: RepositoryConfig, runners: list[str]) -> None:
-        self._case, self._config, self._runners = case, config, runners
+    def __init__(self, case: Case, latest: ReproSpec, config: RepositoryConfig, runners: list[str]) -> None:
+        self._case, self._latest, self._config, self._runners = case, latest, config, runners
 
     def mend_runs(self) -> None:
         due: Sequence[Run] = self._case.session.scalars(_due_runs().where(Issue.id == self._case.issue.id)).all()
@@ -114,15 +132,26 @@ class _Mender:
     def mend_posts(self) -> None:
         """A post goes out again under its own marker, so one that GitHub did take is found and not doubled."""
         due: Sequence[Post] = self._case.session.scalars(_due_posts().where(Issue.id == self._case.issue.id)).all()
+        is_overtaken = self._is_fixed_without_a_newer_case()
         for post in due:
             post.repair_at = None
             if self._is_outdated(post):
                 continue
-            if post.kind == "edit" or post.created_at > time.time() - FRESH_SECONDS:
+            is_fresh = post.kind == "edit" or post.created_at > time.time() - FRESH_SECONDS
+            says_the_verdict = post.kind == "label" or post.id == self._case.issue.verdict_post_id
+            if is_fresh and not (is_overtaken and says_the_verdict):
                 log.info("post_repaired", issue=self._case.issue.url, kind=post.kind, after=post.note)
                 post.state, post.note, post.sends, post.attempts = "pending", "", 0, 0
             elif post.id == self._case.issue.verdict_post_id and self._case.issue.state == "open":
                 self._measure_again()
+
+    def _is_fixed_without_a_newer_case(self) -> bool:
+        standing = self._case.standing_run()
+        if standing is None or standing.verdict_kind not in FIXED or standing.retracted_by:
+            return False
+        ran = {code_hash(program) for program in standing.spec.programs()}
+        now = with_latest_cases(standing.spec, self._latest)
+        return any(code_hash(program) not in ran for program in now.programs())
 
     def _is_outdated(self, post: Post) -> bool:
         later = select(Post.id).where(Post.issue_id == post.issue_id, Post.id > post.id, Post.kind == post.kind)
@@ -138,8 +167,8 @@ class _Mender:
 
     def _measure_again(self) -> None:
         standing = self._case.standing_run()
-        if standing is None or not standing.executions or self._has_run(Run.state == "running"):
-            return
+        if standing is None or (not standing.executions and self._latest.runnable):
+            return  # what it asked for has come
         if run := self._run_again(standing, "repro", requested_by=None):
             run.priority = WATCH_PRIORITY
 
@@ -148,11 +177,17 @@ class _Mender:
         return self._case.session.scalar(runs.limit(1)) is not None
 
     def _run_again(self, earlier: Run, kind: str, requested_by: str | None) -> Run | None:
-        """The same job, on the machines that the settings name now. None if the screen no longer lets it through."""
-        case, spec = self._case, earlier.spec
-        job = earlier.executions[0].job if earlier.executions else None
-        if job and any(open_objections(case, program, self._config.extra_packages) for program in spec.programs()):
-            return None
+        """The same program and builds, with the thread's cases and the settings' machines as they are now.
+
+        None if the screen no longer lets it through.
+        """
+        case, spec, packages, job = self._case, earlier.spec, self._config.extra_packages, None
+        if earlier.executions:
+            if open_objections(case, spec, packages):
+                return None
+            spec = without_waiting_cases(case, with_latest_cases(spec, self._latest), packages)
+            before = earlier.executions[0].job
+            job = make_job(spec, builds=before.builds, device=before.device, limits=before.limits)
         run = case.add_run(earlier.thread, spec, requested_by=requested_by, forced=earlier.forced, kind=kind)
         if job:
             case.queue(run, job, self._runners, self._config)

@@ -9,7 +9,8 @@ from triagebot.app.approval import open_objections, without_waiting_cases
 from triagebot.app.case import Case
 from triagebot.app.config import CONFIG_PATH, BrokenConfig
 from triagebot.app.screen import code_hash
-from triagebot.app.visit import Visit, read_report
+from triagebot.app.threads import read_report
+from triagebot.app.visit import Visit
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
 from triagebot.store.tables import Issue, Run
@@ -86,7 +87,7 @@ def _start(visit: Visit, case: Case, thread: Thread, spec: ReproSpec, forced: bo
         if (standing := case.standing_run()) is None or standing.verdict_kind == "needs_info":
             case.label("held", asked=False)
     elif needs_runner:
-        visit.queue(case, run, visit.job(spec, visit.builds(spec).defaults()))
+        visit.queue(case, run, visit.job(spec, visit.builds(spec).with_baseline([], case.runs_of(spec))))
     else:  # which gives the repository's own triage the time to ask first
         run.due_at = time.time() + visit.context.settings.ask_after_seconds
 

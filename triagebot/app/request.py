@@ -10,7 +10,8 @@ from triagebot.app.commands import Invocation
 from triagebot.app.config import CONFIG_PATH, MAX_BUILDS, BrokenConfig
 from triagebot.app.replies import render_reply
 from triagebot.app.screen import code_hash, objections
-from triagebot.app.visit import Visit, read_report
+from triagebot.app.threads import read_report
+from triagebot.app.visit import Visit
 from triagebot.errors import TriageError
 from triagebot.github.models import Comment
 from triagebot.report.spec import ReproSpec

@@ -15,7 +15,8 @@ from triagebot.app.replies import MAX_COMMENT_CHARACTERS, render_reply
 from triagebot.app.request import Mistyped, Request
 from triagebot.app.screen import objections
 from triagebot.app.searches import search
-from triagebot.app.visit import LinkUnavailable, read_report
+from triagebot.app.threads import read_report
+from triagebot.app.visit import LinkUnavailable
 from triagebot.errors import BadInput
 from triagebot.jobs import SearchKind
 from triagebot.report.spec import ReproSpec

@@ -15,8 +15,8 @@ from triagebot.app.case import Case
 from triagebot.app.config import CONFIG_PATH, BrokenConfig, RepositoryConfig, load_config
 from triagebot.app.context import Context
 from triagebot.app.executors.base import Executor
-from triagebot.app.marker import is_marked
 from triagebot.app.reconciler import FAULT_ATTEMPTS
+from triagebot.app.threads import read_thread
 from triagebot.app.whereabouts import Place, Sighting, locate, sight, stored_places
 from triagebot.github import models
 from triagebot.github.errors import Unavailable
@@ -24,13 +24,11 @@ from triagebot.github.issues import Issues
 from triagebot.jobs import make_job
 from triagebot.report import parse
 from triagebot.report.spec import ReproSpec
-from triagebot.report.thread import Comment, Thread
-from triagebot.sources.attachments import fetch_attachments
+from triagebot.report.thread import Thread
 from triagebot.store.database import insert_once, lock_issue
 from triagebot.store.leases import Lease
 from triagebot.store.tables import OUT_OF_SIGHT, Delivery, Issue, IssueState, Run
 
-_MPS_LABEL = "module: mps"  # the one that the parser knows
 _ENDINGS: dict[str, IssueState] = {"deleted": "deleted", "transferred": "transferred"}
 
 
@@ -94,7 +92,7 @@ class Visit:
 
     def _sight(self) -> Sighting:
         place: Place | None = self.place
-        if self._contradicts_the_rows():
+        if self._may_be_outdated():
             place = locate(self.context, self.place)
         if place is None:
             return Sighting(self.place, "uninstalled")
@@ -103,12 +101,14 @@ class Visit:
             return Sighting(seen.place, _ENDINGS.get(self.event.action))
         return seen
 
-    def _contradicts_the_rows(self) -> bool:
-        """Then either the event is late or the rows are, and only GitHub knows which."""
+    def _may_be_outdated(self) -> bool:
+        """Whether the event's place contradicts the rows, or is days old with no row to hold it against."""
         place = self.place
         with self.context.database.read() as session:
             same = (Issue.repository == place.repository) | (Issue.repository_id == place.repository_id)
             stored = stored_places(session, same)
+        if not stored:
+            return self.lease.row.source == "catch_up"
         was_taken_out = self.known is not None and self.known.state == "uninstalled"
         return was_taken_out or any(other != place for other in stored)
 
@@ -117,21 +117,7 @@ class Visit:
 
         A link that cannot be fetched for now is passed over only if there is code without it, and nobody chose another.
         """
-        comments = [
-            Comment(body=comment.body, author=comment.user.login, url=self._url_of(comment))
-            for comment in self.api.comments(issue.number)
-            if not (comment.user.is_bot or is_marked(comment.body) or 0 < until < comment.updated_at)
-        ]
-        labels = {*issue.labels, *([_MPS_LABEL] if self.config.is_triggered_by(issue.labels) else [])}
-        thread = Thread(
-            title=issue.title,
-            body=issue.body,
-            author=issue.user.login,
-            url=issue.html_url,
-            labels=sorted(labels),
-            comments=comments,
-        )
-        thread, unavailable = fetch_attachments(thread)
+        thread, unavailable = read_thread(self.api, issue, self.config, until=until)
         if unavailable and (every_link or self.code_from or not parse(thread).runnable):
             raise LinkUnavailable(f"{unavailable[0]} cannot be fetched just now")
         return thread
@@ -172,12 +158,3 @@ class Visit:
         repository, numbered = self.event.repository, select(Issue).filter_by(number=self.issue.number)
         by_id = session.scalar(numbered.filter_by(repository_id=repository.id)) if repository.id else None
         return by_id or session.scalar(numbered.filter_by(repository=repository.full_name, repository_id=None))
-
-    def _url_of(self, comment: models.Comment) -> str:
-        return comment.html_url or f"{self.issue.html_url}#issuecomment-{comment.id}"
-
-
-def read_report(thread: Thread, code_from: str | None) -> ReproSpec:
-    """`code_from` is a maintainer's choice: the URL of a comment, which may be gone by now, or of the issue itself."""
-    is_there = code_from in (thread.url, *(comment.url for comment in thread.comments))
-    return parse(thread, code_from=code_from if is_there else None)

@@ -33,7 +33,8 @@ class Commits:
             return set()
 
     def _is_ancestor(self, sha: str, of: str) -> bool:
-        return self._get(f"compare/{sha}...{of}", "status", per_page=1) in ("ahead", "identical")
+        # The first page would bring up to 300 files with their patches.
+        return self._get(f"compare/{sha}...{of}", "status", per_page=1, page=2) in ("ahead", "identical")
 
     def _get(self, path: str, key: str, **query: int) -> str:
         return str(self._connection.send("GET", f"{self._path}/{path}", **query)[key])

@@ -6,7 +6,7 @@ from contextlib import suppress
 from urllib.parse import quote
 
 from triagebot.github.connection import Connection, iso
-from triagebot.github.errors import NotFound, Refused
+from triagebot.github.errors import NotFound, Refused, Unavailable
 from triagebot.github.models import Comment, Issue
 
 
@@ -18,10 +18,13 @@ class Issues:
         """Raises Gone for a deleted issue, and Moved if it was transferred or its repository renamed."""
         return Issue.model_validate(self._connection.send("GET", f"{self._path}/issues/{number}"))
 
-    def comments(self, number: int) -> list[Comment]:
+    def comments(self, number: int, *, expected: bool = False) -> list[Comment]:
+        """GitHub answers 404 for a moment after an issue was opened. That means none, unless some are `expected`."""
         try:
             return [*map(Comment.model_validate, self._connection.items(f"{self._path}/issues/{number}/comments"))]
-        except NotFound:  # as for a moment after the issue was opened
+        except NotFound:
+            if expected:
+                raise Unavailable("GitHub does not find the issue's comments") from None
             return []
 
     def updated_since(self, since: float) -> Iterator[Issue]:

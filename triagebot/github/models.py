@@ -69,6 +69,8 @@ class Issue(Model):
     labels: list[LabelName] = []
     state: str = "open"
     locked: bool = False
+    comments: int = 0
+    """How many it has."""
     html_url: str | None = None
     pull_request: dict[str, Any] | None = None
     created_at: Timestamp = 0

@@ -16,6 +16,7 @@ from triagebot.app.case import Case
 from triagebot.app.config import BrokenConfig, RepositoryConfig, load_config
 from triagebot.app.context import Context
 from triagebot.app.executors.base import Executor
+from triagebot.app.threads import latest_report, with_latest_cases
 from triagebot.app.watching.channels import Channels
 from triagebot.app.watching.fixes import is_awaited, record_fixes
 from triagebot.app.whereabouts import Place, sight
@@ -115,9 +116,9 @@ class _Round:
             return
         _give_way(self.context)
         with self.context.database.read() as session:
-            rerun = self._rerun_to_meet(Case(session, session.get_one(Issue, issue.id)), config, conditions)
-        if rerun:
-            self._queue(issue, *rerun, config, conditions)
+            is_due = _needs_a_rerun(Case(session, session.get_one(Issue, issue.id)), config, conditions)
+        if is_due:
+            self._queue(issue, config, conditions)
         else:
             with self.context.database.write() as session:
                 _remember(lock_issue(session, issue.id), conditions)
@@ -126,34 +127,29 @@ class _Round:
         today = select(func.count()).where(Run.kind == "watch", Run.created_at > time.time() - DAY)
         return session.scalars(today.where(Run.retry_of.is_(None))).one() >= self.context.settings.watch_runs_per_day
 
-    def _rerun_to_meet(
-        self, case: Case, config: RepositoryConfig, conditions: set[str]
-    ) -> tuple[ReproSpec, Job] | None:
-        """None if the issue's runs have met them all, or its code may not run."""
-        standing = case.standing_run()
-        assert standing
-        history = [run for run in case.runs_of(standing.spec) if run.kind not in SEARCHES]
-        if not conditions.difference(case.issue.watched_for, _conditions_met(history)):
-            return None
-        # The screen, or the repository's packages, may have become stricter since the code last ran.
-        if open_objections(case, standing.spec, config.extra_packages):
-            return None
-        spec = without_waiting_cases(case, _with_the_latest_cases(standing.spec, history), config.extra_packages)
-        builds = _builds(Builds(spec, config, self.context.builds), standing, history)
+    def _rerun(self, issue: Issue, latest: ReproSpec, config: RepositoryConfig) -> tuple[ReproSpec, Job]:
+        with self.context.database.read() as session:
+            case = Case(session, session.get_one(Issue, issue.id))
+            standing = session.get_one(Run, issue.verdict_run_id)
+            spec = without_waiting_cases(case, with_latest_cases(standing.spec, latest), config.extra_packages)
+            builds = _builds(Builds(spec, config, self.context.builds), standing, _history(case, standing))
         return spec, make_job(spec, builds=builds, device=self.context.device, limits=self.context.settings.limits)
 
-    def _queue(self, issue: Issue, spec: ReproSpec, job: Job, config: RepositoryConfig, conditions: set[str]) -> None:
-        """GitHub is asked first, so that no machine is spent on an issue that has gone without a word."""
-        seen = sight(self.context, Place.of(issue), issue.number)
+    def _queue(self, issue: Issue, config: RepositoryConfig, conditions: set[str]) -> None:
+        """GitHub is asked first: the issue may have gone without a word, or have gained a program that still fails."""
+        seen, rerun = sight(self.context, Place.of(issue), issue.number), None
+        if seen.issue:
+            latest = latest_report(seen.place.api(self.context), seen.issue, config, issue.code_from)
+            rerun = self._rerun(issue, latest, config)
         with self.context.database.write() as session:
             case = Case(session, lock_issue(session, issue.id))
             if case.issue.state != "uninstalled":  # which a public repository's answer does not disprove
                 seen.record(case)
             self.has_spent_the_budget = self.is_spent(session)
             still = _candidates().where(Issue.id == issue.id, Issue.verdict_run_id == issue.verdict_run_id)
-            if self.has_spent_the_budget or seen.issue is None or session.scalar(still) is None:
+            if self.has_spent_the_budget or rerun is None or session.scalar(still) is None:
                 return
-            standing = case.standing_run()
+            (spec, job), standing = rerun, case.standing_run()
             assert standing
             new = conditions.difference(case.issue.watched_for)
             _remember(case.issue, conditions)
@@ -195,10 +191,18 @@ def _give_way(context: Context) -> None:
         time.sleep(_PAUSE_SECONDS)
 
 
-def _with_the_latest_cases(spec: ReproSpec, history: Sequence[Run]) -> ReproSpec:
-    """A case that was posted after the verdict has to be met too, even if its own run was held or gave no answer."""
-    latest = next((run.spec for run in history if run.kind == "repro"), spec)
-    return spec.model_copy(update={"cases": latest.cases, "omitted_cases": latest.omitted_cases})
+def _needs_a_rerun(case: Case, config: RepositoryConfig, conditions: set[str]) -> bool:
+    """False if the issue's runs have met all the conditions, or its code may not run."""
+    standing = case.standing_run()
+    assert standing
+    if not conditions.difference(case.issue.watched_for, _conditions_met(_history(case, standing))):
+        return False
+    # The screen, or the repository's packages, may have become stricter since the code last ran.
+    return not open_objections(case, standing.spec, config.extra_packages)
+
+
+def _history(case: Case, standing: Run) -> list[Run]:
+    return [run for run in case.runs_of(standing.spec) if run.kind not in SEARCHES]
 
 
 def _remember(issue: Issue, conditions: set[str]) -> None:
