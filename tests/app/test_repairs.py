@@ -239,6 +239,13 @@ def test_a_rate_limited_gist_is_waited_for_and_a_missing_one_is_not(world, gists
     assert world.app.rows(select(Delivery.id).filter_by(state="failed")) == []
 
 
+def test_fixed_names_a_link_that_could_not_be_fetched(world, gists):
+    world.mac.publish_nightly("2.7.0.dev20250125", "clear")
+    number, gists.is_limited = world.open(announce=False), lambda: True
+    world.github.say(number, f"It still leaks with {gists.add(CODE.replace('8', '512'))}", author="bystander")
+    assert "were not run" in headline(*world.say(number, "/repro"))
+
+
 def test_jobs_that_timed_out_while_the_mac_was_off_run_when_it_is_back(serve, github):
     github.has_runner_app = True  # so that no event tells of a job's end either
     world = World(serve(**ACTIONS | {"repair_seconds": 0.02, "runner_wait_seconds": 0.3}))

@@ -9,7 +9,7 @@ from triagebot.app.approval import open_objections, without_waiting_cases
 from triagebot.app.case import Case
 from triagebot.app.config import CONFIG_PATH, BrokenConfig
 from triagebot.app.screen import code_hash
-from triagebot.app.threads import read_report
+from triagebot.app.threads import UNREAD_LINK
 from triagebot.app.visit import Visit
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
@@ -31,7 +31,7 @@ def look_at_report(visit: Visit) -> None:
             case.issue.followed = True
         return
     thread = visit.thread(visit.issue)
-    spec = read_report(thread, visit.code_from)
+    spec = visit.report(thread)
     # Who serves with --device cpu wants reports about the CPU run, though not questions and wishes.
     forced = visit.context.device == "cpu" and spec.runnable
     with visit.commit() as case:
@@ -71,7 +71,8 @@ def _is_answered(case: Case, spec: ReproSpec) -> bool:
 def _question(spec: ReproSpec) -> object:
     """An edit that changes none of this would get the same answer."""
     programs = [(code_hash(program), program.symptom, program.error_type) for program in spec.programs()]
-    return programs, len(spec.omitted_cases), spec.reported.torch, spec.missing, spec.obstacle
+    omitted = [case for case in spec.omitted_cases if case != UNREAD_LINK]  # which comes and goes with rate limits
+    return programs, len(omitted), spec.reported.torch, spec.missing, spec.obstacle
 
 
 def _start(visit: Visit, case: Case, thread: Thread, spec: ReproSpec, forced: bool) -> None:

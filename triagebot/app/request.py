@@ -10,7 +10,6 @@ from triagebot.app.commands import Invocation
 from triagebot.app.config import CONFIG_PATH, MAX_BUILDS, BrokenConfig
 from triagebot.app.replies import render_reply
 from triagebot.app.screen import code_hash, objections
-from triagebot.app.threads import read_report
 from triagebot.app.visit import Visit
 from triagebot.errors import TriageError
 from triagebot.github.models import Comment
@@ -52,7 +51,7 @@ class Request:
 
     def report(self) -> tuple[Thread, ReproSpec]:
         thread = self.thread()
-        return thread, read_report(thread, self.visit.code_from)
+        return thread, self.visit.report(thread)
 
     def build_names(self, words: Sequence[str]) -> list[str]:
         operator = self.visit.context.builds

@@ -1,5 +1,7 @@
 """An issue's thread as GitHub has it now, and what it adds to a report that was read earlier."""
 
+from collections.abc import Sequence
+
 from repro_runner.contract import MAX_FURTHER_CASES
 from triagebot.app.config import RepositoryConfig
 from triagebot.app.marker import is_marked
@@ -13,6 +15,7 @@ from triagebot.report.thread import Comment, Thread
 from triagebot.sources.attachments import fetch_attachments
 
 _MPS_LABEL = "module: mps"  # the one that the parser knows
+UNREAD_LINK = OmittedCase(label="the code behind a link", reason="it could not be fetched")
 _NEWER_CODE = "the report's code as it reads now"
 
 
@@ -40,23 +43,25 @@ def read_thread(
     return fetch_attachments(thread)
 
 
-def read_report(thread: Thread, code_from: str | None) -> ReproSpec:
-    """`code_from` is a maintainer's choice: the URL of a comment, which may be gone by now, or of the issue itself."""
+def read_report(thread: Thread, code_from: str | None, unavailable: Sequence[str] = ()) -> ReproSpec:
+    """`code_from` is a maintainer's choice: the URL of a comment, which may be gone by now, or of the issue itself.
+
+    Links that are `unavailable` are named as not run, since one may hold a program that still fails.
+    """
     is_there = code_from in (thread.url, *(comment.url for comment in thread.comments))
-    return parse(thread, code_from=code_from if is_there else None)
+    spec = parse(thread, code_from=code_from if is_there else None)
+    if not unavailable:
+        return spec
+    return spec.model_copy(update={"omitted_cases": [*spec.omitted_cases, UNREAD_LINK]})
 
 
 def latest_report(api: Issues, issue: models.Issue, config: RepositoryConfig, code_from: str | None) -> ReproSpec:
-    """What cannot be read is named among its omitted cases, since it may hold a program that still fails."""
+    """A thread that cannot be read, as one that has grown too large, is named as not run."""
     try:
         thread, unavailable = read_thread(api, issue, config)
-        spec = read_report(thread, code_from)
+        return read_report(thread, code_from, unavailable)
     except BadInput:
         return ReproSpec(omitted_cases=[OmittedCase(label="any newer code", reason="the thread cannot be read")])
-    if not unavailable:
-        return spec
-    unread = OmittedCase(label="the code behind a link", reason="it could not be fetched")
-    return spec.model_copy(update={"omitted_cases": [*spec.omitted_cases, unread]})
 
 
 def with_latest_cases(spec: ReproSpec, latest: ReproSpec) -> ReproSpec:

@@ -1,6 +1,6 @@
 """One delivery's visit to an issue: what it reads from GitHub, and its single commit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -16,7 +16,7 @@ from triagebot.app.config import CONFIG_PATH, BrokenConfig, RepositoryConfig, lo
 from triagebot.app.context import Context
 from triagebot.app.executors.base import Executor
 from triagebot.app.reconciler import FAULT_ATTEMPTS
-from triagebot.app.threads import read_thread
+from triagebot.app.threads import read_report, read_thread
 from triagebot.app.whereabouts import Place, Sighting, locate, sight, stored_places
 from triagebot.github import models
 from triagebot.github.errors import Unavailable
@@ -46,6 +46,8 @@ class Visit:
     """The event's copy, until `refresh`."""
     seen: Sighting | None = None
     """What `refresh` found."""
+    unavailable: Sequence[str] = ()
+    """The links that `thread` passed over."""
 
     @cached_property
     def place(self) -> Place:
@@ -120,7 +122,11 @@ class Visit:
         thread, unavailable = read_thread(self.api, issue, self.config, until=until)
         if unavailable and (every_link or self.code_from or not parse(thread).runnable):
             raise LinkUnavailable(f"{unavailable[0]} cannot be fetched just now")
+        self.unavailable = unavailable
         return thread
+
+    def report(self, thread: Thread) -> ReproSpec:
+        return read_report(thread, self.code_from, self.unavailable)
 
     def builds(self, spec: ReproSpec) -> Builds:
         return Builds(spec, self.config, self.context.builds)
