@@ -88,7 +88,8 @@ def _start(visit: Visit, case: Case, thread: Thread, spec: ReproSpec, forced: bo
         if (standing := case.standing_run()) is None or standing.verdict_kind == "needs_info":
             case.label("held", asked=False)
     elif needs_runner:
-        visit.queue(case, run, visit.job(spec, visit.builds(spec).with_baseline([], case.runs_of(spec))))
+        same_report = [other for other in case.runs_of(spec) if other.spec.reported.torch == spec.reported.torch]
+        visit.queue(case, run, visit.job(spec, visit.builds(spec).with_baseline([], same_report)))
     else:  # which gives the repository's own triage the time to ask first
         run.due_at = time.time() + visit.context.settings.ask_after_seconds
 
