@@ -12,6 +12,7 @@ from repro_runner.contract import BuildRequest, Job
 from triagebot.app.budgets import next_try
 from triagebot.app.builds import Builds
 from triagebot.app.case import Case
+from triagebot.app.case import state_of as state_of  # the first release has it here
 from triagebot.app.config import CONFIG_PATH, BrokenConfig, RepositoryConfig, load_config
 from triagebot.app.context import Context
 from triagebot.app.executors.base import Executor

@@ -7,6 +7,7 @@ from triagebot.report.drafts import Draft
 from triagebot.report.failure import before_failure, failure_in_output
 from triagebot.report.page import Step
 from triagebot.report.program import Program
+from triagebot.report.refusals import wants_error as wants_error  # the first release has it here
 from triagebot.report.shell import is_shell
 from triagebot.report.snippet import Snippet
 from triagebot.report.source import Source, dotted

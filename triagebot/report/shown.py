@@ -24,7 +24,7 @@ class Shown:
     """It follows code that is not the repro, or the repro has an output of its own."""
 
 
-def reported_failure(title: str, body: Page, program: Program, misses_an_error: bool) -> Shown | None:
+def reported_failure(title: str, body: Page, program: Program, misses_an_error: bool = False) -> Shown | None:
     """Where the report misses an error, the one that it shows is the CPU's."""
     shown = _likeliest_failure(title, body, program)
     is_on_mps = program.draft is not None and any(step.beside_mps for step in program.draft.steps)
