@@ -10,6 +10,7 @@ from repro_runner.errors import BuildUnavailable
 from repro_runner.symptoms import Case, examiner_for
 from repro_runner.symptoms.examiner import Finding, in_build_order
 from repro_runner.symptoms.experiments import explain
+from repro_runner.symptoms.experiments.kept import EMPTYING
 from repro_runner.symptoms.values import ValueCheck
 
 
@@ -28,10 +29,9 @@ class Investigation:
 
     def settle(self) -> None:
         try:
-            self._run_trials()
-            self._results |= {case: self._examiner.conclude(case, self._cases) for case in self._cases}
-            self._check_values()
-            self._try_to_explain()
+            self._judge()
+            if self._try_to_explain() and self._has_a_real_bug_as_well():
+                self._judge_past_the_mistake()
         finally:
             self._workshop.stop_looking_ahead()
 
@@ -49,6 +49,11 @@ class Investigation:
         while self._examiner.advance(control, beside):
             pass
         return self._examiner.conclude(control, beside)
+
+    def _judge(self) -> None:
+        self._run_trials()
+        self._results |= {case: self._examiner.conclude(case, self._cases) for case in self._cases}
+        self._check_values()
 
     def _run_trials(self) -> None:
         """Taking turns spreads a slow spell of the machine over all builds."""
@@ -79,7 +84,7 @@ class Investigation:
         check, clear = ValueCheck(self._workshop.job), self._with_outcome("clear")
         for position, case in enumerate(clear, 1):
             self._workshop.upcoming = [later.bench for later in clear[position:]] if check.runs_a_trial else []
-            self._results[case] = check.applied_to(self._results[case], case.bench, self._baseline_of(case))
+            self._results[case] = check.applied_to(self._results[case], case, self._baseline_of(case))
 
     def _baseline_of(self, case: Case[Any]) -> Bench | None:
         """The nearest build that shows, an older one if there is any."""
@@ -88,22 +93,42 @@ class Investigation:
         nearest_first = by_age[:position][::-1] + by_age[position:]
         return next((other.bench for other in nearest_first if self._results[other].outcome == "shows"), None)
 
-    def _try_to_explain(self) -> None:
+    def _try_to_explain(self) -> bool:
         """The newest build decides, so the others get the experiment only if it explains that one."""
         self._workshop.upcoming = ()
         ran = [case for case in in_build_order(self._cases) if self._results[case].outcome != "not_run"]
-        if ran and self._explain(ran[-1]):
-            for case in ran[:-1]:
-                self._explain(case)
+        if not ran or (self._results[ran[-1]].outcome == "clear" and self._with_outcome("shows")):
+            return False
+        if not self._explain(ran[-1]):
+            return False
+        for case in ran[:-1]:
+            self._explain(case)
+        return True
 
     def _explain(self, case: Case[Any]) -> bool:
         result = self._results[case]
         explanation = explain(case, result, self._cases)
-        if explanation and result.outcome == "unsure":  # the experiment has proved what its output only suggested
+        if explanation and result.outcome != "shows":  # the experiment has proved what its output only suggested
             changes = {"outcome": "shows", "reason": "its own comparison fails", "shown": max(result.shown, 1)}
             result = result.model_copy(update=changes)
         self._results[case] = result.model_copy(update={"explanation": explanation})
         return explanation is not None
+
+    def _has_a_real_bug_as_well(self) -> bool:
+        """Whether an older build has a wrong op or a leak that the program's mistake does not account for."""
+        results = [self._results[case] for case in self._with_outcome("shows")]
+        return any(not result.explanation and (result.divergence or result.memory) for result in results)
+
+    def _judge_past_the_mistake(self) -> None:
+        """That bug may be fixed in the builds which show only the mistake, so they are compared again without it."""
+        explanations = {case: self._results[case].explanation for case in self._cases}
+        for case in self._cases:
+            case.explanation = explanations[case]
+            if self._workshop.job.symptom == "leak":
+                case.bench, case.evidence = replace(case.bench, probe=EMPTYING), []
+        self._judge()
+        for case in self._with_outcome("clear"):
+            self._results[case] = self._results[case].model_copy(update={"explanation": explanations[case]})
 
     def _with_outcome(self, outcome: str) -> list[Case[Any]]:
         return [case for case in in_build_order(self._cases) if self._results[case].outcome == outcome]

@@ -4,33 +4,50 @@ from __future__ import annotations
 
 import ast
 import itertools
+import math
+import re
 import time
 from typing import Any, Callable, Iterable, Iterator
 
-from repro_runner.probe.loops import MarkLoops
+from repro_runner.probe.loops import LoopFinder, MarkLoops, called_name, working_nodes
 
 LEAST_ITERATIONS = 3  # an optimizer's first step differs from its later ones
 
 
-class FirstIterations:
-    """The loop hook. A loop ends after `most` iterations or, past its first few, once `seconds` have gone by in all."""
+def works_at_times(loop: ast.AST) -> bool:
+    """Whether it has a branch that does more than report progress, or read and free memory."""
+    branches = [node for node in ast.walk(loop) if isinstance(node, ast.If)]
+    calls = {called_name(node) for node in working_nodes(branches) if isinstance(node, ast.Call)}
+    return any(not re.search("memory|cache|collect|synchronize", name) for name in calls)
 
-    def __init__(self, tree: ast.Module, most: int, seconds: float) -> None:
+
+class FirstIterations:
+    """The loop hook. A loop ends after `most` iterations or, past its first few, once `seconds` have gone by in all.
+
+    With `follows_changes`, only time ends a loop whose work differs from one iteration to the next.
+    """
+
+    def __init__(self, tree: ast.Module, most: int, seconds: float, follows_changes: bool = False) -> None:
         marker = MarkLoops(tree)
+        self._changing: set[int] = set()  # the loops' lines
+        if follows_changes:
+            self._changing = {site.line for site in marker.sites if site.varies}
+            self._changing |= {loop.lineno for loop in LoopFinder(tree).loops if works_at_times(loop)}
         marker.visit(tree)
         self._sites, self._most, self._now = marker.sites, most, time.monotonic
         self._deadline = self._now() + seconds
         self.on_cut: Callable[[], None] = lambda: None
 
     def __call__(self, number: int, items: Callable[[], Iterable[Any]] | None = None) -> Iterable[Any]:
-        if items is None:
-            return self._bounded(itertools.repeat(None))
-        # Cutting a loop that prepares data would break the code that uses the data.
-        return items() if self._sites[number].feeds_a_loop else self._bounded(items())
+        site = self._sites[number]
+        if items and site.feeds_a_loop:  # cutting a loop that prepares data would break the code that uses the data
+            return items()
+        most = math.inf if site.line in self._changing else self._most
+        return self._bounded(items() if items else itertools.repeat(None), most)
 
-    def _bounded(self, items: Iterable[Any]) -> Iterator[Any]:
+    def _bounded(self, items: Iterable[Any], most: float) -> Iterator[Any]:
         for done, item in enumerate(items):
-            if done >= self._most or (done >= LEAST_ITERATIONS and self._now() > self._deadline):
+            if done >= most or (done >= LEAST_ITERATIONS and self._now() > self._deadline):
                 self.on_cut()
                 return
             yield item

@@ -21,7 +21,9 @@ class ValueWatcher(ShadowWatcher):
     _refusals: frozenset[object] = frozenset()
 
     def rewrite(self, tree: ast.Module) -> ast.Module:
-        loops = self.hooks[LOOP_HOOK] = FirstIterations(tree, self.plan.iterations, self.plan.seconds)
+        loops = self.hooks[LOOP_HOOK] = FirstIterations(
+            tree, self.plan.iterations, self.plan.seconds, follows_changes=True
+        )
         loops.on_cut = self._note_cut
         return super().rewrite(tree)
 

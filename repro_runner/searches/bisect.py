@@ -136,7 +136,7 @@ class _Runs:
             return self._note(version, number, case)
         result = self.assessor.look(case) if number else self.assessor.glance(case)
         if reference := self.assessor.reference:
-            result = self._values.applied_to(result, case.bench, reference.bench)
+            result = self._values.applied_to(result, case, reference.bench)
         return self._note(version, number, result)
 
     def _case(self, version: str, number: int) -> AnyCase | BuildResult:

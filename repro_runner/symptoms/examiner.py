@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from repro_runner.bench import Bench
 from repro_runner.comparison import build_order
-from repro_runner.contract import BuildResult, Divergence, Failure, Job, Outcome
+from repro_runner.contract import BuildResult, Divergence, Explanation, Failure, Job, Outcome
 from repro_runner.trial import Trial
 
 Evidence = TypeVar("Evidence")
@@ -32,10 +32,14 @@ class Case(Generic[Evidence]):
     version: str | None = None
     commit: str | None = None
     output: str = ""
+    caught: list[Failure] = field(default_factory=list)
+    """The errors that the program caught in its latest trial."""
+    explanation: Explanation | None = None
+    """A mistake of the program's own, which an experiment has proved, and which is to be looked past."""
 
     def identify(self, trial: Trial) -> None:
         """Keeps what the build's latest trial says of it."""
-        self.output = trial.printed
+        self.output, self.caught = trial.printed, [event.failure for event in trial.raised("caught")]
         if trial.torch:
             self.version, self.commit = trial.torch.version, trial.torch.commit
 

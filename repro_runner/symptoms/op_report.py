@@ -13,6 +13,7 @@ from repro_runner.trial import Trial
 
 CHECKING_COST = 3  # checked trials get this many time budgets
 MOST_SKIPPED_OPS = 3
+ABOUT_AS_LARGE = 10  # one fault's error varies this much with random inputs
 ORDERS_OF_MAGNITUDE = 100  # rounding does not differ this much between two kernels for one op
 
 
@@ -84,7 +85,7 @@ class OpReport:
         """Whether this build has that error too, and about as large."""
         own = [each for each in self.divergences if (each.op, each.kind) == (divergence.op, divergence.kind)]
         own = [each for each in own if each.certain or not divergence.certain]
-        return any(_size(divergence) <= ORDERS_OF_MAGNITUDE * _size(each) for each in own)
+        return any(_size(divergence) <= ABOUT_AS_LARGE * _size(each) for each in own)
 
     def _is_far_better(self, divergence: Divergence) -> bool:
         if any(own.op == divergence.op for own in self.divergences):

@@ -2,20 +2,26 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 from repro_runner.bench import Bench
 from repro_runner.contract import BuildResult, Divergence, Job
-from repro_runner.program.statements import draws_data
+from repro_runner.program.statements import catches_by_design, draws_data
 from repro_runner.scripts import Probe
+from repro_runner.symptoms.cpu_control import at_the_statement_of, on_the_cpu
+from repro_runner.symptoms.examiner import Case
 from repro_runner.symptoms.messages import same_message
 from repro_runner.symptoms.op_report import CHECKING_COST, OpReport, is_named_in, run_checked
 from repro_runner.symptoms.printed import has_non_finite, has_same_values, read_output
 from repro_runner.trial import Trial
 
 VALUES = Probe("values", "ValueWatcher")
+CARRYING_ON = Probe("carrying_on", "CarryingOnWatcher")
 LIKE_CALLS = 3  # of each op with the same shapes and options
 REPEATED_ITERATIONS = 20  # of a loop that is there to pile up memory or time
 WHOLE_LOOP = 10**9
+# A program may try these to learn what the device can do.
+_REFUSED_ON_PURPOSE = (r"doesn't support float64", r"float64 is not supported", r"device type tensor to numpy")
 # These two check values by themselves.
 _SELF_CHECKING = ("wrong_result", "disabled_test")
 # These print measurements, which no expected value is about.
@@ -23,7 +29,7 @@ _MEASURING = ("leak", "slow")
 
 
 def checked_trial(bench: Bench, probe: Probe = VALUES, seconds: float | None = None) -> Trial:
-    """The program with its ops checked. A loop that only repeats its work gets its first iterations."""
+    """The program with its ops checked. A loop that only repeats the same work gets its first iterations."""
     job = bench.workshop.job
     repeats, budget = job.symptom in _MEASURING, job.limits.seconds
     flags: list[object] = ["--first-calls", LIKE_CALLS, "--iterations", REPEATED_ITERATIONS if repeats else WHOLE_LOOP]
@@ -38,12 +44,17 @@ class ValueCheck:
         self._job, self._claim = job, job.claim
         self.runs_a_trial = job.device != "cpu" and job.symptom not in _SELF_CHECKING
 
-    def applied_to(self, result: BuildResult, bench: Bench, baseline: Bench | None) -> BuildResult:
-        """The result again, unless it is `clear` and the values do not bear that out.
+    def applied_to(self, result: BuildResult, case: Case[Any], baseline: Bench | None) -> BuildResult:
+        """The result again, unless it is `clear` and the build does not bear that out.
 
         `baseline` is the nearest build that shows the bug. With none, nothing can be called fixed, and wrong ops are
         only mentioned.
         """
+        bench = case.bench
+        if result.outcome == "clear" and baseline and bench.device != "cpu":
+            result = self._by_what_it_caught(result, case)
+        if result.outcome == "clear" and result.failure:
+            result = self._by_what_follows_its_refusal(result, bench)
         if result.outcome != "clear" or self._job.symptom in _SELF_CHECKING:
             return result
         has_checked_ops = False
@@ -52,6 +63,31 @@ class ValueCheck:
             result, has_checked_ops = self._by_its_ops(result, report, baseline), bool(report.checked)
         if result.outcome == "clear" and baseline and not result.failure and self._job.symptom not in _MEASURING:
             return self._by_its_output(result, bench, baseline, has_checked_ops)
+        return result
+
+    def _by_what_it_caught(self, result: BuildResult, case: Case[Any]) -> BuildResult:
+        """An error that the baseline caught too is part of the repro if it is meant, and otherwise a second bug."""
+        program = case.bench.program
+        for error in case.caught:
+            is_by_design = any(re.search(words, error.message) for words in _REFUSED_ON_PURPOSE)
+            if is_by_design or (self._job.symptom == "leak" and catches_by_design(program, error.lines)):
+                continue
+            if not at_the_statement_of(error, on_the_cpu(case.bench).exceptions, program):
+                reason = "the script still catches an error, which the CPU does not raise"
+                return _revised(result, outcome="other_failure", reason=reason, failure=error)
+        return result
+
+    def _by_what_follows_its_refusal(self, result: BuildResult, bench: Bench) -> BuildResult:
+        """The refusal ends the program, which may have had more calls with the reported fault."""
+        trial, reported = checked_trial(bench, CARRYING_ON), self._claim.error_message
+        reason = "it refuses one call as the CPU does, but a later one still fails"
+        if wrong := [each for each in OpReport(trial).wrong() if (each.line or 0) >= min(_lines(result))]:
+            return _revised(result, outcome="other_failure", reason=reason, divergence=wrong[0], failure=None)
+        again = [error for error in trial.exceptions if reported and same_message(reported, error.message)]
+        if failure := next(iter(again), trial.crash):
+            return _revised(result, outcome="other_failure", reason=reason, failure=failure)
+        if trial.exit.stopped_by:
+            return _revised(result, outcome="unsure", reason="the calls after the refused one did not end")
         return result
 
     def _by_its_ops(self, result: BuildResult, report: OpReport, baseline: Bench | None) -> BuildResult:
@@ -66,6 +102,8 @@ class ValueCheck:
             # The baseline may hang, and has only to get as far as this build did.
             older = OpReport(checked_trial(baseline, seconds=2 * report.trial.exit.seconds))
             shared = [divergence for divergence in report.divergences if older.shares(divergence)]
+            if self._job.symptom not in _MEASURING:  # the op that used to fail has to be right, whatever else it did
+                shared = [each for each in shared if not is_named_in(self._claim, each.op, each.caller)]
             if new := [divergence for divergence in report.wrong([older]) if divergence not in shared]:
                 reason = "the reported symptom is gone, but a result is wrong"
                 return _revised(result, outcome="other_failure", reason=reason, divergence=new[0])
@@ -93,9 +131,12 @@ class ValueCheck:
 
     def _is_what_the_cpu_printed(self, printed: str, baseline: Bench) -> bool:
         """The expected value is read from prose, so it yields to a CPU that never had the bug."""
-        on_cpu = replace(baseline, device="cpu")
-        trial = on_cpu.run("asking what the CPU prints", seconds=self._job.limits.seconds)
+        trial = on_the_cpu(baseline)
         return trial.finished and has_same_values(printed, trial.printed)
+
+
+def _lines(result: BuildResult) -> list[int]:
+    return result.failure.lines if result.failure and result.failure.lines else [0]
 
 
 def _got_as_far(trial: Trial, result: BuildResult) -> bool:

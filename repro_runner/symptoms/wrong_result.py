@@ -7,6 +7,7 @@ from repro_runner.contract import Divergence, Failure
 from repro_runner.program.statements import checks_itself, draws_data, is_at_the_end, lines_holding, statement_lines
 from repro_runner.scripts import OP_CHECK
 from repro_runner.symptoms.counting import Attempt, Cases
+from repro_runner.symptoms.cpu_control import on_the_cpu
 from repro_runner.symptoms.examiner import Case, Finding, in_build_order
 from repro_runner.symptoms.exception import ExceptionExaminer
 from repro_runner.symptoms.op_report import CHECKING_COST, OpReport, is_named_in, run_checked
@@ -99,7 +100,7 @@ class WrongResultExaminer(ExceptionExaminer):
                 return Finding("other_failure", "the op that was wrong is right, but another is not", None, wrong[0])
             return Finding("shows", divergence=wrong[0])
         last = attempt[-1]
-        if last.device == "mps" and not last.used_gpu:
+        if case.explanation or (last.device == "mps" and not last.used_gpu):
             return None
         for trial in attempt[::-1]:
             if failed := self.failed_check(trial, program):
@@ -127,19 +128,21 @@ class WrongResultExaminer(ExceptionExaminer):
 
     def without_symptom(self, attempt: Attempt, case: Case[Attempt], cases: Cases, showing: list[Trial]) -> Finding:
         finding = super().without_symptom(attempt, case, cases, showing)
+        program, checked = case.bench.program, checked_run(attempt, *case.evidence)
+        failed_checks = [self.failed_check(trial, program) for trial in attempt]
+        if case.explanation and finding.failure and finding.failure in failed_checks:
+            finding = Finding("clear")
         if finding.outcome != "clear":
             return finding
-        program, checked = case.bench.program, checked_run(attempt, *case.evidence)
         was_wrong = [divergence for trial in showing for divergence in OpReport(trial).divergences]
         by_own_check = self._has_own_check(program, showing)
-        is_unexpected = not (by_own_check or finding.failure) and self.reading(attempt[-1], program) == "wrong"
-        has_passed = by_own_check or self._prints_the_right_values(attempt[-1], program)
+        has_passed = not case.explanation and (by_own_check or self._prints_the_right_values(attempt[-1], program))
         report = OpReport(checked) if checked else None
         if report and (doubtful := report.doubtful(_reports_beside(case, cases))):
             return Finding(
                 "unsure", "a result is further off than rounding explains, though not by much", None, doubtful[0]
             )
-        if is_unexpected:
+        if not (by_own_check or finding.failure) and self._is_unexpected(attempt[-1], case, bool(was_wrong)):
             return Finding("unsure", "no op is wrong, but the output is not what the report expects")
         if report and (gaps := self._gaps(report, was_wrong, has_passed)):
             return Finding("unsure", f"could not be checked: {', '.join(gaps)}")
@@ -152,6 +155,13 @@ class WrongResultExaminer(ExceptionExaminer):
         if self.is_control(case.bench) and was_wrong:
             return finding
         return Finding("unsure", "the report gives nothing to check this output against")
+
+    def _is_unexpected(self, trial: Trial, case: Case[Attempt], is_located: bool) -> bool:
+        """Once the bug is located in an op, output that reads as wrong on the CPU too is not about it."""
+        program = case.bench.program
+        if case.explanation or self.reading(trial, program) != "wrong":
+            return False
+        return not is_located or trial.device == "cpu" or self.reading(on_the_cpu(case.bench), program) != "wrong"
 
     def details(self, case: Case[Attempt], cases: Cases) -> dict[str, object]:
         ops = {event.op for report in _reports_of(case) for event in report.unchecked if event.status == "unchecked"}

@@ -16,7 +16,7 @@ from repro_runner.scripts import ProgramSettings, write_script
 from repro_runner.symptoms.experiments.comparison import ROUNDING, SAME_DRAWS
 from repro_runner.symptoms.experiments.kept import EMPTYING
 from repro_runner.symptoms.experiments.usage import MENDING
-from repro_runner.symptoms.values import VALUES
+from repro_runner.symptoms.values import CARRYING_ON, VALUES
 from tests import toy_torch
 from triagebot.errors import BadInput
 from triagebot.github.actions import MAX_INPUT_CHARACTERS
@@ -56,7 +56,7 @@ def run_alone(tmp_path):
     return run
 
 
-RUNNERS_OWN = [VALUES, MENDING, EMPTYING, ROUNDING, *SAME_DRAWS]
+RUNNERS_OWN = [VALUES, CARRYING_ON, MENDING, EMPTYING, ROUNDING, *SAME_DRAWS]
 
 
 @pytest.mark.parametrize("kind", [*get_args(Symptom), *RUNNERS_OWN], ids=str)

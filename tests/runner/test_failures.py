@@ -89,6 +89,24 @@ def test_a_new_error_is_the_fix_only_where_the_cpu_refuses_the_call(investigate,
     assert run.verdict == verdict
 
 
+def test_a_refusal_does_not_hide_a_later_call_that_still_fails(investigate):
+    still_fails = f"{REFUSES}\nif size == 3: raise RuntimeError('Input size 3 must be divisible by 2')"
+    run = investigate(
+        "exception", CALL + "torch.op(3)\n", stable=(RAISES, REFUSES), nightly=(still_fails, REFUSES), **REPORTED
+    )
+    assert (run.verdict, run.nightly.failure.lines) == ("changed", [4])
+
+
+@pytest.mark.parametrize(("on_cpu", "verdict"), [(REFUSES, "fixed_in_nightly"), ("pass", "changed")])
+def test_an_error_that_both_builds_catch_is_a_second_bug_unless_the_cpu_raises_it(investigate, on_cpu, verdict):
+    code = "try:\n    torch.op(2, 'mps')\nexcept ValueError as error:\n    print(error)\ntorch.op(3, 'mps')\n"
+    stable = f"{REFUSES}\n{RAISES.replace('== 2', '== 3')}"
+    assert (
+        investigate("exception", code, stable=(stable, on_cpu), nightly=(REFUSES, on_cpu), **REPORTED).verdict
+        == verdict
+    )
+
+
 def test_the_reported_message_under_another_class_is_no_fix_though_the_cpu_has_it_too(investigate):
     renamed = RAISES.replace("RuntimeError", "ValueError")
     run = investigate("exception", CALL, stable=(RAISES, RAISES), nightly=(renamed, renamed), **REPORTED)

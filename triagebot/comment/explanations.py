@@ -57,6 +57,9 @@ def explanation_headline(explanation: Explanation, quote: Quote) -> str:
 def explanation_notes(history: History, quote: Quote) -> Iterator[str]:
     explanation = history.newest.explanation
     assert explanation
+    if history.newest.outcome != "shows":
+        yield f"Besides the bug, the program has a snag of its own. {_experiment_and_advice(explanation, quote)}"
+        return
     yield _experiment_and_advice(explanation, quote)
     unexplained = [quote(build.name) for build in history.showing if build.explanation is None]
     if unexplained:

@@ -56,7 +56,8 @@ def _evidence(build: BuildResult, quote: Quote) -> str:
         build.divergence and _divergence(build.divergence, quote),
         build.timing and _timing(build.timing, quote),
         build.failure and _failure(build.failure, quote),
-        build.explanation and "gone in a second experiment",
+        build.explanation
+        and ("gone in a second experiment" if build.outcome == "shows" else "the program's own mistake set aside"),
         build.outcome == "clear" and build.unchecked_ops and f"not checked: {quote(', '.join(build.unchecked_ops))}",
     ]
     return "; ".join(part for part in parts if part) or ("ran to its end" if build.outcome == "clear" else "")

@@ -45,6 +45,10 @@ def machine_headline(machine: MachineVerdict, quote: Quote) -> str:
     leading = machine.leading
     if leading.control and leading.control.outcome == "shows" and machine.kind != "explained":
         sentences.append("It shows on the CPU too, so the cause is not specific to MPS.")
+    if machine.kind in FIXED and any(
+        History(one).ran and History(one).newest.other_divergences for one in machine.result.programs()
+    ):
+        sentences.append("Another op is wrong on both builds, as noted below.")
     absent = [quote(build.name) for build in leading.builds if build.outcome == "not_run"]
     if absent and machine.kind != "cannot_run":
         sentences.append(f"Not run: {', '.join(absent)}.")

@@ -10,6 +10,7 @@ from repro_runner.scripts import Probe
 from repro_runner.symptoms.completion import doubt
 from repro_runner.symptoms.counting import Attempt
 from repro_runner.symptoms.examiner import Case
+from repro_runner.symptoms.experiments.printed_comparison import is_mended
 from repro_runner.symptoms.op_report import CHECKING_COST, OpReport
 from repro_runner.symptoms.printed import sides_agree
 from repro_runner.symptoms.wrong_result import WrongResultExaminer
@@ -27,9 +28,12 @@ def by_rounding_or_random_numbers(
     """The comparison has to fail while each op is checked: one that fails only untouched may be a race."""
     examiner, program = WrongResultExaminer(case.bench.workshop.job), case.bench.program
     reports = [OpReport(trial) for attempt in case.evidence for trial in attempt if trial.checks_ops]
-    if result.outcome not in ("shows", "unsure") or any(report.divergences or report.unchecked for report in reports):
+    if result.outcome not in ("shows", "unsure", "clear") or any(one.divergences or one.unchecked for one in reports):
         return None
-    failed = next((one.trial for one in reports if one.checked and examiner.comparison_fails(one.trial, program)), None)
+    trials = [report.trial for report in reports if report.checked]
+    failed = next((trial for trial in trials if examiner.comparison_fails(trial, program)), None)
+    if failed is None and result.outcome != "shows":
+        failed = next((trial for trial in trials if _may_print_a_comparison(examiner, trial, program)), None)
     if failed is None:
         return None
     check = examiner.failed_check(failed, program)
@@ -42,18 +46,31 @@ def by_rounding_or_random_numbers(
     return None
 
 
+def _may_print_a_comparison(examiner: WrongResultExaminer, trial: Trial, program: str) -> bool:
+    """Its digits need not be the pasted ones, since each machine rounds and draws in its own way."""
+    return bool(examiner.claim.output) and trial.finished and examiner.reading(trial, program) is None
+
+
 def _passing_trial(examiner: WrongResultExaminer, case: Case[Attempt], probe: Probe, failed: Trial) -> Trial | None:
     bench, program = replace(case.bench, probe=probe), case.bench.program
     for number in range(1, PASSES + 1):
         purpose = f"experiment with the {probe.module.replace('_', ' ')}, trial {number}"
         trial = bench.run(purpose, seconds=examiner.limits.seconds * CHECKING_COST)
-        if doubt(trial, program, [failed]) or examiner.comparison_fails(trial, program):
+        if doubt(trial, program, [failed]) or examiner.failed_check(trial, program):
             return None
-        # Output that is merely different proves nothing.
-        is_right = examiner.reading(trial, program) == "right" or sides_agree(trial.exit.stdout, failed.exit.stdout)
-        if not (is_right or examiner.failed_check(failed, program)):
+        if not (examiner.failed_check(failed, program) or _prints_a_pass(examiner, failed, trial, program, probe)):
             return None
     return trial
+
+
+def _prints_a_pass(examiner: WrongResultExaminer, failed: Trial, trial: Trial, program: str, probe: Probe) -> bool:
+    """Output that is merely different proves nothing."""
+    before, after = failed.exit.stdout, trial.exit.stdout
+    if is_mended(examiner.claim.output or "", before, after, by_rounding=probe == ROUNDING):
+        return True
+    if not examiner.comparison_fails(failed, program) or examiner.comparison_fails(trial, program):
+        return False
+    return examiner.reading(trial, program) == "right" or sides_agree(after, before)
 
 
 def _noted_in(trial: Trial, kind: ExplanationKind) -> Explanation | None:

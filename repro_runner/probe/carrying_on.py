@@ -1,0 +1,28 @@
+"""Checks the calls that follow a refused one: each statement that raises is noted, and the program goes on."""
+
+from __future__ import annotations
+
+import ast
+from typing import Any
+
+from repro_runner.probe.failures import placed
+from repro_runner.probe.values import ValueWatcher
+
+
+class GuardStatements(ast.NodeTransformer):
+    def guarded(self, statement: ast.stmt) -> Any:
+        guard: Any = placed("try: pass\nexcept Exception: pass", statement)
+        guard.body = [statement]
+        return guard
+
+    def visit(self, node: ast.AST) -> Any:
+        works = isinstance(node, (ast.Expr, ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Return, ast.Assert))
+        is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+        return self.guarded(node) if works and not is_docstring else self.generic_visit(node)  # type: ignore[arg-type]
+
+
+class CarryingOnWatcher(ValueWatcher):
+    def rewrite(self, tree: ast.Module) -> ast.Module:
+        tree = super().rewrite(tree)
+        GuardStatements().visit(tree)
+        return tree

@@ -1,0 +1,22 @@
+"""What a program does on the CPU of the same build, for telling the device's doing from the program's."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from repro_runner.bench import Bench
+from repro_runner.contract import Failure
+from repro_runner.program.statements import statement_lines
+from repro_runner.trial import Trial
+
+FEW_ITERATIONS = 20  # of a leak's loops; other scripts ignore the flag
+
+
+def on_the_cpu(bench: Bench) -> Trial:
+    moved, seconds = replace(bench, device="cpu", probe=None), bench.workshop.job.limits.seconds
+    purpose, flags = "asking the CPU", ("--untouched", "--iterations", FEW_ITERATIONS, "--seconds", seconds)
+    return moved.once(purpose, lambda: moved.run(purpose, *flags, seconds=seconds))
+
+
+def at_the_statement_of(failure: Failure, others: Sequence[Failure | None], program: str) -> list[Failure]:
+    statement = statement_lines(program, failure.lines[-1:])
+    return [other for other in others if other and statement & set(other.lines[-1:])]
