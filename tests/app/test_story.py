@@ -33,7 +33,9 @@ def test_the_whole_story_of_an_issue(serve, github, tmp_path, report, fault, in_
     wheels = write_wheel(tmp_path / "wheels", "numpy", "2.1.0").parent
 
     def publish(version, op, commit):
-        source = toy_torch.SOURCE.format(version=version, commit=commit, has_gpu=True, fault=f"    {op}")
+        source = toy_torch.SOURCE.format(
+            version=version, commit=commit, has_gpu=True, fault=f"    {op}", cpu_fault="    pass"
+        )
         source += "mps.driver_allocated_memory = _C._mps_driverAllocatedMemory\n"
         wheel = write_wheel(tmp_path / "building", "torch", version, source=source)
         wheel.rename(wheels / wheel.name)

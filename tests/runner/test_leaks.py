@@ -127,7 +127,7 @@ def test_the_reporters_own_list_of_measurements_is_not_the_leak(investigate):
 def test_a_script_that_keeps_its_outputs_shows_on_the_cpu_too(investigate):
     code = "kept = []\nfor _ in range(50_000):\n    torch.op(device='mps')\n    kept.append(b'x' * 40_000)\n"
     run = investigate("leak", code, stable=HEALTHY)
-    assert (run.verdict, run.control.outcome) == ("reproducible", "shows")
+    assert (run.verdict, run.control.outcome) == ("explained", "shows")
 
 
 def test_running_out_of_memory_is_evidence(investigate):

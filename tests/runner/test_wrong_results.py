@@ -22,9 +22,9 @@ TRAINING = """
 @pytest.mark.parametrize(
     ("fault", "op", "caller"),
     [
-        ("linear:wrong:1", "aten::addmm", "linear"),
+        pytest.param("linear:wrong:1", "aten::addmm", "linear", marks=pytest.mark.long),
         ("softplus_backward:nan", "aten::softplus_backward", "SoftplusBackward0"),
-        ("tanh_:wrong:1", "aten::tanh_", "tanh_"),
+        pytest.param("tanh_:wrong:1", "aten::tanh_", "tanh_", marks=pytest.mark.long),
     ],
     ids=["forward", "backward", "in place"],
 )
@@ -46,7 +46,7 @@ def test_a_pass_is_unsure_where_the_reported_op_cannot_be_checked(investigate_on
     run = investigate_on("wrong_result", code, builds, limits=ONCE, subjects=["inv_ex"])
     assert (run.stable.outcome, run.stable.reason) == (
         "unsure",
-        "could not be checked against the CPU: aten::linalg_inv_ex",
+        "could not be checked: aten::linalg_inv_ex",
     )
 
 

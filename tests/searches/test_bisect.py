@@ -43,7 +43,9 @@ def test_the_command_searches_a_folder_of_wheels_and_links_the_commits_on_main(t
     (tmp_path / "report.md").write_text(REPORT)
     for day, fault in enumerate([RAISES, RAISES, HEALTHY], 1):
         version, commit = f"2.8.0.dev2025050{day}", str(day) * 40
-        source = toy_torch.SOURCE.format(version=version, commit=commit, has_gpu=True, fault=f"    {fault}")
+        source = toy_torch.SOURCE.format(
+            version=version, commit=commit, has_gpu=True, fault=f"    {fault}", cpu_fault="    pass"
+        )
         write_wheel(tmp_path / "wheels", "torch", version, source=source)
         subject = f"2025-05-0{day} nightly release ({'-abc'[day] * 40})"
         github.answers[f"/repos/pytorch/pytorch/git/commits/{commit}"] = {"message": subject}

@@ -19,13 +19,16 @@ IN_MAIN = """
 CAUGHT = f"try:\n    {CALL}except RuntimeError as error:\n    print(error)\n"
 TIMINGS = "print('size 512, fp32: 0.002 s')\nprint(f'fp16: {torch.op():.1f} ms')\n"
 ABORTS = "os.kill(os.getpid(), signal.SIGABRT)"
+REFUSES = "raise ValueError('bad size')"
+# Only on the CPU can an expected value clear a build.
+PRINTED = {"output": "7", "expected": ["5"], "device": "cpu"}
 CASES = {
     "driver leak": ("leak", IN_MAIN, LEAKS, HEALTHY, {"arguments": ["30"]}, "driver_allocated_memory"),
     "process leak": ("leak", CALL, "sys.path.append('x' * 200_000)", HEALTHY, {}, "process_memory()"),
     "caught exception": ("exception", CAUGHT, RAISES, HEALTHY, ERROR, "repro()"),
-    "crash": ("crash", CALL, ABORTS, "raise ValueError('bad size')", {"wants_error": True}, "Regex(ValueError"),
+    "crash": ("crash", CALL, (ABORTS, REFUSES), (REFUSES, REFUSES), {}, "Regex(ValueError"),
     "hang": ("hang", CALL, "time.sleep(600)", HEALTHY, {"limits": {"stall_seconds": 0.5}}, "faulthandler"),
-    "printed": ("wrong_result", f"print({CALL})", "return 7", "return 5", {"output": "7", "expected": ["5"]}, "In('5'"),
+    "printed": ("wrong_result", f"print({CALL})", ("return 7",) * 2, ("return 5",) * 2, PRINTED, "In('5'"),
     "slow": ("slow", TIMINGS, "return 60", "return 3", {"output": "fp32: 4.0 ms\nfp16: 200.0 ms"}, "baseline"),
 }
 
