@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 import sys
 from dataclasses import dataclass
@@ -45,6 +46,16 @@ class TorchCall:
         if not any(map(is_faulty, self.values)):
             return None
         return TorchCall(self.function, changed(self.args), changed(self.kwargs))
+
+
+def with_default_dtype(call: TorchCall) -> TorchCall:
+    """A call that makes a tensor from nothing, with the dtype spelt out if the program made float64 the default."""
+    import torch
+
+    has_a_dtype = any(isinstance(value, torch.dtype) or hasattr(value, "dtype") for value in call.values)
+    if has_a_dtype or torch.get_default_dtype() is not torch.float64:
+        return call
+    return TorchCall(call.function, call.args, {**call.kwargs, "dtype": torch.float64})
 
 
 def numpy_from_cpu(call: TorchCall) -> TorchCall | None:
@@ -103,7 +114,8 @@ USAGE_RULES = (
     ("float64", r"doesn't support float64|float64 is not supported on MPS", in_float32),
     (
         "mixed_devices",
-        r"on the same device|\) should be the same|is on cpu,? but expected|Placeholder storage has not been allocated",
+        r"(on|at) the same device|\) should be the same|is on cpu,? but expected"
+        r"|Placeholder storage has not been allocated",
         on_one_device,
     ),
     (
@@ -114,25 +126,54 @@ USAGE_RULES = (
 )
 
 
-def reporters_line(call: TorchCall, frame: FrameType | None) -> int | None:
+def handed_over(entry: FrameType) -> list[Any]:
+    """What the program gave to the method of a layer that it called: the arguments, and the layer's own tensors."""
+    import torch
+
+    names, more, keywords, variables = inspect.getargvalues(entry)
+    given = leaves([variables.get(name) for name in [*names, more, keywords] if name])
+    if entry.f_code.co_name == "__init__":
+        return [*given, torch.get_default_dtype()]
+    for layer in [value for value in given if isinstance(value, torch.nn.Module)]:
+        given += [*layer.parameters(), *layer.buffers()]
+    return [*given, torch.float64] if is_among(float, given) else given
+
+
+def is_among(value: Any, others: list[Any]) -> bool:
+    """A view counts as the tensor that it is a view of."""
+    base = value._base if is_tensor(value) else None
+    return any(other is value or (base is not None and other is base) for other in others)
+
+
+def is_the_layers_user_at_fault(call: TorchCall, mended: TorchCall, entry: FrameType) -> bool:
+    """Whether each value that was mended came from the program, which an input that an earlier layer made did too."""
+    if call.name == "double":
+        return True
+    given = handed_over(entry) + [value for value in call.values[:1] if is_tensor(value) and not is_on_gpu(value)]
+    return all(is_among(value, given) for value in call.values if not is_among(value, mended.values))
+
+
+def reporters_line(call: TorchCall, mended: TorchCall, frame: FrameType | None) -> int | None:
     """The program's line, if the call is the reporter's own. A call that torch or a library makes up is not.
 
-    A layer's call counts where the layer's weights or its input are what is at fault, and so does any
-    library's attempt to read a tensor as an array.
+    A layer's call counts where the faulty value is one that the program passed to the layer or owns as its
+    weights, and so does any library's attempt to read a tensor as an array.
     """
     import torch
 
     package = Path(torch.__file__).parent
-    passes_on = [str(package / name) for name in ("overrides.py", "_tensor.py", "utils/_device.py")]
-    given = [value for position, value in enumerate(call.values) if position == 0 or type(value) is torch.nn.Parameter]
-    if any(is_tensor(value) and not is_on_gpu(value) for value in given) or call.name == "double":
-        passes_on.append(str(package / "nn" / "modules"))
+    passes_on = tuple(str(package / name) for name in ("overrides.py", "_tensor.py", "utils/_device.py"))
+    entry = None  # the outermost method of a layer
     while frame and not frame.f_code.co_filename.endswith(PROGRAM_FILE):
         file, is_the_function = frame.f_code.co_filename, frame.f_code.co_name == call.name
-        if not (file.startswith(tuple(passes_on)) or is_the_function or call.name == "__array__"):
+        if file.startswith(str(package / "nn" / "modules")) and call.name != "__array__":
+            entry = frame
+        elif not (file.startswith(passes_on) or is_the_function or call.name == "__array__"):
             return None
         frame = frame.f_back
-    return frame.f_lineno if frame else None
+    if frame is None or (entry and not is_the_layers_user_at_fault(call, mended, entry)):
+        return None
+    return frame.f_lineno
 
 
 class MendingWatcher(ValueWatcher):
@@ -150,9 +191,12 @@ class MendingWatcher(ValueWatcher):
         try:
             return call.function(*call.args, **call.kwargs)
         except (TypeError, RuntimeError) as error:
-            line = reporters_line(call, caller)
             for mistake, words, remedy in USAGE_RULES:
-                mended = remedy(call) if line and re.search(words, str(error)) else None
+                if not re.search(words, str(error)):
+                    continue
+                refused = with_default_dtype(call) if mistake == "float64" else call
+                mended = remedy(refused)
+                line = reporters_line(refused, mended, caller) if mended else None
                 if line and mended:
                     self._note_mend(mistake, call, line)
                     return mended.function(*mended.args, **mended.kwargs)

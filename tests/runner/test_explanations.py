@@ -1,6 +1,10 @@
 """`explained` takes a second experiment that removes the symptom, and no real bug beside the mistake."""
 
+import sys
+
 import pytest
+
+from repro_runner.probe.emptying import Sighting, named_containers
 
 ONCE = {"trials": 1, "seconds": 60}
 ONE_SEED = """
@@ -70,6 +74,8 @@ def test_a_check_that_fails_for_another_reason_is_not_explained(on_nightly):
 
 NUMPY = {"error_type": "TypeError", "error_message": "can't convert mps:0 device type tensor to numpy."}
 FLOAT64 = {"error_type": "TypeError", "error_message": "Cannot convert a MPS Tensor to float64 dtype"}
+DEVICES = {"error_type": "RuntimeError", "error_message": "Expected all tensors to be on the same device"}
+HIDDEN = {"error_type": "RuntimeError", "error_message": "Input and hidden tensors are not at the same device"}
 
 
 @pytest.mark.parametrize(
@@ -79,6 +85,17 @@ FLOAT64 = {"error_type": "TypeError", "error_message": "Cannot convert a MPS Ten
         pytest.param("numpy.mean(numpy.asarray(x))", NUMPY, "numpy_of_device_tensor", marks=long),
         pytest.param("torch.from_numpy(numpy.ones(3)).to('mps') + x", FLOAT64, "float64", marks=long),
         pytest.param("torch.nn.Linear(3, 1).double().to('mps')(x)", FLOAT64, "float64", marks=long),
+        pytest.param("torch.nn.Linear(3, 1).to('mps').to(torch.float64)(x)", FLOAT64, "float64", marks=long),
+        pytest.param(
+            "torch.set_default_dtype(torch.float64), torch.nn.Linear(3, 1, device='mps')(x)",
+            FLOAT64,
+            "float64",
+            marks=long,
+        ),
+        pytest.param("torch.nn.MSELoss()(x, torch.zeros(3))", DEVICES, "mixed_devices", marks=long),
+        pytest.param(
+            "torch.nn.LSTM(3, 4).to('mps')(x[None], (torch.zeros(1, 4),) * 2)", HIDDEN, "mixed_devices", marks=long
+        ),
     ],
 )
 def test_a_call_that_torch_refuses_by_design_is_explained(on_nightly, call, claim, mistake):
@@ -103,6 +120,18 @@ def test_what_is_torchs_doing_is_not_the_reporters_usage(on_nightly, code, fault
     assert on_nightly("exception", code, fault, **claim).verdict == "reproducible"
 
 
+FAULTY_LAYER = """
+    source = "class Faulty(torch.nn.Module):\\n def forward(self, x): return x + torch.zeros(3)"
+    exec(compile(source, torch.nn.modules.linear.__file__, "exec"))
+    print(Faulty()(torch.ones(3, device="mps")))
+"""
+
+
+@long
+def test_a_tensor_that_torchs_own_layer_leaves_on_the_cpu_is_not_the_reporters_usage(on_nightly):
+    assert on_nightly("exception", FAULTY_LAYER, **DEVICES).verdict == "reproducible"
+
+
 TOY_HISTORY = """
     class Kept:
         def __init__(self):
@@ -125,3 +154,49 @@ def test_a_list_that_holds_the_growth_is_named(investigate):
 
 def test_a_real_leak_beside_the_list_is_reproducible(investigate):
     assert investigate("leak", TOY_HISTORY, nightly="memory.driver += 40_000").verdict == "reproducible"
+
+
+@long
+@pytest.mark.parametrize(
+    ("code", "verdict"),
+    [
+        (TOY_HISTORY.replace(".append(Kept())", ' = log["losses"] + [Kept()]'), "explained"),
+        (TOY_HISTORY + '    log["losses"][100]\n', "explained"),
+        (TOY_HISTORY + '        log["losses"][step]\n', "reproducible"),
+        (
+            TOY_HISTORY + '    log["losses"][100]\n    for _ in range(1500):\n        torch.memory.allocated += 9999\n',
+            "reproducible",
+        ),
+    ],
+    ids=["rebound", "needed after the loop", "needed in the loop", "a real leak after it is needed"],
+)
+def test_emptying_explains_only_loops_that_it_saw_through(investigate, code, verdict):
+    assert investigate("leak", code, nightly="pass").verdict == verdict
+
+
+def test_nested_and_private_containers_are_found_but_not_inherited_ones():
+    class Base:
+        __module__ = "torch.nn"
+
+        def __init__(self):
+            self._hooks = {}
+
+    class Net(Base):
+        __module__ = "__main__"
+
+        def __init__(self):
+            super().__init__()
+            self._hooks.clear()
+            self._cache, self.log = [], {"loss": [], "owner": self}
+
+    net = Net()
+    net._attached_by_torch = []
+    names = {name for name, _ in named_containers(sys._getframe()) if name.startswith("net")}
+    assert names == {"net._cache", "net.log", "net.log['loss']"}
+
+
+def test_a_rebound_list_is_followed_only_if_it_holds_the_old_entries():
+    old = [object()]
+    sighting = Sighting(id(old), 0, old[-1])
+    assert sighting.goes_on_in([*old, object()])
+    assert not sighting.goes_on_in([object(), object()])

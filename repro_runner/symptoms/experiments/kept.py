@@ -1,5 +1,6 @@
 """Growth that the program's own list or dict holds: with it emptied, memory is level and the values are right."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,6 +17,8 @@ from repro_runner.symptoms.values import checked_trial
 EMPTYING = Probe("emptying", "EmptyingWatcher")
 # What a program keeps is on these. Growth of the driver's counter alone is more than the kept tensors account for.
 _HOLDS_OBJECTS = ("allocated", "process")
+# `kept + [x]`, `[x] + kept`, `kept | {i: x}` and `[*kept, x]` make a longer container without filling one.
+_JOINS_CONTAINERS = re.compile(r"[+|] ?[\[{]|[\]}] ?[+|]|[\[{]\*")
 
 
 def by_what_is_kept(
@@ -24,7 +27,7 @@ def by_what_is_kept(
     bench = case.bench
     if result.outcome != "shows" or not result.memory or result.memory.counter not in _HOLDS_OBJECTS:
         return None
-    if not fills_a_container(bench.program):
+    if not (fills_a_container(bench.program) or _JOINS_CONTAINERS.search(bench.program)):
         return None
     examiner = LeakExaminer(bench.workshop.job)
     emptied: Case[Observation] = Case(replace(bench, probe=EMPTYING, label=f"{bench.label}, emptied"))
@@ -37,7 +40,15 @@ def by_what_is_kept(
         pass
     if examiner.conclude(emptied, beside).outcome != "clear":
         return None
+    if not _loops_run(case) <= _loops_run(emptied):
+        return None  # an error that the emptying caused kept a later loop from being judged
     if bench.device != "cpu" and OpReport(checked_trial(bench)).wrong():
         return None
     names = dict.fromkeys(each.subject for each in emptied.evidence[-1].trial.all(ProgramChanged) if each.subject)
     return Explanation(kind="kept_by_program", line=change.line, subject=", ".join(names) or change.subject)
+
+
+def _loops_run(case: Case[Observation]) -> set[tuple[int, int]]:
+    """Each run of one of the program's own loops, by its turn and its line."""
+    begun = [loop.curve.began for observation in case.evidence for loop in observation.loops]
+    return {(loop.number, loop.line) for loop in begun if loop.line}
