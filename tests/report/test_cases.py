@@ -134,19 +134,122 @@ def test_a_comment_that_claims_a_failure_is_a_case(author, words):
         "This works:",
         "This also works:",
         "A short tensor is still fine:",
-        "As a workaround, split the tensor. Like so:",
-        "Does this run for you?",
-        "Can you try the following and paste what it prints:",
-        "I can't reproduce it. Here is what I ran:",
         "Confirmed fixed on the nightly:",
-        "For comparison:",
-        "Another workaround:",
-        "You can also avoid the bug like this:",
+        "As a workaround this works:",
     ],
 )
-def test_a_control_a_workaround_or_a_question_is_no_case(words):
+def test_a_comments_program_that_is_plainly_said_to_pass_is_no_case(words):
     spec = parse(thread(program("cumsum"), ("ada", words + program("cumsum", 2))))
     assert (spec.cases, spec.omitted_cases) == ([], [])
+
+
+DOUBTFUL = [
+    "I don't think the fix is complete. You can see it with a longer tensor:",
+    "I can't reproduce the original any more, only with a longer input:",
+    "The workaround of calling contiguous() doesn't help for big inputs:",
+    "Can we reopen this?",
+    "As a workaround, split the tensor. Like so:",
+    "Does this run for you?",
+    "Can you try the following and paste what it prints:",
+    "For comparison:",
+    "This should work:",
+    "This works on 2.7:",
+    "This works on the CPU:",
+    "The short one works now.",
+]
+
+
+@pytest.mark.parametrize("words", DOUBTFUL)
+def test_no_other_wording_drops_a_comments_program(words):
+    spec = parse(thread(program("cumsum"), ("ada", words + program("cumsum", 4096))))
+    assert codes(spec) == [code("cumsum"), code("cumsum", 4096)]
+
+
+@pytest.mark.parametrize("words", ["This works:", "As a workaround:", "For comparison:", "You can avoid it like this:"])
+def test_a_control_or_a_workaround_in_the_body_is_no_case(words):
+    spec = read("This is wrong:" + program("cumsum") + words + program("cumsum", 2))
+    assert (spec.cases, spec.omitted_cases) == ([], [])
+
+
+def test_the_bodys_control_is_a_case_once_a_comment_brings_it_up():
+    body = "This is wrong:" + program("cumsum") + "This works:" + program("cumsum", 2)
+    assert codes(parse(thread(body, ("ada", "Can we reopen this?" + program("cumsum", 2)))))[1:] == [code("cumsum", 2)]
+
+
+def test_a_workaround_gives_way_to_claims_and_is_named():
+    claims = [("ada", "Still wrong:" + program("cumsum", size)) for size in (10, 11, 12)]
+    spec = parse(thread(program("cumsum"), *claims, ("reporter", "A workaround:" + program("cumsum", 2))))
+    assert [case.code for case in spec.cases] == [code("cumsum", size) for size in (10, 11, 12)]
+    assert [each.label for each in spec.omitted_cases] == ["the code in comment 4, by reporter"]
+
+
+LONGER = 'x = torch.ones(4096, device="mps")'
+
+
+@pytest.mark.parametrize(
+    "remark",
+    [
+        "Not fixed. Just change the input to" + fenced(LONGER),
+        f"Still broken on nightly if you use `{LONGER}` instead.",
+        f"What about `{LONGER}`?",
+        'The short one is fine, but `torch.ones(4096, device="mps")` is not.',
+        "Still fails with" + fenced(f'-x = torch.ones(4, device="mps")\n+{LONGER}', "diff"),
+        fenced(f"--- a/t.py\n+++ b/t.py\n@@ -1 +1 @@\n import torch\n-x = torch.ones(4, device='mps')\n+{LONGER}", ""),
+        "Still fails with" + fenced(f"+{LONGER}", "diff"),
+    ],
+)
+def test_a_change_to_the_first_program_is_run_however_it_is_given(remark):
+    spec = parse(thread(program("cumsum"), ("ada", remark)))
+    assert (codes(spec), spec.omitted_cases) == ([code("cumsum"), code("cumsum", 4096)], [])
+
+
+@pytest.mark.parametrize("remark", ["Try `n = 4096`.", "Now with" + fenced("n = 4096")])
+def test_a_bare_setting_replaces_the_first_programs(remark):
+    (case,) = parse(thread(fenced("n = 4\n" + code("cumsum", "n")), ("ada", remark))).cases
+    assert case.code == "n = 4096\n" + code("cumsum", "n")
+
+
+def test_a_diff_keeps_the_indentation_of_the_line_that_it_replaces():
+    loop = SET_UP + "for _ in range(2):\n    print(x.cumsum(0))\n"
+    diff = fenced("- print(x.cumsum(0))\n+ print(x.half().cumsum(0))", "diff")
+    (case,) = parse(thread(fenced(loop), ("ada", diff))).cases
+    assert case.code == loop.replace("x.cumsum", "x.half().cumsum")
+
+
+@pytest.mark.parametrize("in_a_comment", [False, True])
+def test_an_inline_call_follows_the_first_programs_set_up(in_a_comment):
+    first, second = fenced(SET_UP + "print(x.cumsum(0))"), "The same happens with `torch.cumprod(x, 0)`."
+    (case,) = parse(thread(first, ("ada", second)) if in_a_comment else thread(first + second)).cases
+    assert case.code == SET_UP + "\ntorch.cumprod(x, 0)\n"
+
+
+@pytest.mark.parametrize(
+    "remark",
+    [
+        f"It works with `{LONGER}`.",
+        "`x.cumsum(0)` is still wrong.",
+        "The bug is in `scan_impl(self, dim)`.",
+        "Still wrong with `PYTORCH_ENABLE_MPS_FALLBACK=1`.",
+        "This patch fixes it:" + fenced("-  int n = 0;\n+  long n = 0;", "diff"),
+    ],
+)
+def test_a_fragment_that_passes_or_only_names_something_is_no_case(remark):
+    spec = parse(thread(program("cumsum"), ("ada", remark)))
+    assert (spec.cases, spec.omitted_cases) == ([], [])
+
+
+@pytest.mark.parametrize(
+    "remark",
+    [
+        "Still broken with `dtype=torch.float16`.",
+        "Still fails with `net(batch)`.",
+        "Still fails:" + fenced("y = net(batch)"),
+        "Still fails with" + fenced("-    size=4,\n+    size=4096, wide=True)", "diff"),
+    ],
+)
+def test_a_fragment_that_claims_a_failure_and_cannot_run_is_named(remark):
+    spec = parse(thread(program("cumsum"), ("ada", remark)))
+    assert (spec.cases, [each.label for each in spec.omitted_cases]) == ([], ["the code in comment 1, by ada"])
 
 
 def test_the_reporters_question_is_a_claim():
@@ -252,11 +355,6 @@ def test_a_snippet_after_the_failure_is_a_case_if_it_shows_a_result_from_mps(out
 def test_the_steps_of_a_recipe_stay_one_program():
     body = f"1. Build{fenced(SET_UP)}2. Scan{fenced('print(x.cumsum(0))')}3. Check{fenced('print(x.cpu().cumsum(0))')}"
     assert read(body + pasted("tensor([0.])")).cases == []
-
-
-def test_a_workaround_that_catches_the_error_is_no_case():
-    catching = SET_UP + "try:\n    x.cumsum(0)\nexcept RuntimeError:  # RuntimeError on mps\n    x.cpu().cumsum(0)"
-    assert parse(thread(program("cumsum"), ("ada", "My workaround:" + fenced(catching)))).cases == []
 
 
 def test_a_case_has_its_own_figures():

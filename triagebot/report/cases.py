@@ -29,7 +29,7 @@ class FurtherPrograms:
     first: Program
     """The chosen program, on a page that no longer holds the others."""
     programs: list[tuple[Candidate, Program]] = field(default_factory=list)
-    """The reporter's come first, and of equals the newest."""
+    """Those that claim a failure come first, then the reporter's, and of equals the newest."""
     unread: int = 0
     pages: list[Page] = field(default_factory=list)
 
@@ -40,7 +40,7 @@ def find_further(pages: list[Page], first: Program, topic: Topic) -> FurtherProg
         return FurtherPrograms(first)
     reporter, age = pages[0].document.author, {page: number for number, page in enumerate(pages)}
     candidates = find_candidates(pages, first.draft, topic)
-    candidates.sort(key=lambda each: (not _is_by(reporter, each.page), -age[each.page]))
+    candidates.sort(key=lambda each: (each.is_doubtful, not _is_by(reporter, each.page), -age[each.page]))
     whole = [each for each in candidates if each.is_whole][:_MOST_READ]
     fragments = [each for each in candidates if not each.is_whole][:_MOST_READ]
     preferred = [each for each in candidates if each in whole or each in fragments]
@@ -49,7 +49,7 @@ def find_further(pages: list[Page], first: Program, topic: Topic) -> FurtherProg
     seen = {_identity(first)}
     for candidate, page in zip(preferred, narrowed, strict=True):
         program = repaired(candidate.draft(page, first.draft), topic)
-        if _is_a_program(program) and (program.source is None or _identity(program) not in seen):
+        if _is_a_program(candidate, program) and (program.source is None or _identity(program) not in seen):
             further.programs.append((candidate, program))
             seen.add(_identity(program))
     if any(candidate.page is first.draft.page for candidate, _ in further.programs):
@@ -105,12 +105,13 @@ def _identity(program: Program) -> object:
     return code, tuple(program.invocation.arguments), tuple(program.invocation.environment.items())
 
 
-def _is_a_program(program: Program) -> bool:
+def _is_a_program(candidate: Candidate, program: Program) -> bool:
     """A fragment that has no sign of a run is a quotation, such as the line in torch that someone suspects."""
-    if program.draft is None:
-        return False
-    own = program.draft.steps[-1]
-    return program.runnable or own.uses_mps or "torch" in own.modules or own.failure is not None
+    if program.runnable or candidate.is_whole:
+        return True
+    own = candidate.steps[-1]
+    shows_a_run = own.uses_mps or "torch" in own.modules or own.failure is not None or own.fails_too
+    return shows_a_run and not candidate.is_doubtful
 
 
 def _is_only_of_others(subject: str, further: FurtherPrograms) -> bool:
@@ -123,7 +124,7 @@ def _label(candidate: Candidate, program: Program, first: ReproSpec) -> str:
     """Such as "snippet 2 in the issue's body (cumprod)"."""
     page = candidate.page
     label = f"the code in {page.document.label}"
-    if len(page.steps) > 1:
+    if len(page.steps) > 1 and candidate.position < len(page.steps):
         label = f"snippet {candidate.position + 1} in {page.document.label}"
     named = read_subjects([first.title, *candidate.steps[-1].snippet.block.before], program.source)
     telling = [name for name in named if is_called(name, program.source) and name not in first.code.lower()]
@@ -152,7 +153,8 @@ def _bounded(omitted: list[OmittedCase], unread: int) -> list[OmittedCase]:
 def _read_case(label: str, candidate: Candidate, program: Program, first: ReproSpec) -> ReportedCase:
     page = program.draft.page if program.draft else candidate.page
     said = page.document.sentences
-    shown = reported_failure("", page, program, misses_an_error([first.title[:1000], *said]))
+    misses_one = program.fails_on_the_cpu or misses_an_error([first.title[:1000], *said])
+    shown = reported_failure("", page, program, misses_one)
     symptom = _symptom_of(said, shown, program, first)
     findings = Findings()
     read_program(program, findings)
@@ -171,6 +173,8 @@ def _read_case(label: str, candidate: Candidate, program: Program, first: ReproS
 
 def _symptom_of(said: list[str], shown: Shown | None, program: Program, first: ReproSpec) -> Symptom:
     """The report's, unless the case shows or names another. "It fails too" names none."""
+    if program.fails_on_the_cpu and shown is None:
+        return "wrong_result"
     own = read_symptom(["", *said], shown, program).symptom or "wrong_result"
     if shown is not None or first.symptom is None:
         return own

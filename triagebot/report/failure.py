@@ -65,6 +65,8 @@ class Failure:
     statement: str | None = None
     in_library: bool = False
     is_crash: bool = False
+    entry: str | None = None
+    """The outermost of the reporter's statements in the traceback, as `statement` is the innermost."""
 
     @property
     def symptom(self) -> Symptom:
@@ -192,20 +194,21 @@ def _exception(lines: list[str]) -> Failure | None:
         return None
     raised, start, index = found
     below = "\n".join(map(str.strip, lines[index + 1 : index + 3])) if raised["message"] is not None else ""
-    statement, in_library = _innermost_own_statement(lines[start:index])
-    return Failure(
-        raised["type"], (raised["message"] or "").strip() or below.strip() or None, None, statement, in_library
-    )
+    statements, in_library = _own_statements(lines[start:index])
+    message = (raised["message"] or "").strip() or below.strip() or None
+    if not statements:
+        return Failure(raised["type"], message, in_library=in_library)
+    return Failure(raised["type"], message, statement=statements[-1], in_library=in_library, entry=statements[0])
 
 
-def _innermost_own_statement(lines: list[str]) -> tuple[str | None, bool]:
-    """And whether the last frame is a library's."""
-    statement, in_library = None, False
+def _own_statements(lines: list[str]) -> tuple[list[str], bool]:
+    """From the outermost inwards, and whether the last frame is a library's."""
+    statements, in_library = [], False
     for line, following in zip(lines, [*lines[1:], ""], strict=False):
         if frame := _FRAME.match(line):
             in_library = bool(_LIBRARY.search(frame["quoted"] or frame["bare"] or frame["old"] or ""))
             if frame["quoted"] and not in_library and following.strip() and not _FRAME.match(following):
-                statement = following.strip()
+                statements.append(following.strip())
         elif not in_library and (arrow := _ARROW.match(line)):
-            statement = arrow["statement"].strip()
-    return statement, in_library
+            statements.append(arrow["statement"].strip())
+    return statements, in_library

@@ -14,6 +14,7 @@ from triagebot.report.repairs.device import define_device, replace_cuda_calls, s
 from triagebot.report.repairs.displays import drop_plots, drop_profilers, drop_progress_bars, drop_prompts
 from triagebot.report.repairs.entry import call_entry_points
 from triagebot.report.repairs.imports import Repaired, add_imports, drop_unused_imports, import_statements
+from triagebot.report.repairs.references import catch_errors_of_references, is_raised_by_a_reference
 from triagebot.report.source import Source, string
 from triagebot.report.topic import Topic
 from triagebot.report.transcript import echoed
@@ -27,6 +28,8 @@ class Program:
     missing: list[str] = field(default_factory=list)
     obstacle: str | None = None
     invocation: Invocation = field(default_factory=Invocation)
+    fails_on_the_cpu: bool = False
+    """Its traceback is from the CPU, for a call that MPS had let through."""
 
     @property
     def runnable(self) -> bool:
@@ -48,11 +51,17 @@ def repaired(draft: Draft, topic: Topic) -> Program:
     for repair in _repairs_for(draft, topic.is_mps, invocation.selects_mps):
         source, done = repair(source)
         repairs += done
+    last = draft.steps[-1]
+    printed = "\n".join(before_failure(each.printed) for each in [last.snippet, *last.outputs[:1]])
+    fails_on_the_cpu = last.failure is not None and is_raised_by_a_reference(last.failure, printed, source)
+    if fails_on_the_cpu or topic.misses_an_error:
+        source, done = catch_errors_of_references(source)
+        repairs += done
     missing = [*broken, *needs.missing(source, draft.page.document.text), *invocation.missing]
     if not missing and only_declares(source):
         missing.append("the code that calls these definitions")
     repairs = list(dict.fromkeys(repairs + invocation.repairs))
-    return Program(draft, source, repairs, missing, needs.obstacle(source), invocation)
+    return Program(draft, source, repairs, missing, needs.obstacle(source), invocation, fails_on_the_cpu)
 
 
 def _repairs_for(draft: Draft, is_mps: bool, selects_mps: bool) -> list[Callable[[Source], Repaired]]:

@@ -84,7 +84,7 @@ def _spec(
     documents = dict.fromkeys([body.document, (program.draft.page if program.draft else body).document])
     said = [title[:1000], *(sentence for document in documents for sentence in document.sentences)]
     said += sentences(program.docstring)[:_MOST_FROM_A_DOCSTRING]
-    misses_one = misses_an_error(said)
+    misses_one = program.fails_on_the_cpu or misses_an_error(said)
     shown, (reported, places) = reported_failure(title, body, program, misses_one), read_versions(title, own)
     reading, findings = read_symptom(said, shown, program, misses_one), Findings()
     findings.note("symptom", reading.symptom, reading.place)

@@ -27,11 +27,11 @@ def borrowed_set_up(step: Step, earlier: list[Step]) -> list[Step]:
 def substituted(step: Step, program: list[Step]) -> Step | None:
     """The program with the step's lines in place of its own, if the step only assigns to the program's variables."""
     own = step.snippet.source
-    assigned = {_assigned_name(statement): statement for statement in own.tree.body} if own else {}
+    assigned = {assigned_name(statement): statement for statement in own.tree.body} if own else {}
     if own is None or not assigned or "" in assigned:
         return None
-    whole = Source.of("\n\n".join(each.snippet.source.text for each in program if each.snippet.source))
-    originals = {_assigned_name(statement): statement for statement in whole.tree.body[::-1]} if whole else {}
+    whole = joined(program)
+    originals = {assigned_name(statement): statement for statement in whole.tree.body[::-1]} if whole else {}
     if whole is None or not assigned.keys() <= originals.keys() or assigned.keys() & set(step.uses):
         return None
     source = whole.edited((originals[name], own.segment(statement)) for name, statement in assigned.items())
@@ -41,7 +41,11 @@ def substituted(step: Step, program: list[Step]) -> Step | None:
     return Step(Snippet(step.snippet.block, source, repairs=[repair]), step.outputs, step.beside_mps)
 
 
-def _assigned_name(statement: ast.stmt) -> str:
+def joined(program: list[Step]) -> Source | None:
+    return Source.of("\n\n".join(each.snippet.source.text for each in program if each.snippet.source))
+
+
+def assigned_name(statement: ast.stmt) -> str:
     if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
         return statement.targets[0].id
     return ""

@@ -47,12 +47,17 @@ _FAILS = any_of(
 _CUES = any_of(f"(?P<negated>{_NEGATED})", f"(?P<aside>{ASIDE})", f"(?P<works>{_WORKS.pattern})", _FAILS.pattern)
 CONTRAST = any_of(r";|\b(?:but|while|whereas|however|although|yet|unlike)\b")
 _ONE_MORE = any_of(
-    r"\b(?:still|also|as well|likewise|similarly|another|persists?)\b",
-    r"\bsame (?:here|for|with|thing|problem|issue|bug|error)\b",
+    r"\b(?:still|also|as well|likewise|similarly|another|persists?)\b|(?:\bnot|n't) (?:\w+ )?fixed",
+    r"\bsame (?:here|for|with|happens|goes|occurs|thing|problem|issue|bug|error)\b",
     r"\b(?:too|either)\b(?! \w)|\b(?:bug|case|problem|issue) #?[2-9]\b|\bsecond (?:bug|case|problem|issue)",
     r"\bthe (?:fix|workaround) (?:\w+ )?(?:not|\w+n't|only|miss|fails|is incomplete)",
 )
 _A_REMEDY = any_of(r"\b(?:the|that|this|your) (?:fix|workaround)\b(?=.)(?! (?:is|works)\b(?! not| incomplete))")
+_A_PASS = any_of(r"\b(?:works|passes|succeeds|fine|ok|okay|correct(?:ly)?|fixed|fixes|solves|as expected)\b")
+_A_RESERVATION = any_of(
+    rf"{_NOT}|\?|\b(?:should|would|if|whether|only|until|unless|except|before|used to|original|above|yours?)\b",
+    r"\b(?:sometimes|mostly|partly|partially|almost|supposed\w*|thought)\b|\d\.\d",
+)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f])|\n")
 _LONGEST_SENTENCE = 1000  # longer ones are pasted logs, and clipping them bounds every pattern's work
 
@@ -89,6 +94,13 @@ def says_it_fails_too(text: str) -> bool:
         return False
     clause = clause_around(text, cues[-1][0]).replace("\0", cues[-1][0])
     return tone(_A_REMEDY.sub("", clause)) != "works"
+
+
+def states_a_pass(sentence: str) -> bool:
+    """Plainly, as "this works" does. "It works on the CPU", "it should work" and "a workaround" state none."""
+    ending = clauses(sentence)[-1]
+    is_qualified = _A_RESERVATION.search(sentence) or names_another_device(ending)
+    return bool(_A_PASS.search(ending)) and tone(ending) == "works" and not is_qualified
 
 
 def clauses(sentence: str) -> list[str]:
