@@ -16,6 +16,7 @@ from triagebot.app.metrics import Metrics
 from triagebot.github.app import GitHubApp
 from triagebot.settings import Settings
 from triagebot.store.database import Database
+from triagebot.store.leases import Lease
 from triagebot.store.tables import Chore, Delivery, Issue
 
 NEW_NAME = "pytorch/torch"
@@ -86,6 +87,24 @@ def test_a_repository_that_is_taken_out_is_dropped_and_taken_up_again_when_it_is
     github.deliver(github.events[0] | {"guid": "from when it was public"}, world.app.webhook_url)
     world.app.settle()
     assert not is_public(world, judged)
+
+
+def test_a_repository_that_comes_back_during_a_survey_gets_another(serve, github):
+    world = World(serve(**ACTIONS))
+    number = world.open()
+    github.grant(False)
+    world.app.settle()
+    survey = Chore.name == "survey"
+    soon(lambda: world.app.rows(select(Chore.id).where(survey, Chore.due_at > time.time())))
+
+    with world.app.database() as database:
+        with database.write() as session:
+            session.execute(update(Chore).where(survey).values(lease="other", lease_until=time.time() + 3600))
+        under_way = Lease(database, *world.app.rows(select(Chore).where(survey)), seconds=3600)
+        github.grant(True)
+        world.app.settle()
+        under_way.release(delay=3600)
+    soon(lambda: is_public(world, number))
 
 
 def test_polling_notices_what_no_list_tells(serve, github):

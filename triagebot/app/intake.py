@@ -53,7 +53,9 @@ class Intake(Worker[Delivery]):
                 ended = Execution.job_id == event.workflow_run.display_title
                 session.execute(update(Execution).where(ended).values(due_at=time.time()))
             elif delivery.event in REPOSITORY_EVENTS:  # the issues of a repository that is back are read anew
-                session.execute(update(Chore).where(Chore.name == "survey").values(due_at=0))
+                # A survey that is under way began too early. It loses its lease, so that it cannot put off the next.
+                at_once = {"due_at": 0, "lease": None, "lease_until": 0, "attempts": 0}
+                session.execute(update(Chore).where(Chore.name == "survey").values(**at_once))
 
     def give_up(self, lease: Lease[Delivery], reason: str) -> None:
         """A command is told so. Any other delivery is left to the repair round."""

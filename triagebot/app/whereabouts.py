@@ -55,7 +55,8 @@ class Sighting:
     issue: models.Issue | None = None
 
     def record(self, case: Case) -> None:
-        case.issue.checked_at = time.time()
+        # An issue that the App could not reach is still unread, so the survey reads it once its repository is back.
+        case.issue.checked_at = 0 if self.state == "uninstalled" else time.time()
         if self.issue:
             case.copy_from(self.issue)
         elif self.state:
@@ -178,9 +179,7 @@ def _take_out(session: Session, place: Place) -> None:
     in_sight = _rows_of(place) & Issue.state.not_in(OUT_OF_SIGHT)
     busy = select(Issue.id).join(Run).where(in_sight, Run.state == "running").distinct().order_by(Issue.id)
     for id in session.scalars(busy).all():
-        case = Case(session, lock_issue(session, id))
-        case.set_state("uninstalled")
-        case.issue.checked_at = 0
+        Sighting(place, "uninstalled").record(Case(session, lock_issue(session, id)))
     session.execute(update(Issue).where(in_sight).values(state="uninstalled", checked_at=0))
 
 
