@@ -37,6 +37,9 @@ from triagebot.store.database import Database
 
 log = structlog.get_logger()
 
+# Longer than clients and proxies keep an idle connection. A request that is sent just as the server closes one is lost.
+KEEP_ALIVE_SECONDS = 130
+
 
 def serve(
     settings: Settings, *, host: str, port: int, poll: bool, device: Device, builds: list[str], wheels: Path | None
@@ -122,7 +125,10 @@ def _executor(settings: Settings, github: GitHubApp, wheels: Path | None) -> Exe
 
 
 def _run_server(app: FastAPI, listener: socket.socket) -> None:
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=5))
+    config = uvicorn.Config(
+        app, log_config=None, access_log=False, timeout_keep_alive=KEEP_ALIVE_SECONDS, timeout_graceful_shutdown=5
+    )
+    server = uvicorn.Server(config)
     # uvicorn raises the signal again once it has stopped, which by default would skip our own clean-up.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, server.handle_exit)
