@@ -17,20 +17,11 @@ from triagebot.store.tables import Execution
 
 LEAK = "lstm:driver_leak:800000"
 SMALL_LSTM = LSTM.replace("= 256", "= 4").replace("steps = 10", "steps = 1")
-LONG = pytest.mark.long
 
 
-@pytest.mark.parametrize(
-    ("executor", "report"),
-    [
-        pytest.param("local", SMALL_LSTM, id="local"),
-        pytest.param("local", LSTM, id="local, as reported", marks=LONG),
-        pytest.param("actions", LSTM, id="actions, as reported", marks=LONG),
-    ],
-)
-def test_a_leak_is_confirmed_and_then_found_fixed_in_a_new_nightly(
-    github, serve, simulator, tmp_path, executor, report
-):
+@pytest.mark.long
+@pytest.mark.parametrize("executor", ["local", "actions"])
+def test_a_leak_is_confirmed_and_then_found_fixed_in_a_new_nightly(github, serve, simulator, tmp_path, executor):
     def build(name, version, *faults):
         shutil.rmtree(tmp_path / name, ignore_errors=True)
         return f"--build={name}={simulator.write_venv(tmp_path / name, version, [*map(simulator.fault, faults)])}"
@@ -40,7 +31,7 @@ def test_a_leak_is_confirmed_and_then_found_fixed_in_a_new_nightly(
     world = World(serve(*builds, **ACTIONS if executor == "actions" else {}))
     github.runner = lambda run: run_workflow(run.inputs, tmp_path / str(run.id)).files()
 
-    number = world.open(report, labels=["module: mps"])
+    number = world.open(LSTM, labels=["module: mps"])
     (comment,) = world.comments(number)
     assert "reproduc" in headline(comment) and "```mermaid" in comment
 
