@@ -75,5 +75,7 @@ def draws_data(program: str) -> bool:
 
 
 def fills_a_container(program: str) -> bool:
-    """Whether anything in it could add to a list or dict."""
-    return bool(re.search(r"\.(append|appendleft|extend|insert|add|update|setdefault)\(|\]\s*=[^=]|\+=", program))
+    """Whether anything in it could add to a list or dict, or make a longer one as `kept + [x]` does."""
+    fills = r"\.(append|appendleft|extend|insert|add|update|setdefault)\(|\]\s*=[^=]|\+="
+    joins = r"[+|] ?[\[{]|[\]}] ?[+|]|[\[{]\*"
+    return bool(re.search(f"{fills}|{joins}", program))

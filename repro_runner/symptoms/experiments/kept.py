@@ -1,6 +1,5 @@
 """Growth that the program's own list or dict holds: with it emptied, memory is level and the values are right."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -17,8 +16,6 @@ from repro_runner.symptoms.values import checked_trial
 EMPTYING = Probe("emptying", "EmptyingWatcher")
 # What a program keeps is on these. Growth of the driver's counter alone is more than the kept tensors account for.
 _HOLDS_OBJECTS = ("allocated", "process")
-# `kept + [x]`, `[x] + kept`, `kept | {i: x}` and `[*kept, x]` make a longer container without filling one.
-_JOINS_CONTAINERS = re.compile(r"[+|] ?[\[{]|[\]}] ?[+|]|[\[{]\*")
 
 
 def by_what_is_kept(
@@ -27,7 +24,7 @@ def by_what_is_kept(
     bench = case.bench
     if result.outcome != "shows" or not result.memory or result.memory.counter not in _HOLDS_OBJECTS:
         return None
-    if not (fills_a_container(bench.program) or _JOINS_CONTAINERS.search(bench.program)):
+    if not fills_a_container(bench.program):
         return None
     examiner = LeakExaminer(bench.workshop.job)
     emptied: Case[Observation] = Case(replace(bench, probe=EMPTYING, label=f"{bench.label}, emptied"))
