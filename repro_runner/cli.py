@@ -13,25 +13,15 @@ from repro_runner.contract import Job, Result
 from repro_runner.doctor import doctor
 from repro_runner.errors import RunnerError
 from repro_runner.runner import RunnerOptions, run_job
-from repro_runner.terminal import run_command, say
+from repro_runner.terminal import run_command, say, version_option
 
-app = typer.Typer(help="Run triagebot's jobs on this machine.", no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(doctor)
 
 
-def _print_version(is_asked: bool) -> None:
-    if is_asked:
-        print(f"repro-runner {version('triagebot')}")
-        raise typer.Exit
-
-
 @app.callback()
-def _about(
-    _: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    pass
+def _about(_: Annotated[bool, version_option("repro-runner")] = False) -> None:
+    """Run triagebot's jobs on this machine."""
 
 
 def _read_job(path: Path) -> Job:

@@ -5,7 +5,10 @@ import os
 import signal
 import sys
 from collections.abc import Callable
-from typing import NoReturn
+from importlib.metadata import version
+from typing import Any, NoReturn
+
+import typer
 
 from repro_runner.errors import RunnerError
 
@@ -19,6 +22,17 @@ def printable(text: str) -> str:
 
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
+
+
+def version_option(program: str) -> Any:
+    """The `--version` flag of either command. Both come from one distribution."""
+
+    def print_version(is_asked: bool) -> None:
+        if is_asked:
+            print(f"{program} {version('triagebot')}")
+            raise typer.Exit
+
+    return typer.Option("--version", callback=print_version, is_eager=True, help="Print the version.")
 
 
 def _describe(error: Exception) -> str:

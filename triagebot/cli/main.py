@@ -1,11 +1,10 @@
 """The `triagebot` command."""
 
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from repro_runner.terminal import run_command
+from repro_runner.terminal import run_command, version_option
 from triagebot.cli.bisect import bisect
 from triagebot.cli.judge import judge
 from triagebot.cli.minimize import minimize
@@ -24,18 +23,8 @@ for command in (run, bisect, sweep, minimize, test, recheck, parse, render, judg
     app.command()(command)
 
 
-def _print_version(is_asked: bool) -> None:
-    if is_asked:
-        print(f"triagebot {version('triagebot')}")
-        raise typer.Exit
-
-
 @app.callback()
-def _about(
-    _: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
+def _about(_: Annotated[bool, version_option("triagebot")] = False) -> None:
     """Reproduce a PyTorch MPS bug report on several builds, and say whether it is fixed."""
 
 
