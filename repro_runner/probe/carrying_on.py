@@ -9,6 +9,13 @@ from repro_runner.probe.failures import placed
 from repro_runner.probe.values import ValueWatcher
 
 
+def expects_an_error(block: ast.Try | ast.With) -> bool:
+    """Such a block has to see its error, or else it concludes that none was raised."""
+    if isinstance(block, ast.Try):
+        return bool(block.handlers)
+    return "raises" in " ".join(ast.dump(item.context_expr) for item in block.items).lower()
+
+
 class GuardStatements(ast.NodeTransformer):
     def guarded(self, statement: ast.stmt) -> Any:
         guard: Any = placed("try: pass\nexcept Exception: pass", statement)
@@ -16,6 +23,8 @@ class GuardStatements(ast.NodeTransformer):
         return guard
 
     def visit(self, node: ast.AST) -> Any:
+        if isinstance(node, (ast.Try, ast.With)) and expects_an_error(node):
+            return self.guarded(node)
         works = isinstance(node, (ast.Expr, ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Return, ast.Assert))
         is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
         return self.guarded(node) if works and not is_docstring else self.generic_visit(node)  # type: ignore[arg-type]

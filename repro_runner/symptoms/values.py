@@ -53,7 +53,7 @@ class ValueCheck:
         bench = case.bench
         if result.outcome == "clear" and baseline and bench.device != "cpu":
             result = self._by_what_it_caught(result, case)
-        if result.outcome == "clear" and result.failure:
+        if result.outcome == "clear" and result.failure and result.failure not in case.caught:
             result = self._by_what_follows_its_refusal(result, bench)
         if result.outcome != "clear" or self._job.symptom in _SELF_CHECKING:
             return result

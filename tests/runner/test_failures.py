@@ -89,6 +89,13 @@ def test_a_new_error_is_the_fix_only_where_the_cpu_refuses_the_call(investigate,
     assert run.verdict == verdict
 
 
+def test_a_program_that_expects_the_refusal_gets_to_see_it(investigate):
+    code = "try:\n    torch.op(2, 'mps')\nexcept ValueError:\n    pass\n"
+    code += "else:\n    raise RuntimeError('Input size 2 must be divisible by 4')\n"
+    run = investigate("exception", code, stable=(RAISES, REFUSES), nightly=(REFUSES, REFUSES), **REPORTED)
+    assert run.verdict == "fixed_in_nightly"
+
+
 def test_a_refusal_does_not_hide_a_later_call_that_still_fails(investigate):
     still_fails = f"{REFUSES}\nif size == 3: raise RuntimeError('Input size 3 must be divisible by 2')"
     run = investigate(
