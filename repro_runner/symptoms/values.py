@@ -17,6 +17,7 @@ from repro_runner.trial import Trial
 
 VALUES = Probe("values", "ValueWatcher")
 CARRYING_ON = Probe("carrying_on", "CarryingOnWatcher")
+VALUE_RUNS = 3
 LIKE_CALLS = 3  # of each op with the same shapes and options
 REPEATED_ITERATIONS = 20  # of a loop that is there to pile up memory or time
 WHOLE_LOOP = 10**9
@@ -28,13 +29,13 @@ _SELF_CHECKING = ("wrong_result", "disabled_test")
 _MEASURING = ("leak", "slow")
 
 
-def checked_trial(bench: Bench, probe: Probe = VALUES, seconds: float | None = None) -> Trial:
+def checked_trial(bench: Bench, probe: Probe = VALUES, seconds: float | None = None, number: int = 1) -> Trial:
     """The program with its ops checked. A loop that only repeats the same work gets its first iterations."""
     job = bench.workshop.job
     repeats, budget = job.symptom in _MEASURING, job.limits.seconds
     flags: list[object] = ["--first-calls", LIKE_CALLS, "--iterations", REPEATED_ITERATIONS if repeats else WHOLE_LOOP]
     flags += ["--seconds", budget / 6 if repeats else budget]
-    checking, purpose = replace(bench, probe=probe), "checking its values"
+    checking, purpose = replace(bench, probe=probe), "checking its values" + (f", run {number}" if number > 1 else "")
     limit = seconds or budget * CHECKING_COST
     return checking.once(purpose, lambda: run_checked(checking, purpose, *flags, seconds=limit))
 
@@ -59,11 +60,22 @@ class ValueCheck:
             return result
         has_checked_ops = False
         if self.runs_a_trial:
-            report = OpReport(checked_trial(bench))
+            report = self._worst_report(bench, has_baseline=baseline is not None)
             result, has_checked_ops = self._by_its_ops(result, report, baseline), bool(report.checked)
         if result.outcome == "clear" and baseline and not result.failure and self._job.symptom not in _MEASURING:
             return self._by_its_output(result, bench, baseline, has_checked_ops)
         return result
+
+    def _worst_report(self, bench: Bench, has_baseline: bool) -> OpReport:
+        """A wrong value may come and go, so a fix takes several runs. A measured loop repeats its calls by itself."""
+        report = OpReport(checked_trial(bench))
+        if not has_baseline or not report.checked or self._job.symptom in _MEASURING:
+            return report
+        for number in range(2, min(VALUE_RUNS, self._job.limits.trials) + 1):
+            again = OpReport(checked_trial(bench, number=number))
+            if {each.op for each in again.wrong()} - {each.op for each in report.wrong()}:
+                return again
+        return report
 
     def _by_what_it_caught(self, result: BuildResult, case: Case[Any]) -> BuildResult:
         """An error that the baseline caught too is part of the repro if it is meant, and otherwise a second bug."""
