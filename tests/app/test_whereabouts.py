@@ -3,6 +3,7 @@
 import time
 from contextlib import closing
 
+import pytest
 from sqlalchemy import select, update
 
 from tests.app.conftest import ACTIONS, World
@@ -89,6 +90,7 @@ def test_a_repository_that_is_taken_out_is_dropped_and_taken_up_again_when_it_is
     assert not is_public(world, judged)
 
 
+@pytest.mark.long
 def test_a_repository_that_comes_back_during_a_survey_gets_another(serve, github):
     world = World(serve(**ACTIONS))
     number = world.open()
@@ -139,6 +141,7 @@ def test_the_catch_up_fetches_no_delivery_that_is_only_a_hint(serve, github):
     assert len(github.called("apps/get-webhook-delivery")) == 1
 
 
+@pytest.mark.long
 def test_a_missed_delivery_does_not_show_a_repository_that_is_private_by_now(serve, github):
     world = World(serve(**ACTIONS | {"catch_up_seconds": 3600}))
     github.webhook_url = None

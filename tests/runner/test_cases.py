@@ -1,5 +1,7 @@
 """Each program of a thread is run on every build, and gets its own rows."""
 
+import pytest
+
 from triagebot.report.spec import ReportedCase
 
 RAISES = "if size >= {}: raise RuntimeError('Input size is not divisible')"
@@ -22,6 +24,7 @@ def test_a_case_that_still_shows_makes_it_partly_fixed(investigate):
     assert (case.label, [build.outcome for build in case.builds]) == ("a larger input", ["shows", "shows"])
 
 
+@pytest.mark.long
 def test_a_case_is_judged_by_its_own_symptom(investigate):
     leak = ReportedCase(label="a loop", symptom="leak", code="import torch\nwhile True:\n    torch.op(1)\n")
     stable = "memory.driver += 100_000\n" + RAISES.format(2)

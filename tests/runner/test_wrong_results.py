@@ -35,6 +35,7 @@ def test_the_first_op_that_diverges_is_named(investigate_on, simulated_build, fa
     assert "float32 shape=" in divergence.inputs[0]
 
 
+@pytest.mark.long
 def test_healthy_training_raises_no_alarm(investigate_on, simulated_build):
     run = investigate_on("wrong_result", TRAINING, {"stable": simulated_build("2.6.0")}, limits=ONCE)
     assert (run.stable.outcome, run.stable.unchecked_ops) == ("clear", [])
