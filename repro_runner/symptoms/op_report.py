@@ -12,6 +12,7 @@ from repro_runner.symptoms.messages import operator_in
 from repro_runner.trial import Trial
 
 CHECKING_COST = 3  # checked trials get this many time budgets
+DOUBTFUL_REASON = "a result is further off than rounding explains, though not by much"
 MOST_SKIPPED_OPS = 3
 ABOUT_AS_LARGE = 10  # one fault's error varies this much with random inputs
 ORDERS_OF_MAGNITUDE = 100  # rounding does not differ this much between two kernels for one op

@@ -11,7 +11,7 @@ from repro_runner.scripts import Probe
 from repro_runner.symptoms.cpu_control import at_the_statement_of, on_the_cpu
 from repro_runner.symptoms.examiner import Case
 from repro_runner.symptoms.messages import same_message
-from repro_runner.symptoms.op_report import CHECKING_COST, OpReport, is_named_in, run_checked
+from repro_runner.symptoms.op_report import CHECKING_COST, DOUBTFUL_REASON, OpReport, is_named_in, run_checked
 from repro_runner.symptoms.printed import has_non_finite, has_same_values, read_output
 from repro_runner.trial import Trial
 
@@ -120,8 +120,7 @@ class ValueCheck:
                 reason = "the reported symptom is gone, but a result is wrong"
                 return _revised(result, outcome="other_failure", reason=reason, divergence=new[0])
             if new := [divergence for divergence in report.doubtful([older]) if divergence not in shared]:
-                reason = "a result is further off than rounding explains, though not by much"
-                return _revised(result, outcome="unsure", reason=reason, divergence=new[0])
+                return _revised(result, outcome="unsure", reason=DOUBTFUL_REASON, divergence=new[0])
         if not _got_as_far(report.trial, result):
             reason = "the run that checks its values did not reach the end"
             return _revised(result, outcome="unsure", reason=reason, failure=report.trial.failure)

@@ -10,7 +10,7 @@ from repro_runner.symptoms.counting import Attempt, Cases
 from repro_runner.symptoms.cpu_control import on_the_cpu
 from repro_runner.symptoms.examiner import Case, Finding, in_build_order
 from repro_runner.symptoms.exception import ExceptionExaminer
-from repro_runner.symptoms.op_report import CHECKING_COST, OpReport, is_named_in, run_checked
+from repro_runner.symptoms.op_report import CHECKING_COST, DOUBTFUL_REASON, OpReport, is_named_in, run_checked
 from repro_runner.symptoms.printed import Reading, has_non_finite, is_as_reported, read_output
 from repro_runner.trial import Trial
 
@@ -139,9 +139,7 @@ class WrongResultExaminer(ExceptionExaminer):
         has_passed = not case.explanation and (by_own_check or self._prints_the_right_values(attempt[-1], program))
         report = OpReport(checked) if checked else None
         if report and (doubtful := report.doubtful(_reports_beside(case, cases))):
-            return Finding(
-                "unsure", "a result is further off than rounding explains, though not by much", None, doubtful[0]
-            )
+            return Finding("unsure", DOUBTFUL_REASON, None, doubtful[0])
         if not (by_own_check or finding.failure) and self._is_unexpected(attempt[-1], case, bool(was_wrong)):
             return Finding("unsure", "no op is wrong, but the output is not what the report expects")
         if report and (gaps := self._gaps(report, was_wrong, has_passed)):
