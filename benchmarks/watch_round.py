@@ -17,20 +17,20 @@ import structlog
 from sqlalchemy import func, select
 
 from tests.app.conftest import ACTIONS
+from tests.app.dashboard.material import add_issue, add_run, build, result_of
 from tests.app.material import NIGHTLY, NOT_MPS, STABLE, leak_report
-from tests.app.test_dashboard_material import add_issue, add_run, build, result_of
 from tests.builds.package_index import PackageIndex
 from tests.standin import APP_ID, REPOSITORY, RUNNERS, GitHub, private_key
 from tests.standin.served import Served, eventually
-from triagebot.app.context import Context
+from triagebot.app.engine.context import Context
+from triagebot.app.engine.metrics import Metrics
 from triagebot.app.executors.actions import ActionsExecutor
-from triagebot.app.metrics import Metrics
-from triagebot.app.screen import code_hash
+from triagebot.app.issue.screen import code_hash
 from triagebot.app.watching.rounds import watch
 from triagebot.github.app import GitHubApp
 from triagebot.settings import Settings
 from triagebot.store.database import Database
-from triagebot.store.tables import Chore, Issue, Run
+from triagebot.store.tables import Issue, RecurringTask, Run
 
 FEW, MANY, CPU_BAR, HELP_BAR = 500, 5000, 12, 3
 COMMANDS = 11
@@ -90,7 +90,9 @@ def help_idle_and_during_a_round(folder, github, index):
         github.webhook_url = app.webhook_url
         eventually(lambda: app.events("rerun_queued"))
         during = help_seconds(github, number)
-        assert app.rows(select(Chore.cursor).where(Chore.name == "watch")) == [None], "the round ended too soon"
+        assert app.rows(select(RecurringTask.cursor).where(RecurringTask.name == "watch")) == [None], (
+            "the round ended too soon"
+        )
     return idle, during
 
 

@@ -31,7 +31,7 @@ SWEEP_SECONDS = 2  # how long the processes of a job that has just been killed m
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     status: Literal["ok", "warn", "FAIL"]
     text: str
 
@@ -52,7 +52,7 @@ def run_doctor(
     folder: Path, pythons: Sequence[Path] = (), *, free_gb: float = FREE_GB, say: Callable[[str], None] = print
 ) -> bool:
     """Says one line for each check. The last line of a failure repeats the first fault."""
-    checks: dict[str, Callable[[], Finding]] = {
+    checks: dict[str, Callable[[], Diagnosis]] = {
         "machine": _check_machine,
         "disk": lambda: _check_disk(folder, free_gb),
         "uv": _check_uv,
@@ -65,26 +65,28 @@ def run_doctor(
         try:
             finding = check()
         except (RunnerError, OSError) as error:
-            finding = Finding("FAIL", str(error))
+            finding = Diagnosis("FAIL", str(error))
         say(f"{finding.status:<5} {name:<10} {finding.text}")
         faults += [f"{name}: {finding.text}"] if finding.status == "FAIL" else []
     say(f"This machine cannot run jobs ({faults[0]})" if faults else "This machine can run jobs.")
     return not faults
 
 
-def _check_machine() -> Finding:
+def _check_machine() -> Diagnosis:
     machine = describe_machine("none")
     text = f"{machine.chip}, {machine.system}, {machine.ram_bytes / 2**30:.0f} GiB"
     if is_under_rosetta():
-        return Finding("FAIL", ROSETTA_FAULT)
+        return Diagnosis("FAIL", ROSETTA_FAULT)
     if is_virtual_mac():
-        return Finding("warn", f"{text}; a virtual GPU runs other kernels than a real one: run on the hardware itself")
+        return Diagnosis(
+            "warn", f"{text}; a virtual GPU runs other kernels than a real one: run on the hardware itself"
+        )
     if machine.macos and find_toolchain() is None:
-        return Finding("warn", f"{text}; torch.compile needs a C++ compiler: run `xcode-select --install`")
-    return Finding("ok", text)
+        return Diagnosis("warn", f"{text}; torch.compile needs a C++ compiler: run `xcode-select --install`")
+    return Diagnosis("ok", text)
 
 
-def _check_disk(folder: Path, free_gb: float) -> Finding:
+def _check_disk(folder: Path, free_gb: float) -> Diagnosis:
     builds = builds_folder(folder)
     places = [folder, builds.parent]
     for place in places:
@@ -93,33 +95,33 @@ def _check_disk(folder: Path, free_gb: float) -> Finding:
             tempfile.TemporaryFile(dir=place).close()
         except OSError as error:
             advice = "set TRIAGEBOT_DATA_DIR to another folder"
-            return Finding("FAIL", f"cannot write to {place} ({error.strerror}): {advice}")
+            return Diagnosis("FAIL", f"cannot write to {place} ({error.strerror}): {advice}")
     places.append(scratch_parent())
     free, place = min((shutil.disk_usage(place).free / 10**9, place) for place in places)
     if free < free_gb:
         advice = "make room, or lower TRIAGEBOT_BUILDS_GB and TRIAGEBOT_ARCHIVE_GB"
-        return Finding("FAIL", f"{free:.1f} GB free at {place}, and a job needs {free_gb:g}: {advice}")
+        return Diagnosis("FAIL", f"{free:.1f} GB free at {place}, and a job needs {free_gb:g}: {advice}")
     if breaks_compiling(builds):
         advice = "set TRIAGEBOT_DATA_DIR to a path with no space or quote"
-        return Finding("warn", f"torch.compile fails for builds in {builds}: {advice}")
-    return Finding("ok", f"{free:.0f} GB free at {place}")
+        return Diagnosis("warn", f"torch.compile fails for builds in {builds}: {advice}")
+    return Diagnosis("ok", f"{free:.0f} GB free at {place}")
 
 
-def _check_uv() -> Finding:
+def _check_uv() -> Diagnosis:
     with suppress(OSError, subprocess.CalledProcessError):
-        return Finding("ok", subprocess.check_output([find_uv_bin(), "--version"], text=True).strip())
-    return Finding("FAIL", "uv does not run: reinstall repro-runner")
+        return Diagnosis("ok", subprocess.check_output([find_uv_bin(), "--version"], text=True).strip())
+    return Diagnosis("FAIL", "uv does not run: reinstall repro-runner")
 
 
-def _check_processes() -> Finding:
+def _check_processes() -> Diagnosis:
     strays = set(_strays())
     if strays:
         time.sleep(SWEEP_SECONDS)
         strays &= set(_strays())
     if strays:
         pids = " ".join(map(str, sorted(strays)))
-        return Finding("FAIL", f"an earlier trial left processes: run `kill -9 {pids}`, and restart if they stay")
-    return Finding("ok", "no trial left any behind")
+        return Diagnosis("FAIL", f"an earlier trial left processes: run `kill -9 {pids}`, and restart if they stay")
+    return Diagnosis("ok", "no trial left any behind")
 
 
 def _strays() -> Iterator[int]:
@@ -138,18 +140,18 @@ def _is_keeper(process: psutil.Process) -> bool:
     return False
 
 
-def _check_sandbox() -> Finding:
+def _check_sandbox() -> Diagnosis:
     sandbox = choose_sandbox()
     self_test(sandbox, [], "cpu")
-    return Finding("ok", f"{sandbox.name} keeps files, other processes and the network out of reach")
+    return Diagnosis("ok", f"{sandbox.name} keeps files, other processes and the network out of reach")
 
 
-def _check_gpu(store: BuildStore, given: Sequence[Path]) -> Finding:
+def _check_gpu(store: BuildStore, given: Sequence[Path]) -> Diagnosis:
     if not given and describe_machine("none").macos is None:
-        return Finding("warn", "not a Mac: run reports with --device cpu")
+        return Diagnosis("warn", "not a Mac: run reports with --device cpu")
     pythons = given or store.cached()[:CACHED_BUILDS_TO_TRY]
     if not pythons:
-        return Finding("warn", "not tested, as no build is cached yet: pass --build PYTHON")
+        return Diagnosis("warn", "not tested, as no build is cached yet: pass --build PYTHON")
     for python in pythons:
         with store.provide(BuildRequest(name="doctor", python=str(python))) as build:
             finding = _check_gpu_with(build)
@@ -158,12 +160,12 @@ def _check_gpu(store: BuildStore, given: Sequence[Path]) -> Finding:
     return finding
 
 
-def _check_gpu_with(build: Build) -> Finding:
+def _check_gpu_with(build: Build) -> Diagnosis:
     fault = gpu_fault(choose_sandbox(), build)
     if fault is None:
-        return Finding("ok", f"torch {build.version} computes on it inside the sandbox")
+        return Diagnosis("ok", f"torch {build.version} computes on it inside the sandbox")
     if gpu_fault(choose_sandbox(enabled=False), build) is None:
         advice = """`log stream --predicate 'sender == "Sandbox"'` names what seatbelt.sb must allow"""
-        return Finding("FAIL", f"it works outside the sandbox but not inside ({fault}): {advice}")
+        return Diagnosis("FAIL", f"it works outside the sandbox but not inside ({fault}): {advice}")
     advice = "use Apple Silicon with a macOS that this torch supports, from a logged-in session"
-    return Finding("FAIL", f"torch {build.version} cannot use it ({fault}): {advice}")
+    return Diagnosis("FAIL", f"torch {build.version} cannot use it ({fault}): {advice}")

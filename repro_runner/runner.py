@@ -6,14 +6,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from repro_runner.bench import Progress, Workshop
+from repro_runner.build_provider import BuildProvider
 from repro_runner.builds import Build, BuildStore, default_folder
 from repro_runner.contract import AnyFinding, BuildResult, CaseResult, Job, Result
 from repro_runner.investigation import Investigation
+from repro_runner.launcher import JobContext, Progress
 from repro_runner.machine import describe_machine
 from repro_runner.sandbox import choose_sandbox
 from repro_runner.scripts import SYMPTOM_PROBES, ProgramSettings, write_script
-from repro_runner.supply import Supply
 
 Investigated = tuple[list[BuildResult], BuildResult | None]
 """Each build's row, and the CPU control's."""
@@ -37,8 +37,8 @@ def run_job(
 ) -> Result:
     """A search hands `keep` a Result after each of its steps, so that an interruption loses nothing."""
     started = time.monotonic()
-    workshop = Workshop(job, choose_sandbox(options.sandbox), progress, options.logs)
-    machine = describe_machine(workshop.sandbox.name)
+    context = JobContext(job, choose_sandbox(options.sandbox), progress, options.logs)
+    machine = describe_machine(context.sandbox.name)
 
     def result(
         builds: list[BuildResult],
@@ -54,38 +54,40 @@ def run_job(
             builds=builds,
             control=control,
             seconds=time.monotonic() - started,
-            trial_seconds=workshop.trial_seconds,
+            trial_seconds=context.trial_seconds,
             finding=finding,
             cases=list(cases),
         )
 
     with ExitStack() as held:
-        supply = Supply(workshop, BuildStore(options.data_dir, options.wheels, progress), held)
+        provider = BuildProvider(context, BuildStore(options.data_dir, options.wheels, progress), held)
         if job.search is None:
-            builds = supply.provide(job.builds)
-            rows, control = _investigate(workshop, builds)
-            return result(rows, control, cases=_investigate_cases(workshop, supply, builds))
+            builds = provider.provide(job.builds)
+            rows, control = _investigate(context, builds)
+            return result(rows, control, cases=_investigate_cases(context, provider, builds))
         from repro_runner.searches.running import run_search
 
-        finding, rows = run_search(job.search, workshop, supply, lambda found, rows: keep(result(rows, finding=found)))
+        finding, rows = run_search(job.search, context, provider, lambda found, rows: keep(result(rows, finding=found)))
         return result(rows, finding=finding)
 
 
-def _investigate(workshop: Workshop, builds: Sequence[Build | BuildResult], label: str = "") -> Investigated:
-    investigation = Investigation(workshop)
+def _investigate(context: JobContext, builds: Sequence[Build | BuildResult], label: str = "") -> Investigated:
+    investigation = Investigation(context)
     cases = [investigation.add(one, label=label + one.name) if isinstance(one, Build) else one for one in builds]
     investigation.settle()
     rows = [case if isinstance(case, BuildResult) else investigation.result(case) for case in cases]
     return rows, investigation.control()
 
 
-def _investigate_cases(workshop: Workshop, supply: Supply, builds: Sequence[Build | BuildResult]) -> list[CaseResult]:
+def _investigate_cases(
+    context: JobContext, provider: BuildProvider, builds: Sequence[Build | BuildResult]
+) -> list[CaseResult]:
     results = []
-    for number, case in enumerate(workshop.job.cases, 2):
+    for number, case in enumerate(context.job.cases, 2):
         script = write_script(SYMPTOM_PROBES[case.symptom], ProgramSettings(case.arguments, case.environment))
         changes = {"symptom": case.symptom, "program": case.program, "claim": case.claim, "script": script}
-        own = workshop.for_job(workshop.job.model_copy(update=changes))
-        rows, control = _investigate(own, supply.with_packages(builds, case.packages), f"case {number}, ")
-        workshop.trial_seconds += own.trial_seconds
+        own = context.for_job(context.job.model_copy(update=changes))
+        rows, control = _investigate(own, provider.with_packages(builds, case.packages), f"case {number}, ")
+        context.trial_seconds += own.trial_seconds
         results.append(CaseResult(label=case.label, symptom=case.symptom, builds=rows, control=control))
     return results

@@ -39,7 +39,7 @@ class ClockWatcher(Watcher):
 
     def _settled_now(self) -> float:
         if self.witness:
-            self.witness.look()
+            self.witness.observe()
         self.synchronize()
         return self._now()
 

@@ -36,7 +36,7 @@ class GpuWitness:
             self.seen = True
             self._journal.note("gpu_used")
 
-    def look(self, *values: object) -> None:
+    def observe(self, *values: object) -> None:
         if self.seen:
             return
         # Empty tensors take no memory, and old releases have no counters.
@@ -49,7 +49,7 @@ class GpuWitness:
 
         def hook(frame: FrameType, event: str, function: Any) -> None:
             if event == "c_return":
-                self.look(getattr(function, "__self__", None))
+                self.observe(getattr(function, "__self__", None))
                 if self.seen:
                     sys.setprofile(None)
 

@@ -56,7 +56,7 @@ class Watcher:
                 self.journal.note("exit", status=0, **describe_error(ending))
         finally:
             if self.witness:
-                self.witness.look(*namespace.values())
+                self.witness.observe(*namespace.values())
 
     def synchronize(self) -> None:
         if self.witness:

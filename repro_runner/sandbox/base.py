@@ -15,7 +15,7 @@ from repro_runner.errors import SandboxUnavailable
 from repro_runner.sandbox import keeper
 from repro_runner.sandbox.command import Command, Exit
 from repro_runner.sandbox.family import Family
-from repro_runner.sandbox.trial import Trial
+from repro_runner.sandbox.trial import SupervisedProcess
 
 KEEPER = Path(keeper.__file__)
 KEEPER_PYTHON = Path(sys.executable).resolve()
@@ -53,7 +53,7 @@ class Sandbox:
             assert process.stdout and process.stderr
             with process.stdout, process.stderr:
                 family = Family(process.pid, command.folder, strangers)
-                return Trial(process, ours, family, command).supervise(request, self.private_mounts)
+                return SupervisedProcess(process, ours, family, command).supervise(request, self.private_mounts)
 
     def keeper_argv(self, command: Command) -> list[str]:
         return [str(KEEPER_PYTHON), "-I", "-S", str(KEEPER)]

@@ -8,18 +8,18 @@ MAX_LINKS = 40  # as in the kernel
 
 
 @dataclass(frozen=True)
-class View:
+class VisiblePaths:
     targets: list[Path]
     """Real files and folders, none inside another."""
     links: list[Path]
     """The symbolic links on the way to them that lie outside all of them."""
 
 
-def view_of(paths: Iterable[Path]) -> View:
+def view_of(paths: Iterable[Path]) -> VisiblePaths:
     existing = [path.absolute() for path in dict.fromkeys(paths) if path.exists()]
     real = {path.resolve() for path in existing}
     links = {link for path in existing for link in _links_on_the_way(path)}
-    return View(
+    return VisiblePaths(
         targets=sorted(path for path in real if real.isdisjoint(path.parents)),
         links=sorted(link for link in links if real.isdisjoint(link.parents)),
     )

@@ -25,7 +25,7 @@ GATHER_SECONDS = 0.002
 START_SECONDS = 60  # a sandbox starts in milliseconds, so this only ends one that never will
 
 
-class Trial:
+class SupervisedProcess:
     """The runner's side of one keeper."""
 
     def __init__(self, process: subprocess.Popen[bytes], channel: socket.socket, family: Family, command: Command):

@@ -10,12 +10,12 @@ from repro_runner.builds import Build
 from repro_runner.comparison import SIGNIFICANT
 from repro_runner.contract import Bisect, Bisected, BuildRequest, BuildResult, Outcome
 from repro_runner.errors import BuildUnavailable, RunnerError
-from repro_runner.searches.assessor import TRIALS_IN_A_LOOK, AnyCase, Assessor
+from repro_runner.searches.assessor import TRIALS_IN_A_LOOK, AnyExamination, Assessor
 from repro_runner.searches.boundary import Boundary, find_boundary
 from repro_runner.searches.session import Session
-from repro_runner.searches.tally import Tally
-from repro_runner.symptoms import Case
-from repro_runner.symptoms.values import ValueCheck
+from repro_runner.searches.tally import SearchTally
+from repro_runner.symptoms import Examination
+from repro_runner.symptoms.values import ValueProof
 
 SIGNIFICANT_FOR_LONG_LOOKS = 0.2  # two looks against two, where each look rests on several trials or a whole curve
 
@@ -55,7 +55,7 @@ def _public(version: str | None) -> str | None:
 
 
 def _available(session: Session) -> tuple[History, str]:
-    store, versions, problems = session.supply.store, [], []
+    store, versions, problems = session.provider.store, [], []
     for listing in (store.releases, store.nightlies):
         try:
             versions += listing()
@@ -71,7 +71,7 @@ def _given(session: Session) -> History:
     history: History = {}
     for number, request in enumerate(session.job.builds):
         is_exact = not request.python and not request.nearest and _public(request.version)
-        build = request if is_exact else session.supply.provide([request])[0]
+        build = request if is_exact else session.provider.provide([request])[0]
         if isinstance(build, BuildResult):
             session.rows[build.name] = build
         elif version := _public(build.version) or (isinstance(build, Build) and _own_version(session, build)):
@@ -82,7 +82,7 @@ def _given(session: Session) -> History:
 
 
 def _own_version(session: Session, build: Build) -> str | None:
-    torch = session.bench(build, "pass\n").run("reading its version", seconds=session.job.limits.seconds).torch
+    torch = session.launcher(build, "pass\n").run("reading its version", seconds=session.job.limits.seconds).torch
     return _public(torch.version if torch else build.name)
 
 
@@ -104,16 +104,20 @@ class _Runs:
     def __init__(self, session: Session, history: History) -> None:
         self._session, self._history = session, history
         self._builds: dict[str, Build | BuildResult] = {}
-        self._cases: defaultdict[str, list[AnyCase]] = defaultdict(list)
+        self._examinations: defaultdict[str, list[AnyExamination]] = defaultdict(list)
         self._results: defaultdict[str, dict[int, BuildResult]] = defaultdict(dict)
-        self._values = ValueCheck(session.job)
+        self._values = ValueProof(session.job)
         self.assessor = Assessor(session.job)
 
     def start_with_the_ends(self) -> None:
         """Side by side: a clear build alone has to run a leak's loop to its end, and a timing has no baseline."""
         ordered = sorted(self._history, key=Version)
-        cases = {version: self._case(version, 0) for version in ordered[:1] + ordered[-1:]}
-        ends = {version: case for version, case in cases.items() if isinstance(case, Case)}
+        examinations = {version: self._examination(version, 0) for version in ordered[:1] + ordered[-1:]}
+        ends = {
+            version: examination
+            for version, examination in examinations.items()
+            if isinstance(examination, Examination)
+        }
         for version, result in zip(ends, self.assessor.look_at_all(list(ends.values())), strict=True):
             self._note(version, 0, result)
         self.assessor.peers += ends.values()
@@ -131,32 +135,34 @@ class _Runs:
         return next_outcome
 
     def _outcome(self, version: str, number: int) -> Outcome:
-        case = self._case(version, number)
-        if isinstance(case, BuildResult):
-            return self._note(version, number, case)
-        result = self.assessor.look(case) if number else self.assessor.glance(case)
+        examination = self._examination(version, number)
+        if isinstance(examination, BuildResult):
+            return self._note(version, number, examination)
+        result = self.assessor.assess(examination) if number else self.assessor.assess_briefly(examination)
         if reference := self.assessor.reference:
-            result = self._values.applied_to(result, case, reference.bench)
+            result = self._values.applied_to(result, examination, reference.launcher)
         return self._note(version, number, result)
 
-    def _case(self, version: str, number: int) -> AnyCase | BuildResult:
+    def _examination(self, version: str, number: int) -> AnyExamination | BuildResult:
         if version not in self._builds:
             self._session.budget.check()
             one = self._history[version]
-            self._builds[version] = one if isinstance(one, Build) else self._session.supply.provide([one])[0]
-        build, cases = self._builds[version], self._cases[version]
+            self._builds[version] = one if isinstance(one, Build) else self._session.provider.provide([one])[0]
+        build, examinations = self._builds[version], self._examinations[version]
         if isinstance(build, BuildResult):
             return build
-        if number == len(cases):
-            bench = self._session.bench(build)
-            cases.append(Case(replace(bench, label=f"{build.name}, retest {number}") if number else bench))
-        return cases[number]
+        if number == len(examinations):
+            launcher = self._session.launcher(build)
+            examinations.append(
+                Examination(replace(launcher, label=f"{build.name}, retest {number}") if number else launcher)
+            )
+        return examinations[number]
 
     def _note(self, version: str, number: int, result: BuildResult) -> Outcome:
         """A build's row is its last run of the prevailing outcome, with the counts of them all."""
         self._results[version][number] = result
         results = list(self._results[version].values())
-        outcome = Tally([each.outcome for each in results]).outcome
+        outcome = SearchTally([each.outcome for each in results]).outcome
         counts = {"shown": sum(each.shown for each in results), "trials": sum(each.trials for each in results)}
         typical = next((each for each in reversed(results) if each.outcome == outcome), result)
         self._session.rows[result.name] = typical.model_copy(update=counts)

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from repro_runner.contract import Outcome
-from repro_runner.searches.history import History
-from repro_runner.searches.tally import Tally, chance_of_luck, runs_to_convince
+from repro_runner.searches.history import SearchHistory
+from repro_runner.searches.tally import SearchTally, chance_of_luck, runs_to_convince
 
 Pair = tuple[int, int]
 
@@ -24,7 +24,9 @@ class _Needed(Exception):
 
 
 class Bisection:
-    def __init__(self, history: History, tallies: Mapping[int, Tally], reported: str | None, significance: float):
+    def __init__(
+        self, history: SearchHistory, tallies: Mapping[int, SearchTally], reported: str | None, significance: float
+    ):
         self._history, self._tallies, self._reported, self._significance = history, tallies, reported, significance
         self.is_fix = False
         self.range: Pair | None = None

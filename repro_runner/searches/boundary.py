@@ -6,8 +6,8 @@ from typing import Literal
 
 from repro_runner.contract import Outcome
 from repro_runner.searches.bisection import WORKING, Bisection
-from repro_runner.searches.history import History
-from repro_runner.searches.tally import Tally
+from repro_runner.searches.history import SearchHistory
+from repro_runner.searches.tally import SearchTally
 
 Change = Literal["fixed", "regressed", "none"]
 
@@ -47,8 +47,8 @@ def find_boundary(
     """
     if not 0 < significance < 1:
         raise ValueError(f"significance must be between 0 and 1, not {significance}")
-    history = History(versions)
-    tallies: dict[int, Tally] = {}
+    history = SearchHistory(versions)
+    tallies: dict[int, SearchTally] = {}
     while True:
         bisection = Bisection(history, tallies, reported, significance)
         yield _boundary(history, tallies, bisection)
@@ -56,10 +56,10 @@ def find_boundary(
         if build is None or (build not in tallies and max_builds is not None and len(tallies) >= max_builds):
             return
         outcome = (retest if retest and build in tallies else outcome_of)(history.names[build])
-        tallies.setdefault(build, Tally()).outcomes.append(outcome)
+        tallies.setdefault(build, SearchTally()).outcomes.append(outcome)
 
 
-def _boundary(history: History, tallies: dict[int, Tally], bisection: Bisection) -> Boundary:
+def _boundary(history: SearchHistory, tallies: dict[int, SearchTally], bisection: Bisection) -> Boundary:
     names, finished = history.names, bisection.next_build is None
     tried = {names[build]: tallies[build].outcome for build in sorted(tallies)}
     if bisection.range is None:

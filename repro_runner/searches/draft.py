@@ -2,12 +2,12 @@
 
 import re
 
-from repro_runner.bench import START_UP_SECONDS
 from repro_runner.builds import Build
 from repro_runner.contract import Drafted, DraftRuns, DraftTest
+from repro_runner.launcher import START_UP_SECONDS
 from repro_runner.sandbox import Command, Exit, scratch_folder
-from repro_runner.searches.assessor import AnyCase
-from repro_runner.searches.drafting import Draft, Seen, drafts
+from repro_runner.searches.assessor import AnyExamination
+from repro_runner.searches.drafting import DraftedTest, Seen, drafts
 from repro_runner.searches.session import Session
 from repro_runner.searches.survey import establish, survey
 
@@ -28,20 +28,20 @@ def draft_test(search: DraftTest, session: Session) -> None:
     seen = Seen(session.job, *rows, _output(bad), _output(good))
     tried = []
     for draft in drafts(search, seen):
-        tried.append(_try(session, draft, bad.bench.build, good.bench.build if good else None))
+        tried.append(_try(session, draft, bad.launcher.build, good.launcher.build if good else None))
         if tried[-1].discriminates or (tried[-1].fails_on_bad and not good):
             return
     session.publish(max(tried, key=lambda each: each.fails_on_bad, default=Drafted()))
 
 
-def _output(case: AnyCase | None) -> str:
+def _output(examination: AnyExamination | None) -> str:
     """What the program printed in its last counted trial. A wrong result's untouched run comes last in it."""
-    attempt = case.evidence[-1] if case else None
+    attempt = examination.evidence[-1] if examination else None
     trials = [trial for trial in attempt if trial.device == attempt[0].device] if isinstance(attempt, tuple) else []
     return str(trials[-1].exit.stdout) if trials else ""
 
 
-def _try(session: Session, draft: Draft, bad: Build, good: Build | None) -> Drafted:
+def _try(session: Session, draft: DraftedTest, bad: Build, good: Build | None) -> Drafted:
     runs = {build: DraftRuns(build=build.name) for build in (bad, good) if build}
 
     def so_far() -> Drafted:
@@ -56,22 +56,20 @@ def _try(session: Session, draft: Draft, bad: Build, good: Build | None) -> Draf
     return so_far()
 
 
-def _run(session: Session, draft: Draft, build: Build) -> Exit:
-    workshop, limits = session.workshop, session.job.limits
+def _run(session: Session, draft: DraftedTest, build: Build) -> Exit:
+    context, limits = session.context, session.job.limits
     session.budget.check()
     session.say(f"{build.name}: running the drafted test")
     seconds = TEST_COST * max(limits.seconds, limits.stall_seconds) + START_UP_SECONDS
     with scratch_folder() as folder:
         (folder / FILE).write_text(draft.text, "utf-8")
         argv, environment = [str(build.python), FILE], {"MPLBACKEND": "agg"}
-        ended = workshop.sandbox.run(
-            Command(argv, folder, build.read_paths, environment, seconds, workshop.memory_limit)
-        )
-    workshop.record(f"{build.name}-drafted-test", [f"# replaced by {FILE}"], ended, "")
+        ended = context.sandbox.run(Command(argv, folder, build.read_paths, environment, seconds, context.memory_limit))
+    context.record(f"{build.name}-drafted-test", [f"# replaced by {FILE}"], ended, "")
     return ended
 
 
-def _counted(runs: DraftRuns, ended: Exit, draft: Draft) -> DraftRuns:
+def _counted(runs: DraftRuns, ended: Exit, draft: DraftedTest) -> DraftRuns:
     """A failure counts only if it is the bug's, and a pass only if the test ran."""
     has_passed = ended.code == 0 and bool(_PASSED.search(ended.stderr))
     errors = [*_ERROR_LINE.findall(ended.stderr), ended.signal or f"exit status {ended.code}"]

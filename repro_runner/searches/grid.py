@@ -37,7 +37,7 @@ def whole_number(value: str) -> int | None:
 
 
 @dataclass(frozen=True)
-class Line:
+class GridLine:
     """The points that differ in one variable alone, in its order if it is a number."""
 
     variable: str
@@ -55,12 +55,12 @@ class Line:
         return [(one, other) for one, other in pairwise(working) if one.result.outcome != other.result.outcome]
 
 
-def lines_of(points: Sequence[Point]) -> list[Line]:
-    lines: dict[tuple[str, str], Line] = {}
+def lines_of(points: Sequence[Point]) -> list[GridLine]:
+    lines: dict[tuple[str, str], GridLine] = {}
     for variable in dict.fromkeys(name for point in points for name in point.values):
         for point in (point for point in points if variable in point.values):
             fixed = {name: value for name, value in point.values.items() if name != variable}
-            lines.setdefault((variable, name_of(fixed)), Line(variable, fixed, [])).points.append(point)
+            lines.setdefault((variable, name_of(fixed)), GridLine(variable, fixed, [])).points.append(point)
     for line in lines.values():
         if None not in map(whole_number, line.values):
             line.points.sort(key=lambda point: int(point.values[line.variable]))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from packaging.version import Version
 
 
-class History:
+class SearchHistory:
     """Builds are known by their index in version order."""
 
     def __init__(self, versions: Iterable[str]) -> None:

@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
-from repro_runner.bench import Bench
 from repro_runner.contract import BuildResult, Minimize, Minimized
+from repro_runner.launcher import Launcher
 from repro_runner.program.cuts import size_of
-from repro_runner.searches.assessor import AnyCase
+from repro_runner.searches.assessor import AnyExamination
 from repro_runner.searches.reduction import reduce_program
 from repro_runner.searches.sameness import fails_in_the_same_place, is_same_bug
 from repro_runner.searches.session import OutOfTime, Session
 from repro_runner.searches.survey import Survey, establish, is_flaky, survey
-from repro_runner.symptoms import Case
+from repro_runner.symptoms import Examination
 
 MAX_CHECKS = 1000  # the time budget ends long before
 VERIFYING_SHARE = 0.25  # of the budget: cutting stops with this much left, and verifying may take twice as much
@@ -26,18 +26,20 @@ def minimize(search: Minimize, session: Session) -> None:
 
 
 class _Reducer:
-    def __init__(self, session: Session, found: Survey, bad: AnyCase, reserve: float) -> None:
-        self._session, self._survey, self._assessor, self._bench = session, found, found.assessor, bad.bench
+    def __init__(self, session: Session, found: Survey, bad: AnyExamination, reserve: float) -> None:
+        self._session, self._survey, self._assessor, self._launcher = session, found, found.assessor, bad.launcher
         self._reserve, self._original = reserve, found.results[bad]
-        self._control: Bench | None = None
+        self._control: Launcher | None = None
         size = size_of(session.job.program)[0]
         self._finding = Minimized(original_statements=size, statements=size)
 
     def run(self) -> None:
-        self._publish(build=self._bench.build.name, result=self._original)
+        self._publish(build=self._launcher.build.name, result=self._original)
         self._original = establish(self._session, self._survey)
         self._control = self._choose_control()
-        name = self._control and ("the CPU" if self._control.device != self._bench.device else self._control.build.name)
+        name = self._control and (
+            "the CPU" if self._control.device != self._launcher.device else self._control.build.name
+        )
         self._publish(result=self._original, control=name)
         # A check that fails, or a comparison that comes out badly, is what most careless cuts would give as well.
         is_fragile = self._session.job.symptom in ("wrong_result", "slow") and not self._original.divergence
@@ -55,15 +57,15 @@ class _Reducer:
         self._finding = Minimized.model_validate({**dict(self._finding), **changes})
         self._session.publish(self._finding)
 
-    def _choose_control(self) -> Bench | None:
+    def _choose_control(self) -> Launcher | None:
         """Where the original is clear. A cut program that shows there has a bug of its own."""
         if self._survey.good:
-            return self._survey.good.bench
-        on_cpu = replace(self._bench, device="cpu", label="the original on the CPU")
-        return on_cpu if self._bench.device == "mps" and self._is_harmless(on_cpu) else None
+            return self._survey.good.launcher
+        on_cpu = replace(self._launcher, device="cpu", label="the original on the CPU")
+        return on_cpu if self._launcher.device == "mps" and self._is_harmless(on_cpu) else None
 
-    def _is_harmless(self, bench: Bench) -> bool:
-        outcome = self._assessor.glance(Case(bench)).outcome
+    def _is_harmless(self, launcher: Launcher) -> bool:
+        outcome = self._assessor.assess_briefly(Examination(launcher)).outcome
         # The CPU's only counter is the noisy one, and an unsure curve is no leak.
         return outcome == "clear" or (outcome == "unsure" and self._session.job.symptom == "leak")
 
@@ -87,22 +89,22 @@ class _Reducer:
 
     def _still_shows(self, program: str) -> bool:
         self._publish(checks=self._finding.checks + 1)
-        bench = replace(self._bench, program=program, label=f"cut {self._finding.checks}")
+        launcher = replace(self._launcher, program=program, label=f"cut {self._finding.checks}")
         for _ in range(FLAKY_LOOKS if is_flaky(self._original) else 1):
-            if (result := self._assessor.glance(Case(bench))).outcome != "clear":
+            if (result := self._assessor.assess_briefly(Examination(launcher))).outcome != "clear":
                 break
         # An op that disagrees with the CPU was compared on its own inputs, which is a control already.
-        return self._is_same(result, program) and (bool(result.divergence) or self._passes_control(bench))
+        return self._is_same(result, program) and (bool(result.divergence) or self._passes_control(launcher))
 
     def _is_same(self, result: BuildResult, program: str) -> bool:
         return is_same_bug(self._original, result) and (
-            bool(self._control) or fails_in_the_same_place(self._original, self._bench.program, result, program)
+            bool(self._control) or fails_in_the_same_place(self._original, self._launcher.program, result, program)
         )
 
-    def _passes_control(self, bench: Bench) -> bool:
+    def _passes_control(self, launcher: Launcher) -> bool:
         control = self._control
         return not control or self._is_harmless(
-            replace(control, program=bench.program, label=f"{bench.label}, control")
+            replace(control, program=launcher.program, label=f"{launcher.label}, control")
         )
 
     def _verify(self, smaller: list[str]) -> None:
@@ -111,15 +113,15 @@ class _Reducer:
         budget.seconds += max(2 * self._reserve - budget.left, 0)
         for program in (smaller[-(2**power)] for power in range(len(smaller).bit_length())):
             self._publish(unverified=program)
-            bench = replace(self._bench, program=program, label="verifying")
-            result = self._steady_result(Case(bench))
-            if self._is_same(result, program) and self._passes_control(bench):
+            launcher = replace(self._launcher, program=program, label="verifying")
+            result = self._steady_result(Examination(launcher))
+            if self._is_same(result, program) and self._passes_control(launcher):
                 return self._publish(program=program, result=result, statements=size_of(program)[0], unverified=None)
         return self._publish(unverified=None)
 
-    def _steady_result(self, case: AnyCase) -> BuildResult:
+    def _steady_result(self, examination: AnyExamination) -> BuildResult:
         """It has to show about as surely as the original did."""
-        result = self._assessor.repeat(case, max(self._original.trials, 1) * (1 + is_flaky(self._original)))
+        result = self._assessor.repeat(examination, max(self._original.trials, 1) * (1 + is_flaky(self._original)))
         is_rarer = result.memory is None and 2 * result.shown * self._original.trials <= (
             self._original.shown * result.trials
         )

@@ -2,20 +2,20 @@
 
 from collections.abc import Callable
 
-from repro_runner.bench import Workshop
+from repro_runner.build_provider import BuildProvider
 from repro_runner.contract import AnyFinding, Bisect, BuildResult, DraftTest, Minimize, Search, Sweep
+from repro_runner.launcher import JobContext
 from repro_runner.searches.bisect import bisect
 from repro_runner.searches.draft import draft_test
 from repro_runner.searches.minimize import minimize
 from repro_runner.searches.session import Budget, OutOfTime, Session
 from repro_runner.searches.sweep import sweep
-from repro_runner.supply import Supply
 
 MAX_ROWS = 200  # that a Result holds
 
 
 def run_search(
-    search: Search, workshop: Workshop, supply: Supply, keep: Callable[[AnyFinding, list[BuildResult]], None]
+    search: Search, context: JobContext, provider: BuildProvider, keep: Callable[[AnyFinding, list[BuildResult]], None]
 ) -> tuple[AnyFinding, list[BuildResult]]:
     """Each search publishes an empty finding first, and the last that it publishes is its answer."""
     latest: list[AnyFinding] = []
@@ -24,7 +24,7 @@ def run_search(
         latest[:] = [finding]
         keep(finding, rows[-MAX_ROWS:])
 
-    session = Session(workshop, supply, Budget(search.seconds), on_finding)
+    session = Session(context, provider, Budget(search.seconds), on_finding)
     try:
         _start(search, session)
         ending = "finished"

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from repro_runner.bench import Bench, Workshop
+from repro_runner.build_provider import BuildProvider
 from repro_runner.builds import Build
 from repro_runner.contract import AnyFinding, BuildResult, Job
-from repro_runner.supply import Supply
+from repro_runner.launcher import JobContext, Launcher
 from repro_runner.trial import Trial
 
 
@@ -31,7 +31,7 @@ class Budget:
 
 
 @dataclass(frozen=True)
-class _BudgetedBench(Bench):
+class _BudgetedBench(Launcher):
     budget: Budget = field(default_factory=Budget)
 
     def run(self, purpose: str, *flags: object, seconds: float, files: Mapping[str, bytes] | None = None) -> Trial:
@@ -41,8 +41,8 @@ class _BudgetedBench(Bench):
 
 @dataclass
 class Session:
-    workshop: Workshop
-    supply: Supply
+    context: JobContext
+    provider: BuildProvider
     budget: Budget
     on_finding: Callable[[AnyFinding, list[BuildResult]], None]
     rows: dict[str, BuildResult] = field(default_factory=dict)
@@ -50,14 +50,14 @@ class Session:
 
     @property
     def job(self) -> Job:
-        return self.workshop.job
+        return self.context.job
 
     def say(self, message: str) -> None:
-        self.workshop.progress(f"{message} ({max(self.budget.left, 0):.0f} s of the budget left)")
+        self.context.progress(f"{message} ({max(self.budget.left, 0):.0f} s of the budget left)")
 
-    def bench(self, build: Build, program: str | None = None, label: str | None = None) -> Bench:
+    def launcher(self, build: Build, program: str | None = None, label: str | None = None) -> Launcher:
         program, label = program or self.job.program, label or build.name
-        return _BudgetedBench(self.workshop, build, program, self.job.device, label, self.budget)
+        return _BudgetedBench(self.context, build, program, self.job.device, label, self.budget)
 
     def publish(self, finding: AnyFinding) -> None:
         self.on_finding(finding, list(self.rows.values()))

@@ -4,11 +4,11 @@ from repro_runner.builds import Build
 from repro_runner.contract import MAX_POINTS, BuildResult, Point, Sweep, Swept
 from repro_runner.errors import RunnerError
 from repro_runner.program.values import with_values
-from repro_runner.searches.assessor import AnyCase, Assessor
+from repro_runner.searches.assessor import AnyExamination, Assessor
 from repro_runner.searches.grid import Values, lines_of, name_of, planned_points, whole_number
 from repro_runner.searches.session import Session
 from repro_runner.searches.survey import establish, is_flaky, survey
-from repro_runner.symptoms import Case
+from repro_runner.symptoms import Examination
 
 
 def sweep(search: Sweep, session: Session) -> None:
@@ -21,7 +21,7 @@ def sweep(search: Sweep, session: Session) -> None:
     if (chosen := found.bad or found.newest_that_ran) is None:
         return
     is_steady = found.bad is None or not is_flaky(establish(session, found))
-    points = _Points(session, chosen.bench.build, found.bad, len(planned))
+    points = _Points(session, chosen.launcher.build, found.bad, len(planned))
     for values in planned:
         points.run(values, thoroughly=not is_steady)
     while True:
@@ -34,23 +34,25 @@ def sweep(search: Sweep, session: Session) -> None:
 
 
 class _Points:
-    def __init__(self, session: Session, build: Build, reference: AnyCase | None, planned: int) -> None:
+    def __init__(self, session: Session, build: Build, reference: AnyExamination | None, planned: int) -> None:
         self._session, self._build, self._planned = session, build, planned
         job = session.job
         # The values that the report expects are those of its own sizes.
         self._assessor = Assessor(job.model_copy(update={"claim": job.claim.model_copy(update={"expected": []})}))
         if reference:
             self._assessor.refer_to(reference)
-        self._cases: dict[str, AnyCase] = {}
+        self._examinations: dict[str, AnyExamination] = {}
         self._points: dict[str, Point] = {}
         self._confirmed: set[str] = set()
 
     def run(self, values: Values, thoroughly: bool) -> None:
         name, session = name_of(values), self._session
-        if name not in self._cases:
-            self._cases[name] = Case(session.bench(self._build, with_values(session.job.program, values), name))
-        case = self._cases[name]
-        result = self._assessor.examine(case)[0] if thoroughly else self._assessor.glance(case)
+        if name not in self._examinations:
+            self._examinations[name] = Examination(
+                session.launcher(self._build, with_values(session.job.program, values), name)
+            )
+        examination = self._examinations[name]
+        result = self._assessor.examine(examination)[0] if thoroughly else self._assessor.assess_briefly(examination)
         self._confirmed |= {name} if thoroughly else set()
         self._points[name] = Point(values=values, result=_without_bulk(result))
         planned = max(self._planned, len(self._points))

@@ -11,7 +11,7 @@ FLUKE_PROVEN = 14  # a bug that shows in half of its runs shows only once in thi
 
 
 @dataclass
-class Tally:
+class SearchTally:
     outcomes: list[Outcome] = field(default_factory=list)
 
     @property
@@ -35,7 +35,7 @@ class Tally:
         return "shows" if self.shown > (1 if self.decisive >= FLUKE_AFTER else 0) else "clear"
 
 
-def chance_of_luck(showing: Tally, clear: Tally) -> float:
+def chance_of_luck(showing: SearchTally, clear: SearchTally) -> float:
     """Fisher's one-sided p: how often two equal builds would split their showings at least this unevenly."""
     shown = showing.shown + clear.shown
     splits = sum(comb(showing.decisive, k) * comb(clear.decisive, shown - k) for k in range(showing.shown, shown + 1))

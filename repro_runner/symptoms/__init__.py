@@ -5,7 +5,7 @@ from typing import Any
 from repro_runner.contract import Job, Symptom
 from repro_runner.symptoms.crash import CrashExaminer
 from repro_runner.symptoms.disabled_test import DisabledTestExaminer
-from repro_runner.symptoms.examiner import Case, Examiner
+from repro_runner.symptoms.examiner import Examination, Examiner
 from repro_runner.symptoms.exception import ExceptionExaminer
 from repro_runner.symptoms.hang import HangExaminer
 from repro_runner.symptoms.leak import LeakExaminer
@@ -13,7 +13,7 @@ from repro_runner.symptoms.slow import SlowExaminer
 from repro_runner.symptoms.unsupported_op import UnsupportedOpExaminer
 from repro_runner.symptoms.wrong_result import WrongResultExaminer
 
-__all__ = ["Case", "Examiner", "examiner_for"]
+__all__ = ["Examination", "Examiner", "examiner_for"]
 
 _EXAMINERS: dict[Symptom, type[Examiner[Any]]] = {
     "leak": LeakExaminer,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from repro_runner.contract import Failure
 from repro_runner.events import Raised
 from repro_runner.program.statements import catches_by_design, is_at_the_end
-from repro_runner.symptoms.examiner import Finding
+from repro_runner.symptoms.examiner import TrialOutcome
 from repro_runner.symptoms.messages import same_message
 from repro_runner.trial import Trial
 
@@ -24,34 +24,34 @@ def is_out_of_memory(failure: Failure | None) -> bool:
     return failure is not None and bool("MemoryError" in failure.name or _OUT_OF_MEMORY.search(failure.message))
 
 
-def never_started(trial: Trial) -> Finding | None:
+def never_started(trial: Trial) -> TrialOutcome | None:
     if trial.torch is None:
-        return Finding("not_run", f"torch could not be imported: {trial.last_words.rpartition(chr(10))[2]}")
+        return TrialOutcome("not_run", f"torch could not be imported: {trial.last_words.rpartition(chr(10))[2]}")
     if trial.device == "mps" and not trial.torch.gpu:
-        return Finding("not_run", "this build sees no MPS device")
+        return TrialOutcome("not_run", "this build sees no MPS device")
     return None
 
 
-def on_another_device(trial: Trial) -> Finding | None:
+def on_another_device(trial: Trial) -> TrialOutcome | None:
     if trial.device == "mps" and not trial.used_gpu:
-        return Finding("not_run", "the code never used the MPS device")
+        return TrialOutcome("not_run", "the code never used the MPS device")
     if trial.device == "cpu" and trial.used_gpu:
-        return Finding("not_run", "the code could not be moved to the CPU")
+        return TrialOutcome("not_run", "the code could not be moved to the CPU")
     return None
 
 
-def cut_short(trial: Trial, program: str) -> Finding | None:
+def cut_short(trial: Trial, program: str) -> TrialOutcome | None:
     failure, limit = trial.failure, trial.exit.stopped_by
     if limit == "time":
-        return Finding("unsure", "the time budget ended first")
+        return TrialOutcome("unsure", "the time budget ended first")
     if limit or is_out_of_memory(failure):
-        return Finding("not_run", f"it passed the runner's {limit or 'memory'} limit", failure)
+        return TrialOutcome("not_run", f"it passed the runner's {limit or 'memory'} limit", failure)
     if failure and failure.name in OUR_ERRORS:
-        return Finding("not_run", "the script is incomplete, or needs what the sandbox denies", failure)
+        return TrialOutcome("not_run", "the script is incomplete, or needs what the sandbox denies", failure)
     if failure:
-        return Finding("other_failure", "it failed in another way", failure)
+        return TrialOutcome("other_failure", "it failed in another way", failure)
     if not trial.finished or not all(is_at_the_end(program, event.lines) for event in trial.raised("exit")):
-        return on_another_device(trial) or Finding("unsure", "the program exited before its end")
+        return on_another_device(trial) or TrialOutcome("unsure", "the program exited before its end")
     return None
 
 
@@ -62,13 +62,13 @@ def is_part_of_the_repro(caught: Raised, showing: Sequence[Trial]) -> bool:
     return any(same_message(other.message.partition(". ")[0], caught.message) for other in others)
 
 
-def sidestepped(trial: Trial, showing: Sequence[Trial], is_meant: Callable[[Raised], bool]) -> Finding | None:
+def sidestepped(trial: Trial, showing: Sequence[Trial], is_meant: Callable[[Raised], bool]) -> TrialOutcome | None:
     for caught in trial.raised("caught"):
         if not (is_part_of_the_repro(caught, showing) or is_meant(caught)):
-            return Finding("other_failure", "the script caught an error and went on", caught.failure)
+            return TrialOutcome("other_failure", "the script caught an error and went on", caught.failure)
     fallen = trial.fallback_ops.difference(*(other.fallback_ops for other in showing))
     if fallen:
-        return Finding("not_run", f"{', '.join(sorted(fallen))} fell back to the CPU")
+        return TrialOutcome("not_run", f"{', '.join(sorted(fallen))} fell back to the CPU")
     return None
 
 
@@ -78,7 +78,7 @@ def doubt(
     showing: Sequence[Trial],
     may_catch_by_design: bool = False,
     is_the_fix: Callable[[Failure], bool] = lambda failure: False,
-) -> Finding | None:
+) -> TrialOutcome | None:
     """Why this trial cannot clear its build, if it cannot.
 
     `showing` are trials that did show the symptom. An error for which `is_the_fix` holds is no doubt.

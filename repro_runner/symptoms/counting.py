@@ -4,19 +4,19 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from repro_runner.bench import Bench
 from repro_runner.comparison import SIGNIFICANT, fisher_p
 from repro_runner.contract import BuildResult, Failure, Outcome
+from repro_runner.launcher import Launcher
 from repro_runner.program.statements import lines_holding, statement_lines
 from repro_runner.symptoms.completion import doubt, is_part_of_the_repro, never_started
-from repro_runner.symptoms.examiner import Case, Examiner, Finding, in_build_order
+from repro_runner.symptoms.examiner import Examination, Examiner, TrialOutcome, in_build_order
 from repro_runner.symptoms.messages import same_message
 from repro_runner.symptoms.refusals import cpu_refuses_too, is_ordinary
 from repro_runner.trial import Trial
 
 Attempt = tuple[Trial, ...]
 """One counted trial: a run, and any companion run that it is compared with."""
-Cases = Sequence[Case[Attempt]]
+Cases = Sequence[Examination[Attempt]]
 
 CLEAR_TRIALS = 5  # 4 of 4 against 0 of 5 is the least that reaches p < 0.01
 FAILING_TRIALS = 2  # the other failure may be the intermittent one
@@ -27,12 +27,12 @@ _WORST_FIRST: tuple[Outcome, ...] = ("shows", "not_run", "other_failure", "unsur
 
 @dataclass
 class Tally:
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[TrialOutcome] = field(default_factory=list)
     blind: int = 0
     """How many of them passed in a kind of run in which the bug was never seen. Those are not counted."""
 
     @property
-    def finding(self) -> Finding:
+    def finding(self) -> TrialOutcome:
         return min(self.findings, key=lambda finding: _WORST_FIRST.index(finding.outcome))
 
     @property
@@ -53,118 +53,128 @@ class CountingExaminer(Examiner[Attempt]):
     least_clear_trials = CLEAR_TRIALS
 
     @abstractmethod
-    def symptom_in(self, attempt: Attempt, case: Case[Attempt], cases: Cases) -> Finding | None:
+    def symptom_in(
+        self, attempt: Attempt, examination: Examination[Attempt], examinations: Cases
+    ) -> TrialOutcome | None:
         """A `shows` finding, if the attempt has the reported symptom."""
 
-    def attempt(self, bench: Bench, purpose: str) -> Attempt:
-        return (bench.run(purpose, "--seconds", self.limits.seconds, seconds=self.limits.seconds),)
+    def attempt(self, launcher: Launcher, purpose: str) -> Attempt:
+        return (launcher.run(purpose, "--seconds", self.limits.seconds, seconds=self.limits.seconds),)
 
-    def further_attempt(self, case: Case[Attempt], purpose: str, showing: list[Attempt]) -> Attempt:
+    def further_attempt(self, examination: Examination[Attempt], purpose: str, showing: list[Attempt]) -> Attempt:
         """Each attempt after the first. `showing` are those of any build that had the symptom."""
-        return self.attempt(case.bench, purpose)
+        return self.attempt(examination.launcher, purpose)
 
     def could_have_shown(self, attempt: Attempt, showing: list[Attempt]) -> bool:
         return True
 
-    def without_symptom(self, attempt: Attempt, case: Case[Attempt], cases: Cases, showing: list[Trial]) -> Finding:
-        refusals = self._refusals(case, cases, showing)
+    def without_symptom(
+        self, attempt: Attempt, examination: Examination[Attempt], examinations: Cases, showing: list[Trial]
+    ) -> TrialOutcome:
+        refusals = self._refusals(examination, examinations, showing)
 
         def is_the_fix(failure: Failure) -> bool:
             # On a GPU the same error may surface at a later line, where the program first waits for it.
             return any(same_message(refusal.message, failure.message) for refusal in refusals)
 
         for trial in attempt:
-            if found := doubt(trial, case.bench.program, showing, is_the_fix=is_the_fix):
+            if found := doubt(trial, examination.launcher.program, showing, is_the_fix=is_the_fix):
                 return found
         if refusals:
-            return Finding("clear", "it refuses the call in plain words, as the CPU does", refusals[0])
-        return Finding("clear")
+            return TrialOutcome("clear", "it refuses the call in plain words, as the CPU does", refusals[0])
+        return TrialOutcome("clear")
 
     def failing_lines(self, trial: Trial) -> list[int]:
         """Where a trial that has the symptom has it. Only there can a new error be the fix."""
         return []
 
-    def _refusals(self, case: Case[Attempt], cases: Cases, showing: list[Trial]) -> list[Failure]:
+    def _refusals(self, examination: Examination[Attempt], examinations: Cases, showing: list[Trial]) -> list[Failure]:
         """The case's new errors that are the fix: ordinary ones, from the reported call, which the CPU refuses too."""
-        program = case.bench.program
+        program = examination.launcher.program
         lines = [line for trial in showing for line in self.failing_lines(trial)]
         call = statement_lines(
             program, lines if showing else lines_holding(program, self.claim.failing_statement or "")
         )
         baselines = [
-            other.bench
-            for other in cases
-            if other.bench.program == program
+            other.launcher
+            for other in examinations
+            if other.launcher.program == program
             and any(attempt[0] is seen for attempt in other.evidence for seen in showing)
         ]
         errors: dict[object, Failure] = {}
-        for trial in (trial for attempt in case.evidence for trial in attempt):
+        for trial in (trial for attempt in examination.evidence for trial in attempt):
             caught = [event for event in trial.raised("caught") if not is_part_of_the_repro(event, showing)]
             errors |= {(event.message, *event.lines): event.failure for event in trial.raised("exception") + caught}
         candidates = [error for error in errors.values() if call & set(error.lines) and self._is_new_and_plain(error)]
-        return [error for error in candidates if cpu_refuses_too(error, case.bench, baselines)]
+        return [error for error in candidates if cpu_refuses_too(error, examination.launcher, baselines)]
 
     def _is_new_and_plain(self, error: Failure) -> bool:
         reported = self.claim.error_message
         return is_ordinary(error) and not (reported and same_message(reported, error.message))
 
-    def details(self, case: Case[Attempt], cases: Cases) -> dict[str, object]:
+    def details(self, examination: Examination[Attempt], examinations: Cases) -> dict[str, object]:
         """Further fields of the BuildResult."""
         return {}
 
-    def advance(self, case: Case[Attempt], cases: Cases) -> bool:
-        if not self.wants_more(case, cases):
+    def advance(self, examination: Examination[Attempt], examinations: Cases) -> bool:
+        if not self.wants_more(examination, examinations):
             return False
-        purpose = f"trial {len(case.evidence) + 1}"
-        if case.evidence:
-            showing = [attempt for _, attempt, finding in self._sightings(cases) if _shows(finding)]
-            case.evidence.append(self.further_attempt(case, purpose, showing))
+        purpose = f"trial {len(examination.evidence) + 1}"
+        if examination.evidence:
+            showing = [attempt for _, attempt, finding in self._sightings(examinations) if _shows(finding)]
+            examination.evidence.append(self.further_attempt(examination, purpose, showing))
         else:
-            case.evidence.append(self.attempt(case.bench, purpose))
-        case.identify(case.evidence[-1][0])
+            examination.evidence.append(self.attempt(examination.launcher, purpose))
+        examination.identify(examination.evidence[-1][0])
         return True
 
-    def conclude(self, case: Case[Attempt], cases: Cases) -> BuildResult:
-        tally = self._tallies(cases)[case]
-        return case.result(tally.finding, shown=tally.shown, trials=tally.trials, **self.details(case, cases))
+    def conclude(self, examination: Examination[Attempt], examinations: Cases) -> BuildResult:
+        tally = self._tallies(examinations)[examination]
+        return examination.result(
+            tally.finding, shown=tally.shown, trials=tally.trials, **self.details(examination, examinations)
+        )
 
-    def _sightings(self, cases: Cases) -> list[tuple[Case[Attempt], Attempt, Finding | None]]:
+    def _sightings(self, examinations: Cases) -> list[tuple[Examination[Attempt], Attempt, TrialOutcome | None]]:
         """Each attempt in the builds' order, with its finding if it has the symptom or never started."""
         return [
-            (case, attempt, never_started(attempt[0]) or self.symptom_in(attempt, case, cases))
-            for case in in_build_order(cases)
-            for attempt in case.evidence
+            (examination, attempt, never_started(attempt[0]) or self.symptom_in(attempt, examination, examinations))
+            for examination in in_build_order(examinations)
+            for attempt in examination.evidence
         ]
 
-    def _tallies(self, cases: Cases) -> dict[Case[Attempt], Tally]:
+    def _tallies(self, examinations: Cases) -> dict[Examination[Attempt], Tally]:
         """In the builds' order. Findings are made anew each time, since they depend on the other builds."""
-        sightings = self._sightings(cases)
+        sightings = self._sightings(examinations)
         showing = [attempt for _, attempt, finding in sightings if _shows(finding)]
-        tallies: dict[Case[Attempt], Tally] = {}
-        for case, attempt, sighting in sightings:
-            finding = sighting or self.without_symptom(attempt, case, cases, [seen[0] for seen in showing])
-            tally = tallies.setdefault(case, Tally())
+        tallies: dict[Examination[Attempt], Tally] = {}
+        for examination, attempt, sighting in sightings:
+            finding = sighting or self.without_symptom(
+                attempt, examination, examinations, [seen[0] for seen in showing]
+            )
+            tally = tallies.setdefault(examination, Tally())
             tally.findings.append(finding)
             tally.blind += finding.outcome == "clear" and not self.could_have_shown(attempt, showing)
         return tallies
 
-    def wants_more(self, case: Case[Attempt], cases: Cases) -> bool:
-        if not case.evidence:
+    def wants_more(self, examination: Examination[Attempt], examinations: Cases) -> bool:
+        if not examination.evidence:
             return True
-        tallies = self._tallies(cases)
-        own = tallies[case]
-        count = len(case.evidence) - own.blind
-        if count >= self.limits.trials or self.is_control(case.bench):
+        tallies = self._tallies(examinations)
+        own = tallies[examination]
+        count = len(examination.evidence) - own.blind
+        if count >= self.limits.trials or self.is_control(examination.launcher):
             return False
-        pairs = _disagreeing_neighbours([tally for other, tally in tallies.items() if not self.is_control(other.bench)])
+        pairs = _disagreeing_neighbours(
+            [tally for other, tally in tallies.items() if not self.is_control(other.launcher)]
+        )
         undecided = any(not shows.differs_from(clear.trials) for shows, clear in pairs if own is shows or own is clear)
         least = {"shows": self.least_showing_trials, "clear": self.least_clear_trials, "other_failure": FAILING_TRIALS}
-        if case.evidence[-1][0].finished:  # one noisy timing should not leave it unsure
+        if examination.evidence[-1][0].finished:  # one noisy timing should not leave it unsure
             least["unsure"] = self.least_showing_trials
         return undecided or count < least.get(own.finding.outcome, 1)
 
 
-def _shows(finding: Finding | None) -> bool:
+def _shows(finding: TrialOutcome | None) -> bool:
     return finding is not None and finding.outcome == "shows"
 
 

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from repro_runner.bench import Bench
 from repro_runner.contract import Failure
+from repro_runner.launcher import Launcher
 from repro_runner.program.statements import statement_lines
 from repro_runner.trial import Trial
 
 FEW_ITERATIONS = 20  # of a leak's loops; other scripts ignore the flag
 
 
-def on_the_cpu(bench: Bench) -> Trial:
-    moved, seconds = replace(bench, device="cpu", probe=None), bench.workshop.job.limits.seconds
+def on_the_cpu(launcher: Launcher) -> Trial:
+    moved, seconds = replace(launcher, device="cpu", probe=None), launcher.context.job.limits.seconds
     purpose, flags = "asking the CPU", ("--untouched", "--iterations", FEW_ITERATIONS, "--seconds", seconds)
     return moved.once(purpose, lambda: moved.run(purpose, *flags, seconds=seconds))
 

@@ -2,7 +2,7 @@
 
 from repro_runner.contract import Failure
 from repro_runner.symptoms.counting import Attempt, Cases
-from repro_runner.symptoms.examiner import Case, Finding
+from repro_runner.symptoms.examiner import Examination, TrialOutcome
 from repro_runner.symptoms.exception import ExceptionExaminer
 from repro_runner.symptoms.messages import shares_a_line, telling_lines
 from repro_runner.trial import Trial
@@ -18,13 +18,15 @@ class CrashExaminer(ExceptionExaminer):
     def failing_lines(self, trial: Trial) -> list[int]:
         return trial.crash.lines[-1:] if trial.crash else []
 
-    def symptom_in(self, attempt: Attempt, case: Case[Attempt], cases: Cases) -> Finding | None:
+    def symptom_in(
+        self, attempt: Attempt, examination: Examination[Attempt], examinations: Cases
+    ) -> TrialOutcome | None:
         trial, message, signal = attempt[0], self.claim.error_message or "", self.claim.signal
         crash = trial.crash
-        if crash is None or self._is_in_set_up(crash, case.bench.program):
+        if crash is None or self._is_in_set_up(crash, examination.launcher.program):
             return None
         if telling_lines(message):
             is_same = any(shares_a_line(message, stream) for stream in (trial.exit.stderr, trial.exit.stdout))
         else:
             is_same = signal is None or bool(trial.signals & (_WILD_POINTER if signal in _WILD_POINTER else {signal}))
-        return Finding("shows", failure=crash) if is_same else None
+        return TrialOutcome("shows", failure=crash) if is_same else None

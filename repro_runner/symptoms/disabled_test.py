@@ -7,13 +7,13 @@ from functools import cache
 
 import httpx
 
-from repro_runner.bench import Bench
 from repro_runner.contract import Failure, Job
 from repro_runner.errors import BuildUnavailable
 from repro_runner.events import UnitTestEnded
+from repro_runner.launcher import Launcher
 from repro_runner.symptoms.completion import doubt
 from repro_runner.symptoms.counting import Attempt, Cases, CountingExaminer
-from repro_runner.symptoms.examiner import Case, Finding
+from repro_runner.symptoms.examiner import Examination, TrialOutcome
 from repro_runner.trial import Trial
 
 SOURCE_URL = "https://raw.githubusercontent.com/pytorch/pytorch"
@@ -54,29 +54,33 @@ class DisabledTestExaminer(CountingExaminer):
         super().__init__(job)
         self._files = cache(self._fetch_for)
 
-    def _fetch_for(self, bench: Bench) -> dict[str, bytes]:
+    def _fetch_for(self, launcher: Launcher) -> dict[str, bytes]:
         if self.claim.test is None:
             raise BuildUnavailable("the report names no test")
-        torch = replace(bench, program="pass\n").run("reading its commit", seconds=self.limits.seconds).torch
+        torch = replace(launcher, program="pass\n").run("reading its commit", seconds=self.limits.seconds).torch
         if torch is None or not re.fullmatch(r"[0-9a-f]{40}", torch.commit or ""):
             raise BuildUnavailable("this build does not say which commit it was made from")
         return fetch_test_files(torch.commit or "", self.claim.test.path)
 
-    def attempt(self, bench: Bench, purpose: str) -> Attempt:
-        return (bench.run(purpose, seconds=self.limits.seconds * LOADING_COST, files=self._files(bench)),)
+    def attempt(self, launcher: Launcher, purpose: str) -> Attempt:
+        return (launcher.run(purpose, seconds=self.limits.seconds * LOADING_COST, files=self._files(launcher)),)
 
-    def symptom_in(self, attempt: Attempt, case: Case[Attempt], cases: Cases) -> Finding | None:
+    def symptom_in(
+        self, attempt: Attempt, examination: Examination[Attempt], examinations: Cases
+    ) -> TrialOutcome | None:
         trial = attempt[0]
         for test in trial.all(UnitTestEnded):
             if test.status == "failed":
                 name, _, message = test.message.partition(": ")
-                return Finding("shows", "the test fails", Failure(kind="exception", name=name, message=message))
-        return Finding("shows", "the test crashes", trial.failure) if trial.crash and trial.failure else None
+                return TrialOutcome("shows", "the test fails", Failure(kind="exception", name=name, message=message))
+        return TrialOutcome("shows", "the test crashes", trial.failure) if trial.crash and trial.failure else None
 
-    def without_symptom(self, attempt: Attempt, case: Case[Attempt], cases: Cases, showing: list[Trial]) -> Finding:
+    def without_symptom(
+        self, attempt: Attempt, examination: Examination[Attempt], examinations: Cases, showing: list[Trial]
+    ) -> TrialOutcome:
         test, failure = attempt[0].first(UnitTestEnded), attempt[0].failure
         if test and test.status == "skipped":
-            return Finding("not_run", f"the test was skipped: {test.message}")
+            return TrialOutcome("not_run", f"the test was skipped: {test.message}")
         if test is None and failure:
-            return Finding("not_run", "the test could not be loaded at this commit", failure)
-        return doubt(attempt[0], case.bench.program, showing) or Finding("clear" if test else "unsure")
+            return TrialOutcome("not_run", "the test could not be loaded at this commit", failure)
+        return doubt(attempt[0], examination.launcher.program, showing) or TrialOutcome("clear" if test else "unsure")

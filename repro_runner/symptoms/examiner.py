@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from repro_runner.bench import Bench
 from repro_runner.comparison import build_order
 from repro_runner.contract import BuildResult, Divergence, Explanation, Failure, Job, Outcome
+from repro_runner.launcher import Launcher
 from repro_runner.trial import Trial
 
 Evidence = TypeVar("Evidence")
 
 
 @dataclass(frozen=True)
-class Finding:
+class TrialOutcome:
     """What one trial says."""
 
     outcome: Outcome
@@ -24,10 +24,10 @@ class Finding:
 
 
 @dataclass(eq=False)
-class Case(Generic[Evidence]):
+class Examination(Generic[Evidence]):
     """One build, and what its trials have shown so far."""
 
-    bench: Bench
+    launcher: Launcher
     evidence: list[Evidence] = field(default_factory=list)
     version: str | None = None
     commit: str | None = None
@@ -43,17 +43,19 @@ class Case(Generic[Evidence]):
         if trial.torch:
             self.version, self.commit = trial.torch.version, trial.torch.commit
 
-    def result(self, finding: Finding, **details: object) -> BuildResult:
-        build = self.bench.build
+    def result(self, finding: TrialOutcome, **details: object) -> BuildResult:
+        build = self.launcher.build
         identity = {"name": build.name, "version": self.version or build.version, "commit": self.commit}
         return BuildResult.model_validate(
             {**identity, "note": build.note, "output": self.output, **vars(finding), **details}
         )
 
 
-def in_build_order(cases: Sequence[Case[Evidence]]) -> list[Case[Evidence]]:
+def in_build_order(examinations: Sequence[Examination[Evidence]]) -> list[Examination[Evidence]]:
     """Oldest first."""
-    return sorted(cases, key=lambda case: build_order(case.bench.build.name, case.version))
+    return sorted(
+        examinations, key=lambda examination: build_order(examination.launcher.build.name, examination.version)
+    )
 
 
 class Examiner(ABC, Generic[Evidence]):
@@ -66,15 +68,17 @@ class Examiner(ABC, Generic[Evidence]):
         self.job, self.claim, self.limits = job, job.claim, job.limits
 
     @abstractmethod
-    def advance(self, case: Case[Evidence], cases: Sequence[Case[Evidence]]) -> bool:
+    def advance(self, examination: Examination[Evidence], examinations: Sequence[Examination[Evidence]]) -> bool:
         """Run one more trial if the case needs it, and say whether it did."""
 
     @abstractmethod
-    def conclude(self, case: Case[Evidence], cases: Sequence[Case[Evidence]]) -> BuildResult: ...
+    def conclude(
+        self, examination: Examination[Evidence], examinations: Sequence[Examination[Evidence]]
+    ) -> BuildResult: ...
 
-    def wants_more(self, case: Case[Evidence], cases: Sequence[Case[Evidence]]) -> bool:
+    def wants_more(self, examination: Examination[Evidence], examinations: Sequence[Examination[Evidence]]) -> bool:
         """A guess at whether `advance` would run a trial, so that its process can start ahead."""
-        return not case.evidence
+        return not examination.evidence
 
-    def is_control(self, bench: Bench) -> bool:
-        return bench.device != self.job.device
+    def is_control(self, launcher: Launcher) -> bool:
+        return launcher.device != self.job.device

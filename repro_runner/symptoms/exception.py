@@ -4,7 +4,7 @@ from repro_runner.contract import Failure
 from repro_runner.program.statements import lines_holding, statement_lines
 from repro_runner.symptoms.completion import OUR_ERRORS, is_out_of_memory
 from repro_runner.symptoms.counting import Attempt, Cases, CountingExaminer
-from repro_runner.symptoms.examiner import Case, Finding
+from repro_runner.symptoms.examiner import Examination, TrialOutcome
 from repro_runner.symptoms.messages import same_exception_family, same_message
 from repro_runner.trial import Trial
 
@@ -28,22 +28,26 @@ class ExceptionExaminer(CountingExaminer):
             return reported_type == failure.name
         return same_exception_family(reported_type, failure.name) and same_message(claim.error_message, failure.message)
 
-    def symptom_in(self, attempt: Attempt, case: Case[Attempt], cases: Cases) -> Finding | None:
+    def symptom_in(
+        self, attempt: Attempt, examination: Examination[Attempt], examinations: Cases
+    ) -> TrialOutcome | None:
         for failure in exceptions_in(attempt[0]):
-            if self.is_reported(failure) and not self._is_in_set_up(failure, case.bench.program):
-                return Finding("shows", failure=failure)
+            if self.is_reported(failure) and not self._is_in_set_up(failure, examination.launcher.program):
+                return TrialOutcome("shows", failure=failure)
         return None
 
     def failing_lines(self, trial: Trial) -> list[int]:
         return [line for failure in trial.exceptions if self.is_reported(failure) for line in failure.lines[-1:]]
 
-    def without_symptom(self, attempt: Attempt, case: Case[Attempt], cases: Cases, showing: list[Trial]) -> Finding:
-        finding = super().without_symptom(attempt, case, cases, showing)
+    def without_symptom(
+        self, attempt: Attempt, examination: Examination[Attempt], examinations: Cases, showing: list[Trial]
+    ) -> TrialOutcome:
+        finding = super().without_symptom(attempt, examination, examinations, showing)
         failure = finding.failure
         if finding.outcome != "other_failure" or failure is None or failure.kind != "exception":
             return finding
-        if self.is_reported(failure) and self._is_in_set_up(failure, case.bench.program):
-            return Finding("other_failure", "the same error, but before the reported statement", failure)
+        if self.is_reported(failure) and self._is_in_set_up(failure, examination.launcher.program):
+            return TrialOutcome("other_failure", "the same error, but before the reported statement", failure)
         return finding
 
     def _is_in_set_up(self, failure: Failure, program: str) -> bool:

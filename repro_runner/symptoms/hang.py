@@ -1,9 +1,9 @@
 """Hangs: one statement of the program stalls."""
 
-from repro_runner.bench import Bench
+from repro_runner.launcher import Launcher
 from repro_runner.program.statements import lines_holding
 from repro_runner.symptoms.counting import Attempt, Cases, CountingExaminer
-from repro_runner.symptoms.examiner import Case, Finding
+from repro_runner.symptoms.examiner import Examination, TrialOutcome
 from repro_runner.trial import Trial
 
 
@@ -13,12 +13,14 @@ class HangExaminer(CountingExaminer):
     def failing_lines(self, trial: Trial) -> list[int]:
         return trial.stall.lines[-1:] if trial.stall else []
 
-    def attempt(self, bench: Bench, purpose: str) -> Attempt:
+    def attempt(self, launcher: Launcher, purpose: str) -> Attempt:
         stall = self.limits.stall_seconds
-        return (bench.run(purpose, "--stall-seconds", stall, seconds=self.limits.seconds + stall),)
+        return (launcher.run(purpose, "--stall-seconds", stall, seconds=self.limits.seconds + stall),)
 
-    def symptom_in(self, attempt: Attempt, case: Case[Attempt], cases: Cases) -> Finding | None:
+    def symptom_in(
+        self, attempt: Attempt, examination: Examination[Attempt], examinations: Cases
+    ) -> TrialOutcome | None:
         stall = attempt[0].stall
-        if stall is None or set(stall.lines[-1:]) & set(lines_holding(case.bench.program, "sleep(")):
+        if stall is None or set(stall.lines[-1:]) & set(lines_holding(examination.launcher.program, "sleep(")):
             return None
-        return Finding("shows", f"no progress for {self.limits.stall_seconds:g} s", stall)
+        return TrialOutcome("shows", f"no progress for {self.limits.stall_seconds:g} s", stall)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from repro_runner.bench import Bench
 from repro_runner.contract import Claim, Divergence
 from repro_runner.events import Diverged, OpRan
+from repro_runner.launcher import Launcher
 from repro_runner.symptoms.messages import operator_in
 from repro_runner.trial import Trial
 
@@ -18,12 +18,12 @@ ABOUT_AS_LARGE = 10  # one fault's error varies this much with random inputs
 ORDERS_OF_MAGNITUDE = 100  # rounding does not differ this much between two kernels for one op
 
 
-def run_checked(bench: Bench, purpose: str, *flags: object, seconds: float) -> Trial:
+def run_checked(launcher: Launcher, purpose: str, *flags: object, seconds: float) -> Trial:
     """A reference that kills the trial is no failure of the build's, so the trial runs again without that op."""
     skipped: list[str] = []
     while True:
         skips = [flag for op in skipped for flag in ("--skip-op", op)]
-        trial = bench.run(purpose, *flags, *skips, seconds=seconds)
+        trial = launcher.run(purpose, *flags, *skips, seconds=seconds)
         if not trial.reference or trial.finished or not (trial.exit.signal or trial.exit.stopped_by):
             return replace(trial, checks_ops=True)
         if len(skipped) == MOST_SKIPPED_OPS or trial.exit.stopped_by == "time":

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from repro_runner.bench import Bench
 from repro_runner.contract import Failure
 from repro_runner.events import RefusedAlone
+from repro_runner.launcher import Launcher
 from repro_runner.symptoms.completion import OUR_ERRORS, is_out_of_memory
 from repro_runner.symptoms.cpu_control import at_the_statement_of, on_the_cpu
 from repro_runner.symptoms.messages import same_message
@@ -27,20 +27,20 @@ def is_ordinary(failure: Failure) -> bool:
     return not _INTERNAL.search(failure.message)
 
 
-def cpu_refuses_too(failure: Failure, bench: Bench, baselines: Sequence[Bench]) -> bool:
+def cpu_refuses_too(failure: Failure, launcher: Launcher, baselines: Sequence[Launcher]) -> bool:
     """Whether the call is an invalid one. `baselines` are the builds that show the bug.
 
     A call that such a build's CPU answered was valid, so refusing it on every device mends nothing. On the CPU itself
     there is no second device to ask.
     """
-    if bench.device == "cpu":
+    if launcher.device == "cpu":
         return False
-    now, program = on_the_cpu(bench), bench.program
+    now, program = on_the_cpu(launcher), launcher.program
     if now.used_gpu or not any(map(is_ordinary, at_the_statement_of(failure, now.exceptions, program))):
         return False
     for before in map(on_the_cpu, baselines[-1:]):
         if before.finished and not at_the_statement_of(failure, [before.failure, *before.exceptions], program):
             return False
     # One line can make many calls, and the CPU may have refused another of them.
-    alone = checked_trial(bench).all(RefusedAlone)
+    alone = checked_trial(launcher).all(RefusedAlone)
     return not any(same_message(event.message, failure.message) for event in alone)

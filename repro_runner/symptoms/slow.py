@@ -4,12 +4,12 @@ import re
 import statistics
 from dataclasses import dataclass, replace
 
-from repro_runner.bench import Bench
 from repro_runner.contract import Timing
 from repro_runner.events import Timed
+from repro_runner.launcher import Launcher
 from repro_runner.symptoms.completion import doubt
 from repro_runner.symptoms.counting import Attempt, Cases, CountingExaminer
-from repro_runner.symptoms.examiner import Case, Finding
+from repro_runner.symptoms.examiner import Examination, TrialOutcome
 from repro_runner.trial import Trial
 
 LEAST_RATIO = 2
@@ -51,8 +51,8 @@ def _seconds(trial: Trial) -> float | None:
     return timed.seconds if timed else None
 
 
-def _typical_seconds(case: Case[Attempt]) -> float | None:
-    seconds = [value for attempt in case.evidence if (value := _seconds(attempt[0]))]
+def _typical_seconds(examination: Examination[Attempt]) -> float | None:
+    seconds = [value for attempt in examination.evidence if (value := _seconds(attempt[0]))]
     return statistics.median(seconds) if seconds else None
 
 
@@ -77,48 +77,56 @@ class SlowExaminer(CountingExaminer):
     def _threshold(self) -> float:
         return max((self._reported_ratio or 0) / 2, LEAST_RATIO)
 
-    def attempt(self, bench: Bench, purpose: str) -> Attempt:
-        trial = self._time(bench, purpose)
-        if bench.device == "cpu" or not trial.finished or self._own_ratio(trial):
+    def attempt(self, launcher: Launcher, purpose: str) -> Attempt:
+        trial = self._time(launcher, purpose)
+        if launcher.device == "cpu" or not trial.finished or self._own_ratio(trial):
             return (trial,)
-        return trial, self._time(replace(bench, device="cpu"), f"{purpose}, on the CPU")
+        return trial, self._time(replace(launcher, device="cpu"), f"{purpose}, on the CPU")
 
-    def _time(self, bench: Bench, purpose: str) -> Trial:
+    def _time(self, launcher: Launcher, purpose: str) -> Trial:
         """A program that cannot run twice in one process, such as one that registers an op, gets no warm-up."""
         flags, seconds = ("--seconds", self.limits.seconds), self.limits.seconds * TIMING_COST
-        trial = bench.run(purpose, *flags, seconds=seconds)
+        trial = launcher.run(purpose, *flags, seconds=seconds)
         if trial.was_warmed_up and trial.exceptions:
-            return bench.run(f"{purpose}, with no warm-up", *flags, "--untouched", seconds=seconds)
+            return launcher.run(f"{purpose}, with no warm-up", *flags, "--untouched", seconds=seconds)
         return trial
 
-    def symptom_in(self, attempt: Attempt, case: Case[Attempt], cases: Cases) -> Finding | None:
+    def symptom_in(
+        self, attempt: Attempt, examination: Examination[Attempt], examinations: Cases
+    ) -> TrialOutcome | None:
         """Judged on the build's median, since one timing on a busy machine proves nothing."""
-        ratio, typical = self._ratio(attempt, case, cases), self._typical(case, cases)
+        ratio, typical = self._ratio(attempt, examination, examinations), self._typical(examination, examinations)
         if ratio and typical and min(ratio.value, typical) >= self._threshold:
-            return None if doubt(attempt[0], case.bench.program, attempt[:1]) else Finding("shows")
+            return None if doubt(attempt[0], examination.launcher.program, attempt[:1]) else TrialOutcome("shows")
         return None
 
-    def without_symptom(self, attempt: Attempt, case: Case[Attempt], cases: Cases, showing: list[Trial]) -> Finding:
-        finding, typical = super().without_symptom(attempt[:1], case, cases, showing), self._typical(case, cases)
-        if finding.outcome != "clear" or (typical is None and self.is_control(case.bench)):
+    def without_symptom(
+        self, attempt: Attempt, examination: Examination[Attempt], examinations: Cases, showing: list[Trial]
+    ) -> TrialOutcome:
+        finding, typical = (
+            super().without_symptom(attempt[:1], examination, examinations, showing),
+            self._typical(examination, examinations),
+        )
+        if finding.outcome != "clear" or (typical is None and self.is_control(examination.launcher)):
             return finding
         if typical is None:
-            return Finding("unsure", "there is no timing to compare this one with")
-        slowest = max(self._typical(other, cases) or 0 for other in cases)
+            return TrialOutcome("unsure", "there is no timing to compare this one with")
+        slowest = max(self._typical(other, examinations) or 0 for other in examinations)
         # Going from 50 times to 20 is no fix. A clear build is nearer to 1 than to the slow ratio, on a log scale.
         # That ratio has to be a measured one: a figure in the prose may be an exaggeration.
         if typical >= LEAST_RATIO and typical**2 > max(slowest, self._pasted_ratio or 0):
-            return Finding("unsure", "slow, though by less than half of what the report says")
+            return TrialOutcome("unsure", "slow, though by less than half of what the report says")
         if (
             showing
-            and not self.is_control(case.bench)
-            and self._slow_side(case, cases) > max(self._slow_side(other, cases) for other in cases) / 2
+            and not self.is_control(examination.launcher)
+            and self._slow_side(examination, examinations)
+            > max(self._slow_side(other, examinations) for other in examinations) / 2
         ):
-            return Finding("unsure", "the ratio fell, but only because its baseline got slower")
+            return TrialOutcome("unsure", "the ratio fell, but only because its baseline got slower")
         return finding
 
-    def details(self, case: Case[Attempt], cases: Cases) -> dict[str, object]:
-        ratios, seconds = self._ratios(case, cases), _typical_seconds(case)
+    def details(self, examination: Examination[Attempt], examinations: Cases) -> dict[str, object]:
+        ratios, seconds = self._ratios(examination, examinations), _typical_seconds(examination)
         if not ratios or not seconds:
             return {}
         values = [ratio.value for ratio in ratios]
@@ -140,15 +148,16 @@ class SlowExaminer(CountingExaminer):
         ratio, seconds = max((ours[slow] / max(ours[fast], 1e-6), ours[slow]) for slow, fast in pairs)
         return Ratio(ratio, "the script's own baseline", seconds)
 
-    def _ratio(self, attempt: Attempt, case: Case[Attempt], cases: Cases) -> Ratio | None:
+    def _ratio(self, attempt: Attempt, examination: Examination[Attempt], examinations: Cases) -> Ratio | None:
         own, seconds = self._own_ratio(attempt[0]), _seconds(attempt[0])
         if own or seconds is None:
             return own
         baselines = {"the CPU": _seconds(attempt[1]) if attempt[1:] else None}
         alike = [
             other
-            for other in cases
-            if (other.bench.device, other.bench.program) == (case.bench.device, case.bench.program)
+            for other in examinations
+            if (other.launcher.device, other.launcher.program)
+            == (examination.launcher.device, examination.launcher.program)
         ]
         times = [typical for other in alike if (typical := _typical_seconds(other))]
         # Builds that are equally fast could be equally slow, so they are a baseline only where they differ.
@@ -157,12 +166,12 @@ class SlowExaminer(CountingExaminer):
         ratios = [Ratio(seconds / baseline, name, seconds) for name, baseline in baselines.items() if baseline]
         return max(ratios, key=lambda ratio: ratio.value, default=None)
 
-    def _ratios(self, case: Case[Attempt], cases: Cases) -> list[Ratio]:
-        return [ratio for attempt in case.evidence if (ratio := self._ratio(attempt, case, cases))]
+    def _ratios(self, examination: Examination[Attempt], examinations: Cases) -> list[Ratio]:
+        return [ratio for attempt in examination.evidence if (ratio := self._ratio(attempt, examination, examinations))]
 
-    def _typical(self, case: Case[Attempt], cases: Cases) -> float | None:
-        ratios = self._ratios(case, cases)
+    def _typical(self, examination: Examination[Attempt], examinations: Cases) -> float | None:
+        ratios = self._ratios(examination, examinations)
         return statistics.median(ratio.value for ratio in ratios) if ratios else None
 
-    def _slow_side(self, case: Case[Attempt], cases: Cases) -> float:
-        return statistics.median([ratio.slow_seconds for ratio in self._ratios(case, cases)] or [0])
+    def _slow_side(self, examination: Examination[Attempt], examinations: Cases) -> float:
+        return statistics.median([ratio.slow_seconds for ratio in self._ratios(examination, examinations)] or [0])

@@ -4,12 +4,12 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from repro_runner.bench import Bench
 from repro_runner.contract import BuildResult, Divergence, Job
+from repro_runner.launcher import Launcher
 from repro_runner.program.statements import catches_by_design, draws_data
 from repro_runner.scripts import Probe
 from repro_runner.symptoms.cpu_control import at_the_statement_of, on_the_cpu
-from repro_runner.symptoms.examiner import Case
+from repro_runner.symptoms.examiner import Examination
 from repro_runner.symptoms.messages import same_message
 from repro_runner.symptoms.op_report import CHECKING_COST, DOUBTFUL_REASON, OpReport, is_named_in, run_checked
 from repro_runner.symptoms.printed import has_non_finite, has_same_values, read_output
@@ -29,69 +29,72 @@ _SELF_CHECKING = ("wrong_result", "disabled_test")
 _MEASURING = ("leak", "slow")
 
 
-def checked_trial(bench: Bench, probe: Probe = VALUES, seconds: float | None = None, number: int = 1) -> Trial:
+def checked_trial(launcher: Launcher, probe: Probe = VALUES, seconds: float | None = None, number: int = 1) -> Trial:
     """The program with its ops checked. A loop that only repeats the same work gets its first iterations."""
-    job = bench.workshop.job
+    job = launcher.context.job
     repeats, budget = job.symptom in _MEASURING, job.limits.seconds
     flags: list[object] = ["--first-calls", LIKE_CALLS, "--iterations", REPEATED_ITERATIONS if repeats else WHOLE_LOOP]
     flags += ["--seconds", budget / 6 if repeats else budget]
-    checking, purpose = replace(bench, probe=probe), "checking its values" + (f", run {number}" if number > 1 else "")
+    checking, purpose = (
+        replace(launcher, probe=probe),
+        "checking its values" + (f", run {number}" if number > 1 else ""),
+    )
     limit = seconds or budget * CHECKING_COST
     return checking.once(purpose, lambda: run_checked(checking, purpose, *flags, seconds=limit))
 
 
-class ValueCheck:
+class ValueProof:
     def __init__(self, job: Job) -> None:
         self._job, self._claim = job, job.claim
         self.runs_a_trial = job.device != "cpu" and job.symptom not in _SELF_CHECKING
 
-    def applied_to(self, result: BuildResult, case: Case[Any], baseline: Bench | None) -> BuildResult:
+    def applied_to(self, result: BuildResult, examination: Examination[Any], baseline: Launcher | None) -> BuildResult:
         """The result again, unless it is `clear` and the build does not bear that out.
 
         `baseline` is the nearest build that shows the bug. With none, nothing can be called fixed, and wrong ops are
         only mentioned.
         """
-        bench = case.bench
-        if result.outcome == "clear" and baseline and bench.device != "cpu":
-            result = self._by_what_it_caught(result, case)
-        if result.outcome == "clear" and result.failure and result.failure not in case.caught:
-            result = self._by_what_follows_its_refusal(result, bench)
+        launcher = examination.launcher
+        if result.outcome == "clear" and baseline and launcher.device != "cpu":
+            result = self._by_what_it_caught(result, examination)
+        if result.outcome == "clear" and result.failure and result.failure not in examination.caught:
+            result = self._by_what_follows_its_refusal(result, launcher)
         if result.outcome != "clear" or self._job.symptom in _SELF_CHECKING:
             return result
         has_checked_ops = False
         if self.runs_a_trial:
-            report = self._worst_report(bench, has_baseline=baseline is not None)
+            report = self._worst_report(launcher, has_baseline=baseline is not None)
             result, has_checked_ops = self._by_its_ops(result, report, baseline), bool(report.checked)
         if result.outcome == "clear" and baseline and not result.failure and self._job.symptom not in _MEASURING:
-            return self._by_its_output(result, bench, baseline, has_checked_ops)
+            return self._by_its_output(result, launcher, baseline, has_checked_ops)
         return result
 
-    def _worst_report(self, bench: Bench, has_baseline: bool) -> OpReport:
+    def _worst_report(self, launcher: Launcher, has_baseline: bool) -> OpReport:
         """A wrong value may come and go, so a fix takes several runs. A measured loop repeats its calls by itself."""
-        report = OpReport(checked_trial(bench))
+        report = OpReport(checked_trial(launcher))
         if not has_baseline or not report.checked or self._job.symptom in _MEASURING:
             return report
         for number in range(2, min(VALUE_RUNS, self._job.limits.trials) + 1):
-            again = OpReport(checked_trial(bench, number=number))
+            again = OpReport(checked_trial(launcher, number=number))
             if {each.op for each in again.wrong()} - {each.op for each in report.wrong()}:
                 return again
         return report
 
-    def _by_what_it_caught(self, result: BuildResult, case: Case[Any]) -> BuildResult:
+    def _by_what_it_caught(self, result: BuildResult, examination: Examination[Any]) -> BuildResult:
         """An error that the baseline caught too is part of the repro if it is meant, and otherwise a second bug."""
-        program = case.bench.program
-        for error in case.caught:
+        program = examination.launcher.program
+        for error in examination.caught:
             is_by_design = any(re.search(words, error.message) for words in _REFUSED_ON_PURPOSE)
             if is_by_design or (self._job.symptom == "leak" and catches_by_design(program, error.lines)):
                 continue
-            if not at_the_statement_of(error, on_the_cpu(case.bench).exceptions, program):
+            if not at_the_statement_of(error, on_the_cpu(examination.launcher).exceptions, program):
                 reason = "the script still catches an error, which the CPU does not raise"
                 return _revised(result, outcome="other_failure", reason=reason, failure=error)
         return result
 
-    def _by_what_follows_its_refusal(self, result: BuildResult, bench: Bench) -> BuildResult:
+    def _by_what_follows_its_refusal(self, result: BuildResult, launcher: Launcher) -> BuildResult:
         """The refusal ends the program, which may have had more calls with the reported fault."""
-        trial, reported = checked_trial(bench, CARRYING_ON), self._claim.error_message
+        trial, reported = checked_trial(launcher, CARRYING_ON), self._claim.error_message
         reason = "it refuses one call as the CPU does, but a later one still fails"
         if wrong := [each for each in OpReport(trial).wrong() if (each.line or 0) >= min(_lines(result))]:
             return _revised(result, outcome="other_failure", reason=reason, divergence=wrong[0], failure=None)
@@ -102,7 +105,7 @@ class ValueCheck:
             return _revised(result, outcome="unsure", reason="the calls after the refused one did not end")
         return result
 
-    def _by_its_ops(self, result: BuildResult, report: OpReport, baseline: Bench | None) -> BuildResult:
+    def _by_its_ops(self, result: BuildResult, report: OpReport, baseline: Launcher | None) -> BuildResult:
         unchecked = sorted({event.op for event in report.unchecked})
         if report.trial.was_cut and report.trial.failure:
             unchecked.append("the code after a loop that was cut short")
@@ -129,18 +132,20 @@ class ValueCheck:
             return _revised(result, outcome="unsure", reason=f"could not be checked: {', '.join(sorted(named))}")
         return _revised(result, other_divergences=[divergence for divergence in shared if divergence.certain][:20])
 
-    def _by_its_output(self, result: BuildResult, bench: Bench, baseline: Bench, has_checked_ops: bool) -> BuildResult:
+    def _by_its_output(
+        self, result: BuildResult, launcher: Launcher, baseline: Launcher, has_checked_ops: bool
+    ) -> BuildResult:
         printed, expected = result.output, self._claim.expected
-        asks_for_nan = re.search(r"\b(nan|inf)\b", " ".join([bench.program, *expected]), re.I)
+        asks_for_nan = re.search(r"\b(nan|inf)\b", " ".join([launcher.program, *expected]), re.I)
         if not has_checked_ops and has_non_finite(printed) and not asks_for_nan:
             return _revised(result, outcome="other_failure", reason="it prints nan or inf")
-        if not expected or read_output(printed, None, expected, draws_data(bench.program)) != "wrong":
+        if not expected or read_output(printed, None, expected, draws_data(launcher.program)) != "wrong":
             return result
         if has_checked_ops and self._is_what_the_cpu_printed(printed, baseline):
             return result
         return _revised(result, outcome="other_failure", reason="it does not print what the report expects")
 
-    def _is_what_the_cpu_printed(self, printed: str, baseline: Bench) -> bool:
+    def _is_what_the_cpu_printed(self, printed: str, baseline: Launcher) -> bool:
         """The expected value is read from prose, so it yields to a CPU that never had the bug."""
         trial = on_the_cpu(baseline)
         return trial.finished and has_same_values(printed, trial.printed)

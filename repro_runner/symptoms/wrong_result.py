@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from repro_runner.bench import Bench
 from repro_runner.contract import Divergence, Failure
+from repro_runner.launcher import Launcher
 from repro_runner.program.statements import checks_itself, draws_data, is_at_the_end, lines_holding, statement_lines
 from repro_runner.scripts import OP_CHECK
 from repro_runner.symptoms.counting import Attempt, Cases
 from repro_runner.symptoms.cpu_control import on_the_cpu
-from repro_runner.symptoms.examiner import Case, Finding, in_build_order
+from repro_runner.symptoms.examiner import Examination, TrialOutcome, in_build_order
 from repro_runner.symptoms.exception import ExceptionExaminer
 from repro_runner.symptoms.op_report import CHECKING_COST, DOUBTFUL_REASON, OpReport, is_named_in, run_checked
 from repro_runner.symptoms.printed import Reading, has_non_finite, is_as_reported, read_output
@@ -26,16 +26,20 @@ def untouched_run(*attempts: Attempt) -> Trial | None:
     return next((trial for attempt in attempts for trial in attempt if not trial.checks_ops), None)
 
 
-def _reports_of(case: Case[Attempt]) -> list[OpReport]:
-    return [OpReport(trial) for attempt in case.evidence for trial in attempt if trial.checks_ops]
+def _reports_of(examination: Examination[Attempt]) -> list[OpReport]:
+    return [OpReport(trial) for attempt in examination.evidence for trial in attempt if trial.checks_ops]
 
 
-def _others_than(case: Case[Attempt], cases: Cases) -> list[Case[Attempt]]:
-    return [other for other in cases if other is not case and other.bench.program == case.bench.program]
+def _others_than(examination: Examination[Attempt], examinations: Cases) -> list[Examination[Attempt]]:
+    return [
+        other
+        for other in examinations
+        if other is not examination and other.launcher.program == examination.launcher.program
+    ]
 
 
-def _reports_beside(case: Case[Attempt], cases: Cases) -> list[OpReport]:
-    return [report for other in _others_than(case, cases) for report in _reports_of(other)]
+def _reports_beside(examination: Examination[Attempt], examinations: Cases) -> list[OpReport]:
+    return [report for other in _others_than(examination, examinations) for report in _reports_of(other)]
 
 
 def _runs_that_showed(showing: list[Attempt]) -> tuple[bool, bool]:
@@ -56,33 +60,33 @@ class WrongResultExaminer(ExceptionExaminer):
     alternate while it has been seen in neither.
     """
 
-    def attempt(self, bench: Bench, purpose: str) -> Attempt:
-        if bench.device == "cpu":
-            return (self._run_untouched(bench, purpose),)
-        checked = self._run_checked(bench, purpose)
+    def attempt(self, launcher: Launcher, purpose: str) -> Attempt:
+        if launcher.device == "cpu":
+            return (self._run_untouched(launcher, purpose),)
+        checked = self._run_checked(launcher, purpose)
         if OpReport(checked).wrong() or not checked.used_gpu:
             return (checked,)
-        return checked, self._run_untouched(bench, purpose)
+        return checked, self._run_untouched(launcher, purpose)
 
-    def further_attempt(self, case: Case[Attempt], purpose: str, showing: list[Attempt]) -> Attempt:
+    def further_attempt(self, examination: Examination[Attempt], purpose: str, showing: list[Attempt]) -> Attempt:
         checked, untouched = _runs_that_showed(showing)
-        if case.bench.device == "cpu" or (checked and untouched):
-            return self.attempt(case.bench, purpose)
-        if checked or (not untouched and len(case.evidence) % 2):
-            return (self._run_checked(case.bench, purpose),)
-        return (self._run_untouched(case.bench, purpose),)
+        if examination.launcher.device == "cpu" or (checked and untouched):
+            return self.attempt(examination.launcher, purpose)
+        if checked or (not untouched and len(examination.evidence) % 2):
+            return (self._run_checked(examination.launcher, purpose),)
+        return (self._run_untouched(examination.launcher, purpose),)
 
     def could_have_shown(self, attempt: Attempt, showing: list[Attempt]) -> bool:
         checked, untouched = _runs_that_showed(showing)
         lacks_checked = checked and checked_run(attempt) is None and attempt[0].device != "cpu"
         return not lacks_checked and not (untouched and untouched_run(attempt) is None)
 
-    def _run_checked(self, bench: Bench, purpose: str) -> Trial:
+    def _run_checked(self, launcher: Launcher, purpose: str) -> Trial:
         seconds = self.limits.seconds * CHECKING_COST
-        return run_checked(replace(bench, probe=OP_CHECK), f"{purpose}, checking each op", seconds=seconds)
+        return run_checked(replace(launcher, probe=OP_CHECK), f"{purpose}, checking each op", seconds=seconds)
 
-    def _run_untouched(self, bench: Bench, purpose: str) -> Trial:
-        return bench.run(f"{purpose}, untouched", "--untouched", seconds=self.limits.seconds)
+    def _run_untouched(self, launcher: Launcher, purpose: str) -> Trial:
+        return launcher.run(f"{purpose}, untouched", "--untouched", seconds=self.limits.seconds)
 
     def is_reported(self, failure: Failure) -> bool:
         is_own_verdict = failure.name == self.claim.error_type and super().is_reported(failure)
@@ -93,76 +97,94 @@ class WrongResultExaminer(ExceptionExaminer):
         accepted = [divergence for divergence in OpReport(trial).wrong() if divergence.kind == "accepted"]
         return [divergence.line for divergence in accepted if divergence.line]
 
-    def symptom_in(self, attempt: Attempt, case: Case[Attempt], cases: Cases) -> Finding | None:
-        checked, program = checked_run(attempt), case.bench.program
-        if checked and (wrong := OpReport(checked).wrong(_reports_beside(case, cases))):
-            if self._is_another_bug(wrong, checked, case, cases):
-                return Finding("other_failure", "the op that was wrong is right, but another is not", None, wrong[0])
-            return Finding("shows", divergence=wrong[0])
+    def symptom_in(
+        self, attempt: Attempt, examination: Examination[Attempt], examinations: Cases
+    ) -> TrialOutcome | None:
+        checked, program = checked_run(attempt), examination.launcher.program
+        if checked and (wrong := OpReport(checked).wrong(_reports_beside(examination, examinations))):
+            if self._is_another_bug(wrong, checked, examination, examinations):
+                return TrialOutcome(
+                    "other_failure", "the op that was wrong is right, but another is not", None, wrong[0]
+                )
+            return TrialOutcome("shows", divergence=wrong[0])
         last = attempt[-1]
-        if case.explanation or (last.device == "mps" and not last.used_gpu):
+        if examination.explanation or (last.device == "mps" and not last.used_gpu):
             return None
         for trial in attempt[::-1]:
             if failed := self.failed_check(trial, program):
-                return Finding("shows", "the reporter's own check fails", failed)
+                return TrialOutcome("shows", "the reporter's own check fails", failed)
         if is_as_reported(last.exit.stdout, self.claim.output):
-            return Finding("shows", "it prints what the report shows")
-        checked = checked_run(attempt, *case.evidence)
+            return TrialOutcome("shows", "it prints what the report shows")
+        checked = checked_run(attempt, *examination.evidence)
         if checked and checked.finished and has_non_finite(last.exit.stdout) > has_non_finite(checked.exit.stdout):
-            return Finding("shows", "it prints nan or inf, but not while each op is checked")
+            return TrialOutcome("shows", "it prints nan or inf, but not while each op is checked")
         has_checked_ops = checked and OpReport(checked).checked
         if not has_checked_ops and last.finished and self.reading(last, program) == "wrong":
-            return Finding("shows", "it does not print what the report expects")
+            return TrialOutcome("shows", "it does not print what the report expects")
         return None
 
-    def _is_another_bug(self, wrong: list[Divergence], checked: Trial, case: Case[Attempt], cases: Cases) -> bool:
+    def _is_another_bug(
+        self, wrong: list[Divergence], checked: Trial, examination: Examination[Attempt], examinations: Cases
+    ) -> bool:
         """Whether nothing ties these ops to the report, or to those that are wrong on the oldest build that shows."""
-        by_age = in_build_order([case, *_others_than(case, cases)])
-        older = [report.wrong() for other in by_age[: by_age.index(case)] for report in _reports_of(other)]
+        by_age = in_build_order([examination, *_others_than(examination, examinations)])
+        older = [report.wrong() for other in by_age[: by_age.index(examination)] for report in _reports_of(other)]
         first_wrong = {divergence.op for divergence in next(filter(None, older), [])}
         if not first_wrong or first_wrong & {divergence.op for divergence in wrong}:
             return False
         is_named = any(is_named_in(self.claim, divergence.op, divergence.caller) for divergence in wrong)
         is_mended = first_wrong <= OpReport(checked).checked
-        return is_mended and not is_named and not self.comparison_fails(checked, case.bench.program)
+        return is_mended and not is_named and not self.comparison_fails(checked, examination.launcher.program)
 
-    def without_symptom(self, attempt: Attempt, case: Case[Attempt], cases: Cases, showing: list[Trial]) -> Finding:
-        finding = super().without_symptom(attempt, case, cases, showing)
-        program, checked = case.bench.program, checked_run(attempt, *case.evidence)
+    def without_symptom(
+        self, attempt: Attempt, examination: Examination[Attempt], examinations: Cases, showing: list[Trial]
+    ) -> TrialOutcome:
+        finding = super().without_symptom(attempt, examination, examinations, showing)
+        program, checked = examination.launcher.program, checked_run(attempt, *examination.evidence)
         failed_checks = [self.failed_check(trial, program) for trial in attempt]
-        if case.explanation and finding.failure and finding.failure in failed_checks:
-            finding = Finding("clear")
+        if examination.explanation and finding.failure and finding.failure in failed_checks:
+            finding = TrialOutcome("clear")
         if finding.outcome != "clear":
             return finding
         was_wrong = [divergence for trial in showing for divergence in OpReport(trial).divergences]
         by_own_check = self._has_own_check(program, showing)
-        has_passed = not case.explanation and (by_own_check or self._prints_the_right_values(attempt[-1], program))
+        has_passed = not examination.explanation and (
+            by_own_check or self._prints_the_right_values(attempt[-1], program)
+        )
         report = OpReport(checked) if checked else None
-        if report and (doubtful := report.doubtful(_reports_beside(case, cases))):
-            return Finding("unsure", DOUBTFUL_REASON, None, doubtful[0])
-        if not (by_own_check or finding.failure) and self._is_unexpected(attempt[-1], case, bool(was_wrong)):
-            return Finding("unsure", "no op is wrong, but the output is not what the report expects")
+        if report and (doubtful := report.doubtful(_reports_beside(examination, examinations))):
+            return TrialOutcome("unsure", DOUBTFUL_REASON, None, doubtful[0])
+        if not (by_own_check or finding.failure) and self._is_unexpected(attempt[-1], examination, bool(was_wrong)):
+            return TrialOutcome("unsure", "no op is wrong, but the output is not what the report expects")
         if report and (gaps := self._gaps(report, was_wrong, has_passed)):
-            return Finding("unsure", f"could not be checked: {', '.join(gaps)}")
+            return TrialOutcome("unsure", f"could not be checked: {', '.join(gaps)}")
         if finding.failure:
             return finding
         if report and report.checked:
-            return Finding("clear", f"all {len(report.checked)} kinds of op that were checked are right")
+            return TrialOutcome("clear", f"all {len(report.checked)} kinds of op that were checked are right")
         if has_passed:
-            return Finding("clear", "the reporter's own check passes" if by_own_check else "it prints the right values")
-        if self.is_control(case.bench) and was_wrong:
+            return TrialOutcome(
+                "clear", "the reporter's own check passes" if by_own_check else "it prints the right values"
+            )
+        if self.is_control(examination.launcher) and was_wrong:
             return finding
-        return Finding("unsure", "the report gives nothing to check this output against")
+        return TrialOutcome("unsure", "the report gives nothing to check this output against")
 
-    def _is_unexpected(self, trial: Trial, case: Case[Attempt], is_located: bool) -> bool:
+    def _is_unexpected(self, trial: Trial, examination: Examination[Attempt], is_located: bool) -> bool:
         """Once the bug is located in an op, output that reads as wrong on the CPU too is not about it."""
-        program = case.bench.program
-        if case.explanation or self.reading(trial, program) != "wrong":
+        program = examination.launcher.program
+        if examination.explanation or self.reading(trial, program) != "wrong":
             return False
-        return not is_located or trial.device == "cpu" or self.reading(on_the_cpu(case.bench), program) != "wrong"
+        return (
+            not is_located
+            or trial.device == "cpu"
+            or self.reading(on_the_cpu(examination.launcher), program) != "wrong"
+        )
 
-    def details(self, case: Case[Attempt], cases: Cases) -> dict[str, object]:
-        ops = {event.op for report in _reports_of(case) for event in report.unchecked if event.status == "unchecked"}
+    def details(self, examination: Examination[Attempt], examinations: Cases) -> dict[str, object]:
+        ops = {
+            event.op for report in _reports_of(examination) for event in report.unchecked if event.status == "unchecked"
+        }
         return {"unchecked_ops": sorted(ops)[:100]}
 
     def reading(self, trial: Trial, program: str) -> Reading | None:

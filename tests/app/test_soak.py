@@ -10,7 +10,7 @@ from tests.app.conftest import ACTIONS
 from tests.app.storm import MISHAPS, SILENT, Storm
 from tests.standin.postgres import new_database
 from tests.standin.served import eventually
-from triagebot.store.tables import Chore, Issue, Run
+from triagebot.store.tables import Issue, RecurringTask, Run
 
 SETTINGS = {
     **ACTIONS,
@@ -42,7 +42,11 @@ def test_every_open_report_ends_with_one_comment(github, gists, serve, database,
         eventually(storm.blow, patience)
         eventually(lambda: not _differences(storm, apps[0]), patience, otherwise=lambda: _differences(storm, apps[0]))
         calm = time.time()
-        eventually(lambda: apps[0].rows(select(Chore.id).where(Chore.name == "repair", Chore.cursor > calm)))
+        eventually(
+            lambda: apps[0].rows(
+                select(RecurringTask.id).where(RecurringTask.name == "repair", RecurringTask.cursor > calm)
+            )
+        )
         apps[0].settle()
         print(f"{time.monotonic() - began:.0f} s, {storm.summary()}")
 

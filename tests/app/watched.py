@@ -6,7 +6,7 @@ from sqlalchemy import select, update
 
 from tests.app.conftest import World
 from tests.standin.served import eventually
-from triagebot.store.tables import Chore
+from triagebot.store.tables import RecurringTask
 
 WATCHING = {"watch_runs_per_day": 1000}
 
@@ -14,14 +14,14 @@ WATCHING = {"watch_runs_per_day": 1000}
 class WatchedWorld(World):
     def begin_round(self):
         """Returns once the round has queued its reruns."""
-        chore, now = Chore.name == "watch", time.time()
+        chore, now = RecurringTask.name == "watch", time.time()
         with self.app.database() as database:
 
             def has_passed():
                 with database.write() as session:
-                    if session.scalar(select(Chore.id).where(chore, Chore.cursor > now)):
+                    if session.scalar(select(RecurringTask.id).where(chore, RecurringTask.cursor > now)):
                         return True
-                    session.execute(update(Chore).where(chore).values(due_at=0))
+                    session.execute(update(RecurringTask).where(chore).values(due_at=0))
                     return False
 
             eventually(has_passed)

@@ -2,7 +2,7 @@ import pytest
 
 from tests.report.material import SAMPLES, labels, sample
 from triagebot.report import parse
-from triagebot.report.source import Source
+from triagebot.report.python.source import Source
 from triagebot.report.spec import ReproSpec
 
 FIELDS = ["in_scope", "symptom", "runnable", "arguments", "environment", "output", "expected", "slowdown"]

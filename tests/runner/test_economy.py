@@ -5,7 +5,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from repro_runner import bench, processes
+from repro_runner import launcher, processes
 
 LOOP = "while True:\n    torch.op()\n"
 
@@ -19,7 +19,7 @@ def started_ahead(monkeypatch):
             super().__init__(*arguments)
             started.append(self)
 
-    monkeypatch.setattr(bench, "StandbyProcess", Recorded)
+    monkeypatch.setattr(launcher, "StandbyProcess", Recorded)
     return started
 
 

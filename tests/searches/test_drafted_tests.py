@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from tests.searches.material import CALL, ERROR, HEALTHY, LEAKS, LOOP, RAISES
-from triagebot.searches.wording import sentences
+from triagebot.comment.searches.wording import sentences
 
 IN_MAIN = """
     import sys

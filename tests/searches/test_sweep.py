@@ -3,10 +3,10 @@ import json
 import pytest
 
 from tests.searches.material import BROKEN, ERROR, LEAKS, RAISES, REPORT, build_flags
+from triagebot.comment.searches.wording import sentences
 from triagebot.errors import BadInput
 from triagebot.jobs import make_search_job
 from triagebot.report.spec import ReproSpec
-from triagebot.searches.wording import sentences
 
 
 def outcomes(result):

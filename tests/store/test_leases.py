@@ -7,18 +7,24 @@ from sqlalchemy import select
 
 from triagebot.store.database import Database
 from triagebot.store.leases import LeaseLost, claim, free_leases
-from triagebot.store.tables import Chore
+from triagebot.store.tables import RecurringTask
 
 HOUR = 3600
 
 
 def add(database, count=1):
     with database.write() as session:
-        session.add_all(Chore(name=str(number)) for number in range(count))
+        session.add_all(RecurringTask(name=str(number)) for number in range(count))
 
 
 def take(database, owner="one", seconds=HOUR):
-    return claim(database, Chore, select(Chore.id).where(Chore.cursor.is_(None)).order_by(Chore.id), owner, seconds)
+    return claim(
+        database,
+        RecurringTask,
+        select(RecurringTask.id).where(RecurringTask.cursor.is_(None)).order_by(RecurringTask.id),
+        owner,
+        seconds,
+    )
 
 
 def test_each_row_is_worked_on_once_by_instances_that_race(database, url):
@@ -59,7 +65,7 @@ def test_a_released_row_comes_back_when_it_is_due(database):
     take(database).release()
     take(database).release(delay=HOUR)
     with database.read() as session:
-        assert session.scalar(select(Chore.due_at)) > time.time()
+        assert session.scalar(select(RecurringTask.due_at)) > time.time()
     assert take(database) is None
 
 

@@ -11,9 +11,9 @@ from sqlalchemy import select
 
 import repro_runner
 from repro_runner.contract import COUNTERS, MAX_CURVE_POINTS, BuildRequest, Curve, Job
-from tests.app.test_dashboard_material import VERSIONS, add_issue, add_run, build, result_of
+from tests.app.dashboard.material import VERSIONS, add_issue, add_run, build, result_of
 from tests.store.sizes import stored_bytes
-from triagebot.app.chores import prune
+from triagebot.app.events.recurring import prune
 from triagebot.app.executors.base import MAX_LOG_BYTES, MAX_LOGS, read_output
 from triagebot.settings import Settings
 from triagebot.store.tables import Execution, Post, Run

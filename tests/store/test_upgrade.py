@@ -14,9 +14,9 @@ from sqlalchemy import MetaData, func, select, text
 
 from tests.store.sizes import stored_bytes
 from triagebot.store.database import Database
-from triagebot.store.tables import Chore, Command, Delivery, Execution, Issue, Post, Run, Script
+from triagebot.store.tables import Delivery, Execution, HandledCommand, Issue, Post, RecurringTask, Run, Script
 
-TABLES = (Issue, Run, Execution, Post, Command, Delivery, Chore)
+TABLES = (Issue, Run, Execution, Post, HandledCommand, Delivery, RecurringTask)
 
 
 @pytest.fixture(scope="module")

@@ -12,22 +12,22 @@ import uvicorn
 from fastapi import FastAPI
 
 from repro_runner.contract import Device
-from triagebot.app.conclusions import Conclusions
-from triagebot.app.context import Context
-from triagebot.app.executions import Executions
+from triagebot.app.answers.conclusions import Conclusions
+from triagebot.app.answers.posting import Posting
+from triagebot.app.engine.context import Context
+from triagebot.app.engine.health import GitHubCheck
+from triagebot.app.engine.instance import lease_owner
+from triagebot.app.engine.logs import configure_logging
+from triagebot.app.engine.metrics import Metrics
+from triagebot.app.engine.reconciler import Reconciler, Worker
+from triagebot.app.events.intake import Intake
+from triagebot.app.events.schedule import recurring_workers
 from triagebot.app.executors.actions import ActionsExecutor
 from triagebot.app.executors.base import Executor
+from triagebot.app.executors.executions import Executions
 from triagebot.app.executors.local import LocalExecutor
-from triagebot.app.health import GitHubCheck
-from triagebot.app.instance import lease_owner
-from triagebot.app.intake import Intake
-from triagebot.app.listener import listen
-from triagebot.app.logs import configure_logging
-from triagebot.app.metrics import Metrics
-from triagebot.app.posting import Posting
-from triagebot.app.reconciler import Reconciler, Worker
-from triagebot.app.routines import chore_workers
-from triagebot.app.web import create_app
+from triagebot.app.http.listener import listen
+from triagebot.app.http.web import create_app
 from triagebot.errors import BadInput
 from triagebot.github.app import GitHubApp
 from triagebot.jobs import build_requests
@@ -71,7 +71,7 @@ def serve(
             Executions(context, executor),
             Conclusions(context),
             Posting(context),
-            *chore_workers(context, executor, polls=poll, wheels=wheels),
+            *recurring_workers(context, executor, polls=poll, wheels=wheels),
         ]
         reconciler = Reconciler(context, workers, owner)
         reconciler.start()

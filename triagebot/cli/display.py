@@ -10,13 +10,13 @@ from rich.text import Text
 
 from repro_runner.contract import Outcome
 from repro_runner.terminal import printable
-from triagebot.comment.cases import cases_of
-from triagebot.comment.charts import Chart, chart_of
-from triagebot.comment.rows import OUTCOMES, Row, rows_of
-from triagebot.comment.units import size
-from triagebot.comment.wording import headline, notes
+from triagebot.comment.drawing.charts import Chart, chart_of
+from triagebot.comment.summary import summary_of
+from triagebot.comment.text.units import size
+from triagebot.comment.words.cases import cases_of
+from triagebot.comment.words.rows import OUTCOMES, Row, rows_of
+from triagebot.comment.words.wording import headline, notes
 from triagebot.report.spec import ReproSpec
-from triagebot.summary import summary_of
 from triagebot.verdict import Verdict
 
 STYLES: dict[Outcome, str] = {"shows": "red", "clear": "green", "other_failure": "magenta", "unsure": "yellow"}

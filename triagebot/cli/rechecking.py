@@ -16,7 +16,7 @@ from triagebot.cli.search_options import Flags
 from triagebot.errors import TriageError
 from triagebot.jobs import build_requests, make_job
 from triagebot.recheck.ledger import Ledger, pinned
-from triagebot.recheck.table import Entry, Table
+from triagebot.recheck.table import RecheckedReport, Table
 from triagebot.report.spec import Reported, ReproSpec
 from triagebot.sources import load_spec
 from triagebot.verdict import decide, verdict_without_running
@@ -33,7 +33,7 @@ class Recheck:
         self._runner = preparation.runner_options(flags.wheels, flags.sandbox, flags.out)
         self._builds = pinned(requests, self._runner)
         self._ledger = Ledger((flags.out or self._runner.data_dir) / "rechecked", self._builds, self._runner)
-        self._table = Table({name: Entry() for name in reports}, [request.name for request in requests])
+        self._table = Table({name: RecheckedReport() for name in reports}, [request.name for request in requests])
 
     def run(self) -> None:
         try:
@@ -53,30 +53,30 @@ class Recheck:
         is_complete = all(entry.status != "pending" for entry in self._table.entries.values())
         self._table.ending = "finished" if is_complete else "out_of_time"
 
-    def _entry(self, name: str, report: str, may_run: bool) -> Entry:
+    def _entry(self, name: str, report: str, may_run: bool) -> RecheckedReport:
         try:
             return self._checked(name, load_spec(report), may_run)
         except (SandboxUnavailable, OSError):  # the machine's fault, which every later report would meet too
             raise
         except TriageError as error:
-            return Entry(error=str(error))
+            return RecheckedReport(error=str(error))
         except Exception as error:  # one odd report must not cost the night's other results
-            return Entry(error=f"{type(error).__name__}: {error}")
+            return RecheckedReport(error=f"{type(error).__name__}: {error}")
 
-    def _checked(self, name: str, spec: ReproSpec, may_run: bool) -> Entry:
+    def _checked(self, name: str, spec: ReproSpec, may_run: bool) -> RecheckedReport:
         forced = self._flags.device is not None or (spec.in_scope and spec.test is not None)
         if verdict := verdict_without_running(spec, forced=forced):
-            return Entry(spec, verdict)
+            return RecheckedReport(spec, verdict)
         job = self._job(spec)
         if kept := None if self._fresh else self._ledger.find(job):
-            return Entry(spec, decide(spec, [kept], forced=forced), is_resumed=True)
+            return RecheckedReport(spec, decide(spec, [kept], forced=forced), is_resumed=True)
         if not may_run:
-            return Entry(spec)
+            return RecheckedReport(spec)
         folder = self._flags.out and self._flags.out / "reports" / _folder_name(name)
         verdict = decide(spec, [self._result(job, folder)], forced=forced)
         if folder:
             saving.save_run(folder, spec, verdict, job.script)
-        return Entry(spec, verdict)
+        return RecheckedReport(spec, verdict)
 
     def _result(self, job: Job, folder: Path | None) -> Result:
         runner = replace(self._runner, logs=preparation.runner_options(None, self._flags.sandbox, folder).logs)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from repro_runner.contract import Curve, Result
 from triagebot.comment import render_comment
+from triagebot.comment.summary import summary_of
 from triagebot.curve_csv import write_curve
 from triagebot.report.spec import ReproSpec
-from triagebot.summary import summary_of
 from triagebot.verdict import Verdict, in_order
 
 
@@ -26,7 +26,7 @@ def save_run(folder: Path, spec: ReproSpec, verdict: Verdict, script: str | None
         if text:
             (folder / name).write_text(text, "utf-8")
     if verdict.deciding and (curves := _curves(verdict.deciding.result)):
-        from triagebot.comment.picture import curves_png
+        from triagebot.comment.drawing.picture import curves_png
 
         for name, curve in curves.items():
             write_curve(folder / f"curve-{re.sub(r'[^A-Za-z0-9._+-]+', '-', name)}.csv", curve)

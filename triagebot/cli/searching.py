@@ -15,15 +15,15 @@ from repro_runner.terminal import printable, say
 from triagebot.cli import display, options, preparation
 from triagebot.cli.reading import read_report
 from triagebot.cli.search_options import Flags
-from triagebot.comment import wording as verdict_wording
-from triagebot.comment.findings import render_finding
+from triagebot.comment.searches import wording
+from triagebot.comment.searches.links import MainCommit, compare_link, no_lookup
+from triagebot.comment.searches.markdown import render_finding
+from triagebot.comment.searches.plots import plots_of, plots_png
+from triagebot.comment.searches.summary import Json, finding_summary
+from triagebot.comment.words import wording as verdict_wording
 from triagebot.errors import BadInput
 from triagebot.jobs import SearchKind, make_search_job
 from triagebot.report.spec import ReproSpec
-from triagebot.searches import wording
-from triagebot.searches.links import MainCommit, compare_link, no_lookup
-from triagebot.searches.plots import plots_of, plots_png
-from triagebot.searches.summary import Json, finding_summary
 from triagebot.sources.commits import main_commit
 from triagebot.verdict import verdict_without_running
 

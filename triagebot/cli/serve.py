@@ -17,7 +17,7 @@ def serve(
 ) -> None:
     """Run the GitHub App."""
     from triagebot.app import service
-    from triagebot.app.settings_text import check_settings
+    from triagebot.app.http.settings_text import check_settings
     from triagebot.settings import Settings
 
     check_settings()

@@ -27,8 +27,8 @@ def setup(
     ] = False,
 ) -> None:
     """Create the GitHub App and write its settings."""
-    from triagebot.app.registration import Registration, register
-    from triagebot.app.settings_text import names_an_app
+    from triagebot.app.http.registration import Registration, register
+    from triagebot.app.http.settings_text import names_an_app
     from triagebot.settings import Settings, settings_file
 
     if names_an_app() and not force:

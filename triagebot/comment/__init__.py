@@ -1,11 +1,12 @@
 """Verdict to Markdown, with no I/O."""
 
 from repro_runner.contract import Outcome
-from triagebot.comment import inert, wording
-from triagebot.comment.cases import cases_of
-from triagebot.comment.charts import chart_of
-from triagebot.comment.rows import OUTCOMES, rows_of
-from triagebot.comment.units import size
+from triagebot.comment.drawing.charts import chart_of
+from triagebot.comment.text import inert
+from triagebot.comment.text.units import size
+from triagebot.comment.words import wording
+from triagebot.comment.words.cases import cases_of
+from triagebot.comment.words.rows import OUTCOMES, rows_of
 from triagebot.report.spec import ReproSpec
 from triagebot.templating import template_environment
 from triagebot.verdict import Verdict

@@ -7,33 +7,37 @@ from urllib.parse import quote
 
 from triagebot.github.connection import Connection, iso
 from triagebot.github.errors import NotFound, Refused, Unavailable
-from triagebot.github.models import Comment, Issue
+from triagebot.github.models import GitHubComment, GitHubIssue
 
 
 class Issues:
     def __init__(self, connection: Connection, repository: str) -> None:
         self._connection, self._path = connection, f"/repos/{repository}"
 
-    def get(self, number: int) -> Issue:
+    def get(self, number: int) -> GitHubIssue:
         """Raises Gone for a deleted issue, and Moved if it was transferred or its repository renamed."""
-        return Issue.model_validate(self._connection.send("GET", f"{self._path}/issues/{number}"))
+        return GitHubIssue.model_validate(self._connection.send("GET", f"{self._path}/issues/{number}"))
 
-    def comments(self, number: int, *, expected: bool = False) -> list[Comment]:
+    def comments(self, number: int, *, expected: bool = False) -> list[GitHubComment]:
         """GitHub answers 404 for a moment after an issue was opened. That means none, unless some are `expected`."""
         try:
-            return [*map(Comment.model_validate, self._connection.items(f"{self._path}/issues/{number}/comments"))]
+            return [
+                *map(GitHubComment.model_validate, self._connection.items(f"{self._path}/issues/{number}/comments"))
+            ]
         except NotFound:
             if expected:
                 raise Unavailable("GitHub does not find the issue's comments") from None
             return []
 
-    def updated_since(self, since: float) -> Iterator[Issue]:
+    def updated_since(self, since: float) -> Iterator[GitHubIssue]:
         # Newest first: an update while we page then repeats an item, where oldest first would skip one.
         found = self._connection.items(f"{self._path}/issues", since=iso(since), state="all", sort="updated")
-        return map(Issue.model_validate, found)
+        return map(GitHubIssue.model_validate, found)
 
-    def comments_since(self, since: float) -> Iterator[Comment]:
-        return map(Comment.model_validate, self._connection.items(f"{self._path}/issues/comments", since=iso(since)))
+    def comments_since(self, since: float) -> Iterator[GitHubComment]:
+        return map(
+            GitHubComment.model_validate, self._connection.items(f"{self._path}/issues/comments", since=iso(since))
+        )
 
     def can_triage(self, login: str) -> bool:
         try:

@@ -61,7 +61,7 @@ class InstallationToken(Model):
     expires_at: Timestamp
 
 
-class Issue(Model):
+class GitHubIssue(Model):
     number: int
     title: Body = ""
     body: Body = ""
@@ -77,7 +77,7 @@ class Issue(Model):
     updated_at: Timestamp = 0
 
 
-class Comment(Model):
+class GitHubComment(Model):
     id: int
     body: Body = ""
     user: Author = User()
@@ -124,8 +124,8 @@ class Event(Model):
     """An event about a whole installation has none."""
     installation: Installation | None = None
     sender: User | None = None
-    issue: Issue | None = None
-    comment: Comment | None = None
+    issue: GitHubIssue | None = None
+    comment: GitHubComment | None = None
     label: LabelName | None = None
     workflow_run: WorkflowRun | None = None
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from repro_runner.contract import BuildResult
-from triagebot.comment import MARKS, inert
-from triagebot.comment.rows import OUTCOMES
-from triagebot.comment.wording import headline
+from triagebot.comment import MARKS
+from triagebot.comment.summary import summary_of
+from triagebot.comment.text import inert
+from triagebot.comment.words.rows import OUTCOMES
+from triagebot.comment.words.wording import headline
 from triagebot.report.spec import ReproSpec
-from triagebot.summary import summary_of
 from triagebot.templating import template_environment
 from triagebot.verdict import Verdict
 
@@ -21,7 +22,7 @@ ORDER = (
 
 
 @dataclass(frozen=True)
-class Entry:
+class RecheckedReport:
     spec: ReproSpec | None = None
     verdict: Verdict | None = None
     error: str | None = None
@@ -44,12 +45,12 @@ class Entry:
 
 @dataclass
 class Table:
-    entries: dict[str, Entry]
+    entries: dict[str, RecheckedReport]
     builds: list[str]
     ending: str = "interrupted"
 
     @property
-    def rows(self) -> list[tuple[str, Entry]]:
+    def rows(self) -> list[tuple[str, RecheckedReport]]:
         return sorted(self.entries.items(), key=lambda row: ORDER.index(row[1].status))
 
     @property

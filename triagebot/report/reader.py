@@ -4,25 +4,25 @@ import unicodedata
 
 from repro_runner.contract import DisabledTest
 from triagebot.errors import BadInput
-from triagebot.report.cases import find_further, with_cases
-from triagebot.report.choice import choose_program
-from triagebot.report.claim import Evidence, Findings, read_claim, read_program
-from triagebot.report.disabled import disabled_test, disabled_test_scope
-from triagebot.report.document import Document, read_markdown
-from triagebot.report.fences import plain
+from triagebot.report.blocks.document import Document, read_markdown
+from triagebot.report.blocks.fences import plain
+from triagebot.report.blocks.notebook import read_file
+from triagebot.report.claims.cases import find_further, with_cases
+from triagebot.report.claims.claim import Evidence, Findings, read_claim, read_program
+from triagebot.report.claims.disabled import disabled_test, disabled_test_scope
+from triagebot.report.claims.scope import Grounds, why_not_a_bug, why_not_mps
+from triagebot.report.claims.shown import pasted_failure, reported_failure
+from triagebot.report.claims.symptom import read_symptom
+from triagebot.report.claims.versions import read_versions
 from triagebot.report.limits import check_size
-from triagebot.report.notebook import read_file
-from triagebot.report.page import Page, read_page
-from triagebot.report.program import Program
-from triagebot.report.refusals import misses_an_error
-from triagebot.report.scope import Grounds, why_not_a_bug, why_not_mps
-from triagebot.report.shown import pasted_failure, reported_failure
+from triagebot.report.prose.refusals import misses_an_error
+from triagebot.report.prose.wording import sentences
+from triagebot.report.repro.choice import choose_program
+from triagebot.report.repro.page import Page, read_page
+from triagebot.report.repro.program import Program
+from triagebot.report.repro.topic import Topic
 from triagebot.report.spec import ReproSpec
-from triagebot.report.symptom import read_symptom
 from triagebot.report.thread import Thread
-from triagebot.report.topic import Topic
-from triagebot.report.versions import read_versions
-from triagebot.report.wording import sentences
 
 _MOST_FROM_A_DOCSTRING = 30  # sentences
 

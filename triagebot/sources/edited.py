@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from triagebot.errors import BadInput
-from triagebot.report.source import syntax_error
+from triagebot.report.python.source import syntax_error
 from triagebot.report.spec import OmittedCase, Reported, ReportedCase, ReproSpec
 from triagebot.sources.payloads import first_complaint
 

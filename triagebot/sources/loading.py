@@ -9,9 +9,9 @@ from typing import Any
 
 from triagebot.errors import BadInput
 from triagebot.report import parse
-from triagebot.report.fences import plain
-from triagebot.report.notebook import cells
-from triagebot.report.source import Source, syntax_error
+from triagebot.report.blocks.fences import plain
+from triagebot.report.blocks.notebook import cells
+from triagebot.report.python.source import Source, syntax_error
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Attachment, Thread
 from triagebot.sources.attachments import with_attachments

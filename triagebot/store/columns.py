@@ -24,7 +24,7 @@ class Prose(TypeDecorator[str]):
         return value and storable(value)
 
 
-class Document(TypeDecorator[Any]):
+class JsonColumn(TypeDecorator[Any]):
     """A pydantic value, stored as JSON text. Assign a new value to change it."""
 
     impl = Text

@@ -23,7 +23,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, column_property, declared_at
 from repro_runner.contract import Job, Result
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
-from triagebot.store.columns import Assembled, Document, Packed, Prose, storable
+from triagebot.store.columns import Assembled, JsonColumn, Packed, Prose, storable
 from triagebot.store.sharing import cut_results, cut_script, digest_of, with_results
 from triagebot.verdict import Verdict
 
@@ -150,7 +150,7 @@ class Issue(Base):
     """The comment that last muted or unmuted it. Comments' ids give their order, whatever the order of delivery."""
     last_cancel_id: Mapped[int] = mapped_column(BigInteger, default=0)
     """The newest comment that cancelled its runs."""
-    labels_added: Mapped[list[str]] = mapped_column(Document(list[str]), default=list)
+    labels_added: Mapped[list[str]] = mapped_column(JsonColumn(list[str]), default=list)
     """The labels that the bot put on, which are the only ones that it may take off."""
     code_from: Mapped[str | None]
     """The URL of the comment, or of the issue itself, whose code a maintainer chose."""
@@ -158,7 +158,7 @@ class Issue(Base):
     """The run whose verdict stands, unless it was retracted."""
     verdict_post_id: Mapped[int | None]
     """The comment that the bot keeps up to date."""
-    watched_for: Mapped[list[str]] = mapped_column(Document(list[str]), default=list)
+    watched_for: Mapped[list[str]] = mapped_column(JsonColumn(list[str]), default=list)
     """The builds and macOS versions that the watch has dealt with, newest last."""
 
 
@@ -190,7 +190,7 @@ class Delivery(Repairable, Work):
     state: Mapped[Literal["pending", "done", "failed"]] = mapped_column(default="pending", index=True)
 
 
-class Command(Base):
+class HandledCommand(Base):
     """A command that has been acted on, however often its comment is delivered."""
 
     __tablename__ = "commands"
@@ -225,7 +225,7 @@ class Run(Repairable, Work):
     forced: Mapped[bool] = mapped_column(default=False)
     code_hash: Mapped[str]
     thread: Mapped[Thread] = mapped_column(Packed(Thread))
-    spec: Mapped[ReproSpec] = mapped_column(Document(ReproSpec))
+    spec: Mapped[ReproSpec] = mapped_column(JsonColumn(ReproSpec))
     _verdict: Mapped[dict[str, Any] | None] = mapped_column("verdict", Packed(dict[str, Any]))
     verdict_kind: Mapped[str | None]
     finished_at: Mapped[float | None]
@@ -274,7 +274,7 @@ class Execution(HoldsScript, Work):
     _job: Mapped[Job] = mapped_column("job", Packed(Job))
     runner: Mapped[str]
     """The runner's labels, joined by commas."""
-    extra_packages: Mapped[list[str]] = mapped_column(Document(list[str]))
+    extra_packages: Mapped[list[str]] = mapped_column(JsonColumn(list[str]))
     state: Mapped[ExecutionState] = mapped_column(default="queued", index=True)
     host: Mapped[str | None]
     """The instance on whose own machine the job runs."""
@@ -353,7 +353,7 @@ class Post(HoldsScript, Repairable, Work):
         self._hold(script)
 
 
-class Chore(Work):
+class RecurringTask(Work):
     """Recurring work, which one instance does for all."""
 
     __tablename__ = "chores"

@@ -16,13 +16,13 @@ NAME_WORDS = 7
 
 
 @dataclass(frozen=True)
-class Draft:
+class DraftedTest:
     text: str
     failure: str
     """A pattern for what it prints when it fails because of the bug."""
 
 
-def drafts(search: DraftTest, seen: Seen) -> Iterator[Draft]:
+def drafts(search: DraftTest, seen: Seen) -> Iterator[DraftedTest]:
     """The plainest first."""
     templates = Environment(
         loader=PackageLoader(__name__.rpartition(".")[0]),
@@ -48,7 +48,7 @@ def drafts(search: DraftTest, seen: Seen) -> Iterator[Draft]:
             arguments=search.arguments if reads_arguments(job.program) else None,
             repeats=seen.repeats,
         )
-        yield Draft(text, check.failure)
+        yield DraftedTest(text, check.failure)
 
 
 def _name(title: str, symptom: str) -> str:

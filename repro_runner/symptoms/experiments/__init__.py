@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from repro_runner.contract import BuildResult, Explanation, Symptom
-from repro_runner.symptoms.examiner import Case
+from repro_runner.symptoms.examiner import Examination
 from repro_runner.symptoms.experiments.comparison import by_rounding_or_random_numbers
 from repro_runner.symptoms.experiments.kept import by_what_is_kept
 from repro_runner.symptoms.experiments.usage import by_usage
 
-Experiment = Callable[[Case[Any], BuildResult, Sequence[Case[Any]]], Explanation | None]
+Experiment = Callable[[Examination[Any], BuildResult, Sequence[Examination[Any]]], Explanation | None]
 
 _EXPERIMENTS: dict[Symptom, Experiment] = {
     "wrong_result": by_rounding_or_random_numbers,
@@ -19,7 +19,9 @@ _EXPERIMENTS: dict[Symptom, Experiment] = {
 }
 
 
-def explain(case: Case[Any], result: BuildResult, cases: Sequence[Case[Any]]) -> Explanation | None:
+def explain(
+    examination: Examination[Any], result: BuildResult, examinations: Sequence[Examination[Any]]
+) -> Explanation | None:
     """`result` is what the case's own trials said. None unless an experiment removed the symptom."""
-    experiment = _EXPERIMENTS.get(case.bench.workshop.job.symptom)
-    return experiment(case, result, cases) if experiment else None
+    experiment = _EXPERIMENTS.get(examination.launcher.context.job.symptom)
+    return experiment(examination, result, examinations) if experiment else None

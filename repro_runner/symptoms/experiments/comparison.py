@@ -9,7 +9,7 @@ from repro_runner.program.statements import draws_data
 from repro_runner.scripts import Probe
 from repro_runner.symptoms.completion import doubt
 from repro_runner.symptoms.counting import Attempt
-from repro_runner.symptoms.examiner import Case
+from repro_runner.symptoms.examiner import Examination
 from repro_runner.symptoms.experiments.printed_comparison import is_mended
 from repro_runner.symptoms.op_report import CHECKING_COST, OpReport
 from repro_runner.symptoms.printed import sides_agree
@@ -23,11 +23,11 @@ PASSES = 3  # a comparison of unseeded data may pass by luck
 
 
 def by_rounding_or_random_numbers(
-    case: Case[Attempt], result: BuildResult, cases: Sequence[Case[Attempt]]
+    examination: Examination[Attempt], result: BuildResult, examinations: Sequence[Examination[Attempt]]
 ) -> Explanation | None:
     """The comparison has to fail while each op is checked: one that fails only untouched may be a race."""
-    examiner, program = WrongResultExaminer(case.bench.workshop.job), case.bench.program
-    reports = [OpReport(trial) for attempt in case.evidence for trial in attempt if trial.checks_ops]
+    examiner, program = WrongResultExaminer(examination.launcher.context.job), examination.launcher.program
+    reports = [OpReport(trial) for attempt in examination.evidence for trial in attempt if trial.checks_ops]
     if result.outcome not in ("shows", "unsure", "clear") or any(one.divergences or one.unchecked for one in reports):
         return None
     trials = [report.trial for report in reports if report.checked]
@@ -38,10 +38,10 @@ def by_rounding_or_random_numbers(
         return None
     check = examiner.failed_check(failed, program)
     plain_rounding = Explanation(kind="rounding", line=check.lines[-1] if check and check.lines else None)
-    if passed := _passing_trial(examiner, case, ROUNDING, failed):
+    if passed := _passing_trial(examiner, examination, ROUNDING, failed):
         return _noted_in(passed, "rounding") or plain_rounding
     for probe in SAME_DRAWS if draws_data(program) else ():
-        if passed := _passing_trial(examiner, case, probe, failed):
+        if passed := _passing_trial(examiner, examination, probe, failed):
             return _noted_in(passed, "random_numbers")
     return None
 
@@ -51,11 +51,13 @@ def _may_print_a_comparison(examiner: WrongResultExaminer, trial: Trial, program
     return bool(examiner.claim.output) and trial.finished and examiner.reading(trial, program) is None
 
 
-def _passing_trial(examiner: WrongResultExaminer, case: Case[Attempt], probe: Probe, failed: Trial) -> Trial | None:
-    bench, program = replace(case.bench, probe=probe), case.bench.program
+def _passing_trial(
+    examiner: WrongResultExaminer, examination: Examination[Attempt], probe: Probe, failed: Trial
+) -> Trial | None:
+    launcher, program = replace(examination.launcher, probe=probe), examination.launcher.program
     for number in range(1, PASSES + 1):
         purpose = f"experiment with the {probe.module.replace('_', ' ')}, trial {number}"
-        trial = bench.run(purpose, seconds=examiner.limits.seconds * CHECKING_COST)
+        trial = launcher.run(purpose, seconds=examiner.limits.seconds * CHECKING_COST)
         if doubt(trial, program, [failed]) or examiner.failed_check(trial, program):
             return None
         if not (examiner.failed_check(failed, program) or _prints_a_pass(examiner, failed, trial, program, probe)):

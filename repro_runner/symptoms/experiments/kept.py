@@ -7,7 +7,7 @@ from repro_runner.contract import BuildResult, Explanation
 from repro_runner.events import ProgramChanged
 from repro_runner.program.statements import fills_a_container
 from repro_runner.scripts import Probe
-from repro_runner.symptoms.examiner import Case
+from repro_runner.symptoms.examiner import Examination
 from repro_runner.symptoms.leak import LeakExaminer
 from repro_runner.symptoms.leak.observation import Observation
 from repro_runner.symptoms.op_report import OpReport
@@ -19,16 +19,18 @@ _HOLDS_OBJECTS = ("allocated", "process")
 
 
 def by_what_is_kept(
-    case: Case[Observation], result: BuildResult, cases: Sequence[Case[Observation]]
+    examination: Examination[Observation], result: BuildResult, examinations: Sequence[Examination[Observation]]
 ) -> Explanation | None:
-    bench = case.bench
+    launcher = examination.launcher
     if result.outcome != "shows" or not result.memory or result.memory.counter not in _HOLDS_OBJECTS:
         return None
-    if not fills_a_container(bench.program):
+    if not fills_a_container(launcher.program):
         return None
-    examiner = LeakExaminer(bench.workshop.job)
-    emptied: Case[Observation] = Case(replace(bench, probe=EMPTYING, label=f"{bench.label}, emptied"))
-    beside = [*cases, emptied]
+    examiner = LeakExaminer(launcher.context.job)
+    emptied: Examination[Observation] = Examination(
+        replace(launcher, probe=EMPTYING, label=f"{launcher.label}, emptied")
+    )
+    beside = [*examinations, emptied]
     examiner.advance(emptied, beside)
     change = emptied.evidence[0].trial.first(ProgramChanged)
     if change is None:
@@ -37,15 +39,15 @@ def by_what_is_kept(
         pass
     if examiner.conclude(emptied, beside).outcome != "clear":
         return None
-    if not _loops_run(case) <= _loops_run(emptied):
+    if not _loops_run(examination) <= _loops_run(emptied):
         return None  # an error that the emptying caused kept a later loop from being judged
-    if bench.device != "cpu" and OpReport(checked_trial(bench)).wrong():
+    if launcher.device != "cpu" and OpReport(checked_trial(launcher)).wrong():
         return None
     names = dict.fromkeys(each.subject for each in emptied.evidence[-1].trial.all(ProgramChanged) if each.subject)
     return Explanation(kind="kept_by_program", line=change.line, subject=", ".join(names) or change.subject)
 
 
-def _loops_run(case: Case[Observation]) -> set[tuple[int, int]]:
+def _loops_run(examination: Examination[Observation]) -> set[tuple[int, int]]:
     """Each run of one of the program's own loops, by its turn and its line."""
-    begun = [loop.curve.began for observation in case.evidence for loop in observation.loops]
+    begun = [loop.curve.began for observation in examination.evidence for loop in observation.loops]
     return {(loop.number, loop.line) for loop in begun if loop.line}

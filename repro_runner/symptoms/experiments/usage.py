@@ -10,20 +10,22 @@ from repro_runner.program.statements import statement_lines
 from repro_runner.scripts import Probe
 from repro_runner.symptoms.completion import doubt
 from repro_runner.symptoms.counting import Attempt
-from repro_runner.symptoms.examiner import Case
+from repro_runner.symptoms.examiner import Examination
 from repro_runner.symptoms.op_report import OpReport
 from repro_runner.symptoms.values import checked_trial
 
 MENDING = Probe("mending", "MendingWatcher")
 
 
-def by_usage(case: Case[Attempt], result: BuildResult, cases: Sequence[Case[Attempt]]) -> Explanation | None:
-    failure, program = result.failure, case.bench.program
-    if result.outcome != "shows" or failure is None or case.bench.device == "cpu":
+def by_usage(
+    examination: Examination[Attempt], result: BuildResult, examinations: Sequence[Examination[Attempt]]
+) -> Explanation | None:
+    failure, program = result.failure, examination.launcher.program
+    if result.outcome != "shows" or failure is None or examination.launcher.device == "cpu":
         return None
     if not any(re.search(words, failure.message) for _, words, _ in USAGE_RULES):
         return None
-    trial = checked_trial(case.bench, MENDING)
+    trial = checked_trial(examination.launcher, MENDING)
     if doubt(trial, program, showing=[]) or OpReport(trial).divergences:
         return None
     failing = statement_lines(program, failure.lines[-1:])

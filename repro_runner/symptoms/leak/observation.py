@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from repro_runner.bench import Bench
+from repro_runner.launcher import Launcher
 from repro_runner.symptoms.completion import is_out_of_memory
 from repro_runner.symptoms.leak.curves import read_curves
 from repro_runner.symptoms.leak.growth import LoopGrowth
@@ -22,12 +22,12 @@ class Effort:
     to_end: bool = False
     repeat_program: bool = False
 
-    def run(self, bench: Bench, purpose: str, settle_seconds: float) -> "Observation":
+    def run(self, launcher: Launcher, purpose: str, settle_seconds: float) -> "Observation":
         flags: list[object] = ["--iterations", self.iterations, "--seconds", self.seconds]
-        flags += ["--settle-seconds", settle_seconds, "--memory-bytes", bench.workshop.ceiling]
+        flags += ["--settle-seconds", settle_seconds, "--memory-bytes", launcher.context.ceiling]
         flags += ["--to-end"] * self.to_end + ["--repeat-program"] * self.repeat_program
         length = "to the end of the loop" if self.to_end else f"{self.iterations:,} iterations"
-        trial = bench.run(f"{purpose}, {length} or {self.seconds:g} s", *flags, seconds=self.seconds * LOOP_BUDGETS)
+        trial = launcher.run(f"{purpose}, {length} or {self.seconds:g} s", *flags, seconds=self.seconds * LOOP_BUDGETS)
         return Observation(self, trial)
 
 

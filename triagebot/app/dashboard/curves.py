@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 from repro_runner.contract import COUNTERS, Bisected, Counter, Curve, Result
-from triagebot.comment.charts import LEAST_HEIGHT, Series
-from triagebot.comment.units import figure, size_unit
+from triagebot.comment.drawing.charts import LEAST_HEIGHT, Series
+from triagebot.comment.text.units import figure, size_unit
 from triagebot.verdict import in_order
 
 MAX_LINES = 6  # the style sheet has this many colours

@@ -13,12 +13,12 @@ from repro_runner.contract import Result
 from repro_runner.program.standalone import standalone
 from triagebot.app.dashboard.curves import drawing_of
 from triagebot.app.dashboard.queries import GROUPS, ORDERS, RECENT_DAYS, runner_state
-from triagebot.comment import rows, wording
-from triagebot.comment.cases import cases_of
-from triagebot.comment.units import duration, figure, size
-from triagebot.searches import wording as search_wording
-from triagebot.searches.links import compare_link, no_lookup
-from triagebot.searches.plots import plots_of
+from triagebot.comment.searches import wording as search_wording
+from triagebot.comment.searches.links import compare_link, no_lookup
+from triagebot.comment.searches.plots import plots_of
+from triagebot.comment.text.units import duration, figure, size
+from triagebot.comment.words import rows, wording
+from triagebot.comment.words.cases import cases_of
 from triagebot.templating import template_environment
 
 _OPEN, _CLOSE = "\x02", "\x03"

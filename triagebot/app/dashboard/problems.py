@@ -8,8 +8,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import aliased
 
-from triagebot.app.config import CONFIG_PATH
 from triagebot.app.dashboard.queries import LACKS_A_MACHINE, PATIENCE_SECONDS, Reader, recently, runner_state
+from triagebot.app.issue.config import CONFIG_PATH
 from triagebot.store.tables import Issue, Post, Run
 from triagebot.verdict import FIXED
 

@@ -89,7 +89,7 @@ LACKS_A_MACHINE = _lacks_a_machine(Run)
 
 
 @dataclass(frozen=True)
-class View:
+class IssueFilter:
     """Which issues a visitor asked for, by the names of the address's parameters."""
 
     verdict: str | None = None
@@ -98,7 +98,7 @@ class View:
 
     def parameters(self) -> dict[str, str]:
         """Those that differ from their defaults."""
-        defaults = vars(View())
+        defaults = vars(IssueFilter())
         return {name: value for name, value in vars(self).items() if value != defaults[name]}
 
     def path(self, verdict: str | None) -> str:
@@ -114,7 +114,7 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Page:
+class IssueListPage:
     rows: Sequence[Any]
     number: int
     has_next: bool
@@ -143,7 +143,7 @@ class Reader:
         sizes: dict[str, int] = dict(self.session.execute(counted).all())
         return {name: sizes[name] for name in GROUPS if name in sizes}
 
-    def issues(self, group: str | None, page: int, words: str = "", order: str = "verdict") -> Page:
+    def issues(self, group: str | None, page: int, words: str = "", order: str = "verdict") -> IssueListPage:
         its_group = _GROUP.label("group")
         query = self._listed(
             *_ISSUE,
@@ -165,7 +165,7 @@ class Reader:
         """Two at most, which is enough to tell that the number is ambiguous."""
         return self.session.scalars(select(Issue).where(Issue.number == number, self.visible).limit(2)).all()
 
-    def runs(self, issue: Issue, page: int) -> Page:
+    def runs(self, issue: Issue, page: int) -> IssueListPage:
         columns = (Run.kind, Run.state, Run.verdict_kind, Run.retracted_by, Run.requested_by, Run.created_at, Run.note)
         post_state = _LAST_POST.with_only_columns(Post.state).scalar_subquery().label("post_state")
         query = select(Run.id, _RUN_NUMBER, *columns, post_state, self._run_stage().label("stage"))
@@ -195,7 +195,7 @@ class Reader:
         rows = self.session.execute(query.options(defer(Run.thread))).all()
         return [Answer(run, number, self.last_post(run)) for run, number in rows]
 
-    def queue(self, page: int) -> Page:
+    def queue(self, page: int) -> IssueListPage:
         """Jobs under way, then those that wait in the order of their start, then the runs that are held."""
         job = (Execution.runner, Execution.state, Execution.running_at, self._is_overdue().label("is_overdue"))
         query = select(*_ISSUE, _RUN_NUMBER, Run.kind, Run.note, Run.created_at, *job).join_from(Run, Issue)
@@ -204,7 +204,7 @@ class Reader:
         stage = case((Execution.state.in_(UNDER_WAY), 0), (Execution.state == "queued", 1), else_=2)
         return self._page(query.order_by(stage, Run.priority, Execution.id, Run.id), page)
 
-    def runners(self, page: int) -> Page:
+    def runners(self, page: int) -> IssueListPage:
         def count(condition: ColumnElement[bool]) -> ColumnElement[int]:
             return func.count(case((condition, 1)))
 
@@ -259,9 +259,9 @@ class Reader:
     def _jobs(self, *columns: Any) -> Any:
         return select(*columns).select_from(Execution).join(Execution.run).join(Run.issue).where(self.visible)
 
-    def _page(self, query: Any, number: int) -> Page:
+    def _page(self, query: Any, number: int) -> IssueListPage:
         rows = self.session.execute(query.limit(PAGE_SIZE + 1).offset((number - 1) * PAGE_SIZE)).all()
-        return Page(rows[:PAGE_SIZE], number, len(rows) > PAGE_SIZE)
+        return IssueListPage(rows[:PAGE_SIZE], number, len(rows) > PAGE_SIZE)
 
 
 def runner_state(runner: Any) -> str:

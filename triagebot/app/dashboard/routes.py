@@ -11,9 +11,9 @@ from pydantic import SecretStr
 
 from triagebot.app.dashboard.access import presents, visible_issues
 from triagebot.app.dashboard.problems import problems_of
-from triagebot.app.dashboard.queries import GROUPS, ORDERS, Reader, View
+from triagebot.app.dashboard.queries import GROUPS, ORDERS, IssueFilter, Reader
 from triagebot.app.dashboard.responses import DashboardRoute, render, style_sheet
-from triagebot.app.health import Condition
+from triagebot.app.engine.health import Condition
 from triagebot.settings import Settings
 from triagebot.store.database import Database
 from triagebot.store.tables import Issue, Run
@@ -95,7 +95,7 @@ VisibleRun = Annotated[Run, Depends(_run)]
 def issues_page(
     request: Request, reader: Reading, verdict: str | None = None, page: PageNumber = 1, q: str = "", sort: str = ""
 ) -> Response:
-    view = View(verdict or None, q.strip()[:MAX_QUERY], sort or View.sort)
+    view = IssueFilter(verdict or None, q.strip()[:MAX_QUERY], sort or IssueFilter.sort)
     if (view.verdict and view.verdict not in GROUPS) or view.sort not in ORDERS:
         raise HTTPException(404)
     sizes = reader.group_sizes(view.q)

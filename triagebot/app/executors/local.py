@@ -17,8 +17,8 @@ from pathlib import Path
 
 from repro_runner.contract import Result
 from repro_runner.terminal import INTERRUPTED
+from triagebot.app.engine.instance import host_name
 from triagebot.app.executors.base import NotStarted, Progress, last_line, read_output
-from triagebot.app.instance import host_name
 from triagebot.settings import PREFIX, Settings
 from triagebot.store.tables import Execution
 

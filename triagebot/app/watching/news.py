@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from repro_runner.contract import BuildResult
-from triagebot.app.case import Case
-from triagebot.app.context import Context
-from triagebot.app.replies import render_reply
+from triagebot.app.engine.context import Context
+from triagebot.app.issue.replies import render_reply
+from triagebot.app.issue.transaction import IssueTransaction
 from triagebot.app.watching.fixes import awaited_fixes
 from triagebot.store.tables import Fix, FixState, Issue, Run
 from triagebot.verdict import FIXED, History, Verdict, is_news
@@ -31,14 +31,14 @@ def newest_build(context: Context, issue: Issue, verdict: Verdict) -> Newest | N
     return Newest(build, commits.in_build(build.commit or "", shas))
 
 
-def announce_rerun(case: Case, run: Run, verdict: Verdict, body: str, newest: Newest) -> None:
-    standing = case.standing_run()
-    if not (standing and standing.verdict) or standing.id > run.id or standing.retracted_by or case.issue.muted:
+def announce_rerun(transaction: IssueTransaction, run: Run, verdict: Verdict, body: str, newest: Newest) -> None:
+    standing = transaction.standing_run()
+    if not (standing and standing.verdict) or standing.id > run.id or standing.retracted_by or transaction.issue.muted:
         return
-    awaited = awaited_fixes(case.session, case.issue.id)
+    awaited = awaited_fixes(transaction.session, transaction.issue.id)
     arrived = [fix for fix in awaited if (fix.reverted_by or fix.sha) in newest.commits]
     landed = [fix for fix in arrived if not fix.reverted_by]
-    if case.issue.state != "open" and not arrived:
+    if transaction.issue.state != "open" and not arrived:
         return
     if verdict.kind in FIXED and not landed and any(fix.reverted_by for fix in awaited if fix not in arrived):
         return  # this nightly may owe its health to a commit that main has dropped since
@@ -48,16 +48,18 @@ def announce_rerun(case: Case, run: Run, verdict: Verdict, body: str, newest: Ne
     for fix in arrived:
         fix.state = _state(fix, verdict, newest.build)
     body = _with_commits(body, arrived, newest.build)
-    is_unsaid = case.standing_comment() is None and verdict.kind == standing.verdict_kind
+    is_unsaid = transaction.standing_comment() is None and verdict.kind == standing.verdict_kind
     if changed or is_unsaid:
-        case.issue.verdict_post_id = case.comment(body, asked=False, run=run, when_closed=bool(arrived)).id
-        case.label(verdict.kind, asked=False, when_closed=bool(arrived))
+        transaction.issue.verdict_post_id = transaction.comment(
+            body, asked=False, run=run, when_closed=bool(arrived)
+        ).id
+        transaction.label(verdict.kind, asked=False, when_closed=bool(arrived))
     elif refuted:
-        case.comment(body, asked=False, run=run, when_closed=True)
-    elif comment := case.standing_comment():
-        case.edit(comment, body, asked=False, run=run)
+        transaction.comment(body, asked=False, run=run, when_closed=True)
+    elif comment := transaction.standing_comment():
+        transaction.edit(comment, body, asked=False, run=run)
     if changed or verdict.kind == standing.verdict_kind:
-        case.issue.verdict_run_id = run.id
+        transaction.issue.verdict_run_id = run.id
 
 
 def _state(fix: Fix, verdict: Verdict, build: BuildResult) -> FixState:

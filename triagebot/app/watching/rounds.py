@@ -10,16 +10,16 @@ from sqlalchemy import Select, func, or_, select
 from sqlalchemy.orm import Session, aliased
 
 from repro_runner.contract import BuildRequest, Job, Result
-from triagebot.app.approval import open_objections, without_waiting_cases
-from triagebot.app.builds import Builds
-from triagebot.app.case import Case
-from triagebot.app.config import BrokenConfig, RepositoryConfig, load_config
-from triagebot.app.context import Context
+from triagebot.app.engine.context import Context
 from triagebot.app.executors.base import Executor
-from triagebot.app.threads import latest_report, with_latest_cases
+from triagebot.app.issue.approval import open_objections, without_waiting_cases
+from triagebot.app.issue.builds import Builds
+from triagebot.app.issue.config import BrokenConfig, RepositoryConfig, load_config
+from triagebot.app.issue.threads import latest_report, with_latest_cases
+from triagebot.app.issue.transaction import IssueTransaction
+from triagebot.app.issue.whereabouts import Place, sight
 from triagebot.app.watching.channels import Channels
 from triagebot.app.watching.fixes import is_awaited, record_fixes
-from triagebot.app.whereabouts import Place, sight
 from triagebot.errors import BadInput
 from triagebot.github.errors import Refused
 from triagebot.jobs import CHANNELS, make_job
@@ -40,7 +40,7 @@ _PAUSE_SECONDS, _MOST_PAUSES = 0.1, 10
 
 def watch(executor: Executor, wheels: Path | None, context: Context, last: float | None) -> None:
     _read_commits(context, (last or time.time()) - COMMIT_OVERLAP)
-    round = _Round(context, executor, Channels(context.settings, wheels))
+    round = _WatchRound(context, executor, Channels(context.settings, wheels))
     with context.database.read() as session:
         candidates = [] if round.is_spent(session) else session.scalars(_in_turn(_candidates())).all()
     for issue in candidates:
@@ -91,7 +91,7 @@ def _in_turn(candidates: Select[Issue]) -> Select[Issue]:
 
 
 @dataclass
-class _Round:
+class _WatchRound:
     """A condition is a build or a runner's macOS, in words. An issue is rerun once for each that it has not met.
 
     All that does not depend on the issue is worked out once, and the database's one writer is kept only to write.
@@ -116,7 +116,7 @@ class _Round:
             return
         _give_way(self.context)
         with self.context.database.read() as session:
-            is_due = _needs_a_rerun(Case(session, session.get_one(Issue, issue.id)), config, conditions)
+            is_due = _needs_a_rerun(IssueTransaction(session, session.get_one(Issue, issue.id)), config, conditions)
         if is_due:
             self._queue(issue, config, conditions)
         else:
@@ -129,10 +129,10 @@ class _Round:
 
     def _rerun(self, issue: Issue, latest: ReproSpec, config: RepositoryConfig) -> tuple[ReproSpec, Job]:
         with self.context.database.read() as session:
-            case = Case(session, session.get_one(Issue, issue.id))
+            transaction = IssueTransaction(session, session.get_one(Issue, issue.id))
             standing = session.get_one(Run, issue.verdict_run_id)
-            spec = without_waiting_cases(case, with_latest_cases(standing.spec, latest), config.extra_packages)
-            builds = _builds(Builds(spec, config, self.context.builds), standing, _history(case, standing))
+            spec = without_waiting_cases(transaction, with_latest_cases(standing.spec, latest), config.extra_packages)
+            builds = _builds(Builds(spec, config, self.context.builds), standing, _history(transaction, standing))
         return spec, make_job(spec, builds=builds, device=self.context.device, limits=self.context.settings.limits)
 
     def _queue(self, issue: Issue, config: RepositoryConfig, conditions: set[str]) -> None:
@@ -142,19 +142,19 @@ class _Round:
             latest = latest_report(seen.place.api(self.context), seen.issue, config, issue.code_from)
             rerun = self._rerun(issue, latest, config)
         with self.context.database.write() as session:
-            case = Case(session, lock_issue(session, issue.id))
-            if case.issue.state != "uninstalled":  # which a public repository's answer does not disprove
-                seen.record(case)
+            transaction = IssueTransaction(session, lock_issue(session, issue.id))
+            if transaction.issue.state != "uninstalled":  # which a public repository's answer does not disprove
+                seen.record(transaction)
             self.has_spent_the_budget = self.is_spent(session)
             still = _candidates().where(Issue.id == issue.id, Issue.verdict_run_id == issue.verdict_run_id)
             if self.has_spent_the_budget or rerun is None or session.scalar(still) is None:
                 return
-            (spec, job), standing = rerun, case.standing_run()
+            (spec, job), standing = rerun, transaction.standing_run()
             assert standing
-            new = conditions.difference(case.issue.watched_for)
-            _remember(case.issue, conditions)
-            run = case.add_run(standing.thread, spec, requested_by=None, forced=standing.forced, kind="watch")
-            case.queue(run, job, self.executor.runners(config.runners), config)
+            new = conditions.difference(transaction.issue.watched_for)
+            _remember(transaction.issue, conditions)
+            run = transaction.add_run(standing.thread, spec, requested_by=None, forced=standing.forced, kind="watch")
+            transaction.queue(run, job, self.executor.runners(config.runners), config)
         log.info("rerun_queued", issue=issue.url, because=sorted(new))
 
     def _config(self, issue: Issue) -> RepositoryConfig:
@@ -191,18 +191,18 @@ def _give_way(context: Context) -> None:
         time.sleep(_PAUSE_SECONDS)
 
 
-def _needs_a_rerun(case: Case, config: RepositoryConfig, conditions: set[str]) -> bool:
+def _needs_a_rerun(transaction: IssueTransaction, config: RepositoryConfig, conditions: set[str]) -> bool:
     """False if the issue's runs have met all the conditions, or its code may not run."""
-    standing = case.standing_run()
+    standing = transaction.standing_run()
     assert standing
-    if not conditions.difference(case.issue.watched_for, _conditions_met(_history(case, standing))):
+    if not conditions.difference(transaction.issue.watched_for, _conditions_met(_history(transaction, standing))):
         return False
     # The screen, or the repository's packages, may have become stricter since the code last ran.
-    return not open_objections(case, standing.spec, config.extra_packages)
+    return not open_objections(transaction, standing.spec, config.extra_packages)
 
 
-def _history(case: Case, standing: Run) -> list[Run]:
-    return [run for run in case.runs_of(standing.spec) if run.kind not in SEARCHES]
+def _history(transaction: IssueTransaction, standing: Run) -> list[Run]:
+    return [run for run in transaction.runs_of(standing.spec) if run.kind not in SEARCHES]
 
 
 def _remember(issue: Issue, conditions: set[str]) -> None:

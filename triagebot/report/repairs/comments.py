@@ -2,10 +2,10 @@
 
 import re
 
-from triagebot.report.lines import starts_statement
+from triagebot.report.prose.wording import tone
+from triagebot.report.python.lines import starts_statement
+from triagebot.report.python.source import Source
 from triagebot.report.repairs.imports import Repaired
-from triagebot.report.source import Source
-from triagebot.report.wording import tone
 
 _COMMENT = re.compile(r"(?P<margin>[ \t]*+)# ?(?P<text>.*)")
 _INVITATION = re.compile(r"un-?comment", re.IGNORECASE)

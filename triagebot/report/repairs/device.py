@@ -4,8 +4,8 @@ import ast
 import re
 from collections.abc import Iterator
 
+from triagebot.report.python.source import Edit, Source, dotted, keyword, string
 from triagebot.report.repairs.imports import Repaired, is_third_party
-from triagebot.report.source import Edit, Source, dotted, keyword, string
 
 _DEVICE_NAME = re.compile(r"(?:\w{0,40}_)?(?:device|dev|dvc|backend|accelerator)(?:_(?:name|type|str|mps))?", re.I)
 _MPS_SWITCH = re.compile(r"(?:use|on|with|enable|is)_?(?:mps|gpu)|mps", re.IGNORECASE)

@@ -5,8 +5,8 @@ Where dropping them could change what the program computes, they stay and their 
 
 import ast
 
+from triagebot.report.python.source import Edit, Source, bindings, dotted, keyword
 from triagebot.report.repairs.imports import Repaired, is_importable
-from triagebot.report.source import Edit, Source, bindings, dotted, keyword
 
 _PLOTTING = {"matplotlib", "seaborn", "pylab", "plotly", "mpl_toolkits"}
 _BAR_METHODS = ("update", "close", "refresh", "reset", "write", "set_description", "set_postfix")

@@ -3,9 +3,9 @@
 import ast
 import itertools
 
+from triagebot.report.python.source import Source, dotted, string
 from triagebot.report.repairs.device import is_device_name
 from triagebot.report.repairs.imports import Repaired
-from triagebot.report.source import Source, dotted, string
 
 _TEST_RUNNERS = ("unittest.main", "pytest.main", "run_tests")  # each would swallow the failure
 _MOST_CALLS = 20

@@ -4,7 +4,7 @@ import ast
 import sys
 from collections.abc import Mapping
 
-from triagebot.report.source import Source, bindings
+from triagebot.report.python.source import Source, bindings
 
 Repaired = tuple[Source, list[str]]
 

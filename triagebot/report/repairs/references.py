@@ -4,15 +4,15 @@ import ast
 import textwrap
 from collections import Counter
 
-from triagebot.report.failure import Failure
+from triagebot.report.blocks.failure import PastedFailure
+from triagebot.report.prose.wording import MPS
+from triagebot.report.python.source import Source, dotted, string
 from triagebot.report.repairs.imports import Repaired
-from triagebot.report.source import Source, dotted, string
-from triagebot.report.wording import MPS
 
 _NOT_OPERATIONS = {"print", "displayhook", "to", "cpu", "device", "tensor", "item", "tolist", "manual_seed"}
 
 
-def is_raised_by_a_reference(failure: Failure, printed: str, source: Source) -> bool:
+def is_raised_by_a_reference(failure: PastedFailure, printed: str, source: Source) -> bool:
     """Whether the traceback starts at a statement that repeats on the CPU what MPS has just let through."""
     if failure.symptom != "exception" or not failure.entry or MPS.search(failure.message or ""):
         return False

@@ -1,0 +1,113 @@
+"""Made-up issues and runs in a database, and a dashboard served over them."""
+
+import socket
+import threading
+import time
+from contextlib import contextmanager
+
+import uvicorn
+from fastapi import FastAPI
+from pydantic import SecretStr
+
+from repro_runner.contract import Bisect, BuildRequest, BuildResult, Curve, Job, Machine, Memory, Result
+from tests.app.material import CODE
+from triagebot.app.dashboard import dashboard_router
+from triagebot.app.engine.health import Condition
+from triagebot.report.spec import ReproSpec
+from triagebot.report.thread import Thread
+from triagebot.store.tables import Execution, Issue, Post, Run
+from triagebot.verdict import decide
+
+HOUR = 3600
+TOKEN = "correct:horse-battery"
+HOSTILE = "<script>document.title='taken'</script><img src=x onerror=alert(1)>\"'{{7*7}}\x03</code><i>\x02"
+VERSIONS = {"reported": "2.5.1", "stable": "2.6.0", "nightly": "2.7.0.dev20250120"}
+MAC = Machine(system="macOS 15.5", macos="15.5", chip="Apple M2", ram_bytes=2**34, sandbox="Seatbelt")
+FIXED, LEAKING = ("shows", "shows", "clear"), ("shows", "shows", "shows")
+
+
+def build(name, outcome, rate=800_000, **fields):
+    rate = rate * (outcome == "shows")
+    steps = list(range(201))
+    counters = {"allocated": [2**20] * 201, "driver": [2**26 + rate * step // 2**23 * 2**23 for step in steps]}
+    memory = Memory(
+        counter="driver" if rate else None,
+        bytes_per_iteration=rate,
+        interval=(0.98 * rate, 1.02 * rate),
+        noise_floor=512,
+        iterations=200,
+        curve=Curve(line=4, iterations=steps, counters=counters),
+    )
+    fields = {"version": VERSIONS.get(name, name), "shown": 2 * bool(rate), "trials": 2, "memory": memory} | fields
+    return BuildResult(name=name, outcome=outcome, **fields)
+
+
+def result_of(outcomes=LEAKING, **fields):
+    builds = [build(name, outcome) for name, outcome in zip(VERSIONS, outcomes, strict=True)]
+    return Result(**{"job_id": "job", "symptom": "leak", "device": "mps", "machine": MAC, "builds": builds} | fields)
+
+
+def add_issue(session, number, title="A leak", repository="example/pytorch", private=False, **fields):
+    fields = {"url": f"https://github.com/{repository}/issues/{number}", "installation_id": 1} | fields
+    issue = Issue(repository=repository, number=number, title=title, private=private, **fields)
+    session.add(issue)
+    return issue
+
+
+def add_run(session, issue, result=None, *, job=None, code=CODE, age=HOUR, spec=None, **fields):
+    """Done if it has a result, and otherwise queued. `job` holds the Execution's columns."""
+    spec, then = ReproSpec(symptom="leak", runnable=True, code=code, **(spec or {})), time.time() - age
+    verdict = decide(spec, [result]) if result and not result.finding else None
+    state = "done" if result else "running"
+    fields = {"state": state, "priority": 20, "created_at": then, "finished_at": result and then} | fields
+    run = Run(issue=issue, code_hash="", thread=Thread(title="", body=""), spec=spec, verdict=verdict, **fields)
+    run.verdict_kind = verdict and verdict.kind
+    session.add(run)
+    session.flush()
+    if verdict and verdict.kind not in ("inconclusive", "cannot_run"):
+        issue.verdict_run_id = run.id
+    if run.state != "held":
+        search = Bisect() if result and result.finding else None
+        sent = Job(id="job", symptom="leak", program=code, script=code, builds=[BuildRequest(name="x")], search=search)
+        ended = {"state": "done", "finished_at": then, "result": result} if result else {}
+        columns = {"runner": "macos-15", "extra_packages": [], **ended, **(job or {})}
+        session.add(Execution(run=run, job_id=f"job-{run.id}", job=sent, **columns))
+    return run
+
+
+def add_post(session, run, state, note=""):
+    """The run's comment, made when the run ended."""
+    columns = {"state": state, "note": note, "created_at": run.finished_at}
+    post = Post(issue=run.issue, run_id=run.id, kind="comment", body="A verdict", asked=False, **columns)
+    session.add(post)
+    session.flush()
+    run.issue.verdict_post_id = post.id
+
+
+def add_missing_machine(session, run, runner="m1"):
+    columns = {"state": "failed", "note": "no runner took the job", "finished_at": run.finished_at}
+    job = run.executions[0].job
+    session.add(Execution(run=run, job_id=f"other-{run.id}", job=job, runner=runner, extra_packages=[], **columns))
+    run.note = f"{runner}: {columns['note']}"
+
+
+def failed(note, age=60, **columns):
+    """Options of `add_run` for a job that gave no result."""
+    job = {"state": "failed", "note": note, "finished_at": time.time() - age, **columns}
+    return {"state": "failed", "note": note, "job": job}
+
+
+@contextmanager
+def served(database, token=TOKEN, condition=None):
+    app = FastAPI()
+    secret = None if token is None else SecretStr(token)
+    app.include_router(dashboard_router(database, secret, lambda: condition or Condition()))
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none", timeout_graceful_shutdown=1))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            thread.join()

@@ -1,0 +1,306 @@
+import html
+import re
+import time
+from contextlib import closing, nullcontext
+
+import httpx
+import pytest
+from sqlalchemy import event, update
+
+from repro_runner.contract import Bisected, Curve, Drafted, DraftRuns, Memory, Minimized, Point, Swept
+from tests.app.conftest import ACTIONS, World
+from tests.app.dashboard.material import (
+    FIXED,
+    HOSTILE,
+    MAC,
+    TOKEN,
+    add_issue,
+    add_missing_machine,
+    add_post,
+    add_run,
+    build,
+    failed,
+    result_of,
+    served,
+)
+from tests.standin.postgres import new_database
+from triagebot.store.database import Database
+from triagebot.store.tables import Base, Execution, Issue
+from triagebot.verdict import decide
+
+ISSUE = "/issues/example/pytorch/1"
+RUN = f"{ISSUE}/runs/1"
+LISTS = ["/", "/?verdict=fixed", "/queue", "/runners"]
+SECRET_ISSUE = "/issues/example/secret/1"
+SECRET_PAGES = [SECRET_ISSUE + end for end in ("", "/runs/1", "/runs/1/jobs/1/script", "/runs/1/jobs/1/logs/1")]
+BEARER = {"Authorization": f"Bearer {TOKEN}"}
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+def shared_database(request, tmp_path_factory):
+    file = tmp_path_factory.mktemp("dashboard") / "app.db"
+    server = nullcontext(f"sqlite:///{file}") if request.param == "sqlite" else new_database()
+    with server as url, closing(Database(url)) as database:
+        database.migrate()
+        yield database
+
+
+@pytest.fixture
+def database(shared_database):
+    with shared_database.write() as session:
+        for table in reversed(Base.metadata.sorted_tables):
+            session.execute(table.delete())
+    return shared_database
+
+
+@pytest.fixture(scope="module")
+def client(shared_database):
+    with served(shared_database) as url, httpx.Client(base_url=url, trust_env=False, timeout=120) as client:
+        yield client
+
+
+def words(response):
+    assert response.status_code == 200
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", response.text)).split())
+
+
+def listed(response):
+    return [int(number) for number in re.findall(r'class="title" href="/issues/\w+/\w+/(\d+)', response.text)]
+
+
+def add_secrets(database):
+    with database.write() as session:
+        issue = add_issue(session, 1, "secret title", "example/secret", private=True)
+        result = result_of(FIXED, machine=MAC.model_copy(update={"chip": "secret chip"}))
+        add_run(session, issue, result, code="secret code", age=1, job={"logs": {"a.log": "secret log"}})
+        add_run(session, issue, **failed("secret error", age=0))
+        add_run(session, issue, job={"runner": "secret runner"})
+        add_run(session, issue, state="held", note="secret reason")
+        refused = add_run(session, add_issue(session, 2, "secret too", "example/secret", private=True), result)
+        add_post(session, refused, "failed", "secret refusal")
+        add_missing_machine(session, refused, "secret machine")
+
+
+def test_fixed_but_still_open_comes_first_and_holds_only_verdicts_that_stand(database, client):
+    with database.write() as session:
+        add_run(session, add_issue(session, 1), result_of())
+        add_run(session, add_issue(session, 2), result_of(FIXED))
+        add_run(session, add_issue(session, 3, state="closed"), result_of(FIXED))
+        add_run(session, add_issue(session, 4), result_of(FIXED), retracted_by="maintainer", retraction="still leaks")
+        add_run(session, add_issue(session, 5))
+        add_run(session, add_issue(session, 6), result_of(("unsure",) * 3))
+        back = add_issue(session, 7)
+        add_run(session, back, result_of(FIXED))
+        add_run(session, back, result_of(("clear", "clear", "shows")))
+        add_issue(session, 8)
+    assert listed(client.get("/")) == [2, 7, 1, 6, 4, 5, 3]
+    assert listed(client.get("/?verdict=fixed")) == [2]
+    assert "All issues 7 Fixed but still open 1 Regressed 1" in words(client.get("/"))
+    assert "Retracted by maintainer: still leaks" in words(client.get("/issues/example/pytorch/4"))
+    assert "The verdict that stands is another run's" in words(client.get("/issues/example/pytorch/7/runs/1"))
+
+
+def test_pages_hold_every_issue_once_and_keep_the_filter(database, client):
+    result = result_of(builds=[build("stable", "shows", memory=None)])
+    with database.write() as session:
+        for number in range(1, 54):
+            add_run(session, add_issue(session, number), result)
+    first = client.get("/?verdict=reproducible")
+    second = client.get("/" + html.unescape(re.search(r'rel="next" href="([^"]+)', first.text)[1]))
+    assert (len(listed(first)), sorted(listed(first) + listed(second))) == (50, list(range(1, 54)))
+    assert second.url.params["verdict"] == "reproducible"
+    assert 'rel="next"' not in second.text
+
+
+def test_lists_of_issues_and_jobs_read_no_curves_logs_or_scripts(database, client):
+    add_secrets(database)
+    statements = []
+
+    def record(_connection, _cursor, statement, *_):
+        statements.append(statement)
+
+    event.listen(database.engine, "before_cursor_execute", record)
+    assert all("secret title" in words(client.get(path, headers=BEARER)) for path in ("/", "/queue"))
+    event.remove(database.engine, "before_cursor_execute", record)
+    assert 3 <= len(statements) < 12
+    assert not re.findall(r"\.(verdict|result|logs|job|spec|thread)\b", " ".join(statements))
+
+
+def test_a_run_shows_its_verdict_table_curves_and_files(database, client):
+    with database.write() as session:
+        add_run(session, add_issue(session, 1), result_of(FIXED), code=HOSTILE, job={"logs": {"../a.log": HOSTILE}})
+    page = client.get(RUN)
+    assert "Fixed in nightly: it shows on 2.6.0 and is gone in 2.7.0.dev20250120." in words(page)
+    assert "stable 2.6.0 shows 2 of 2 driver +781 KiB per iteration" in words(page)
+    lines = re.findall(r'<polyline class="curve c\d" points="[\d.]+,([\d.]+) [^"]*,([\d.]+)"', page.text)
+    assert [float(end) < float(start) for start, end in lines] == [False, False, False, True, True, False]
+    for path in (f"{RUN}/jobs/1/script", f"{RUN}/jobs/1/logs/1"):
+        file = client.get(path)
+        assert (file.text, file.headers["content-type"]) == (HOSTILE, "text/plain; charset=utf-8")
+        assert file.headers["x-content-type-options"] == "nosniff"
+
+
+@pytest.mark.parametrize(
+    ("iterations", "values"),
+    [([], []), ([0, 1, 2], [1]), ([0, 0, 0], [5, 5, 5]), ([0, 1, 2], [0, 0, 10**400]), ([0, 2, 1], [0, 2**60, 0])],
+)
+def test_a_senseless_curve_does_not_take_the_page_down(database, client, iterations, values):
+    memory = Memory(curve=Curve(line=1, iterations=iterations, counters={"driver": values}))
+    with database.write() as session:
+        add_run(session, add_issue(session, 1), result_of(builds=[build("stable", "shows", memory=memory)]))
+    assert "Reproducible on 2.6.0" in words(client.get(RUN))
+
+
+POINTS = [Point(values={"C": str(c)}, result=build("stable", "shows" if c > 2 else "clear")) for c in (2, 3)]
+FAILS, PASSES = DraftRuns(build="stable", runs=1, failed=1), DraftRuns(build="nightly", runs=1, passed=1)
+
+
+@pytest.mark.parametrize(
+    ("finding", "expected"),
+    [
+        (Bisected(change="fixed", before="stable", after="nightly", confirmed=True), ["Fixed between 2.6.0 and 2.7"]),
+        (Bisected(), ["No change found", "The search was stopped"]),
+        (Swept(build="stable", points=POINTS), ["clear at C=2; shows at C=3", "KiB per iteration 2 clear 3 781"]),
+        (Minimized(build="stable", program="a<b", statements=1, original_statements=9), ["from 9 to 1", "program a<b"]),
+        (Drafted(test="assert a<b", bad=FAILS, good=PASSES), ["fails on 2.6.0 and passes on", "test assert a<b"]),
+    ],
+)
+def test_a_search_shows_its_finding(database, client, finding, expected):
+    with database.write() as session:
+        add_run(session, add_issue(session, 1), result_of(FIXED, finding=finding), kind=finding.kind)
+    page = words(client.get(RUN))
+    assert [text for text in expected if text not in page] == []
+
+
+def test_a_search_under_way_is_not_called_stopped(database, client):
+    with database.write() as session:
+        job = {"state": "started", "finished_at": None}
+        add_run(session, add_issue(session, 1), result_of(finding=Bisected()), state="running", job=job)
+    page = words(client.get(RUN))
+    assert "The search is still running" in page
+    assert "stopped" not in page
+
+
+def test_each_machine_of_a_run_has_its_own_headline_and_logs(database, client):
+    with database.write() as session:
+        run = add_run(session, add_issue(session, 1), result_of())
+        other = result_of(FIXED, job_id="other", machine=MAC.model_copy(update={"chip": "Apple M4"}))
+        run.verdict = decide(run.spec, [result_of(), other])
+        columns = {"job_id": "other", "runner": "m4", "extra_packages": [], "logs": {"a.log": "from the M4"}}
+        session.add(Execution(run=run, job=run.executions[0].job, state="done", result=other, **columns))
+    page = words(client.get(RUN))
+    assert "runner macos-15 Reproducible on" in page
+    assert "runner m4 Fixed in nightly" in page
+    assert client.get(f"{RUN}/jobs/2/logs/1").text == "from the M4"
+
+
+def test_the_queue_is_in_the_order_of_service(database, client):
+    with database.write() as session:
+        add_run(session, add_issue(session, 1), state="held", note="it starts a process")
+        add_run(session, add_issue(session, 2))
+        add_run(session, add_issue(session, 3), priority=10)
+        add_run(session, add_issue(session, 4), job={"state": "started", "running_at": time.time()})
+        add_run(session, add_issue(session, 5), result_of())
+    page = client.get("/queue")
+    assert listed(page) == [4, 3, 2, 1]
+    assert re.findall(r'class="badge (\w+)', page.text) == ["running", "queued", "queued", "held"]
+
+
+def test_a_job_that_no_runner_took_is_a_failure_and_no_sign_of_life(database, client):
+    with database.write() as session:
+        issue = add_issue(session, 1)
+        add_run(session, issue, result_of(), age=2.5 * 24 * 3600)
+        add_run(session, issue, **failed("long ago", age=30 * 24 * 3600))
+        add_run(session, issue, **failed("no runner took the job"))
+        add_run(session, issue, job={"runner": "new"}, age=60)
+    page = client.get("/runners")
+    assert "macos-15 failing Last seen2 days ago MachineApple M2, macOS 15.5, 16 GiB" in words(page)
+    assert "1 done, 1 failed" in words(page)
+    assert "no runner took the job new awaited Last seennever" in words(page)
+    assert f'href="{ISSUE}/runs/3"' in page.text
+
+
+def test_private_data_changes_no_byte_of_what_a_visitor_gets(database, client):
+    with database.write() as session:
+        add_run(session, add_issue(session, 1), result_of())
+
+    def answers():
+        responses = [client.get(path) for path in (*LISTS, ISSUE, RUN, *SECRET_PAGES)]
+        return [(one.status_code, one.text, {**one.headers, "date": ""}) for one in responses]
+
+    before = answers()
+    add_secrets(database)
+    assert answers() == before
+    assert [status for status, *_ in before] == [200] * 6 + [404] * 4
+
+
+@pytest.mark.parametrize("credentials", [{"headers": BEARER}, {"auth": ("anyone", TOKEN)}, {"auth": ("", TOKEN)}])
+def test_the_token_shows_private_data_and_no_cache_may_keep_it(database, client, credentials):
+    add_secrets(database)
+    for path in (*LISTS, *SECRET_PAGES):
+        response = client.get(path, **credentials)
+        assert "secret" in words(response)
+        assert response.headers["cache-control"] == "no-store"
+
+
+@pytest.mark.parametrize("header", ["Bearer", f"Bearer {TOKEN[:-1]}", TOKEN, "Basic !", "Basic Og==", b"Bearer \xff"])
+def test_a_wrong_token_is_refused_whether_or_not_the_page_exists(database, client, header):
+    add_secrets(database)
+    private, missing = (client.get(path, headers={"Authorization": header}) for path in (SECRET_ISSUE, ISSUE))
+    assert (private.status_code, private.text) == (401, missing.text)
+
+
+def test_a_token_in_the_address_opens_nothing(database, client):
+    add_secrets(database)
+    assert client.get(SECRET_ISSUE, params={"token": TOKEN, "access_token": TOKEN}).status_code == 404
+
+
+@pytest.mark.parametrize("token", [None, ""])
+def test_with_no_token_set_nothing_opens_private_data(database, client, token):
+    add_secrets(database)
+    with served(database, token) as url:
+        for header in ("Bearer", "Bearer None", "Basic Og=="):
+            assert client.get(url + SECRET_ISSUE, headers={"Authorization": header}).status_code == 404
+        assert "Sign in" not in words(client.get(url))
+
+
+def test_what_is_no_longer_public_is_hidden(database, client):
+    with database.write() as session:
+        add_run(session, add_issue(session, 1, repository="example/closed", updated_at=1))
+        add_issue(session, 2, repository="example/closed", updated_at=2, private=True)
+        add_run(session, add_issue(session, 3, repository="example/opened", updated_at=1, private=True))
+        add_run(session, add_issue(session, 4, repository="example/opened", updated_at=2))
+        add_run(session, add_issue(session, 5, state="deleted"))
+        add_run(session, add_issue(session, 6, state="transferred"))
+        add_run(session, add_issue(session, 7, state="uninstalled"))
+    assert listed(client.get("/")) == listed(client.get("/queue")) == [4]
+    assert listed(client.get("/?verdict=out_of_sight", headers=BEARER)) == [7, 6, 5]
+
+
+def test_a_bad_address_gets_a_page_that_says_so_and_nothing_can_be_posted(database, client):
+    with database.write() as session:
+        add_run(session, add_issue(session, 1), result_of())
+    bad = ["/?page=0", "/?page=x", f"/queue?page={10**30}", "/?verdict=x", f"{ISSUE}{10**30}", "/issues/a%00/b/1"]
+    for path in (*bad, f"{ISSUE}/runs/0", f"{ISSUE}/runs/2", f"{RUN}/jobs/2/script", f"{RUN}/jobs/1/logs/1"):
+        response = client.get(path)
+        assert (response.status_code, "no such page" in response.text) == (404, True), path
+        assert response.headers["content-security-policy"].startswith("default-src 'none'")
+    assert client.post(RUN).status_code == 405
+
+
+def test_a_database_that_does_not_answer_gets_a_page_that_says_so(client, tmp_path):
+    with closing(Database.in_file(tmp_path / "missing" / "app.db")) as database, served(database) as url:
+        response = client.get(url)
+    assert (response.status_code, "The database does not answer" in response.text) == (503, True)
+
+
+def test_the_app_serves_its_own_runs_behind_the_token_of_its_settings_and_never_logs_it(serve):
+    app = serve(dashboard_token=TOKEN, **ACTIONS)
+    World(app).open()
+    with closing(Database.in_file(app.folder / "data/app/triagebot.db")) as database, database.write() as session:
+        session.execute(update(Issue).values(private=True))
+    run = re.search(r'class="title" href="([^"]+)', app.http.get("/", headers=BEARER).text)[1] + "/runs/1"
+    assert "Reproducible on" in words(app.http.get(run, headers=BEARER))
+    assert app.http.get(f"{run}/jobs/1/logs/1", headers=BEARER).text == "1/100000 done\n"
+    assert app.http.get(run).status_code == 404
+    assert TOKEN not in app.log()

@@ -1,0 +1,1 @@
+"""What every stage stands on: the reconcile loop, metrics and logs."""

@@ -1,0 +1,25 @@
+"""What every step works with."""
+
+from dataclasses import dataclass, field
+
+from repro_runner.contract import Device
+from triagebot.app.engine.metrics import Metrics
+from triagebot.github.app import GitHubApp
+from triagebot.github.issues import Issues
+from triagebot.settings import Settings
+from triagebot.store.database import Database
+from triagebot.store.tables import Issue
+
+
+@dataclass(frozen=True)
+class Context:
+    settings: Settings
+    database: Database
+    github: GitHubApp
+    metrics: Metrics
+    device: Device = "mps"
+    builds: list[str] = field(default_factory=list)
+    """The operator's `--build` values."""
+
+    def issues_of(self, issue: Issue) -> Issues:
+        return self.github.issues(issue.repository, issue.installation_id)

@@ -1,0 +1,1 @@
+"""What starts work: deliveries from GitHub, and recurring tasks."""

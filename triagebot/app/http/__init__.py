@@ -1,0 +1,1 @@
+"""What the App serves: the webhook, the operator's routes and the setup page."""

@@ -1,0 +1,1 @@
+"""One issue: its rows, its thread, its settings, and which of its programs may run."""

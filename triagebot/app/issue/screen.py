@@ -1,0 +1,193 @@
+"""The static screen: which of a stranger's programs may run without a maintainer's word.
+
+It is a filter that keeps the obvious away from the runners. Python cannot be made safe by reading it; the sandbox
+is the guard.
+"""
+
+import ast
+import hashlib
+import json
+import re
+import textwrap
+from collections.abc import Iterable, Iterator
+
+from triagebot.app.issue import screen_rules as rules
+from triagebot.report.spec import ReproSpec
+
+
+def code_hash(spec: ReproSpec) -> str:
+    """Covers all in a report that decides what gets executed."""
+    test = spec.test and spec.test.model_dump(exclude={"platforms"})
+    parts = [spec.code, spec.arguments, spec.environment, sorted(spec.packages), test]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def objections(spec: ReproSpec, extra_packages: Iterable[str] = ()) -> list[str]:
+    """Why the report's code must wait for a maintainer; empty if it need not."""
+    found = ["the report warns of a system hang"] if spec.warns_of_system_hang else []
+    found += [f"it sets {name}" for name in spec.environment if rules.VARIABLES.fullmatch(name)]
+    try:
+        found += _Program(spec.code, {re.sub(r"[-.]", "_", name.lower()) for name in extra_packages}).objections()
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        found.append("the code cannot be read as Python")
+    return list(dict.fromkeys(found))
+
+
+class _Program:
+    def __init__(self, code: str, extra_modules: set[str]) -> None:
+        self._modules = rules.MODULES | set(rules.PARTLY_ALLOWED) | extra_modules
+        self._nodes: list[ast.AST] = []
+        self._parents: dict[ast.AST, ast.AST] = {}
+        self._imported: dict[str, set[str]] = {}
+        self._binders: dict[str, list[ast.AST]] = {}
+        self._values: dict[str, set[str] | None] = {}
+        self._read: set[str] = set()
+        self._include(code)
+
+    def _include(self, code: str) -> None:
+        if code in self._read:
+            return
+        self._read.add(code)
+        for node in ast.walk(ast.parse(code)):
+            self._nodes.append(node)
+            self._parents |= dict.fromkeys(ast.iter_child_nodes(node), node)
+            for name, target in _imported_names(node):
+                self._imported.setdefault(name, set()).add(target)
+            if bound := _bound_name(node):
+                self._binders.setdefault(bound, []).append(node)
+
+    def objections(self) -> Iterator[str]:
+        for node in self._nodes:  # which grows as timed strings are found
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                yield from (f"it imports {path}" for path in _imports(node) if not self._may_import(path))
+            elif isinstance(node, ast.Name):
+                yield from (f"it uses {name}" for name in self._misuses(node))
+            elif isinstance(node, ast.Attribute) and not _is_harmless(node.attr):
+                yield f"it uses .{node.attr}"
+            elif isinstance(node, ast.keyword) and node.arg in rules.SWITCHES and not _is_off(node.value):
+                yield f"it passes {node.arg}"
+
+    def _may_import(self, path: str) -> bool:
+        root, *rest = path.split(".")
+        if root not in self._modules:
+            return False
+        return not rest or root == "__future__" or _may_use(path)
+
+    def _misuses(self, node: ast.Name) -> Iterator[str]:
+        if node.id in rules.BY_NAME:
+            yield from self._misuses_by_name(node)
+        elif isinstance(node.ctx, ast.Load) and self._is_dangerous_builtin(node):
+            yield node.id
+        for target in self._imported.get(node.id, ()):
+            if not _may_use(path := ".".join([target, *self._attributes_after(node)])):
+                yield path
+            elif rules.TIMERS.fullmatch(path) and not self._include_timed_code(node):
+                yield f"{path} on a computed string"
+
+    def _include_timed_code(self, node: ast.AST) -> bool:
+        while isinstance(call := self._parents[node], ast.Attribute):
+            node = call
+        if not (isinstance(call, ast.Call) and call.func is node):
+            return False
+        for given in [*call.args[:2], *(k.value for k in call.keywords if k.arg in ("stmt", "setup", None))]:
+            if (strings := self._strings(given)) is None:
+                return False
+            for code in sorted(strings):
+                self._include(textwrap.dedent(code))
+        return True
+
+    def _is_dangerous_builtin(self, node: ast.Name) -> bool:
+        if node.id in rules.OFTEN_SHADOWED:
+            return self._is_called(node) and node.id not in self._binders
+        if node.id == "globals" and self._is_called(node):  # as in timeit(..., globals=globals())
+            return not (isinstance(use := self._parents[self._parents[node]], ast.keyword) and use.arg == "globals")
+        return node.id in rules.BUILTINS or _is_internal(node.id)
+
+    def _misuses_by_name(self, node: ast.Name) -> Iterator[str]:
+        """`getattr(torch, name)` passes if every value that `name` can have is written out, and would pass."""
+        call = self._parents[node]
+        if not (isinstance(call, ast.Call) and call.func is node and len(call.args) >= 2):
+            yield node.id
+        elif (names := self._strings(call.args[1])) is None:
+            yield f"{node.id} with a computed name"
+        else:
+            root, dot, rest = ast.unparse(call.args[0]).partition(".")
+            owners = [target + dot + rest for target in self._imported.get(root, ())]
+            yield from (f".{name}" for name in sorted(names) if not _is_harmless(name))
+            yield from (path for owner in owners for name in sorted(names) if not _may_use(path := f"{owner}.{name}"))
+
+    def _strings(self, node: ast.AST) -> set[str] | None:
+        """Every string that the expression can be; None if one may be computed."""
+        if isinstance(node, ast.Lambda | ast.FunctionDef):
+            return set()
+        if isinstance(node, ast.Constant):
+            return {node.value} if isinstance(node.value, str) else set()
+        if isinstance(node, ast.List | ast.Tuple | ast.Set):
+            return _union([self._strings(part) for part in node.elts])
+        if not (isinstance(node, ast.Name) and node.id in self._binders):
+            return None
+        if node.id not in self._values:
+            self._values[node.id] = None  # for a name that is defined by itself
+            self._values[node.id] = _union([self._strings(self._source_of(b)) for b in self._binders[node.id]])
+        return self._values[node.id]
+
+    def _source_of(self, binder: ast.AST) -> ast.AST:
+        if not isinstance(binder, ast.Name):
+            return binder
+        parent = self._parents[binder]
+        if isinstance(parent, ast.Tuple):
+            parent = self._parents[parent]
+        if isinstance(parent, ast.For | ast.comprehension):
+            return parent.iter
+        return parent.value if isinstance(parent, ast.Assign) else parent
+
+    def _is_called(self, node: ast.AST) -> bool:
+        return isinstance(call := self._parents[node], ast.Call) and call.func is node
+
+    def _attributes_after(self, node: ast.AST) -> Iterator[str]:
+        while isinstance(parent := self._parents[node], ast.Attribute):
+            yield parent.attr
+            node = parent
+
+
+def _union(parts: list[set[str] | None]) -> set[str] | None:
+    return None if None in parts else {text for part in parts for text in part or ()}
+
+
+def _imports(node: ast.Import | ast.ImportFrom) -> list[str]:
+    prefix = f"{'.' * node.level}{node.module or ''}." if isinstance(node, ast.ImportFrom) else ""
+    return [prefix + alias.name for alias in node.names]
+
+
+def _bound_name(node: ast.AST) -> str | None:
+    if isinstance(node, ast.Name):
+        return node.id if isinstance(node.ctx, ast.Store) else None
+    if isinstance(node, ast.arg):
+        return node.arg
+    return node.name if isinstance(node, ast.FunctionDef) else None
+
+
+def _imported_names(node: ast.AST) -> Iterator[tuple[str, str]]:
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        for alias, path in zip(node.names, _imports(node), strict=True):
+            name = alias.asname or alias.name.partition(".")[0]
+            yield name, (name if isinstance(node, ast.Import) and not alias.asname else path)
+
+
+def _may_use(path: str) -> bool:
+    root, *rest = path.split(".")
+    if root in rules.PARTLY_ALLOWED and not (rest and rest[0] in rules.PARTLY_ALLOWED[root]):
+        return False
+    return not rules.PATHS.fullmatch(path) and all(map(_is_harmless, rest))
+
+
+def _is_harmless(attribute: str) -> bool:
+    return attribute not in rules.ATTRIBUTES and not _is_internal(attribute)
+
+
+def _is_internal(name: str) -> bool:
+    return name.startswith("__") and name.endswith("__") and name.strip("_") in rules.INTERNALS
+
+
+def _is_off(value: ast.expr) -> bool:
+    return isinstance(value, ast.Constant) and not value.value

@@ -1,0 +1,1 @@
+"""Memory curves as charts and pictures."""

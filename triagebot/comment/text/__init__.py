@@ -1,0 +1,1 @@
+"""A stranger's text made inert, and figures made readable."""

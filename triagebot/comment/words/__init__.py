@@ -1,0 +1,1 @@
+"""The fixed sentences in which a verdict is told."""

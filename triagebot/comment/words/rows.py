@@ -1,0 +1,115 @@
+"""The words of the table's rows. `quote` makes a stranger's text safe where the words are going."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from repro_runner.contract import BuildResult, Divergence, Failure, LeakPattern, Memory, Outcome, Result, Timing
+from triagebot.comment.text.units import duration, figure, size, size_range
+from triagebot.verdict import in_order
+
+Quote = Callable[[str], str]
+
+LONGEST_WORD = 36
+OUTCOMES: dict[Outcome, str] = {
+    "shows": "shows",
+    "clear": "clear",
+    "other_failure": "other failure",
+    "unsure": "unsure",
+    "not_run": "not run",
+}
+_PATTERNS: dict[LeakPattern, str] = {
+    "live_tensors": "live tensors",
+    "retained": "retained",
+    "reclaimable": "reclaimable",
+    "keyed_by_shape": "keyed by shape",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    build: str
+    version: str
+    outcome: Outcome
+    count: str
+    evidence: str
+
+
+def rows_of(result: Result, quote: Quote) -> list[Row]:
+    rows = [row_of(build, quote(build.name), quote) for build in in_order(result.builds)]
+    return [*rows, row_of(result.control, "CPU control", quote)] if result.control else rows
+
+
+def row_of(build: BuildResult, title: str, quote: Quote) -> Row:
+    count = f"{build.shown} of {build.trials}" if build.trials else ""
+    return Row(title, quote(build.version) if build.version else "", build.outcome, count, _evidence(build, quote))
+
+
+def first_wrong_op(divergence: Divergence) -> str:
+    is_part = divergence.caller and divergence.caller.strip("_") != divergence.op.rpartition(":")[2].strip("_")
+    return f"{divergence.op} in {divergence.caller}" if is_part else divergence.op
+
+
+def _evidence(build: BuildResult, quote: Quote) -> str:
+    parts = [
+        build.reason and plain_or_quoted(build.reason, quote),
+        build.memory and _memory(build.memory, build.outcome),
+        build.divergence and _divergence(build.divergence, quote),
+        build.timing and _timing(build.timing, quote),
+        build.failure and _failure(build.failure, quote),
+        build.explanation
+        and ("gone in a second experiment" if build.outcome == "shows" else "the program's own mistake set aside"),
+        build.outcome == "clear" and build.unchecked_ops and f"not checked: {quote(', '.join(build.unchecked_ops))}",
+    ]
+    return "; ".join(part for part in parts if part) or ("ran to its end" if build.outcome == "clear" else "")
+
+
+def plain_or_quoted(reason: str, quote: Quote) -> str:
+    """Our own wording needs no quoting, but a reason can hold what a program or an installer printed."""
+    is_plain = len(reason) < 200 and all(character.isalnum() or character in " ,'" for character in reason)
+    return reason if is_plain else quote(reason)
+
+
+def _memory(memory: Memory, outcome: Outcome) -> str:
+    length = f"{memory.iterations:,} iterations"
+    length += f" of {duration(memory.seconds_per_iteration)}" if memory.seconds_per_iteration else ""
+    if memory.counter and memory.bytes_per_iteration:
+        interval = f" ({size_range(*memory.interval)})" if memory.interval else ""
+        end = ", until memory ran out" if memory.out_of_memory else ""
+        return f"{memory.counter} +{size(memory.bytes_per_iteration)} per iteration{interval}, {length}{end}"
+    if outcome == "clear":
+        return f"level within the noise floor of {size(memory.noise_floor or 0)} per iteration, {length}"
+    return length if outcome == "unsure" else ""
+
+
+def clean_up_note(build: BuildResult, quote: Quote) -> str | None:
+    memory = build.memory
+    if not memory or not memory.pattern or not memory.grown_bytes:
+        return None
+    note = f"Pattern on {quote(build.name)}: {_PATTERNS[memory.pattern]}."
+    if memory.pattern == "keyed_by_shape" and memory.curve and memory.curve.repeated_from:
+        note += f" It levels off only after iteration {memory.curve.repeated_from:,}, where we repeat the loop."
+    if memory.returned_bytes is None:
+        return note
+    return f"{note} Of {size(memory.grown_bytes)} gained, {size(memory.returned_bytes)} came back after clean-up."
+
+
+def _failure(failure: Failure, quote: Quote) -> str:
+    lines = failure.message.strip().splitlines() or [""]
+    message = lines[-1] if failure.kind == "crash" else lines[0]
+    # Metal's paths and selectors are longer than the message, and would make the table scroll.
+    message = " ".join(
+        word if len(word) <= LONGEST_WORD else "…" + word[1 - LONGEST_WORD :] for word in message.split()
+    )
+    what = "stalls" if failure.kind == "stall" else quote(f"{failure.name}: {message}" if message else failure.name)
+    return f"{what} at line {failure.lines[-1]}" if failure.lines else what
+
+
+def _divergence(divergence: Divergence, quote: Quote) -> str:
+    where = f" at line {divergence.line}" if divergence.line else ""
+    return f"{quote(first_wrong_op(divergence))}{where}: {quote(divergence.error)}"
+
+
+def _timing(timing: Timing, quote: Quote) -> str:
+    spread = " to ".join(map(figure, timing.interval))
+    baseline = plain_or_quoted(timing.compared, quote)
+    return f"{figure(timing.ratio)} times as long as {baseline} ({spread}), {duration(timing.seconds)} in all"

@@ -1,0 +1,116 @@
+"""Shell commands in a report: the Python inside them, and how they start a script."""
+
+import re
+import shlex
+from dataclasses import dataclass, field
+
+from triagebot.report.python.lines import SHELL_PROMPT
+
+_VARIABLE = r"[A-Za-z_]\w{0,80}=(?:\"[^\"]{0,200}\"|'[^']{0,200}'|[^\s\"']{0,200})"
+_PYTHON = re.compile(
+    rf"[ \t]*+(?:!|➜ [^\n]{{0,80}}? (?=python))?(?:(?:time|env) )?(?P<variables>(?:{_VARIABLE} ++){{0,20}})(?:time )?"
+    r"(?:lldb -- |gdb --args )?"
+    r"(?:(?:uv run |poetry run )?(?:[\w.~/-]{0,200}/)?i?python[\d.]{0,5}(?: -[uBOI]| -[XW] ?\w{1,30}){0,4}(?= |$)"
+    r"|uv run(?= \S{1,200}\.py)|%run|(?=\./\S{1,200}\.py))(?P<rest>.*)"
+)
+_HEREDOC = re.compile(r"<<-? ?['\"]?(?P<end>\w{1,40})['\"]?")
+_EXPORT = re.compile(rf"[ \t]*+(?:export|%env) ++(?P<variables>(?:{_VARIABLE} *+){{1,20}})")
+_OTHER = re.compile(r"[ \t]*+(?:pip3?|conda|uv|cd|source|git|cat|brew|curl|wget) [\w./~<>-]")
+_QUOTED = re.compile(r"""\ *+-c\ *+(?:"(?P<double>(?:[^"\\]|\\.)*+)"|'(?P<single>[^']*+)')""", re.DOTALL)
+_LONGEST_COMMAND = 2000  # shlex is slow, and nobody types more
+
+
+@dataclass(frozen=True)
+class PythonCommand:
+    """One start of a Python program."""
+
+    script: str | None
+    arguments: list[str] = field(default_factory=list)
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+def without_prompt(line: str) -> str:
+    prompt = SHELL_PROMPT.match(line)
+    return line[prompt.end() :] if prompt else line
+
+
+def starts_command(line: str) -> bool:
+    line = without_prompt(line)
+    python = _PYTHON.match(line)
+    return bool(re.match(r" *(?:-c|-? ?<<|\S+\.py\b)", python["rest"][:300]) if python else _EXPORT.match(line))
+
+
+def is_shell(line: str) -> bool:
+    bare = without_prompt(line)
+    return bool(starts_command(line) or _OTHER.match(bare) or (bare != line and _PYTHON.match(bare)))
+
+
+def read_command(line: str) -> PythonCommand | None:
+    python = _PYTHON.match(without_prompt(line[:_LONGEST_COMMAND]))
+    if not python:
+        return None
+    environment = _variables(python["variables"])
+    if re.match(r" *(?:-c|-? ?<<|$)", python["rest"]):
+        return PythonCommand(None, [], environment)
+    words = _words(re.split(r" (?:[|;&<]|\d?>)", python["rest"])[0])
+    return (
+        PythonCommand(words[0].rsplit("/")[-1], words[1:], environment) if words and words[0].endswith(".py") else None
+    )
+
+
+def exported(line: str) -> dict[str, str]:
+    export = _EXPORT.match(without_prompt(line[:_LONGEST_COMMAND]))
+    return _variables(export["variables"]) if export else {}
+
+
+def embedded_python(lines: list[str]) -> tuple[str, list[str]] | None:
+    """The program of the `python -c` or heredoc that touches MPS, or else of the first, and the lines after it."""
+    found, index = [], 0
+    while index < len(lines):
+        code, index = _embedded_at(lines, index)
+        if code is not None:
+            found.append((code, index))
+    if not found:
+        return None
+    code, end = next((each for each in found if "mps" in each[0]), found[0])
+    return code, lines[end:]
+
+
+def embedded_end(lines: list[str], start: int) -> int:
+    """The index after the command at `start`, which may hold a program of many lines."""
+    return _embedded_at(lines, start)[1]
+
+
+def _embedded_at(lines: list[str], start: int) -> tuple[str | None, int]:
+    line = without_prompt(lines[start])
+    python = _PYTHON.match(line)
+    if python and python["rest"].lstrip().startswith("-c"):
+        return _quoted(python["rest"], lines, start)
+    heredoc = _HEREDOC.search(line) if python or (line.startswith("cat") and ".py" in line) else None
+    if not heredoc:
+        return None, start + 1
+    end = next((n for n in range(start + 1, len(lines)) if lines[n].strip() == heredoc["end"]), len(lines))
+    return "\n".join(lines[start + 1 : end]), end + 1
+
+
+def _quoted(first: str, lines: list[str], start: int) -> tuple[str | None, int]:
+    end, quoted = start + 1, _QUOTED.match(first)
+    if not quoted:
+        quote = first.lstrip().removeprefix("-c").lstrip()[:1]
+        closing = re.compile(rf"(?<!\\){re.escape(quote)}")
+        end = next((n + 1 for n in range(start + 1, len(lines)) if closing.search(lines[n])), len(lines))
+        quoted = _QUOTED.match("\n".join([first, *lines[start + 1 : end]]))
+    if not quoted:
+        return None, end
+    return quoted["single"] or re.sub(r'\\([\\"$`])', r"\1", quoted["double"] or ""), end
+
+
+def _variables(text: str) -> dict[str, str]:
+    return {name: value.rstrip(";") for name, _, value in (word.partition("=") for word in _words(text)) if value}
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return shlex.split(text, comments=True)
+    except ValueError:
+        return []

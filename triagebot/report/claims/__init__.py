@@ -1,0 +1,1 @@
+"""What a report says: its scope, symptom, expected values, versions and further cases."""

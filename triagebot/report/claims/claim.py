@@ -1,0 +1,103 @@
+"""The fields of a Claim: what the report says happens."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from repro_runner.contract import Symptom
+from triagebot.report.blocks.failure import signal_in
+from triagebot.report.claims import expectations
+from triagebot.report.claims.shown import Shown
+from triagebot.report.claims.symptom import warns_of_system_hang
+from triagebot.report.prose import quantities, refusals
+from triagebot.report.prose.cues import OUT_OF_MEMORY
+from triagebot.report.prose.subjects import read_subjects
+from triagebot.report.prose.wording import clauses
+from triagebot.report.repro import needs
+from triagebot.report.repro.program import Program
+
+_WORDS = "the title and the prose"
+
+
+class Findings:
+    """A spec's fields, each with where it came from."""
+
+    def __init__(self) -> None:
+        self.fields: dict[str, Any] = {}
+        self.sources: dict[str, str] = {}
+
+    def note(self, field: str, value: object, place: str) -> None:
+        """The first value that is found stands."""
+        if value and field not in self.fields:
+            self.fields[field], self.sources[field] = value, place
+
+
+@dataclass(frozen=True)
+class Evidence:
+    said: list[str]
+    """The title, then the sentences of the body and of the comment that has the code."""
+    program: Program
+    shown: Shown | None
+    torch: str | None
+
+
+def read_program(program: Program, findings: Findings) -> None:
+    if program.draft and program.source:
+        places = "; ".join(step.snippet.block.place for step in program.draft.steps[:20])
+        findings.note("code", program.source.text.lstrip("\n").rstrip() + "\n", places)
+        findings.note("packages", needs.packages(program.source), "the code")
+        findings.note("obstacle", program.obstacle, "the code")
+    for field, place in program.invocation.sources.items():
+        findings.note(field, getattr(program.invocation, field), place)
+
+
+def read_claim(evidence: Evidence, symptom: Symptom | None, findings: Findings) -> None:
+    said, program = evidence.said, evidence.program
+    _read_failure(evidence, symptom, findings)
+    findings.note("subjects", read_subjects(said, program.source), _WORDS)
+    findings.note("wants_error", _wants_error(evidence), _WORDS)
+    findings.note("warns_of_system_hang", warns_of_system_hang(said), _WORDS)
+    if program.draft and not program.missing:
+        output, place = expectations.pasted_output(program, evidence.torch, every_block=symptom == "slow")
+        findings.note("output", output if output != findings.fields.get("error_message") else None, place)
+        findings.note("expected", expectations.expected_values(program.draft), program.draft.page.document.name)
+    if symptom == "slow":
+        findings.note("slowdown", quantities.slowdown(said), _WORDS)
+    if symptom == "leak":
+        _read_growth(evidence, findings)
+
+
+def _wants_error(evidence: Evidence) -> bool:
+    """Not "this should throw:" above the reported error, which only says how to see the bug."""
+    draft, said = evidence.program.draft, evidence.said
+    if draft is None:
+        return refusals.wants_error(said)
+    if evidence.shown and evidence.shown.failure.symptom == "exception":
+        outputs = [each for step in draft.steps for each in step.outputs if not step.is_aside(each)]
+        leads = {each.block.lead for each in outputs if each.block.lead.endswith(":")}
+        said = [sentence for sentence in said if sentence not in leads or len(clauses(sentence)) > 1]
+    return refusals.wants_error(said) or expectations.expects_a_pasted_error(draft)
+
+
+def _read_failure(evidence: Evidence, symptom: Symptom | None, findings: Findings) -> None:
+    if (shown := evidence.shown) and shown.failure.symptom == symptom:
+        findings.note("failing_statement", shown.failure.statement, shown.place)
+        if symptom != "hang":  # the reporter's Ctrl-C is not the bug
+            findings.note("error_type", shown.failure.error_type, shown.place)
+            findings.note("error_message", shown.failure.message, shown.place)
+            findings.note("signal", shown.failure.signal, shown.place)
+    if symptom == "crash":
+        findings.note("signal", signal_in("\n".join(evidence.said)), _WORDS)
+    if symptom == "unsupported_op":
+        findings.note("error_type", "NotImplementedError", _WORDS)
+
+
+def _read_growth(evidence: Evidence, findings: Findings) -> None:
+    said, shown, source = evidence.said, evidence.shown, evidence.program.source
+    if shown:
+        findings.note("out_of_memory", shown.failure.is_out_of_memory, shown.place)
+        findings.note("counter", quantities.exhausted_counter(shown.failure.message or ""), shown.place)
+    findings.note("out_of_memory", any(map(OUT_OF_MEMORY.search, said)), _WORDS)
+    findings.note("counter", quantities.growing_counter(said), _WORDS)
+    findings.note("counter", quantities.only_counter(source.text if source else ""), "the code")
+    findings.note("bytes_per_iteration", quantities.stated_rate(said), _WORDS)
+    findings.note("bytes_per_iteration", quantities.printed_rate(findings.fields.get("output", "")), "the output")

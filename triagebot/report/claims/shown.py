@@ -1,0 +1,111 @@
+"""Which of the failures in a thread is the reported one."""
+
+from dataclasses import dataclass, replace
+
+from triagebot.report.blocks.failure import PastedFailure, failure_in_output, failure_in_prose
+from triagebot.report.prose.wording import MPS, OTHER_DEVICE, any_of, clause_around, names_another_device
+from triagebot.report.repro.page import Page
+from triagebot.report.repro.program import Program
+
+_HYPOTHETICAL = any_of(
+    r"\b(?:should|expect\w*|used to|raised|would|instead of|if that|catch\w*|except|rather than|no|without)\b"
+)
+_FEWEST_WORDS = 4  # a shorter line may be a value, such as a shape
+_INTERNAL = any_of(MPS.pattern, "internal assert")
+
+
+@dataclass(frozen=True)
+class Shown:
+    failure: PastedFailure
+    place: str
+    is_pasted: bool = True
+    """False if it is only quoted in a sentence."""
+    is_another_programs: bool = False
+    """It follows code that is not the repro, or the repro has an output of its own."""
+
+
+def reported_failure(title: str, body: Page, program: Program, misses_an_error: bool = False) -> Shown | None:
+    """Where the report misses an error, the one that it shows is the CPU's."""
+    shown = _likeliest_failure(title, body, program)
+    is_on_mps = program.draft is not None and any(step.beside_mps for step in program.draft.steps)
+    if shown and misses_an_error and (is_on_mps or not shown.is_pasted) and _is_a_refusal(shown.failure):
+        return None
+    return shown
+
+
+def _likeliest_failure(title: str, body: Page, program: Program) -> Shown | None:
+    steps, page = (program.draft.steps, program.draft.page) if program.draft else ([], body)
+    after_code = (Shown(step.failure, f"the output of {step.snippet.block.place}") for step in steps if step.failure)
+    pasted = next(after_code, None) or pasted_failure(body) or pasted_failure(page)
+    if pasted and program.runnable and not any(step.failure for step in steps):
+        follows_other_code = any(each.failure == pasted.failure for each in body.steps if each not in steps)
+        ran_to_its_end = any(each.printed for step in steps[-1:] for each in [step.snippet, *step.outputs])
+        return replace(pasted, is_another_programs=follows_other_code or ran_to_its_end)
+    sentences = [*body.document.sentences, *page.document.sentences]
+    return pasted or _in_docstring(program) or _quoted(title, sentences, program) or _bare_message(title, program)
+
+
+def _bare_message(title: str, program: Program) -> Shown | None:
+    """An error that is pasted without its class: a sentence that is both the title and the last line of output."""
+    outputs = program.draft.steps[-1].outputs if program.draft else []
+    line = outputs[0].printed.strip().rpartition("\n")[2].rstrip(".") if outputs else ""
+    is_sentence = len(line.split()) >= _FEWEST_WORDS and line in title
+    if not is_sentence or not program.source or line[:20] in program.source.text:
+        return None
+    return Shown(PastedFailure(message=line), outputs[0].block.place, is_pasted=False)
+
+
+def _is_a_refusal(failure: PastedFailure) -> bool:
+    return failure.symptom == "exception" and not _INTERNAL.search(failure.message or "")
+
+
+def _in_docstring(program: Program) -> Shown | None:
+    failure = failure_in_output(program.docstring)
+    if failure is None or not failure.message or not (failure.error_type or failure.is_crash):
+        return None
+    return Shown(failure, "the code's docstring", is_pasted=False)
+
+
+def pasted_failure(page: Page) -> Shown | None:
+    """Not one that another device gives, or that is labelled as expected."""
+    aside = {each for step in page.steps for each in step.outputs if step.is_elsewhere or step.is_aside(each)}
+    aside |= {step.snippet for step in page.steps if step.is_elsewhere}
+    has_mps = any(step.beside_mps for step in page.steps)
+    for snippet in page.snippets:
+        lead = snippet.block.lead
+        is_not_ours = snippet in aside or (has_mps and names_another_device(lead)) or snippet.block.is_wished_for
+        failure = None if snippet.block.inline else failure_in_output(snippet.printed)
+        if failure and (not is_not_ours or MPS.search(failure.message or "")):
+            return Shown(failure, snippet.block.place)
+    return None
+
+
+def _quoted(title: str, sentences: list[str], program: Program) -> Shown | None:
+    remarks = _remarks_on_mps(program.source.text) if program.source else []
+    places = {"the title": [title], "a sentence": sentences, "a comment in the code": remarks}
+    quoted = [
+        Shown(failure, place, is_pasted=False)
+        for place, texts in places.items()
+        for text in texts
+        if (failure := failure_in_prose(text)) and not _is_hypothetical(text, failure)
+    ]
+    return max(quoted, key=lambda each: len(each.failure.message or ""), default=None)
+
+
+def _remarks_on_mps(code: str) -> list[str]:
+    """The comments in the code, without those beside statements that run before it first names MPS."""
+    remarks, is_on_mps = [], not MPS.search(code)
+    for line in code.split("\n"):
+        statement, _, remark = line.partition("#")
+        is_on_mps = is_on_mps or bool(MPS.search(line))
+        if remark and (is_on_mps or not statement.strip()):
+            remarks.append(remark[:1000])
+    return remarks[:300]
+
+
+def _is_hypothetical(text: str, failure: PastedFailure) -> bool:
+    """As in "it should raise ValueError", "the CPU raises IndexError" and "2.7 raised RuntimeError"."""
+    if not failure.error_type or failure.error_type not in text:
+        return False
+    before = clause_around(text, failure.error_type).partition("\0")[0]
+    return bool(_HYPOTHETICAL.search(before) or (OTHER_DEVICE.search(before) and not MPS.search(before)))

@@ -1,0 +1,67 @@
+"""Whether the reporter says that a call should be refused, and whether it goes through instead."""
+
+from triagebot.report.prose.cues import NO_ERROR, says
+from triagebot.report.prose.wording import CONTRAST, MPS, any_of, clauses, names_another_device, with_headings
+
+_ERROR = r"(?:\berrors?\b|exception|\b\w{1,40}Error\b)"
+_REFUSES = r"\b(?:rais(?:es?|ed)|throw[sn]?|reject\w*|refuse\w*|errors? out|complains?)\b"
+_WISH = r"(?<!you )\b(?:expect\w*|should|ought to|supposed to|prefer|better|at least|deserves?|calls for|must)\b"
+_UNDENIED = r"(?:(?!\b(?:not|no|without|but|never|got|instead|able|repro\w*)\b|n't).)"
+# "The error" and "this error" are the one that the reporter has, not one that they want.
+_A_REFUSAL = (
+    rf"(?:{_REFUSES}(?! (?:the|this|that) (?:\w+ )?\W?{_ERROR}| the following)|\bbe caught\b|\bcan catch\b|"
+    rf"\ban? (?:[\w-]+ ){{0,2}}\W?{_ERROR})"
+)
+_A_PLAIN_ERROR = rf"\b(?:clean|clear|proper|helpful|graceful|friendly|meaningful|informative)\w* (?:\w+ )?\W?{_ERROR}"
+_ANOTHER_ERROR = any_of(rf"\b(?:another|different|unrelated|cryptic|confusing|misleading|obscure) (?:\w+ )?{_ERROR}")
+_DYING = r"(?:instead of|rather than) (?:\w+ )?(?:crash|abort|segfault|hang)"
+_WANTS_ERROR = any_of(
+    rf"{_WISH}{_UNDENIED}{{0,60}}?{_A_REFUSAL}",
+    rf"^\W*expected(?: behaviou?r)?\W{{1,6}}{_ERROR}|{_WISH} fail\b",
+    rf"(?:{_ERROR}|{_REFUSES}).{{0,60}}(?:would (?:\w+ )?be (?:fine|better|ok|acceptable|enough|nice)|is expected)",
+    rf"(?:{_ERROR}|{_REFUSES}).{{0,60}}{_DYING}|{_DYING}.{{0,60}}(?:{_ERROR}|{_REFUSES})",
+    rf"{_A_PLAIN_ERROR}.{{0,60}}\b(?:would|instead|needed)\b|\b(?:would|please|needs?|want).{{0,40}}{_A_PLAIN_ERROR}",
+    r"(?:instead of|rather than) (?:raising|throwing|failing|an? (?:\w+ )?\W?(?:\w*error|exception))",
+)
+_RAISES = any_of(_ERROR, _REFUSES, r"\bfails\b")
+GOES_THROUGH = any_of(
+    NO_ERROR.pattern,
+    r"\b(?:returns?|gives?|get|prints?|produces?) (?!(?:\w+ ){0,3}\W?\w*(?:error|exception))",
+    r"\b(?:runs|succeeds|passes|goes through|carries on|silent\w*|happily)\b",
+    rf"\b(?:no|without(?: an?y?)?) (?:\w+ )?(?:{_ERROR}|complain)|\bnothing is raised|(?:\bnot|n't)\W*$",
+)
+
+
+def wants_error(said: list[str]) -> bool:
+    return any(map(_WANTS_ERROR.search, with_headings(said)))
+
+
+def misses_an_error(said: list[str]) -> bool:
+    """The bug is that bad input gets through. `said` is the title, and then the sentences."""
+    title = said[0]
+    if any(says(title, symptom) for symptom in ("crash", "hang", "leak", "slow")):
+        return False
+    if any(map(_ANOTHER_ERROR.search, said)):
+        return False
+    if NO_ERROR.search(title):
+        return not says(NO_ERROR.sub("", title).partition(" and ")[2], "exception")
+    if not any(map(_RAISES.search, said)):
+        return False
+    parts = [clause for sentence in said for clause in clauses(sentence)]
+    elsewhere = [clause for clause in parts if names_another_device(clause)]
+    here = [clause for clause in parts if not names_another_device(clause) and not _WANTS_ERROR.search(clause)]
+    if any(_raises(clause) for clause in here if MPS.search(clause)):
+        return False
+    is_due = wants_error(said) or any(map(_raises, elsewhere))
+    return is_due and (any(map(GOES_THROUGH.search, here)) or any(map(_sets_mps_against_an_error, said)))
+
+
+def _sets_mps_against_an_error(sentence: str) -> bool:
+    """As in "the CPU raises, but MPS hands back zeros". After a colon, what MPS does may be an error too."""
+    parts = CONTRAST.split(sentence)
+    raises_elsewhere = any(names_another_device(part) and _raises(part) for part in parts)
+    return raises_elsewhere and any(map(MPS.search, parts)) and not sentence.endswith(":")
+
+
+def _raises(clause: str) -> bool:
+    return bool(_RAISES.search(clause)) and not GOES_THROUGH.search(clause)

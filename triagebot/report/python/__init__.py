@@ -1,0 +1,1 @@
+"""A stranger's Python, recognised and parsed but never run."""

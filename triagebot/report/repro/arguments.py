@@ -1,0 +1,70 @@
+"""The arguments that a script needs, where the report shows no command."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from triagebot.report.python.source import Source, dotted, keyword, string
+from triagebot.report.repairs.device import is_device_name
+from triagebot.report.repro.topic import Topic
+
+
+def takes_arguments(source: Source) -> bool:
+    return bool(source.identifiers & {"argv", "parseargs", "parseknownargs"} or source.modules & {"click", "typer"})
+
+
+def guess_arguments(source: Source, topic: Topic) -> list[str] | None:
+    """A device is the report's, and a choice is the one that the title names. None if that leaves one open."""
+    guessed = [*_for_argparse(source, topic), *_for_argv(source, topic)]
+    return None if None in guessed else [each for each in guessed if each]
+
+
+def _for_argparse(source: Source, topic: Topic) -> Iterator[str | None]:
+    for call in (call for name, call in source.calls if name.endswith("add_argument") and call.args):
+        flag = string(call.args[-1]) or ""
+        is_positional = not flag.startswith("-") and string(keyword(call, "nargs")) not in ("?", "*")
+        choices = [text for node in getattr(keyword(call, "choices"), "elts", []) if (text := string(node))]
+        if is_positional or getattr(keyword(call, "required"), "value", False):
+            yield from [] if is_positional else [flag]
+            yield _guess(flag.lstrip("-"), choices, topic)
+        elif topic.is_mps and re.fullmatch(r"--(?:use[-_])?mps", flag) and keyword(call, "action"):
+            yield flag
+
+
+def _for_argv(source: Source, topic: Topic) -> Iterator[str | None]:
+    if _has_defaults(source):
+        return
+    reads = {node: _position(node) for node in source.all(ast.Subscript) if _is_argv(node.value)}
+    assigned = ((each, node) for node in source.all(ast.Assign) for each in ast.walk(node.value))
+    names = {
+        reads[each]: dotted(node.targets[0])
+        for each, node in assigned
+        if isinstance(each, ast.Subscript) and each in reads
+    }
+    choices = [text for node in source.all(ast.Compare) for each in node.comparators if (text := string(each))]
+    choices += [text for node in source.all(ast.Dict) for each in node.keys if (text := string(each))]
+    for position in sorted(set(reads.values()) - {0})[:10]:
+        yield _guess(names.get(position, ""), choices, topic)
+
+
+def _has_defaults(source: Source) -> bool:
+    """It counts its arguments, and not just to print its usage and exit."""
+    counts = {call for name, call in source.calls if name == "len" and call.args and _is_argv(call.args[0])}
+    checks = [node for node in source.all(ast.If) if counts.intersection(ast.walk(node.test))]
+    insists = any(re.match(r"raise |(?:sys\.)?exit\(", source.segment(node.body[-1])) for node in checks)
+    return (bool(counts) and not insists) or "indexerror" in source.identifiers
+
+
+def _is_argv(node: ast.expr) -> bool:
+    return dotted(node).endswith("argv")
+
+
+def _position(node: ast.Subscript) -> int:
+    return node.slice.value if isinstance(node.slice, ast.Constant) and isinstance(node.slice.value, int) else 0
+
+
+def _guess(name: str, choices: list[str], topic: Topic) -> str | None:
+    if is_device_name(name):
+        return "mps" if topic.is_mps else "cpu"
+    words = set(re.findall(r"\w+", topic.title.lower()))
+    return next((choice for choice in choices if choice.lower() in words), None)

@@ -1,0 +1,200 @@
+"""Which code in a thread, besides the chosen program, claims a failure.
+
+Code that is missed can lead to a false "fixed", and a control that is taken only costs a run. So code that can run is
+taken unless its writer says otherwise. In a comment, only a plain statement that it passes does that.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from triagebot.report.prose.refusals import GOES_THROUGH
+from triagebot.report.prose.wording import ASIDE, MPS, any_of, clauses, names_another_device, states_a_pass, tone
+from triagebot.report.repairs.device import can_define
+from triagebot.report.repro.changes import FirstProgram, is_loose, loose_steps, patched
+from triagebot.report.repro.drafts import Draft, drafts
+from triagebot.report.repro.page import Page, Step, is_idle
+from triagebot.report.repro.setups import borrowed_set_up, substituted
+from triagebot.report.repro.topic import Topic
+
+_MOST_LENDERS = 20  # blocks; it keeps a report of thousands of them linear
+_DISOWNS = any_of(ASIDE, r"(?:not|n't|unable to) (?:\w+ )?repro|\byou (?:can|could)\b")
+_ASKS_TO_RUN = any_of(
+    r"\b(?:for you|on your \w+)\b|\byou (?:\w+ )?(?:try|run|check|test|confirm)\b|^\W*(?:please |just )?(?:try|use)\b"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    page: Page
+    steps: list[Step]
+    position: int
+    """Of its last step among the page's steps. Code that is none of them comes after them all."""
+    is_whole: bool
+    is_doubtful: bool = False
+    """It may well be a workaround, a request or an illustration, so it gives way to the others."""
+
+    def draft(self, page: Page, first: Draft) -> Draft:
+        """A fragment carries on from the blocks above it, or else from the chosen program."""
+        if len(self.steps) == 1 and (variant := _variant(self.steps[0], first)):
+            return Draft(page, [variant], resolves=True)
+        if self.is_whole or self.steps[0].snippet.source is None:
+            return Draft(page, self.steps, resolves=True)
+        above = self.page.steps[max(0, self.position - _MOST_LENDERS) : self.position]
+        controls = [step for step in above if step.is_control]
+        others = [step for step in above if not step.is_control]
+        chosen = [step for step in first.steps[-_MOST_LENDERS:] if step not in above]
+        set_up = borrowed_set_up(self.steps[0], [*chosen, *controls, *others])
+        return Draft(page, [*set_up, *self.steps], resolves=True)
+
+
+def _variant(step: Step, first: Draft) -> Step | None:
+    return patched(step, first.steps) or substituted(step, first.steps)
+
+
+def find_candidates(pages: list[Page], first: Draft, topic: Topic) -> list[Candidate]:
+    """In the order of the thread, without copies. The body is the first page."""
+    reporter, base = pages[0].document.author, FirstProgram(first.steps)
+    found: dict[tuple[str, ...], Candidate] = {}
+    chosen = _fingerprints(first.steps)
+    dismissed = set()
+    known_lines = {line for step in first.steps for line in step.lines}
+    titled_elsewhere = topic.words - {name for step in first.steps for name in step.operations}
+    for page in pages:
+        is_a_comment = page is not pages[0] and not page.document.is_file
+        for candidate in sorted(_on_page(page, first, base, topic), key=lambda each: each.position):
+            code, last = _fingerprints(candidate.steps), candidate.steps[-1]
+            lines = {line for step in candidate.steps for line in step.lines}
+            is_a_copy = code == chosen or (code in found and not found[code].is_doubtful)
+            is_an_excerpt = not candidate.is_whole and lines <= known_lines
+            if is_a_copy or is_an_excerpt or _is_for_another_device(candidate, base, topic):
+                continue
+            is_titled = bool(last.operations & titled_elsewhere) and last.shows_something and not last.is_control
+            is_blamed = any(_is_blamed(step, topic) for step in candidate.steps) or (is_titled and page is first.page)
+            is_a_request = page.document.author != reporter and _is_a_request(candidate)
+            is_offered = code not in dismissed and _is_offered(candidate, first)
+            if _is_a_mention(candidate, base, is_a_comment):
+                continue
+            if (is_blamed or is_offered) and not is_a_request:
+                found[code] = candidate
+                known_lines |= lines
+            elif _is_worth_a_run(candidate, first, base, is_a_comment):
+                found.setdefault(code, replace(candidate, is_doubtful=True))
+            else:
+                dismissed.add(code)
+    return list(found.values())
+
+
+def _fingerprints(steps: list[Step]) -> tuple[str, ...]:
+    snippets = [step.snippet for step in steps]
+    return tuple(each.source.fingerprint if each.source else each.block.text for each in snippets)
+
+
+def _on_page(page: Page, first: Draft, base: FirstProgram, topic: Topic) -> Iterator[Candidate]:
+    """Each program that resolves, and then each piece of code that none of them holds."""
+    for step in loose_steps(page, base):
+        yield Candidate(page, [step], len(page.steps), is_whole=False)
+    chosen = set(first.steps)
+    if chosen.issuperset(page.steps):
+        return
+    positions = {step: position for position, step in enumerate(page.steps)}
+    placed = chosen | {step for step in page.steps if is_loose(step, base)}
+    for draft in drafts(page, topic):
+        if draft.resolves and draft.does_work and not draft.is_only_set_up and draft.steps[-1] not in placed:
+            placed.update(draft.steps)
+            yield Candidate(page, draft.steps, positions.get(draft.steps[-1], 0), is_whole=True)
+    for step, position in positions.items():
+        if step not in placed and Draft(page, [step], resolves=False).does_work:
+            yield Candidate(page, [step], position, is_whole=False)
+
+
+def _is_blamed(step: Step, topic: Topic) -> bool:
+    """What is pasted after it, or the words beside it, say that it fails."""
+    block = step.snippet.block
+    if step.failure or step.fails_too or (step.remarks_a_failure and not step.is_control):
+        return True
+    if step.shows_something and block.is_numbered and not step.is_control:
+        return True
+    if topic.misses_an_error and GOES_THROUGH.search(f"{block.lead}\n{block.trail}"):
+        return True
+    ending = clauses(block.lead)[-1].strip()
+    is_turned = ending.startswith("not ") or (tone(ending) == "fails" and not names_another_device(ending))
+    return is_turned or (step.tone == "fails" and not _DISOWNS.search(block.lead))
+
+
+def _is_for_another_device(candidate: Candidate, base: FirstProgram, topic: Topic) -> bool:
+    """It has no MPS in it, and either its writer names another device or has MPS in the code beside it."""
+    step = candidate.steps[-1]
+    lead = step.snippet.block.lead
+    if not topic.is_mps or MPS.search(lead) or any(each.uses_mps for each in candidate.steps):
+        return False
+    stands_alone = candidate.is_whole and not base.is_changed_by(step)
+    return names_another_device(lead) or (stands_alone and step.beside_mps and not step.fails_too)
+
+
+def _is_a_request(candidate: Candidate) -> bool:
+    """Someone asks the reporter to run it, and shows no result of their own."""
+    step = candidate.steps[-1]
+    block = step.snippet.block
+    is_a_question = block.lead.endswith("?") and step.tone != "fails"
+    return not step.has_output and not step.fails_too and (is_a_question or bool(_ASKS_TO_RUN.search(block.lead)))
+
+
+def _only_tries_the_device(draft: Draft) -> bool:
+    """Such as printing `is_available()` and one new tensor."""
+    calls = [call for source in draft.sources for _, call in source.calls if not is_idle(call)]
+    return len(calls) <= 1 and any("isavailable" in source.identifiers for source in draft.sources)
+
+
+def _is_offered(candidate: Candidate, first: Draft) -> bool:
+    """With no word against it, a whole program is one more repro, and so is a fragment that prints an MPS tensor."""
+    step = candidate.steps[-1]
+    if step.snippet.block.inline or _is_disowned(candidate):
+        return False
+    if not candidate.is_whole:
+        return any("mps:0" in each.printed for each in [step.snippet, *step.outputs])
+    return _is_a_program_for_the_device(candidate, first)
+
+
+def _is_worth_a_run(candidate: Candidate, first: Draft, base: FirstProgram, is_a_comment: bool) -> bool:
+    """Nothing blames it, but it can run, alone or with the first program's help."""
+    step = candidate.steps[-1]
+    if not is_a_comment:
+        # What follows the set-up there, unblamed, is most often a workaround that is not called one.
+        return base.is_changed_by(step) and not _is_disowned(candidate)
+    if _is_said_to_pass(step):
+        return False
+    is_a_program = candidate.is_whole and _is_a_program_for_the_device(candidate, first)
+    is_a_fragment_for_mps = not candidate.is_whole and step.uses_mps
+    return is_a_program or is_a_fragment_for_mps or base.is_changed_by(step) or base.sets_up(step)
+
+
+def _is_a_mention(candidate: Candidate, base: FirstProgram, is_a_comment: bool) -> bool:
+    """Sentences name calls and arguments all the time. The body's are about its own program, unless they add a case."""
+    step = candidate.steps[-1]
+    if not step.snippet.block.inline or candidate.position < len(candidate.page.steps):
+        return False
+    can_run = base.is_changed_by(step) or base.sets_up(step)
+    if is_a_comment:
+        return not can_run and not (step.fails_too and step.tone == "fails")
+    return not can_run or not (step.fails_too or step.tone == "fails")
+
+
+def _is_said_to_pass(step: Step) -> bool:
+    """By the words that lead into it or look back at it. A finished sentence above it may be about other code."""
+    block = step.snippet.block
+    leads_in = block.inline or not block.lead.endswith((".", "!"))
+    is_stated = (leads_in and states_a_pass(block.lead)) or states_a_pass(block.trail)
+    return is_stated and not any(tone(sentence) == "fails" for sentence in block.after)
+
+
+def _is_disowned(candidate: Candidate) -> bool:
+    block = candidate.steps[-1].snippet.block
+    is_control = Draft(candidate.page, candidate.steps, candidate.is_whole).is_control
+    return is_control or any(map(_DISOWNS.search, [block.lead, *block.before, *block.after[:1]]))
+
+
+def _is_a_program_for_the_device(candidate: Candidate, first: Draft) -> bool:
+    draft = Draft(candidate.page, candidate.steps, candidate.is_whole)
+    leaves_the_device_open = any(map(can_define, candidate.steps[-1].needs))
+    is_on_the_device = draft.uses_mps or leaves_the_device_open or (draft.imports_torch and not first.uses_mps)
+    return is_on_the_device and not _only_tries_the_device(draft)

@@ -1,0 +1,38 @@
+"""What a report is about, by which its repro is told from its other code."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from repro_runner.contract import Symptom
+from triagebot.report.blocks.failure import PastedFailure
+from triagebot.report.prose.cues import CUES, says
+from triagebot.report.prose.refusals import misses_an_error
+from triagebot.report.prose.subjects import words
+
+
+@dataclass(frozen=True)
+class Topic:
+    title: str
+    is_mps: bool
+    failure: PastedFailure | None
+    """The first that the body shows."""
+    sentences: list[str] = field(default_factory=list)
+    """Of the body."""
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return words(self.title)
+
+    @cached_property
+    def _symptoms(self) -> set[Symptom]:
+        return {symptom for symptom in CUES if says(self.title[:1000], symptom)}
+
+    @cached_property
+    def misses_an_error(self) -> bool:
+        return misses_an_error([self.title[:1000], *self.sentences])
+
+    def fits(self, failure: PastedFailure | None) -> bool:
+        """Not an exception under a title that is only about values, memory or time."""
+        if failure is None:
+            return False
+        return not self._symptoms or bool(self._symptoms & {failure.symptom, "exception", "crash", "unsupported_op"})
