@@ -65,7 +65,9 @@ class _FormerNameFinder:
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name not in _MOVED_MODULES and name not in _RENAMED:
             return None
-        spec = PathFinder.find_spec(name, path)
+        package = name.rpartition(".")[0]
+        is_in_a_moved_package = sys.modules[package].__name__ != package
+        spec = None if is_in_a_moved_package else PathFinder.find_spec(name, path)
         # A folder without an origin holds only the bytecode that an older version left behind.
         if spec and spec.origin:
             spec.loader = _RenamingLoader(name, spec.origin)
