@@ -1,9 +1,18 @@
 """From a build's name to an interpreter with that torch."""
 
 from repro_runner.builds.build import Build
+from repro_runner.builds.index import Download
 from repro_runner.builds.interpreter import Interpreter, inspect_interpreter
 from repro_runner.builds.location import default_folder
 from repro_runner.builds.packages import ALLOWED_PACKAGES
 from repro_runner.builds.store import BuildStore
 
-__all__ = ["ALLOWED_PACKAGES", "Build", "BuildStore", "Interpreter", "default_folder", "inspect_interpreter"]
+__all__ = [
+    "ALLOWED_PACKAGES",
+    "Build",
+    "BuildStore",
+    "Download",
+    "Interpreter",
+    "default_folder",
+    "inspect_interpreter",
+]

@@ -14,3 +14,7 @@ class Build:
     """What a sandbox must show for this interpreter to work."""
     note: str = ""
     """How this build differs from the one asked for."""
+    position: int | None = None
+    """Its place among the job's CI wheels, oldest first."""
+    is_trusted: bool = True
+    """False for a wheel that is anybody's code. Its interpreter may start only inside the sandbox."""

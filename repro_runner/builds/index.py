@@ -6,7 +6,7 @@ import os
 import re
 import ssl
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from html.parser import HTMLParser
 from pathlib import Path
@@ -24,6 +24,9 @@ CONNECT_SECONDS = 4
 PAGE_SECONDS = 10
 SILENCE_REMEMBERED_SECONDS = 120
 DOWNLOAD_STALL_SECONDS = 60
+
+Download = Callable[[str], Iterator[bytes]]
+"""From a link to its file's bytes, in chunks. It raises BuildUnavailable for a file that cannot be had."""
 
 
 class Listing:

@@ -15,6 +15,7 @@ from repro_runner.builds.build import Build
 from repro_runner.builds.cache import EnvironmentCache
 from repro_runner.builds.catalog import FolderCatalog, IndexCatalog, names_a_commit
 from repro_runner.builds.configuration import configured_sources, gigabytes
+from repro_runner.builds.index import Download
 from repro_runner.builds.installer import Installer
 from repro_runner.builds.interpreter import inspect_interpreter
 from repro_runner.builds.location import builds_folder
@@ -42,12 +43,14 @@ class BuildStore:
         wheels: Path | None = None,
         progress: Callable[[str], None] = lambda message: None,
         extra_packages: Sequence[str] = (),
+        download: Download | None = None,
     ) -> None:
         folder, wheels = folder.absolute(), wheels and wheels.absolute()
         sources = functools.cache(configured_sources)
         self._progress = progress
         self._extra_packages = extra_packages
         self._folder = folder
+        self._download = download
         self._limit_bytes = gigabytes("TRIAGEBOT_BUILDS_GB", BUILDS_GB)
         self._archive = Archive(folder / "nightlies", gigabytes("TRIAGEBOT_ARCHIVE_GB", ARCHIVE_GB))
         self._catalog = FolderCatalog(wheels) if wheels else IndexCatalog(self._archive, sources)
