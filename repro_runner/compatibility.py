@@ -1,5 +1,7 @@
 """An import hook that serves the table in `former_names.py`. It imports nothing until a former name is asked for."""
 
+import functools
+import inspect
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
@@ -40,8 +42,8 @@ class _RenamingLoader(SourceFileLoader):
         vars(module)["__getattr__"] = self._former_attribute
         for old, new in _RENAMED.get(self.name, {}).items():
             class_name, _, member = old.partition(".")
-            if member:
-                setattr(getattr(module, class_name), member, _forwarding_to(new))
+            if member and class_name in vars(module):
+                _keep_member(vars(module)[class_name], member, new)
 
     def _former_attribute(self, name: str) -> object:
         if name in _RENAMED.get(self.name, {}):
@@ -57,8 +59,23 @@ class _RenamingLoader(SourceFileLoader):
         return PathFinder.find_spec(f"{self.name}.{name}", folders) is not None
 
 
-def _forwarding_to(member: str) -> property:
-    return property(lambda self: getattr(self, member), lambda self, value: setattr(self, member, value))
+def _keep_member(owner: type, old: str, new: str) -> None:
+    """The old name reads and writes the new member, and is taken by the constructor if the new one is."""
+    setattr(owner, old, property(lambda self: getattr(self, new), lambda self, value: setattr(self, new, value)))
+    constructor = owner.__init__  # type: ignore[misc]
+    signature = inspect.signature(constructor)
+    if new not in signature.parameters:
+        return
+
+    @functools.wraps(constructor)
+    def construct(self: object, *arguments: object, **named: object) -> None:
+        if old in named:
+            named[new] = named.pop(old)
+        constructor(self, *arguments, **named)
+
+    former = inspect.Parameter(old, inspect.Parameter.KEYWORD_ONLY, default=None)
+    vars(construct)["__signature__"] = signature.replace(parameters=[*signature.parameters.values(), former])
+    owner.__init__ = construct  # type: ignore[misc]
 
 
 class _FormerNameFinder:

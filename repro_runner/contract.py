@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-Device = Literal["mps", "cpu"]
+Device = Literal["mps", "cuda", "cpu"]  # each has a record in probe/backends.py
 Symptom = Literal["leak", "wrong_result", "exception", "crash", "unsupported_op", "hang", "slow", "disabled_test"]
 Outcome = Literal["shows", "clear", "other_failure", "unsure", "not_run"]
 Counter = Literal["allocated", "driver", "process"]
@@ -16,6 +16,7 @@ LeakPattern = Literal["live_tensors", "retained", "reclaimable", "keyed_by_shape
 ExplanationKind = Literal["rounding", "random_numbers", "kept_by_program", "usage"]
 Mistake = Literal["numpy_of_device_tensor", "numpy_of_graph_tensor", "float64", "mixed_devices", "cpu_generator"]
 
+DEFAULT_DEVICE: Device = "mps"
 COUNTERS: tuple[Counter, ...] = ("allocated", "driver", "process")  # most specific first
 MAX_CURVE_POINTS = 1024
 MAX_RESULT_BYTES = 16 * 2**20
@@ -169,7 +170,7 @@ class Job(Record):
     format: Literal[1] = 1
     id: str = Field(pattern=r"^[\w-]{1,64}$")
     symptom: Symptom
-    device: Device = "mps"
+    device: Device = DEFAULT_DEVICE
     program: str
     """The reporter's code, repaired."""
     script: str

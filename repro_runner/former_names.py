@@ -4,7 +4,7 @@ A row takes one of three forms:
 
     "old.module": "new.module"
     "old.module:name": "new.module:name"
-    "old.module:Class.member": "new_member"
+    "old.module:Class.member": "new_member"    (the class by its name of today; a constructor's argument too)
 
 The table covers both packages. It lives here because the runner never imports the bot.
 """
@@ -14,6 +14,8 @@ FORMER_NAMES = {
     "repro_runner.bench:Bench": "repro_runner.launcher:Launcher",
     "repro_runner.bench:Workshop": "repro_runner.launcher:JobContext",
     "repro_runner.doctor:Finding": "repro_runner.doctor:Diagnosis",
+    "repro_runner.probe.device:ToCpu": "repro_runner.probe.device:ToDevice",
+    "repro_runner.probe.device:GpuWitness.look_after_each_call": "observe_each_call",
     "repro_runner.probe.device:GpuWitness.look": "observe",
     "repro_runner.sandbox.paths:View": "repro_runner.sandbox.paths:VisiblePaths",
     "repro_runner.sandbox.trial:Trial": "repro_runner.sandbox.trial:SupervisedProcess",
@@ -29,6 +31,10 @@ FORMER_NAMES = {
     "repro_runner.supply": "repro_runner.build_provider",
     "repro_runner.supply:Supply": "repro_runner.build_provider:BuildProvider",
     "repro_runner.symptoms:Case": "repro_runner.symptoms:Examination",
+    "repro_runner.bench:Launcher.workshop": "context",
+    "repro_runner.searches.session:Session.supply": "provider",
+    "repro_runner.searches.session:Session.workshop": "context",
+    "repro_runner.symptoms.examiner:Examination.bench": "launcher",
     "repro_runner.symptoms.examiner:Case": "repro_runner.symptoms.examiner:Examination",
     "repro_runner.symptoms.examiner:Finding": "repro_runner.symptoms.examiner:TrialOutcome",
     "repro_runner.symptoms.values:ValueCheck": "repro_runner.symptoms.values:ValueProof",

@@ -41,9 +41,9 @@ class Investigation:
         return self._results[examination]
 
     def control(self) -> BuildResult | None:
-        """The newest build that shows on MPS, run on the CPU."""
+        """The newest build that shows on the GPU, run on the CPU."""
         showing = self._with_outcome("shows")
-        if self._context.job.device != "mps" or self._context.job.symptom == "disabled_test" or not showing:
+        if self._context.job.device == "cpu" or self._context.job.symptom == "disabled_test" or not showing:
             return None
         newest = showing[-1]
         control: Examination[Any] = Examination(

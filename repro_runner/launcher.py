@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from repro_runner.probe.backends import BACKENDS
 from repro_runner.builds import Build
 from repro_runner.contract import Device, Job
 from repro_runner.events import read_events
@@ -64,7 +65,7 @@ class JobContext:
         launcher = next((one for one in self.upcoming if (one.build, one.program) not in self._standing_by), None)
         if launcher is None:
             return
-        variables = {**PROBE_VARIABLES, **settings_in(self.job.script).environment}
+        variables = {**PROBE_VARIABLES, **BACKENDS[launcher.device].environment, **settings_in(self.job.script).environment}
         with suppress(SyntaxError, ValueError):  # the trial reports those
             variables |= variables_before_torch(launcher.program)
         process = StandbyProcess(self.sandbox, launcher.build, self.job.environment, self.memory_limit, variables)

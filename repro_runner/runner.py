@@ -37,7 +37,7 @@ def run_job(
 ) -> Result:
     """A search hands `keep` a Result after each of its steps, so that an interruption loses nothing."""
     started = time.monotonic()
-    context = JobContext(job, choose_sandbox(options.sandbox), progress, options.logs)
+    context = JobContext(job, choose_sandbox(options.sandbox, job.device), progress, options.logs)
     machine = describe_machine(context.sandbox.name)
 
     def result(

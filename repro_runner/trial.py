@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
+from repro_runner.probe.backends import BACKENDS, Backend
 from repro_runner.contract import Device, Failure
 from repro_runner.events import Event, Milestone, Raised, TorchImported
 from repro_runner.probe.journal import PROGRAM_FILE
@@ -15,7 +16,6 @@ E = TypeVar("E", bound=Event)
 PRINTED_CHARACTERS = 1500
 _STACK_LINE = re.compile(rf'{re.escape(PROGRAM_FILE)}", line (\d{{1,9}}) in')
 _FAULTS = {"Segmentation": "SIGSEGV", "Floating": "SIGFPE", "Bus": "SIGBUS", "Illegal": "SIGILL"}
-_GPU_FAULT = re.compile(r"command buffer exited with error status")
 _FALLBACK = re.compile(
     r"'([\w:.]{1,200})' is not currently supported on the MPS backend and will fall back"
     r"|MPS: (\w{1,200}) [^\n]{0,300}?[Ff]alling back (?:on|to) CPU"
@@ -42,6 +42,14 @@ class Trial:
 
     def raised(self, how: str) -> list[Raised]:
         return [event for event in self.all(Raised) if event.event == how]
+
+    @property
+    def backend(self) -> Backend:
+        return BACKENDS[self.device]
+
+    @property
+    def _has_gpu_fault(self) -> bool:
+        return re.search(self.backend.gpu_fault, self.exit.stderr) is not None
 
     @property
     def torch(self) -> TorchImported | None:
@@ -83,7 +91,7 @@ class Trial:
             return self._with_stack("crash", self.exit.signal)
         if self.stack.startswith("Fatal"):
             return self._with_stack("crash", "a worker's fatal signal")
-        if _GPU_FAULT.search(self.exit.stderr):
+        if self._has_gpu_fault:
             return self._with_stack("crash", "GPU fault")
         return self._with_stack("crash", f"exit status {self.exit.code}") if self.exit.code and not ended else None
 
@@ -103,7 +111,7 @@ class Trial:
         raised = self.raised("exception") + [event for event in self.raised("exit") if event.status]
         if raised:
             return raised[0].failure
-        at_shutdown = self.finished and self.exit.signal and not _GPU_FAULT.search(self.exit.stderr)
+        at_shutdown = self.finished and self.exit.signal and not self._has_gpu_fault
         return self.stall or (None if at_shutdown else self.crash)
 
     @property

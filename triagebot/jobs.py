@@ -8,6 +8,7 @@ from typing import Literal
 
 from packaging.version import InvalidVersion, Version
 
+from repro_runner.contract import DEFAULT_DEVICE
 from repro_runner.contract import Bisect, BuildRequest, Device, DraftTest, Job, JobCase, Limits, Minimize, Search, Sweep
 from triagebot.errors import BadInput
 from triagebot.report.spec import ReproSpec
@@ -52,7 +53,7 @@ def make_job(
     *,
     job_id: str | None = None,
     builds: list[BuildRequest] | None = None,
-    device: Device = "mps",
+    device: Device = DEFAULT_DEVICE,
     limits: Limits | None = None,
     environment: dict[str, str] | None = None,
 ) -> Job:
@@ -94,7 +95,7 @@ def make_search_job(
     *,
     job_id: str | None = None,
     builds: list[BuildRequest] | None = None,
-    device: Device = "mps",
+    device: Device = DEFAULT_DEVICE,
     limits: Limits | None = None,
     environment: dict[str, str] | None = None,
     seconds: float | None = None,

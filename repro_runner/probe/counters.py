@@ -7,6 +7,7 @@ import os
 import platform
 from typing import Callable
 
+from repro_runner.probe.backends import BACKENDS
 from repro_runner.probe.journal import NOT_MEASURED
 
 COUNTER_NAMES = ("allocated", "driver", "process")
@@ -40,17 +41,7 @@ def process_reader() -> Callable[[], int]:
     return footprint_reader() if platform.system() == "Darwin" else rss_reader()
 
 
-def mps_call(name: str) -> Callable[[], int]:
-    """torch's own binding, which a program cannot have replaced. Releases before 2.0 have none."""
-    import torch
-
-    call: Callable[[], int] = getattr(torch._C, f"_mps_{name}", lambda: NOT_MEASURED)
-    return call
-
-
 def counters_reader(device: str) -> Callable[[], tuple[int, int, int]]:
-    process = process_reader()
-    if device != "mps":
-        return lambda: (NOT_MEASURED, NOT_MEASURED, process())
-    allocated, driver = mps_call("currentAllocatedMemory"), mps_call("driverAllocatedMemory")
+    backend = BACKENDS[device]
+    allocated, driver, process = backend.counter("allocated"), backend.counter("driver"), process_reader()
     return lambda: (allocated(), driver(), process())

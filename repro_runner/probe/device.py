@@ -1,4 +1,4 @@
-"""Proving that a program used the GPU, and moving an MPS program to the CPU."""
+"""Proving that a program used the GPU, and moving a program to another device."""
 
 from __future__ import annotations
 
@@ -8,17 +8,12 @@ import sys
 from types import FrameType
 from typing import Any
 
-from repro_runner.probe.counters import mps_call, process_reader
+from repro_runner.probe.backends import BACKENDS, CPU, REPORTED_BACKEND, Backend, running_backend, torch_function
+from repro_runner.probe.counters import process_reader
 from repro_runner.probe.failures import placed
 from repro_runner.probe.journal import Journal
 
-MPS_HOOK = "__mps__"
-
-
-def gpu_is_available() -> bool:
-    import torch
-
-    return hasattr(torch.backends, "mps") and bool(torch.backends.mps.is_available())
+MOVED_HOOK = "__moved__"
 
 
 class GpuWitness:
@@ -28,7 +23,8 @@ class GpuWitness:
         import torch
 
         self._journal, self._tensor, self.seen = journal, torch.Tensor, False
-        self._allocated, self._driver = mps_call("currentAllocatedMemory"), mps_call("driverAllocatedMemory")
+        self._backend = running_backend()
+        self._allocated, self._driver = self._backend.counter("allocated"), self._backend.counter("driver")
         self._idle_driver = self._driver()
 
     def confirm(self) -> None:
@@ -44,7 +40,7 @@ class GpuWitness:
         if on_gpu or self._allocated() > 0 or self._driver() > self._idle_driver:
             self.confirm()
 
-    def look_after_each_call(self) -> None:
+    def observe_each_call(self) -> None:
         """A temporary tensor may be gone by the next sample. The hook takes itself out at the first one."""
 
         def hook(frame: FrameType, event: str, function: Any) -> None:
@@ -55,33 +51,56 @@ class GpuWitness:
 
         sys.setprofile(hook)
 
-    @staticmethod
-    def _is_on_gpu(tensor: Any) -> bool:
+    def _is_on_gpu(self, tensor: Any) -> bool:
         try:
-            return bool(tensor.device.type == "mps")
+            return bool(tensor.device.type == self._backend.name)
         except Exception:  # a tensor subclass that is still being built
             return False
 
 
-def text_for_cpu(text: str) -> str:
-    return re.sub(r"(^|=)mps(:\d*)?$", r"\1cpu\2", text)
+def gpus_to_leave(target: Backend) -> list[Backend]:
+    """The GPUs whose code is moved to the target: the one that reports are about, and any other that works here.
+
+    Code for a GPU that this machine lacks stays as it is, since the program's own checks keep it from running.
+    """
+    others = [backend for backend in BACKENDS.values() if backend.is_gpu and backend is not target]
+    return [backend for backend in others if backend is REPORTED_BACKEND or backend.is_available()]
 
 
-class ToCpu(ast.NodeTransformer):
+def stand_ins_on(target: Backend) -> dict[str, Any]:
+    """What the functions of `torch.mps` and the like do in a program that was moved to the target."""
+    stand_ins: dict[str, Any] = {
+        "is_available": lambda: True,
+        "is_built": lambda: True,
+        "synchronize": lambda *_: target.synchronize(),
+        "empty_cache": target.empty_cache,
+        "manual_seed": torch_function(f"{target.name}.manual_seed") or (lambda _: None),
+        "set_per_process_memory_fraction": lambda *_: None,
+        "recommended_max_memory": process_reader(),
+    }
+    for backend in BACKENDS.values():
+        for counter, path in backend.public_counters.items():
+            read = target.counter(counter) if target.is_gpu else process_reader()
+            stand_ins[path.rpartition(".")[2]] = lambda *_, read=read: read()
+    return stand_ins
+
+
+class ToDevice(ast.NodeTransformer):
     """Rewrites the program and leaves torch alone: torch asks the same questions, and has to hear the truth."""
 
-    def __init__(self) -> None:
-        sizes = ["current_allocated_memory", "driver_allocated_memory", "recommended_max_memory"]
-        actions = ["synchronize", "empty_cache", "set_per_process_memory_fraction", "manual_seed"]
-        self.stand_ins: dict[str, Any] = {
-            **dict.fromkeys(["is_available", "is_built"], lambda: True),
-            **dict.fromkeys(sizes, process_reader()),
-            **dict.fromkeys(actions, lambda *_: None),
-        }
+    def __init__(self, target: Backend = CPU) -> None:
+        self._target = target
+        self.leaving = [backend.name for backend in gpus_to_leave(target)]
+        self.stand_ins = stand_ins_on(target)
+
+    def moved_text(self, text: str) -> str:
+        for name in self.leaving:
+            text = re.sub(rf"(^|=){name}(:\d*)?$", rf"\1{self._target.name}\2", text)
+        return text
 
     def visit_Constant(self, node: ast.Constant) -> ast.AST:
         if isinstance(node.value, str):
-            node.value = text_for_cpu(node.value)
+            node.value = self.moved_text(node.value)
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
@@ -90,11 +109,13 @@ class ToCpu(ast.NodeTransformer):
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         owner = getattr(node.value, "attr", None) or getattr(node.value, "id", None)
-        if owner != "mps" or node.attr not in self.stand_ins:
+        if owner not in self.leaving or node.attr not in self.stand_ins:
             return self.generic_visit(node)
-        node.value = ast.copy_location(ast.Name(MPS_HOOK, ast.Load()), node)
+        node.value = ast.copy_location(ast.Name(MOVED_HOOK, ast.Load()), node)
         return node
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> list[ast.AST]:
-        replaced = [name for name in node.names if (node.module or "").endswith(".mps") and name.name in self.stand_ins]
-        return [node, *(placed(f"{name.asname or name.name} = {MPS_HOOK}.{name.name}", node) for name in replaced)]
+        if (node.module or "").rpartition(".")[2] not in self.leaving:
+            return [node]
+        replaced = [name for name in node.names if name.name in self.stand_ins]
+        return [node, *(placed(f"{name.asname or name.name} = {MOVED_HOOK}.{name.name}", node) for name in replaced)]

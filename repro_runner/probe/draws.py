@@ -7,12 +7,13 @@ from collections import Counter
 from contextlib import contextmanager, suppress
 from typing import Any, Callable, Iterator
 
+from repro_runner.probe.backends import running_backend
 from repro_runner.probe.allowance import FLOAT32_ROUNDING, rounding_of
 from repro_runner.probe.comparison import copy_to_cpu, is_identical
 from repro_runner.probe.cpu_runs import run_reference, widened
 from repro_runner.probe.draw_ranges import DRAW_RULES, integer_range, parameter_tensors
 from repro_runner.probe.draw_tests import distribution_mistake, meet_too_rarely, repeats_mistake
-from repro_runner.probe.operands import CHECKED_DEVICE, OpCall, copy_to_device, is_inexact, is_tensor
+from repro_runner.probe.operands import OpCall, copy_to_device, is_inexact, is_tensor
 from repro_runner.probe.outcomes import BrokenPromise, OpMistake, OpOutcome
 from repro_runner.probe.refusals import outcome_of_cpu_error
 
@@ -32,7 +33,7 @@ def device_generator() -> Any:
     import torch
 
     with suppress(AttributeError, RuntimeError):
-        return getattr(torch._C, f"_{CHECKED_DEVICE}_get_default_generator")()
+        return running_backend().default_generator()
     return None
 
 

@@ -7,7 +7,7 @@ import gc
 import time
 from typing import Callable
 
-from repro_runner.probe.counters import COUNTER_NAMES, mps_call
+from repro_runner.probe.counters import COUNTER_NAMES
 from repro_runner.probe.journal import NOT_MEASURED
 from repro_runner.probe.watcher import Watcher
 
@@ -65,8 +65,7 @@ class LoopRun:
         with contextlib.suppress(RuntimeError):  # after running out of memory, say
             self._watcher.synchronize()
             gc.collect()
-            if self._watcher.witness:
-                mps_call("emptyCache")()
+            self._watcher.backend.empty_cache()
         deadline = time.monotonic() + self._watcher.plan.settle_seconds
         # Metal lets go of memory some seconds after empty_cache.
         while self._watcher.witness and self._is_held() and time.monotonic() < deadline:

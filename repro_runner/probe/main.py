@@ -15,8 +15,8 @@ import tempfile
 import traceback
 from pathlib import Path
 
-from repro_runner.probe.counters import mps_call
-from repro_runner.probe.device import gpu_is_available, text_for_cpu
+from repro_runner.probe.backends import running_backend, select_backend
+from repro_runner.probe.device import ToDevice, gpus_to_leave
 from repro_runner.probe.failures import describe_error, keep_fallback_warnings
 from repro_runner.probe.journal import PROGRAM_FILE, Journal
 from repro_runner.probe.plan import physical_ram, read_plan
@@ -72,7 +72,7 @@ def note_what_runs(journal: Journal) -> None:
         "torch",
         version=str(torch.__version__),
         commit=getattr(torch.version, "git_version", None),
-        gpu=gpu_is_available(),
+        gpu=running_backend().is_gpu and running_backend().is_available(),
         chip=chip_name(),
         macos=platform.mac_ver()[0] or None,
         ram_bytes=physical_ram(),
@@ -102,23 +102,23 @@ def main(source: str, watcher: type[Watcher], device: str, arguments: list[str],
     journal = Journal(plan.journal)
     sys.stdout.reconfigure(line_buffering=True, errors="replace")  # type: ignore[union-attr]
     source = plan.program.read_text("utf-8") if plan.program else source
-    os.environ.update({**PROBE_VARIABLES, **environment})
+    backend = select_backend(plan.device)
+    os.environ.update({**PROBE_VARIABLES, **backend.environment, **environment})
     import_torch_as_the_program_would(source)
     faulthandler.enable(journal.stack_file)  # after the import, to get in before handlers that libraries bring
     note_what_runs(journal)
-    has_gpu = gpu_is_available()
-    if plan.device == "mps" and not has_gpu:
-        print("This torch sees no MPS device. Pass --device cpu to run on the CPU.", file=sys.stderr)
+    if not backend.is_available():
+        print(f"This torch sees no {backend.title} device. Pass --device cpu to run on the CPU.", file=sys.stderr)
         return CANNOT_TELL
-    if plan.device == "cpu":
-        arguments = [text_for_cpu(argument) for argument in arguments]
+    arguments = list(map(ToDevice(backend).moved_text, arguments))
+    left_behind = [gpu.counter("driver") for gpu in gpus_to_leave(backend) if gpu.is_available()]
     keep_fallback_warnings()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, PROGRAM_FILE)  # tracebacks, torch.jit and worker processes all read the file
         path.write_text(source, "utf-8")
         sys.argv = [str(path), *arguments]
-        idle_driver = mps_call("driverAllocatedMemory")() if has_gpu and plan.device == "cpu" else None
+        idle = sum(read() for read in left_behind)
         status = run_to_the_end(watcher(plan, journal), source, path)
-    if idle_driver is not None and mps_call("driverAllocatedMemory")() > idle_driver:
+    if not backend.is_gpu and sum(read() for read in left_behind) > idle:
         journal.note("gpu_used")
     return status

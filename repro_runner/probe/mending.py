@@ -10,8 +10,9 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any, Callable
 
+from repro_runner.probe.backends import running_backend
 from repro_runner.probe.journal import PROGRAM_FILE
-from repro_runner.probe.operands import CHECKED_DEVICE, is_on_gpu, is_tensor, leaves
+from repro_runner.probe.operands import is_on_gpu, is_tensor, leaves
 from repro_runner.probe.values import ValueWatcher
 
 TO_NUMPY = ("numpy", "__array__")
@@ -103,7 +104,7 @@ def with_device_generator(call: TorchCall) -> TorchCall | None:
         return isinstance(value, torch.Generator) and value.device.type == "cpu"
 
     return call.with_changed(
-        is_for_the_cpu, lambda old: torch.Generator(CHECKED_DEVICE).manual_seed(old.initial_seed())
+        is_for_the_cpu, lambda old: torch.Generator(running_backend().name).manual_seed(old.initial_seed())
     )
 
 

@@ -6,9 +6,9 @@ import sys
 from functools import cached_property
 from typing import Any, Callable
 
+from repro_runner.probe.backends import running_backend
 from repro_runner.probe.comparison import copy_to_cpu, storage_extent
 
-CHECKED_DEVICE = "mps"
 # Batch norm writes to them, though its schema does not say so.
 UNDECLARED_WRITES = ("running_mean", "running_var", "noise")
 UNDECLARED_VIEWS = ("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes")
@@ -41,7 +41,8 @@ def is_inexact(value: Any) -> bool:
 
 def is_on_gpu(value: Any) -> bool:
     """Whether it is a tensor on the checked device, or that device itself."""
-    return getattr(value.device if is_tensor(value) else value, "type", None) == CHECKED_DEVICE
+    backend, device = running_backend(), value.device if is_tensor(value) else value
+    return backend.is_gpu and getattr(device, "type", None) == backend.name
 
 
 def on_cpu(value: Any, copies: dict[int, Any]) -> Any:

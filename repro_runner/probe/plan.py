@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Sequence
 
+from repro_runner.probe.backends import BACKENDS
+
 
 @dataclass
 class Plan:
@@ -37,7 +39,7 @@ def physical_ram() -> int:
 def read_plan(device: str) -> Plan:
     parser = argparse.ArgumentParser(description="Run the reported program.", argument_default=argparse.SUPPRESS)
     add = parser.add_argument
-    add("--device", choices=["mps", "cpu"], default=device)
+    add("--device", choices=list(BACKENDS), default=device)
     add("--program", type=Path, help="run this file in place of the reported program")
     add("--journal", type=Path, help="write samples and events into this folder")
     add("--iterations", type=int, help="leaks: bound or repeat each loop to this length")

@@ -9,8 +9,9 @@ import contextlib
 from types import CodeType
 from typing import Any
 
+from repro_runner.probe.backends import running_backend
 from repro_runner.probe.op_log import line_in_program
-from repro_runner.probe.operands import CHECKED_DEVICE, OpCall, is_on_gpu, is_tensor, leaves
+from repro_runner.probe.operands import OpCall, is_on_gpu, is_tensor, leaves
 from repro_runner.probe.references import draws_random_numbers
 from repro_runner.probe.same_rounding import RoundingWatcher
 
@@ -21,14 +22,14 @@ def moved_to_device(call: OpCall) -> OpCall:
 
     def move(leaf: Any) -> Any:
         if is_tensor(leaf):
-            return leaf.to(CHECKED_DEVICE, torch.float32 if leaf.dtype == torch.float64 else leaf.dtype)
+            return leaf.to(running_backend().name, torch.float32 if leaf.dtype == torch.float64 else leaf.dtype)
         if isinstance(leaf, torch.Generator):
             return None
         return torch.float32 if leaf is torch.float64 else leaf
 
     moved = call.changed(move)
     if "device" in call.named:
-        return OpCall(moved.op, moved.args, {**moved.kwargs, "device": torch.device(CHECKED_DEVICE)})
+        return OpCall(moved.op, moved.args, {**moved.kwargs, "device": torch.device(running_backend().name)})
     return moved
 
 
@@ -74,7 +75,7 @@ class SameDrawsWatcher(RoundingWatcher):
     def _draw_for_the_cpu(self, call: OpCall) -> Any:
         import torch
 
-        generator, device_generator = call.named.get("generator"), torch._C._mps_get_default_generator()
+        generator, device_generator = call.named.get("generator"), running_backend().default_generator()
         generator = generator or torch.default_generator
         left_at, stream = self._streams.get(generator.initial_seed(), (None, None))
         is_newly_seeded = left_at is None or not torch.equal(left_at, generator.get_state())

@@ -11,6 +11,7 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any, Iterator
 
+from repro_runner.probe.backends import running_backend
 from repro_runner.probe.comparison import describe_tensor, disagreement
 from repro_runner.probe.compiled import COMPILER, check_compiled_graphs
 from repro_runner.probe.cpu_runs import ReferenceMarker
@@ -18,7 +19,7 @@ from repro_runner.probe.draws import DrawCheck
 from repro_runner.probe.journal import PROGRAM_FILE
 from repro_runner.probe.op_check import OpChecker
 from repro_runner.probe.op_log import OpLog
-from repro_runner.probe.operands import CHECKED_DEVICE, OpCall, is_on_gpu, is_tensor, leaves
+from repro_runner.probe.operands import OpCall, is_on_gpu, is_tensor, leaves
 from repro_runner.probe.outcomes import OpOutcome
 from repro_runner.probe.references import NO_VALUES
 from repro_runner.probe.watcher import Watcher
@@ -64,7 +65,7 @@ def is_made_of_other_ops(op: Any) -> bool:
     with suppress(AttributeError, RuntimeError):
         has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
         is_composite = has_kernel(op.name(), "CompositeImplicitAutograd") and hasattr(op, "_op_dk")
-        own_keys = (CHECKED_DEVICE.upper(), "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
+        own_keys = (running_backend().name.upper(), "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
         return bool(is_composite and not any(has_kernel(op.name(), key) for key in own_keys))
     return False
 

@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 from types import CodeType, ModuleType, SimpleNamespace
 
-from repro_runner.probe.counters import mps_call
-from repro_runner.probe.device import MPS_HOOK, GpuWitness, ToCpu
+from repro_runner.probe.backends import BACKENDS
+from repro_runner.probe.device import MOVED_HOOK, GpuWitness, ToDevice
 from repro_runner.probe.failures import CAUGHT_HOOK, CaughtErrors, MarkHandlers, describe_error
 from repro_runner.probe.journal import Journal
 from repro_runner.probe.plan import Plan
@@ -17,7 +17,8 @@ from repro_runner.probe.plan import Plan
 class Watcher:
     def __init__(self, plan: Plan, journal: Journal) -> None:
         self.plan, self.journal = plan, journal
-        self.witness = GpuWitness(journal) if plan.device == "mps" else None
+        self.backend = BACKENDS[plan.device]
+        self.witness = GpuWitness(journal) if self.backend.is_gpu else None
         self.hooks: dict[str, object] = {CAUGHT_HOOK: CaughtErrors(journal)}
         self._script = sys.modules["__main__"]  # stays alive while the program takes its name
         self._module: ModuleType | None = None
@@ -25,9 +26,9 @@ class Watcher:
 
     def compile(self, source: str, path: Path) -> CodeType:
         tree = ast.parse(source, str(path))
-        if self.plan.device == "cpu":
-            to_cpu = ToCpu()
-            tree, self.hooks[MPS_HOOK] = to_cpu.visit(tree), SimpleNamespace(**to_cpu.stand_ins)
+        mover = ToDevice(self.backend)
+        if mover.leaving:
+            tree, self.hooks[MOVED_HOOK] = mover.visit(tree), SimpleNamespace(**mover.stand_ins)
         tree = MarkHandlers().visit(self.rewrite(tree))
         return compile(ast.fix_missing_locations(tree), str(path), "exec", dont_inherit=True)
 
@@ -36,7 +37,7 @@ class Watcher:
 
     def watch(self, code: CodeType) -> None:
         if self.witness:
-            self.witness.look_after_each_call()
+            self.witness.observe_each_call()
         self.execute(code)
         self.synchronize()  # an error in queued GPU work surfaces only here
 
@@ -59,6 +60,4 @@ class Watcher:
                 self.witness.observe(*namespace.values())
 
     def synchronize(self) -> None:
-        if self.witness:
-            mps_call("deviceSynchronize")()
-            mps_call("synchronize")()  # its name in torch 2.0
+        self.backend.synchronize()

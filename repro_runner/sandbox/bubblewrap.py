@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from repro_runner.builds.exposure import installation_paths
@@ -28,7 +29,9 @@ class Bubblewrap(Sandbox):
     name = "bubblewrap"
     private_mounts = ("/tmp", "/dev/shm")
 
-    def __init__(self) -> None:
+    def __init__(self, device_files: Sequence[str] = ()) -> None:
+        """`device_files` are patterns for the files of the one GPU that programs may use."""
+        self._device_files = device_files
         program = shutil.which("bwrap")
         if program is None:
             raise SandboxUnavailable(f"bubblewrap is missing: {HOW_TO_INSTALL}")
@@ -60,6 +63,8 @@ class Bubblewrap(Sandbox):
     def _mounts(self, command: Command) -> list[str]:
         size = self._if_known("--size", str(command.disk_bytes + DISK_SLACK_BYTES))
         mounts = ["--proc", "/proc", "--dev", "/dev"]
+        for path in _matching(self._device_files):
+            mounts += ["--dev-bind" if path.startswith("/dev/") else "--ro-bind", path, path]
         for mount in self.private_mounts:
             mounts += [*size, "--tmpfs", mount]
         folder = command.folder.resolve()
@@ -75,3 +80,7 @@ class Bubblewrap(Sandbox):
     def _if_known(self, option: str, *values: str) -> list[str]:
         """Ubuntu 22.04 has bubblewrap 0.6, which lacks some options; the watchdog's limits hold without them."""
         return [option, *values] if option in self._usage else []
+
+
+def _matching(patterns: Sequence[str]) -> list[str]:
+    return sorted(str(path) for pattern in patterns for path in Path("/").glob(pattern.lstrip("/")))

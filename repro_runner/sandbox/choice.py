@@ -2,18 +2,20 @@
 
 import platform
 
+from repro_runner.contract import DEFAULT_DEVICE, Device
+from repro_runner.probe.backends import BACKENDS
 from repro_runner.errors import SandboxUnavailable
 from repro_runner.sandbox.base import Sandbox, Unconfined
 from repro_runner.sandbox.bubblewrap import Bubblewrap
 from repro_runner.sandbox.seatbelt import Seatbelt
 
-SANDBOXES: dict[str, type[Sandbox]] = {"Linux": Bubblewrap, "Darwin": Seatbelt}
 
-
-def choose_sandbox(enabled: bool = True) -> Sandbox:
-    """Never falls back: a sandbox that cannot be had raises SandboxUnavailable."""
+def choose_sandbox(enabled: bool = True, device: Device = DEFAULT_DEVICE) -> Sandbox:
+    """Never falls back: a sandbox that cannot be had raises SandboxUnavailable. It admits no GPU but this one."""
     if not enabled:
         return Unconfined()
-    if platform.system() not in SANDBOXES:
-        raise SandboxUnavailable(f"there is no sandbox for {platform.system()}: use macOS or Linux")
-    return SANDBOXES[platform.system()]()
+    if platform.system() == "Linux":
+        return Bubblewrap(BACKENDS[device].device_files)
+    if platform.system() == "Darwin":
+        return Seatbelt()
+    raise SandboxUnavailable(f"there is no sandbox for {platform.system()}: use macOS or Linux")

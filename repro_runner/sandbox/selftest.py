@@ -9,8 +9,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from repro_runner.probe.backends import BACKENDS
 from repro_runner.builds import Build, inspect_interpreter
-from repro_runner.contract import Device
+from repro_runner.contract import DEFAULT_DEVICE, Device
 from repro_runner.errors import SandboxUnavailable
 from repro_runner.sandbox.base import KEEPER_PYTHON, Sandbox, Unconfined
 from repro_runner.sandbox.command import Command, Exit
@@ -18,7 +19,6 @@ from repro_runner.sandbox.folders import scratch_folder
 from repro_runner.sandbox.trial import last_line
 
 PROGRAM = Path(__file__).with_name("escape_attempts.py")
-COMPUTE = "compute:mps"
 CANARY_VARIABLE = "REPRO_CANARY"  # as in PROGRAM, which is never imported since it uses torch
 SECONDS = 180  # macOS verifies each library of a new build at its first import
 MEMORY_BYTES = 4 * 2**30
@@ -44,10 +44,10 @@ def self_test(sandbox: Sandbox, builds: Sequence[Build], device: Device) -> None
             raise SandboxUnavailable("the sandbox's self-test could not run: reinstall repro-runner")
 
 
-def gpu_fault(sandbox: Sandbox, build: Build) -> str | None:
+def gpu_fault(sandbox: Sandbox, build: Build, device: Device = DEFAULT_DEVICE) -> str | None:
     """Why this build cannot compute on the GPU in this sandbox; None if it can."""
-    ended = _attempt(sandbox, build, [COMPUTE])
-    return None if f"done {COMPUTE}" in ended.stdout.splitlines() else _reason(ended)
+    ended = _attempt(sandbox, build, [f"compute:{device}"])
+    return None if f"done compute:{device}" in ended.stdout.splitlines() else _reason(ended)
 
 
 def _proves(sandbox: Sandbox, build: Build, device: Device) -> bool:
@@ -60,7 +60,8 @@ def _proves(sandbox: Sandbox, build: Build, device: Device) -> bool:
         escapes += [f"write:{path}" for path in build.read_paths if path.is_dir()]
         escapes += [f"alter:{read_only}", f"spy:{pid}"]
         widened = replace(build, read_paths=(*build.read_paths, read_only))
-        ended = _attempt(sandbox, widened, [*escapes, *([COMPUTE] if device == "mps" else [])])
+        computing = [f"compute:{device}"] if BACKENDS[device].is_gpu else []
+        ended = _attempt(sandbox, widened, escapes + computing)
     said = ended.stdout.splitlines()
     for escape in escapes:
         if f"done {escape}" in said:
@@ -69,8 +70,8 @@ def _proves(sandbox: Sandbox, build: Build, device: Device) -> bool:
         if _attempt(Unconfined(), build, []).code == 0:
             raise _failure(sandbox, f"{build.python} runs outside it but not inside ({_reason(ended)})")
         return False
-    if device == "mps" and f"done {COMPUTE}" not in said:
-        if gpu_fault(Unconfined(), build) is None:
+    if computing and f"done compute:{device}" not in said:
+        if gpu_fault(Unconfined(), build, device) is None:
             raise _failure(sandbox, f"the GPU works outside it but not inside ({_reason(ended)})")
         return False
     return True

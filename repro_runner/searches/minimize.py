@@ -62,7 +62,7 @@ class _Reducer:
         if self._survey.good:
             return self._survey.good.launcher
         on_cpu = replace(self._launcher, device="cpu", label="the original on the CPU")
-        return on_cpu if self._launcher.device == "mps" and self._is_harmless(on_cpu) else None
+        return on_cpu if self._launcher.device != "cpu" and self._is_harmless(on_cpu) else None
 
     def _is_harmless(self, launcher: Launcher) -> bool:
         outcome = self._assessor.assess_briefly(Examination(launcher)).outcome

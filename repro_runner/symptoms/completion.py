@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
+from repro_runner.memory_errors import is_memory_error
 from repro_runner.contract import Failure
 from repro_runner.events import Raised
 from repro_runner.program.statements import catches_by_design, is_at_the_end
@@ -15,27 +16,24 @@ OUR_ERRORS = {
     *("NameError", "UnboundLocalError", "SyntaxError", "IndentationError", "ImportError", "ModuleNotFoundError"),
     *("FileNotFoundError", "PermissionError", "OSError", "URLError", "gaierror", "ConnectionError", "EOFError"),
 }
-_OUT_OF_MEMORY = re.compile(
-    r"out of memory|Invalid buffer size|can't allocate memory|not enough memory|bad_alloc", re.I
-)
 
 
 def is_out_of_memory(failure: Failure | None) -> bool:
-    return failure is not None and bool("MemoryError" in failure.name or _OUT_OF_MEMORY.search(failure.message))
+    return failure is not None and is_memory_error(failure.name, failure.message)
 
 
 def never_started(trial: Trial) -> TrialOutcome | None:
     if trial.torch is None:
         return TrialOutcome("not_run", f"torch could not be imported: {trial.last_words.rpartition(chr(10))[2]}")
-    if trial.device == "mps" and not trial.torch.gpu:
-        return TrialOutcome("not_run", "this build sees no MPS device")
+    if trial.backend.is_gpu and not trial.torch.gpu:
+        return TrialOutcome("not_run", f"this build sees no {trial.backend.title} device")
     return None
 
 
 def on_another_device(trial: Trial) -> TrialOutcome | None:
-    if trial.device == "mps" and not trial.used_gpu:
-        return TrialOutcome("not_run", "the code never used the MPS device")
-    if trial.device == "cpu" and trial.used_gpu:
+    if trial.backend.is_gpu and not trial.used_gpu:
+        return TrialOutcome("not_run", f"the code never used the {trial.backend.title} device")
+    if not trial.backend.is_gpu and trial.used_gpu:
         return TrialOutcome("not_run", "the code could not be moved to the CPU")
     return None
 

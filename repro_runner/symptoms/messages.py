@@ -3,6 +3,8 @@
 import builtins
 import re
 
+from repro_runner.probe.backends import BACKENDS
+
 _BOILERPLATE = re.compile(
     r"please report a bug to pytorch|^libc\+\+abi(\.dylib)?: terminating.*?of type [\w:]+|^\s*what\(\):"
     r"|(if you want this op|as a temporary fix|use pytorch_mps_high|exception raised from|\(could this error).*",
@@ -11,7 +13,7 @@ _BOILERPLATE = re.compile(
 _VARYING = re.compile(r"-?\[\w+,? \w+(:\w*)*\]|(?<=\d) ?([kmgt]i?b|bytes)\b")
 # These end unrelated crashes.
 _GENERIC = re.compile(r"mlir pass manager failed|failed to infer result type")
-_OUT_OF_GPU_MEMORY = "MPS backend out of memory"  # the rest of it names sizes and pools
+_OUT_OF_GPU_MEMORY = re.compile("|".join(backend.out_of_memory for backend in BACKENDS.values()))
 _PATH = re.compile(r"[/\\]|\.(mm|cpp|cc|h|py|metal)\b")
 # A name such as float16 or conv2d keeps its digits.
 _WORD = re.compile(r"(?<![\w])[a-z_]\w*")
@@ -37,7 +39,7 @@ def _same_line(reported: list[str], ours: list[str]) -> bool:
 
 def same_message(reported: str, ours: str) -> bool:
     """The first lines decide: the rest is a C++ stack or a list of backends."""
-    if _OUT_OF_GPU_MEMORY in reported and _OUT_OF_GPU_MEMORY in ours:
+    if _OUT_OF_GPU_MEMORY.search(reported) and _OUT_OF_GPU_MEMORY.search(ours):  # the rest names sizes and pools
         return True
     first, other = (next(filter(None, map(_words, text.splitlines())), []) for text in (reported, ours))
     return _same_line(first, other)

@@ -108,7 +108,7 @@ class WrongResultExaminer(ExceptionExaminer):
                 )
             return TrialOutcome("shows", divergence=wrong[0])
         last = attempt[-1]
-        if examination.explanation or (last.device == "mps" and not last.used_gpu):
+        if examination.explanation or (last.backend.is_gpu and not last.used_gpu):
             return None
         for trial in attempt[::-1]:
             if failed := self.failed_check(trial, program):

@@ -34,6 +34,12 @@ def test_a_former_name_is_the_same_object_as_its_successor(old):
         assert resolve_name(old) is resolve_name(FORMER_NAMES[old])
 
 
+def test_a_constructor_takes_a_former_argument():
+    from repro_runner.symptoms import Case
+
+    assert Case(bench="given").launcher == Case("given").bench == "given"
+
+
 def test_a_former_path_can_be_the_first_thing_that_a_program_imports():
     program = """
 import triagebot.searches.wording

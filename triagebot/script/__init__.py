@@ -1,5 +1,6 @@
 """ReproSpec to one standalone file."""
 
+from repro_runner.contract import DEFAULT_DEVICE
 from repro_runner.contract import Device, DisabledTest
 from repro_runner.inlining import inline_probe
 from repro_runner.scripts import SYMPTOM_PROBES
@@ -31,7 +32,7 @@ def program_of(spec: ReproSpec) -> str:
     return spec.code if spec.code.endswith("\n") else spec.code + "\n"
 
 
-def render_script(spec: ReproSpec, device: Device = "mps") -> str:
+def render_script(spec: ReproSpec, device: Device = DEFAULT_DEVICE) -> str:
     program = program_of(spec)
     if spec.symptom is None:
         raise BadInput("The report does not say what goes wrong. Name the symptom with --symptom.")

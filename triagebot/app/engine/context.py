@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from repro_runner.contract import DEFAULT_DEVICE
 from repro_runner.contract import Device
 from triagebot.app.engine.metrics import Metrics
 from triagebot.github.app import GitHubApp
@@ -17,7 +18,7 @@ class Context:
     database: Database
     github: GitHubApp
     metrics: Metrics
-    device: Device = "mps"
+    device: Device = DEFAULT_DEVICE
     builds: list[str] = field(default_factory=list)
     """The operator's `--build` values."""
 

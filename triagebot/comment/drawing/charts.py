@@ -72,7 +72,7 @@ def chart_of(result: Result) -> Chart | None:
     """The counter that grew, on the newest builds that have a curve."""
     measured = [(build.name, build.memory) for build in in_order(result.builds) if build.memory]
     grown = [memory.counter for _, memory in measured if memory.counter]
-    counter: Counter = grown[-1] if grown else "driver" if result.device == "mps" else "process"
+    counter: Counter = grown[-1] if grown else "process" if result.device == "cpu" else "driver"
     series = []
     for name, memory in measured:
         iterations, values = (
