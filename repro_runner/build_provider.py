@@ -32,7 +32,7 @@ class BuildProvider:
             if isinstance(build, Build) and not request.python and not set(packages) <= set(job.packages):
                 # `nightly` may have moved on since.
                 same_version = BuildRequest(name=request.name, version=(build.version or "").partition("+")[0])
-                build = self._provide(same_version, packages)
+                build = self._provide(request if request.wheel else same_version, packages)
             provided.append(build)
         return provided
 
@@ -41,7 +41,7 @@ class BuildProvider:
             return self._held.enter_context(self.store.provide(request, packages))
         except BuildUnavailable as error:
             self._context.progress(f"{request.name}: {error}")
-            return BuildResult(name=request.name, outcome="not_run", reason=str(error))
+            return BuildResult(name=request.name, position=request.position, outcome="not_run", reason=str(error))
 
     def _test_sandbox(self, builds: list[Build]) -> None:
         context = self._context

@@ -24,8 +24,13 @@ def channel_of(version: str | None) -> Channel:
     return "nightly" if parsed.is_prerelease else "release"
 
 
-def build_order(name: str, version: str | None) -> tuple[bool, Version]:
-    """By version, with a source build last, unless it is the one that the report was made on."""
+def build_order(name: str, version: str | None, position: int | None = None) -> tuple[bool, Version]:
+    """By version, with a source build last, unless it is the one that the report was made on.
+
+    CI wheels go by their position alone, since a pull request can give its wheel any version.
+    """
+    if position is not None:
+        return True, Version(f"{position + 1}!0")  # an epoch sorts after every plain version
     parsed = _parsed(version) or Version("0")
     if channel_of(version) == "source" and name == "reported":
         return False, Version(f"{parsed.base_version}.dev0")

@@ -39,6 +39,7 @@ def _clipped_to(length: int) -> BeforeValidator:
 Name = Annotated[str, _clipped_to(200)]
 Text = Annotated[str, _clipped_to(2000)]
 Source = Annotated[str, _clipped_to(MAX_SOURCE_CHARACTERS)]
+CommitSha = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
 Series = Annotated[list[int], Field(max_length=MAX_CURVE_POINTS)]
 
 
@@ -55,6 +56,10 @@ class DisabledTest(Record):
     """Below pytorch's `test/` folder."""
     platforms: list[str] = []
     """Empty means all."""
+    commit: CommitSha | None = None
+    """Take the file from this commit on every build, as for a test that a pull request adds."""
+    with_variants: bool = False
+    """Also run what `@parametrize` and the device-type classes make of it."""
 
     @property
     def path(self) -> str:
@@ -88,14 +93,28 @@ class Claim(Record):
     test: DisabledTest | None = None
 
 
+class WheelFile(Record):
+    """One torch wheel, or a CI artifact that holds one. Nothing of it runs outside the sandbox."""
+
+    location: str
+    """A path on the runner's machine, or a link that needs no credentials."""
+    sha256: str | None = Field(default=None, pattern=r"^[0-9a-f]{64}$")
+    """Of the file at `location`."""
+    commit: CommitSha | None = None
+    """What its torch has to be built from."""
+
+
 class BuildRequest(Record):
-    """A torch to run on: `version` is `stable`, `nightly` or a version, unless `python` brings its own."""
+    """A torch to run on: `version` is `stable`, `nightly` or a version, unless `python` or `wheel` brings its own."""
 
     name: str
     version: str | None = None
     python: str | None = None
     nearest: bool = False
     """Take the nearest version that can be had, if this one cannot."""
+    wheel: WheelFile | None = None
+    position: int | None = Field(default=None, ge=0)
+    """Its place among the job's CI wheels, oldest first. Their versions do not tell."""
 
 
 class Limits(Record):
@@ -286,6 +305,8 @@ class BuildResult(Record):
     version: Name | None = None
     """What the imported torch called itself."""
     commit: Name | None = None
+    position: int | None = Field(default=None, ge=0)
+    """As in its request."""
     note: Text = ""
     """How this build differs from the one asked for."""
     outcome: Outcome

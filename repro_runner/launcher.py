@@ -7,10 +7,10 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from repro_runner.probe.backends import BACKENDS
 from repro_runner.builds import Build
 from repro_runner.contract import Device, Job
 from repro_runner.events import read_events
+from repro_runner.probe.backends import BACKENDS
 from repro_runner.probe.cpu_runs import REFERENCE_FILE
 from repro_runner.probe.journal import EVENTS_FILE, SAMPLES_FILE, STACK_FILE
 from repro_runner.probe.main import PROBE_VARIABLES, variables_before_torch
@@ -65,7 +65,11 @@ class JobContext:
         launcher = next((one for one in self.upcoming if (one.build, one.program) not in self._standing_by), None)
         if launcher is None:
             return
-        variables = {**PROBE_VARIABLES, **BACKENDS[launcher.device].environment, **settings_in(self.job.script).environment}
+        variables = {
+            **PROBE_VARIABLES,
+            **BACKENDS[launcher.device].environment,
+            **settings_in(self.job.script).environment,
+        }
         with suppress(SyntaxError, ValueError):  # the trial reports those
             variables |= variables_before_torch(launcher.program)
         process = StandbyProcess(self.sandbox, launcher.build, self.job.environment, self.memory_limit, variables)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from repro_runner.build_provider import BuildProvider
-from repro_runner.builds import Build, BuildStore, default_folder
+from repro_runner.builds import Build, BuildStore, Download, default_folder
 from repro_runner.contract import AnyFinding, BuildResult, CaseResult, Job, Result
 from repro_runner.investigation import Investigation
 from repro_runner.launcher import JobContext, Progress
@@ -27,6 +27,8 @@ class RunnerOptions:
     wheels: Path | None = None
     sandbox: bool = True
     logs: Path | None = None
+    download: Download | None = None
+    """Fetches a wheel's link in place of a plain request, for a caller that holds a token."""
 
 
 def run_job(
@@ -60,7 +62,9 @@ def run_job(
         )
 
     with ExitStack() as held:
-        provider = BuildProvider(context, BuildStore(options.data_dir, options.wheels, progress), held)
+        provider = BuildProvider(
+            context, BuildStore(options.data_dir, options.wheels, progress, download=options.download), held
+        )
         if job.search is None:
             builds = provider.provide(job.builds)
             rows, control = _investigate(context, builds)

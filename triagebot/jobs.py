@@ -8,8 +8,20 @@ from typing import Literal
 
 from packaging.version import InvalidVersion, Version
 
-from repro_runner.contract import DEFAULT_DEVICE
-from repro_runner.contract import Bisect, BuildRequest, Device, DraftTest, Job, JobCase, Limits, Minimize, Search, Sweep
+from repro_runner.contract import (
+    DEFAULT_DEVICE,
+    Bisect,
+    BuildRequest,
+    Device,
+    DraftTest,
+    Job,
+    JobCase,
+    Limits,
+    Minimize,
+    Search,
+    Sweep,
+    WheelFile,
+)
 from triagebot.errors import BadInput
 from triagebot.report.spec import ReproSpec
 from triagebot.script import program_of, render_script
@@ -24,7 +36,9 @@ def _request(text: str, spec: ReproSpec) -> BuildRequest:
     name, has_python, python = text.partition("=")
     if has_python:
         if not name or not python:
-            raise BadInput(f"--build {text} should be NAME=PYTHON, such as mine=.venv/bin/python")
+            raise BadInput(f"--build {text} should be NAME=PYTHON or NAME=FILE.whl, such as mine=.venv/bin/python")
+        if python.endswith(".whl"):
+            return BuildRequest(name=name, wheel=WheelFile(location=str(Path(python).expanduser().absolute())))
         # Not resolved: a virtual environment's interpreter is a link to another.
         return BuildRequest(name=name, python=str(Path(python).expanduser().absolute()))
     if name == "reported":
@@ -40,7 +54,10 @@ def _request(text: str, spec: ReproSpec) -> BuildRequest:
 
 
 def build_requests(names: list[str], spec: ReproSpec) -> list[BuildRequest]:
-    """Each name is `reported`, `stable`, `nightly`, a version or NAME=PYTHON. With none, the three defaults."""
+    """Each name is `reported`, `stable`, `nightly`, a version, NAME=PYTHON or NAME=FILE.whl.
+
+    With no names, the builds are the first three.
+    """
     defaults = ["reported", *CHANNELS] if spec.reported.torch else list(CHANNELS)
     requests = [_request(name, spec) for name in dict.fromkeys(names or defaults)]
     if len({request.name for request in requests}) < len(requests):

@@ -45,6 +45,12 @@ class Settings(BaseSettings):
     runner_slots: PositiveInt = 8
     limits: Limits = Limits()
 
+    # Where CI keeps the wheel of each commit. The defaults are PyTorch's.
+    ci_workflows: Annotated[list[str], NoDecode] = ["mac-mps.yml", "trunk.yml"]
+    ci_artifact: str = "macos-py3-arm64"
+    ci_label: str = "ciflow/mps"
+    ci_token: SecretStr | None = None
+
     runs_per_author: int = Field(default=10, ge=0)
     runs_per_day: int = Field(default=200, ge=0)
     # At five minutes each, a sixth of one Mac's day.
@@ -76,6 +82,11 @@ class Settings(BaseSettings):
     @classmethod
     def _split(cls, value: object) -> object:
         return value.lower().replace(",", " ").split() if isinstance(value, str) else value
+
+    @field_validator("ci_workflows", mode="before")
+    @classmethod
+    def _split_keeping_case(cls, value: object) -> object:
+        return value.replace(",", " ").split() if isinstance(value, str) else value
 
     @field_validator("data_dir", "private_key_file", "runner_private_key_file")
     @classmethod

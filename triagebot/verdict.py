@@ -54,7 +54,9 @@ class Verdict(Record):
 
 def in_order(builds: Sequence[BuildResult]) -> list[BuildResult]:
     """Oldest first. One that could not be had has no version, and goes last."""
-    return sorted(builds, key=lambda build: (build.version is None, build_order(build.name, build.version)))
+    return sorted(
+        builds, key=lambda build: (build.version is None, build_order(build.name, build.version, build.position))
+    )
 
 
 class History:

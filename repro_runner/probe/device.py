@@ -6,7 +6,7 @@ import ast
 import re
 import sys
 from types import FrameType
-from typing import Any
+from typing import Any, Callable
 
 from repro_runner.probe.backends import BACKENDS, CPU, REPORTED_BACKEND, Backend, running_backend, torch_function
 from repro_runner.probe.counters import process_reader
@@ -81,8 +81,12 @@ def stand_ins_on(target: Backend) -> dict[str, Any]:
     for backend in BACKENDS.values():
         for counter, path in backend.public_counters.items():
             read = target.counter(counter) if target.is_gpu else process_reader()
-            stand_ins[path.rpartition(".")[2]] = lambda *_, read=read: read()
+            stand_ins[path.rpartition(".")[2]] = ignoring_arguments(read)
     return stand_ins
+
+
+def ignoring_arguments(read: Callable[[], int]) -> Callable[..., int]:
+    return lambda *_: read()
 
 
 class ToDevice(ast.NodeTransformer):

@@ -7,8 +7,8 @@ from collections import Counter
 from contextlib import contextmanager, suppress
 from typing import Any, Callable, Iterator
 
-from repro_runner.probe.backends import running_backend
 from repro_runner.probe.allowance import FLOAT32_ROUNDING, rounding_of
+from repro_runner.probe.backends import running_backend
 from repro_runner.probe.comparison import copy_to_cpu, is_identical
 from repro_runner.probe.cpu_runs import run_reference, widened
 from repro_runner.probe.draw_ranges import DRAW_RULES, integer_range, parameter_tensors
@@ -30,7 +30,6 @@ class CpuRefuses(Exception):
 
 def device_generator() -> Any:
     """None before torch 2.0, and in a build without the device."""
-    import torch
 
     with suppress(AttributeError, RuntimeError):
         return running_backend().default_generator()

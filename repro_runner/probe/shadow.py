@@ -65,7 +65,11 @@ def is_made_of_other_ops(op: Any) -> bool:
     with suppress(AttributeError, RuntimeError):
         has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
         is_composite = has_kernel(op.name(), "CompositeImplicitAutograd") and hasattr(op, "_op_dk")
-        own_keys = (running_backend().name.upper(), "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
+        own_keys = (
+            running_backend().name.upper(),
+            "CompositeExplicitAutograd",
+            "CompositeExplicitAutogradNonFunctional",
+        )
         return bool(is_composite and not any(has_kernel(op.name(), key) for key in own_keys))
     return False
 

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from repro_runner.probe.backends import BACKENDS
 from repro_runner.builds import Build, inspect_interpreter
 from repro_runner.contract import DEFAULT_DEVICE, Device
 from repro_runner.errors import SandboxUnavailable
+from repro_runner.probe.backends import BACKENDS
 from repro_runner.sandbox.base import KEEPER_PYTHON, Sandbox, Unconfined
 from repro_runner.sandbox.command import Command, Exit
 from repro_runner.sandbox.folders import scratch_folder
@@ -34,11 +34,12 @@ BREACHES = {
 def self_test(sandbox: Sandbox, builds: Sequence[Build], device: Device) -> None:
     """Raises SandboxUnavailable if the sandbox leaks, or breaks what works outside it.
 
-    A build that fails outside the sandbox too is not the sandbox's fault, so the next is tried.
+    A build that fails outside the sandbox too is not the sandbox's fault, so the next is tried. A wheel that
+    is not trusted takes no part: the test believes what a build prints, and may run it unconfined.
     """
     if not sandbox.confines:
         return
-    if not any(_proves(sandbox, build, device) for build in builds):
+    if not any(_proves(sandbox, build, device) for build in builds if build.is_trusted):
         own = inspect_interpreter(Path(sys.executable))
         if not _proves(sandbox, Build("runner", own.python, None, own.read_paths), "cpu"):
             raise SandboxUnavailable("the sandbox's self-test could not run: reinstall repro-runner")

@@ -55,7 +55,8 @@ def survey(session: Session) -> Survey:
         results = assessor.examine(*examinations)  # it may be flaky
     session.rows.update({row.name: row for row in results})
     ordered = sorted(
-        zip(examinations, results, strict=True), key=lambda pair: build_order(pair[1].name, pair[1].version)
+        zip(examinations, results, strict=True),
+        key=lambda pair: build_order(pair[1].name, pair[1].version, pair[1].position),
     )
     found = Survey(assessor, dict(ordered))
     if found.bad:

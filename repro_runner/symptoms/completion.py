@@ -1,11 +1,10 @@
 """Whether a trial without the symptom really ran the reported code. Every symptom asks before it says `clear`."""
 
-import re
 from collections.abc import Callable, Sequence
 
-from repro_runner.memory_errors import is_memory_error
 from repro_runner.contract import Failure
 from repro_runner.events import Raised
+from repro_runner.memory_errors import is_memory_error
 from repro_runner.program.statements import catches_by_design, is_at_the_end
 from repro_runner.symptoms.examiner import TrialOutcome
 from repro_runner.symptoms.messages import same_message

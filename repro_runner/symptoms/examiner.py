@@ -47,14 +47,24 @@ class Examination(Generic[Evidence]):
         build = self.launcher.build
         identity = {"name": build.name, "version": self.version or build.version, "commit": self.commit}
         return BuildResult.model_validate(
-            {**identity, "note": build.note, "output": self.output, **vars(finding), **details}
+            {
+                **identity,
+                "position": build.position,
+                "note": build.note,
+                "output": self.output,
+                **vars(finding),
+                **details,
+            }
         )
 
 
 def in_build_order(examinations: Sequence[Examination[Evidence]]) -> list[Examination[Evidence]]:
     """Oldest first."""
     return sorted(
-        examinations, key=lambda examination: build_order(examination.launcher.build.name, examination.version)
+        examinations,
+        key=lambda examination: build_order(
+            examination.launcher.build.name, examination.version, examination.launcher.build.position
+        ),
     )
 
 

@@ -21,7 +21,7 @@ DeviceOption = Annotated[Device | None, typer.Option("--device", help="Default: 
 SymptomOption = Annotated[Symptom | None, typer.Option("--symptom", help="What to look for, if not what was read.")]
 BuildsOption = Annotated[
     list[str] | None,
-    typer.Option("--build", help="reported, stable, nightly, a version or NAME=PYTHON. Repeatable."),
+    typer.Option("--build", help="reported, stable, nightly, a version, NAME=PYTHON or NAME=FILE.whl. Repeatable."),
 ]
 WheelsOption = Annotated[Path | None, typer.Option("--wheels", help="Take torch builds from this folder alone.")]
 OutOption = Annotated[Path | None, typer.Option("--out", help="A folder for the script, result, comment and logs.")]

@@ -1,7 +1,6 @@
 """ReproSpec to one standalone file."""
 
-from repro_runner.contract import DEFAULT_DEVICE
-from repro_runner.contract import Device, DisabledTest
+from repro_runner.contract import DEFAULT_DEVICE, Device, DisabledTest
 from repro_runner.inlining import inline_probe
 from repro_runner.scripts import SYMPTOM_PROBES
 from triagebot.errors import BadInput

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from repro_runner.contract import DEFAULT_DEVICE
-from repro_runner.contract import Device
+from repro_runner.contract import DEFAULT_DEVICE, Device
 from triagebot.app.engine.metrics import Metrics
 from triagebot.github.app import GitHubApp
 from triagebot.github.issues import Issues
