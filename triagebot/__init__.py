@@ -1,5 +1,65 @@
-"""Turns a PyTorch MPS bug report into a repro script, a verdict and a comment."""
+"""Turns a PyTorch MPS bug report into a repro script, a verdict and a comment.
+
+The names in `__all__` are the public API, which docs/api.md describes. Every module below this one is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from repro_runner.compatibility import keep_former_names
+
+if TYPE_CHECKING:
+    from repro_runner.contract import Limits
+    from repro_runner.errors import RunnerError
+    from repro_runner.trend import Trend
+    from triagebot.errors import BadInput, TriageError
+    from triagebot.report.spec import ReproSpec
+    from triagebot.script import render_script
+    from triagebot.usecases.judging import judge_curve
+    from triagebot.usecases.options import RunOptions
+    from triagebot.usecases.reading import read_report
+    from triagebot.usecases.running import Answer, run_report
+    from triagebot.verdict import Verdict
+
+__all__ = [
+    "Answer",
+    "BadInput",
+    "Limits",
+    "ReproSpec",
+    "RunOptions",
+    "RunnerError",
+    "Trend",
+    "TriageError",
+    "Verdict",
+    "judge_curve",
+    "read_report",
+    "render_script",
+    "run_report",
+]
+
+# Each is imported on first use, so that `triagebot --help` loads neither the runner nor numpy.
+_HOMES = {
+    "Answer": "triagebot.usecases.running",
+    "BadInput": "triagebot.errors",
+    "Limits": "repro_runner.contract",
+    "ReproSpec": "triagebot.report.spec",
+    "RunOptions": "triagebot.usecases.options",
+    "RunnerError": "repro_runner.errors",
+    "Trend": "repro_runner.trend",
+    "TriageError": "triagebot.errors",
+    "Verdict": "triagebot.verdict",
+    "judge_curve": "triagebot.usecases.judging",
+    "read_report": "triagebot.usecases.reading",
+    "render_script": "triagebot.script",
+    "run_report": "triagebot.usecases.running",
+}
+
+if not TYPE_CHECKING:  # a type checker would take it to answer for every misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'triagebot' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
+
 
 keep_former_names()

@@ -31,6 +31,7 @@ class Settings(BaseSettings):
     private_key_file: Path | None = None
     webhook_secret: SecretStr | None = None
     dashboard_token: SecretStr | None = None
+    public_url: str | None = Field(default=None, pattern=r"^https?://[^/\s?#]+[^\s?#]*$")
     github_api_url: str = Field(default="https://api.github.com", pattern=r"^https?://[^/\s]+\S*$")
     data_dir: Path = Field(default_factory=_data_dir)
     database_url: SecretStr | None = None

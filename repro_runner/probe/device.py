@@ -74,7 +74,7 @@ def stand_ins_on(target: Backend) -> dict[str, Any]:
         "is_built": lambda: True,
         "synchronize": lambda *_: target.synchronize(),
         "empty_cache": target.empty_cache,
-        "manual_seed": torch_function(f"{target.name}.manual_seed") or (lambda _: None),
+        "manual_seed": torch_function(f"{target.name}.manual_seed") or (lambda *_: None),
         "set_per_process_memory_fraction": lambda *_: None,
         "recommended_max_memory": process_reader(),
     }

@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from triagebot.curve_csv import read_curve
-
 if TYPE_CHECKING:
     from repro_runner.trend import Trend
 
@@ -17,11 +15,10 @@ def judge(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")] = False,
 ) -> None:
     """Say of each memory curve whether it is a leak, flat or unsure, and at what rate it grows."""
-    from repro_runner import trend  # numpy would slow the start of every other command
+    from triagebot.usecases.judging import judge_curve  # numpy would slow the start of every other command
 
-    # Every file is read first, so that a bad one cannot leave a list of answers that looks whole.
-    for path, samples in [(path, read_curve(path)) for path in curves]:
-        found = trend.judge(samples.iterations, samples.counters)
+    # Every file is judged first, so that a bad one cannot leave a list of answers that looks whole.
+    for path, found in [(path, judge_curve(path)) for path in curves]:
         typer.echo(_as_json(path, found) if as_json else _as_text(path, found))
 
 

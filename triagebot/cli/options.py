@@ -34,6 +34,9 @@ MaxMemoryOption = Annotated[
     str | None, typer.Option("--max-memory", metavar="SIZE", help="A ceiling such as 8GB. Default: half of RAM.")
 ]
 StallOption = Annotated[float, typer.Option("--stall-seconds", min=0.1, help="Hangs: how long a statement may take.")]
+BudgetOption = Annotated[
+    float, typer.Option("--budget", min=0.1, metavar="SECONDS", help="Start nothing after this long, and report.")
+]
 EnvironmentOption = Annotated[
     list[str] | None, typer.Option("--env", metavar="NAME=VALUE", help="A variable for the script. Repeatable.")
 ]

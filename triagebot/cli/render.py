@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from repro_runner.contract import DEFAULT_DEVICE
 from triagebot.cli.options import DeviceOption, ReportArgument, SymptomOption
 
 
@@ -16,10 +17,10 @@ def render(
     symptom: SymptomOption = None,
 ) -> None:
     """Write the report's standalone script."""
-    from triagebot.cli.reading import read_report
     from triagebot.script import render_script
+    from triagebot.usecases.reading import read_report
 
-    script = render_script(read_report(report, symptom), device or "mps").encode()
+    script = render_script(read_report(report, symptom), device or DEFAULT_DEVICE).encode()
     if output:
         output.write_bytes(script)
     else:

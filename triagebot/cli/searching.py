@@ -12,8 +12,8 @@ from rich.text import Text
 from repro_runner.contract import Job, Result, Swept
 from repro_runner.runner import run_job
 from repro_runner.terminal import printable, say
-from triagebot.cli import display, options, preparation
-from triagebot.cli.reading import read_report
+from triagebot.cli import display, options
+from triagebot.cli.flags import limits_of
 from triagebot.cli.search_options import Flags
 from triagebot.comment.searches import wording
 from triagebot.comment.searches.links import MainCommit, compare_link, no_lookup
@@ -25,6 +25,8 @@ from triagebot.errors import BadInput
 from triagebot.jobs import SearchKind, make_search_job
 from triagebot.report.spec import ReproSpec
 from triagebot.sources.commits import main_commit
+from triagebot.usecases import preparation
+from triagebot.usecases.reading import read_report
 from triagebot.verdict import verdict_without_running
 
 CODE_FILES = {"program": "minimal.py", "unverified": "unverified.py", "test": "test_regression.py"}
@@ -62,7 +64,7 @@ def _job(kind: SearchKind, spec: ReproSpec, flags: Flags, arguments: Sequence[st
         arguments,
         builds=preparation.checked_builds(flags.build, spec) if flags.build else None,
         device=flags.device or "mps",
-        limits=preparation.limits_of(flags.seconds, flags.iterations, flags.max_memory, flags.stall_seconds),
+        limits=limits_of(flags.seconds, flags.iterations, flags.max_memory, flags.stall_seconds),
         environment=options.variables(flags.env or []),
         seconds=flags.budget,
     )

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from repro_runner.contract import DEFAULT_DEVICE
 from triagebot.cli.options import BuildsOption, DeviceOption, WheelsOption
 
 
@@ -22,5 +23,11 @@ def serve(
 
     check_settings()
     service.serve(
-        Settings.load(), host=host, port=port, poll=poll, device=device or "mps", builds=builds or [], wheels=wheels
+        Settings.load(),
+        host=host,
+        port=port,
+        poll=poll,
+        device=device or DEFAULT_DEVICE,
+        builds=builds or [],
+        wheels=wheels,
     )

@@ -1,13 +1,12 @@
-"""From a command's flags to a spec and a runner's options, refusing bad ones before anything slow starts."""
+"""The builds and the runner's options for a run. Bad ones are refused before anything slow starts."""
 
 import tempfile
 from pathlib import Path
 
 from repro_runner.builds import inspect_interpreter
-from repro_runner.contract import BuildRequest, Limits
+from repro_runner.contract import BuildRequest
 from repro_runner.errors import BuildUnavailable
 from repro_runner.runner import RunnerOptions
-from triagebot.cli.options import byte_count
 from triagebot.errors import BadInput
 from triagebot.jobs import build_requests
 from triagebot.report.spec import ReproSpec
@@ -22,13 +21,6 @@ def checked_builds(names: list[str] | None, spec: ReproSpec) -> list[BuildReques
         except BuildUnavailable as error:
             raise BadInput(f"--build {request.name}: {error}") from error
     return requests
-
-
-def limits_of(seconds: float, iterations: int | None, max_memory: str | None, stall_seconds: float) -> Limits:
-    ceiling = byte_count(max_memory) if max_memory else None
-    if not seconds + stall_seconds < float("inf"):
-        raise BadInput("A number of seconds has to be finite.")
-    return Limits(seconds=seconds, iterations=iterations, memory_bytes=ceiling, stall_seconds=stall_seconds)
 
 
 def runner_options(wheels: Path | None, sandbox: bool, out: Path | None) -> RunnerOptions:
