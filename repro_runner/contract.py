@@ -15,6 +15,7 @@ Counter = Literal["allocated", "driver", "process"]
 LeakPattern = Literal["live_tensors", "retained", "reclaimable", "keyed_by_shape"]
 ExplanationKind = Literal["rounding", "random_numbers", "kept_by_program", "usage"]
 Mistake = Literal["numpy_of_device_tensor", "numpy_of_graph_tensor", "float64", "mixed_devices", "cpu_generator"]
+Need = Literal["dtype", "non_contiguous", "rank", "size", "storage_offset"]
 
 DEFAULT_DEVICE: Device = "mps"
 COUNTERS: tuple[Counter, ...] = ("allocated", "driver", "process")  # most specific first
@@ -23,7 +24,9 @@ MAX_RESULT_BYTES = 16 * 2**20
 MAX_POINTS = 256  # of a sweep; each is a trial or more
 MAX_VARIABLES = 8
 MAX_FURTHER_CASES = 3  # each costs as much of a Mac as the first program
+MAX_ALTERNATIVES = 2  # each costs a run on one build
 MAX_SOURCE_CHARACTERS = 200_000
+MAX_SAVED_BYTES = 4 * 2**20  # of an isolated call's real inputs
 
 
 def _clipped_to(length: int) -> BeforeValidator:
@@ -48,14 +51,23 @@ class Record(BaseModel):
 
 
 class DisabledTest(Record):
-    """The test that a `DISABLED test_name (__main__.Suite)` issue is about."""
+    """The test of PyTorch's suite that a `DISABLED test_name (__main__.Suite)` issue, or another report, is about."""
 
     name: str = Field(pattern=r"^\w+$")
-    suite: str = Field(pattern=r"^\w+$")
+    suite: str | None = Field(default=None, pattern=r"^\w+$")
     file: str | None = Field(default=None, pattern=r"^(\w+/)*\w+\.py$")
     """Below pytorch's `test/` folder."""
     platforms: list[str] = []
     """Empty means all."""
+    keywords: list[str] = []
+    """The words of a `-k` option. With any, the report is about each test whose name holds them all."""
+    is_disabled: bool = True
+    """False where an ordinary report names the test."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.suite}.{self.name}" if self.suite else self.name
+
     commit: CommitSha | None = None
     """Take the file from this commit on every build, as for a test that a pull request adds."""
     with_variants: bool = False
@@ -91,6 +103,8 @@ class Claim(Record):
     slowdown: float | None = None
     """The ratio that the title or prose states, as in "50 times slower"."""
     test: DisabledTest | None = None
+    named_op: str | None = Field(default=None, pattern=r"^(aten::)?[A-Za-z_][A-Za-z0-9_.]{0,99}$")
+    """The op that a report without a program is about. Where a Job has one, its program is our own draft."""
 
 
 class WheelFile(Record):
@@ -170,7 +184,14 @@ class DraftTest(Record):
     """The report's own arguments and variables, which the test has to set by itself."""
 
 
-Search = Annotated[Bisect | Sweep | Minimize | DraftTest, Field(discriminator="kind")]
+class Isolate(Record):
+    """Find the one call that has the bug, and what it needs."""
+
+    kind: Literal["isolate"] = "isolate"
+    seconds: float = Field(default=900, gt=0)
+
+
+Search = Annotated[Bisect | Sweep | Minimize | DraftTest | Isolate, Field(discriminator="kind")]
 
 
 class JobCase(Record):
@@ -204,6 +225,8 @@ class Job(Record):
     search: Search | None = None
     """With none, the job compares its builds for a verdict."""
     cases: list[JobCase] = Field(default=[], max_length=MAX_FURTHER_CASES)
+    alternatives: list[JobCase] = Field(default=[], max_length=MAX_ALTERNATIVES)
+    """Other readings of the report. One that shows on the reporter's build is then run as a case."""
     written_by: Name | None = None
     """The version of triagebot that made it, which a runner that cannot read it asks for."""
 
@@ -300,6 +323,64 @@ class Explanation(Record):
     """Which of torch's rules a `usage` broke."""
 
 
+class Conditions(Record):
+    """What a call needs to show its bug, from varying one thing at a time."""
+
+    needs: list[Need] = Field(default=[], max_length=5)
+    """Sorted. Without any one of these, the bug goes away."""
+    untried: list[Need] = Field(default=[], max_length=5)
+    """The call could not be varied in these, or the variation proved nothing."""
+    dtypes: list[Name] = Field(default=[], max_length=8)
+    """Those in which it showed."""
+    ranks: list[int] = Field(default=[], max_length=8)
+    """Those at which it showed."""
+    least_elements: int | None = None
+    """Where it needs `size`: the smallest input that showed it."""
+
+
+class IsolatedCall(Record):
+    """One call that shows the bug alone. The runner writes its source from checked names and numbers."""
+
+    op: Name
+    """Such as `aten::gelu`, or the torch function's full name where no op has that name."""
+    overload: Name | None = None
+    """Such as `default` or `Tensor`. None if it takes the whole torch function to show the bug."""
+    inputs: list[Name] = Field(default=[], max_length=16)
+    """Each tensor's dtype, shape and strides."""
+    set_up: list[Source] = Field(default=[], max_length=10)
+    """One-line statements that make the inputs, alike each time. They read only the names `torch` and `device`."""
+    expression: Source
+    """The call. Its value is the result: a tensor, or a sequence of tensors and Nones."""
+    program: Source
+    """The text of `isolated.py`."""
+    files: dict[
+        Annotated[str, Field(pattern=r"^\w{1,40}\.bin$")], Annotated[str, Field(max_length=2 * MAX_SAVED_BYTES)]
+    ] = Field(default={}, max_length=64)
+    """Real inputs, where random ones do not show it: raw values in base64, which `set_up` reads from its folder."""
+    tolerance: float | None = None
+    """The rtol and atol at which `program` compares a wrong result."""
+    bytes_per_call: float | None = None
+    leaks_its_inputs: bool = False
+    """The leak shows only with `set_up` inside the loop."""
+    conditions: Conditions | None = None
+
+
+class Neighbour(Record):
+    """The bug's call with one thing changed, on a build that is clear."""
+
+    change: Name
+    """Such as `in float16`, `with non-contiguous inputs` or `at 1,048,576 elements`."""
+    outcome: Outcome
+    """`other_failure` is a wrong value, crash or stall that is not the symptom. `not_run` is a call that is refused."""
+    baseline: Outcome | None = None
+    """On the nearest build that shows. It is asked only about a neighbour that fails."""
+    detail: Text = ""
+
+    @property
+    def still_shows(self) -> bool:
+        return self.outcome == self.baseline == "shows"
+
+
 class BuildResult(Record):
     name: Name
     version: Name | None = None
@@ -323,6 +404,17 @@ class BuildResult(Record):
     other_divergences: list[Divergence] = Field(default=[], max_length=20)
     """Wrong ops that do not decide the outcome: the build that shows has them too, or no build shows."""
     explanation: Explanation | None = None
+    leaking_op: Name | None = None
+    """The op whose calls, each in a loop of its own, account for this build's growth."""
+    isolated: IsolatedCall | None = None
+    """On a build that shows: a call that showed the bug alone here, and passed on a clear build."""
+    neighbours_of: Name | None = None
+    """On a clear build: the op whose call was varied."""
+    neighbours: list[Neighbour] = Field(default=[], max_length=32)
+    isolation_note: Text = ""
+    """A clause on why no leaking op is named (a build that shows), or neighbours were not tried (a clear one)."""
+    isolation_skipped: bool = False
+    """The reason is that the time for it ran out."""
 
 
 class SearchFinding(Record):
@@ -406,7 +498,23 @@ class Drafted(SearchFinding):
         return self.fails_on_bad and self.good is not None and 0 < self.good.passed == self.good.runs
 
 
-AnyFinding = Annotated[Bisected | Swept | Minimized | Drafted, Field(discriminator="kind")]
+class Isolated(SearchFinding):
+    kind: Literal["isolate"] = "isolate"
+    build: Name | None = None
+    """None if no build showed the bug."""
+    call: IsolatedCall | None = None
+    """Proved by running its program. None where no single call suffices."""
+    result: BuildResult | None = None
+    """Of the call's program on `build`."""
+    control: Name | None = None
+    """Where that program passed: a build's name, or `the CPU`. None for a bug of the CPU that no build is clear of."""
+    reason: Text = ""
+    """A clause on why there is no call."""
+    suspects: list[Name] = Field(default=[], max_length=20)
+    """With no call: the ops that were under way, wrong or leaking, which a smaller program should keep."""
+
+
+AnyFinding = Annotated[Bisected | Swept | Minimized | Drafted | Isolated, Field(discriminator="kind")]
 
 
 class CaseResult(Record):
@@ -416,6 +524,8 @@ class CaseResult(Record):
     symptom: Symptom
     builds: list[BuildResult] = Field(max_length=200)
     control: BuildResult | None = None
+    is_alternative: bool = False
+    """It is another reading of the report, and not a claim of its own, so it never makes the issue fixed."""
 
 
 class Result(Record):
@@ -432,7 +542,7 @@ class Result(Record):
     """The part of `seconds` that was spent inside the builds' interpreters."""
     finding: AnyFinding | None = None
     """Of the job's search. Then `builds` are those that the search tried, and support no verdict."""
-    cases: list[CaseResult] = Field(default=[], max_length=MAX_FURTHER_CASES)
+    cases: list[CaseResult] = Field(default=[], max_length=MAX_FURTHER_CASES + MAX_ALTERNATIVES)
 
     def programs(self) -> list["Result"]:
         """The first program's Result and each further case's, none of which has cases of its own."""

@@ -12,7 +12,7 @@ from repro_runner.contract import Device, Job
 from repro_runner.events import read_events
 from repro_runner.probe.backends import BACKENDS
 from repro_runner.probe.cpu_runs import REFERENCE_FILE
-from repro_runner.probe.journal import EVENTS_FILE, SAMPLES_FILE, STACK_FILE
+from repro_runner.probe.journal import CALLS_FILE, EVENTS_FILE, SAMPLES_FILE, STACK_FILE, UNDER_WAY_FILE
 from repro_runner.probe.main import PROBE_VARIABLES, variables_before_torch
 from repro_runner.probe.plan import physical_ram
 from repro_runner.probe.standby import SCRIPT_FILE
@@ -24,7 +24,7 @@ from repro_runner.trial import Trial
 Progress = Callable[[str], None]
 
 START_UP_SECONDS = 60  # importing torch from a cold disk, and the program's own set-up
-JOURNAL_BYTES, SAMPLES_BYTES = 2 * 2**20, 32 * 2**20
+JOURNAL_BYTES, SAMPLES_BYTES, CALLS_BYTES = 2 * 2**20, 32 * 2**20, 24 * 2**20
 LOG_CHARACTERS = 16_000  # of each stream, so that a job's logs stay small enough to store
 # The probe ends a loop at the ceiling by itself. The watchdog is for what passes it within one iteration.
 WATCHDOG_HEADROOM = 1.25
@@ -39,6 +39,7 @@ class JobContext:
     progress: Progress
     logs: Path | None = None
     trial_seconds: float = 0
+    trials: int = field(default=0, kw_only=True)
     _numbers: "itertools.count[int]" = field(default_factory=lambda: itertools.count(1))
     upcoming: Sequence["Launcher"] = ()
     """Where trials are likely to run next, soonest first. Each trial starts one process for them ahead of time."""
@@ -82,6 +83,7 @@ class JobContext:
 
     def record(self, label: str, flags: list[str], ended: Exit, stack: str) -> None:
         self.trial_seconds += ended.seconds
+        self.trials += 1
         if self.logs is None:
             return
         ending = (
@@ -126,9 +128,11 @@ class Launcher:
             events = read_events(read_untrusted(folder / EVENTS_FILE, JOURNAL_BYTES))
             samples = read_untrusted(folder / SAMPLES_FILE, SAMPLES_BYTES)
             stack = read_untrusted(folder / STACK_FILE, JOURNAL_BYTES).decode(errors="replace")
+            calls = read_untrusted(folder / CALLS_FILE, CALLS_BYTES)
+            under_way = read_untrusted(folder / UNDER_WAY_FILE, CALLS_BYTES)
             reference = read_untrusted(folder / REFERENCE_FILE, 200).decode(errors="replace").strip("\0 \n")
         context.record(self.label, arguments, ended, stack)
-        return Trial(self.device, ended, events, samples, stack, reference)
+        return Trial(self.device, ended, events, samples, stack, reference, calls=calls, calls_under_way=under_way)
 
     def once(self, purpose: str, run: Callable[[], Trial]) -> Trial:
         """For a question that has one answer, however often this build and program are judged."""

@@ -13,6 +13,7 @@ from repro_runner.investigation import Investigation
 from repro_runner.launcher import JobContext, Progress
 from repro_runner.machine import describe_machine
 from repro_runner.sandbox import choose_sandbox
+from repro_runner.screening import passes_screening
 from repro_runner.scripts import SYMPTOM_PROBES, ProgramSettings, write_script
 
 Investigated = tuple[list[BuildResult], BuildResult | None]
@@ -87,11 +88,15 @@ def _investigate_cases(
     context: JobContext, provider: BuildProvider, builds: Sequence[Build | BuildResult]
 ) -> list[CaseResult]:
     results = []
-    for number, case in enumerate(context.job.cases, 2):
+    for position, case in enumerate([*context.job.cases, *context.job.alternatives]):
+        is_alternative = position >= len(context.job.cases)
         script = write_script(SYMPTOM_PROBES[case.symptom], ProgramSettings(case.arguments, case.environment))
         changes = {"symptom": case.symptom, "program": case.program, "claim": case.claim, "script": script}
         own = context.for_job(context.job.model_copy(update=changes))
-        rows, control = _investigate(own, provider.with_packages(builds, case.packages), f"case {number}, ")
+        own_builds = provider.with_packages(builds, case.packages)
+        if not is_alternative or passes_screening(own, own_builds):
+            rows, control = _investigate(own, own_builds, f"case {len(results) + 2}, ")
+            found = CaseResult(label=case.label, symptom=case.symptom, builds=rows, control=control)
+            results.append(found.model_copy(update={"is_alternative": is_alternative}))
         context.trial_seconds += own.trial_seconds
-        results.append(CaseResult(label=case.label, symptom=case.symptom, builds=rows, control=control))
     return results

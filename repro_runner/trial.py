@@ -33,6 +33,9 @@ class Trial:
     reference: str = ""
     """The op whose reference was being computed when the process ended."""
     checks_ops: bool = False
+    calls: bytes = b""
+    """What the recorder or the replayer of calls wrote."""
+    calls_under_way: bytes = b""
 
     def all(self, kind: type[E]) -> list[E]:
         return [event for event in self.events if isinstance(event, kind)]

@@ -76,6 +76,8 @@ def make_job(
 ) -> Job:
     script = render_script(spec, device)
     assert spec.symptom, "render_script refuses a spec without one"
+    labels = [case.label for case in [*spec.cases, *spec.alternatives]]
+    others = [_job_case(label, program) for label, program in zip(labels, spec.programs()[1:], strict=True)]
     return Job(
         id=job_id or uuid.uuid4().hex,
         symptom=spec.symptom,
@@ -88,7 +90,8 @@ def make_job(
         environment=environment or {},
         limits=limits or Limits(),
         written_by=version("triagebot"),
-        cases=[_job_case(case.label, program) for case, program in zip(spec.cases, spec.programs()[1:], strict=True)],
+        cases=others[: len(spec.cases)],
+        alternatives=others[len(spec.cases) :],
     )
 
 
@@ -142,7 +145,7 @@ def make_search_job(
         if not 0 < seconds < float("inf"):
             raise BadInput("A budget has to be a positive, finite number of seconds.")
         search = search.model_copy(update={"seconds": seconds})
-    return job.model_copy(update={"search": search, "cases": []})
+    return job.model_copy(update={"search": search, "cases": [], "alternatives": []})
 
 
 def _sweep(program: str, texts: list[str]) -> Sweep:

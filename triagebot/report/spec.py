@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from repro_runner.contract import MAX_FURTHER_CASES, Claim, Record, Symptom
+from repro_runner.contract import MAX_ALTERNATIVES, MAX_FURTHER_CASES, Claim, Record, Symptom
 
 
 class Reported(Record):
@@ -40,6 +40,21 @@ class OmittedCase(Record):
     """Completes "It was not run, because ...", in plain text."""
 
 
+class OpHints(Record):
+    """What a report says about the call of its `named_op`. Each narrows the samples that a draft takes."""
+
+    dtypes: list[str] = []
+    shapes: list[list[int]] = []
+    """Of the call's tensors, in order."""
+    rank: int | None = None
+    layout: Literal["non_contiguous", "channels_last", "offset"] | None = None
+    options: dict[str, bool | int | float | str] = {}
+    """Keyword arguments, such as `dim=1`."""
+    words: list[str] = []
+    """Those of the title, which may name a variant such as `bicubic`."""
+    backward: bool = False
+
+
 class ReproSpec(Claim):
     """Filled in whatever the scope, since `--device` and `/repro` override that."""
 
@@ -65,18 +80,27 @@ class ReproSpec(Claim):
     cases: list[ReportedCase] = Field(default=[], max_length=MAX_FURTHER_CASES)
     """The programs besides `code` that claim a failure."""
     omitted_cases: list[OmittedCase] = []
+    alternatives: list[ReportedCase] = Field(default=[], max_length=MAX_ALTERNATIVES)
+    """Other symptoms or programs that the evidence supports as well. A run on the reporter's build screens them."""
+    op_hints: OpHints = OpHints()
     reported: Reported = Reported()
     sources: dict[str, str] = {}
     """For each field that was read, such as `code` or `reported.torch`, where it came from."""
+
+    @property
+    def is_drafted(self) -> bool:
+        """Whether the program that runs is ours, made from torch's samples for the op that the report names."""
+        return bool(self.named_op and self.symptom) and not self.runnable and self.test is None
 
     def claim(self) -> Claim:
         return Claim(**{field: getattr(self, field) for field in Claim.model_fields})
 
     def programs(self) -> list["ReproSpec"]:
-        """The first program and each further case, each as a spec of its own that has no cases."""
-        first = self.model_copy(update={"cases": [], "omitted_cases": []})
+        """All that may be run, each as a spec of its own: the first program, the further cases, the alternatives."""
+        first = self.model_copy(update={"cases": [], "omitted_cases": [], "alternatives": []})
         own_fields = ReportedCase.model_fields.keys() & ReproSpec.model_fields.keys() - {"url"}
         further = [
-            first.model_copy(update={field: getattr(case, field) for field in own_fields}) for case in self.cases
+            first.model_copy(update={field: getattr(case, field) for field in own_fields})
+            for case in [*self.cases, *self.alternatives]
         ]
         return [first, *further]

@@ -18,9 +18,14 @@ def open_objections(transaction: IssueTransaction, program: ReproSpec, extra_pac
 def without_waiting_cases(transaction: IssueTransaction, spec: ReproSpec, extra_packages: Sequence[str]) -> ReproSpec:
     """A further case that has to wait is named as not run. It does not hold up the others, since anyone may comment."""
     allowed, waiting = [], []
-    for further, program in zip(spec.cases, spec.programs()[1:], strict=True):
+    for further, program in zip([*spec.cases, *spec.alternatives], spec.programs()[1:], strict=True):
         if open_objections(transaction, program, extra_packages):
             waiting.append(OmittedCase(label=further.label, reason=WAITING))
         else:
             allowed.append(further)
-    return spec.model_copy(update={"cases": allowed, "omitted_cases": [*waiting, *spec.omitted_cases]})
+    changes = {
+        "cases": [case for case in spec.cases if case in allowed],
+        "alternatives": [alternative for alternative in spec.alternatives if alternative in allowed],
+        "omitted_cases": [*waiting, *spec.omitted_cases],
+    }
+    return spec.model_copy(update=changes)

@@ -69,7 +69,7 @@ def with_latest_cases(spec: ReproSpec, latest: ReproSpec) -> ReproSpec:
 
     A rerun needs this because not every comment prompts a run: the issue may have been closed or muted at the time.
     """
-    found = list(zip(latest.cases, latest.programs()[1:], strict=True))
+    found = list(zip(latest.cases, latest.programs()[1:], strict=False))  # its alternatives come last, and are no cases
     if latest.runnable and latest.symptom and not latest.test:
         fields = latest.model_dump(include=set(ReportedCase.model_fields)) | {"label": _NEWER_CODE, "url": None}
         found.insert(0, (ReportedCase.model_validate(fields), latest))

@@ -1,0 +1,30 @@
+"""Where a report can be read in more than one way, a run on the reporter's build says which readings to follow up."""
+
+from collections.abc import Sequence
+
+from repro_runner.builds import Build
+from repro_runner.comparison import build_order
+from repro_runner.contract import BuildResult
+from repro_runner.investigation import Investigation
+from repro_runner.launcher import JobContext
+
+
+def passes_screening(context: JobContext, builds: Sequence[Build | BuildResult]) -> bool:
+    """Whether the context's program shows its symptom on the reporter's build, through no mistake of its own."""
+    build = reporters_build(builds)
+    if build is None:
+        return False
+    investigation = Investigation(context)
+    examination = investigation.add(build, label=f"screening as {context.job.symptom}, {build.name}")
+    investigation.settle()
+    result = investigation.result(examination)
+    return result.outcome == "shows" and result.explanation is None
+
+
+def reporters_build(builds: Sequence[Build | BuildResult]) -> Build | None:
+    """The build named `reported`. Without one, the oldest is the likeliest to have the bug."""
+    available = [build for build in builds if isinstance(build, Build)]
+    for build in available:
+        if build.name == "reported":
+            return build
+    return min(available, key=lambda build: build_order(build.name, build.version, build.position), default=None)
