@@ -14,14 +14,14 @@ WATCHING = {"watch_runs_per_day": 1000}
 class WatchedWorld(World):
     def begin_round(self):
         """Returns once the round has queued its reruns."""
-        chore, now = RecurringTask.name == "watch", time.time()
+        is_the_watch, now = RecurringTask.name == "watch", time.time()
         with self.app.database() as database:
 
             def has_passed():
                 with database.write() as session:
-                    if session.scalar(select(RecurringTask.id).where(chore, RecurringTask.cursor > now)):
+                    if session.scalar(select(RecurringTask.id).where(is_the_watch, RecurringTask.cursor > now)):
                         return True
-                    session.execute(update(RecurringTask).where(chore).values(due_at=0))
+                    session.execute(update(RecurringTask).where(is_the_watch).values(due_at=0))
                     return False
 
             eventually(has_passed)

@@ -32,10 +32,10 @@ def test_each_row_is_worked_on_once_by_instances_that_race(database, url):
         done = []
         with closing(Database(url)) as own:
             while lease := take(own, owner):
-                with lease.commit() as (_, chore):
-                    chore.cursor = 1
+                with lease.commit() as (_, task):
+                    task.cursor = 1
                 lease.release()
-                done.append(chore.id)
+                done.append(task.id)
         return done
 
     add(database, 60)
@@ -47,8 +47,8 @@ def test_an_instance_whose_lease_was_taken_over_can_write_nothing(database):
     add(database)
     late = take(database, seconds=0)
     current = take(database, "other")
-    with pytest.raises(LeaseLost), late.commit() as (_, chore):
-        chore.note = "late"
+    with pytest.raises(LeaseLost), late.commit() as (_, task):
+        task.note = "late"
     late.release()
     assert take(database) is None and current.row.attempts == 2
 

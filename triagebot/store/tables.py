@@ -20,7 +20,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import DeclarativeBase, Mapped, column_property, declared_attr, mapped_column, relationship
 
-from repro_runner.contract import Job, Result
+from repro_runner.contract import Job, Result, Symptom
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
 from triagebot.store.columns import Assembled, JsonColumn, Packed, Prose, storable
@@ -32,12 +32,17 @@ RunState = Literal["held", "running", "done", "failed", "cancelled"]
 ExecutionState = Literal["queued", "starting", "started", "done", "failed", "cancelled"]
 PostKind = Literal["comment", "edit", "reaction", "label"]
 PostState = Literal["pending", "sent", "withheld", "failed"]
+VerificationState = Literal["pending", "waiting", "running", "done", "declined", "failed", "cancelled"]
+Doubt = Literal["changed", "no_ci"]
 FixState = Literal["awaited", "verified", "refuted", "unclear", "reverted"]
 
 # The App cannot see such an issue, so it runs nothing for it, posts nothing on it and does not show it in public.
 # `uninstalled` is one whose repository was taken out of the App.
 OUT_OF_SIGHT: tuple[IssueState, ...] = ("deleted", "transferred", "uninstalled")
 SEARCHES = ("bisect", "sweep", "minimize", "test")
+VERDICT_KINDS = ("repro", "watch")  # no other kind of run may become an issue's verdict
+PULL_KINDS = ("pull", "pull_tests")  # an issue's programs, and a pull request's own tests, on that request's wheels
+UNDECIDED: tuple[VerificationState, ...] = ("pending", "waiting", "running")
 MOST_MACHINES = 8  # of one run
 UNDER_WAY: tuple[ExecutionState, ...] = ("starting", "started")
 UNFINISHED: tuple[ExecutionState, ...] = ("queued", *UNDER_WAY)
@@ -126,6 +131,8 @@ def _store_script(_mapper: object, connection: Connection, row: Any) -> None:
 
 
 class Issue(Base):
+    """An issue, or a pull request on which a command was written. GitHub numbers and comments on both alike."""
+
     __tablename__ = "issues"
     __table_args__ = (UniqueConstraint("repository", "number"),)
 
@@ -134,6 +141,7 @@ class Issue(Base):
     repository_id: Mapped[int | None] = mapped_column(BigInteger)
     number: Mapped[int]
     installation_id: Mapped[int] = mapped_column(BigInteger)
+    is_pull: Mapped[bool] = mapped_column(default=False)
     private: Mapped[bool] = mapped_column(default=True)
     title: Mapped[str] = mapped_column(default="")
     author: Mapped[str] = mapped_column(default="")
@@ -154,6 +162,10 @@ class Issue(Base):
     """The labels that the bot put on, which are the only ones that it may take off."""
     code_from: Mapped[str | None]
     """The URL of the comment, or of the issue itself, whose code a maintainer chose."""
+    symptom: Mapped[Symptom | None]
+    """The symptom that a maintainer gave, in place of the one that the parser reads."""
+    last_symptom_id: Mapped[int] = mapped_column(BigInteger, default=0)
+    """The comment that last gave the symptom, or left it to the parser again."""
     verdict_run_id: Mapped[int | None]
     """The run whose verdict stands, unless it was retracted."""
     verdict_post_id: Mapped[int | None]
@@ -204,6 +216,41 @@ class HandledCommand(Base):
     created_at: Mapped[float] = mapped_column(default=time.time)
 
 
+class Verification(Work):
+    """A maintainer's command to check one commit of a pull request. It leads to a Run under each issue concerned."""
+
+    __tablename__ = "verifications"
+
+    issue_id: Mapped[int] = mapped_column(ForeignKey("issues.id"), index=True)
+    """Where the answer goes: the pull request, or the issue that asked if the App cannot comment on the request."""
+    asked_on_id: Mapped[int] = mapped_column(ForeignKey("issues.id"))
+    """The pull request or issue on which the command was written."""
+    requested_by: Mapped[str]
+    comment_id: Mapped[int] = mapped_column(BigInteger)
+    repository: Mapped[str]
+    number: Mapped[int]
+    head: Mapped[str]
+    """The commit to check. No other commit of the pull request runs under this row."""
+    doubt: Mapped[Doubt | None]
+    """Why the command may not have meant `head`. With a doubt, nothing runs."""
+    base: Mapped[str | None]
+    """The commit on the default branch that `head` is compared with."""
+    state: Mapped[VerificationState] = mapped_column(default="pending", index=True)
+    """`waiting` for a wheel or for another try, and `declined` if there was nothing that could be run."""
+    cancelled_by: Mapped[str | None]
+    retries: Mapped[int] = mapped_column(default=0)
+    """How often its runs have been started again. Those of the present try have this number as their `repairs`."""
+    plan: Mapped[str | None]
+    """The wheels, tests and issues of the present try, as JSON."""
+    answer: Mapped[str | None] = mapped_column(Packed(str))
+    """The results as Markdown, which stay in the comment until another commit's replace them."""
+    post_id: Mapped[int | None]
+    """The bot's one comment about the pull request."""
+
+    issue: Mapped[Issue] = relationship(foreign_keys=issue_id, lazy="joined", innerjoin=True)
+    asked_on: Mapped[Issue] = relationship(foreign_keys=asked_on_id, lazy="joined", innerjoin=True)
+
+
 class Run(Repairable, Work):
     """One question about one issue, and its answer."""
 
@@ -212,7 +259,7 @@ class Run(Repairable, Work):
 
     issue_id: Mapped[int] = mapped_column(ForeignKey("issues.id"), index=True)
     kind: Mapped[str] = mapped_column(default="repro")
-    """`repro`, `watch`, or one of SEARCHES, which get no verdict."""
+    """One of VERDICT_KINDS, SEARCHES or PULL_KINDS."""
     priority: Mapped[int]
     """Lower starts first."""
     state: Mapped[RunState] = mapped_column(index=True)
@@ -233,8 +280,14 @@ class Run(Repairable, Work):
     retraction: Mapped[str | None]
     progress_post_id: Mapped[int | None]
     """A search's comment on its progress, for as long as that has to be kept up to date."""
+    verification_id: Mapped[int | None] = mapped_column(index=True)
+    pull_answer: Mapped[str | None]
+    """Whether the pull request `fixes` the issue, `does_not_fix` it, or the bot `cannot_tell`."""
 
     issue: Mapped[Issue] = relationship(lazy="joined", innerjoin=True)
+    verification: Mapped[Verification | None] = relationship(
+        primaryjoin="foreign(Run.verification_id) == Verification.id"
+    )
     executions: Mapped[list["Execution"]] = relationship(back_populates="run", order_by="Execution.id", lazy="selectin")
 
     @hybrid_property
@@ -356,7 +409,7 @@ class Post(HoldsScript, Repairable, Work):
 class RecurringTask(Work):
     """Recurring work, which one instance does for all."""
 
-    __tablename__ = "chores"
+    __tablename__ = "chores"  # its name in the first release
 
     name: Mapped[str] = mapped_column(unique=True)
     cursor: Mapped[float | None]

@@ -15,7 +15,7 @@ from triagebot.app.issue.transaction import IssueTransaction
 from triagebot.app.watching.news import announce_rerun, newest_build
 from triagebot.comment import render_comment
 from triagebot.store.leases import Lease
-from triagebot.store.tables import SEARCHES, UNFINISHED, Execution, Run
+from triagebot.store.tables import PULL_KINDS, SEARCHES, UNFINISHED, Execution, Run
 from triagebot.verdict import Verdict, decide, is_news, verdict_without_running
 
 log = structlog.get_logger()
@@ -29,7 +29,7 @@ class Conclusions(Worker[Run]):
 
     def ready(self) -> Select[int]:
         waiting = Run.executions.any(Execution.state.in_(UNFINISHED))
-        return select(Run.id).where(Run.state == "running", ~waiting).order_by(Run.id)
+        return select(Run.id).where(Run.state == "running", Run.kind.not_in(PULL_KINDS), ~waiting).order_by(Run.id)
 
     def step(self, lease: Lease[Run]) -> None:
         spec, forced = lease.row.spec, lease.row.forced

@@ -55,12 +55,8 @@ class Request:
 
     def build_names(self, words: Sequence[str]) -> list[str]:
         operator = self.event.context.builds
-        names = [
-            name if is_build_name(name, operator) else name.lower()
-            for word in words
-            for name in word.split(",")
-            if name
-        ]
+        written = " ".join(words).replace(",", " ").split()
+        names = [name if is_build_name(name, operator) else name.lower() for name in written]
         if unknown := [name for name in names if not is_build_name(name, operator)]:
             raise Mistyped("That is neither a command nor a build", unknown[0])
         if len(names) > MAX_BUILDS:
@@ -74,15 +70,18 @@ class Request:
         if self.comment.id < transaction.issue.last_cancel_id:
             transaction.comment(render_reply("cancelled_since"))
             return None
-        if self._may_have_changed_unseen(transaction, spec):
+        if self.may_have_changed_unseen(transaction, spec):
             transaction.comment(render_reply("code_changed"))
             return None
         run = transaction.add_run(thread, spec, requested_by=self.author, forced=True, kind=kind)
         run.comment_id = self.comment.id
         return run
 
-    def _may_have_changed_unseen(self, transaction: IssueTransaction, spec: ReproSpec) -> bool:
-        """A webhook brings the issue as it was at the command. A poll brings it as it is a little later."""
+    def may_have_changed_unseen(self, transaction: IssueTransaction, spec: ReproSpec) -> bool:
+        """Whether code that needs approval may have been put in after the command was written.
+
+        A webhook brings the issue as it was at the command. A poll brings it as it is a little later.
+        """
         event, written = self.event, self.comment.created_at  # rounded down, so a doubt counts as a change
         if event.lease.row.source != "poll" or event.issue.updated_at <= written + _UPDATE_LAG_SECONDS:
             return False

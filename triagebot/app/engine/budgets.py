@@ -6,7 +6,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from triagebot.settings import Settings
-from triagebot.store.tables import SEARCHES, Execution, Run
+from triagebot.store.tables import VERDICT_KINDS, Execution, Run
 
 DAY = 24 * 3600
 RUN_TRIES = 4  # of those that reached a machine, since each costs it minutes
@@ -24,7 +24,7 @@ def next_try_of_run(settings: Settings, session: Session, run: Run) -> float | N
     first = session.get_one(Run, run.retry_of or run.id)
     tries = select(func.count()).where(Run.issue_id == run.issue_id, (Run.id == first.id) | (Run.retry_of == first.id))
     reached_a_machine = Run.executions.any(~Execution.unserved) | ~Run.executions.any()
-    if run.kind in SEARCHES or first.created_at < time.time() - RUN_PATIENCE_SECONDS:
+    if run.kind not in VERDICT_KINDS or first.created_at < time.time() - RUN_PATIENCE_SECONDS:
         return None
     if session.scalars(tries.where(reached_a_machine)).one() >= RUN_TRIES:
         return None

@@ -26,7 +26,7 @@ from triagebot.github.models import Event, Repository
 from triagebot.jobs import make_job
 from triagebot.report.spec import ReproSpec
 from triagebot.store.database import lock_issue
-from triagebot.store.tables import SEARCHES, Delivery, Issue, Post, Run
+from triagebot.store.tables import VERDICT_KINDS, Delivery, Issue, Post, Run
 from triagebot.verdict import FIXED
 
 log = structlog.get_logger()
@@ -164,7 +164,7 @@ class _Mender:
         if post.kind != "comment":
             return self._transaction.session.scalar(later.where(Post.marker == post.marker).limit(1)) is not None
         run = self._transaction.session.get(Run, post.run_id) if post.run_id else None
-        if run is None or run.kind in SEARCHES:
+        if run is None or run.kind not in VERDICT_KINDS:
             return False
         standing = self._transaction.standing_run()
         if post.id == self._transaction.issue.verdict_post_id and standing:
@@ -179,7 +179,7 @@ class _Mender:
             run.priority = WATCH_PRIORITY
 
     def _has_run(self, condition: ColumnElement[bool]) -> bool:
-        runs = select(Run.id).where(Run.issue_id == self._transaction.issue.id, Run.kind.not_in(SEARCHES), condition)
+        runs = select(Run.id).where(Run.issue_id == self._transaction.issue.id, Run.kind.in_(VERDICT_KINDS), condition)
         return self._transaction.session.scalar(runs.limit(1)) is not None
 
     def _run_again(self, earlier: Run, kind: str, requested_by: str | None) -> Run | None:

@@ -37,11 +37,8 @@ def answer_report(event: IssueEvent) -> None:
     with event.commit() as transaction:
         transaction.issue.followed = True
         spec = without_waiting_cases(transaction, spec, event.config.extra_packages)
-        if (
-            (spec.in_scope or forced)
-            and not transaction.is_newer_than(event.issue)
-            and not _is_answered(transaction, spec)
-        ):
+        is_wanted = spec.in_scope or forced
+        if is_wanted and not event.is_stale(transaction) and not _is_answered(transaction, spec):
             _start(event, transaction, thread, spec, forced)
 
 

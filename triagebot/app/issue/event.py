@@ -58,6 +58,10 @@ class IssueEvent:
         return Place(repository.full_name, repository.id, id, repository.private)
 
     @property
+    def installation_id(self) -> int:
+        return self.place.installation_id
+
+    @property
     def api(self) -> Issues:
         return self.place.api(self.context)
 
@@ -154,6 +158,10 @@ class IssueEvent:
             if self.seen:
                 self.seen.record(transaction)
             yield transaction
+
+    def is_stale(self, transaction: IssueTransaction) -> bool:
+        """Whether another instance has seen a later copy of the issue."""
+        return transaction.is_newer_than(self.issue)
 
     def come_back_later(self) -> None:
         """Has the repair round bring the delivery again, once the settings can be used."""

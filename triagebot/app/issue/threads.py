@@ -73,7 +73,7 @@ def with_latest_cases(spec: ReproSpec, latest: ReproSpec) -> ReproSpec:
     if latest.runnable and latest.symptom and not latest.test:
         fields = latest.model_dump(include=set(ReportedCase.model_fields)) | {"label": _NEWER_CODE, "url": None}
         found.insert(0, (ReportedCase.model_validate(fields), latest))
-    cases = [transaction for transaction, program in found if code_hash(program) != code_hash(spec)]
+    cases = [case for case, program in found if code_hash(program) != code_hash(spec)]
     reason = f"at most {MAX_FURTHER_CASES} further programs are run"
     over_the_cap = [OmittedCase(label=case.label, reason=reason) for case in cases[MAX_FURTHER_CASES:]]
     omitted = [*over_the_cap, *latest.omitted_cases]

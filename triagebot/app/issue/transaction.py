@@ -14,7 +14,20 @@ from triagebot.app.issue.screen import code_hash
 from triagebot.github import models
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
-from triagebot.store.tables import OUT_OF_SIGHT, SEARCHES, UNDER_WAY, Execution, Issue, IssueState, Post, Run
+from triagebot.store.tables import (
+    OUT_OF_SIGHT,
+    PULL_KINDS,
+    SEARCHES,
+    UNDECIDED,
+    UNDER_WAY,
+    VERDICT_KINDS,
+    Execution,
+    Issue,
+    IssueState,
+    Post,
+    Run,
+    Verification,
+)
 
 # People's commands come first, then new reports, then the watch's reruns.
 COMMAND_PRIORITY = 10
@@ -29,8 +42,8 @@ class IssueTransaction:
     issue: Issue
 
     def runs(self, limit: int | None = None, **columns: object) -> Sequence[Run]:
-        """Newest first."""
-        matching = select(Run).filter_by(issue=self.issue, **columns)
+        """Newest first. Runs of a pull request's wheels are left out, so that none becomes a baseline."""
+        matching = select(Run).filter_by(issue=self.issue, **columns).where(Run.kind.not_in(PULL_KINDS))
         return self.session.scalars(matching.order_by(Run.id.desc()).limit(limit)).all()
 
     def runs_of(self, spec: ReproSpec) -> Sequence[Run]:
@@ -40,13 +53,14 @@ class IssueTransaction:
     def is_approved(self, spec: ReproSpec) -> bool:
         """Whether a maintainer's command has run this program, as the first or as a further case.
 
-        A search runs only the first, so it approves no other.
+        A search runs only the first, so it approves no other. The check of a pull request approves none.
         """
-        commanded = select(Run).filter_by(issue=self.issue).where(Run.requested_by.is_not(None))
+        commanded = select(Run).filter_by(issue=self.issue)
+        commanded = commanded.where(Run.requested_by.is_not(None), Run.kind.not_in(PULL_KINDS))
         wanted = code_hash(spec)
         if self.session.scalar(commanded.with_only_columns(Run.id).where(Run.code_hash == wanted).limit(1)):
             return True
-        with_cases = commanded.with_only_columns(Run.spec).where(Run.kind.not_in(SEARCHES))
+        with_cases = commanded.with_only_columns(Run.spec).where(Run.kind.in_(VERDICT_KINDS))
         recent = with_cases.order_by(Run.id.desc()).limit(HISTORY_RUNS)
         return any(code_hash(program) == wanted for ran in self.session.scalars(recent) for program in ran.programs())
 
@@ -66,7 +80,7 @@ class IssueTransaction:
             issue=self.issue,
             state="running",
             kind=kind,
-            priority=COMMAND_PRIORITY if requested_by else WATCH_PRIORITY if kind == "watch" else REPORT_PRIORITY,
+            priority=_priority(kind, requested_by),
             requested_by=requested_by,
             forced=forced,
             thread=thread,
@@ -85,7 +99,7 @@ class IssueTransaction:
             )
 
     def cancel_runs(self, reason: str, *, asked: bool = True, held: bool = True, before: int | None = None) -> int:
-        """The executor stops a started job at its next look, which this brings forward.
+        """Cancels the issue's runs, and returns their number.
 
         With `before`, a comment's id, the runs of later commands go on.
         """
@@ -93,14 +107,31 @@ class IssueTransaction:
         live = select(Run.id).where(Run.issue_id == self.issue.id, Run.state.in_(states))
         if before:
             live = live.where(func.coalesce(Run.comment_id, 0) < before)
-        ids = self.session.scalars(live if asked else live.where(Run.requested_by.is_(None))).all()
+        if not asked:
+            live = live.where(Run.requested_by.is_(None))
+        ids = self.session.scalars(live).all()
+        self.cancel(ids, reason)
+        return len(ids)
+
+    def cancel(self, ids: Sequence[int], reason: str) -> None:
+        """Cancels these runs. Their jobs fall due at once, so that the executor stops those that have started."""
         stopping = self._stop_searches(ids, reason)
         ended = {"state": "cancelled", "note": reason, "finished_at": time.time(), "lease": None}
         self.session.execute(update(Run).where(Run.id.in_(ids), Run.id.not_in(stopping)).values(**ended))
         theirs = update(Execution).where(Execution.run_id.in_(ids))
         self.session.execute(theirs.where(Execution.state == "queued").values(**ended))
         self.session.execute(theirs.values(due_at=time.time()))
-        return len(ids)
+
+    def cancel_verifications(self, author: str, before: int) -> int:
+        """Marks the checks of pull requests that were asked for here, or are answered here, for their worker to end.
+
+        Returns the number of those that had no run under this issue, and so were not counted by `cancel_runs`.
+        """
+        ours = (Verification.issue_id == self.issue.id) | (Verification.asked_on_id == self.issue.id)
+        live = update(Verification).where(ours, Verification.state.in_(UNDECIDED), Verification.comment_id < before)
+        marked = live.where(Verification.cancelled_by.is_(None)).values(cancelled_by=author, due_at=0)
+        states = self.session.scalars(marked.returning(Verification.state)).all()
+        return sum(self.issue.is_pull or state != "running" for state in states)
 
     def cancel_retries(self, before: int) -> int:
         waiting = update(Run).where(Run.issue_id == self.issue.id, Run.repair_at.is_not(None))
@@ -125,12 +156,13 @@ class IssueTransaction:
             row = self.issue
             row.title, row.author, row.url = issue.title, issue.user.login, issue.html_url
             row.state, row.updated_at = state_of(issue), issue.updated_at
+            row.is_pull = issue.pull_request is not None
 
     def set_state(self, state: IssueState) -> None:
         """An issue that goes out of sight has its runs cancelled. They start again if it comes back."""
         self.issue.state = state
         if state in OUT_OF_SIGHT:
-            running = (Run.issue_id == self.issue.id, Run.state == "running", Run.kind.not_in(SEARCHES))
+            running = (Run.issue_id == self.issue.id, Run.state == "running", Run.kind.in_(VERDICT_KINDS))
             self.session.execute(update(Run).where(*running).values(repair_at=time.time()))
             self.cancel_runs(out_of_reach(state), held=state != "uninstalled")
 
@@ -138,7 +170,7 @@ class IssueTransaction:
         marker = secrets.token_hex(12)
         return self._post(Post(kind="comment", body=body, asked=asked, when_closed=when_closed, marker=marker), run)
 
-    def edit(self, comment: Post, body: str, *, asked: bool, run: Run) -> None:
+    def edit(self, comment: Post, body: str, *, asked: bool, run: Run | None = None) -> None:
         self._post(Post(kind="edit", body=body, asked=asked, marker=comment.marker), run)
 
     def react(self, comment_id: int, content: str) -> None:
@@ -153,6 +185,12 @@ class IssueTransaction:
         self.session.add(post)
         self.session.flush()
         return post
+
+
+def _priority(kind: str, requested_by: str | None) -> int:
+    if requested_by:
+        return COMMAND_PRIORITY
+    return WATCH_PRIORITY if kind == "watch" else REPORT_PRIORITY
 
 
 def state_of(issue: models.GitHubIssue) -> IssueState:

@@ -25,7 +25,7 @@ from triagebot.github.errors import Refused
 from triagebot.jobs import CHANNELS, make_job
 from triagebot.report.spec import ReproSpec
 from triagebot.store.database import lock_issue
-from triagebot.store.tables import OUT_OF_SIGHT, SEARCHES, Delivery, Execution, Fix, Issue, Post, Run
+from triagebot.store.tables import OUT_OF_SIGHT, VERDICT_KINDS, Delivery, Execution, Fix, Issue, Post, Run
 from triagebot.verdict import FIXED, History
 
 log = structlog.get_logger()
@@ -71,7 +71,7 @@ def _candidates() -> Select[Issue]:
     fixes = select(Fix.id).where(Fix.issue_id == Issue.id, is_awaited())
     has_fix, has_revert = (fixes.where(Fix.reverted_by.is_(None)), fixes.where(Fix.reverted_by.is_not(None)))
     other = aliased(Run)
-    busy = select(other.issue_id).where(other.state == "running", other.kind.not_in(SEARCHES))
+    busy = select(other.issue_id).where(other.state == "running", other.kind.in_(VERDICT_KINDS))
     is_unfixed = Run.verdict_kind.in_(WATCHED) & ((Issue.state == "open") | has_fix.exists())
     is_in_doubt = Run.verdict_kind.in_(FIXED) & has_revert.exists()
     return (
@@ -85,7 +85,7 @@ def _candidates() -> Select[Issue]:
 def _in_turn(candidates: Select[Issue]) -> Select[Issue]:
     """Those with a commit to check come first, then the longest unrun, so that a small budget reaches all in turn."""
     other = aliased(Run)
-    last_run = select(func.max(other.id)).where(other.issue_id == Issue.id, other.kind.not_in(SEARCHES))
+    last_run = select(func.max(other.id)).where(other.issue_id == Issue.id, other.kind.in_(VERDICT_KINDS))
     has_commit = select(Fix.id).where(Fix.issue_id == Issue.id, is_awaited()).exists()
     return candidates.order_by(has_commit.desc(), last_run.scalar_subquery())
 
@@ -202,7 +202,7 @@ def _needs_a_rerun(transaction: IssueTransaction, config: RepositoryConfig, cond
 
 
 def _history(transaction: IssueTransaction, standing: Run) -> list[Run]:
-    return [run for run in transaction.runs_of(standing.spec) if run.kind not in SEARCHES]
+    return [run for run in transaction.runs_of(standing.spec) if run.kind in VERDICT_KINDS]
 
 
 def _remember(issue: Issue, conditions: set[str]) -> None:
