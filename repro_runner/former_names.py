@@ -13,6 +13,7 @@ FORMER_NAMES = {
     "repro_runner.bench": "repro_runner.launcher",
     "repro_runner.bench:Bench": "repro_runner.launcher:Launcher",
     "repro_runner.bench:Workshop": "repro_runner.launcher:JobContext",
+    "repro_runner.builds.location:default_folder": "repro_runner.variables:default_folder",
     "repro_runner.doctor:Finding": "repro_runner.doctor:Diagnosis",
     "repro_runner.probe.device:ToCpu": "repro_runner.probe.device:ToDevice",
     "repro_runner.probe.device:GpuWitness.look_after_each_call": "observe_each_call",

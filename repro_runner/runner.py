@@ -87,7 +87,7 @@ def _investigate(context: JobContext, builds: Sequence[Build | BuildResult], lab
 def _investigate_cases(
     context: JobContext, provider: BuildProvider, builds: Sequence[Build | BuildResult]
 ) -> list[CaseResult]:
-    results = []
+    results: list[CaseResult] = []
     for position, case in enumerate([*context.job.cases, *context.job.alternatives]):
         is_alternative = position >= len(context.job.cases)
         script = write_script(SYMPTOM_PROBES[case.symptom], ProgramSettings(case.arguments, case.environment))

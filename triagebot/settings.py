@@ -1,21 +1,19 @@
 """The App's settings: TRIAGEBOT_* variables, over the file that `triagebot setup` writes."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
-import platformdirs
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
 
 from repro_runner.contract import Limits
+from repro_runner.variables import PREFIX as PREFIX
+from repro_runner.variables import default_folder
 from triagebot.errors import BadInput
-
-PREFIX = "TRIAGEBOT_"
 
 
 def _data_dir() -> Path:
-    return Path(os.environ.get(f"{PREFIX}DATA_DIR") or platformdirs.user_data_dir("triagebot")).expanduser().absolute()
+    return default_folder().absolute()
 
 
 def settings_file() -> Path:

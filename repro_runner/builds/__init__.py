@@ -3,9 +3,9 @@
 from repro_runner.builds.build import Build
 from repro_runner.builds.index import Download
 from repro_runner.builds.interpreter import Interpreter, inspect_interpreter
-from repro_runner.builds.location import default_folder
 from repro_runner.builds.packages import ALLOWED_PACKAGES
 from repro_runner.builds.store import BuildStore
+from repro_runner.variables import default_folder
 
 __all__ = [
     "ALLOWED_PACKAGES",

@@ -1,6 +1,5 @@
 """The torch wheels that can be had: from the indexes and the archive, or from one folder alone."""
 
-import os
 import platform
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -15,8 +14,7 @@ from repro_runner.builds.index import Listing, project_page
 from repro_runner.builds.versions import is_nightly, is_release
 from repro_runner.builds.wheels import Wheel, wheels_in
 from repro_runner.errors import BuildUnavailable
-
-PYTORCH_INDEXES = "https://download.pytorch.org/whl"
+from repro_runner.variables import PYTORCH_INDEXES, nightly_index, torch_index
 
 
 class Catalog(ABC):
@@ -69,8 +67,8 @@ class IndexCatalog(Catalog):
     def __init__(self, archive: Archive, sources: Callable[[], Sources]) -> None:
         # Linux's default wheels bring gigabytes of CUDA; macOS has the same wheels in both places.
         cpu_index = f"{PYTORCH_INDEXES}/cpu" if platform.system() == "Linux" else ""
-        preferred = os.environ.get("TRIAGEBOT_TORCH_INDEX", cpu_index)
-        nightly = os.environ.get("TRIAGEBOT_NIGHTLY_INDEX", f"{PYTORCH_INDEXES}/nightly/cpu")
+        preferred = torch_index(cpu_index)
+        nightly = nightly_index()
         self._preferred = Listing.of_index(preferred) if preferred else None
         self._nightly = Listing.of_index(nightly) if nightly else None
         self._archive = archive

@@ -1,14 +1,9 @@
-"""Where the data folder is, and where its builds are."""
+"""Where the builds of a data folder are."""
 
-import os
 import re
 from pathlib import Path
 
 import platformdirs
-
-
-def default_folder() -> Path:
-    return Path(os.environ.get("TRIAGEBOT_DATA_DIR") or platformdirs.user_data_path("triagebot")).expanduser()
 
 
 def builds_folder(data_folder: Path) -> Path:

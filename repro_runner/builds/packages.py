@@ -1,10 +1,11 @@
 """The packages that a stranger's program may ask for."""
 
-import os
 import re
 from collections.abc import Iterable
 
 from packaging.utils import canonicalize_name
+
+from repro_runner import variables
 
 # Well-known distributions that MPS reports use and that ship wheels, each with the module that it provides.
 _MODULES = {
@@ -49,7 +50,7 @@ def module_of(package: str) -> str:
 
 def split_by_allowlist(packages: Iterable[str], extra: Iterable[str]) -> tuple[list[str], list[str]]:
     """The canonical names of the allowed packages, with numpy always among them; and the others as given."""
-    from_operator = os.environ.get("TRIAGEBOT_EXTRA_PACKAGES", "").replace(",", " ").split()
+    from_operator = variables.extra_packages()
     allowlist = ALLOWED_PACKAGES | {canonicalize_name(name) for name in [*extra, *from_operator]}
     allowed, refused = {"numpy"}, []
     for package in packages:

@@ -19,7 +19,6 @@ from repro_runner.builds.index import Download
 from repro_runner.builds.installer import Installer
 from repro_runner.builds.interpreter import inspect_interpreter
 from repro_runner.builds.location import builds_folder
-from repro_runner.builds.location import default_folder as default_folder
 from repro_runner.builds.packages import split_by_allowlist
 from repro_runner.builds.resolution import CHANNELS, resolve
 from repro_runner.builds.uv import Uv
@@ -28,6 +27,7 @@ from repro_runner.builds.wheels import PythonVersion, Wheel, best_wheel
 from repro_runner.contract import BuildRequest
 from repro_runner.errors import BuildUnavailable
 from repro_runner.machine import ROSETTA_FAULT, is_under_rosetta
+from repro_runner.variables import default_folder as default_folder
 
 FROM_AN_INDEX = "index"
 BUILDS_GB = 30  # a Mac's torch unpacks to at most 0.6 GB: room for several bisections

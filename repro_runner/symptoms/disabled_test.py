@@ -1,6 +1,5 @@
 """Disabled tests: fetch the test's file at the build's own commit, and run that one test repeatedly."""
 
-import os
 import re
 from dataclasses import replace
 from functools import cache
@@ -15,8 +14,8 @@ from repro_runner.symptoms.completion import doubt
 from repro_runner.symptoms.counting import Attempt, Cases, CountingExaminer
 from repro_runner.symptoms.examiner import Examination, TrialOutcome
 from repro_runner.trial import Trial
+from repro_runner.variables import torch_source_url
 
-SOURCE_URL = "https://raw.githubusercontent.com/pytorch/pytorch"
 MAX_FILE_BYTES = 8 * 2**20
 MAX_FILES = 10
 LOADING_COST = 5  # time budgets; test_mps.py generates thousands of tests as it loads
@@ -24,7 +23,7 @@ _SIBLING = re.compile(rb"^\s*(?:from|import) (test_\w+)", re.M)
 
 
 def _fetch(commit: str, path: str) -> bytes:
-    url = f"{os.environ.get('TRIAGEBOT_TORCH_SOURCE_URL', SOURCE_URL)}/{commit}/{path}"
+    url = f"{torch_source_url()}/{commit}/{path}"
     try:
         content = httpx.get(url, timeout=30).raise_for_status().content
     except httpx.HTTPError as error:

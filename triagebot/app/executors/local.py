@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from repro_runner import variables
 from repro_runner.contract import Result
 from repro_runner.terminal import INTERRUPTED
 from triagebot.app.engine.instance import host_name
@@ -136,8 +137,7 @@ def runner_environment(extra_packages: list[str]) -> dict[str, str]:
         if name.upper() not in own
         and (name in _INHERITED or name.startswith(_INHERITED_PREFIXES) or name.upper().endswith(_INHERITED_SUFFIXES))
     }
-    variable = f"{PREFIX}EXTRA_PACKAGES"
-    return environment | {variable: ",".join(filter(None, [environment.get(variable), *extra_packages]))}
+    return environment | {variables.EXTRA_PACKAGES: ",".join([*variables.extra_packages(), *extra_packages])}
 
 
 @contextmanager

@@ -1,18 +1,17 @@
 """Which versions `stable` and `nightly` stand for now, on the machines that run the jobs."""
 
-import os
 from pathlib import Path
 
 import structlog
 from packaging.tags import mac_platforms
 
 from repro_runner.builds import BuildStore
-from repro_runner.builds.catalog import PYTORCH_INDEXES
 from repro_runner.builds.configuration import configured_sources
 from repro_runner.builds.index import Listing
 from repro_runner.builds.versions import is_nightly, is_release
 from repro_runner.builds.wheels import usable_wheels
 from repro_runner.errors import BuildUnavailable
+from repro_runner.variables import nightly_index, torch_index
 from triagebot.settings import Settings
 
 log = structlog.get_logger()
@@ -47,9 +46,9 @@ class Channels:
 def _versions_for_macs(channel: str) -> list[str]:
     """The server may run Linux, and a day's nightly can lack macOS. The indexes are those that a Mac's runner uses."""
     if channel == "stable":
-        index, belongs = os.environ.get("TRIAGEBOT_TORCH_INDEX") or configured_sources().index, is_release
+        index, belongs = torch_index() or configured_sources().index, is_release
     else:
-        index, belongs = os.environ.get("TRIAGEBOT_NIGHTLY_INDEX", f"{PYTORCH_INDEXES}/nightly/cpu"), is_nightly
+        index, belongs = nightly_index(), is_nightly
     links = Listing.of_index(index).links() if index else []
     wheels = usable_wheels(links, platforms=list(mac_platforms(_ANY_MACOS, "arm64")))
     return [str(version) for version in sorted({wheel.public_version for wheel in wheels}) if belongs(version)]

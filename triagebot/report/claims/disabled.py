@@ -27,7 +27,7 @@ def disabled_test(title: str, body: str) -> DisabledTest | None:
 
 def disabled_test_scope(test: DisabledTest) -> tuple[bool, str]:
     """Whether it is in scope, and why."""
-    if not MPS.search(f"{test.name} {(test.suite or '')} {test.file or ''}") and "Metal" not in test.suite:
+    if not MPS.search(f"{test.name} {(test.suite or '')} {test.file or ''}") and "Metal" not in (test.suite or ""):
         return False, "The disabled test is not about MPS."
     if test.platforms and not {"mac", "macos", "mps"}.intersection(test.platforms):
         return False, "The test is not disabled on macOS."
