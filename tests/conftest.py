@@ -1,6 +1,7 @@
 import itertools
 import platform
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -9,9 +10,19 @@ from tests.simulator import make_build
 ON_APPLE_SILICON = sys.platform == "darwin" and platform.machine() == "arm64"
 
 
+def has_cuda():
+    if not Path("/dev/nvidiactl").exists():
+        return False
+    import torch
+
+    return torch.cuda.is_available()
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("mac") and not ON_APPLE_SILICON:
         pytest.skip("needs Apple Silicon")
+    if item.get_closest_marker("cuda") and not has_cuda():
+        pytest.skip("needs an NVIDIA GPU")
 
 
 @pytest.fixture(autouse=True)

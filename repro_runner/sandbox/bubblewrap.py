@@ -63,10 +63,10 @@ class Bubblewrap(Sandbox):
     def _mounts(self, command: Command) -> list[str]:
         size = self._if_known("--size", str(command.disk_bytes + DISK_SLACK_BYTES))
         mounts = ["--proc", "/proc", "--dev", "/dev"]
-        for path in _matching(self._device_files):
-            mounts += ["--dev-bind" if path.startswith("/dev/") else "--ro-bind", path, path]
         for mount in self.private_mounts:
             mounts += [*size, "--tmpfs", mount]
+        for path in _matching(self._device_files):
+            mounts += ["--dev-bind" if path.startswith("/dev/") else "--ro-bind", path, path]
         folder = command.folder.resolve()
         keeper_paths = [KEEPER_PYTHON, *installation_paths(Path(sys.base_prefix))]
         view = view_of([*map(Path, SYSTEM_PATHS), *keeper_paths, *command.read_paths, command.folder])

@@ -18,6 +18,7 @@ def test_the_probes_struct_has_the_layout_of_rusage_info_v0():
 
 
 @pytest.mark.mac
+@pytest.mark.metal
 def test_tensors_kept_on_the_real_gpu_show_on_all_three_counters(investigate_on):
     code = "kept = []\nfor _ in range(2000):\n    kept.append(torch.ones(2**16, device='mps'))\n"
     memory = investigate_on("leak", code, THIS_TORCH, limits=PATIENT).stable.memory
@@ -26,12 +27,14 @@ def test_tensors_kept_on_the_real_gpu_show_on_all_three_counters(investigate_on)
 
 
 @pytest.mark.mac
+@pytest.mark.metal
 def test_a_healthy_loop_on_the_real_gpu_is_clear(investigate_on):
     code = "x = torch.ones(256, device='mps')\nfor _ in range(2000):\n    (x * 2).sum().item()\n"
     assert investigate_on("leak", code, THIS_TORCH, limits=PATIENT).stable.outcome == "clear"
 
 
 @pytest.mark.mac
+@pytest.mark.metal
 def test_a_training_step_on_the_real_gpu_is_checked_and_agrees_with_the_cpu(investigate_on):
     code = """
         layers = [torch.nn.Conv2d(3, 4, 3), torch.nn.MaxPool2d(2), torch.nn.Flatten(), torch.nn.Linear(36, 5)]

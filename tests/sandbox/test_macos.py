@@ -151,12 +151,14 @@ def test_the_footprint_follows_an_allocation():
 
 
 @pytest.mark.mac
+@pytest.mark.metal
 def test_the_gpu_computes_inside_seatbelt(sandbox, own_build):
     self_test(sandbox, [own_build], "mps")
     assert (sandbox.name, gpu_fault(sandbox, own_build)) == ("seatbelt", None)
 
 
 @pytest.mark.mac
+@pytest.mark.metal
 def test_metal_compiles_a_new_shader_inside_seatbelt(run):
     kernel = f"kernel void fill(device float* out) {{ out[0] = {os.getpid()}; }}"
     code = f"""
@@ -200,6 +202,7 @@ def test_mimetypes_and_matplotlib_work_inside_seatbelt(run):
 
 
 @pytest.mark.mac
+@pytest.mark.metal
 def test_gpu_memory_counts_against_the_limit(run):
     code = """
         import time, torch
