@@ -84,8 +84,8 @@ class History:
     @property
     def leakier(self) -> BuildResult | None:
         """An older build that leaks more than twice as fast as the newest."""
-        rate = _leak_rate(self.newest)
-        faster = [build for build in self.showing if rate and _leak_rate(build) > 2 * rate]
+        rate = leak_rate(self.newest)
+        faster = [build for build in self.showing if rate and leak_rate(build) > 2 * rate]
         return faster[-1] if faster else None
 
     def really_differ(self, shows: BuildResult, clear: BuildResult) -> bool:
@@ -114,10 +114,11 @@ class History:
         return self.is_fixed() and any(channel_of(build.version) == "release" for build in self.since_last_shown)
 
 
-def _leak_rate(build: BuildResult) -> float:
-    return (
-        build.outcome == "shows" and build.memory and build.memory.counter and build.memory.bytes_per_iteration
-    ) or 0
+def leak_rate(build: BuildResult) -> float:
+    """Bytes per iteration, or 0 for a build that shows no leak."""
+    if build.outcome != "shows" or build.memory is None or build.memory.counter is None:
+        return 0
+    return build.memory.bytes_per_iteration or 0
 
 
 _RULES: dict[VerdictKind, Callable[[History], object]] = {

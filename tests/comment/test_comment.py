@@ -1,4 +1,5 @@
 import ast
+import random
 import re
 
 import pytest
@@ -8,8 +9,10 @@ from markdown_it import MarkdownIt
 
 from repro_runner.contract import Divergence, Failure
 from tests.bot.factories import SPEC, build, result
-from triagebot.comment import MAX_COMMENT_CHARACTERS, render_comment
+from triagebot.comment import LONG_CHARACTERS, MAX_COMMENT_CHARACTERS, render_comment
+from triagebot.comment.script_reply import render_script_reply
 from triagebot.comment.text import inert
+from triagebot.comment.text.prose import prose
 from triagebot.report.spec import Reported
 from triagebot.script import render_script
 from triagebot.verdict import decide
@@ -30,7 +33,9 @@ PIECES = [
     "</details>",
     "<!--",
 ]
-HOSTILE = st.lists(st.sampled_from([*PIECES, "[a](b)", "**", "#1", "\u2028"]) | st.text(max_size=2), max_size=10)
+HOSTILE = st.lists(
+    st.sampled_from([*PIECES, "[a](b)", "**", "#1", "\u2028", ": ", "(", "word"]) | st.text(max_size=2), max_size=10
+)
 
 
 def comment(*results, spec=SPEC, script=None):
@@ -38,8 +43,11 @@ def comment(*results, spec=SPEC, script=None):
 
 
 def outside_code(markdown):
+    """The comment's markup, and each character of its prose that is more than a letter or plain punctuation."""
     tokens = [child for token in MARKDOWN.parse(markdown) for child in token.children or [token]]
-    return [(token.type, token.content) for token in tokens if token.type not in ("code_inline", "fence")]
+    markup = [(token.type, token.content) for token in tokens if token.type not in ("code_inline", "fence", "text")]
+    words = "".join(token.content for token in tokens if token.type == "text")
+    return markup, re.sub(r"[A-Za-z0-9 ,.;:()'%-]", "", words)
 
 
 @pytest.mark.parametrize(
@@ -91,7 +99,7 @@ def test_machines_that_differ_are_each_named():
 
 def test_needs_info_names_what_is_missing():
     text = comment(spec=SPEC.model_copy(update={"runnable": False, "missing": ["the definition of net"]}))
-    assert "- Missing: `the definition of net`" in text
+    assert "- Missing: the definition of net" in text
 
 
 def test_curves_of_unequal_length_share_one_grid_of_plain_numbers():
@@ -102,21 +110,78 @@ def test_curves_of_unequal_length_share_one_grid_of_plain_numbers():
     assert all(re.fullmatch(r"-?\d+\.\d+", number) for line in lines for number in line.split(", "))
 
 
-def test_a_script_too_long_for_a_comment_is_left_out():
+def python_blocks(markdown):
+    return [token.content for token in MARKDOWN.parse(markdown) if token.info == "python"]
+
+
+def test_an_ordinary_comment_is_short_and_holds_the_program_but_not_the_probe():
+    spec = SPEC.model_copy(update={"code": "@torch.no_grad()\ndef f(a, b):\n    return a@b\n" * 40})
+    text = comment(result(reported="shows", stable="shows", nightly="clear"), spec=spec, script=render_script(spec))
+    assert len(text) < 6000 and python_blocks(text) == [spec.code]
+    assert "```mermaid" in text and "`/repro script`" in text and "no language model" in text
+
+
+def test_a_long_program_is_left_out_and_the_evidence_stays():
     spec = SPEC.model_copy(update={"code": "x = 1\n" * 20_000})
     text = comment(result(stable="shows"), spec=spec, script=render_script(spec))
-    assert len(text) <= MAX_COMMENT_CHARACTERS
-    assert text.startswith("**Reproducible")
+    assert len(text) < 6000 and python_blocks(text) == []
+    assert "| `stable` |" in text and "```mermaid" in text and "too long to repeat" in text
 
 
-def test_the_script_in_the_comment_is_the_script():
-    spec = SPEC.model_copy(update={"code": "@torch.no_grad()\ndef f(a, b):\n    return a@b\n"})
-    fences = [
-        t
-        for t in MARKDOWN.parse(comment(result(stable="shows"), spec=spec, script=render_script(spec)))
-        if t.info == "python"
-    ]
-    assert [fence.content for fence in fences] == [render_script(spec)]
+def test_the_longest_result_still_fits_a_comment():
+    long = "`" * 150 + " x_y" * 500
+    fields = {"reason": long, "note": long, "output": long, "commit": long, "version": long}
+    fields |= {"failure": Failure(kind="crash", name=long, message=long), "divergence": Divergence(op=long, error=long)}
+    builds = [build(f"{n}{long}", "shows" if n % 2 else "not_run", **fields) for n in range(200)]
+    spec = SPEC.model_copy(update={"repairs": [long] * 500})
+    assert len(comment(*[result(*builds)] * 8, spec=spec)) <= LONG_CHARACTERS
+
+
+@pytest.mark.parametrize("symptom", ["leak", "wrong_result"])
+def test_the_reply_with_the_script_gives_it_whole(symptom, tmp_path, monkeypatch):
+    spec = SPEC.model_copy(update={"symptom": symptom, "code": "@torch.no_grad()\ndef f(a, b):\n    return a@b\n"})
+    script = render_script(spec)
+    reply = render_script_reply(spec, script)
+    (code,) = python_blocks(reply)
+    if "unpack.py" in reply:
+        monkeypatch.chdir(tmp_path)
+        exec(code, {})
+        code = (tmp_path / "repro.py").read_text()
+    assert code == script and len(reply) <= MAX_COMMENT_CHARACTERS
+
+
+def test_a_script_that_no_comment_can_hold_is_left_to_the_command_line():
+    assert "`triagebot render REPORT`" in render_script_reply(SPEC, random.Random(0).randbytes(100_000).hex())
+
+
+def test_a_leak_that_fell_far_says_how_far_and_gets_a_scale_of_its_own():
+    text = comment(result(build("nightly", "shows", rate=400), stable="shows"))
+    assert "the leak fell 2,000 times, from 781 KiB per iteration on `2.6.0` to 400 B on" in text.splitlines()[0]
+    both, close_up = (token.content for token in MARKDOWN.parse(text) if token.info == "mermaid")
+    assert "MiB gained" in both and "KiB gained" in close_up
+    top = float(re.search(r"gained\" \S+ --> (\S+)", close_up)[1])
+    assert float(re.search(r"(\S+)\]$", close_up, re.M)[1]) > 0.9 * top
+
+
+@pytest.mark.parametrize("nightly", [build("nightly", "clear"), build("nightly", "shows", rate=300_000)])
+def test_a_leak_that_can_be_seen_has_one_chart(nightly):
+    assert comment(result(nightly, stable="shows")).count("```mermaid") == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "written"),
+    [
+        ("Dropped the plots.", "Dropped the plots."),
+        ("Added the missing import: from torch import nn.", "Added the missing import: `from torch import nn`."),
+        ("It downloads (torch.hub.load), and so on.", "It downloads (`torch.hub.load`), and so on."),
+        ("at [0, 3] it gave -0.12345678, against 1e-05", "at `[0, 3]` it gave -0.12345678, against 1e-05"),
+        ("the file `my data` and runs/a.pt.", "the file `my data` and `runs/a.pt`."),
+        ("see #12, GH-12, 1234abc or www.example.com", "see `#12`, `GH-12`, `1234abc` or `www.example.com`"),
+        ("1. first :smile: $x$", "`1`. first `:smile`: `$x$`"),
+    ],
+)
+def test_only_ordinary_words_are_left_as_prose(text, written):
+    assert prose(text, inert.code) == written
 
 
 def test_python_that_had_to_be_broken_up_means_the_same():
@@ -136,8 +201,9 @@ def test_no_text_changes_the_comments_structure_or_mentions_anyone(text):
         failure = Failure(kind="exception", name=text, message=text, stack=text)
         divergence = Divergence(op=text, error=text, inputs=[text])
         row = build("stable", "shows", failure=failure, divergence=divergence, note=text, reason=text, commit=text)
-        spec = SPEC.model_copy(update={"repairs": [text], "arguments": [text], "reported": Reported(chip=text)})
-        return comment(result(row.model_copy(update={"name": text})), spec=spec, script=f"# {text}\n{text}")
+        fields = {"repairs": [text], "arguments": [text], "reported": Reported(chip=text), "code": f"# {text}\n{text}"}
+        spec = SPEC.model_copy(update=fields)
+        return comment(result(row.model_copy(update={"name": text})), spec=spec, script="pass")
 
     written = with_text(text)
     assert outside_code(written) == outside_code(with_text("harmless"))

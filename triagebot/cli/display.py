@@ -10,7 +10,7 @@ from rich.text import Text
 
 from repro_runner.contract import Outcome
 from repro_runner.terminal import printable
-from triagebot.comment.drawing.charts import Chart, chart_of
+from triagebot.comment.drawing.charts import Chart, charts_of
 from triagebot.comment.summary import summary_of
 from triagebot.comment.text.units import size
 from triagebot.comment.words.cases import cases_of
@@ -38,7 +38,7 @@ def show_verdict(spec: ReproSpec, verdict: Verdict, as_json: bool) -> None:
         if len(cases) > 1:
             console.print(Text(f"\n{case.title}", style="bold"))
         console.print(table_of(rows_of(case.result, printable)))
-        if chart := chart_of(case.result):
+        for chart in charts_of(case.result):
             console.print(_curves(chart, BARS if console.encoding.startswith("utf") else "_.-=*#"), "")
     for note in notes(spec, verdict, printable):
         console.print(Text(note))
@@ -59,13 +59,13 @@ def table_of(rows: Sequence[Row], first_heading: str = "Build") -> Table:
 def _curves(chart: Chart, bars: str) -> Table:
     """On one scale, so that a level build looks level and a run that ended early looks short."""
     end = max(series.iterations[-1] for series in chart.series)
-    top = max(2**24, *(max(series.gained) for series in chart.series if series.gained))
-    table = Table(
-        title=f"{chart.counter} memory over {end:,} iterations", title_justify="left", box=None, show_header=False
-    )
+    top = max(chart.least_height, *(max(series.gained) for series in chart.series))
+    what = "the smaller leak, on its own scale," if chart.is_close_up else f"{chart.counter} memory"
+    table = Table(title=f"{what} over {end:,} iterations", title_justify="left", box=None, show_header=False)
     for series in chart.series:
         grid = [end * (step + 1) / CURVE_WIDTH for step in range(CURVE_WIDTH)]
         levels = [max(series.at(at), 0) / top for at in grid if at <= series.iterations[-1]]
         line = "".join(bars[round(level * (len(bars) - 1))] for level in levels)
-        table.add_row(Text(printable(series.name)), line, f"{'+' * (series.gained[-1] >= 0)}{size(series.gained[-1])}")
+        sign = "+" if series.gained[-1] >= 0 else ""
+        table.add_row(Text(printable(series.name)), line, f"{sign}{size(series.gained[-1])}")
     return table

@@ -1,8 +1,14 @@
 """Verdict to Markdown, with no I/O."""
 
+from dataclasses import dataclass
+from functools import cache
+
+from jinja2 import Template
+
 from repro_runner.contract import Outcome
-from triagebot.comment.drawing.charts import chart_of
+from triagebot.comment.drawing.charts import charts_of
 from triagebot.comment.text import inert
+from triagebot.comment.text.prose import prose
 from triagebot.comment.text.units import size
 from triagebot.comment.words import wording
 from triagebot.comment.words.cases import cases_of
@@ -14,27 +20,53 @@ from triagebot.verdict import Verdict
 __all__ = ["MAX_COMMENT_CHARACTERS", "render_comment"]
 
 MAX_COMMENT_CHARACTERS = 60_000  # GitHub refuses 65,536; the rest is room for the App's own lines
+SHORT_CHARACTERS = 5_600  # a verdict is mailed to everyone on the issue; with the App's lines it stays under 6,000
+LONG_CHARACTERS = 16_000
 MARKS: dict[Outcome, str] = {"shows": "🔴", "clear": "🟢", "other_failure": "🟠", "unsure": "🟡", "not_run": "⚪"}
 
 
+@dataclass(frozen=True)
+class _Layout:
+    """What a comment holds besides its headline, and how long it may be with that."""
+
+    limit: int
+    tables: bool = True
+    programs: bool = True
+    extras: bool = True
+    """The stack, the further cases' curves and output, and the other machines' tables."""
+    most_notes: int = 20
+
+
+_LAYOUTS = (
+    _Layout(SHORT_CHARACTERS),
+    _Layout(SHORT_CHARACTERS, extras=False),
+    _Layout(LONG_CHARACTERS, extras=False, programs=False),
+    _Layout(MAX_COMMENT_CHARACTERS, extras=False, programs=False, tables=False, most_notes=5),
+)
+
+
 def render_comment(spec: ReproSpec, verdict: Verdict, script: str | None) -> str:
-    """Leaves out the script, and then the details, if the comment would be too long with them."""
-    environment = template_environment()
-    environment.filters.update(code=inert.code, block=inert.block, size=size)
-    template = environment.get_template(
-        "comments/verdict.md.j2",
-        globals={
-            "wording": wording,
-            "cases_of": cases_of,
-            "rows_of": rows_of,
-            "chart_of": chart_of,
-            "quote": inert.code,
-        },
-    )
-    for shown_script, is_brief in ((script, False), (None, False), (None, True)):
-        comment = template.render(
-            spec=spec, verdict=verdict, script=shown_script, is_brief=is_brief, marks=MARKS, outcomes=OUTCOMES
-        )
-        if len(comment) <= MAX_COMMENT_CHARACTERS:
+    """The fullest layout that keeps to its limit. If there is a `script`, the comment says how to get it."""
+    for layout in _LAYOUTS:
+        comment = _template().render(spec=spec, verdict=verdict, has_script=bool(script), layout=layout)
+        if len(comment) <= layout.limit:
             break
     return comment
+
+
+@cache
+def _template() -> Template:
+    environment = template_environment()
+    environment.filters.update(
+        code=inert.code, block=inert.block, size=size, prose=lambda text: prose(text, inert.code)
+    )
+    environment.globals.update(
+        wording=wording,
+        cases_of=cases_of,
+        rows_of=rows_of,
+        charts_of=charts_of,
+        quote=inert.code,
+        marks=MARKS,
+        outcomes=OUTCOMES,
+    )
+    return environment.get_template("comments/verdict.md.j2")

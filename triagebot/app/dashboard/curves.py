@@ -3,13 +3,12 @@
 import math
 from dataclasses import dataclass
 
-from repro_runner.contract import COUNTERS, Bisected, Counter, Curve, Result
-from triagebot.comment.drawing.charts import LEAST_HEIGHT, Series
+from repro_runner.contract import COUNTERS, Bisected, Counter, Result
+from triagebot.comment.drawing.charts import Chart, Series, series_of
 from triagebot.comment.text.units import figure, size_unit
 from triagebot.verdict import in_order
 
 MAX_LINES = 6  # the style sheet has this many colours
-_LARGEST = 2**64  # no machine counts higher, and a Result's integers need not fit a float
 
 
 @dataclass(frozen=True)
@@ -20,6 +19,7 @@ class Panel:
     """A polyline's points, by the build's place in the legend."""
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
+    is_close_up: bool = False
 
 
 @dataclass(frozen=True)
@@ -31,26 +31,27 @@ class Drawing:
 def drawing_of(result: Result) -> Drawing | None:
     """A panel for each counter, with a line for each of the newest builds, or for a bisection's two."""
     builds = in_order(result.builds)
-    if isinstance(finding := result.finding, Bisected) and finding.change != "none":
+    finding = result.finding
+    if isinstance(finding, Bisected) and finding.change != "none":
         builds = [build for build in builds if build.name in (finding.before, finding.after)]
-    curves = [(build.name, build.memory.curve) for build in builds if build.memory and build.memory.curve][-MAX_LINES:]
+    builds = [build for build in builds if build.memory and build.memory.curve][-MAX_LINES:]
+    legend = [build.name for build in builds]
     panels = []
     for counter in COUNTERS:
-        drawn = {at: series for at, (name, curve) in enumerate(curves) if (series := _series(name, curve, counter))}
-        panels += [_panel(counter, drawn)] if drawn else []
-    return Drawing([name for name, _ in curves], panels) if panels else None
+        series = list(filter(None, (series_of(build, counter) for build in builds)))
+        if not series:
+            continue
+        chart = Chart(counter, series)
+        panels.append(_panel(chart, legend))
+        if close_up := chart.close_up():
+            panels.append(_panel(close_up, legend))
+    return Drawing(legend, panels) if panels else None
 
 
-def _series(name: str, curve: Curve, counter: Counter) -> Series | None:
-    iterations, values = curve.iterations, curve.counters.get(counter, [])
-    if len(values) == len(iterations) > 2 and all(0 <= number < _LARGEST for number in iterations + values):
-        return Series(name, iterations[1:], [value - values[1] for value in values[1:]])
-    return None
-
-
-def _panel(counter: Counter, drawn: dict[int, Series]) -> Panel:
+def _panel(chart: Chart, legend: list[str]) -> Panel:
+    drawn = {legend.index(series.name): series for series in chart.series}
     gained = [value for series in drawn.values() for value in series.gained]
-    least, most = min(gained), max(LEAST_HEIGHT * 2**20, *gained)
+    least, most = min(gained), max(chart.least_height, *gained)
     low, high = least - (most - least) / 25, most + (most - least) / 25
     end = max(1, *(max(series.iterations) for series in drawn.values()))
     unit, scale = size_unit(max(high, -low))
@@ -62,11 +63,12 @@ def _panel(counter: Counter, drawn: dict[int, Series]) -> Panel:
         return " ".join(f"{100 * x / end:.2f},{down(y)}" for x, y in zip(series.iterations, series.gained, strict=True))
 
     return Panel(
-        counter,
+        chart.counter,
         unit,
         {place: points(series) for place, series in drawn.items()},
         [(round(100 * tick / end, 2), figure(tick)) for tick in _ticks(0, end) if tick == int(tick)],
         [(down(tick * scale), figure(tick)) for tick in _ticks(low / scale, high / scale)],
+        chart.is_close_up,
     )
 
 

@@ -1,17 +1,21 @@
 """Memory curves as series that can be drawn together, and as a Mermaid chart."""
 
 from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from operator import sub
 
-from repro_runner.contract import Counter, Result
+from repro_runner.contract import BuildResult, Counter, Result
+from triagebot.comment.text.units import size_unit
 from triagebot.verdict import in_order
 
 # Mermaid has no legend before 11.17, so each colour has an emoji that a line of text can show.
 COLOURS = {"🟥": "#dd2e44", "🟦": "#55acee", "🟧": "#f4900c", "🟩": "#78b159", "🟪": "#aa8ed6", "🟫": "#c1694f"}
 CHART_POINTS = 51
-LEAST_HEIGHT = 4  # MiB, so that noise on a level curve is not drawn as a climb
+LEAST_HEIGHT = 4 * 2**20  # bytes, so that noise on a level curve is not drawn as a climb
+LINE_WIDTH = 1 / 200  # of a chart's height
+LEAST_VISIBLE_CLIMB = 1 / 20  # of a chart's height
+_LARGEST = 2**64  # no machine counts higher, and a Result's integers need not fit a float
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,8 @@ class Series:
     iterations: list[int]
     gained: list[int]
     """Bytes since the end of the first iteration, which allocates what the loop needs anyway."""
+    leaks: bool = False
+    """The build was judged to leak on this counter."""
 
     def at(self, iteration: float) -> int:
         return self.gained[max(bisect_right(self.iterations, iteration) - 1, 0)]
@@ -29,55 +35,107 @@ class Series:
 class Chart:
     counter: Counter
     series: list[Series]
+    is_close_up: bool = False
+    """It repeats, on a scale of their own, the leaks that look level beside a larger one."""
 
     @property
     def end(self) -> int:
         """Of the range that all series share: Mermaid would stretch a shorter one to look complete."""
         return min(series.iterations[-1] for series in self.series)
 
+    @property
+    def least_height(self) -> int:
+        """In bytes. A leak fills the chart, however small it is."""
+        return 1 if any(series.leaks and series.at(self.end) > 0 for series in self.series) else LEAST_HEIGHT
+
     @cached_property
-    def lines(self) -> list[tuple[list[str], list[float]]]:
-        """MiB on one grid. Builds whose lines would hide each other share one."""
-        grid = [self.end * step / (CHART_POINTS - 1) for step in range(CHART_POINTS)]
-        drawn = [(series.name, [series.at(iteration) / 2**20 for iteration in grid]) for series in self.series]
-        line_width = max(LEAST_HEIGHT, *(max(values) for _, values in drawn)) / 200
-        lines: list[tuple[list[str], list[float]]] = []
-        for name, values in drawn:
-            twins = [names for names, other in lines if max(map(abs, map(sub, values, other))) < line_width]
-            if twins:
-                twins[0].append(name)
+    def height(self) -> int:
+        return max(self.least_height, *(max(self._on_the_grid(series)) for series in self.series))
+
+    @cached_property
+    def lines(self) -> list[tuple[list[str], list[int]]]:
+        """The builds' names and their bytes on one grid. Builds whose lines would hide each other share one."""
+        lines: list[tuple[list[str], list[int]]] = []
+        for series in self.series:
+            values = self._on_the_grid(series)
+            for names, drawn in lines:
+                if _distance(values, drawn) < LINE_WIDTH * self.height:
+                    names.append(series.name)
+                    break
             else:
-                lines.append(([name], values))
+                lines.append(([series.name], values))
         return lines
 
+    def close_up(self) -> "Chart | None":
+        """The same without the larger leaks, if they make a smaller one look level."""
+        level = [series for series in self.series if series.at(self.end) < LEAST_VISIBLE_CLIMB * self.height]
+        if len(level) == len(self.series) or not any(series.leaks for series in level):
+            return None
+        # A leak that needed a long run to show is not cut to the length of a build that passed sooner.
+        leak_end = min(series.iterations[-1] for series in level if series.leaks)
+        drawn = [series for series in level if series.leaks or 2 * series.iterations[-1] >= leak_end]
+        return Chart(self.counter, drawn, is_close_up=True)
+
     def mermaid(self) -> str:
-        lines = [values for _, values in self.lines]
-        low, high = min(map(min, lines)), max(LEAST_HEIGHT, *map(max, lines))
+        unit, scale = size_unit(self.height)
+        lowest = min(min(values) for _, values in self.lines)
+        bottom, top = (lowest - self.height / 20) / scale, self.height * 1.05 / scale
         theme = f'"themeVariables": {{"xyChart": {{"plotColorPalette": "{",".join(COLOURS.values())}"}}}}'
-        return "\n".join(
-            [
-                f'%%{{init: {{"xyChart": {{"width": 760, "height": 240}}, {theme}}}}}%%',
-                "xychart-beta",
-                f'  x-axis "iteration" 0 --> {self.end}',
-                f'  y-axis "{self.counter}, MiB gained" {low - high / 20:.2f} --> {high * 1.05:.2f}',
-                *(f"  line [{', '.join(f'{value:.2f}' for value in line)}]" for line in lines),
-            ]
-        )
+        text = [
+            f'%%{{init: {{"xyChart": {{"width": 760, "height": 240}}, {theme}}}}}%%',
+            "xychart-beta",
+            f'  x-axis "iteration" 0 --> {self.end}',
+            f'  y-axis "{self.counter}, {unit} gained" {bottom:.2f} --> {top:.2f}',
+        ]
+        for _, values in self.lines:
+            points = ", ".join(f"{value / scale:.2f}" for value in values)
+            text.append(f"  line [{points}]")
+        return "\n".join(text)
 
     def legend(self) -> list[tuple[str, list[str]]]:
         return [(mark, names) for mark, (names, _) in zip(COLOURS, self.lines, strict=False)]
 
+    def _on_the_grid(self, series: Series) -> list[int]:
+        return [series.at(self.end * step / (CHART_POINTS - 1)) for step in range(CHART_POINTS)]
+
+
+def _distance(values: Sequence[int], others: Sequence[int]) -> int:
+    return max(abs(value - other) for value, other in zip(values, others, strict=True))
+
+
+def series_of(build: BuildResult, counter: Counter) -> Series | None:
+    """None if the build has no curve of that counter that can be drawn."""
+    if build.memory is None or build.memory.curve is None:
+        return None
+    iterations, values = build.memory.curve.iterations, build.memory.curve.counters.get(counter, [])
+    if len(values) != len(iterations) or len(values) < 3 or iterations[-1] == 0:
+        return None
+    if not all(0 <= number < _LARGEST for number in iterations + values):
+        return None
+    leaks = build.outcome == "shows" and build.memory.counter == counter
+    return Series(build.name, iterations[1:], [value - values[1] for value in values[1:]], leaks)
+
 
 def chart_of(result: Result) -> Chart | None:
     """The counter that grew, on the newest builds that have a curve."""
-    measured = [(build.name, build.memory) for build in in_order(result.builds) if build.memory]
-    grown = [memory.counter for _, memory in measured if memory.counter]
-    counter: Counter = grown[-1] if grown else "process" if result.device == "cpu" else "driver"
-    series = []
-    for name, memory in measured:
-        iterations, values = (
-            (memory.curve.iterations, memory.curve.counters.get(counter, [])) if memory.curve else ([], [])
-        )
-        if len(values) == len(iterations) > 2 and iterations[-1] > 0:
-            series.append(Series(name, iterations[1:], [value - values[1] for value in values[1:]]))
+    builds = in_order(result.builds)
+    counter = _counter_to_draw(builds)
+    series = list(filter(None, (series_of(build, counter) for build in builds)))
     return Chart(counter, series[-len(COLOURS) :]) if series else None
+
+
+def charts_of(result: Result) -> list[Chart]:
+    """The chart, and its close-up where it needs one."""
+    chart = chart_of(result)
+    if chart is None:
+        return []
+    close_up = chart.close_up()
+    return [chart, close_up] if close_up else [chart]
+
+
+def _counter_to_draw(builds: Sequence[BuildResult]) -> Counter:
+    """The one that last grew. If none did, the driver's where the device has one, and else the process's."""
+    for build in reversed(builds):
+        if build.memory and build.memory.counter:
+            return build.memory.counter
+    return "driver" if any(series_of(build, "driver") for build in builds) else "process"

@@ -1,14 +1,28 @@
 """Sizes and times as a person reads them."""
 
-_SIZES = {"GiB": 2**30, "MiB": 2**20, "KiB": 2**10, "B": 1}
+_SIZES = {"GiB": 2**30, "MiB": 2**20, "KiB": 2**10}
 
 
 def size_unit(count: float) -> tuple[str, int]:
-    return next(((name, scale) for name, scale in _SIZES.items() if abs(count) >= scale), ("B", 1))
+    """The name and the bytes of the largest unit that the count fills."""
+    for name, scale in _SIZES.items():
+        if abs(count) >= scale:
+            return name, scale
+    return "B", 1
 
 
 def figure(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}" if abs(value) >= 0.01 else "0"
+    """Three significant digits, or the whole number if it has more."""
+    if abs(value) >= 100:
+        return f"{value:,.0f}"
+    if abs(value) >= 0.01:
+        return f"{value:.3g}"
+    return "0"
+
+
+def factor(ratio: float) -> str:
+    """Two significant digits, since a ratio of two measured rates is no surer than that."""
+    return figure(float(f"{ratio:.2g}"))
 
 
 def size(count: float) -> str:
@@ -24,4 +38,6 @@ def size_range(low: float, high: float) -> str:
 def duration(seconds: float) -> str:
     if seconds >= 1:
         return f"{figure(seconds)} s"
-    return f"{figure(seconds * 1e3)} ms" if seconds >= 1e-3 else f"{figure(seconds * 1e6)} µs"
+    if seconds >= 1e-3:
+        return f"{figure(seconds * 1e3)} ms"
+    return f"{figure(seconds * 1e6)} µs"

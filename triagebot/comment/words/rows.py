@@ -1,15 +1,26 @@
 """The words of the table's rows. `quote` makes a stranger's text safe where the words are going."""
 
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from repro_runner.contract import BuildResult, Divergence, Failure, LeakPattern, Memory, Outcome, Result, Timing
+from repro_runner.contract import (
+    BuildResult,
+    Divergence,
+    Failure,
+    LeakPattern,
+    Machine,
+    Memory,
+    Outcome,
+    Result,
+    Timing,
+)
+from triagebot.comment.text.prose import Quote as Quote
+from triagebot.comment.text.prose import prose
 from triagebot.comment.text.units import duration, figure, size, size_range
 from triagebot.verdict import in_order
 
-Quote = Callable[[str], str]
-
 LONGEST_WORD = 36
+NAMED_IN_A_LIST = 3
 OUTCOMES: dict[Outcome, str] = {
     "shows": "shows",
     "clear": "clear",
@@ -49,24 +60,37 @@ def first_wrong_op(divergence: Divergence) -> str:
     return f"{divergence.op} in {divergence.caller}" if is_part else divergence.op
 
 
+def machine_name(machine: Machine, quote: Quote) -> str:
+    return quote(f"{machine.chip}, {machine.system}")
+
+
+def first_few(names: Sequence[str]) -> str:
+    named, rest = ", ".join(names[:NAMED_IN_A_LIST]), len(names) - NAMED_IN_A_LIST
+    return f"{named} and {rest} more" if rest > 0 else named
+
+
 def _evidence(build: BuildResult, quote: Quote) -> str:
-    parts = [
-        build.reason and plain_or_quoted(build.reason, quote),
-        build.memory and _memory(build.memory, build.outcome),
-        build.divergence and _divergence(build.divergence, quote),
-        build.timing and _timing(build.timing, quote),
-        build.failure and _failure(build.failure, quote),
-        build.explanation
-        and ("gone in a second experiment" if build.outcome == "shows" else "the program's own mistake set aside"),
-        build.outcome == "clear" and build.unchecked_ops and f"not checked: {quote(', '.join(build.unchecked_ops))}",
-    ]
-    return "; ".join(part for part in parts if part) or ("ran to its end" if build.outcome == "clear" else "")
+    evidence = "; ".join(filter(None, _pieces_of_evidence(build, quote)))
+    if not evidence and build.outcome == "clear":
+        return "ran to its end"
+    return evidence
 
 
-def plain_or_quoted(reason: str, quote: Quote) -> str:
-    """Our own wording needs no quoting, but a reason can hold what a program or an installer printed."""
-    is_plain = len(reason) < 200 and all(character.isalnum() or character in " ,'" for character in reason)
-    return reason if is_plain else quote(reason)
+def _pieces_of_evidence(build: BuildResult, quote: Quote) -> Iterator[str]:
+    if build.reason:
+        yield prose(build.reason, quote)
+    if build.memory:
+        yield _memory(build.memory, build.outcome)
+    if build.divergence:
+        yield _divergence(build.divergence, quote)
+    if build.timing:
+        yield _timing(build.timing, quote)
+    if build.failure:
+        yield _failure(build.failure, quote)
+    if build.explanation:
+        yield "gone in a second experiment" if build.outcome == "shows" else "the program's own mistake set aside"
+    if build.outcome == "clear" and build.unchecked_ops:
+        yield f"not checked: {quote(', '.join(build.unchecked_ops))}"
 
 
 def _memory(memory: Memory, outcome: Outcome) -> str:
@@ -106,10 +130,10 @@ def _failure(failure: Failure, quote: Quote) -> str:
 
 def _divergence(divergence: Divergence, quote: Quote) -> str:
     where = f" at line {divergence.line}" if divergence.line else ""
-    return f"{quote(first_wrong_op(divergence))}{where}: {quote(divergence.error)}"
+    return f"{quote(first_wrong_op(divergence))}{where}: {prose(divergence.error, quote)}"
 
 
 def _timing(timing: Timing, quote: Quote) -> str:
     spread = " to ".join(map(figure, timing.interval))
-    baseline = plain_or_quoted(timing.compared, quote)
+    baseline = prose(timing.compared, quote)
     return f"{figure(timing.ratio)} times as long as {baseline} ({spread}), {duration(timing.seconds)} in all"
