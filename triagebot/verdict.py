@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal
 
 from repro_runner.comparison import SIGNIFICANT, build_order, channel_of, fisher_p
-from repro_runner.contract import BuildResult, Outcome, Record, Result
+from repro_runner.contract import BuildResult, Neighbour, Outcome, Record, Result
 from triagebot.report.spec import ReproSpec
 
 VerdictKind = Literal[
@@ -28,6 +28,7 @@ _WORST_FIRST: tuple[VerdictKind, ...] = (
     *STILL_SHOWING,
     *("changed", "inconclusive", "fixed_in_nightly", "fixed_in_stable", "explained", "not_reproduced", "cannot_run"),
 )
+IMPROVED_FACTOR = 2  # by which a leak has to fall; two runs of one build differ by far less
 
 
 class MachineVerdict(Record):
@@ -36,16 +37,19 @@ class MachineVerdict(Record):
 
     @property
     def leading(self) -> Result:
-        """The first of the thread's programs that has the machine's verdict, or else the first that still shows."""
+        """The program that the verdict is about: the first that has it, or for a partial fix one that still shows."""
         wanted = STILL_SHOWING if self.kind == "partly_fixed" else (self.kind,)
         programs = self.result.programs()
-        return next((program for program in programs if kind_of(program) in wanted), programs[0])
+        fitting = [program for program in programs if kind_of(program) in wanted]
+        # A program that shows says more than one of which only a neighbour does.
+        return min(fitting, key=lambda program: kind_of(program) == "partly_fixed", default=programs[0])
 
 
 class Verdict(Record):
     kind: VerdictKind
     """The worst of the machines'."""
     machines: list[MachineVerdict] = []
+    """Under `needs_info` they are the runs of our own draft, and none of them decides."""
 
     @property
     def deciding(self) -> MachineVerdict | None:
@@ -64,6 +68,7 @@ class History:
 
     def __init__(self, result: Result) -> None:
         self._result = result
+        self.device = result.device
         self.ran = [build for build in in_order(result.builds) if build.outcome != "not_run"]
         self.showing = [build for build in self.ran if build.outcome == "shows"]
 
@@ -79,13 +84,29 @@ class History:
 
     @property
     def since_last_shown(self) -> list[BuildResult]:
-        return self.ran[self.ran.index(self.showing[-1]) + 1 :] if self.showing else []
+        if not self.showing:
+            return []
+        return self.ran[self.ran.index(self.showing[-1]) + 1 :]
+
+    @property
+    def failing_neighbours(self) -> list[Neighbour]:
+        """The variations of the bug's call that still show it on a clear build, and have not passed on a later one."""
+        return _failing_neighbours(self.since_last_shown)
+
+    @property
+    def wholly_clear(self) -> list[BuildResult]:
+        """The builds since the last one on which the program, or a neighbour of its call, showed the bug."""
+        later = self.since_last_shown
+        for count in range(len(later), 0, -1):
+            if _failing_neighbours(later[:count]):
+                return later[count:]
+        return later
 
     @property
     def leakier(self) -> BuildResult | None:
         """An older build that leaks more than twice as fast as the newest."""
         rate = leak_rate(self.newest)
-        faster = [build for build in self.showing if rate and leak_rate(build) > 2 * rate]
+        faster = [build for build in self.showing if rate and leak_rate(build) > IMPROVED_FACTOR * rate]
         return faster[-1] if faster else None
 
     def really_differ(self, shows: BuildResult, clear: BuildResult) -> bool:
@@ -111,7 +132,21 @@ class History:
         return bool(later) and all(self.really_differ(self.showing[-1], build) for build in later)
 
     def is_fixed_in_a_release(self) -> bool:
-        return self.is_fixed() and any(channel_of(build.version) == "release" for build in self.since_last_shown)
+        return self.is_fixed() and any(channel_of(build.version) == "release" for build in self.wholly_clear)
+
+    def is_fixed_but_for_a_neighbour(self) -> bool:
+        return self.is_fixed() and bool(self.failing_neighbours)
+
+
+def _failing_neighbours(builds: Sequence[BuildResult]) -> list[Neighbour]:
+    failing: dict[str, Neighbour] = {}
+    for build in builds:
+        for neighbour in build.neighbours:
+            if neighbour.still_shows:
+                failing[neighbour.change] = neighbour
+            elif neighbour.outcome == "clear":
+                failing.pop(neighbour.change, None)
+    return list(failing.values())
 
 
 def leak_rate(build: BuildResult) -> float:
@@ -128,6 +163,7 @@ _RULES: dict[VerdictKind, Callable[[History], object]] = {
     "improved": lambda history: history.leakier,
     "reproducible": lambda history: history.newest.outcome == "shows",
     "changed": lambda history: history.showing and history.newest.outcome == "other_failure",
+    "partly_fixed": History.is_fixed_but_for_a_neighbour,
     "fixed_in_stable": History.is_fixed_in_a_release,
     "fixed_in_nightly": History.is_fixed,
     "not_reproduced": lambda history: all(build.outcome == "clear" for build in history.ran),
@@ -143,14 +179,23 @@ def kind_of(program: Result) -> VerdictKind:
 def _of_programs(result: Result) -> VerdictKind:
     """The worst verdict among the thread's programs, or `partly_fixed` where one is fixed and another still shows."""
     first, *further = result.programs()
-    kinds = [kind_of(first), *(kind_of(case) for case in further if _bears_on_the_verdict(case))]
+    first_kind = kind_of(first)
+    kinds = [first_kind]
+    for case, program in zip(result.cases, further, strict=True):
+        kind = kind_of(program)
+        if case.is_alternative and kind in FIXED:
+            # Another reading never grants "fixed": what it showed may not be the reported bug.
+            if first_kind not in (*FIXED, *STILL_SHOWING):
+                kinds.append("inconclusive")
+        elif _bears_on_the_verdict(program):
+            kinds.append(kind)
     worst = min(kinds, key=_WORST_FIRST.index)
-    if worst in ("reproducible", "improved") and any(kind in FIXED for kind in kinds):
+    if worst in ("reproducible", "improved") and any(kind in (*FIXED, "partly_fixed") for kind in kinds):
         return "partly_fixed"
     # The report's own program has to have run before it is called fixed, and only its own mistake explains it.
-    if worst in FIXED and kinds[0] == "cannot_run":
+    if worst in FIXED and first_kind == "cannot_run":
         return "inconclusive"
-    return kinds[0] if worst == "explained" else worst
+    return first_kind if worst == "explained" else worst
 
 
 def _bears_on_the_verdict(case: Result) -> bool:
@@ -164,7 +209,7 @@ def newest_outcome(result: Result) -> Outcome:
     first, *further = [in_order(program.builds)[-1] for program in result.programs()]
     builds = [first, *(build for build in further if build.outcome != "not_run")]
     outcomes = [build.outcome for build in builds]
-    if "shows" in outcomes:
+    if "shows" in outcomes or any(History(program).failing_neighbours for program in result.programs()):
         return "shows"
     if any(build.other_divergences and not History(result).showing for build in builds):
         return "other_failure"
@@ -183,21 +228,34 @@ def verdict_without_running(spec: ReproSpec, *, forced: bool = False) -> Verdict
         return Verdict(kind="out_of_scope")
     if spec.test:
         return None if forced else Verdict(kind="cannot_run")
-    if spec.runnable and spec.symptom:
+    if spec.is_drafted or (spec.runnable and spec.symptom):
         return None
-    return Verdict(kind="cannot_run" if spec.obstacle and not spec.missing else "needs_info")
+    if spec.obstacle and not spec.missing:
+        return Verdict(kind="cannot_run")
+    return Verdict(kind="needs_info")
 
 
 def decide(spec: ReproSpec, results: Sequence[Result], *, forced: bool = False) -> Verdict:
     """`results` has one Result for each machine."""
-    return verdict_without_running(spec, forced=forced) or _of_machines(results)
+    without_running = verdict_without_running(spec, forced=forced)
+    if without_running:
+        return without_running
+    verdict = _of_machines(results)
+    if spec.is_drafted and not _shows_a_bug(verdict):
+        # The program is our guess at the reporter's, so that it passes proves nothing.
+        return Verdict(kind="needs_info", machines=verdict.machines)
+    return verdict
+
+
+def _shows_a_bug(verdict: Verdict) -> bool:
+    return verdict.kind != "explained" and any(History(machine.result).showing for machine in verdict.machines)
 
 
 def is_news(before: Verdict, after: Verdict) -> bool:
-    """Whether the verdict changed, and not only because a build or a machine gave no answer this time."""
+    """Whether the verdict changed, and not only because a build, a neighbour or a machine gave no answer this time."""
     if after.kind in (before.kind, "cannot_run", "inconclusive"):
         return False
-    if not after.machines:
+    if after.deciding is None:
         return True
     earlier = {_machine_key(machine.result): machine.result for machine in before.machines}
     filled = [_with_gaps_filled(now.result, earlier.pop(_machine_key(now.result), None)) for now in after.machines]
@@ -222,4 +280,13 @@ def _with_gaps_filled(result: Result, earlier: Result | None) -> Result:
 
 def _filled(builds: list[BuildResult], earlier: list[BuildResult]) -> list[BuildResult]:
     known = {build.name: build for build in earlier}
-    return [known.get(now.name, now) if now.outcome in ("not_run", "unsure") else now for now in builds]
+    return [_with_earlier_answers(now, known.get(now.name, now)) for now in builds]
+
+
+def _with_earlier_answers(now: BuildResult, earlier: BuildResult) -> BuildResult:
+    """The earlier row if this one has no answer, and otherwise the earlier neighbours that have none this time."""
+    if now.outcome in ("not_run", "unsure"):
+        return earlier
+    answered = {neighbour.change for neighbour in now.neighbours if neighbour.outcome in ("clear", "not_run")}
+    unanswered = [neighbour for neighbour in earlier.neighbours if neighbour.change not in answered]
+    return now.model_copy(update={"neighbours": [*unanswered, *now.neighbours]})

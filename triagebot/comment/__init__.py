@@ -11,11 +11,12 @@ from triagebot.comment.text import inert
 from triagebot.comment.text.prose import prose
 from triagebot.comment.text.units import size
 from triagebot.comment.words import wording
-from triagebot.comment.words.cases import cases_of
+from triagebot.comment.words.cases import cases_of, further_programs
+from triagebot.comment.words.isolation import build_with_isolated_program
 from triagebot.comment.words.rows import OUTCOMES, rows_of
 from triagebot.report.spec import ReproSpec
 from triagebot.templating import template_environment
-from triagebot.verdict import Verdict
+from triagebot.verdict import History, Verdict
 
 __all__ = ["MAX_COMMENT_CHARACTERS", "render_comment"]
 
@@ -63,6 +64,8 @@ def _template() -> Template:
     environment.globals.update(
         wording=wording,
         cases_of=cases_of,
+        further_programs=further_programs,
+        isolated_on=lambda program: build_with_isolated_program(History(program)),
         rows_of=rows_of,
         charts_of=charts_of,
         quote=inert.code,

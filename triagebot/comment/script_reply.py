@@ -6,7 +6,6 @@ import zlib
 
 from triagebot.comment import MAX_COMMENT_CHARACTERS
 from triagebot.comment.text import inert
-from triagebot.report.spec import ReproSpec
 
 _UNPACKER = '''import base64, pathlib, zlib
 
@@ -17,8 +16,11 @@ pathlib.Path("repro.py").write_bytes(zlib.decompress(base64.urlsafe_b64decode(PA
 '''
 
 
-def render_script_reply(spec: ReproSpec, script: str) -> str:
-    """The script as it is, if a comment can hold it. A longer one is packed, in a program that only writes it out."""
+def render_script_reply(script: str) -> str | None:
+    """The script as it is, if a comment can hold it. A longer one is packed, in a program that only writes it out.
+
+    None if even that is too long.
+    """
     plain = _folded("Save this as `repro.py`, and run `python repro.py`.", "repro.py", script)
     if len(plain) <= MAX_COMMENT_CHARACTERS:
         return plain
@@ -28,10 +30,7 @@ def render_script_reply(spec: ReproSpec, script: str) -> str:
         "unpack.py",
         _unpacker(script),
     )
-    if len(packed) <= MAX_COMMENT_CHARACTERS:
-        return packed
-    command = inert.code(f"triagebot render {spec.url or 'REPORT'}")
-    return f"The script is too long for a comment, even when packed. {command} writes it.\n"
+    return packed if len(packed) <= MAX_COMMENT_CHARACTERS else None
 
 
 def _folded(instruction: str, name: str, code: str) -> str:

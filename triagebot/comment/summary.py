@@ -13,7 +13,7 @@ from triagebot.verdict import History, Verdict, in_order
 
 def build_summary(build: BuildResult) -> dict[str, Any]:
     return {
-        **build.model_dump(mode="json", exclude={"memory": {"curve"}}),
+        **build.model_dump(mode="json", exclude={"memory": {"curve"}, "isolated": {"files"}}),
         "counter": build.memory and build.memory.counter,
         "bytes_per_iteration": build.memory and build.memory.bytes_per_iteration,
         "first_wrong_op": build.divergence and first_wrong_op(build.divergence),

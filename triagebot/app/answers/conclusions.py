@@ -79,7 +79,9 @@ class Conclusions(Worker[Run]):
 def _got_no_build(verdict: Verdict) -> bool:
     """Not one build could be installed, as when an index is down. That is our failure, not the report's."""
     builds = [build for machine in verdict.machines for build in machine.result.builds]
-    return verdict.kind == "cannot_run" and bool(builds) and all(build.version is None for build in builds)
+    return (
+        verdict.kind in ("cannot_run", "needs_info") and bool(builds) and all(build.version is None for build in builds)
+    )
 
 
 def _failures(executions: Sequence[Execution]) -> list[str]:

@@ -175,6 +175,11 @@ class Reader:
         query = select(Run).filter_by(issue_id=issue.id).order_by(Run.id).offset(number - 1).limit(1)
         return self.session.scalar(query.options(defer(Run.thread), selectinload(Run.executions)))
 
+    def standing_run(self, issue: Issue) -> tuple[Run, int] | None:
+        """The run whose verdict stands, and its number."""
+        standing = [answer for answer in self.answers(issue) if answer.run.id == issue.verdict_run_id]
+        return (standing[0].run, standing[0].number) if standing else None
+
     def stage(self, run: Run) -> str | None:
         return self.session.scalar(select(self._run_stage()).where(Run.id == run.id))
 

@@ -18,17 +18,22 @@ class Newest:
     build: BuildResult
     commits: set[str]
     """The awaited fixes and reverts that it contains."""
+    has_failing_neighbours: bool = False
+
+    @property
+    def still_shows(self) -> bool:
+        return self.build.outcome == "shows" or self.has_failing_neighbours
 
 
 def newest_build(context: Context, issue: Issue, verdict: Verdict) -> Newest | None:
     """None if the verdict says nothing about the bug."""
     if verdict.kind in ("cannot_run", "inconclusive") or verdict.deciding is None:
         return None
-    build = History(verdict.deciding.leading).newest
+    history = History(verdict.deciding.leading)
     with context.database.read() as session:
         shas = {sha for fix in awaited_fixes(session, issue.id) for sha in (fix.sha, fix.reverted_by) if sha}
     commits = context.github.commits(issue.repository, issue.installation_id)
-    return Newest(build, commits.in_build(build.commit or "", shas))
+    return Newest(history.newest, commits.in_build(history.newest.commit or "", shas), bool(history.failing_neighbours))
 
 
 def announce_rerun(transaction: IssueTransaction, run: Run, verdict: Verdict, body: str, newest: Newest) -> None:
@@ -42,11 +47,12 @@ def announce_rerun(transaction: IssueTransaction, run: Run, verdict: Verdict, bo
         return
     if verdict.kind in FIXED and not landed and any(fix.reverted_by for fix in awaited if fix not in arrived):
         return  # this nightly may owe its health to a commit that main has dropped since
-    changed, refuted = is_news(standing.verdict, verdict), bool(landed) and newest.build.outcome == "shows"
+    changed = is_news(standing.verdict, verdict)
+    refuted = bool(landed) and newest.still_shows
     if not (changed or refuted or verdict.kind == standing.verdict_kind):
         return
     for fix in arrived:
-        fix.state = _state(fix, verdict, newest.build)
+        fix.state = _state(fix, verdict, newest)
     body = _with_commits(body, arrived, newest.build)
     is_unsaid = transaction.standing_comment() is None and verdict.kind == standing.verdict_kind
     if changed or is_unsaid:
@@ -62,10 +68,10 @@ def announce_rerun(transaction: IssueTransaction, run: Run, verdict: Verdict, bo
         transaction.issue.verdict_run_id = run.id
 
 
-def _state(fix: Fix, verdict: Verdict, build: BuildResult) -> FixState:
+def _state(fix: Fix, verdict: Verdict, newest: Newest) -> FixState:
     if fix.reverted_by:
         return "reverted"
-    if build.outcome == "shows":
+    if newest.still_shows:
         return "refuted"
     return "verified" if verdict.kind in FIXED else "unclear"
 

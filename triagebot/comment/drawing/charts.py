@@ -12,7 +12,7 @@ from triagebot.verdict import in_order
 # Mermaid has no legend before 11.17, so each colour has an emoji that a line of text can show.
 COLOURS = {"🟥": "#dd2e44", "🟦": "#55acee", "🟧": "#f4900c", "🟩": "#78b159", "🟪": "#aa8ed6", "🟫": "#c1694f"}
 CHART_POINTS = 51
-LEAST_HEIGHT = 4 * 2**20  # bytes, so that noise on a level curve is not drawn as a climb
+LEAST_HEIGHT = 4  # MiB, so that noise on a level curve is not drawn as a climb
 LINE_WIDTH = 1 / 200  # of a chart's height
 LEAST_VISIBLE_CLIMB = 1 / 20  # of a chart's height
 _LARGEST = 2**64  # no machine counts higher, and a Result's integers need not fit a float
@@ -46,7 +46,8 @@ class Chart:
     @property
     def least_height(self) -> int:
         """In bytes. A leak fills the chart, however small it is."""
-        return 1 if any(series.leaks and series.at(self.end) > 0 for series in self.series) else LEAST_HEIGHT
+        has_a_leak = any(series.leaks and series.at(self.end) > 0 for series in self.series)
+        return 1 if has_a_leak else LEAST_HEIGHT * 2**20
 
     @cached_property
     def height(self) -> int:

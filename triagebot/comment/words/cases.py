@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from repro_runner.contract import BuildResult, Claim, Result
 from triagebot.comment.words.rows import Quote
-from triagebot.report.spec import OmittedCase, ReproSpec
+from triagebot.report.spec import OmittedCase, ReportedCase, ReproSpec
 from triagebot.verdict import History, VerdictKind, kind_of
 
 FIRST_LABEL = "the first program"
@@ -54,10 +54,11 @@ def cases_not_run(spec: ReproSpec, result: Result) -> list[OmittedCase]:
     first, *further = map(History, result.programs())
     omitted = []
     for case, history in zip(result.cases, further, strict=True):
-        if first.ran and all(build.name != first.newest.name for build in history.ran):
+        if not case.is_alternative and first.ran and all(build.name != first.newest.name for build in history.ran):
             reasons = [build.reason for build in case.builds if build.name == first.newest.name and build.reason]
             omitted.append(OmittedCase(label=case.label, reason=reasons[0] if reasons else "no build could run it"))
-    for ignored in spec.cases[len(result.cases) :]:
+    answered = sum(not case.is_alternative for case in result.cases)
+    for ignored in spec.cases[answered:]:
         omitted.append(OmittedCase(label=ignored.label, reason="this runner is too old to run further cases"))
     return omitted + spec.omitted_cases
 
@@ -65,4 +66,16 @@ def cases_not_run(spec: ReproSpec, result: Result) -> list[OmittedCase]:
 def claim_about(program: Result, result: Result, spec: ReproSpec) -> Claim:
     """What the thread says of one of the result's programs."""
     position = result.programs().index(program)
-    return spec.cases[position - 1] if 0 < position <= len(spec.cases) else spec
+    if position == 0:
+        return spec
+    case = result.cases[position - 1]
+    if case.is_alternative:
+        return next((reading for reading in spec.alternatives if reading.label == case.label), spec)
+    return spec.cases[position - 1] if position <= len(spec.cases) else spec
+
+
+def further_programs(spec: ReproSpec, result: Result) -> list[ReportedCase]:
+    """The thread's further cases, and each other reading that ran with a program of its own."""
+    followed = {case.label for case in result.cases if case.is_alternative}
+    readings = [reading for reading in spec.alternatives if reading.label in followed and reading.code != spec.code]
+    return [*spec.cases, *readings]

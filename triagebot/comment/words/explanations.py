@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from repro_runner.contract import Explanation, Mistake
+from repro_runner.contract import Device, Explanation, Mistake
 from triagebot.comment.words.rows import Quote
 from triagebot.verdict import History
 
@@ -30,8 +30,8 @@ _CODE = {
     "cpu": ".detach().cpu()",
     "detach": ".detach()",
     "float": ".float()",
-    "to": '.to("mps")',
-    "generator": 'torch.Generator("mps")',
+    "to": '.to("{device}")',
+    "generator": 'torch.Generator("{device}")',
     "item": ".item()",
     "close": "torch.testing.assert_close",
 }
@@ -57,18 +57,19 @@ def explanation_headline(explanation: Explanation, quote: Quote) -> str:
 def explanation_notes(history: History, quote: Quote) -> Iterator[str]:
     explanation = history.newest.explanation
     assert explanation
+    experiment = _experiment_and_advice(explanation, history.device, quote)
     if history.newest.outcome != "shows":
-        yield f"Besides the bug, the program has a snag of its own. {_experiment_and_advice(explanation, quote)}"
+        yield f"Besides the bug, the program has a snag of its own. {experiment}"
         return
-    yield _experiment_and_advice(explanation, quote)
+    yield experiment
     unexplained = [quote(build.name) for build in history.showing if build.explanation is None]
     if unexplained:
         yield f"That does not account for what shows on {', '.join(unexplained)}, which may have a real bug as well."
     yield "If it still happens after that change, please post the changed program, and it will be run too."
 
 
-def _experiment_and_advice(explanation: Explanation, quote: Quote) -> str:
-    code = {name: quote(text) for name, text in _CODE.items()}
+def _experiment_and_advice(explanation: Explanation, device: Device, quote: Quote) -> str:
+    code = {name: quote(text.format(device=device)) for name, text in _CODE.items()}
     subject, where = quote(explanation.subject or ""), _at(explanation)
     if explanation.kind == "rounding" and explanation.subject:
         return (

@@ -4,13 +4,15 @@ from collections.abc import Callable
 
 from repro_runner.comparison import channel_of
 from repro_runner.contract import BuildResult, Result
+from repro_runner.probe.backends import BACKENDS
 from triagebot.comment.text.prose import Quote
 from triagebot.comment.text.units import factor, size
 from triagebot.comment.words.cases import cases_not_run, cases_of
 from triagebot.comment.words.explanations import explanation_headline
+from triagebot.comment.words.isolation import changes_of, varied_op
 from triagebot.comment.words.rows import first_few, machine_name
 from triagebot.report.spec import ReproSpec
-from triagebot.verdict import FIXED, STILL_SHOWING, History, MachineVerdict, Verdict, VerdictKind, leak_rate
+from triagebot.verdict import FIXED, History, MachineVerdict, Verdict, VerdictKind, leak_rate
 
 _WITHOUT_A_RUN: dict[VerdictKind, str] = {
     "out_of_scope": "Out of scope: this is not an MPS bug report.",
@@ -23,6 +25,8 @@ def headline(spec: ReproSpec, verdict: Verdict, quote: Quote) -> str:
     if deciding is None:
         return _WITHOUT_A_RUN.get(verdict.kind, "This could not be run.")
     sentences = [machine_headline(deciding, quote)]
+    if spec.is_drafted:
+        sentences.append("That is with a program of our own.")
     left_out = [quote(case.label) for case in cases_not_run(spec, deciding.result)]
     if left_out:
         sentences.append(f"Programs in the thread that were not run: {first_few(left_out)}.")
@@ -34,8 +38,12 @@ def headline(spec: ReproSpec, verdict: Verdict, quote: Quote) -> str:
 def machine_headline(machine: MachineVerdict, quote: Quote) -> str:
     sentences = [_finding_on_all_programs(machine, quote)]
     leading = machine.leading
+    leaking_ops = [build.leaking_op for build in History(leading).showing if build.leaking_op]
+    if leaking_ops and machine.kind != "explained":
+        sentences.append(f"The leak {'was' if machine.kind in FIXED else 'is'} in {quote(leaking_ops[-1])}.")
     if leading.control and leading.control.outcome == "shows" and machine.kind != "explained":
-        sentences.append("It shows on the CPU too, so the cause is not specific to MPS.")
+        device = BACKENDS[leading.device].title
+        sentences.append(f"It shows on the CPU too, so the cause is not specific to {device}.")
     if machine.kind in FIXED and any(map(_has_another_wrong_op, machine.result.programs())):
         sentences.append("Another op is wrong on both builds, as noted below.")
     absent = [quote(build.name) for build in leading.builds if build.outcome == "not_run"]
@@ -55,8 +63,8 @@ def _finding_on_all_programs(machine: MachineVerdict, quote: Quote) -> str:
     def cases_that_are(*kinds: VerdictKind) -> str:
         return " and ".join(case.name for case in cases if case.kind in kinds)
 
-    if machine.kind == "partly_fixed" and cases_that_are(*FIXED):
-        gone, showing = cases_that_are(*FIXED), cases_that_are(*STILL_SHOWING)
+    if machine.kind == "partly_fixed" and history.newest.outcome == "shows":
+        gone, showing = cases_that_are(*FIXED, "partly_fixed"), cases_that_are("reproducible", "improved")
         return f"Partly fixed: on {_named(history.newest, quote)} it is gone in {gone}, and still shows in {showing}."
     finding = _FINDINGS[machine.kind](history, quote)
     if len(cases) == 1 or machine.kind in ("not_reproduced", "cannot_run") or not cases_that_are(machine.kind):
@@ -101,13 +109,18 @@ def _changed(history: History, quote: Quote) -> str:
     return f"Changed, not fixed: it shows on {last_shown}, and {newest} {other_way}."
 
 
+def _fixed_but_for_a_neighbour(history: History, quote: Quote) -> str:
+    op, changes = varied_op(history, quote), changes_of(history.failing_neighbours, quote)
+    return f"Partly fixed: the program passes on {_named(history.newest, quote)}, but {op} still fails {changes}."
+
+
 def _fixed_in_stable(history: History, quote: Quote) -> str:
-    releases = [build for build in history.since_last_shown if channel_of(build.version) == "release"]
+    releases = [build for build in history.wholly_clear if channel_of(build.version) == "release"]
     return f"Fixed in stable: {_gone_in(releases[0], history, quote)}."
 
 
 def _fixed_in_nightly(history: History, quote: Quote) -> str:
-    first_clear = history.since_last_shown[0]
+    first_clear = history.wholly_clear[0]
     where = "a source build" if channel_of(first_clear.version) == "source" else "nightly"
     return f"Fixed in {where}: {_gone_in(first_clear, history, quote)}."
 
@@ -126,6 +139,7 @@ _FINDINGS: dict[VerdictKind, Callable[[History, Quote], str]] = {
     "reproducible": _reproducible,
     "explained": _explained,
     "changed": _changed,
+    "partly_fixed": _fixed_but_for_a_neighbour,
     "fixed_in_stable": _fixed_in_stable,
     "fixed_in_nightly": _fixed_in_nightly,
     "not_reproduced": _always("Not reproduced on any build that ran."),

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from repro_runner.contract import BuildResult, Claim, Curve, Result
 from triagebot.comment.text.prose import Quote, prose
 from triagebot.comment.text.units import figure, size
-from triagebot.comment.words.cases import cases_not_run, claim_about
+from triagebot.comment.words.cases import cases_not_run, cases_of, claim_about
 from triagebot.comment.words.explanations import explanation_notes
+from triagebot.comment.words.isolation import isolation_notes
 from triagebot.comment.words.rows import clean_up_note, first_few, first_wrong_op, machine_name
 from triagebot.report.spec import ReproSpec
-from triagebot.verdict import FIXED, History, MachineVerdict, Verdict
+from triagebot.verdict import FIXED, STILL_SHOWING, History, MachineVerdict, Verdict
 
 UNSTATED_SYMPTOM = "what goes wrong when the code runs, and what was expected"
 NOTABLE_FACTOR = 2  # between our rate and the report's
@@ -23,10 +24,20 @@ def notes(spec: ReproSpec, verdict: Verdict, quote: Quote) -> list[str]:
     if verdict.kind == "out_of_scope":
         return _why(spec.scope_reason, quote)
     if verdict.kind == "needs_info":
-        return [f"Missing: {prose(what, quote)}" for what in spec.missing or [UNSTATED_SYMPTOM]]
+        return list(_what_is_missing(spec, verdict, quote))
     if spec.test:
-        return ["A disabled test is run only on request."]
+        return [f"A {'disabled test' if spec.test.is_disabled else 'test of the suite'} is run only on request."]
     return _why(spec.obstacle, quote)
+
+
+def _what_is_missing(spec: ReproSpec, verdict: Verdict, quote: Quote) -> Iterator[str]:
+    if spec.obstacle and not spec.missing:
+        yield f"Missing: code that can run here. {prose(spec.obstacle, quote)}"
+    else:
+        yield from (f"Missing: {prose(what, quote)}" for what in spec.missing or [UNSTATED_SYMPTOM])
+    if spec.named_op and any(History(machine.result).ran for machine in verdict.machines):
+        op = quote(spec.named_op)
+        yield f"We tried {op} on torch's own test samples, which did not show the bug. That proves nothing."
 
 
 def _why(reason: str | None, quote: Quote) -> list[str]:
@@ -36,9 +47,16 @@ def _why(reason: str | None, quote: Quote) -> list[str]:
 def machine_notes(spec: ReproSpec, machine: MachineVerdict, quote: Quote) -> Iterator[str]:
     program = machine.leading
     history = History(program)
+    if spec.is_drafted:
+        yield (
+            f"The report has no code that runs, so the program is ours: it calls {quote(spec.named_op or '')} on "
+            "torch's own test samples, narrowed by what the report says."
+        )
+    yield from _on_other_readings(spec, machine, quote)
     if history.ran and history.newest.explanation:
         yield from explanation_notes(history, quote)
     yield from _on_the_verdict(spec, machine, history, quote)
+    yield from isolation_notes(history, quote)
     yield from _on_the_newest_leak(history, quote)
     if history.showing:
         claim = claim_about(program, machine.result, spec)
@@ -50,6 +68,24 @@ def machine_notes(spec: ReproSpec, machine: MachineVerdict, quote: Quote) -> Ite
     for build in program.builds:
         if build.note:
             yield f"{quote(build.name)}: {prose(build.note, quote)}"
+
+
+def _on_other_readings(spec: ReproSpec, machine: MachineVerdict, quote: Quote) -> Iterator[str]:
+    first, *further = cases_of(machine.result, quote)
+    has_own_answer = first.kind in (*FIXED, *STILL_SHOWING)
+    for case, stored in zip(further, machine.result.cases, strict=True):
+        showing = History(case.result).showing
+        if not stored.is_alternative or not showing:
+            continue
+        note = (
+            f"The report can also be read as {quote(stored.symptom)}, and that shows on {quote(showing[0].name)}, "
+            f"so it was run as {case.name}."
+        )
+        if case.kind in FIXED and not has_own_answer:
+            note += " That reading is fixed, but it may not be the reported bug."
+            if any(reading.label == case.label and reading.code == spec.code for reading in spec.alternatives):
+                note += f" A maintainer can confirm it with {quote(f'/repro as {stored.symptom}')}."
+        yield note
 
 
 def _on_the_verdict(spec: ReproSpec, machine: MachineVerdict, history: History, quote: Quote) -> Iterator[str]:

@@ -81,6 +81,8 @@ def _pieces_of_evidence(build: BuildResult, quote: Quote) -> Iterator[str]:
         yield prose(build.reason, quote)
     if build.memory:
         yield _memory(build.memory, build.outcome)
+    if build.leaking_op:
+        yield f"in {quote(build.leaking_op)}"
     if build.divergence:
         yield _divergence(build.divergence, quote)
     if build.timing:
