@@ -9,8 +9,7 @@ from markdown_it import MarkdownIt
 
 from repro_runner.contract import Divergence, Failure
 from tests.bot.factories import SPEC, build, result
-from triagebot.comment import LONG_CHARACTERS, MAX_COMMENT_CHARACTERS, render_comment
-from triagebot.comment.script_reply import render_script_reply
+from triagebot.comment import LONG_CHARACTERS, MAX_COMMENT_CHARACTERS, render_comment, render_script_reply
 from triagebot.comment.text import inert
 from triagebot.comment.text.prose import prose
 from triagebot.report.spec import Reported

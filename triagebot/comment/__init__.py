@@ -8,6 +8,7 @@ from jinja2 import Template
 from repro_runner.contract import Outcome
 from triagebot.comment.drawing.charts import charts_of
 from triagebot.comment.text import inert
+from triagebot.comment.text.packing import unpacker
 from triagebot.comment.text.prose import prose
 from triagebot.comment.text.units import size
 from triagebot.comment.words import wording
@@ -18,7 +19,7 @@ from triagebot.report.spec import ReproSpec
 from triagebot.templating import template_environment
 from triagebot.verdict import History, Verdict
 
-__all__ = ["MAX_COMMENT_CHARACTERS", "render_comment"]
+__all__ = ["MAX_COMMENT_CHARACTERS", "render_comment", "render_script_reply"]
 
 MAX_COMMENT_CHARACTERS = 60_000  # GitHub refuses 65,536; the rest is room for the App's own lines
 SHORT_CHARACTERS = 5_600  # a verdict is mailed to everyone on the issue; with the App's lines it stays under 6,000
@@ -53,6 +54,27 @@ def render_comment(spec: ReproSpec, verdict: Verdict, script: str | None) -> str
         if len(comment) <= layout.limit:
             break
     return comment
+
+
+def render_script_reply(script: str) -> str | None:
+    """The script as it is, if a comment can hold it. A longer one is packed, in a program that only writes it out.
+
+    None if even that is too long.
+    """
+    plain = _folded("Save this as `repro.py`, and run `python repro.py`.", "repro.py", script)
+    if len(plain) <= MAX_COMMENT_CHARACTERS:
+        return plain
+    packed = _folded(
+        "The script is longer than a comment may be, so it is packed. Save this as `unpack.py` and run it: it only "
+        "writes `repro.py`. Read `PROGRAM` in that file, and then run `python repro.py`.",
+        "unpack.py",
+        unpacker(script),
+    )
+    return packed if len(packed) <= MAX_COMMENT_CHARACTERS else None
+
+
+def _folded(instruction: str, name: str, code: str) -> str:
+    return f"{instruction}\n\n<details><summary>{name}</summary>\n\n{inert.block(code, 'python')}\n\n</details>\n"
 
 
 @cache
