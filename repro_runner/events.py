@@ -99,6 +99,7 @@ class Timed(Record):
 
 class UnitTestEnded(Record):
     event: Literal["test"]
+    id: Text = ""
     status: Literal["passed", "failed", "skipped"]
     message: Text
 

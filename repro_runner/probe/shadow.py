@@ -96,7 +96,7 @@ class ShadowWatcher(Watcher):
         self._like_calls: Counter[object] = Counter()
         self._is_composite: dict[object, bool] = {}
         self._calls: list[str] = []
-        uses_compiler = bool(re.search(r"(?<!\bre\.)\bcompile\b|_dynamo|_inductor", self._source))
+        uses_compiler = bool(re.search(r"(?<!\bre\.)\bcompile\b|\b_dynamo|\b_inductor", self._source))
         members = {
             "__torch_dispatch__": lambda _, op, types, args=(), kwargs=None: self._run(op, args, kwargs or {}),
             "_should_skip_dynamo": lambda: uses_compiler,  # skipping it takes seconds of imports

@@ -108,6 +108,10 @@ class CountingExaminer(Examiner[Attempt]):
         candidates = [error for error in errors.values() if call & set(error.lines) and self._is_new_and_plain(error)]
         return [error for error in candidates if cpu_refuses_too(error, examination.launcher, baselines)]
 
+    def _is_in_set_up(self, failure: Failure, program: str) -> bool:
+        reported = statement_lines(program, lines_holding(program, self.claim.failing_statement or ""))
+        return bool(reported and failure.lines) and max(failure.lines) < min(reported)
+
     def _is_new_and_plain(self, error: Failure) -> bool:
         reported = self.claim.error_message
         return is_ordinary(error) and not (reported and same_message(reported, error.message))

@@ -1,25 +1,21 @@
-"""Disabled tests: fetch the test's file at the build's own commit, and run that one test repeatedly."""
+"""Tests of PyTorch's suite on a runner, which fetches the test's file at each build's own commit."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
 import httpx
 
-from repro_runner.contract import Failure, Job
+from repro_runner.contract import Job
 from repro_runner.errors import BuildUnavailable
-from repro_runner.events import UnitTestEnded
 from repro_runner.launcher import Launcher
-from repro_runner.symptoms.completion import doubt
-from repro_runner.symptoms.counting import Attempt, Cases, CountingExaminer
-from repro_runner.symptoms.examiner import Examination, TrialOutcome
-from repro_runner.trial import Trial
+from repro_runner.symptoms.unit_test import UnitTestExaminer
 from repro_runner.variables import torch_source_url
 
 MAX_FILE_BYTES = 8 * 2**20
 MAX_FILES = 10
-LOADING_COST = 5  # time budgets; test_mps.py generates thousands of tests as it loads
-_SIBLING = re.compile(rb"^\s*(?:from|import) (test_\w+)", re.M)
+_TEST_MODULE = re.compile(rb"^[ \t]*(?:from|import) (?!torch\b)\.?((?:\w+\.){0,3}test_\w+)", re.M)
 
 
 def _fetch(commit: str, path: str) -> bytes:
@@ -35,51 +31,41 @@ def _fetch(commit: str, path: str) -> bytes:
 
 
 def fetch_test_files(commit: str, path: str) -> dict[str, bytes]:
-    """The file, and the test modules beside it that it imports."""
-    files: dict[str, bytes] = {}
-    wanted = [path]
+    """The file, and the test modules that it imports: those beside it, and those named from `test/` down."""
+    files = {path: _fetch(commit, path)}
+    wanted = _imported_by(path, files[path])
     for name in wanted:
-        if name not in files and len(files) < MAX_FILES:
-            files[name] = _fetch(commit, name)
-            wanted += [f"{path.rpartition('/')[0]}/{module.decode()}.py" for module in _SIBLING.findall(files[name])]
+        if name not in files and wanted.index(name) < MAX_FILES:
+            with suppress(BuildUnavailable):  # the import may be optional; if it is not, the trial says so
+                files[name] = _fetch(commit, name)
+                wanted += [other for other in _imported_by(name, files[name]) if other not in wanted]
     return files
 
 
-class DisabledTestExaminer(CountingExaminer):
-    least_showing_trials = 10  # tests are disabled for being flaky, so the answer is a rate
-    least_clear_trials = 10
+def _imported_by(path: str, content: bytes) -> list[str]:
+    paths = []
+    for module in dict.fromkeys(_TEST_MODULE.findall(content)):
+        folder = "test" if b"." in module else path.rpartition("/")[0]
+        paths.append(f"{folder}/{module.decode().replace('.', '/')}.py")
+    return paths
 
+
+class DisabledTestExaminer(UnitTestExaminer):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self._files = cache(self._fetch_for)
 
+    def files_for(self, launcher: Launcher) -> dict[str, bytes]:
+        return self._files(launcher)
+
     def _fetch_for(self, launcher: Launcher) -> dict[str, bytes]:
-        if self.claim.test is None:
+        test = self.claim.test
+        if test is None:
             raise BuildUnavailable("the report names no test")
+        return fetch_test_files(test.commit or self._commit_of(launcher), test.path)
+
+    def _commit_of(self, launcher: Launcher) -> str:
         torch = replace(launcher, program="pass\n").run("reading its commit", seconds=self.limits.seconds).torch
-        if torch is None or not re.fullmatch(r"[0-9a-f]{40}", torch.commit or ""):
+        if torch is None or not torch.commit or not re.fullmatch(r"[0-9a-f]{40}", torch.commit):
             raise BuildUnavailable("this build does not say which commit it was made from")
-        return fetch_test_files(torch.commit or "", self.claim.test.path)
-
-    def attempt(self, launcher: Launcher, purpose: str) -> Attempt:
-        return (launcher.run(purpose, seconds=self.limits.seconds * LOADING_COST, files=self._files(launcher)),)
-
-    def symptom_in(
-        self, attempt: Attempt, examination: Examination[Attempt], examinations: Cases
-    ) -> TrialOutcome | None:
-        trial = attempt[0]
-        for test in trial.all(UnitTestEnded):
-            if test.status == "failed":
-                name, _, message = test.message.partition(": ")
-                return TrialOutcome("shows", "the test fails", Failure(kind="exception", name=name, message=message))
-        return TrialOutcome("shows", "the test crashes", trial.failure) if trial.crash and trial.failure else None
-
-    def without_symptom(
-        self, attempt: Attempt, examination: Examination[Attempt], examinations: Cases, showing: list[Trial]
-    ) -> TrialOutcome:
-        test, failure = attempt[0].first(UnitTestEnded), attempt[0].failure
-        if test and test.status == "skipped":
-            return TrialOutcome("not_run", f"the test was skipped: {test.message}")
-        if test is None and failure:
-            return TrialOutcome("not_run", "the test could not be loaded at this commit", failure)
-        return doubt(attempt[0], examination.launcher.program, showing) or TrialOutcome("clear" if test else "unsure")
+        return torch.commit

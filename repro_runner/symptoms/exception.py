@@ -1,7 +1,6 @@
 """Exceptions: the same type and message, from the same statement."""
 
 from repro_runner.contract import Failure
-from repro_runner.program.statements import lines_holding, statement_lines
 from repro_runner.symptoms.completion import OUR_ERRORS, is_out_of_memory
 from repro_runner.symptoms.counting import Attempt, Cases, CountingExaminer
 from repro_runner.symptoms.examiner import Examination, TrialOutcome
@@ -31,7 +30,11 @@ class ExceptionExaminer(CountingExaminer):
     def symptom_in(
         self, attempt: Attempt, examination: Examination[Attempt], examinations: Cases
     ) -> TrialOutcome | None:
-        for failure in exceptions_in(attempt[0]):
+        failures = exceptions_in(attempt[0])
+        if self.claim.named_op and not self.claim.error_message:
+            # One sample of our draft may be refused for any reason. The draft ends in an error only if all are.
+            failures = [event.failure for event in attempt[0].raised("exception")]
+        for failure in failures:
             if self.is_reported(failure) and not self._is_in_set_up(failure, examination.launcher.program):
                 return TrialOutcome("shows", failure=failure)
         return None
@@ -49,7 +52,3 @@ class ExceptionExaminer(CountingExaminer):
         if self.is_reported(failure) and self._is_in_set_up(failure, examination.launcher.program):
             return TrialOutcome("other_failure", "the same error, but before the reported statement", failure)
         return finding
-
-    def _is_in_set_up(self, failure: Failure, program: str) -> bool:
-        reported = statement_lines(program, lines_holding(program, self.claim.failing_statement or ""))
-        return bool(reported and failure.lines) and max(failure.lines) < min(reported)

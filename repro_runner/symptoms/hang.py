@@ -23,4 +23,6 @@ class HangExaminer(CountingExaminer):
         stall = attempt[0].stall
         if stall is None or set(stall.lines[-1:]) & set(lines_holding(examination.launcher.program, "sleep(")):
             return None
+        if self.claim.named_op and self._is_in_set_up(stall, examination.launcher.program):
+            return None  # loading the samples of our draft is slow on a cold disk
         return TrialOutcome("shows", f"no progress for {self.limits.stall_seconds:g} s", stall)

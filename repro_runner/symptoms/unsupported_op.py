@@ -12,5 +12,7 @@ class UnsupportedOpExaminer(ExceptionExaminer):
             return super().is_reported(failure) and bool(self.claim.error_message or self.claim.error_type)
         if reported:
             return ours == reported
+        if self.claim.named_op and not self.claim.error_message:
+            return True  # our draft calls nothing but the named op, whatever the dispatcher calls it
         subjects = {subject.rpartition(".")[2].replace("_", "") for subject in self.claim.subjects}
         return ours.replace("_", "") in subjects or not (subjects or self.claim.error_message)

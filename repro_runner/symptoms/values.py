@@ -55,7 +55,8 @@ class ValueProof:
         only mentioned.
         """
         launcher = examination.launcher
-        if result.outcome == "clear" and baseline and launcher.device != "cpu":
+        # What our own draft catches on the baseline too is a sample that has nothing to do with the report.
+        if result.outcome == "clear" and baseline and launcher.device != "cpu" and not self._claim.named_op:
             result = self._by_what_it_caught(result, examination)
         if result.outcome == "clear" and result.failure and result.failure not in examination.caught:
             result = self._by_what_follows_its_refusal(result, launcher)

@@ -1,0 +1,147 @@
+"""The op that a report without a program is about, and what it says of the call."""
+
+import ast
+import math
+import re
+from contextlib import suppress
+from typing import Literal
+
+from triagebot.report.claims.op_names import OP_NAMES
+from triagebot.report.spec import OpHints
+
+MOST_ELEMENTS = 2**32  # of a shape; a larger one would only exhaust the runner's memory
+
+_ATEN_OP = re.compile(r"\baten(?:::|\.)([A-Za-z_]\w{0,79})", re.ASCII)
+_NAME = re.compile(r"(?<![\w/-])(?P<owner>(?:\w{0,30}\.){0,4})(?P<name>[A-Za-z]\w{0,59})(?![\w/-])", re.ASCII)
+_CODE_BLOCK = re.compile(r"(```|~~~).*?(?:\1|\Z)|^(?:    |\t|>>> )[^\n]*", re.DOTALL | re.MULTILINE)
+_BY_LETTERS = {name.replace("_", ""): name for name in OP_NAMES} | {
+    "sdpa": "scaled_dot_product_attention",
+    "upsample": "interpolate",
+    "multiheadattention": "multi_head_attention_forward",
+}
+_NAMESPACES = ("linalg", "fft", "special")
+# These are English too. One counts where it is written as code, or is the first word of the title.
+_EVERYDAY = re.compile(
+    r"add|all|angle|any|cat|chunk|clip|clone|combinations|cond|cosine|cross|diff|dist|divide|dot|equal|expand|"
+    r"exponential|eye|fill|fix|full|gaussian|gradient|greater|inner|inverse|less|linear|log|max|maximum|mean|min|"
+    r"minimum|mode|multiply|narrow|negative|norm|normal|ones|outer|pad|positive|put|real|repeat|round|select|sign|"
+    r"slice|solve|split|square|stack|std|sum|take|threshold|tile|trace|transpose|uniform|unique|view|where|zeros|"
+    r"bilinear|embedding|nonzero"
+)
+_NEVER_A_SUBJECT = re.compile(r"all|any|fix|full|gradient|negative|positive|real|where|zeros|ones|normal|stack|mode")
+_FACTORY = re.compile(r"rand\w*|zeros\w*|ones\w*|full\w*|arange|linspace|eye|allclose|isclose|isnan|equal")
+
+_DTYPE = re.compile(r"\b(?:b?float|u?int|complex|bf|fp)\d{1,3}\b|\b(?:half|bool(?:ean)?|long(?= tensor))\b|torch\.long")
+_DTYPES = {name: name for name in ("float16", "bfloat16", "float32", "float64", "complex64", "bool", "uint8")}
+_DTYPES |= {f"int{bits}": f"int{bits}" for bits in (8, 16, 32, 64)}
+_DTYPES |= {"fp16": "float16", "half": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"}
+_DTYPES |= {"boolean": "bool", "long": "int64", "torch.long": "int64"}
+_SIZES = r"\d{1,10}(?: ?, ?\d{1,10}){0,7}"
+_SHAPE = re.compile(
+    r"(?:\b(?:shape[sd]?|sizes?)\b(?: of| is)?[ :=`]{0,3}|\b(?:tensor|input|and|by) `?|\b(?:randn?|ones|zeros))"
+    rf"[(\[]{{1,2}}(?P<listed>{_SIZES})(?![\d.])"
+    rf"|[(\[](?P<before>{_SIZES}),?[)\]]`? (?:\w+ )?(?:tensor|input|matri)"
+    r"|(?<![\w.])(?<!kernel )(?P<crossed>\d{1,10}(?: ?[x\u00d7] ?\d{1,10}){1,7})(?!\w|\.\d| kernel| conv)"
+)
+_ELEMENTS = re.compile(r"(?<![\w.,])(\d[\d,]{0,12}|2 ?(?:\*\*|\^) ?\d\d?) (?:elements|values|entries)\b")
+_RANK = re.compile(r"\b(?:(\d)[- ]?(?:d|dimensional)|rank[- ](\d))\b")
+_LAYOUTS: dict[Literal["non_contiguous", "channels_last", "offset"], str] = {
+    "channels_last": r"channels?[_ -]last",
+    "non_contiguous": r"non[_ -]?contiguous|not contiguous|\b(?:strided|transposed|permuted)\b(?! conv)",
+    "offset": r"storage[_ ]offset|\bsliced\b",
+}
+_OPTION = re.compile(
+    r"""\b([a-z_]{1,30})=(True|False|-?\d{1,6}(?:\.\d{1,6})?|"[\w-]{1,30}"|'[\w-]{1,30}')(?!\w|\.\d)"""
+)
+_NOT_OPTIONS = ("device", "dtype", "requires_grad")
+_BACKWARD = re.compile(r"backward|\bgrad(?:ient)?s?\b|\bautograd\b")
+
+
+def named_op(title: str, text: str, error_message: str | None) -> str | None:
+    """The op of the pasted error, or else the title's, or else the only one that the prose writes as code.
+
+    A block of code that does not run calls many ops in passing, so it names none.
+    """
+    if in_error := _ATEN_OP.search(error_message or ""):
+        return f"aten::{in_error[1]}"
+    in_title = _written_as_code(title) or _plain_words(title)
+    in_text = _without_factories(_written_as_code(_CODE_BLOCK.sub("", text)))
+    if in_title:
+        return _without_factories(in_title)[0]
+    return in_text[0] if len(in_text) == 1 else None
+
+
+def _op_called(name: str) -> str | None:
+    """`max_pool2d` for `MaxPool2d`, and likewise for `BatchNorm2d`, `CrossEntropyLoss` and the in-place `add_`."""
+    letters = name.lower().replace("_", "")
+    op = _BY_LETTERS.get(letters) or _BY_LETTERS.get(re.sub(r"(?<=norm)\dd$|(?<=entropy)loss$|backward$", "", letters))
+    return f"{op}_" if op and name.endswith("_") and not op.endswith("_") else op
+
+
+def _written_as_code(text: str) -> list[str]:
+    ops = [f"aten::{name}" for name in _ATEN_OP.findall(text)]
+    for found in _NAME.finditer(text):
+        around = text[found.start() - 1 : found.start()] + text[found.end() : found.end() + 1]
+        op = _op_called(found["name"])
+        if op and (found["owner"] or around == "``" or around.endswith("(")) and "aten" not in found["owner"]:
+            namespace = found["owner"].rstrip(".").rpartition(".")[2]
+            ops.append(f"{namespace}.{op}" if namespace in _NAMESPACES else op)
+    return list(dict.fromkeys(ops))
+
+
+def _plain_words(title: str) -> list[str]:
+    words = re.findall(r"\w+", re.sub(r"\[[^\]]{0,40}\]|\b(?i:mps|bug)\b", " ", title), re.ASCII)
+    ops = [op for word in words if (op := _op_called(word))]
+    distinctive = [op for op in ops if not _EVERYDAY.fullmatch(op)]
+    first = _op_called(words[0]) if words else None
+    return distinctive or ([first] if first and not _NEVER_A_SUBJECT.fullmatch(first) else [])
+
+
+def _without_factories(ops: list[str]) -> list[str]:
+    """What makes or compares the tensors is the subject only where nothing else is named."""
+    return [op for op in ops if not _FACTORY.fullmatch(op)] or ops
+
+
+def op_hints(op: str, title: str, text: str) -> OpHints:
+    said = f"{title}\n{text}"
+    lowered = said.lower()
+    shapes, options = _shapes(lowered), _options(op, said)
+    rank = next((int(one or other) for one, other in _RANK.findall(lowered)), None)
+    variants = [value.replace("-", "_") for value in options.values() if isinstance(value, str)]
+    return OpHints(
+        dtypes=_dtypes(title.lower()) or _dtypes(lowered),
+        shapes=shapes,
+        rank=len(shapes[0]) if shapes else rank,
+        layout=next((layout for layout, words in _LAYOUTS.items() if re.search(words, lowered)), None),
+        options=options,
+        words=sorted({*re.findall(r"[a-z]\w{1,30}", title.lower()[:300], re.ASCII), *variants}),
+        backward=bool(_BACKWARD.search(f"{op} {lowered}")),
+    )
+
+
+def _dtypes(text: str) -> list[str]:
+    return list(dict.fromkeys(_DTYPES[word] for word in _DTYPE.findall(text) if word in _DTYPES))[:4]
+
+
+def _shapes(text: str) -> list[list[int]]:
+    """The first two that are written out, or else one row with just over the stated number of elements."""
+    shapes: list[list[int]] = []
+    for found in _SHAPE.finditer(text):
+        shape = [int(size) for size in re.findall(r"\d+", found["listed"] or found["before"] or found["crossed"])]
+        if shape not in shapes:
+            shapes.append(shape)
+    if not shapes and (stated := _ELEMENTS.search(text)):
+        power = re.fullmatch(r"2\D*[*^] ?(\d+)", stated[1])
+        shapes = [[1 + (2 ** int(power[1]) if power else int(stated[1].replace(",", "")))]]
+    return [shape for shape in shapes[:2] if math.prod(max(size, 1) for size in shape) <= MOST_ELEMENTS]
+
+
+def _options(op: str, text: str) -> dict[str, bool | int | float | str]:
+    """The literal keyword arguments in the first call of the op that has any, or else anywhere in the text."""
+    calls = re.findall(rf"\b{re.escape(re.split('[.:]', op)[-1])}\(([^\n`]{{0,300}})", text)
+    options: dict[str, bool | int | float | str] = {}
+    for name, value in next(filter(None, map(_OPTION.findall, [*calls, text])), [])[:8]:
+        if name not in _NOT_OPTIONS:
+            with suppress(SyntaxError):  # a number with a leading zero
+                options.setdefault(name, ast.literal_eval(value))
+    return options
