@@ -19,8 +19,10 @@ from tests.standin.commits import Commits
 from tests.standin.description import make
 from tests.standin.installation import APP_ID, RUNNER_APP_ID, Installation
 from tests.standin.issues import REPOSITORY, Issues, iso
+from tests.standin.pulls import Pulls
 from tests.standin.server import Api, Reply, error
 
+PUBLIC = ("git/get-commit", "repos/compare-commits-with-basehead", "repos/list-commits")
 SLUG = "mps-repro"
 SECRET = "a-webhook-secret-for-tests"
 
@@ -40,13 +42,14 @@ def signed_headers(name, body, guid, secret=SECRET):
     return {"X-GitHub-Event": name, "X-GitHub-Delivery": guid, "X-Hub-Signature-256": signature}
 
 
-class GitHub(Installation, Issues, Commits, Actions, Api):
+class GitHub(Pulls, Installation, Issues, Commits, Actions, Api):
     def __init__(self):
         self.ids = itertools.count(3_000_000_000)  # past 32 bits, as GitHub's are
         self.webhook_url = None
         """Events go here as they happen. With None they are only recorded, as failed deliveries."""
         self.events, self.deliveries, self.manifests = [], [], {}
         self._http = httpx.Client(timeout=10, trust_env=False)
+        Pulls.__init__(self)
         Installation.__init__(self)
         Issues.__init__(self)
         Commits.__init__(self)
@@ -98,7 +101,7 @@ class GitHub(Installation, Issues, Commits, Actions, Api):
         credential = call.credential
         if call.headers.get("x-github-api-version") != "2022-11-28":
             self.violations.append(f"{call.operation} names no API version")
-        is_public = call.operation in ("git/get-commit", "repos/compare-commits-with-basehead") and not credential
+        is_public = call.operation in PUBLIC and not credential
         if is_public or call.operation == "apps/create-from-manifest":
             return
         if call.operation.startswith("apps/") and not call.path.endswith("/installation/repositories"):

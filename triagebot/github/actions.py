@@ -2,9 +2,10 @@
 
 import hashlib
 
+from triagebot.github.artifacts import Artifacts
 from triagebot.github.connection import Connection, iso
 from triagebot.github.errors import Gone, NotInstalled, Refused, Unavailable
-from triagebot.github.models import Artifact, Repository, WorkflowRun
+from triagebot.github.models import Repository, WorkflowRun
 
 MAX_INPUT_CHARACTERS = 65_535
 _ENTERPRISE_SERVER_PATH = "/api/v3"
@@ -13,6 +14,7 @@ _ENTERPRISE_SERVER_PATH = "/api/v3"
 class Workflow:
     def __init__(self, connection: Connection, repository: str, file: str) -> None:
         self._connection, self._repository = connection, f"/repos/{repository}"
+        self._artifacts = Artifacts(connection, repository)
         self._actions = f"{self._repository}/actions"
         self._path = f"{self._actions}/workflows/{file}"
 
@@ -44,8 +46,7 @@ class Workflow:
 
     def artifact(self, run_id: int, name: str, max_bytes: int) -> bytes | None:
         """The zip file, or None if the run left none. Raises Gone once it has expired."""
-        listed = self._connection.items(f"{self._actions}/runs/{run_id}/artifacts", "artifacts", name=name)
-        artifact = next((found for found in map(Artifact.model_validate, listed) if found.name == name), None)
+        artifact = self._artifacts.named(run_id, name)
         if artifact is None:
             return None
         if artifact.expired:

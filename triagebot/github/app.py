@@ -13,11 +13,14 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from triagebot.errors import BadInput
 from triagebot.github.actions import Workflow
+from triagebot.github.artifacts import Artifacts
 from triagebot.github.commits import Commits
 from triagebot.github.connection import TIMEOUT_SECONDS, Connection, Contact, Token
 from triagebot.github.errors import NotFound, NotInstalled, Refused
 from triagebot.github.issues import Issues
 from triagebot.github.models import HookDelivery, Identity, Installation, InstallationToken, Repository
+from triagebot.github.pulls import Pulls
+from triagebot.github.tokens import token_connection
 
 # GitHub takes a JWT that ends at most ten minutes ahead, by its own clock.
 _JWT_SECONDS, _CLOCK_SKEW_SECONDS = 300, 60
@@ -33,6 +36,7 @@ class GitHubApp:
         # Apart from `contact`: a token that is granted says nothing about the call that needed it.
         self._token_connection = Connection(api_url, self._jwt, self._http, 0, Contact())
         self._installations: dict[int, Connection] = {}
+        self._by_token: dict[str, Connection] = {}
         self._slug: str | None = None
 
     def identity(self) -> Identity:
@@ -71,6 +75,17 @@ class GitHubApp:
 
     def commits(self, repository: str, installation_id: int) -> Commits:
         return Commits(self._installation(installation_id), repository)
+
+    def pulls(self, repository: str, installation_id: int) -> Pulls:
+        return Pulls(self._installation(installation_id), repository)
+
+    def artifacts(self, repository: str, installation_id: int, token: str | None = None) -> Artifacts:
+        """`token` reads them in the installation's place."""
+        if not token:
+            return Artifacts(self._installation(installation_id), repository)
+        # Kept, since a connection remembers its rate limit.
+        connection = self._by_token.setdefault(token, token_connection(self._url, token, self._http))
+        return Artifacts(connection, repository)
 
     def workflow(self, repository: str, installation_id: int, file: str) -> Workflow:
         return Workflow(self._installation(installation_id), repository, file)

@@ -4,7 +4,7 @@ import json
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -12,11 +12,13 @@ from urllib.parse import parse_qsl, urlsplit
 
 import httpx
 
-from triagebot.github.errors import Gone, Moved, NotFound, RateLimited, Refused, Unavailable, error_for
+from triagebot.github.errors import Gone, Moved, NoAnswer, NotFound, RateLimited, Refused, Unavailable, error_for
 
 API_VERSION = "2022-11-28"
 HEADERS = {"Accept": "application/vnd.github+json", "User-Agent": "triagebot", "X-GitHub-Api-Version": API_VERSION}
 TIMEOUT_SECONDS = 15  # GitHub itself gives up after 10
+PAGE_SIZE = 100  # the most that GitHub gives
+_LAST_PAGE = 100  # GitHub refuses later page numbers
 _RENEWAL_SECONDS = 120  # before a token expires
 
 
@@ -41,7 +43,7 @@ class Contact:
 
 
 class Connection:
-    """It follows no redirect of the API's, which would turn a request about one issue into one about another."""
+    """It follows the API's redirects only if `http` does. One makes a request about an issue be about another."""
 
     def __init__(
         self, url: str, new_token: Callable[[], Token], http: httpx.Client, write_interval: float, contact: Contact
@@ -57,27 +59,44 @@ class Connection:
         return self._exchange(verb, path, body, query)[0]
 
     def pages(self, path: str, key: str | None = None, **query: Any) -> Iterator[list[Any]]:
-        following: dict[str, Any] | None = {"per_page": 100, **query}
+        """Only the query of a Link header is used, so that none can send the token elsewhere."""
+        following: dict[str, Any] | None = {"per_page": PAGE_SIZE, **query}
         while following is not None:
             data, reply = self._exchange("GET", path, None, following)
-            yield data[key] if key else data
-            link = reply.links.get("next")
-            following = dict(parse_qsl(urlsplit(link["url"]).query)) if link else None
+            page = data.get(key) if key and isinstance(data, dict) else data
+            if not isinstance(page, list):
+                raise Unavailable("GitHub's answer is not a list")
+            yield page
+            following = _query_of_next_page(reply, following, len(page))
 
     def items(self, path: str, key: str | None = None, **query: Any) -> Iterator[Any]:
         for page in self.pages(path, key, **query):
             yield from page
 
+    @contextmanager
+    def stream(self, path: str) -> Iterator[Iterator[bytes]]:
+        """The chunks of a file, which is on another host. httpx does not take the token there."""
+        with ExitStack() as held:
+            with self._translating_errors():
+                request = self._http.stream("GET", self.url + path, headers=self._headers(), follow_redirects=True)
+                reply = held.enter_context(request)
+                _raise_for(reply)
+                if reply.headers.get("content-type", "").startswith("text/html"):
+                    raise Unavailable("GitHub answered with a web page in place of a file")
+            yield self._chunks(reply)
+
     def download(self, path: str, *, max_bytes: int) -> bytes:
-        """A file, which is on another host. httpx does not take the token there."""
-        with (
-            self._translating_errors(),
-            self._http.stream("GET", self.url + path, headers=self._headers(), follow_redirects=True) as reply,
-        ):
-            _raise_for(reply)
-            if reply.headers.get("content-type", "").startswith("text/html"):
-                raise Unavailable("GitHub answered with a web page in place of a file")
-            return _read_at_most(reply, max_bytes)
+        data = bytearray()
+        with self.stream(path) as chunks:
+            for chunk in chunks:
+                data += chunk
+                if len(data) > max_bytes:
+                    raise Refused(f"the download is larger than {max_bytes:,} bytes")
+        return bytes(data)
+
+    def _chunks(self, reply: httpx.Response) -> Iterator[bytes]:
+        with self._translating_errors():
+            yield from reply.iter_bytes()
 
     def _exchange(self, verb: str, path: str, body: object, query: dict[str, Any]) -> tuple[Any, httpx.Response]:
         content = None if body is None else json.dumps(body)
@@ -94,7 +113,7 @@ class Connection:
         token = self._token
         if token is None or token.expires_at < time.time() + _RENEWAL_SECONDS:
             token = self._token = self._new_token()
-        return {**HEADERS, "Authorization": f"Bearer {token.text}"}
+        return {**HEADERS, "Authorization": f"Bearer {token.text}"} if token.text else HEADERS
 
     def _wait_to_write(self) -> None:
         with self._write_turn:
@@ -108,8 +127,10 @@ class Connection:
         try:
             try:
                 yield
-            except (OSError, httpx.HTTPError, json.JSONDecodeError, UnicodeDecodeError) as error:
-                raise Unavailable(f"no usable answer from GitHub ({type(error).__name__})") from None
+            except (OSError, httpx.HTTPError, httpx.InvalidURL) as error:
+                raise NoAnswer(f"no usable answer from GitHub ({type(error).__name__})") from None
+            except (json.JSONDecodeError, UnicodeDecodeError, RecursionError):
+                raise Unavailable("no usable answer from GitHub (it is not JSON)") from None
         except (NotFound, Gone, Moved):
             raise
         except (Refused, RateLimited, Unavailable) as failure:
@@ -127,10 +148,12 @@ def _raise_for(reply: httpx.Response) -> None:
         raise error_for(reply.status_code, reply.headers, reply.read().decode(errors="replace"))
 
 
-def _read_at_most(reply: httpx.Response, max_bytes: int) -> bytes:
-    data = bytearray()
-    for chunk in reply.iter_bytes():
-        data += chunk
-        if len(data) > max_bytes:
-            raise Refused(f"the download is larger than {max_bytes:,} bytes")
-    return bytes(data)
+def _query_of_next_page(reply: httpx.Response, query: dict[str, Any], count: int) -> dict[str, Any] | None:
+    """As the Link header says. A proxy may drop that header, so a full page without one is followed by number."""
+    if link := reply.links.get("next"):
+        return dict(parse_qsl(urlsplit(link["url"]).query))
+    number = int(query.get("page", 1))
+    is_numbered = not reply.url.path.endswith("/hook/deliveries")  # those have a cursor
+    if count == PAGE_SIZE and not reply.links and is_numbered and number < _LAST_PAGE:
+        return {**query, "page": number + 1}
+    return None

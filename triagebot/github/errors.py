@@ -16,9 +16,16 @@ _PASSING = re.compile(r"submitted too quickly|\babuse\b|could not resolve to a n
 class GitHubError(TriageError):
     """The root of GitHub's failures."""
 
+    status: int | None = None
+    """Of GitHub's answer, if there was one."""
+
 
 class Unavailable(GitHubError):
     """Try again later. A write may or may not have taken effect."""
+
+
+class NoAnswer(Unavailable):
+    """The server was out of reach, or broke off."""
 
 
 class RateLimited(GitHubError):
@@ -51,6 +58,12 @@ class NotInstalled(Refused):
 
 def error_for(status: int, headers: Mapping[str, str], body: str) -> GitHubError:
     """`headers` are looked up in lower case."""
+    error = _sorted_error(status, headers, body)
+    error.status = status
+    return error
+
+
+def _sorted_error(status: int, headers: Mapping[str, str], body: str) -> GitHubError:
     message = f"GitHub answered {status}: {_message(body)}".removesuffix(": ")
     if status in (403, 429) and (until := _limited_until(status, headers, message)):
         return RateLimited(until)

@@ -1,9 +1,10 @@
 """The parts of GitHub's objects that the App reads, under GitHub's own names."""
 
+import re
 from datetime import datetime
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AliasPath, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 
 class Model(BaseModel):
@@ -92,9 +93,59 @@ class Commit(Model):
     message: Body = ""
 
 
+class ChangedFile(Model):
+    filename: str
+    previous_filename: str | None = None
+
+
+class Comparison(Model):
+    merge_base: str = Field(validation_alias=AliasPath("merge_base_commit", "sha"), pattern=r"^[0-9a-f]{40}$")
+    ahead_by: int = 0
+    files: list[ChangedFile] = []
+
+
+class Branch(Model):
+    """One end of a pull request."""
+
+    ref: str
+    sha: str = Field(pattern=r"^[0-9a-f]{40}$")
+    repo: Repository | None = None
+    """None once a fork is deleted."""
+
+
+class PullRequest(Model):
+    number: int
+    title: Body = ""
+    body: Body = ""
+    user: Author = User()
+    labels: list[LabelName] = []
+    state: str = "open"
+    locked: bool = False
+    html_url: str | None = None
+    updated_at: Timestamp = 0
+    head: Branch
+    base: Branch
+
+    @property
+    def is_stacked(self) -> bool:
+        """ghstack gives each pull request a base branch of its own, which holds the requests below it."""
+        return re.fullmatch(r"gh/[^/]+/\d+/base", self.base.ref) is not None
+
+    @property
+    def target_branch(self) -> str:
+        """Where it will land."""
+        if not self.is_stacked:
+            return self.base.ref
+        return self.base.repo.default_branch if self.base.repo else "main"
+
+
 class WorkflowRun(Model):
     id: int
     display_title: str = ""
+    path: str = ""
+    event: str = ""
+    head_sha: str = ""
+    created_at: Timestamp = 0
     status: str | None = None
     conclusion: str | None = None
 

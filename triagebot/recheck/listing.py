@@ -1,18 +1,14 @@
 """The reports of a folder, a label or a milestone."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
-
-import httpx
 
 from triagebot.errors import BadInput
-from triagebot.sources.issues import github_client
+from triagebot.github.connection import Connection
+from triagebot.github.errors import GitHubError
+from triagebot.github.tokens import explained, personal_connection
 
 SUFFIXES = (".md", ".py", ".ipynb", ".json")
-PAGE = 100  # the most that GitHub gives
-MAX_PAGES = 100  # GitHub refuses later page numbers
 _REPOSITORY = re.compile(r"[\w-]+/(?!\.+$)[\w.-]+", re.ASCII)
 
 
@@ -37,34 +33,26 @@ def _is_report(path: Path) -> bool:
 
 
 def _issues(repository: str, labels: list[str], milestone: str | None) -> list[str]:
+    query = {"state": "open"}
+    if labels:
+        query["labels"] = ",".join(labels)
     try:
-        with github_client() as client:
-            query = {"state": "open"} | ({"labels": ",".join(labels)} if labels else {})
-            query |= {"milestone": _milestone_number(client, repository, milestone)} if milestone else {}
-            issues = [one for one in _listed(client, f"repos/{repository}/issues", query) if "pull_request" not in one]
-            return [f"{repository}#{number}" for number in sorted({int(issue["number"]) for issue in issues})]
-    except httpx.HTTPStatusError as error:
-        hint = "a private repository and a higher rate limit need GITHUB_TOKEN"
-        raise BadInput(f"cannot list {repository}: GitHub answered {error.response.status_code}; {hint}") from None
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise BadInput(f"cannot list {repository}: {str(error) or type(error).__name__}") from None
+        with personal_connection() as connection:
+            if milestone:
+                query["milestone"] = _milestone_number(connection, repository, milestone)
+            listed = connection.items(f"/repos/{repository}/issues", None, **query)
+            numbers = {int(issue["number"]) for issue in listed if "pull_request" not in issue}
+    except GitHubError as error:
+        raise BadInput(f"cannot list {repository}: {explained(error)}") from None
     except (ValueError, LookupError, TypeError):
         raise BadInput(f"cannot list {repository}: GitHub's answer is not a list of issues") from None
+    return [f"{repository}#{number}" for number in sorted(numbers)]
 
 
-def _milestone_number(client: httpx.Client, repository: str, wanted: str) -> str:
-    milestones = list(_listed(client, f"repos/{repository}/milestones", {"state": "all"}))
+def _milestone_number(connection: Connection, repository: str, wanted: str) -> str:
+    milestones = list(connection.items(f"/repos/{repository}/milestones", state="all"))
     for field in ("title", "number"):
         for milestone in milestones:
             if str(milestone[field]) == wanted:
                 return str(milestone["number"])
     raise BadInput(f"{repository} has no milestone {wanted}")
-
-
-def _listed(client: httpx.Client, path: str, query: dict[str, str]) -> Iterator[Any]:
-    """Pages are asked for by number, so that no Link header can send the token elsewhere."""
-    for page in range(1, MAX_PAGES + 1):
-        response = client.get(path, params={**query, "per_page": PAGE, "page": page}).raise_for_status()
-        yield from (batch := response.json())
-        if not batch or ("next" not in response.links and len(batch) < PAGE):
-            return

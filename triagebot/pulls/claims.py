@@ -1,0 +1,33 @@
+"""Which issues a text says that it fixes."""
+
+import re
+
+MOST_ISSUES = 10  # each takes minutes of a Mac
+NAMES_NO_ISSUE = "The pull request names no issue that it fixes, as in `Fixes #123`."
+
+_CLAIM = re.compile(
+    r"(?P<hedge>\b(?:partially|partly|not)\s+|n't\s+)?\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?):?\s+"
+    r"(?:(?P<short>[\w.-]+/[\w.-]+)?#|https?://[^/\s]+/(?P<long>[\w.-]+/[\w.-]+)/issues/)(?P<number>[0-9]{1,9})\b",
+    re.IGNORECASE,
+)
+_HTML_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+
+
+def fixed_numbers(message: str, repository: str) -> set[int]:
+    """The repository's issues that the message closes, by GitHub's keywords. A revert only quotes them."""
+    if message.startswith(('Revert "', 'Back out "')):
+        return set()
+    numbers = set()
+    for claim in _CLAIM.finditer(message):
+        named_repository = claim["short"] or claim["long"] or repository
+        if not claim["hedge"] and named_repository.lower() == repository.lower():
+            numbers.add(int(claim["number"]))
+    return numbers
+
+
+def claimed_issues(body: str, repository: str) -> list[int]:
+    """Those that a pull request's body names, outside its HTML comments.
+
+    GitHub's own list would not do: it is empty unless the base is the default branch, and ghstack's never is.
+    """
+    return sorted(fixed_numbers(_HTML_COMMENT.sub("", body), repository))

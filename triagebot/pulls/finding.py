@@ -1,0 +1,129 @@
+"""Finds the wheels that CI built for a pull request's head and for its base."""
+
+import re
+from itertools import islice
+from typing import Literal
+
+from repro_runner.contract import CommitSha, Record
+from triagebot.comment.text.inert import code
+from triagebot.github.artifacts import Artifacts
+from triagebot.github.errors import Refused
+from triagebot.github.models import Artifact, PullRequest, WorkflowRun
+from triagebot.github.pulls import Pulls
+from triagebot.settings import Settings
+
+# Only the top of a pushed stack is built, and a stack has up to a dozen commits. Each one tried costs two requests.
+MOST_COMMITS_BACK = 30
+Absence = Literal["building", "expired", "none_coming"]
+
+
+class CiWheel(Record):
+    """The artifact that holds one commit's wheel."""
+
+    commit: CommitSha
+    artifact_id: int
+    sha256: str | None = None
+    size_bytes: int = 0
+
+
+class Wheels(Record):
+    base: CiWheel
+    head: CiWheel
+    merge_base: CommitSha
+    behind: int = 0
+    """How many commits before the merge base `base` is, where the merge base has no wheel."""
+
+
+class NoWheels(Record):
+    reason: Literal["building", "none_coming", "expired", "no_base", "no_access"]
+    """Only `building` passes by itself."""
+    message: str
+    """Whole sentences, safe to post."""
+
+
+def find_wheels(
+    pulls: Pulls, artifacts: Artifacts, settings: Settings, pull: PullRequest, head_sha: str
+) -> Wheels | NoWheels:
+    """`head_sha` is the commit that somebody gave the word for. The pull request's head may have moved on since."""
+    try:
+        head = wheel_of(artifacts, settings, head_sha)
+        if not isinstance(head, CiWheel):
+            return _without_head(head, head_sha, settings)
+        merge_base = pulls.commits.compare(pull.target_branch, head_sha).merge_base
+        if merge_base == head_sha:
+            return NoWheels(reason="no_base", message=f"{short(head_sha)} is already on {code(pull.target_branch)}.")
+        return _with_base(head, merge_base, pulls, artifacts, settings)
+    except Refused as refusal:
+        message = (
+            f"CI's wheels cannot be looked up ({code(str(refusal))}). That takes read access to the repository's "
+            "Actions, contents and pull requests; `TRIAGEBOT_CI_TOKEN` can hold a token for its Actions."
+        )
+        return NoWheels(reason="no_access", message=message)
+
+
+def wheel_of(artifacts: Artifacts, settings: Settings, commit: str, *, is_landed: bool = False) -> CiWheel | Absence:
+    """The wheel counts as soon as it is uploaded, which is before its run ends and however that ends.
+
+    For a commit that `is_landed`, no run of a pull request counts: its author chooses what such a run uploads.
+    """
+    runs = [run for run in artifacts.runs_of(commit) if run.head_sha == commit and _builds_wheels(run, settings)]
+    if is_landed:
+        runs = [run for run in runs if not run.event.startswith("pull_request")]
+    is_building = has_expired = False
+    for run in runs:
+        artifact = artifacts.named(run.id, settings.ci_artifact)
+        if artifact is None:
+            is_building |= run.status != "completed"
+        elif artifact.expired:
+            has_expired = True
+        else:
+            return _ci_wheel(commit, artifact)
+    if is_building:
+        return "building"
+    return "expired" if has_expired else "none_coming"
+
+
+def short(commit: str) -> str:
+    """As GitHub shows a commit, and links it."""
+    return commit[:10]
+
+
+def _builds_wheels(run: WorkflowRun, settings: Settings) -> bool:
+    """A run's path can end in the ref that its workflow was read from, as in `.github/workflows/trunk.yml@main`."""
+    return run.path.partition("@")[0].rpartition("/")[2] in settings.ci_workflows
+
+
+def _ci_wheel(commit: str, artifact: Artifact) -> CiWheel:
+    digest = re.fullmatch(r"sha256:([0-9a-f]{64})", artifact.digest or "")
+    sha256 = digest[1] if digest else None
+    return CiWheel(commit=commit, artifact_id=artifact.id, sha256=sha256, size_bytes=artifact.size_in_bytes)
+
+
+def _without_head(absence: Absence, commit: str, settings: Settings) -> NoWheels:
+    label = code(settings.ci_label)
+    messages = {
+        "building": f"CI is still building the wheel of {short(commit)}.",
+        "expired": f"The CI wheel of {short(commit)} has expired. A push, or the label {label} set anew, builds one.",
+        "none_coming": f"CI has no wheel of {short(commit)}, and is building none. The label {label} starts one.",
+    }
+    return NoWheels(reason=absence, message=messages[absence])
+
+
+def _with_base(
+    head: CiWheel, merge_base: str, pulls: Pulls, artifacts: Artifacts, settings: Settings
+) -> Wheels | NoWheels:
+    """The nearest wheel at or before the merge base. One that is being built is waited for, since it is nearer."""
+    for behind, commit in enumerate(islice(pulls.commits.back_from(merge_base), MOST_COMMITS_BACK + 1)):
+        base = wheel_of(artifacts, settings, commit.sha, is_landed=True)
+        if isinstance(base, CiWheel):
+            return Wheels(base=base, head=head, merge_base=merge_base, behind=behind)
+        if base == "building":
+            return NoWheels(reason=base, message=f"CI is still building the wheel of the base, {short(commit.sha)}.")
+        if base == "expired":  # and so have all older ones
+            message = f"The CI wheel of the base, {short(commit.sha)}, has expired. A rebase gives it a newer base."
+            return NoWheels(reason=base, message=message)
+    message = (
+        f"CI has no wheel of the merge base, {short(merge_base)}, or of the {MOST_COMMITS_BACK} commits before it. "
+        "A rebase gives it a newer base."
+    )
+    return NoWheels(reason="no_base", message=message)
