@@ -1,27 +1,78 @@
-"""The torch wheels that can be had: from the indexes and the archive, or from one folder alone."""
+"""Where builds come from: what any catalog provides, and those of the indexes and of one folder."""
 
 import platform
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.version import Version
 
 from repro_runner.builds.archive import Archive
 from repro_runner.builds.configuration import Sources
 from repro_runner.builds.index import Listing, project_page
-from repro_runner.builds.versions import is_nightly, is_release
-from repro_runner.builds.wheels import Wheel, wheels_in
+from repro_runner.builds.resolution import CHANNELS, resolve
+from repro_runner.builds.versions import is_nightly, is_release, parse_version
+from repro_runner.builds.wheels import Wheel, matching, names_a_commit, wheels_in
+from repro_runner.contract import BuildRequest
 from repro_runner.errors import BuildUnavailable
 from repro_runner.variables import PYTORCH_INDEXES, nightly_index, torch_index
 
+FROM_AN_INDEX = "index"
+
+
+class Identity(NamedTuple):
+    """Two builds with the same identity and packages share one environment."""
+
+    name: str
+    """Starts the name of that environment's folder."""
+    origin: str
+    """Whatever else tells this wheel from every other."""
+
 
 class Catalog(ABC):
-    """Each method raises BuildUnavailable if an index that could change its answer is out of reach."""
+    """A source of builds. BuildStore asks the first of its catalogs that serves a request."""
 
+    @property
+    @abstractmethod
+    def is_trusted(self) -> bool:
+        """Whether its wheels' code may run outside the sandbox, as it does when a wheel is installed and asked."""
+
+    @abstractmethod
+    def serves(self, request: BuildRequest) -> bool: ...
+
+    @abstractmethod
+    def wheels_for(self, request: BuildRequest) -> tuple[list[Wheel], str]:
+        """The wheels to choose from, and a note if they are not what was asked for. Raises BuildUnavailable."""
+
+    @abstractmethod
+    def identity(self, request: BuildRequest, wheel: Wheel) -> Identity: ...
+
+    def known_identity(self, request: BuildRequest) -> Identity | None:
+        """The identity, if it can be told without looking for the wheel. Then a cached build needs no network."""
+        return None
+
+    def to_install(self, wheel: Wheel) -> Wheel:
+        """The chosen wheel, or a copy that the catalog keeps."""
+        return wheel
+
+
+class VersionCatalog(Catalog):
+    """Serves `stable`, `nightly` and versions.
+
+    Each method raises BuildUnavailable if an index that could change its answer is out of reach.
+    """
+
+    is_trusted = True
     place: str
     """Completes "there is no wheel ..."."""
+
+    def serves(self, request: BuildRequest) -> bool:
+        return request.wheel is None
+
+    def wheels_for(self, request: BuildRequest) -> tuple[list[Wheel], str]:
+        return resolve(self, request.version or request.name, or_nearest=request.nearest)
 
     @abstractmethod
     def releases(self) -> list[Wheel]: ...
@@ -38,10 +89,15 @@ class Catalog(ABC):
         """Those that can be had now, even if there may be more."""
 
 
-class FolderCatalog(Catalog):
+class FolderCatalog(VersionCatalog):
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.place = f"for this platform in {folder}"
+
+    def identity(self, request: BuildRequest, wheel: Wheel) -> Identity:
+        assert wheel.path
+        file = wheel.path.stat()  # a developer rebuilds a wheel under the same name
+        return Identity(_folder_name(wheel.public_version), f"{wheel.path} {file.st_size} {file.st_mtime_ns}")
 
     def releases(self) -> list[Wheel]:
         return [wheel for wheel in self._wheels() if is_release(wheel.version)]
@@ -61,7 +117,7 @@ class FolderCatalog(Catalog):
         return wheels_in(self._folder)
 
 
-class IndexCatalog(Catalog):
+class IndexCatalog(VersionCatalog):
     place = "for this platform"
 
     def __init__(self, archive: Archive, sources: Callable[[], Sources]) -> None:
@@ -73,6 +129,19 @@ class IndexCatalog(Catalog):
         self._nightly = Listing.of_index(nightly) if nightly else None
         self._archive = archive
         self._sources = sources
+
+    def identity(self, request: BuildRequest, wheel: Wheel) -> Identity:
+        return Identity(_folder_name(wheel.public_version), FROM_AN_INDEX)
+
+    def known_identity(self, request: BuildRequest) -> Identity | None:
+        """An index never changes a version's wheel."""
+        name = request.version or request.name
+        if name in CHANNELS or names_a_commit(parse_version(name)):
+            return None
+        return Identity(_folder_name(Version(parse_version(name).public)), FROM_AN_INDEX)
+
+    def to_install(self, wheel: Wheel) -> Wheel:
+        return self._archive.keep(wheel) if is_nightly(wheel.version) else wheel
 
     def releases(self) -> list[Wheel]:
         wheels = _if_reachable(self._preferred) or [*self._extra_wheels(), *self._default_wheels()]
@@ -107,15 +176,10 @@ class IndexCatalog(Catalog):
         return [wheel for place in places for wheel in _if_reachable(Listing(place))]
 
 
-def matching(version: Version, wheels: Iterable[Wheel]) -> list[Wheel]:
-    """A local part such as `+cpu` only narrows the choice, but `+git...` names a commit and must agree."""
-    same = [wheel for wheel in wheels if wheel.public_version == Version(version.public)]
-    exact = [wheel for wheel in same if version.local and wheel.version == version]
-    return exact if exact or names_a_commit(version) else same
-
-
-def names_a_commit(version: Version) -> bool:
-    return (version.local or "").startswith("git")
+def _folder_name(version: Version) -> str:
+    """2.6 and 2.6.0 are one version, and get one name."""
+    numbers = ".".join(map(str, (version.major, version.minor, version.micro, *version.release[3:])))
+    return f"{numbers}{version.public.removeprefix(version.base_version)}"[:60]
 
 
 def _if_reachable(listing: Listing | None) -> list[Wheel]:

@@ -76,6 +76,18 @@ def download(url: str, destination: Path) -> None:
         raise BuildUnavailable(f"{destination.name} does not have the SHA-256 that its index gives")
 
 
+def plain_download(link: str) -> Iterator[bytes]:
+    """A Download with no credentials. Its errors never quote the link, whose signature is a key to the file."""
+    try:
+        with _get(link, DOWNLOAD_STALL_SECONDS) as response:
+            yield from response.iter_bytes()
+    except BuildUnavailable as error:
+        status = re.search(r"HTTP (\d+)$", str(error))
+        if status and status[1] == "410":
+            raise BuildUnavailable("its artifact, or the link to it, has expired") from None
+        raise BuildUnavailable(f"its wheel could not be downloaded: {status[0] if status else 'no answer'}") from None
+
+
 def certificate_files() -> list[str]:
     named = (os.environ.get(variable, "") for variable in ("PIP_CERT", "REQUESTS_CA_BUNDLE"))
     return [file for file in named if Path(file).is_file()]

@@ -1,5 +1,6 @@
 """Fills a new environment with one torch wheel and the packages that a program needs."""
 
+import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -26,8 +27,19 @@ class Installer:
         self._sources = sources
         self._wheels = wheels
 
+    def make_environment(self, folder: Path, python_version: PythonVersion) -> Path:
+        return self._uv.make_environment(folder, python_version)
+
+    def add_without_torch(self, python: Path, packages: Sequence[str]) -> None:
+        """For an environment that gets its torch in another way. A package that depends on torch brings none."""
+        # uv takes a space in this path for the start of another one, and a data folder may have a space.
+        with tempfile.NamedTemporaryFile("w", suffix=".txt") as overrides:
+            overrides.writelines(f"{name}; sys_platform == 'never'\n" for name in ("torch", *COMPANION_FLOORS))
+            overrides.flush()
+            self._add(python, [*packages, "--overrides", overrides.name])
+
     def install(self, folder: Path, wheel: Wheel, python_version: PythonVersion, packages: Sequence[str]) -> None:
-        python = self._uv.make_environment(folder, python_version)
+        python = self.make_environment(folder, python_version)
         torch = f"torch @ {wheel.url}"
         self._add(python, [torch])
         present = inspect_interpreter(python, [*map(module_of, packages)]).modules

@@ -1,18 +1,21 @@
 """From `stable`, `nightly` or a version to the wheels of one exact version."""
 
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
-from repro_runner.builds.catalog import Catalog, matching
 from repro_runner.builds.versions import nearest, parse_version
-from repro_runner.builds.wheels import Wheel
+from repro_runner.builds.wheels import Wheel, matching
 from repro_runner.errors import BuildUnavailable
+
+if TYPE_CHECKING:
+    from repro_runner.builds.catalog import VersionCatalog
 
 CHANNELS = ("stable", "nightly")
 
 
-def resolve(catalog: Catalog, name: str, *, or_nearest: bool) -> tuple[list[Wheel], str]:
+def resolve(catalog: "VersionCatalog", name: str, *, or_nearest: bool) -> tuple[list[Wheel], str]:
     """The wheels, and a note if their version is not the one asked for."""
     if name in CHANNELS:
         return _newest(catalog, name), ""
@@ -24,14 +27,14 @@ def resolve(catalog: Catalog, name: str, *, or_nearest: bool) -> tuple[list[Whee
     raise BuildUnavailable(f"there is no wheel of torch {wanted} {catalog.place}")
 
 
-def _newest(catalog: Catalog, channel: str) -> list[Wheel]:
+def _newest(catalog: "VersionCatalog", channel: str) -> list[Wheel]:
     wheels = catalog.releases() if channel == "stable" else catalog.nightlies()
     if not wheels:
         raise BuildUnavailable(f"there is no {channel} wheel of torch {catalog.place}")
     return matching(max(wheel.public_version for wheel in wheels), wheels)
 
 
-def _nearest(catalog: Catalog, wanted: Version) -> tuple[list[Wheel], str]:
+def _nearest(catalog: "VersionCatalog", wanted: Version) -> tuple[list[Wheel], str]:
     with suppress(BuildUnavailable):
         if wheels := catalog.find(wanted):
             return wheels, ""

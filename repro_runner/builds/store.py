@@ -8,30 +8,28 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from packaging.version import Version
-
 from repro_runner.builds.archive import Archive
 from repro_runner.builds.build import Build
 from repro_runner.builds.cache import EnvironmentCache
-from repro_runner.builds.catalog import FolderCatalog, IndexCatalog, names_a_commit
+from repro_runner.builds.catalog import Catalog, FolderCatalog, Identity, IndexCatalog
 from repro_runner.builds.configuration import configured_sources, gigabytes
 from repro_runner.builds.index import Download
 from repro_runner.builds.installer import Installer
-from repro_runner.builds.interpreter import inspect_interpreter
+from repro_runner.builds.interpreter import Interpreter, inspect_interpreter
 from repro_runner.builds.location import builds_folder
 from repro_runner.builds.packages import split_by_allowlist
-from repro_runner.builds.resolution import CHANNELS, resolve
+from repro_runner.builds.untrusted import describe_untrusted, install_untrusted
 from repro_runner.builds.uv import Uv
-from repro_runner.builds.versions import is_nightly, parse_version
+from repro_runner.builds.wheel_files import WheelFileCatalog
 from repro_runner.builds.wheels import PythonVersion, Wheel, best_wheel
 from repro_runner.contract import BuildRequest
 from repro_runner.errors import BuildUnavailable
 from repro_runner.machine import ROSETTA_FAULT, is_under_rosetta
 from repro_runner.variables import default_folder as default_folder
 
-FROM_AN_INDEX = "index"
 BUILDS_GB = 30  # a Mac's torch unpacks to at most 0.6 GB: room for several bisections
 ARCHIVE_GB = 30  # about a year of Mac nightlies
+CI_WHEELS_GB = 5  # a few dozen; they are kept only to spare a second download
 
 
 class BuildStore:
@@ -50,10 +48,13 @@ class BuildStore:
         self._progress = progress
         self._extra_packages = extra_packages
         self._folder = folder
-        self._download = download
         self._limit_bytes = gigabytes("TRIAGEBOT_BUILDS_GB", BUILDS_GB)
         self._archive = Archive(folder / "nightlies", gigabytes("TRIAGEBOT_ARCHIVE_GB", ARCHIVE_GB))
         self._catalog = FolderCatalog(wheels) if wheels else IndexCatalog(self._archive, sources)
+        self.catalogs: list[Catalog] = [
+            WheelFileCatalog(folder / "ci-wheels", CI_WHEELS_GB * 10**9, download, progress),
+            self._catalog,
+        ]
         self._uv = Uv(folder / "uv-cache")
         self._installer = Installer(self._uv, sources, wheels)
 
@@ -66,6 +67,11 @@ class BuildStore:
             cache.take_over(EnvironmentCache(former_place, self._limit_bytes))
         return cache
 
+    @functools.cached_property
+    def _untrusted_cache(self) -> EnvironmentCache:
+        """Apart from released builds, which it can then never replace, evict or be mistaken for."""
+        return EnvironmentCache(builds_folder(self._folder).with_name("untrusted-builds"), self._limit_bytes)
+
     def releases(self) -> list[str]:
         """Those that can be had for this platform, oldest first."""
         return _versions(self._catalog.releases())
@@ -75,8 +81,8 @@ class BuildStore:
         return _versions(self._catalog.nightlies())
 
     def cached(self) -> list[Path]:
-        """The interpreters that are installed already, the most recently used first."""
-        return [self._python(key) for key in self._cache.recent() if self._cache.has(key)]
+        """The trusted interpreters that are installed already, the most recently used first."""
+        return [_python(self._cache, key) for key in self._cache.recent() if self._cache.has(key)]
 
     @contextmanager
     def provide(self, request: BuildRequest, packages: Sequence[str] = ()) -> Iterator[Build]:
@@ -84,15 +90,12 @@ class BuildStore:
         with ExitStack() as held:
             try:
                 if request.python is not None:
-                    python, note = Path(request.python), ""
+                    build = _build(request, inspect_interpreter(Path(request.python)))
                 else:
-                    python, note = self._obtain(request, self._allowed(packages), held)
-                interpreter = inspect_interpreter(python)
+                    build = self._obtain(request, self._allowed(packages), held)
             except OSError as error:
                 raise BuildUnavailable(f"cannot prepare {request.name}: {error}") from error
-            if "torch" not in interpreter.modules:
-                raise BuildUnavailable(f"{interpreter.python} has no torch")
-            yield Build(request.name, interpreter.python, interpreter.torch_version, interpreter.read_paths, note)
+            yield build
 
     def _allowed(self, packages: Sequence[str]) -> list[str]:
         allowed, refused = split_by_allowlist(packages, self._extra_packages)
@@ -101,65 +104,71 @@ class BuildStore:
             raise BuildUnavailable(f"{reason}; TRIAGEBOT_EXTRA_PACKAGES adds to it")
         return allowed
 
-    def _obtain(self, request: BuildRequest, packages: list[str], held: ExitStack) -> tuple[Path, str]:
+    def _obtain(self, request: BuildRequest, packages: list[str], held: ExitStack) -> Build:
         if is_under_rosetta():
             raise BuildUnavailable(ROSETTA_FAULT)
-        name = request.version or request.name
-        if key := self._key_without_index(name, packages):
-            held.enter_context(self._cache.hold(key))
-            if self._cache.has(key):
-                return self._python(key), ""
-        wheels, note = resolve(self._catalog, name, or_nearest=request.nearest)
+        catalog = next(catalog for catalog in self.catalogs if catalog.serves(request))
+        python, note = self._environment(catalog, request, packages, held)
+        interpreter = inspect_interpreter(python) if catalog.is_trusted else describe_untrusted(python)
+        return _build(request, interpreter, note, is_trusted=catalog.is_trusted)
+
+    def _environment(
+        self, catalog: Catalog, request: BuildRequest, packages: list[str], held: ExitStack
+    ) -> tuple[Path, str]:
+        """Its interpreter, and the catalog's note."""
+        cache = self._cache if catalog.is_trusted else self._untrusted_cache
+        if identity := catalog.known_identity(request):
+            key = _key(identity, packages)
+            held.enter_context(cache.hold(key))
+            if cache.has(key):
+                return _python(cache, key), ""
+        wheels, note = catalog.wheels_for(request)
         wheel, python = best_wheel(wheels, self._uv.installed_pythons)
-        key = _key(wheel.public_version, self._origin(wheel), packages)
-        held.enter_context(self._cache.hold(key))
-        if not self._cache.has(key):
+        key = _key(catalog.identity(request, wheel), packages)
+        held.enter_context(cache.hold(key))
+        if not cache.has(key):
             self._progress(f"installing torch {wheel.version}")
-            self._make(key, wheel, python, packages)
-        return self._python(key), note
+            self._make(cache, key, wheel, lambda folder: self._install(catalog, folder, wheel, python, packages))
+        return _python(cache, key), note
 
-    def _key_without_index(self, name: str, packages: list[str]) -> str | None:
-        """An index never changes a version's wheel, so a cached one needs no network."""
-        if name in CHANNELS or not isinstance(self._catalog, IndexCatalog):
-            return None
-        version = parse_version(name)
-        return None if names_a_commit(version) else _key(Version(version.public), FROM_AN_INDEX, packages)
+    def _install(
+        self, catalog: Catalog, folder: Path, wheel: Wheel, python: PythonVersion, packages: list[str]
+    ) -> None:
+        if catalog.is_trusted:
+            self._installer.install(folder, catalog.to_install(wheel), python, packages)
+        else:
+            install_untrusted(self._installer, folder, catalog.to_install(wheel), python, packages)
 
-    def _origin(self, wheel: Wheel) -> str:
-        if isinstance(self._catalog, IndexCatalog):
-            return FROM_AN_INDEX
-        assert wheel.path
-        file = wheel.path.stat()  # a developer rebuilds a wheel under the same name
-        return f"{wheel.path} {file.st_size} {file.st_mtime_ns}"
-
-    def _make(self, key: str, wheel: Wheel, python: PythonVersion, packages: list[str]) -> None:
-        def fill(folder: Path) -> None:
-            archived = is_nightly(wheel.version) and isinstance(self._catalog, IndexCatalog)
-            self._installer.install(folder, self._archive.keep(wheel) if archived else wheel, python, packages)
-
-        self._evict()
+    def _make(self, cache: EnvironmentCache, key: str, wheel: Wheel, fill: Callable[[Path], None]) -> None:
+        self._evict(cache)
         try:
-            self._cache.make(key, fill)
+            cache.make(key, fill)
         except (BuildUnavailable, OSError) as error:
             if os.strerror(errno.ENOSPC) in str(error):
                 self._uv.clear_cache()
                 raise BuildUnavailable(f"the disk is too full to install torch {wheel.version}") from error
             raise BuildUnavailable(f"cannot install torch {wheel.version}: {error}") from error
-        self._evict()
+        self._evict(cache)
 
-    def _evict(self) -> None:
-        if self._cache.evict():
+    def _evict(self, cache: EnvironmentCache) -> None:
+        if cache.evict():
             self._uv.clear_cache()  # it shares the evicted files, so their space is not free before
 
-    def _python(self, key: str) -> Path:
-        return self._cache.path(key) / "bin" / "python"
+
+def _build(request: BuildRequest, interpreter: Interpreter, note: str = "", *, is_trusted: bool = True) -> Build:
+    if "torch" not in interpreter.modules:
+        raise BuildUnavailable(f"{interpreter.python} has no torch")
+    version, read_paths = interpreter.torch_version, interpreter.read_paths
+    return Build(request.name, interpreter.python, version, read_paths, note, request.position, is_trusted)
 
 
-def _key(version: Version, origin: str, packages: list[str]) -> str:
-    """2.6 and 2.6.0 are one version, and get one key."""
-    digest = hashlib.sha256(repr((origin, packages)).encode()).hexdigest()
-    numbers = ".".join(map(str, (version.major, version.minor, version.micro, *version.release[3:])))
-    return f"{numbers}{version.public.removeprefix(version.base_version)}"[:60] + f"-{digest[:12]}"
+def _python(cache: EnvironmentCache, key: str) -> Path:
+    return cache.path(key) / "bin" / "python"
+
+
+def _key(identity: Identity, packages: list[str]) -> str:
+    digest = hashlib.sha256(repr((identity.origin, packages)).encode()).hexdigest()
+    return f"{identity.name}-{digest[:12]}"
 
 
 def _versions(wheels: Iterable[Wheel]) -> list[str]:

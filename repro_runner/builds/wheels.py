@@ -67,6 +67,17 @@ def best_wheel(wheels: Sequence[Wheel], installed: Sequence[PythonVersion]) -> t
     return wheel, HOST_PYTHON if wheel.filename.endswith("-py3-none-any.whl") else python
 
 
+def matching(version: Version, wheels: Iterable[Wheel]) -> list[Wheel]:
+    """A local part such as `+cpu` only narrows the choice, but `+git...` names a commit and must agree."""
+    same = [wheel for wheel in wheels if wheel.public_version == Version(version.public)]
+    exact = [wheel for wheel in same if version.local and wheel.version == version]
+    return exact if exact or names_a_commit(version) else same
+
+
+def names_a_commit(version: Version) -> bool:
+    return (version.local or "").startswith("git")
+
+
 def local_path(location: str) -> Path | None:
     parts = urlsplit(location)
     if parts.scheme == "file":

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from tests.standin.description import make
@@ -24,7 +24,7 @@ class CiRun:
     workflow: str = "mac-mps.yml"
     event: str = "push"
     name: str = ARTIFACT
-    created_at: float = field(default_factory=time.time)
+    created_at: float = 0
     digest: str | None = None
     """In place of the artifact's true one."""
 
@@ -64,9 +64,9 @@ class Pulls:
         self.emit("pull_request", "synchronize", number=number, pull_request=self._described_pull(number))
         return self.head_of(number)
 
-    def ci_run(self, commit, artifact=None, **details):
+    def ci_run(self, commit, artifact=None, *, age=0, **details):
         """Set the run's `artifact` and `status` later, to let it finish."""
-        self.ci_runs.append(run := CiRun(next(self.ids), commit, artifact, **details))
+        self.ci_runs.append(run := CiRun(next(self.ids), commit, artifact, created_at=time.time() - age, **details))
         return run
 
     # The API

@@ -50,8 +50,11 @@ class GitHubApp:
                 self._slug = self.identity().slug
         return self._slug
 
+    def installation(self, repository: str) -> Installation:
+        return Installation.model_validate(self._connection.send("GET", f"/repos/{repository}/installation"))
+
     def installation_id(self, repository: str) -> int:
-        return Installation.model_validate(self._connection.send("GET", f"/repos/{repository}/installation")).id
+        return self.installation(repository).id
 
     def installations(self) -> list[tuple[Installation, list[Repository]]]:
         """Each with the repositories that it grants. A suspended one grants none."""
