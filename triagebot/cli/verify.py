@@ -1,6 +1,5 @@
 """`triagebot verify`."""
 
-import json
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -23,10 +22,14 @@ def verify(
     ] = None,
 ) -> None:
     """Say whether a pull request fixes the issues that it names, on CI's wheels of its base and its head."""
+    from triagebot.cli.display import print_json
     from triagebot.usecases.verifying import verify_pull
 
     verification = verify_pull(pull, flags.run_options(), issues=issue or (), commit=commit)
-    print(json.dumps(verification.summary(), indent=2) if flags.as_json else "\n".join(_lines(verification)))
+    if flags.as_json:
+        print_json(verification.summary())
+    else:
+        print("\n".join(_lines(verification)))
     if flags.out:
         verification.save(flags.out)
 

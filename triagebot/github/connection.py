@@ -58,7 +58,7 @@ class Connection:
     def send(self, verb: str, path: str, body: object = None, **query: Any) -> Any:
         return self._exchange(verb, path, body, query)[0]
 
-    def pages(self, path: str, key: str | None = None, **query: Any) -> Iterator[list[Any]]:
+    def pages(self, path: str, key: str | None = None, /, **query: Any) -> Iterator[list[Any]]:
         """Only the query of a Link header is used, so that none can send the token elsewhere."""
         following: dict[str, Any] | None = {"per_page": PAGE_SIZE, **query}
         while following is not None:
@@ -69,7 +69,7 @@ class Connection:
             yield page
             following = _query_of_next_page(reply, following, len(page))
 
-    def items(self, path: str, key: str | None = None, **query: Any) -> Iterator[Any]:
+    def items(self, path: str, key: str | None = None, /, **query: Any) -> Iterator[Any]:
         for page in self.pages(path, key, **query):
             yield from page
 

@@ -7,11 +7,11 @@ from jinja2 import Template
 
 from repro_runner.contract import Result
 from triagebot.comment import MARKS, MAX_COMMENT_CHARACTERS
-from triagebot.comment.drawing.charts import chart_of
+from triagebot.comment.drawing.charts import charts_of
 from triagebot.comment.text.inert import code
 from triagebot.comment.words.cases import cases_of
-from triagebot.comment.words.rows import OUTCOMES, rows_of
-from triagebot.comment.words.wording import machine_name, notes
+from triagebot.comment.words.notes import notes
+from triagebot.comment.words.rows import OUTCOMES, machine_name, rows_of
 from triagebot.pulls import wording
 from triagebot.pulls.answers import IssueAnswer
 from triagebot.pulls.check import PullCheck
@@ -40,7 +40,7 @@ def _template() -> Template:
         wording=wording,
         cases_of=cases_of,
         rows_of=rows_of,
-        chart_of=chart_of,
+        charts_of=charts_of,
         notes=notes,
         machine_name=machine_name,
         quote=code,

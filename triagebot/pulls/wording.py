@@ -1,8 +1,8 @@
 """The sentences of a check, for its comment and for the terminal. `quote` makes a stranger's text safe there."""
 
 from repro_runner.contract import BuildResult
+from triagebot.comment.text.prose import Quote, prose
 from triagebot.comment.words.cases import cases_not_run
-from triagebot.comment.words.rows import Quote, plain_or_quoted
 from triagebot.pulls.answers import IssueAnswer
 from triagebot.pulls.check import PullCheck
 from triagebot.pulls.finding import short
@@ -16,7 +16,7 @@ _OPENINGS = {"fixes": "is fixed by this change", "does_not_fix": "is not fixed",
 def headline(answer: IssueAnswer, quote: Quote) -> str:
     sentence = f"#{answer.number} {_OPENINGS[answer.result]}: {answer.reason}"
     if answer.detail:
-        sentence += f" ({plain_or_quoted(answer.detail, quote)})"
+        sentence += f" ({prose(answer.detail, quote)})"
     deciding = answer.verdict.deciding if answer.verdict else None
     if answer.result == "fixes" and answer.spec and deciding:
         left_out = cases_not_run(answer.spec, deciding.result)
@@ -52,7 +52,7 @@ def about_test(answer: AddedTestAnswer, quote: Quote) -> str:
     if answer.result == "fails_on_head":
         return f"{name} fails with the change ({_count(answer.head)})."
     unsettled = answer.base if answer.head.outcome == "clear" else answer.head
-    why = plain_or_quoted(unsettled.reason or "no clear outcome", quote)
+    why = prose(unsettled.reason or "no clear outcome", quote)
     return f"{name} gave no answer on the {unsettled.name}: {why}."
 
 

@@ -40,7 +40,7 @@ def _issues(repository: str, labels: list[str], milestone: str | None) -> list[s
         with personal_connection() as connection:
             if milestone:
                 query["milestone"] = _milestone_number(connection, repository, milestone)
-            listed = connection.items(f"/repos/{repository}/issues", None, **query)
+            listed = connection.items(f"/repos/{repository}/issues", **query)
             numbers = {int(issue["number"]) for issue in listed if "pull_request" not in issue}
     except GitHubError as error:
         raise BadInput(f"cannot list {repository}: {explained(error)}") from None
