@@ -4,7 +4,7 @@ A Result holds text that a stranger's program printed, so every string and list 
 Both are stored, so a new field needs a default.
 """
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -145,7 +145,10 @@ class Limits(Record):
 
 
 class Bisect(Record):
-    """Find the two builds between which the bug was fixed or came in."""
+    """Find the two builds between which the bug was fixed or came in.
+
+    It searches the builds that are named, or else every release and nightly that can be had.
+    """
 
     kind: Literal["bisect"] = "bisect"
     seconds: float = Field(default=3600, gt=0)
@@ -157,7 +160,7 @@ class Bisect(Record):
 
 
 class Sweep(Record):
-    """Run the program with other values of its variables."""
+    """Run the program with other values of its variables, and find where the bug starts."""
 
     kind: Literal["sweep"] = "sweep"
     seconds: float = Field(default=900, gt=0)
@@ -192,6 +195,10 @@ class Isolate(Record):
 
 
 Search = Annotated[Bisect | Sweep | Minimize | DraftTest | Isolate, Field(discriminator="kind")]
+SEARCH_REQUESTS: dict[str, type[Record]] = {
+    record.model_fields["kind"].default: record for record in get_args(get_args(Search)[0])
+}
+"""By kind, which is also the name of the search's command, its two modules and its template."""
 
 
 class JobCase(Record):
@@ -381,6 +388,15 @@ class Neighbour(Record):
         return self.outcome == self.baseline == "shows"
 
 
+class Kernel(Record):
+    """What a build's own dispatch table says about an op on the job's device."""
+
+    op: Name
+    kind: Literal["own", "shared", "composite", "missing"]
+    """`shared` is the CPU's function too, and `composite` one that calls other ops."""
+    function: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_]{1,100}$")
+
+
 class BuildResult(Record):
     name: Name
     version: Name | None = None
@@ -415,6 +431,8 @@ class BuildResult(Record):
     """A clause on why no leaking op is named (a build that shows), or neighbours were not tried (a clear one)."""
     isolation_skipped: bool = False
     """The reason is that the time for it ran out."""
+    kernel: Kernel | None = None
+    """Of the op that has the bug, where that is known."""
 
 
 class SearchFinding(Record):
@@ -469,6 +487,8 @@ class Minimized(SearchFinding):
     statements: int = Field(default=0, ge=0)
     checks: int = Field(default=0, ge=0)
     """How many smaller programs were run."""
+    op: Name | None = None
+    """The op whose isolated call took the original's place. None if the original itself was cut."""
 
 
 class DraftRuns(Record):
@@ -484,7 +504,9 @@ class DraftRuns(Record):
 class Drafted(SearchFinding):
     kind: Literal["test"] = "test"
     test: Source | None = None
-    """A whole file. None if no build showed the bug."""
+    """A whole file. None if no build showed the bug, or its symptom has no test."""
+    op: Name | None = None
+    """The op that the test calls alone. None if it runs the whole program."""
     bad: DraftRuns | None = None
     good: DraftRuns | None = None
     """None if no build is clear."""

@@ -4,29 +4,25 @@ import uuid
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Literal
 
 from packaging.version import InvalidVersion, Version
 
 from repro_runner.contract import (
     DEFAULT_DEVICE,
-    Bisect,
     BuildRequest,
     Device,
-    DraftTest,
     Job,
     JobCase,
     Limits,
-    Minimize,
-    Search,
-    Sweep,
     WheelFile,
 )
+from triagebot.comment.searches.definition import definition_of
 from triagebot.errors import BadInput
 from triagebot.report.spec import ReproSpec
 from triagebot.script import program_of, render_script
 
-SearchKind = Literal["bisect", "sweep", "minimize", "test"]
+SearchKind = str
+"""A key of `contract.SEARCH_REQUESTS`."""
 
 CHANNELS = ("stable", "nightly")
 TEST_PACKAGES = ["expecttest", "hypothesis", "psutil", "pytest", "pyyaml"]  # what PyTorch's test suite imports
@@ -125,34 +121,15 @@ def make_search_job(
     A search is about the first program alone. A bisection takes `builds` as its whole history. With None it has
     every release and nightly that can be had.
     """
+    definition = definition_of(kind)
     job = make_job(spec, job_id=job_id, builds=builds, device=device, limits=limits, environment=environment)
-    if arguments and kind != "sweep":
+    if arguments and definition.arguments is None:
         raise BadInput(f"{kind} takes no arguments")
-    if spec.test and kind != "bisect":
+    if spec.test and not definition.takes_disabled_tests:
         raise BadInput(f"A disabled test can be run and bisected, but {kind} needs a reporter's own program.")
-    if kind == "bisect" and builds and len(builds) < 2:
-        raise BadInput("A bisection needs two builds or more. Name none to search every release and nightly.")
-    search: Search
-    if kind == "bisect":
-        search = Bisect(reported=spec.reported.torch, among_given=bool(builds))
-    elif kind == "sweep":
-        search = _sweep(job.program, list(arguments))
-    elif kind == "minimize":
-        search = Minimize()
-    else:
-        search = DraftTest(title=spec.title, url=spec.url, arguments=spec.arguments, environment=spec.environment)
+    search = definition.request(spec, arguments, builds)
     if seconds is not None:
         if not 0 < seconds < float("inf"):
             raise BadInput("A budget has to be a positive, finite number of seconds.")
         search = search.model_copy(update={"seconds": seconds})
     return job.model_copy(update={"search": search, "cases": [], "alternatives": []})
-
-
-def _sweep(program: str, texts: list[str]) -> Sweep:
-    from repro_runner.searches.grid import planned_points
-
-    try:
-        planned_points(program, texts)
-    except ValueError as error:
-        raise BadInput(str(error)) from None
-    return Sweep(vary=texts)

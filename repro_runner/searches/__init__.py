@@ -1,5 +1,5 @@
 """Searches over builds and programs.
 
-`boundary`, `grid` and `reduction` choose what to try next, with no I/O. `bisect`, `sweep`, `minimize` and `draft`
-run the trials, and `running` is their entry point.
+Each search has one module that is named after its kind: `bisect`, `sweep`, `minimize`, `test` and `isolate`. These run
+the trials, and `running` is their entry point. `boundary`, `grid` and `reduction` choose what to try next, with no I/O.
 """

@@ -7,7 +7,7 @@ from dataclasses import replace
 from packaging.version import InvalidVersion, Version
 
 from repro_runner.builds import Build
-from repro_runner.comparison import SIGNIFICANT
+from repro_runner.comparison import SIGNIFICANT, build_order
 from repro_runner.contract import Bisect, Bisected, BuildRequest, BuildResult, Outcome
 from repro_runner.errors import BuildUnavailable, RunnerError
 from repro_runner.searches.assessor import TRIALS_IN_A_LOOK, AnyExamination, Assessor
@@ -20,7 +20,7 @@ from repro_runner.symptoms.values import ValueProof
 SIGNIFICANT_FOR_LONG_LOOKS = 0.2  # two looks against two, where each look rests on several trials or a whole curve
 
 
-def bisect(search: Bisect, session: Session) -> None:
+def run(search: Bisect, session: Session) -> None:
     session.publish(Bisected())
     history, left_out = (_given(session), "") if search.among_given else _available(session)
     runs = _Runs(session, history)
@@ -70,6 +70,10 @@ def _given(session: Session) -> History:
     """Builds of one version, such as two checkouts, stay in the order in which they were given."""
     history: History = {}
     for number, request in enumerate(session.job.builds):
+        if request.position is not None:  # a CI wheel, which is downloaded only if it is tried
+            _, place = build_order(request.name, None, request.position)
+            history[f"{place}+{number}"] = request
+            continue
         is_exact = not request.python and not request.nearest and _public(request.version)
         build = request if is_exact else session.provider.provide([request])[0]
         if isinstance(build, BuildResult):

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from repro_runner.contract import BuildResult, Minimize, Minimized
 from repro_runner.launcher import Launcher
+from repro_runner.probe.backends import BACKENDS, REPORTED_BACKEND
 from repro_runner.program.cuts import size_of
 from repro_runner.searches.assessor import AnyExamination
 from repro_runner.searches.reduction import reduce_program
@@ -17,7 +18,7 @@ VERIFYING_SHARE = 0.25  # of the budget: cutting stops with this much left, and 
 FLAKY_LOOKS = 3  # a bug that shows every other time is then missed in one cut of eight
 
 
-def minimize(search: Minimize, session: Session) -> None:
+def run(search: Minimize, session: Session) -> None:
     size = size_of(session.job.program)[0]
     session.publish(Minimized(original_statements=size, statements=size))
     found = survey(session)
@@ -75,7 +76,7 @@ class _Reducer:
             job.program,
             self._still_shows,
             max_checks=MAX_CHECKS,
-            must_mention=["mps"] if job.device == "mps" else [],
+            must_mention=[REPORTED_BACKEND.name] if BACKENDS[job.device].is_gpu else [],
             keep_loop=job.symptom == "leak",
             before_each=self._keep_the_reserve,
         ):

@@ -1,17 +1,21 @@
 """Runs a job's search until it ends or its budget does."""
 
 from collections.abc import Callable
+from importlib import import_module
+from typing import Any
 
 from repro_runner.build_provider import BuildProvider
-from repro_runner.contract import AnyFinding, Bisect, BuildResult, DraftTest, Minimize, Search, Sweep
+from repro_runner.contract import AnyFinding, BuildResult, Search
 from repro_runner.launcher import JobContext
-from repro_runner.searches.bisect import bisect
-from repro_runner.searches.draft import draft_test
-from repro_runner.searches.minimize import minimize
 from repro_runner.searches.session import Budget, OutOfTime, Session
-from repro_runner.searches.sweep import sweep
 
 MAX_ROWS = 200  # that a Result holds
+
+
+def entry_point_of(kind: str) -> Callable[[Any, Session], None]:
+    """The function `run(search, session)` of the module that is named after the kind."""
+    run: Callable[[Any, Session], None] = import_module(f"{__package__}.{kind}").run
+    return run
 
 
 def run_search(
@@ -26,20 +30,8 @@ def run_search(
 
     session = Session(context, provider, Budget(search.seconds), on_finding)
     try:
-        _start(search, session)
+        entry_point_of(search.kind)(search, session)
         ending = "finished"
     except OutOfTime:
         ending = "out_of_time"
     return latest[0].model_copy(update={"ending": ending}), list(session.rows.values())[-MAX_ROWS:]
-
-
-def _start(search: Search, session: Session) -> None:
-    match search:
-        case Bisect():
-            bisect(search, session)
-        case Sweep():
-            sweep(search, session)
-        case Minimize():
-            minimize(search, session)
-        case DraftTest():
-            draft_test(search, session)

@@ -11,7 +11,7 @@ from repro_runner.searches.survey import establish, is_flaky, survey
 from repro_runner.symptoms import Examination
 
 
-def sweep(search: Sweep, session: Session) -> None:
+def run(search: Sweep, session: Session) -> None:
     try:
         planned = planned_points(session.job.program, search.vary)
     except ValueError as error:

@@ -5,21 +5,18 @@ from typing import Annotated
 import typer
 
 from repro_runner.terminal import run_command, version_option
-from triagebot.cli.bisect import bisect
 from triagebot.cli.judge import judge
-from triagebot.cli.minimize import minimize
 from triagebot.cli.parse import parse
 from triagebot.cli.recheck import recheck
 from triagebot.cli.render import render
 from triagebot.cli.run import run
+from triagebot.cli.searches import search_commands
 from triagebot.cli.serve import serve
 from triagebot.cli.setup import setup
-from triagebot.cli.sweep import sweep
-from triagebot.cli.test import test
 from triagebot.errors import TriageError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (run, bisect, sweep, minimize, test, recheck, parse, render, judge, serve, setup):
+for command in (run, *search_commands(), recheck, parse, render, judge, serve, setup):
     app.command()(command)
 
 

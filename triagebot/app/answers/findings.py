@@ -1,6 +1,7 @@
 """What the bot says about a search: its progress while it runs, and its finding when it has ended."""
 
 import time
+from functools import cache
 
 from sqlalchemy import select
 
@@ -8,7 +9,7 @@ from triagebot.app.engine.context import Context
 from triagebot.app.issue.replies import render_reply
 from triagebot.app.issue.transaction import IssueTransaction
 from triagebot.comment.searches.markdown import render_finding
-from triagebot.sources.commits import main_commit
+from triagebot.sources.commits import commits_touching, main_commit
 from triagebot.store.database import lock_issue
 from triagebot.store.leases import Lease
 from triagebot.store.tables import SEARCHES, Execution, Post, Run, RunState
@@ -21,7 +22,7 @@ def answer_search(lease: Lease[Run], execution: Execution) -> None:
     reason = "" if is_whole else execution.note or "the runner stopped"
     state: RunState = "done" if is_whole else "cancelled" if was_cancelled else "failed"
     if result and (is_whole or result.builds):
-        body = render_finding(lease.row.spec, result, main_commit=main_commit)
+        body = render_finding(lease.row.spec, result, main_commit=cache(main_commit), commits_touching=commits_touching)
         body += f"\n\n{render_reply('search_stopped', reason=reason)}" if reason else ""
     else:  # `/repro cancel` has had its own answer
         body = "" if was_cancelled else render_reply("search_failed", kind=lease.row.kind, reason=reason)

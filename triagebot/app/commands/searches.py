@@ -1,4 +1,4 @@
-"""`/repro bisect`, `sweep`, `minimize` and `test`: each queues one Job, on one machine."""
+"""`/repro bisect` and the other searches. Each queues one Job, on one machine."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ from repro_runner.contract import BuildRequest
 from triagebot.app.commands.request import Mistyped, Request
 from triagebot.app.issue.builds import Builds
 from triagebot.app.issue.config import BrokenConfig
+from triagebot.comment.searches.definition import definition_of
 from triagebot.jobs import SearchKind, make_search_job
 from triagebot.store.tables import Run
 from triagebot.verdict import verdict_without_running
@@ -13,7 +14,10 @@ from triagebot.verdict import verdict_without_running
 
 def search(kind: SearchKind, request: Request, words: Sequence[str]) -> None:
     event, context = request.event, request.event.context
-    names, variations = ([], _variations(words)) if kind == "sweep" else (request.build_names(words), [])
+    if definition_of(kind).arguments:
+        names, arguments = [], _assignments(kind, words)
+    else:
+        names, arguments = request.build_names(words), []
     if isinstance(event.config, BrokenConfig):
         return request.refuse_or_wait(event.config)
     thread, spec = request.report()
@@ -24,21 +28,22 @@ def search(kind: SearchKind, request: Request, words: Sequence[str]) -> None:
         runner = _runner(event.executor.runners(event.config.runners), history)
         chosen = builds.named(names) if names else _default_builds(kind, builds, history, runner)
         job = make_search_job(
-            spec, kind, variations, builds=chosen, device=context.device, limits=context.settings.limits
+            spec, kind, arguments, builds=chosen, device=context.device, limits=context.settings.limits
         )
         if run := request.add_run(transaction, thread, spec, kind):
             transaction.queue(run, job, [runner], event.config)
     return None
 
 
-def _variations(words: Sequence[str]) -> list[str]:
-    """The command line's `--vary` may stand before each. Phones turn its two hyphens into a dash."""
+def _assignments(kind: SearchKind, words: Sequence[str]) -> list[str]:
+    """Each is NAME=VALUES. The command line's `--vary` may stand before it, also with the dash that phones make."""
     variations = []
     for word in words:
         flag, _, rest = word.partition("=")
         variations.append(rest if flag in ("--vary", "\N{EM DASH}vary", "\N{EN DASH}vary") else word)
-    if stray := [variation for variation in variations if variation and "=" not in variation]:
-        raise Mistyped("A sweep takes names with their values and no spaces, as in `C=1..8`", stray[0])
+    stray = [variation for variation in variations if variation and "=" not in variation]
+    if stray:
+        raise Mistyped(f"A {kind} takes names with their values and no spaces, as in `C=1..8`", stray[0])
     return [variation for variation in variations if variation]
 
 
@@ -54,13 +59,14 @@ def _runner(runners: list[str], history: Sequence[Run]) -> str:
 
 
 def _default_builds(kind: SearchKind, builds: Builds, history: Sequence[Run], runner: str) -> list[BuildRequest] | None:
-    defaults = builds.defaults()
-    if kind == "bisect":  # None is every release and nightly, which an operator with builds of their own did not offer
+    defaults, wanted = builds.defaults(), definition_of(kind).default_builds
+    if wanted == "history":
+        # None is every release and nightly, which an operator with builds of their own did not offer.
         return defaults if all(build.python for build in defaults) else None
     failing = builds.last("shows", history, runner)
     if failing is None:
         return defaults
-    if kind == "sweep":
+    if wanted == "failing":
         return [failing]
     clear = builds.last("clear", history, runner, other_than=failing)
     return [failing, clear] if clear else [failing, *(build for build in defaults if build.name != failing.name)]

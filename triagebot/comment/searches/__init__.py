@@ -1,1 +1,4 @@
-"""A search's finding in words, JSON and pictures, with no I/O."""
+"""The bot's side of each search, with no I/O.
+
+A search has one module here, named after its kind, which holds its `SearchDefinition`. The other modules are shared.
+"""

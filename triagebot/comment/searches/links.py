@@ -1,16 +1,53 @@
-"""The link to the commits between a bisection's two builds. With any doubt there is none."""
+"""The commits between a bisection's two builds. With any doubt about them, none is named."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from repro_runner.comparison import build_order, channel_of
 from repro_runner.contract import Bisected, BuildResult, Result
+from repro_runner.probe.backends import REPORTED_BACKEND
+
+REPOSITORY_URL = "https://github.com/pytorch/pytorch"
+COMPARE_URL = f"{REPOSITORY_URL}/compare"
+# The source that PyTorch's own labeler counts as the MPS backend, and the backend's Python module.
+BACKEND_PATHS = ("aten/src/ATen/mps", "aten/src/ATen/native/mps", "torch/_inductor/codegen/mps.py", "torch/mps")
+_COMMIT = re.compile(r"[0-9a-f]{40}")
+
+
+class ListedCommit(Protocol):
+    @property
+    def sha(self) -> str: ...
+
+    @property
+    def message(self) -> str: ...
+
 
 MainCommit = Callable[[str], str | None]
+CommitsTouching = Callable[[str, str, Sequence[str]], Sequence[ListedCommit] | None]
 
-COMPARE_URL = "https://github.com/pytorch/pytorch/compare"
-_COMMIT = re.compile(r"[0-9a-f]{40}")
+
+def no_lookup(*question: object) -> None:
+    return None
+
+
+@dataclass(frozen=True)
+class CommitLookups:
+    """The two questions that are put to GitHub. Each gives None if it has no answer."""
+
+    main_commit: MainCommit = no_lookup
+    commits_touching: CommitsTouching = no_lookup
+
+
+@dataclass(frozen=True)
+class BackendCommit:
+    sha: str
+    subject: str
+
+    @property
+    def url(self) -> str:
+        return f"{REPOSITORY_URL}/commit/{self.sha}"
 
 
 @dataclass(frozen=True)
@@ -18,10 +55,8 @@ class CompareLink:
     url: str | None
     text: str
     """Introduces the link, or says why there is none."""
-
-
-def no_lookup(commit: str) -> None:
-    return None
+    ends: tuple[str, str] | None = None
+    """The two commits that the link compares."""
 
 
 def build_named(result: Result, name: str | None) -> BuildResult | None:
@@ -48,7 +83,7 @@ def compare_link(result: Result, main_commit: MainCommit) -> CompareLink | None:
         return _missing("a build does not name its commit")
     channels = channel_of(before.version), channel_of(after.version)
     if _series(before) == _series(after) and channels == ("release", "release"):
-        return CompareLink(f"{COMPARE_URL}/{before.commit}...{after.commit}", "The commits on their release branch")
+        return _link(str(before.commit), str(after.commit), "The commits on their release branch")
     if _series(before) == _series(after) and channels[1] == "release":
         return _missing("the release's branch may have been cut before the earlier build was made")
     first = main_commit(before.commit or "")
@@ -56,7 +91,24 @@ def compare_link(result: Result, main_commit: MainCommit) -> CompareLink | None:
     if first == last or not all(_COMMIT.fullmatch(commit or "") for commit in (first, last)):
         return _missing("the builds' commits on main could not be looked up")
     caveat = ", without those picked into a release after its branch was cut" if "release" in channels else ""
-    return CompareLink(f"{COMPARE_URL}/{first}...{last}", f"The commits on main{caveat}")
+    return _link(str(first), str(last), f"The commits on main{caveat}")
+
+
+def backend_commits(result: Result, lookups: CommitLookups) -> list[BackendCommit] | None:
+    """Those of a bisection's range that touch the MPS backend, oldest first. None if they are not known."""
+    if result.device != REPORTED_BACKEND.name:
+        return None
+    link = compare_link(result, lookups.main_commit)
+    if link is None or link.ends is None:
+        return None
+    listed = lookups.commits_touching(*link.ends, BACKEND_PATHS)
+    if listed is None:
+        return None
+    return [BackendCommit(one.sha, one.message.partition("\n")[0]) for one in listed if _COMMIT.fullmatch(one.sha)]
+
+
+def _link(first: str, last: str, text: str) -> CompareLink:
+    return CompareLink(f"{COMPARE_URL}/{first}...{last}", text, (first, last))
 
 
 def _series(build: BuildResult) -> tuple[int, ...]:

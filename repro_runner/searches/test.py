@@ -18,7 +18,7 @@ _PASSED = re.compile(r"^Ran 1 test in .*\n+OK$", re.M)
 _ERROR_LINE = re.compile(r"^(?:[\w.]+(?:Error|Exception)\b|Timeout \(|OK \(skipped).*", re.M)
 
 
-def draft_test(search: DraftTest, session: Session) -> None:
+def run(search: DraftTest, session: Session) -> None:
     session.publish(Drafted())
     found = survey(session)
     bad, good = found.bad, found.good

@@ -1,0 +1,24 @@
+"""Finds a build that shows the bug, and has `repro_runner.isolation` look for the one call that has it."""
+
+from collections.abc import Callable
+
+from repro_runner.contract import Isolate, Isolated
+from repro_runner.isolation import isolate
+from repro_runner.searches.session import Session
+from repro_runner.searches.survey import Survey, survey
+
+
+def run(search: Isolate, session: Session) -> None:
+    session.publish(Isolated())
+    found = survey(session)
+    if found.bad is None:
+        return
+    session.publish(Isolated(build=found.bad.launcher.build.name))
+    session.publish(isolate_on(found, session.publish))
+
+
+def isolate_on(found: Survey, publish: Callable[[Isolated], None]) -> Isolated:
+    """On the survey's bad build, with its good one as the control."""
+    assert found.bad
+    clear = found.good.launcher if found.good else None
+    return isolate(found.bad.launcher, found.results[found.bad], clear, publish)

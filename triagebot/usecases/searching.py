@@ -1,0 +1,116 @@
+"""From a report to a search's finding, on this machine."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from repro_runner.contract import Job, Result
+from repro_runner.runner import run_job
+from repro_runner.terminal import printable
+from triagebot.comment.searches.definition import Found, Json, SearchDefinition, definition_of
+from triagebot.comment.searches.links import CommitLookups
+from triagebot.comment.searches.markdown import render_finding
+from triagebot.comment.searches.summary import finding_summary
+from triagebot.comment.words import wording
+from triagebot.errors import BadInput
+from triagebot.jobs import make_search_job
+from triagebot.report.spec import ReproSpec
+from triagebot.settings import Settings
+from triagebot.sources.commits import commits_touching, main_commit
+from triagebot.usecases.options import RunOptions
+from triagebot.usecases.preparation import checked_builds, runner_options
+from triagebot.verdict import verdict_without_running
+
+
+@dataclass(frozen=True)
+class SearchAnswer:
+    """What a search has found, whether or not it has ended."""
+
+    definition: SearchDefinition[Any]
+    spec: ReproSpec
+    job: Job
+    result: Result
+    lookups: CommitLookups
+
+    @property
+    def found(self) -> Found[Any]:
+        return Found(self.result.finding, self.result, self.spec, self.lookups)
+
+    def offline(self) -> "SearchAnswer":
+        """The same answer, which asks GitHub nothing."""
+        return replace(self, lookups=CommitLookups())
+
+    def summary(self) -> Json:
+        """What `--json` prints."""
+        return finding_summary(self.spec, self.result, self.lookups.main_commit, self.lookups.commits_touching)
+
+    def comment(self) -> str:
+        """The Markdown that the App would post."""
+        lookups = self.lookups
+        return render_finding(
+            self.spec, self.result, main_commit=lookups.main_commit, commits_touching=lookups.commits_touching
+        )
+
+    def save_result(self, folder: Path) -> None:
+        """`result.json` is replaced in one step, so that a search which is killed leaves a whole file."""
+        partial = folder / "result.json.partial"
+        partial.write_text(json.dumps({**self.summary(), "results": [self.result.model_dump(mode="json")]}), "utf-8")
+        partial.replace(folder / "result.json")
+
+    def save(self, folder: Path) -> None:
+        """Writes the files of `--out`."""
+        self.save_result(folder)
+        for pattern in self.definition.file_patterns:
+            for earlier in folder.glob(pattern):
+                earlier.unlink()
+        common = {"repro.py": self.job.script.encode(), "comment.md": self.comment().encode()}
+        for name, content in {**common, **self.definition.files(self.found)}.items():
+            (folder / name).write_bytes(content)
+
+
+def run_search(
+    kind: str,
+    spec: ReproSpec,
+    options: RunOptions,
+    arguments: Sequence[str] = (),
+    seconds: float | None = None,
+    keep: Callable[[SearchAnswer], None] = lambda answer: None,
+) -> SearchAnswer:
+    """`keep` is given the answer so far after each step. `seconds` replaces the search's default budget."""
+    _refuse_what_cannot_run(spec, options)
+    job = make_search_job(
+        spec,
+        kind,
+        arguments,
+        builds=checked_builds(list(options.builds), spec) if options.builds else None,
+        device=options.chosen_device,
+        limits=options.limits,
+        environment=dict(options.environment),
+        seconds=seconds,
+    )
+    runner = runner_options(options.wheels, options.sandbox, options.out)
+    lookups = _lookups(job, options)
+
+    def answer(result: Result) -> SearchAnswer:
+        return SearchAnswer(definition_of(kind), spec, job, result, lookups)
+
+    return answer(run_job(job, runner, options.progress, lambda result: keep(answer(result))))
+
+
+def _refuse_what_cannot_run(spec: ReproSpec, options: RunOptions) -> None:
+    verdict = verdict_without_running(spec, forced=options.forces(spec))
+    if verdict:
+        why = [wording.headline(spec, verdict, printable), *wording.notes(spec, verdict, printable)]
+        raise BadInput(" ".join(why))
+
+
+def _lookups(job: Job, options: RunOptions) -> CommitLookups:
+    """Someone who brings their own builds may be offline, or may not want their commits sent anywhere."""
+    are_own = options.wheels or any(request.python for request in job.builds)
+    names_a_server = "github_api_url" in Settings.load().model_fields_set
+    if are_own and not names_a_server:
+        return CommitLookups()
+    return CommitLookups(cache(main_commit), cache(commits_touching))
