@@ -7,8 +7,10 @@ and `default_dtype` is torch's default dtype.
 import ast
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 
 from repro_runner.program.bindings import DTYPES, FLOAT_DTYPES, Binding, bindings, dtype_of
+from repro_runner.program.editing import ProgramText
 from repro_runner.program.sizes import size_variables, written_sizes
 from repro_runner.program.variation import Variation, parse_value, parse_variation
 
@@ -142,19 +144,17 @@ def _torch_name(tree: ast.Module) -> str:
 
 
 def _applied(program: str, edits: list[_Edit]) -> str:
-    source = program.encode()  # the parser counts columns in bytes
-    starts = [0]
-    for line in source.splitlines(keepends=True):
-        starts.append(starts[-1] + len(line))
-    spans = []
+    """A value that spanned several lines is replaced by one that does, so that no line number changes."""
+    text = ProgramText(program)
+    replacements = []
     for edit in edits:
-        end = starts[(edit.node.end_lineno or 0) - 1] + (edit.node.end_col_offset or 0)
-        spans.append((end if edit.appends else starts[edit.node.lineno - 1] + edit.node.col_offset, end, edit.text))
-    untouched = len(source)
-    for start, end, text in sorted(spans, reverse=True):
-        if end > untouched:
+        start, end = text.span(edit.node)
+        if edit.appends:
+            start = end
+        line_breaks = "\n" * text.data.count(b"\n", start, end)
+        replacements.append(((start, end), f"({edit.text}{line_breaks})" if line_breaks else edit.text))
+    replacements.sort()
+    for (earlier, _), (later, _) in pairwise(replacements):
+        if earlier[1] > later[0]:
             raise ValueError("two of the variables are the same value in the program; vary one of them")
-        breaks = source.count(b"\n", start, end)
-        text = f"({text}" + "\n" * breaks + ")" if breaks else text
-        source, untouched = source[:start] + text.encode() + source[end:], start
-    return source.decode()
+    return text.replaced(replacements)

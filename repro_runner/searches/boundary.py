@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from repro_runner.comparison import SIGNIFICANT
 from repro_runner.contract import Outcome
 from repro_runner.searches.bisection import WORKING, Bisection
 from repro_runner.searches.history import SearchHistory
@@ -35,14 +36,15 @@ def find_boundary(
     *,
     retest: Callable[[str], Outcome] | None = None,
     reported: str | None = None,
-    significance: float = 0.01,
+    significance: float = SIGNIFICANT,
     max_builds: int | None = None,
 ) -> Iterator[Boundary]:
     """Yield the best answer so far, at the start and after each run. Stop reading at any point to end the search.
 
     `outcome_of` runs a build for the first time, and `retest` (by default the same) once more, independently.
-    A boundary is confirmed when Fisher's p between its two builds is under `significance`: 0.01 takes 4 showings
-    against 5 clear runs, and 0.2, for outcomes that rest on several trials each, takes 2 against 2.
+    A boundary is confirmed when Fisher's p between its two builds is under `significance`. At 0.01, one build has
+    to show the bug in 4 runs and the other be clear in 5. At 0.2, which suits runs that rest on several trials each,
+    two runs of each build are enough.
     `reported` is a version said to show the bug, and is tried when both ends are clear.
     """
     if not 0 < significance < 1:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from repro_runner.contract import Isolate, Isolated
 from repro_runner.isolation import isolate
+from repro_runner.kernels import with_kernels, with_overload
 from repro_runner.searches.session import Session
 from repro_runner.searches.survey import Survey, survey
 
@@ -14,7 +15,19 @@ def run(search: Isolate, session: Session) -> None:
     if found.bad is None:
         return
     session.publish(Isolated(build=found.bad.launcher.build.name))
-    session.publish(isolate_on(found, session.publish))
+
+    def publish(finding: Isolated) -> None:
+        if finding.call:
+            _note_the_kernels(session, found, with_overload(finding.call.op, finding.call.overload))
+        session.publish(finding)
+
+    publish(isolate_on(found, publish))
+
+
+def _note_the_kernels(session: Session, found: Survey, op: str) -> None:
+    builds = [examination.launcher.build for examination in found.results]
+    rows = with_kernels(list(session.rows.values()), builds, session.job.device, op)
+    session.rows.update({row.name: row for row in rows})
 
 
 def isolate_on(found: Survey, publish: Callable[[Isolated], None]) -> Isolated:

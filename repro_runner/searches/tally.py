@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 from itertools import count
-from math import comb
 
+from repro_runner.comparison import fisher_p
 from repro_runner.contract import Outcome
 
 FLUKE_AFTER = 5  # one showing in this many runs is taken for a fluke, until there is a second
@@ -36,12 +36,10 @@ class SearchTally:
 
 
 def chance_of_luck(showing: SearchTally, clear: SearchTally) -> float:
-    """Fisher's one-sided p: how often two equal builds would split their showings at least this unevenly."""
-    shown = showing.shown + clear.shown
-    splits = sum(comb(showing.decisive, k) * comb(clear.decisive, shown - k) for k in range(showing.shown, shown + 1))
-    return splits / comb(showing.decisive + clear.decisive, shown)
+    """How often two equal builds would split their showings at least this unevenly."""
+    return fisher_p(showing.shown, showing.decisive, clear.shown, clear.decisive)
 
 
 def runs_to_convince(significance: float) -> int:
     """The fewest runs of each build in which `always` and `never` differ at this level."""
-    return next(runs for runs in count(1) if 1 / comb(2 * runs, runs) < significance)
+    return next(runs for runs in count(1) if fisher_p(runs, runs, 0, runs) < significance)

@@ -63,9 +63,8 @@ class SearchAnswer:
     def save(self, folder: Path) -> None:
         """Writes the files of `--out`."""
         self.save_result(folder)
-        for pattern in self.definition.file_patterns:
-            for earlier in folder.glob(pattern):
-                earlier.unlink()
+        for earlier in self.definition.own_files:
+            (folder / earlier).unlink(missing_ok=True)
         common = {"repro.py": self.job.script.encode(), "comment.md": self.comment().encode()}
         for name, content in {**common, **self.definition.files(self.found)}.items():
             (folder / name).write_bytes(content)

@@ -54,8 +54,8 @@ class SearchDefinition(ABC, Generic[F]):
     default_builds: ClassVar[Literal["history", "failing", "failing and clear"]] = "failing and clear"
     """What the App runs it on, if the command names no build."""
     takes_disabled_tests: ClassVar[bool] = False
-    file_patterns: ClassVar[tuple[str, ...]] = ()
-    """Every file that it may write to `--out`. Those of an earlier run are removed."""
+    own_files: ClassVar[tuple[str, ...]] = ()
+    """The files of `--out` that an earlier run of it may have left, which are removed."""
 
     @abstractmethod
     def request(self, spec: ReproSpec, arguments: Sequence[str], builds: list[BuildRequest] | None) -> Search:

@@ -9,6 +9,7 @@ from triagebot.comment.searches.definition import Found, Json, Listing, SearchDe
 from triagebot.comment.summary import build_summary
 from triagebot.comment.text.prose import prose
 from triagebot.comment.text.units import size
+from triagebot.comment.words.kernels import where_to_look
 from triagebot.comment.words.rows import Quote
 from triagebot.errors import TriageError
 from triagebot.report.spec import ReproSpec
@@ -25,7 +26,7 @@ NEED_NAMES: dict[Need, str] = {
 
 class IsolateDefinition(SearchDefinition[Isolated]):
     summary = "Finds the one call that has the bug, and what it needs to show it."
-    file_patterns = (FILE, "input*.bin")
+    own_files = (FILE,)
 
     def request(self, spec: ReproSpec, arguments: Sequence[str], builds: list[BuildRequest] | None) -> Isolate:
         return Isolate()
@@ -46,6 +47,9 @@ class IsolateDefinition(SearchDefinition[Isolated]):
             yield "No build is clear, so the program has never been seen to pass."
         if call.files:
             yield "Random inputs do not show it, so it reads the real ones. `triagebot isolate --out` saves them."
+
+    def pointers(self, found: Found[Isolated], quote: Quote) -> Iterator[str]:
+        yield from where_to_look(found.result, quote)
 
     def json(self, found: Found[Isolated]) -> Json:
         finding, call = found.finding, found.finding.call
@@ -123,11 +127,8 @@ def _needed(conditions: Conditions, quote: Quote) -> Iterator[str]:
     elif needs and len(conditions.dtypes) > 1:
         yield f"in {dtypes}"
     if "rank" in needs:
-        yield (
-            f"only at rank {_joined([str(rank) for rank in conditions.ranks])}"
-            if conditions.ranks
-            else "only at this rank"
-        )
+        ranks = _joined([str(rank) for rank in conditions.ranks])
+        yield f"only at rank {ranks}" if ranks else "only at this rank"
     if "size" in needs:
         yield f"from {conditions.least_elements:,} elements" if conditions.least_elements else "only at this size"
 

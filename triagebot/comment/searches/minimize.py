@@ -15,7 +15,7 @@ MINIMAL, UNVERIFIED = "minimal.py", "unverified.py"
 
 class MinimizeDefinition(SearchDefinition[Minimized]):
     summary = "Cuts the code down while it shows the same bug."
-    file_patterns = (MINIMAL, UNVERIFIED)
+    own_files = (MINIMAL, UNVERIFIED)
 
     def request(self, spec: ReproSpec, arguments: Sequence[str], builds: list[BuildRequest] | None) -> Minimize:
         return Minimize()

@@ -23,7 +23,7 @@ class SweepDefinition(SearchDefinition[Swept]):
     summary = "Runs it with other values of its variables, and finds the boundary."
     arguments = "[C=1..8 ...]"
     default_builds = "failing"
-    file_patterns = (PICTURE,)
+    own_files = (PICTURE,)
 
     def request(self, spec: ReproSpec, arguments: Sequence[str], builds: list[BuildRequest] | None) -> Sweep:
         try:

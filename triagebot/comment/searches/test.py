@@ -12,7 +12,7 @@ FILE = "test_regression.py"
 
 class DraftDefinition(SearchDefinition[Drafted]):
     summary = "Drafts a regression test, and runs it on a failing and a clear build."
-    file_patterns = (FILE,)
+    own_files = (FILE,)
 
     def request(self, spec: ReproSpec, arguments: Sequence[str], builds: list[BuildRequest] | None) -> DraftTest:
         return DraftTest(title=spec.title, url=spec.url, arguments=spec.arguments, environment=spec.environment)
