@@ -19,13 +19,12 @@ from repro_runner.contract import (
 from triagebot.comment.searches.definition import definition_of
 from triagebot.errors import BadInput
 from triagebot.report.spec import ReproSpec
-from triagebot.script import program_of, render_script
+from triagebot.script import claim_of, packages_of, program_of, trial_script
 
 SearchKind = str
 """A key of `contract.SEARCH_REQUESTS`."""
 
 CHANNELS = ("stable", "nightly")
-TEST_PACKAGES = ["expecttest", "hypothesis", "psutil", "pytest", "pyyaml"]  # what PyTorch's test suite imports
 
 
 def _request(text: str, spec: ReproSpec) -> BuildRequest:
@@ -70,8 +69,8 @@ def make_job(
     limits: Limits | None = None,
     environment: dict[str, str] | None = None,
 ) -> Job:
-    script = render_script(spec, device)
-    assert spec.symptom, "render_script refuses a spec without one"
+    script = trial_script(spec, device)
+    assert spec.symptom, "trial_script refuses a spec without one"
     labels = [case.label for case in [*spec.cases, *spec.alternatives]]
     others = [_job_case(label, program) for label, program in zip(labels, spec.programs()[1:], strict=True)]
     return Job(
@@ -80,9 +79,9 @@ def make_job(
         device=device,
         program=program_of(spec),
         script=script,
-        claim=spec.claim(),
+        claim=claim_of(spec),
         builds=builds or build_requests([], spec),
-        packages=TEST_PACKAGES if spec.test else spec.packages,
+        packages=packages_of(spec),
         environment=environment or {},
         limits=limits or Limits(),
         written_by=version("triagebot"),
@@ -126,7 +125,9 @@ def make_search_job(
     if arguments and definition.arguments is None:
         raise BadInput(f"{kind} takes no arguments")
     if spec.test and not definition.takes_disabled_tests:
-        raise BadInput(f"A disabled test can be run and bisected, but {kind} needs a reporter's own program.")
+        raise BadInput(f"One of PyTorch's tests can be run and bisected, but {kind} needs a reporter's own program.")
+    if spec.is_drafted and kind in ("sweep", "minimize"):
+        raise BadInput(f"The report has no program to {kind}. Our draft for its op can be run, isolated and bisected.")
     search = definition.request(spec, arguments, builds)
     if seconds is not None:
         if not 0 < seconds < float("inf"):

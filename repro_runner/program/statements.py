@@ -18,17 +18,17 @@ def _span(node: ast.stmt) -> range:
 
 def _tail(body: list[ast.stmt]) -> Iterator[ast.stmt]:
     for last in body[-1:]:
-        if isinstance(last, ast.If | ast.With | ast.Try):
+        if isinstance(last, (ast.If, ast.With, ast.Try)):
             yield from _tail(last.body)
             yield from _tail(getattr(last, "orelse", []))
-        elif not isinstance(last, ast.For | ast.While):
+        elif not isinstance(last, (ast.For, ast.While)):
             yield last
 
 
 def is_at_the_end(program: str, stack: list[int]) -> bool:
     """Whether nothing was left to run in any frame of this stack, as in `sys.exit(main())`."""
     tree = _parsed(program)
-    bodies = [node.body for node in ast.walk(tree) if isinstance(node, ast.Module | ast.FunctionDef)]
+    bodies = [node.body for node in ast.walk(tree) if isinstance(node, (ast.Module, ast.FunctionDef))]
     return set(stack) <= {line for body in bodies for statement in _tail(body) for line in _span(statement)}
 
 
@@ -54,9 +54,12 @@ def checks_itself(program: str) -> bool:
 def catches_by_design(program: str, stack: list[int]) -> bool:
     """Whether the error was caught by its own name or answered with other work, rather than swept aside."""
 
+    def text_of(node: ast.AST) -> str:
+        return ast.get_source_segment(program, node) or ""
+
     def is_deliberate(handler: ast.ExceptHandler) -> bool:
-        names = set(re.findall(r"\w+", ast.unparse(handler.type))) if handler.type else {"Exception"}
-        calls = {ast.unparse(node.func) for node in ast.walk(handler) if isinstance(node, ast.Call)}
+        names = set(re.findall(r"\w+", text_of(handler.type))) if handler.type else {"Exception"}
+        calls = {text_of(node.func) for node in ast.walk(handler) if isinstance(node, ast.Call)}
         return not names & {"Exception", "BaseException"} and (
             "RuntimeError" not in names or bool(calls - {"print", "str"})
         )

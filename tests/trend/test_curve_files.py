@@ -71,7 +71,7 @@ def test_the_command_prints_a_json_line_for_each_file_in_order(tmp_path, capsys)
 def test_the_command_states_a_leaks_rate_and_a_flat_curves_bound(tmp_path, capsys):
     judge([written(tmp_path / "a.csv", 2**20), written(tmp_path / "b.csv", 0)])
     leak, flat = capsys.readouterr().out.splitlines()
-    assert "a.csv: leak, process changes by 1.0 MiB per iteration" in leak
+    assert "a.csv: leak, process changes by 1 MiB per iteration" in leak
     assert "b.csv: flat, any growth in process is under 6.4 KiB per iteration" in flat
 
 

@@ -36,14 +36,9 @@ def _as_json(path: Path, trend: "Trend") -> str:
 
 
 def _as_text(path: Path, trend: "Trend") -> str:
+    from triagebot.comment.text.units import size
+
     if trend.kind == "flat":
-        return f"{path}: flat, any growth in {trend.counter} is under {_size(trend.noise_floor)} per iteration"
-    rate, low, high = map(_size, (trend.bytes_per_iteration, *trend.interval))
+        return f"{path}: flat, any growth in {trend.counter} is under {size(trend.noise_floor)} per iteration"
+    rate, low, high = map(size, (trend.bytes_per_iteration, *trend.interval))
     return f"{path}: {trend.kind}, {trend.counter} changes by {rate} per iteration ({low} to {high})"
-
-
-def _size(count: float) -> str:
-    for unit, size in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
-        if abs(count) >= size:
-            return f"{count / size:.1f} {unit}"
-    return f"{count:z.1f} B"

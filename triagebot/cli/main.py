@@ -1,5 +1,6 @@
 """The `triagebot` command."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -13,10 +14,12 @@ from triagebot.cli.run import run
 from triagebot.cli.searches import search_commands
 from triagebot.cli.serve import serve
 from triagebot.cli.setup import setup
+from triagebot.cli.verify import verify
 from triagebot.errors import TriageError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (run, *search_commands(), recheck, parse, render, judge, serve, setup):
+_COMMANDS: list[Callable[..., None]] = [run, verify, *search_commands(), recheck, parse, render, judge, serve, setup]
+for command in _COMMANDS:
     app.command()(command)
 
 

@@ -55,8 +55,9 @@ def _report_rows(spec: "ReproSpec") -> Rows:
         ("Symptom", spec.symptom or "not stated"),
         (
             "Test",
-            spec.test and f"{spec.test.suite}.{spec.test.name} on {', '.join(spec.test.platforms) or 'all platforms'}",
+            spec.test and f"{spec.test.label} on {', '.join(spec.test.platforms) or 'all platforms'}",
         ),
+        ("Named op", spec.named_op),
         ("Runnable", "yes" if spec.runnable else "no"),
         ("Missing", "\n".join(spec.missing)),
         ("Obstacle", spec.obstacle),

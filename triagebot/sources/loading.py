@@ -41,13 +41,13 @@ def load_spec(report: str, *, follow_links: bool | None = None) -> ReproSpec:
 
 
 def _from_github(issue: re.Match[str], name: str, follow_links: bool) -> ReproSpec:
-    from triagebot.sources.issues import fetch_issue  # httpx is slow to import, and files do not need it
+    from triagebot.sources.issues import (
+        fetch_issue,
+        require_known_host,
+    )  # httpx is slow to import, and files do not need it
 
     parts = issue.groupdict()
-    if parts.get("host") not in (None, "github.com", "www.github.com") and not os.environ.get(
-        "TRIAGEBOT_GITHUB_API_URL"
-    ):
-        raise BadInput(f"{name} is not on github.com; for another server, set TRIAGEBOT_GITHUB_API_URL")
+    require_known_host(parts.get("host"), name)
     thread = fetch_issue(issue["repository"], int(issue["number"]))
     comment = issue[0] if (parts.get("anchor") or "").startswith("issuecomment-") else None
     return parse(with_attachments(thread) if follow_links else thread, code_from=comment)

@@ -20,7 +20,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import DeclarativeBase, Mapped, column_property, declared_attr, mapped_column, relationship
 
-from repro_runner.contract import Job, Result, Symptom
+from repro_runner.contract import SEARCH_REQUESTS, Job, Result, Symptom
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
 from triagebot.store.columns import Assembled, JsonColumn, Packed, Prose, storable
@@ -39,7 +39,7 @@ FixState = Literal["awaited", "verified", "refuted", "unclear", "reverted"]
 # The App cannot see such an issue, so it runs nothing for it, posts nothing on it and does not show it in public.
 # `uninstalled` is one whose repository was taken out of the App.
 OUT_OF_SIGHT: tuple[IssueState, ...] = ("deleted", "transferred", "uninstalled")
-SEARCHES = ("bisect", "sweep", "minimize", "test")
+SEARCHES = tuple(SEARCH_REQUESTS)
 VERDICT_KINDS = ("repro", "watch")  # no other kind of run may become an issue's verdict
 PULL_KINDS = ("pull", "pull_tests")  # an issue's programs, and a pull request's own tests, on that request's wheels
 UNDECIDED: tuple[VerificationState, ...] = ("pending", "waiting", "running")

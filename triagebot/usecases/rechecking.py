@@ -16,6 +16,7 @@ from triagebot.jobs import build_requests
 from triagebot.recheck.ledger import Ledger, pinned
 from triagebot.recheck.table import RecheckedReport, Table
 from triagebot.report.spec import Reported, ReproSpec
+from triagebot.script import render_script
 from triagebot.sources import load_spec
 from triagebot.usecases.options import RunOptions
 from triagebot.usecases.preparation import checked_builds, runner_options
@@ -73,7 +74,7 @@ class Recheck:
         folder = self._options.out and self._options.out / "reports" / _folder_name(name)
         verdict = decide(spec, [self._result(job, folder)], forced=forced)
         if folder:
-            save_run(folder, spec, verdict, job.script)
+            save_run(folder, spec, verdict, render_script(spec, job.device))
         return RecheckedReport(spec, verdict)
 
     def _result(self, job: Job, folder: Path | None) -> Result:

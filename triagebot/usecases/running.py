@@ -10,6 +10,7 @@ from triagebot.comment import render_comment
 from triagebot.comment.summary import summary_of
 from triagebot.jobs import make_job
 from triagebot.report.spec import ReproSpec
+from triagebot.script import render_script
 from triagebot.usecases.options import RunOptions
 from triagebot.usecases.preparation import checked_builds, runner_options
 from triagebot.usecases.saving import save_run
@@ -55,4 +56,4 @@ def run_report(spec: ReproSpec, options: RunOptions | None = None) -> Answer:
         return Answer(spec, verdict)
     job = job_for(spec, builds, options)
     result = run_job(job, runner, options.progress)
-    return Answer(spec, decide(spec, [result], forced=forced), job.script)
+    return Answer(spec, decide(spec, [result], forced=forced), render_script(spec, job.device))

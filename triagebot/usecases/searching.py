@@ -18,6 +18,7 @@ from triagebot.comment.words import wording
 from triagebot.errors import BadInput
 from triagebot.jobs import make_search_job
 from triagebot.report.spec import ReproSpec
+from triagebot.script import render_script
 from triagebot.settings import Settings
 from triagebot.sources.commits import commits_touching, main_commit
 from triagebot.usecases.options import RunOptions
@@ -65,7 +66,7 @@ class SearchAnswer:
         self.save_result(folder)
         for earlier in self.definition.own_files:
             (folder / earlier).unlink(missing_ok=True)
-        common = {"repro.py": self.job.script.encode(), "comment.md": self.comment().encode()}
+        common = {"repro.py": render_script(self.spec, self.job.device).encode(), "comment.md": self.comment().encode()}
         for name, content in {**common, **self.definition.files(self.found)}.items():
             (folder / name).write_bytes(content)
 

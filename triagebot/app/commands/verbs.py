@@ -9,6 +9,7 @@ from typing import Literal
 
 from sqlalchemy import func, select
 
+from repro_runner.contract import SEARCH_REQUESTS
 from triagebot.app.commands.request import Mistyped, Request
 from triagebot.app.commands.searches import search
 from triagebot.app.issue.config import BrokenConfig
@@ -17,8 +18,8 @@ from triagebot.app.issue.replies import MAX_COMMENT_CHARACTERS, render_reply
 from triagebot.app.issue.screen import objections
 from triagebot.app.issue.threads import read_report
 from triagebot.app.issue.transaction import HISTORY_RUNS
+from triagebot.comment.searches.definition import definition_of
 from triagebot.errors import BadInput
-from triagebot.jobs import SearchKind
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
 from triagebot.script import render_script
@@ -172,12 +173,12 @@ def _help(request: Request, _: Sequence[str]) -> None:
         transaction.comment(render_reply("usage", verbs=VERBS.values()))
 
 
-_SEARCHES: list[tuple[SearchKind, str, str]] = [
-    ("bisect", "[BUILD ...]", "Finds the builds between which the bug was fixed or came in."),
-    ("sweep", "[C=1..8 ...]", "Runs it with other values of its variables, and finds the boundary."),
-    ("minimize", "[BUILD ...]", "Cuts the code down while it shows the same bug."),
-    ("test", "[BUILD ...]", "Drafts a regression test, and runs it on a failing and a clear build."),
-]
+def _search_verb(kind: str) -> Verb:
+    definition = definition_of(kind)
+    usage = f"/repro {kind} {definition.arguments or '[BUILD ...]'}"
+    return Verb(usage, definition.summary, "maintainers", partial(search, kind), takes_arguments=True)
+
+
 VERBS: dict[str, Verb] = {
     "": Verb(
         "/repro [BUILD ...]",
@@ -193,12 +194,7 @@ VERBS: dict[str, Verb] = {
         _from,
         takes_arguments=True,
     ),
-    **{
-        str(kind): Verb(
-            f"/repro {kind} {arguments}", summary, "maintainers", partial(search, kind), takes_arguments=True
-        )
-        for kind, arguments, summary in _SEARCHES
-    },
+    **{kind: _search_verb(kind) for kind in SEARCH_REQUESTS},
     "script": Verb("/repro script", "Posts the script, to run on your own Mac.", "anyone", _script),
     "cancel": Verb("/repro cancel", "Stops this issue's runs.", "maintainers", _cancel),
     "mute": Verb(

@@ -107,7 +107,9 @@ def _reason_to_hold(
     if not needs_runner:
         return None
     if spec.test:
-        return "a disabled test runs only on a command"
+        return (
+            "a disabled test runs only on a command" if spec.test.is_disabled else "a named test runs only on a command"
+        )
     if found := open_objections(transaction, spec, event.config.extra_packages):
         return "; ".join(found[:5])
     return _limit_reached(event, transaction)

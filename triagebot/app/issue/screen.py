@@ -17,14 +17,20 @@ from triagebot.report.spec import ReproSpec
 
 def code_hash(spec: ReproSpec) -> str:
     """Covers all in a report that decides what gets executed."""
-    test = spec.test and spec.test.model_dump(exclude={"platforms"})
-    parts = [spec.code, spec.arguments, spec.environment, sorted(spec.packages), test]
+    test = spec.test and spec.test.model_dump(include={"name", "suite", "file"})
+    parts: list[object] = [spec.code, spec.arguments, spec.environment, sorted(spec.packages), test]
+    if spec.test and spec.test.keywords:
+        parts.append(spec.test.keywords)
+    if spec.is_drafted:
+        parts.append([spec.named_op, spec.op_hints.model_dump(exclude={"words"})])
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
 def objections(spec: ReproSpec, extra_packages: Iterable[str] = ()) -> list[str]:
     """Why the report's code must wait for a maintainer; empty if it need not."""
     found = ["the report warns of a system hang"] if spec.warns_of_system_hang else []
+    if spec.is_drafted:
+        return found  # the program is ours, and none of the report's code runs
     found += [f"it sets {name}" for name in spec.environment if rules.VARIABLES.fullmatch(name)]
     try:
         found += _Program(spec.code, {re.sub(r"[-.]", "_", name.lower()) for name in extra_packages}).objections()
