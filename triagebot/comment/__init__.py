@@ -1,5 +1,6 @@
 """Verdict to Markdown, with no I/O."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -13,9 +14,11 @@ from triagebot.comment.text.prose import prose
 from triagebot.comment.text.units import size
 from triagebot.comment.words import wording
 from triagebot.comment.words.cases import cases_of, further_programs
+from triagebot.comment.words.duplicates import duplicate_remark, quiet_link
 from triagebot.comment.words.isolation import build_with_isolated_program
 from triagebot.comment.words.rows import OUTCOMES, rows_of
 from triagebot.report.spec import ReproSpec
+from triagebot.signature import Duplicate
 from triagebot.templating import template_environment
 from triagebot.verdict import History, Verdict
 
@@ -47,10 +50,14 @@ _LAYOUTS = (
 )
 
 
-def render_comment(spec: ReproSpec, verdict: Verdict, script: str | None) -> str:
+def render_comment(
+    spec: ReproSpec, verdict: Verdict, script: str | None, *, duplicates: Sequence[Duplicate] = ()
+) -> str:
     """The fullest layout that keeps to its limit. If there is a `script`, the comment says how to get it."""
     for layout in _LAYOUTS:
-        comment = _template().render(spec=spec, verdict=verdict, has_script=bool(script), layout=layout)
+        comment = _template().render(
+            spec=spec, verdict=verdict, has_script=bool(script), duplicates=duplicates, layout=layout
+        )
         if len(comment) <= layout.limit:
             break
     return comment
@@ -88,6 +95,8 @@ def _template() -> Template:
         cases_of=cases_of,
         further_programs=further_programs,
         isolated_on=lambda program: build_with_isolated_program(History(program)),
+        duplicate_remark=duplicate_remark,
+        quiet_link=quiet_link,
         rows_of=rows_of,
         charts_of=charts_of,
         quote=inert.code,

@@ -15,6 +15,8 @@ from triagebot.app.dashboard import dashboard_router
 from triagebot.app.engine.health import Condition
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
+from triagebot.signature import signatures_of
+from triagebot.store.signatures import keep_signatures
 from triagebot.store.tables import Execution, Issue, Post, Run
 from triagebot.verdict import decide
 
@@ -64,6 +66,8 @@ def add_run(session, issue, result=None, *, job=None, code=CODE, age=HOUR, spec=
     run.verdict_kind = verdict and verdict.kind
     session.add(run)
     session.flush()
+    if verdict:
+        keep_signatures(session, run, signatures_of(spec, verdict))
     if verdict and verdict.kind not in ("inconclusive", "cannot_run"):
         issue.verdict_run_id = run.id
     if run.state != "held":

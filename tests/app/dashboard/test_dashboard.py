@@ -25,14 +25,16 @@ from tests.app.dashboard.material import (
 )
 from tests.standin.postgres import new_database
 from triagebot.store.database import Database
-from triagebot.store.tables import Base, Execution, Issue
+from triagebot.store.tables import Base, Execution, Issue, Verification
 from triagebot.verdict import decide
 
 ISSUE = "/issues/example/pytorch/1"
 RUN = f"{ISSUE}/runs/1"
 LISTS = ["/", "/?verdict=fixed", "/queue", "/runners"]
 SECRET_ISSUE = "/issues/example/secret/1"
-SECRET_PAGES = [SECRET_ISSUE + end for end in ("", "/runs/1", "/runs/1/jobs/1/script", "/runs/1/jobs/1/logs/1")]
+SECRET_PAGES = [
+    SECRET_ISSUE + end for end in ("", "/runs/1", "/runs/1/script", "/runs/1/jobs/1/script", "/runs/1/jobs/1/logs/1")
+]
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 
 
@@ -304,3 +306,47 @@ def test_the_app_serves_its_own_runs_behind_the_token_of_its_settings_and_never_
     assert app.http.get(f"{run}/jobs/1/logs/1", headers=BEARER).text == "1/100000 done\n"
     assert app.http.get(run).status_code == 404
     assert TOKEN not in app.log()
+
+
+def leak_in(op, nightly="shows"):
+    return result_of(builds=[build("stable", "shows", leaking_op=op), build("nightly", nightly, leaking_op=op)])
+
+
+def test_an_issue_names_the_visible_issues_of_its_repository_that_share_its_signature(database, client):
+    with database.write() as session:
+        add_run(session, add_issue(session, 1), leak_in("aten::lstm"))
+        add_run(session, add_issue(session, 2, "same"), leak_in("aten::lstm"))
+        add_run(session, add_issue(session, 3, "another op"), leak_in("aten::linear"))
+        add_run(session, add_issue(session, 4, repository="example/other"), leak_in("aten::lstm"))
+        add_run(session, add_issue(session, 5, state="transferred"), leak_in("aten::lstm"))
+        add_run(session, add_issue(session, 6), leak_in("aten::lstm"), retracted_by="maintainer")
+        add_run(session, add_issue(session, 7, HOSTILE, state="closed"), leak_in("aten::lstm", "clear"))
+        for number in (8, 9):
+            add_run(session, add_issue(session, number, state="closed"), leak_in("aten::lstm"))
+    page = client.get(ISSUE)
+    assert re.findall(r'<li><a href="/issues/(\S+)">#', page.text) == [f"example/pytorch/{n}" for n in (7, 2, 8)]
+    assert "(was fixed, so this may be its return) #2 same #8 A leak (closed)" in words(page)
+    assert "<script>" not in page.text
+
+
+def test_an_issue_shows_the_newest_check_of_each_pull_request(database, client):
+    with database.write() as session:
+        issue = add_issue(session, 1)
+        add_run(session, issue, result_of())
+        pull = add_issue(session, 50, is_pull=True)
+        for head, answer in (("a" * 40, "does_not_fix"), ("b" * 40, "fixes")):
+            asked = {"issue": pull, "asked_on": pull, "requested_by": "maintainer", "comment_id": 1}
+            check = Verification(**asked, repository=issue.repository, number=50, head=head, base="c" * 40)
+            add_run(session, issue, kind="pull", state="done", verification=check, pull_answer=answer)
+    checks, runs = words(client.get(ISSUE)).partition("Pull requests")[2].split(" Runs ")
+    assert "#50 at bbbbbbb" in checks and checks.endswith("fixes") and "aaaaaaa" not in checks
+    assert "#50 at aaaaaaa" in runs and "does not fix" in runs
+    assert "against its base at ccccccc" in words(client.get(f"{ISSUE}/runs/3"))
+    assert client.get("/issues/example/pytorch/50").status_code == 404
+
+
+def test_a_leak_that_fell_far_has_a_panel_of_its_own(database, client):
+    slower = build("nightly", "shows", rate=2**23 // 150)
+    with database.write() as session:
+        add_run(session, add_issue(session, 1), result_of(builds=[build("stable", "shows", rate=2**27), slower]))
+    assert words(client.get(RUN)).count("without the larger leak") == 1

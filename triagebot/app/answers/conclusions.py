@@ -14,7 +14,9 @@ from triagebot.app.issue.replies import render_reply
 from triagebot.app.issue.transaction import IssueTransaction
 from triagebot.app.watching.news import announce_rerun, newest_build
 from triagebot.comment import render_comment
+from triagebot.signature import signatures_of
 from triagebot.store.leases import Lease
+from triagebot.store.signatures import duplicates_of, keep_signatures
 from triagebot.store.tables import PULL_KINDS, SEARCHES, UNFINISHED, Execution, Run
 from triagebot.verdict import Verdict, decide, is_news, verdict_without_running
 
@@ -42,7 +44,11 @@ class Conclusions(Worker[Run]):
         verdict = decide(spec, results, forced=forced) if results else verdict_without_running(spec, forced=forced)
         if verdict is None:
             return self._fail(lease, failures)
-        body = render_comment(spec, verdict, executions[0].job.script if executions else None)
+        signatures = signatures_of(spec, verdict)
+        with self.context.database.read() as session:
+            duplicates = duplicates_of(session, lease.row.issue, signatures)
+        script = executions[0].job.script if executions else None
+        body = render_comment(spec, verdict, script, duplicates=duplicates)
         if failures:
             body += "\n\n" + render_reply("machines_missing", reasons=failures)
         is_rerun = lease.row.kind == "watch"
@@ -51,6 +57,7 @@ class Conclusions(Worker[Run]):
         with lease.commit() as (session, run):
             run.state, run.finished_at, run.note = "done", time.time(), "; ".join(failures)
             run.verdict, run.verdict_kind = verdict, verdict.kind
+            keep_signatures(session, run, signatures)
             if _got_no_build(verdict):
                 run.repair_at = next_try_of_run(self.context.settings, session, run)
                 if run.retry_of:
@@ -79,9 +86,9 @@ class Conclusions(Worker[Run]):
 def _got_no_build(verdict: Verdict) -> bool:
     """Not one build could be installed, as when an index is down. That is our failure, not the report's."""
     builds = [build for machine in verdict.machines for build in machine.result.builds]
-    return (
-        verdict.kind in ("cannot_run", "needs_info") and bool(builds) and all(build.version is None for build in builds)
-    )
+    if verdict.kind not in ("cannot_run", "needs_info"):  # the second is what our own draft gets
+        return False
+    return bool(builds) and all(build.version is None for build in builds)
 
 
 def _failures(executions: Sequence[Execution]) -> list[str]:

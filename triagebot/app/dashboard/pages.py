@@ -19,6 +19,7 @@ from triagebot.comment.searches.plots import plots_of
 from triagebot.comment.text.units import duration, figure, size
 from triagebot.comment.words import rows, wording
 from triagebot.comment.words.cases import cases_of
+from triagebot.comment.words.duplicates import duplicate_remark
 from triagebot.templating import template_environment
 
 _OPEN, _CLOSE = "\x02", "\x03"
@@ -47,6 +48,7 @@ def page_environment() -> Environment:
         wording=wording,
         search_wording=search_wording,
         cases_of=cases_of,
+        duplicate_remark=duplicate_remark,
         rows_of=rows.rows_of,
         row_of=rows.row_of,
         drawing_of=drawing_of,
@@ -80,8 +82,10 @@ def _compare_url(result: Result) -> str | None:
 
 def _ago(moment: float) -> str:
     passed = time.time() - moment
-    counts = (search_wording.counted(int(passed // span), name) for name, span in _SPANS.items() if passed >= span)
-    return next((f"{count} ago" for count in counts), "just now")
+    for name, span in _SPANS.items():
+        if passed >= span:
+            return f"{search_wording.counted(int(passed // span), name)} ago"
+    return "just now"
 
 
 def _utc(moment: float) -> str:

@@ -13,7 +13,19 @@ from sqlalchemy.orm import Session, aliased, defer, selectinload
 from repro_runner.contract import Machine
 from triagebot.app.dashboard.access import in_public_repository
 from triagebot.app.dashboard.search import is_issue, matching
-from triagebot.store.tables import OUT_OF_SIGHT, SEARCHES, UNDER_WAY, UNFINISHED, Execution, Issue, Post, Run
+from triagebot.signature import Duplicate
+from triagebot.store.signatures import duplicates_of, stored_signatures
+from triagebot.store.tables import (
+    OUT_OF_SIGHT,
+    SEARCHES,
+    UNDER_WAY,
+    UNFINISHED,
+    Execution,
+    Issue,
+    Post,
+    Run,
+    Verification,
+)
 from triagebot.verdict import FIXED
 
 PAGE_SIZE = 50
@@ -55,6 +67,12 @@ _own_runs = select(func.count()).where(_other.issue_id == Issue.id).correlate(Is
 # Runs are numbered within their issue: gaps between ids would count the private ones.
 _RUN_NUMBER = _own_runs.where(_other.id <= Run.id).correlate(Run).scalar_subquery().label("run_number")
 _ISSUE = (Issue.repository, Issue.number, Issue.title, Issue.private)
+_PULL_CHECK = (
+    Run.pull_answer,
+    Verification.repository.label("pull_repository"),
+    Verification.number.label("pull_number"),
+    Verification.head,
+)
 # An answer such as `inconclusive` never stands, but it is all there is to say of an issue that has no other.
 _last_answer = _own_runs.with_only_columns(func.max(_other.id)).where(_other.verdict_kind.in_(_NON_ANSWERS))
 _IS_STANDING = _standing.id == func.coalesce(Issue.verdict_run_id, _last_answer.scalar_subquery())
@@ -158,18 +176,20 @@ class Reader:
         return self._page(query.where(its_group == group) if group else query, page)
 
     def issue(self, repository: str, number: int) -> Issue | None:
-        query = select(Issue).where(is_issue(repository, number), self.visible)
+        query = select(Issue).where(is_issue(repository, number), self.visible, ~Issue.is_pull)
         return self.session.scalar(query.order_by(Issue.repository != repository).limit(1))
 
     def issues_numbered(self, number: int) -> Sequence[Issue]:
         """Two at most, which is enough to tell that the number is ambiguous."""
-        return self.session.scalars(select(Issue).where(Issue.number == number, self.visible).limit(2)).all()
+        numbered = select(Issue).where(Issue.number == number, self.visible, ~Issue.is_pull)
+        return self.session.scalars(numbered.limit(2)).all()
 
     def runs(self, issue: Issue, page: int) -> IssueListPage:
         columns = (Run.kind, Run.state, Run.verdict_kind, Run.retracted_by, Run.requested_by, Run.created_at, Run.note)
         post_state = _LAST_POST.with_only_columns(Post.state).scalar_subquery().label("post_state")
-        query = select(Run.id, _RUN_NUMBER, *columns, post_state, self._run_stage().label("stage"))
-        return self._page(query.join_from(Run, Issue).where(Issue.id == issue.id).order_by(Run.id.desc()), page)
+        query = select(Run.id, _RUN_NUMBER, *columns, *_PULL_CHECK, post_state, self._run_stage().label("stage"))
+        query = query.join_from(Run, Issue).outerjoin(Run.verification)
+        return self._page(query.where(Issue.id == issue.id).order_by(Run.id.desc()), page)
 
     def run(self, issue: Issue, number: int) -> Run | None:
         query = select(Run).filter_by(issue_id=issue.id).order_by(Run.id).offset(number - 1).limit(1)
@@ -179,6 +199,22 @@ class Reader:
         """The run whose verdict stands, and its number."""
         standing = [answer for answer in self.answers(issue) if answer.run.id == issue.verdict_run_id]
         return (standing[0].run, standing[0].number) if standing else None
+
+    def duplicates(self, run: Run) -> list[Duplicate]:
+        """As they are now, so an issue also names those that were opened after its verdict."""
+        if run.retracted_by:
+            return []
+        return duplicates_of(self.session, run.issue, stored_signatures(self.session, run), among=self.visible)
+
+    def pull_checks(self, issue: Issue) -> Sequence[Any]:
+        """The newest check of each pull request that was run against the issue, newest first."""
+        of_the_issue = (
+            select(func.max(Run.id)).join(Run.verification).where(Run.issue_id == issue.id, Run.kind == "pull")
+        )
+        newest = of_the_issue.group_by(Verification.repository, Verification.number).correlate(None)
+        columns = (_RUN_NUMBER, Run.note, Run.created_at, self._run_stage().label("stage"), *_PULL_CHECK)
+        query = select(*columns).join_from(Run, Issue).join(Run.verification).where(Run.id.in_(newest))
+        return self.session.execute(query.order_by(Run.id.desc()).limit(PAGE_SIZE)).all()
 
     def stage(self, run: Run) -> str | None:
         return self.session.scalar(select(self._run_stage()).where(Run.id == run.id))

@@ -14,6 +14,8 @@ from triagebot.app.dashboard.problems import problems_of
 from triagebot.app.dashboard.queries import GROUPS, ORDERS, IssueFilter, Reader
 from triagebot.app.dashboard.responses import DashboardRoute, render, style_sheet
 from triagebot.app.engine.health import Condition
+from triagebot.errors import BadInput
+from triagebot.script import render_script
 from triagebot.settings import Settings
 from triagebot.store.database import Database
 from triagebot.store.tables import Issue, Run
@@ -25,6 +27,7 @@ MAX_READERS = 4
 MAX_QUERY = 300  # a title has at most 256 characters
 _ISSUE = "/issues/{owner}/{name}/{number}"
 _RUN = _ISSUE + "/runs/{run_number}"
+_SCRIPT_NAME = {"Content-Disposition": 'inline; filename="repro.py"'}
 # One slash and then no other, nor the backslash that browsers read as one, so that it names no other site.
 _OWN_PATH = re.compile(r"/(?!/)[\w%/?&=+.~:@,-]*", re.ASCII)
 
@@ -128,7 +131,17 @@ def issue_by_number(reader: Reading, number: Number) -> Response:
 
 @_pages.get(_ISSUE)
 def issue_page(request: Request, reader: Reading, issue: VisibleIssue, page: PageNumber = 1) -> Response:
-    return render(request, "issue", issue=issue, answers=reader.answers(issue), page=reader.runs(issue, page))
+    answers = reader.answers(issue)
+    standing = [answer.run for answer in answers if answer.run.id == issue.verdict_run_id]
+    return render(
+        request,
+        "issue",
+        issue=issue,
+        answers=answers,
+        duplicates=reader.duplicates(standing[0]) if standing else [],
+        pull_checks=reader.pull_checks(issue),
+        page=reader.runs(issue, page),
+    )
 
 
 @_pages.get(_RUN)
@@ -137,10 +150,19 @@ def run_page(request: Request, reader: Reading, run: VisibleRun, run_number: Num
     return render(request, "run", issue=run.issue, run=run, run_number=run_number, stage=stage, post=post)
 
 
+@_pages.get(_RUN + "/script")
+def script_to_run_by_hand(run: VisibleRun) -> Response:
+    """Unlike the one that a machine is sent, it ends with its own judgement."""
+    try:
+        text = render_script(run.spec, _nth(run.executions, 1).job.device)
+    except BadInput:
+        raise HTTPException(404) from None
+    return PlainTextResponse(text, headers=_SCRIPT_NAME)
+
+
 @_pages.get(_RUN + "/jobs/{job}/script")
 def script(run: VisibleRun, job: Number) -> Response:
-    name = {"Content-Disposition": 'inline; filename="repro.py"'}
-    return PlainTextResponse(_nth(run.executions, job).job.script, headers=name)
+    return PlainTextResponse(_nth(run.executions, job).job.script, headers=_SCRIPT_NAME)
 
 
 @_pages.get(_RUN + "/jobs/{job}/logs/{log}")

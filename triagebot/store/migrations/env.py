@@ -2,6 +2,7 @@
 
 from alembic import context
 
+from triagebot.store import signatures  # noqa: F401  (its table joins Base.metadata)
 from triagebot.store.tables import Base
 
 context.configure(context.config.attributes["connection"], target_metadata=Base.metadata, render_as_batch=True)
