@@ -233,7 +233,7 @@ def test_private_data_changes_no_byte_of_what_a_visitor_gets(database, client):
     before = answers()
     add_secrets(database)
     assert answers() == before
-    assert [status for status, *_ in before] == [200] * 6 + [404] * 4
+    assert [status for status, *_ in before] == [200] * 6 + [404] * len(SECRET_PAGES)
 
 
 @pytest.mark.parametrize("credentials", [{"headers": BEARER}, {"auth": ("anyone", TOKEN)}, {"auth": ("", TOKEN)}])
