@@ -158,6 +158,7 @@ def test_a_leak_that_fell_far_says_how_far_and_gets_a_scale_of_its_own():
     assert "the leak fell 2,000 times, from 781 KiB per iteration on `2.6.0` to 400 B on" in text.splitlines()[0]
     both, close_up = (token.content for token in MARKDOWN.parse(text) if token.info == "mermaid")
     assert "MiB gained" in both and "KiB gained" in close_up
+    assert "🟥 `stable` 🟦 `nightly`" in text and "\n🟦 `nightly`" in text and '"#55acee"' in close_up
     top = float(re.search(r"gained\" \S+ --> (\S+)", close_up)[1])
     assert float(re.search(r"(\S+)\]$", close_up, re.M)[1]) > 0.9 * top
 

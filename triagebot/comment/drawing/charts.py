@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from repro_runner.contract import BuildResult, Counter, Result
@@ -37,6 +37,8 @@ class Chart:
     series: list[Series]
     is_close_up: bool = False
     """It repeats, on a scale of their own, the leaks that look level beside a larger one."""
+    known_marks: dict[str, str] = field(default_factory=dict)
+    """The colour that each build has in the chart before this one."""
 
     @property
     def end(self) -> int:
@@ -55,12 +57,16 @@ class Chart:
 
     @cached_property
     def lines(self) -> list[tuple[list[str], list[int]]]:
-        """The builds' names and their bytes on one grid. Builds whose lines would hide each other share one."""
+        """The builds' names and their bytes on one grid.
+
+        Builds whose lines would hide each other share one, unless only one of them leaks.
+        """
+        leaks = {series.name: series.leaks for series in self.series}
         lines: list[tuple[list[str], list[int]]] = []
         for series in self.series:
             values = self._on_the_grid(series)
             for names, drawn in lines:
-                if _distance(values, drawn) < LINE_WIDTH * self.height:
+                if leaks[names[0]] == series.leaks and _distance(values, drawn) < LINE_WIDTH * self.height:
                     names.append(series.name)
                     break
             else:
@@ -75,13 +81,15 @@ class Chart:
         # A leak that needed a long run to show is not cut to the length of a build that passed sooner.
         leak_end = min(series.iterations[-1] for series in level if series.leaks)
         drawn = [series for series in level if series.leaks or 2 * series.iterations[-1] >= leak_end]
-        return Chart(self.counter, drawn, is_close_up=True)
+        marks = {name: mark for mark, names in self.legend() for name in names}
+        return Chart(self.counter, drawn, is_close_up=True, known_marks=marks)
 
     def mermaid(self) -> str:
         unit, scale = size_unit(self.height)
         lowest = min(min(values) for _, values in self.lines)
         bottom, top = (lowest - self.height / 20) / scale, self.height * 1.05 / scale
-        theme = f'"themeVariables": {{"xyChart": {{"plotColorPalette": "{",".join(COLOURS.values())}"}}}}'
+        palette = ",".join(COLOURS[mark] for mark, _ in self.legend())
+        theme = f'"themeVariables": {{"xyChart": {{"plotColorPalette": "{palette}"}}}}'
         text = [
             f'%%{{init: {{"xyChart": {{"width": 760, "height": 240}}, {theme}}}}}%%',
             "xychart-beta",
@@ -94,7 +102,14 @@ class Chart:
         return "\n".join(text)
 
     def legend(self) -> list[tuple[str, list[str]]]:
-        return [(mark, names) for mark, (names, _) in zip(COLOURS, self.lines, strict=False)]
+        """Each line's colour and its builds. A build keeps the colour that it had, if that is still free."""
+        legend, free = [], list(COLOURS)
+        for names, _ in self.lines:
+            known = self.known_marks.get(names[0])
+            mark = known if known and known in free else free[0]
+            free.remove(mark)
+            legend.append((mark, names))
+        return legend
 
     def _on_the_grid(self, series: Series) -> list[int]:
         return [series.at(self.end * step / (CHART_POINTS - 1)) for step in range(CHART_POINTS)]

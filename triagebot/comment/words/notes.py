@@ -10,7 +10,7 @@ from triagebot.comment.words.explanations import explanation_notes
 from triagebot.comment.words.isolation import isolation_notes
 from triagebot.comment.words.rows import clean_up_note, first_few, first_wrong_op, machine_name
 from triagebot.report.spec import ReproSpec
-from triagebot.verdict import FIXED, STILL_SHOWING, History, MachineVerdict, Verdict
+from triagebot.verdict import FIXED, STILL_SHOWING, History, MachineVerdict, Verdict, in_order
 
 UNSTATED_SYMPTOM = "what goes wrong when the code runs, and what was expected"
 NOTABLE_FACTOR = 2  # between our rate and the report's
@@ -153,7 +153,7 @@ def _other_wrong_ops(result: Result, quote: Quote) -> Iterator[str]:
 def loop_notes(result: Result, quote: Quote) -> list[str]:
     """Which loop each curve is of. Builds that measured the same one share a sentence."""
     builds_by_loop: dict[str, list[str]] = {}
-    for build in result.builds:
+    for build in in_order(result.builds):
         if build.memory and build.memory.curve:
             builds_by_loop.setdefault(_loop_of(build.memory.curve), []).append(quote(build.name))
     return [f"On {first_few(names)}, {loop}." for loop, names in builds_by_loop.items()]
