@@ -1,8 +1,10 @@
 """The verdict and the comment for a leaking op, its neighbours, a program that we drafted, and another reading."""
 
+import re
+
 import pytest
 
-from repro_runner.contract import CaseResult, Explanation, IsolatedCall, Neighbour
+from repro_runner.contract import CaseResult, Explanation, IsolatedCall, Kernel, Neighbour
 from tests.bot.factories import SPEC, build, result
 from triagebot.comment import render_comment
 from triagebot.comment.summary import summary_of
@@ -71,6 +73,13 @@ def test_a_leak_names_its_op_and_shows_the_call_alone():
     assert "The leak was in `aten::lstm`." in text.splitlines()[0]
     assert "```python\nimport torch\nf(x)\n```" in text.partition("<details>")[0]
     assert summary_of(SPEC, decide(SPEC, [outcome]))["builds"]["stable"]["leaking_op"] == "aten::lstm"
+
+
+def test_only_our_own_address_becomes_a_link():
+    kernel = Kernel(op="aten::gelu", kind="own", function="gelu_out_mps")
+    text = comment(result(build("stable", "shows", kernel=kernel, commit="a" * 40, note="See: https://example.com")))
+    assert re.findall(r"\[(.*?)\]\(https://([\w.]+)", text) == [("Search that commit", "sourcegraph.com")]
+    assert "`gelu_out_mps`" in text and "See: `https://example.com`" in text
 
 
 @pytest.mark.parametrize(

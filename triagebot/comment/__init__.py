@@ -10,7 +10,7 @@ from repro_runner.contract import Outcome
 from triagebot.comment.drawing.charts import charts_of
 from triagebot.comment.text import inert
 from triagebot.comment.text.packing import unpacker
-from triagebot.comment.text.prose import prose
+from triagebot.comment.text.prose import CLOSING_LINK, prose
 from triagebot.comment.text.units import size
 from triagebot.comment.words import wording
 from triagebot.comment.words.cases import cases_of, further_programs
@@ -88,7 +88,11 @@ def _folded(instruction: str, name: str, code: str) -> str:
 def _template() -> Template:
     environment = template_environment()
     environment.filters.update(
-        code=inert.code, block=inert.block, size=size, prose=lambda text: prose(text, inert.code)
+        code=inert.code,
+        block=inert.block,
+        size=size,
+        prose=lambda text: prose(text, inert.code),
+        linked=lambda note: CLOSING_LINK.sub(r"[\g<label>](\g<url>).", note),
     )
     environment.globals.update(
         wording=wording,

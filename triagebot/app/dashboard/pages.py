@@ -10,12 +10,12 @@ from jinja2 import Environment
 from markupsafe import Markup, escape
 
 from repro_runner.contract import Result
-from repro_runner.program.standalone import standalone
 from triagebot.app.dashboard.curves import drawing_of
 from triagebot.app.dashboard.queries import GROUPS, ORDERS, RECENT_DAYS, runner_state
 from triagebot.comment.searches import wording as search_wording
 from triagebot.comment.searches.links import compare_link, no_lookup
 from triagebot.comment.searches.plots import plots_of
+from triagebot.comment.text.prose import CLOSING_LINK
 from triagebot.comment.text.units import duration, figure, size
 from triagebot.comment.words import rows, wording
 from triagebot.comment.words.cases import cases_of
@@ -34,9 +34,7 @@ _UNPOSTED = {
 
 def page_environment() -> Environment:
     environment = template_environment()
-    environment.filters.update(
-        prose=_prose, ago=_ago, utc=_utc, size=size, duration=duration, figure=figure, standalone=standalone
-    )
+    environment.filters.update(prose=_prose, ago=_ago, utc=_utc, size=size, duration=duration, figure=figure)
     environment.globals.update(
         groups=GROUPS,
         orders=ORDERS,
@@ -65,8 +63,11 @@ def _quote(text: str) -> str:
 
 
 def _prose(sentence: str) -> Markup:
-    """All of it is escaped first, so the only markup is the code spans."""
-    return Markup(_QUOTED.sub(r"<code>\1</code>", str(escape(sentence))))
+    """All of it is escaped first, so the only markup is the code spans and a closing link of our own."""
+    link = CLOSING_LINK.search(sentence)
+    words = sentence[: link.start()] if link else sentence
+    html = Markup(_QUOTED.sub(r"<code>\1</code>", str(escape(words))))
+    return html + Markup('<a href="{url}">{label}</a>.').format(**link.groupdict()) if link else html
 
 
 def _path_of(issue: Any, run_number: int | None = None) -> str:

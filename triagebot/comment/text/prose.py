@@ -8,6 +8,9 @@ Quote = Callable[[str], str]
 
 LONGEST_SENTENCE = 400
 
+CLOSING_LINK = re.compile(r"(?P<label>[A-Z][a-z ]+): (?P<url>https://[\w./?=&%+:-]+)$", re.ASCII)
+"""How one of our notes ends if it has a link. A stranger's address is always quoted, so it never ends a note."""
+
 _WORD = r"[A-Za-z][A-Za-z0-9]*(['-][A-Za-z]+)*"
 _NUMBER = r"-?[0-9]+([.,][0-9]+)*(e[-+]?[0-9]+)?%?"
 _ORDINARY = re.compile(rf"\(?({_WORD}|{_NUMBER})'?\)?[,.;]?")

@@ -8,6 +8,7 @@ from triagebot.comment.text.units import figure, size
 from triagebot.comment.words.cases import cases_not_run, cases_of, claim_about
 from triagebot.comment.words.explanations import explanation_notes
 from triagebot.comment.words.isolation import isolation_notes
+from triagebot.comment.words.kernels import where_to_look
 from triagebot.comment.words.rows import clean_up_note, first_few, first_wrong_op, machine_name
 from triagebot.report.spec import ReproSpec
 from triagebot.verdict import FIXED, STILL_SHOWING, History, MachineVerdict, Verdict, in_order
@@ -62,6 +63,8 @@ def machine_notes(spec: ReproSpec, machine: MachineVerdict, quote: Quote) -> Ite
         claim = claim_about(program, machine.result, spec)
         yield from _unlike_the_report(claim, history.showing[-1])
         yield from _on_the_wrong_op(claim, history.showing[-1], quote)
+    if machine.kind != "explained":
+        yield from where_to_look(program, quote)
     yield from _other_wrong_ops(machine.result, quote)
     for case in cases_not_run(spec, machine.result):
         yield f"{quote(case.label)} was not run, because {prose(case.reason, quote)}."
