@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import subprocess
 import sys
 import tomllib
@@ -74,8 +75,7 @@ def _index_in(file: Path) -> str | None:
 
 
 def _pip_settings() -> dict[str, str]:
-    argv = [sys.executable, "-I", "-m", "pip", "config", "list"]
-    listed = subprocess.run(argv, capture_output=True, text=True, check=False).stdout
+    listed = _ask_pip("config", "list")
     values = dict(line.split("=", 1) for line in listed.splitlines() if "=" in line)
     return {
         key.removeprefix(section): ast.literal_eval(value)
@@ -86,11 +86,17 @@ def _pip_settings() -> dict[str, str]:
 
 
 def _pips_own_index() -> str:
-    try:
-        from pip._internal.models.index import PyPI
-    except ImportError:
-        raise BuildUnavailable("pip does not tell its default index: set UV_DEFAULT_INDEX") from None
-    return str(PyPI.simple_url)
+    """pip has no public name for it, but its help states it."""
+    stated = re.search(r"--index-url <url>[^(]*\(default\s+(https://\S+?)\)", _ask_pip("install", "--help"))
+    if not stated:
+        raise BuildUnavailable("pip does not tell its default index: set UV_DEFAULT_INDEX")
+    return stated[1]
+
+
+def _ask_pip(*arguments: str) -> str:
+    argv = [sys.executable, "-I", "-m", "pip", *arguments]
+    plain = {**os.environ, "COLUMNS": "1000", "NO_COLOR": "1", "FORCE_COLOR": ""}
+    return subprocess.run(argv, capture_output=True, text=True, check=False, env=plain).stdout
 
 
 def _existing(locations: str) -> tuple[str, ...]:

@@ -1,10 +1,12 @@
 import os
+import re
 import socket
 import sys
 
 import pytest
 from packaging.tags import platform_tags
 
+from repro_runner.builds.configuration import configured_sources
 from repro_runner.errors import BuildUnavailable
 from tests.builds.asking import imported, provided
 from tests.builds.package_index import write_wheel
@@ -187,3 +189,10 @@ def test_source_builds_in_a_folder_are_told_apart_by_commit(new_store, tmp_path)
 def test_a_missing_folder_of_wheels_is_named(new_store, tmp_path):
     with pytest.raises(BuildUnavailable, match=r"no folder of wheels at .*nowhere"):
         new_store(wheels=tmp_path / "nowhere").releases()
+
+
+def test_with_no_configuration_the_default_index_is_pips_own(monkeypatch):
+    monkeypatch.delenv("UV_DEFAULT_INDEX")
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    assert re.fullmatch(r"https://[\w.]+/simple/?", configured_sources().index)
