@@ -34,7 +34,7 @@ RuntimeError: no kernel for this
 """
 LEAK, RAISES = "memory.driver += 500_000", 'raise RuntimeError("no kernel for this")'
 OLD_TESTS = "import unittest\nimport torch\n\nclass TestMPS(unittest.TestCase):\n    def test_old(self): pass\n"
-NEW_TESTS = OLD_TESTS + "    def test_op(self): torch.op()\n    def test_nothing(self): pass\n"
+NEW_TESTS = OLD_TESTS + "    def test_op(self): torch.op()\n    def test_nothing(self): torch.memory.driver = 2**23\n"
 
 
 def printed(number, *flags):
