@@ -1,7 +1,11 @@
+import json
+
 import pytest
+from typer.testing import CliRunner
 
 from repro_runner.contract import Bisected, BuildResult, Machine, Result
-from tests.standin.wheels import toy_artifact
+from tests.standin.wheels import toy_artifact, toy_wheel
+from triagebot.cli.main import app
 from triagebot.jobs import make_search_job
 from triagebot.pulls.narrowing import CannotNarrow, commit_range, narrowed
 from triagebot.report.spec import ReproSpec
@@ -71,3 +75,19 @@ def test_releases_and_expired_wheels_cannot_be_narrowed(github, span_of):
         span_of(nightlies(github, commits, ("2.8.0", "2.9.0")))
     found = narrow_to_commit(make_search_job(SPEC, "bisect"), nightlies(github, commits), RunOptions())
     assert found.sentence(str) == "It could not be narrowed to a commit, because CI's wheels of that day have expired."
+
+
+@pytest.mark.long
+def test_bisect_goes_on_from_two_nightlies_to_the_commit(github, tmp_path):
+    commits = [github.push(str(count)) for count in range(3)]
+    faults = dict(zip(commits, (RAISES, "pass", "pass"), strict=True))
+    for commit, fault in faults.items():
+        github.ci_run(commit, toy_artifact(commit, fault))
+    for day, commit in enumerate(commits[::2], 1):
+        name, wheel = toy_wheel(github.cut_nightly(commit), faults[commit], version=f"2.10.0.dev2026010{day}")
+        (tmp_path / name).write_bytes(wheel)
+    (tmp_path / "spec.json").write_text(SPEC.model_dump_json())
+    builds = [f"--build=day{day}={wheel}" for day, wheel in enumerate(sorted(tmp_path.glob("*.whl")))]
+    arguments = ["bisect", str(tmp_path / "spec.json"), *builds, "--commits", "--json"]
+    found = json.loads(CliRunner().invoke(app, arguments, catch_exceptions=False).stdout)
+    assert [commit["sha"] for commit in found["narrowed"]["commits"]] == [commits[1]]
