@@ -14,7 +14,10 @@ VaryOption = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME=VALUES", help="Such as C=1..8 or dtype=float16,float32. Several make a grid."),
 ]
-OWN_OPTIONS = {"vary": "sweep"}
+CommitsOption = Annotated[
+    bool, typer.Option("--commits", help="Go on from two nightlies to one commit, with CI's wheels. Needs a token.")
+]
+OWN_OPTIONS = {"vary": "sweep", "commits": "bisect"}
 """The options that only one search has."""
 
 
@@ -32,11 +35,12 @@ def _command(kind: str) -> Callable[..., None]:
         vary: VaryOption = None,
         budget: options.BudgetOption = default_budget,
         symptom: options.SymptomOption = None,
+        commits: CommitsOption = False,
     ) -> None:
         from triagebot.cli.searching import search
         from triagebot.usecases.reading import read_report
 
-        search(kind, read_report(report, symptom), flags, vary or [], budget)
+        search(kind, read_report(report, symptom), flags, vary or [], budget, commits=commits)
 
     parameters = inspect.signature(command).parameters.values()
     offered = [parameter for parameter in parameters if OWN_OPTIONS.get(parameter.name, kind) == kind]

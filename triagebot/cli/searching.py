@@ -13,7 +13,9 @@ from triagebot.report.spec import ReproSpec
 from triagebot.usecases.searching import SearchAnswer, run_search
 
 
-def search(kind: str, spec: ReproSpec, flags: RunFlags, arguments: Sequence[str], budget: float) -> None:
+def search(
+    kind: str, spec: ReproSpec, flags: RunFlags, arguments: Sequence[str], budget: float, *, commits: bool = False
+) -> None:
     """A search that is interrupted still reports what it has."""
     so_far: list[SearchAnswer] = []
 
@@ -24,6 +26,9 @@ def search(kind: str, spec: ReproSpec, flags: RunFlags, arguments: Sequence[str]
 
     try:
         answer = run_search(kind, spec, flags.run_options(), arguments, budget, keep)
+        if commits:
+            keep(answer)
+            answer = answer.narrowed_to_a_commit(flags.run_options())
     except KeyboardInterrupt:
         if so_far:
             _report(so_far[0], flags)
@@ -53,6 +58,8 @@ def _show(answer: SearchAnswer) -> None:
         console.print(Text(note))
     for pointer in definition.pointers(found, printable):
         console.print(Text(pointer), soft_wrap=True)
+    if answer.narrowed:
+        console.print(Text(answer.narrowed.sentence(printable), style="bold"))
     for listing in definition.listings(found):
         code = "".join(character if character.isprintable() or character == "\n" else " " for character in listing.code)
         console.print(Text(f"\n{code.rstrip()}"), soft_wrap=True)

@@ -37,6 +37,7 @@ def verify(
 def _lines(verification: "Verification") -> list[str]:
     from repro_runner.terminal import printable
     from triagebot.comment.words.cases import cases_of
+    from triagebot.comment.words.notes import notes
     from triagebot.comment.words.rows import OUTCOMES, rows_of
     from triagebot.pulls import wording
     from triagebot.pulls.finding import NoWheels, short
@@ -55,6 +56,8 @@ def _lines(verification: "Verification") -> list[str]:
             for row in rows_of(case.result, printable):
                 outcome = f"{OUTCOMES[row.outcome]} {row.count}".strip()
                 lines.append(f"  {prefix}{row.build}: {outcome}; {row.evidence}".removesuffix("; "))
+        if answer.spec and answer.verdict and deciding:
+            lines += [f"  {note}" for note in notes(answer.spec, answer.verdict, printable)]
         lines.append("")
     lines += wording.about_tests(check, added_test_answers(check, verification.test_results), printable)
     lines.append(wording.what_ran(check))

@@ -14,13 +14,16 @@ from triagebot.comment.searches.definition import Found, Json, SearchDefinition,
 from triagebot.comment.searches.links import CommitLookups
 from triagebot.comment.searches.markdown import render_finding
 from triagebot.comment.searches.summary import finding_summary
+from triagebot.comment.text.inert import code
 from triagebot.comment.words import wording
 from triagebot.errors import BadInput
 from triagebot.jobs import make_search_job
+from triagebot.pulls.narrowing import Narrowed
 from triagebot.report.spec import ReproSpec
 from triagebot.script import render_script
 from triagebot.settings import Settings
 from triagebot.sources.commits import commits_touching, main_commit
+from triagebot.usecases.narrowing import narrow_to_commit
 from triagebot.usecases.options import RunOptions
 from triagebot.usecases.preparation import checked_builds, runner_options
 from triagebot.verdict import verdict_without_running
@@ -35,6 +38,7 @@ class SearchAnswer:
     job: Job
     result: Result
     lookups: CommitLookups
+    narrowed: Narrowed | None = None
 
     @property
     def found(self) -> Found[Any]:
@@ -44,16 +48,22 @@ class SearchAnswer:
         """The same answer, which asks GitHub nothing."""
         return replace(self, lookups=CommitLookups())
 
+    def narrowed_to_a_commit(self, options: RunOptions) -> "SearchAnswer":
+        """A bisection's answer, after a second one among CI's wheels."""
+        return replace(self, narrowed=narrow_to_commit(self.job, self.result, options))
+
     def summary(self) -> Json:
         """What `--json` prints."""
-        return finding_summary(self.spec, self.result, self.lookups.main_commit, self.lookups.commits_touching)
+        summary = finding_summary(self.spec, self.result, self.lookups.main_commit, self.lookups.commits_touching)
+        return {**summary, "narrowed": self.narrowed.model_dump()} if self.narrowed else summary
 
     def comment(self) -> str:
         """The Markdown that the App would post."""
         lookups = self.lookups
-        return render_finding(
+        finding = render_finding(
             self.spec, self.result, main_commit=lookups.main_commit, commits_touching=lookups.commits_touching
         )
+        return f"{finding}\n{self.narrowed.sentence(code)}\n" if self.narrowed else finding
 
     def save_result(self, folder: Path) -> None:
         """`result.json` is replaced in one step, so that a search which is killed leaves a whole file."""
