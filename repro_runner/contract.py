@@ -26,6 +26,10 @@ MAX_VARIABLES = 8
 MAX_FURTHER_CASES = 3  # each costs as much of a Mac as the first program
 MAX_ALTERNATIVES = 2  # each costs a run on one build
 MAX_SOURCE_CHARACTERS = 200_000
+MAX_MODEL_LOADS = 8  # of one program
+_HUB_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,95}"
+MODEL_ID = rf"^({_HUB_NAME}/)?{_HUB_NAME}$"
+PATH_ON_THE_HUB = rf"^({_HUB_NAME}/){{0,3}}{_HUB_NAME}$"
 MAX_SAVED_BYTES = 4 * 2**20  # of an isolated call's real inputs
 
 
@@ -201,6 +205,18 @@ SEARCH_REQUESTS: dict[str, type[Record]] = {
 """By kind, which is also the name of the search's command, its two modules and its template."""
 
 
+class ModelRequest(Record):
+    """One load from the Hugging Face Hub, as the program writes it."""
+
+    id: str = Field(pattern=MODEL_ID)
+    revision: str = Field(default="main", pattern=PATH_ON_THE_HUB)
+    subfolder: str | None = Field(default=None, pattern=PATH_ON_THE_HUB)
+    variant: str | None = Field(default=None, pattern=PATH_ON_THE_HUB)
+    """Such as `fp16`."""
+    weights: bool = True
+    """False for a load of only a tokenizer, a processor or a configuration."""
+
+
 class JobCase(Record):
     """A further program of the thread. The runner writes its script, since a Job has to fit a workflow's input."""
 
@@ -211,6 +227,7 @@ class JobCase(Record):
     arguments: list[str] = []
     environment: dict[str, str] = {}
     packages: list[str] = []
+    models: list[ModelRequest] = Field(default=[], max_length=MAX_MODEL_LOADS)
 
 
 class Job(Record):
@@ -226,6 +243,9 @@ class Job(Record):
     builds: list[BuildRequest] = Field(min_length=1)
     packages: list[str] = []
     """Distributions that the program needs besides torch and numpy."""
+    models: list[ModelRequest] = Field(default=[], max_length=MAX_MODEL_LOADS)
+    cut_down_models: bool = False
+    """Run a model that is too large with fewer layers and random weights. A search never does."""
     environment: dict[str, str] = {}
     """Variables that a maintainer asked for. The report's own are in the script."""
     limits: Limits = Limits()
@@ -550,6 +570,27 @@ class CaseResult(Record):
     """It is another reading of the report, and not a claim of its own, so it never makes the issue fixed."""
 
 
+class ModelResult(Record):
+    """A model from the Hub that every build ran with, or that was refused."""
+
+    id: Name
+    commit: Name | None = None
+    size_bytes: int | None = None
+    is_cut_down: bool = False
+    """It had fewer layers and random weights, so no build is clear by it."""
+    refusal: Literal["missing", "gated", "pickle", "remote_code", "too_large", "unavailable"] | None = None
+    reason: Text = ""
+    """With a refusal: a clause that names the model, and is also the reason of each `not_run` row."""
+
+
+class LibraryVersion(Record):
+    """The version of transformers, diffusers, timm or sentence-transformers that one build ran with."""
+
+    build: Name
+    library: Name
+    version: Name
+
+
 class Result(Record):
     format: Literal[1] = 1
     job_id: Name
@@ -565,6 +606,8 @@ class Result(Record):
     finding: AnyFinding | None = None
     """Of the job's search. Then `builds` are those that the search tried, and support no verdict."""
     cases: list[CaseResult] = Field(default=[], max_length=MAX_FURTHER_CASES + MAX_ALTERNATIVES)
+    models: list[ModelResult] = Field(default=[], max_length=100)
+    libraries: list[LibraryVersion] = Field(default=[], max_length=1000)
 
     def programs(self) -> list["Result"]:
         """The first program's Result and each further case's, none of which has cases of its own."""

@@ -11,6 +11,8 @@ import platformdirs
 PREFIX = "TRIAGEBOT_"
 PYTORCH_INDEXES = "https://download.pytorch.org/whl"
 EXTRA_PACKAGES = f"{PREFIX}EXTRA_PACKAGES"
+MAX_MODEL_GB = f"{PREFIX}MAX_MODEL_GB"
+MODEL_CACHE_GB = f"{PREFIX}MODEL_CACHE_GB"
 
 
 def _read(name: str, default: str = "") -> str:

@@ -18,3 +18,5 @@ class Build:
     """Its place among the job's CI wheels, oldest first."""
     is_trusted: bool = True
     """False for a wheel that is anybody's code. Its interpreter may start only inside the sandbox."""
+    variables: tuple[tuple[str, str], ...] = ()
+    """What its programs are told, such as where their models are."""

@@ -63,7 +63,7 @@ def _run(session: Session, draft: DraftedTest, build: Build) -> Exit:
     seconds = TEST_COST * max(limits.seconds, limits.stall_seconds) + START_UP_SECONDS
     with scratch_folder() as folder:
         (folder / FILE).write_text(draft.text, "utf-8")
-        argv, environment = [str(build.python), FILE], {"MPLBACKEND": "agg"}
+        argv, environment = [str(build.python), FILE], {"MPLBACKEND": "agg", **dict(build.variables)}
         ended = context.sandbox.run(Command(argv, folder, build.read_paths, environment, seconds, context.memory_limit))
     context.record(f"{build.name}-drafted-test", [f"# replaced by {FILE}"], ended, "")
     return ended

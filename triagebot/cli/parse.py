@@ -78,6 +78,7 @@ def _claim_rows(spec: "ReproSpec | ReportedCase") -> Rows:
         ("Arguments", shlex.join(spec.arguments)),
         ("Environment", shlex.join(f"{name}={value}" for name, value in spec.environment.items())),
         ("Packages", ", ".join(spec.packages)),
+        ("Models", ", ".join(spec.models)),
         ("Repairs", "\n".join(spec.repairs)),
     ]
 

@@ -28,6 +28,7 @@ class ReportedCase(Claim):
     arguments: list[str] = []
     environment: dict[str, str] = {}
     packages: list[str] = []
+    models: list[str] = []
     repairs: list[str] = []
     warns_of_system_hang: bool = False
 
@@ -75,6 +76,10 @@ class ReproSpec(Claim):
     environment: dict[str, str] = {}
     packages: list[str] = []
     """Distributions that the code needs besides torch and numpy."""
+    models: list[str] = []
+    """The ids of the models that the code loads from the Hugging Face Hub."""
+    cut_down_models: bool = False
+    """A person asked to run a model that is too large with fewer layers and random weights."""
     repairs: list[str] = []
     """Each change to the reporter's code, as a sentence in plain text."""
     cases: list[ReportedCase] = Field(default=[], max_length=MAX_FURTHER_CASES)

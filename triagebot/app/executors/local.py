@@ -24,8 +24,11 @@ from triagebot.settings import PREFIX, Settings
 from triagebot.store.tables import Execution
 
 # What the runner needs to find tools and install builds. Nothing else of the App's environment reaches it.
-_INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "TMPDIR", "PYTHONPATH", "DEVELOPER_DIR", "LD_LIBRARY_PATH")
-_INHERITED_PREFIXES = ("LC_", "XDG_", "UV_", "PIP_", "SSL_CERT_", PREFIX)
+_INHERITED = (
+    *("PATH", "HOME", "USER", "LOGNAME", "LANG", "TMPDIR", "PYTHONPATH", "DEVELOPER_DIR", "LD_LIBRARY_PATH"),
+    *("HF_ENDPOINT", "HF_HOME"),  # by name, so that HF_TOKEN stays behind
+)
+_INHERITED_PREFIXES = ("HF_HUB_", "HF_XET_", "LC_", "XDG_", "UV_", "PIP_", "SSL_CERT_", PREFIX)
 _INHERITED_SUFFIXES = ("_PROXY", "_CA_BUNDLE")
 _PATIENCE_SECONDS = 10  # for the runner to end its trial and clean up
 
