@@ -106,9 +106,9 @@ class GitHub(Pulls, Installation, Issues, Commits, Actions, Api):
             return
         if call.operation.startswith("apps/") and not call.path.endswith("/installation/repositories"):
             try:
-                claims = jwt.decode(
-                    credential, _key().public_key(), ["RS256"], issuer=[str(APP_ID), str(RUNNER_APP_ID)]
-                )
+                claims = jwt.decode(credential, _key().public_key(), ["RS256"])
+                if claims.get("iss") not in (str(APP_ID), str(RUNNER_APP_ID)):
+                    raise jwt.InvalidIssuerError
             except jwt.InvalidTokenError:
                 raise error(401, "A JSON web token could not be decoded") from None
             assert claims["exp"] <= time.time() + 600
