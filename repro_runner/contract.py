@@ -52,7 +52,7 @@ Series = Annotated[list[int], Field(max_length=MAX_CURVE_POINTS)]
 
 class Record(BaseModel):
     # Building every validator on import would take half of a command's start.
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
     @classmethod
     def build_validators(cls) -> None:
