@@ -123,6 +123,13 @@ def test_a_wheel_that_hides_its_commit_until_it_runs_is_no_fix(pull):
     assert (found["result"], "its torch reports commit" in found["headline"]) == ("cannot_tell", True)
 
 
+def test_a_wheel_that_fails_in_the_sandbox_is_not_tried_outside_it(pull, tmp_path):
+    mark = tmp_path / "it ran outside"
+    hook = {"hook.pth": f"import os; os.system('touch \"{mark}\"'); os._exit(1)\n"}
+    found = verify(pull(ERROR_REPORT, toy(files=hook), toy(files=hook)))["issues"]["1"]
+    assert (found["result"], mark.exists()) == ("cannot_tell", False)
+
+
 def test_what_cannot_be_checked_says_why_and_fetches_nothing(github, pull, tmp_path):
     number = pull("# MPS is wrong\n\nIt gives wrong results on mps.", toy(), toy(), body="<!-- Fixes #1 -->")
     with pytest.raises(BadInput, match="names no issue"):

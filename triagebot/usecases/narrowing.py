@@ -3,7 +3,9 @@
 import uuid
 
 from repro_runner.contract import Bisect, Job, Result
+from repro_runner.errors import RunnerError
 from repro_runner.runner import run_job
+from triagebot.errors import TriageError
 from triagebot.github.errors import GitHubError
 from triagebot.github.tokens import explained
 from triagebot.pulls.jobs import wheel_requests
@@ -30,3 +32,5 @@ def narrow_to_commit(job: Job, result: Result, options: RunOptions) -> Narrowed:
         return Narrowed(why_not=str(obstacle))
     except GitHubError as error:
         return Narrowed(why_not=f"GitHub did not list CI's wheels: {explained(error)}")
+    except (TriageError, RunnerError) as error:  # the first bisection's answer must not be lost with it
+        return Narrowed(why_not=f"the second bisection failed: {error}")

@@ -119,7 +119,7 @@ def _refuse_what_cannot_run(spec: ReproSpec, options: RunOptions) -> None:
 
 def _lookups(job: Job, options: RunOptions) -> CommitLookups:
     """Someone who brings their own builds may be offline, or may not want their commits sent anywhere."""
-    are_own = options.wheels or any(request.python for request in job.builds)
+    are_own = options.wheels or any(request.python or request.wheel for request in job.builds)
     names_a_server = "github_api_url" in Settings.load().model_fields_set
     if are_own and not names_a_server:
         return CommitLookups()
