@@ -1,5 +1,7 @@
 import ast
+import itertools
 import json
+import re
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -127,7 +129,43 @@ def test_code_that_strains_the_compiler_gets_an_answer(code):
     assert_sound(read(fenced(f"import torch\ndevice = 'cpu'\n{code}")))
 
 
+def curled(text):
+    """As a word processor does it: a quote opens after a space or a bracket, and closes anywhere else."""
+    for straight, opening, closing in ('"\u201c\u201d', "'\u2018\u2019"):
+        text = re.sub(rf"(?<![^\s(\[]){straight}", opening, text).replace(straight, closing)
+    return text
+
+
+TYPOGRAPHY = {
+    "curly quotes": curled,
+    "no-break spaces": lambda line: line.replace(" ", "\xa0"),
+    "trailing spaces": lambda line: line + "  ",
+    "CRLF": lambda line: line + "\r",
+}
+
+
+def typeset(line, changes):
+    for name, change in TYPOGRAPHY.items():
+        if name in changes:
+            line = change(line)
+    return line
+
+
 @pytest.mark.parametrize("name", SAMPLES)
-def test_line_ends_and_a_byte_order_mark_change_nothing(name):
+def test_typography_changes_no_samples_reading(name):
     thread = sample(name)
-    assert read("\ufeff" + thread.body.replace("\n", "\r\n"), thread.title) == parse(thread)
+    body = "\n".join(typeset(line, TYPOGRAPHY) for line in thread.body.split("\n"))
+    assert read("\ufeff" + body, typeset(thread.title, TYPOGRAPHY)) == parse(thread)
+
+
+@seeded
+@given(st.sampled_from(SAMPLES), st.lists(st.sets(st.sampled_from(list(TYPOGRAPHY))), min_size=1, max_size=7))
+def test_no_mixture_of_typography_changes_a_reading(name, changes):
+    thread = sample(name)
+    body = "\n".join(map(typeset, thread.body.split("\n"), itertools.cycle(changes)))
+    assert read(body, typeset(thread.title, changes[0])) == parse(thread)
+
+
+def test_a_curly_quote_inside_a_string_stays():
+    code = CODE + "print('it\u2019s', \"\u201cwrong\u201d\")\n"
+    assert read(fenced(code)).code == code

@@ -30,7 +30,7 @@ def test_a_sample_either_resolves_or_says_why_it_cannot_run(name):
 @pytest.mark.parametrize("name", SAMPLES)
 def test_every_field_that_was_read_says_where_it_came_from(name):
     spec = parse(sample(name))
-    derived = {"title", "scope_reason", "runnable", "missing", "repairs", "reported", "sources"}
+    derived = {"title", "scope_reason", "runnable", "missing", "repairs", "reported", "sources", "op_hints"}
     read = {field for field, value in spec if value != ReproSpec.model_fields[field].default} - derived
     read |= {f"reported.{field}" for field, value in spec.reported if value}
     assert [field for field in read if not spec.sources.get(field)] == []
@@ -91,7 +91,7 @@ def test_a_download_is_an_obstacle_and_nothing_is_asked_of_the_reporter():
 
 def test_a_disabled_test_is_named_with_its_file_and_platforms():
     spec = parse(sample("disabled-index-reduce-mps"))
-    assert spec.test.model_dump() == {
+    assert spec.test.model_dump(include={"name", "suite", "file", "platforms"}) == {
         "name": "test_index_reduce_reduce_mean_mps_int32",
         "suite": "TestIndexingMPS",
         "file": "test_indexing.py",

@@ -2,53 +2,67 @@
 
 import unicodedata
 
-from repro_runner.contract import DisabledTest
+from repro_runner.contract import MAX_ALTERNATIVES, DisabledTest, Symptom
 from triagebot.errors import BadInput
-from triagebot.report.blocks.document import Document, read_markdown
+from triagebot.report.blocks.document import Document, inline_blocks, read_markdown
 from triagebot.report.blocks.fences import plain
 from triagebot.report.blocks.notebook import read_file
 from triagebot.report.claims.cases import find_further, with_cases
-from triagebot.report.claims.claim import Evidence, Findings, read_claim, read_program
+from triagebot.report.claims.claim import Evidence, read_claim
+from triagebot.report.claims.codeless import without_own_code
 from triagebot.report.claims.disabled import disabled_test, disabled_test_scope
-from triagebot.report.claims.scope import Grounds, why_not_a_bug, why_not_mps
+from triagebot.report.claims.scope import why_not_a_bug, why_not_mps
 from triagebot.report.claims.shown import pasted_failure, reported_failure
-from triagebot.report.claims.symptom import read_symptom
+from triagebot.report.claims.symptom import SymptomReading, read_symptom
 from triagebot.report.claims.versions import read_versions
 from triagebot.report.limits import check_size
 from triagebot.report.prose.refusals import misses_an_error
-from triagebot.report.prose.wording import sentences
+from triagebot.report.prose.wording import STRAIGHT_QUOTES, sentences
 from triagebot.report.repro.choice import choose_program
 from triagebot.report.repro.page import Page, read_page
 from triagebot.report.repro.program import Program
 from triagebot.report.repro.topic import Topic
-from triagebot.report.spec import ReproSpec
+from triagebot.report.spec import ReportedCase, ReproSpec
 from triagebot.report.thread import Thread
 
 _MOST_FROM_A_DOCSTRING = 30  # sentences
 
 
-def parse(thread: Thread, *, code_from: str | None = None) -> ReproSpec:
-    """What a maintainer would read. `code_from` is the URL of the comment, or the issue, whose code comes first."""
+def parse(thread: Thread, *, code_from: str | None = None, symptom: Symptom | None = None) -> ReproSpec:
+    """What a maintainer would read.
+
+    `code_from` is the URL of the comment, or the issue, whose code comes first. `symptom` is a maintainer's
+    correction: the claim is read for it, and no other reading is offered.
+    """
     check_size(thread)
-    title = " ".join(unicodedata.normalize("NFC", plain(thread.title)).split())
+    title = " ".join(unicodedata.normalize("NFC", plain(thread.title)).translate(STRAIGHT_QUOTES).split())
     body = read_markdown("the issue's body", thread.body, thread.author, thread.url)
-    if code_from in (None, thread.url) and (test := disabled_test(title, body.text)):
+    test = disabled_test(title, body.text)
+    if test and code_from in (None, thread.url) and symptom in (None, "disabled_test"):
         return _disabled_spec(title, thread, test)
-    files, comments = [read_file(file) for file in thread.attachments], _comments(thread)
+    if not any("torch" in block.text for block in body.blocks):
+        body.blocks += inline_blocks("the title", [title[:1000]])
+
+    files = [read_file(file) for file in thread.attachments]
+    comments = _comments(thread)
     pages = {document: read_page(document) for document in [body, *files, *comments]}
-    chosen: list[Document] = []
-    if code_from is not None:
-        chosen = [body, *files] if code_from == thread.url else _chosen(code_from, comments, files)
-    own = [body, *files, *(each for each in comments if each.author == body.author)]
-    not_mps = why_not_mps(title, thread.labels, [pages[each] for each in own + chosen])
+    chosen = _chosen(code_from, body, comments, files)
+    own = [body, *files, *(comment for comment in comments if comment.author == body.author)]
+    not_mps = why_not_mps(title, thread.labels, [pages[document] for document in own + chosen])
+
     pasted = pasted_failure(pages[body])
     topic = Topic(title, not_mps is None, pasted.failure if pasted else None, body.sentences)
-    program = choose_program([pages[each] for each in chosen or pages], topic)
+    program = choose_program([pages[document] for document in chosen or pages], topic)
     further = find_further(list(pages.values()), program, topic)
-    first, body_page = further.first, pages[body]
-    if program.draft and first.draft and program.draft.page is body_page:
-        body_page = first.draft.page
-    return with_cases(_spec(title, thread, own, body_page, first, not_mps), further)
+    body_page = pages[body]
+    if program.draft and further.first.draft and program.draft.page is body_page:
+        body_page = further.first.draft.page  # its share, without what is said of the other programs
+
+    spec = _first_spec(title, thread, own, body_page, further.first, not_mps, symptom)
+    spec = without_own_code(with_cases(spec, further), body.text)
+    if symptom == "disabled_test" and not spec.test:
+        raise BadInput("the report names no test of PyTorch's, so its symptom cannot be disabled_test")
+    return spec
 
 
 def _comments(thread: Thread) -> list[Document]:
@@ -62,8 +76,12 @@ def _comments(thread: Thread) -> list[Document]:
     return documents
 
 
-def _chosen(url: str, comments: list[Document], files: list[Document]) -> list[Document]:
-    """The comment, and the files that it links to."""
+def _chosen(url: str | None, body: Document, comments: list[Document], files: list[Document]) -> list[Document]:
+    """The body or comment at that URL, and the files that it links to."""
+    if url is None:
+        return []
+    if url == body.url:
+        return [body, *files]
     anchor = url.rpartition("#")[2].lower()
     for comment in comments:
         if comment.url and comment.url.rpartition("#")[2].lower() == anchor:
@@ -78,21 +96,41 @@ def _disabled_spec(title: str, thread: Thread, test: DisabledTest) -> ReproSpec:
     return ReproSpec.model_validate(fields | {"title": title, "url": thread.url, "sources": sources})
 
 
-def _spec(
-    title: str, thread: Thread, own: list[Document], body: Page, program: Program, not_mps: str | None
+def _first_spec(
+    title: str,
+    thread: Thread,
+    own: list[Document],
+    body: Page,
+    program: Program,
+    not_mps: str | None,
+    given: Symptom | None,
 ) -> ReproSpec:
-    documents = dict.fromkeys([body.document, (program.draft.page if program.draft else body).document])
-    said = [title[:1000], *(sentence for document in documents for sentence in document.sentences)]
+    """The spec of the first program, with no further cases yet."""
+    said = [title[:1000], *body.document.sentences]
+    if program.draft and program.draft.page.document is not body.document:
+        said += program.draft.page.document.sentences
     said += sentences(program.docstring)[:_MOST_FROM_A_DOCSTRING]
-    misses_one = program.fails_on_the_cpu or misses_an_error(said)
-    shown, (reported, places) = reported_failure(title, body, program, misses_one), read_versions(title, own)
-    reading, findings = read_symptom(said, shown, program, misses_one), Findings()
+    misses_one = given in (None, "wrong_result") and (program.fails_on_the_cpu or misses_an_error(said))
+    shown = reported_failure(title, body, program, misses_one)
+    if given:
+        reading = SymptomReading(given, "a maintainer", is_stated=True)
+    else:
+        reading = read_symptom(said, shown, program, misses_one)
+
+    reported, version_places = read_versions(title, own)
+    evidence = Evidence(said, program, shown, reported.torch)
+    findings = read_claim(evidence, reading.symptom)
     findings.note("symptom", reading.symptom, reading.place)
-    read_program(program, findings)
-    read_claim(Evidence(said, program, shown, reported.torch), reading.symptom, findings)
-    shows_a_bug = (shown is not None and shown.is_pasted) or (program.runnable and reading.is_stated)
-    grounds = Grounds(shows_a_bug, has_code=program.draft is not None, complains=reading.is_stated)
-    reason = not_mps or why_not_a_bug(title, thread.labels, own[0], grounds)
+    if program.runnable:
+        alternatives = [_read_as(other, evidence) for other in reading.alternatives[:MAX_ALTERNATIVES]]
+        findings.note("alternatives", alternatives, "the title and the prose")
+
+    is_a_file = program.draft is not None and program.draft.page.document.is_file
+    shows_a_bug = (shown is not None and shown.is_pasted) or (program.runnable and (reading.is_stated or is_a_file))
+    has_code = program.draft is not None
+    reason = not_mps or why_not_a_bug(
+        title, thread.labels, own[0], shows_a_bug=shows_a_bug, has_code=has_code, complains=reading.is_stated
+    )
     return ReproSpec(
         title=title,
         url=thread.url,
@@ -102,6 +140,11 @@ def _spec(
         missing=program.missing,
         repairs=program.repairs,
         reported=reported,
-        sources={"in_scope": "the title and the body", **findings.sources, **places},
+        sources={"in_scope": "the title and the body", **findings.sources, **version_places},
         **findings.fields,
     )
+
+
+def _read_as(symptom: Symptom, evidence: Evidence) -> ReportedCase:
+    label = f"the same program, read as {symptom}"
+    return ReportedCase(label=label, symptom=symptom, **read_claim(evidence, symptom).of_a_case())

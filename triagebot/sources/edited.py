@@ -30,7 +30,7 @@ def _unknown_field(fields: dict[str, Any]) -> str | None:
     """A misspelt name would otherwise be a correction that is silently lost."""
     unknown = [name for name in fields if name not in ReproSpec.model_fields]
     unknown += [f"reported.{name}" for name in fields.get("reported", {}) if name not in Reported.model_fields]
-    for key, record in (("cases", ReportedCase), ("omitted_cases", OmittedCase)):
+    for key, record in (("cases", ReportedCase), ("alternatives", ReportedCase), ("omitted_cases", OmittedCase)):
         for index, entry in enumerate(fields.get(key, [])):
             unknown += [f"{key}.{index}.{name}" for name in entry if name not in record.model_fields]
     return f"{unknown[0][:60]!a} is not a field of a spec" if unknown else None
@@ -41,9 +41,10 @@ def _unusable(spec: ReproSpec) -> str | None:
         return "some of its text is not valid Unicode"
     if complaint := _cannot_start(spec):
         return complaint
-    for index, case in enumerate(spec.cases):
-        if complaint := _unusable_case(case):
-            return f"cases.{index}: {complaint}"
+    for key, cases in (("cases", spec.cases), ("alternatives", spec.alternatives)):
+        for index, case in enumerate(cases):
+            if complaint := _unusable_case(case):
+                return f"{key}.{index}: {complaint}"
     if spec.symptom == "disabled_test" and not spec.test:
         return "the symptom disabled_test needs a test"
     if spec.runnable and not _is_complete(spec):

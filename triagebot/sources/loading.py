@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from repro_runner.contract import Symptom
 from triagebot.errors import BadInput
 from triagebot.report import parse
 from triagebot.report.blocks.fences import plain
@@ -27,20 +28,26 @@ _URL = re.compile(
 )
 
 
-def load_spec(report: str, *, follow_links: bool | None = None) -> ReproSpec:
-    """Links to gists and attached files are followed by default only in an issue that is read from GitHub."""
+def load_spec(report: str, *, follow_links: bool | None = None, symptom: Symptom | None = None) -> ReproSpec:
+    """Links to gists and attached files are followed by default only in an issue that is read from GitHub.
+
+    With `symptom`, the report is read for that symptom alone.
+    """
     name = "standard input" if report == "-" else "".join(c if c.isprintable() else "?" for c in report)
     if issue := _URL.fullmatch(report) or (None if os.path.exists(report) else _SHORT.fullmatch(report)):  # noqa: PTH110
-        return _from_github(issue, name, follow_links is not False)
+        return _from_github(issue, name, follow_links is not False, symptom)
     if report.startswith(("http://", "https://")):
         raise BadInput(f"{name} is not an issue's URL, such as https://github.com/pytorch/pytorch/issues/1")
     loaded = _from_text(read_text(report, name), name, Path(report).suffix.lower())
-    if isinstance(loaded, ReproSpec):
+    if isinstance(loaded, Thread):
+        return parse(with_attachments(loaded) if follow_links else loaded, symptom=symptom)
+    if symptom is None:
         return loaded
-    return parse(with_attachments(loaded) if follow_links else loaded)
+    sources = loaded.sources | {"symptom": "a maintainer"}
+    return loaded.model_copy(update={"symptom": symptom, "alternatives": [], "sources": sources})
 
 
-def _from_github(issue: re.Match[str], name: str, follow_links: bool) -> ReproSpec:
+def _from_github(issue: re.Match[str], name: str, follow_links: bool, symptom: Symptom | None) -> ReproSpec:
     from triagebot.sources.issues import (
         fetch_issue,
         require_known_host,
@@ -50,7 +57,7 @@ def _from_github(issue: re.Match[str], name: str, follow_links: bool) -> ReproSp
     require_known_host(parts.get("host"), name)
     thread = fetch_issue(issue["repository"], int(issue["number"]))
     comment = issue[0] if (parts.get("anchor") or "").startswith("issuecomment-") else None
-    return parse(with_attachments(thread) if follow_links else thread, code_from=comment)
+    return parse(with_attachments(thread) if follow_links else thread, code_from=comment, symptom=symptom)
 
 
 def _from_text(text: str, name: str, suffix: str) -> Thread | ReproSpec:

@@ -1,21 +1,25 @@
 """One body, comment or file, as blocks of code or output and the prose between them."""
 
-import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from triagebot.report.blocks.fences import plain, regions
 from triagebot.report.blocks.unfenced import Part, parts_of
-from triagebot.report.prose.wording import CONTRAST, Tone, any_of, clauses, inline_code, sentences, tone
+from triagebot.report.patterns import pattern, phrase
+from triagebot.report.prose.wording import CONTRAST, Tone, clauses, inline_code, sentences, tone
+from triagebot.report.python.source import Source
 
-_HEADING = re.compile(r"#{1,6} (?P<text>.*)|\*\*(?P<bold>[^*]{1,80})\*\*:?$")
-_FORM_HEADING = any_of(r"^\W{0,12}describe the bug\W{0,4}$")
-_VERSIONS_HEADING = any_of(r"^\W{0,4}(?:versions?|environment|system info\w*)\W{0,4}$")
-_SIZE = re.compile(r"\w{1,40} ?= ?\(?[1-9][\d_, *]{0,40}\)?")  # code may leave it to the prose: "with `N = 65537`"
-_EXPECTED = any_of(r"\W*+(?:I (?:would )?)?expect(?!.*\b(?:but|got|get|actual|instead)\b)")
-_NEW_SECTION = any_of(r"(?:#{1,6} |\*\*)(?!\W*(?:expect|actual|output|result))|\d{1,2}(?:\.$|\) )")
-_NUMBERED = any_of(r"[#* ]{0,8}(?:[a-z]{3,8} #?)?\d{1,2}(?:[.):*]|$)(?!\d)")
-_LOOKS_BACK = re.compile(r"[a-z]|(?:This|That|The above|It|Here)\b")
+_HEADING = pattern(r"^#{1,6} (?P<text>.*)|^\*\*(?P<bold>[^*]{1,80})\*\*:?$", "**Output**:", "#1234 is related")
+_VERSIONS_HEADING = phrase(r"^\W{0,4}(?:versions?|environment|system info\w*)\W{0,4}$", "Versions", "Versions tried")
+_EXPECTED = phrase(
+    r"^\W*+(?:I (?:would )?)?expect(?!.*\b(?:but|got|get|actual|instead)\b)", "I expected:", "I expected 3, but got:"
+)
+_NEW_SECTION = phrase(
+    r"^(?:#{1,6} |\*\*)(?!\W*(?:expect|actual|output|result))|^\d{1,2}(?:\.$|\) )", "## Bug 2", "## Expected"
+)
+_NUMBERED = phrase(r"^[#* ]{0,8}(?:[a-z]{3,8} #?)?\d{1,2}(?:[.):*]|$)(?!\d)", "### Bug 2", "2.5 is broken")
+_SIZE = pattern(r"^\w{1,40} ?= ?\(?[1-9][\d_, *]{0,40}\)?$", "N = 65537", "N = M")
+_TORCH_CALL = pattern(r"\b(?:torch|th|nn|F)\.[\w.]{1,80}\(", "th.ones(2)", "torch.ones is wrong")
 
 
 @dataclass(eq=False)
@@ -81,21 +85,53 @@ class Document:
 def read_markdown(name: str, text: str, author: str | None = None, url: str | None = None, label: str = "") -> Document:
     text = plain(text)
     parts = [part for region in regions(text) for part in parts_of(region)]
-    parts = [part for part in parts if part.text.strip() and not (part.is_prose and _FORM_HEADING.match(part.text))]
+    parts = [part for part in parts if part.text.strip() and not _is_the_forms_heading(part)]
     prose = "\n".join(part.text for part in parts if part.is_prose)
     document = Document(name, text, _in_context(name, parts), prose, author, url, label=label)
-    document.blocks += _inline_blocks(document)
+    document.blocks += inline_blocks(f"{name}, inline code", document.sentences)
     return document
 
 
-def _inline_blocks(document: Document) -> list[Block]:
-    return [
-        Block(span, place=f"{document.name}, inline code", lead=sentence.replace(span, ""), inline=True)
-        for sentence in document.sentences
-        for span in inline_code(sentence)
-        if ("torch" in span and "(" in span and ("mps" in span or "import torch" in span))
-        or (_SIZE.fullmatch(span) and not _is_said_to_work(span, sentence))
-    ]
+def _is_the_forms_heading(part: Part) -> bool:
+    return part.is_prose and len(part.text) < 32 and part.text.lower().rstrip("*: ").endswith("describe the bug")
+
+
+def inline_blocks(place: str, sentences: list[str]) -> list[Block]:
+    """The programs that stand inside sentences, and the sizes that code may leave to them, as in "with `N = 9`"."""
+    blocks = []
+    for sentence in sentences:
+        spans = inline_code(sentence) or _unmarked_call(sentence)
+        for index, span in enumerate(spans):
+            is_a_program = _TORCH_CALL.search(span) and ("mps" in span or "import torch" in span)
+            if is_a_program or (_SIZE.match(span) and not _is_said_to_work(span, sentence)):
+                code = _with_its_uses(span, spans[index + 1 :]) if is_a_program else span
+                blocks.append(Block(code, place=place, lead=sentence.replace(span, ""), inline=True))
+    return blocks
+
+
+def _unmarked_call(sentence: str) -> list[str]:
+    """The longest call of torch that compiles, in a sentence with no backticks."""
+    call = _TORCH_CALL.search(sentence)
+    if not call or "mps" not in sentence:
+        return []
+    code = sentence[call.start() :]
+    for _ in range(4):
+        code = code[: code.rfind(")") + 1]
+        if code and Source.of(code):
+            return [code]
+        code = code[:-1]
+    return []
+
+
+def _with_its_uses(span: str, later: list[str]) -> str:
+    """One program from "make `x = torch.ones(2)` and call `x.sum()`"."""
+    variable, equals, _ = span.partition(" = ")
+    lines = [span]
+    for code in later[:5] if equals else []:
+        source = Source.of(code)
+        if source and source.calls and variable in source.loaded:
+            lines.append(code)
+    return "\n".join(lines)
 
 
 def _is_said_to_work(span: str, sentence: str) -> bool:
@@ -108,12 +144,14 @@ def _in_context(name: str, parts: list[Part]) -> list[Block]:
     for part in parts:
         if part.is_prose:
             title = _HEADING.match(part.text)
-            heading = (title["text"] or title["bold"] or "") if title else heading
+            if title:
+                heading = title["text"] or title["bold"] or ""
             between += sentences(part.text)
             continue
-        lead = _share_out(between, blocks[-1]) if blocks else "".join(between[-1:])
-        start = _introduction_start(between, lead) if blocks else 0
+        lead, start = "".join(between[-1:]), 0
         if blocks:
+            lead = _share_out(between, blocks[-1])
+            start = _introduction_start(between, lead)
             blocks[-1].after = between[:start]
         place = f"{name}, block {len(blocks) + 1}"
         blocks.append(Block(part.text, part.language, place, heading, lead, before=between[start:]))
@@ -133,7 +171,9 @@ def _introduction_start(between: list[str], lead: str) -> int:
 
 def _share_out(between: list[str], previous: Block) -> str:
     """Gives the previous block the words that are about it, and returns those that introduce the next."""
-    if not between or not _LOOKS_BACK.match(between[0]):
+    opening = "".join(between[:1])
+    looks_back = opening[:1].islower() or opening.startswith(("This ", "That", "The above", "It ", "It'", "Here"))
+    if not looks_back:
         return "".join(between[-1:])
     first, *rest = CONTRAST.split(between[0], maxsplit=1)
     if len(between) > 1:

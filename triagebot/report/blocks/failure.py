@@ -4,55 +4,70 @@ import re
 from dataclasses import dataclass
 
 from repro_runner.contract import Symptom
-from triagebot.report.prose.cues import OUT_OF_MEMORY
-from triagebot.report.prose.wording import any_of
+from repro_runner.memory_errors import EXHAUSTED, OVERSIZE
+from triagebot.report.patterns import pattern, phrase
 from triagebot.report.python.lines import EXCEPTION, TRACEBACK, warning_end
 
+_LONGEST_LINE = 2000
 _EXIT = r"(?:exit code|status) "
-_SIGNAL = any_of(
-    rf"(?P<SIGSEGV>segmentation fault|segfault|SIGSEGV|EXC_BAD_ACCESS|{_EXIT}(?:139|-11)\b)",
-    rf"(?P<SIGABRT>zsh: abort|Abort trap|^ {{0,8}}Aborted\b|error: Aborted|\d {{1,4}}abort\b|SIGABRT|"
-    rf"{_EXIT}(?:134|-6)\b)",
-    r"(?P<SIGFPE>floating[ -]point exception|SIGFPE)",
-    r"(?P<SIGBUS>bus error|SIGBUS)",
-    r"(?P<SIGILL>illegal (?:hardware )?instruction|SIGILL)",
-    r"(?P<SIGTRAP>trace trap|Trace/BPT trap|SIGTRAP)",
+_SIGNAL = phrase(
+    rf"(?P<SIGSEGV>segmentation fault|segfault|SIGSEGV|EXC_BAD_ACCESS|{_EXIT}(?:139|-11)\b)"
+    rf"|(?P<SIGABRT>zsh: abort|Abort trap|^ {{0,8}}Aborted\b|error: Aborted|\d {{1,4}}abort\b|SIGABRT"
+    rf"|{_EXIT}(?:134|-6)\b)"
+    r"|(?P<SIGFPE>floating[ -]point exception|SIGFPE)|(?P<SIGBUS>bus error|SIGBUS)"
+    r"|(?P<SIGILL>illegal (?:hardware )?instruction|SIGILL)|(?P<SIGTRAP>trace trap|Trace/BPT trap|SIGTRAP)",
+    "Process finished with exit code 139",
+    "Process finished with exit code 1",
 )
-_ABORT = re.compile(
-    r"failed assertion|Assertion failed: |LLVM ERROR|libc\+\+abi|terminate called|Terminating app due to|"
-    r"double free|malloc: \*\*\*|free\(\): invalid|malloc\(\): |corrupted (?:size|double)|munmap_chunk"
+# What a native library prints as it fails. The process may outlive a fault of the GPU, but not an abort.
+_LAST_WORDS = pattern(
+    r"(?m)(?P<abort>failed assertion|Assertion failed: |LLVM ERROR|libc\+\+abi|terminate called|Terminating app due to"
+    r"|double free|malloc: \*\*\*|free\(\): invalid|malloc\(\): |corrupted (?:size|double))"
+    r"|command buffer exited with error|: error: '?mps[._]|^loc\(.{0,500}error: ",
+    "MPSNDArray.mm:88: failed assertion `x'",
+    "n > 0 INTERNAL ASSERT FAILED",
 )
-_GPU_FAULT = re.compile(r"command buffer exited with error|: error: '?mps[._]|^loc\(.{0,500}error: ", re.MULTILINE)
-_LIBRARY_WORDS = re.compile(r"(?!zsh)[\w.()+-]{1,40}: [a-z]+ [a-z]")
-_NAMED = re.compile(r"\b(?P<type>_?[A-Z]\w{1,60}Error)\b(?:[`'\"*]{0,2}: ?(?P<message>[^`\n]{3,1000}))?")
-# Messages that people paste without the exception's name.
-_UNNAMED = {
-    "NotImplementedError": re.compile(
-        r"(?:The operator )?\W?\b\w{1,30}::[\w.]{1,100}\W? is not current(?:ly)? implemented for the MPS.*"
-        r"|Could not run '\w{1,30}::[\w.]{1,100}' with arguments from.*"
-    ),
-    "RuntimeError": re.compile(
-        r"(?:INTERNAL ASSERT FAILED|MPS backend out of memory|Placeholder storage has not been|Invalid buffer size)"
-        r"[^`\n]*"
-    ),
-    "TypeError": re.compile(
-        r"Cannot convert a MPS Tensor to float64[^`\n]*|Trying to convert \w{1,30} to the MPS[^`\n]*"
-    ),
-}
-_FAILED_CHECK = re.compile(r"^(?:E {2,8}assert .*|Mismatched elements: .*|Tensor-likes are not .*)", re.MULTILINE)
-_CAUGHT = any_of(
+_NAMED = pattern(
+    r"\b(?P<type>_?[A-Z]\w{1,60}Error)\b(?:[`'\"*]{0,2}: ?(?P<message>[^`\n]{3,1000}))?",
+    "I get `TypeError`: no kernel",
+    "I get an Error: no kernel",
+)
+# Messages that people paste without the exception's class, which is the name of the group.
+_UNNAMED = pattern(
+    r"(?P<NotImplementedError>(?:The operator )?\W?\b\w{1,30}::[\w.]{1,100}\W? is not current(?:ly)? implemented"
+    r" for[^`\n]*|Could not run '\w{1,30}::[\w.]{1,100}' with arguments from.*)"
+    r"|(?P<RuntimeError>(?:INTERNAL ASSERT FAILED|MPS backend out of memory|Placeholder storage has not been"
+    r"|Invalid buffer size)[^`\n]*)"
+    r"|(?P<TypeError>(?:Cannot convert a MPS Tensor to float64|Trying to convert \w{1,30} to the MPS)[^`\n]*)",
+    "'aten::qr' is not currently implemented for the MPS device",
+    "'aten::qr' is not currently supported on the MPS backend and will fall back",
+)
+_FAILED_CHECK = pattern(
+    r"(?m)^(?:E {2,8}assert |FAILED \S+ - assert |Mismatched elements: |Tensor-likes are not ).*",
+    "Mismatched elements: 1 / 5",
+    "assert x == 1",
+)
+_CAUGHT = phrase(
     r"^.{0,60}?\b(?:error|exception|failed|raised|caught)\b[^:\n]{0,30}(?::| -)\s(?P<message>[a-z]\S* \S+ .+)"
+    r"|^mps\W{1,3}(?P<type>\w{1,60}Error)\W{1,3}(?P<rest>.+)",
+    "mps failed: there is no kernel",
+    "max error: 0.5 at row 3",
 )
 # A script that tries each device in turn labels its lines.
-_DEVICE_LABEL = any_of(r"\W{0,8}(?:(?:\w{1,20} )?(?:on|device:?) (?:the )?)?(?:(?P<mps>mps)|cpu|cuda)\b(?P<rest>.*)")
-_FRAME = re.compile(
-    r"\s*+(?:File \"(?P<quoted>[^\"]{1,500})\", line|File (?P<bare>\S{1,500}):\d|Cell In|Input In|<ipython|"
-    r"(?P<old>[~/]\S{1,500}) in )"
+_DEVICE_LABEL = phrase(
+    r"^\W{0,8}(?:(?:\w{1,20} )?(?:on|device:?) (?:the )?)?(?:(?P<mps>mps)|cpu|cuda)\b(?P<rest>.*)",
+    "Running on CPU:",
+    "tensor(1., device='mps:0')",
 )
-_LIBRARY = re.compile(r"-packages|/lib/python|(?:^|/)torch/|<frozen")
-_ARROW = re.compile(r"\s*+-{1,6}> {0,6}\d++ (?P<statement>.*)")
-_COMPARISON = any_of(r"not (?:close|equal|true)|Mismatch|allclose|differ|!=")
-_BY_TYPE: dict[str, Symptom] = {"NotImplementedError": "unsupported_op", "KeyboardInterrupt": "hang"}
+_FRAME = pattern(
+    r"^\s*+(?:File \"(?P<quoted>[^\"]{1,500})\", line|File (?P<bare>\S{1,500}):\d|Cell In|Input In|<ipython"
+    r"|(?P<old>[~/]\S{1,500}) in |-{1,6}> {0,6}\d++ (?P<statement>.*))",
+    "----> 3 loss.backward()",
+    "File not found",
+)
+_LIBRARY = pattern(r"-packages|/lib/python|(?:^|/)torch/|<frozen", "/site-packages/a.py", "/Users/me/pytorch_bug.py")
+_COMPARISON = phrase(r"not (?:close|equal|true)|Mismatch|allclose|differ|!=", "are not close", "is not supported")
+_BY_TYPE: dict[str | None, Symptom] = {"NotImplementedError": "unsupported_op", "KeyboardInterrupt": "hang"}
 
 
 @dataclass(frozen=True)
@@ -72,20 +87,21 @@ class PastedFailure:
             return "leak"
         if self.is_crash:
             return "crash"
-        return "wrong_result" if self.is_failed_check else _BY_TYPE.get(self.error_type or "", "exception")
+        if self.is_failed_check:
+            return "wrong_result"
+        return _BY_TYPE.get(self.error_type, "exception")
 
     @property
     def is_out_of_memory(self) -> bool:
-        return self.error_type == "MemoryError" or bool(OUT_OF_MEMORY.search(f"{self.error_type} {self.message}"))
+        return bool(EXHAUSTED.search(f"{self.error_type} {self.message}"))
 
     @property
     def is_oversize(self) -> bool:
-        """One buffer is larger than Metal allows, which says nothing of how much memory was in use."""
-        return "Invalid buffer size" in (self.message or "")
+        return bool(OVERSIZE.search(self.message or ""))
 
     @property
     def is_failed_check(self) -> bool:
-        """The reporter's own comparison, and not an assertion inside a library."""
+        """Whether it is the reporter's own comparison, and not an assertion inside a library."""
         statement = self.statement or ""
         if self.error_type == "GradcheckError" or (statement.startswith("raise ") and not self.in_library):
             return True
@@ -94,23 +110,18 @@ class PastedFailure:
 
 
 def failure_in_output(text: str) -> PastedFailure | None:
-    lines = [line[:2000] for line in text.split("\n") if "Warning: " not in line[:500]]
+    lines = [line[:_LONGEST_LINE] for line in text.split("\n") if "Warning: " not in line[:500]]
     lines = _without_other_devices(lines)
     clipped = "\n".join(lines)
-    if found := _crash(lines) or _exception(lines) or _named_within(clipped) or _unnamed(clipped):
-        return found
-    if check := _FAILED_CHECK.search(clipped):
-        return PastedFailure("AssertionError", check[0] if check[0].startswith("Tensor") else None)
-    caught = _CAUGHT.search(clipped)
-    return PastedFailure(message=caught["message"].strip()) if caught else None
+    return _crash(lines) or _exception(lines) or _message_within(clipped) or _caught(clipped)
 
 
 def failure_in_prose(text: str) -> PastedFailure | None:
-    if _ABORT.search(text):
-        quoted = re.search(r"(?:failed assertion|LLVM ERROR).{0,500}", text)
-        return PastedFailure(message=quoted[0] if quoted else None, signal=signal_in(text) or "SIGABRT", is_crash=True)
+    last_words = _LAST_WORDS.search(text)
+    if last_words:
+        return PastedFailure(message=text[last_words.start() :], signal=_signal_of_crash(text), is_crash=True)
     named = _NAMED.search(text)
-    return _named_within(text) or _unnamed(text) or (PastedFailure(named["type"]) if named else None)
+    return _message_within(text) or (PastedFailure(named["type"]) if named else None)
 
 
 def signal_in(text: str) -> str | None:
@@ -121,11 +132,16 @@ def signal_in(text: str) -> str | None:
 def before_failure(text: str) -> str:
     """What the program itself printed: the text up to its traceback or its last words, without warnings."""
     lines = text.split("\n")
-    end = next((n for n, line in enumerate(lines) if _begins_failure(line[:2000])), len(lines))
-    warned = {n for start in range(end) for n in range(start, warning_end(lines, start))}
-    kept = [line for n, line in enumerate(lines[:end]) if n not in warned and not _is_a_warning(line)]
-    while end < len(lines) and kept and not kept[-1].strip("- "):
-        kept.pop()
+    kept: list[str] = []
+    skip_until = 0
+    for number, line in enumerate(lines):
+        if _begins_failure(line[:_LONGEST_LINE]):
+            while kept and not kept[-1].strip("- "):  # IPython rules a line above its traceback
+                kept.pop()
+            break
+        skip_until = max(skip_until, warning_end(lines, number))
+        if number >= skip_until and "Warning: " not in line and "warnings.warn" not in line:
+            kept.append(line)
     return "\n".join(kept).strip("\n")
 
 
@@ -143,70 +159,80 @@ def _without_other_devices(lines: list[str]) -> list[str]:
     return kept
 
 
-def _is_a_warning(line: str) -> bool:
-    return "Warning: " in line or "warnings.warn" in line
-
-
 def _begins_failure(line: str) -> bool:
-    is_notice = line.startswith(("zsh: ", "Killed", "FAIL", "E  ")) or _FAILED_CHECK.match(line) or _SIGNAL.search(line)
-    return bool(is_notice or TRACEBACK.match(line) or EXCEPTION.match(line) or _is_last_words(line))
+    beginnings = (TRACEBACK.match, EXCEPTION.match, _FAILED_CHECK.match, _SIGNAL.search, _LAST_WORDS.search)
+    return line.startswith(("zsh: ", "Killed", "FAIL", "E  ")) or any(begins(line) for begins in beginnings)
 
 
-def _is_last_words(line: str) -> bool:
-    return bool(_ABORT.search(line) or _GPU_FAULT.search(line))
+def _message_within(text: str) -> PastedFailure | None:
+    """An error's message in the middle of a line, as in `mps failed: RuntimeError: no kernel`."""
+    for named in _NAMED.finditer(text):
+        if named["message"]:
+            return PastedFailure(named["type"], named["message"].strip())
+    unnamed = _UNNAMED.search(text)
+    return PastedFailure(unnamed.lastgroup, unnamed[0].strip()) if unnamed else None
 
 
-def _named_within(text: str) -> PastedFailure | None:
-    """As in `mps failed: RuntimeError: no kernel`."""
-    named = next((each for each in _NAMED.finditer(text) if each["message"]), None)
-    return PastedFailure(named["type"], named["message"].strip()) if named else None
+def _caught(text: str) -> PastedFailure | None:
+    """A failure that a test runner or the script itself caught, and printed in its own way."""
+    check = _FAILED_CHECK.search(text)
+    if check:
+        return PastedFailure("AssertionError", check[0] if check[0].startswith("Tensor") else None)
+    caught = _CAUGHT.search(text)
+    return PastedFailure(caught["type"], (caught["message"] or caught["rest"]).strip()) if caught else None
 
 
-def _unnamed(text: str) -> PastedFailure | None:
-    return next(
-        (PastedFailure(name, found[0].strip()) for name, each in _UNNAMED.items() if (found := each.search(text))), None
-    )
+def _signal_of_crash(text: str) -> str | None:
+    has_aborted = any(found["abort"] for found in _LAST_WORDS.finditer(text))
+    return signal_in(text) or ("SIGABRT" if has_aborted else None)
 
 
 def _crash(lines: list[str]) -> PastedFailure | None:
     lines = [line for line in lines if not EXCEPTION.match(line)]
     text = "\n".join(lines)
-    signal = signal_in(text) or ("SIGABRT" if _ABORT.search(text) else None)
-    words = [line.strip() for line in lines if _is_last_words(line)]
+    signal = _signal_of_crash(text)
+    words = [line.strip() for line in lines if _LAST_WORDS.search(line)]
     if not signal and not words:
         return None
-    if not words and signal == "SIGABRT":  # such as `gmp: overflow in mpz type`
-        words = [line for line in before_failure(text).split("\n")[-1:] if _LIBRARY_WORDS.match(line)]
+    if not words and signal == "SIGABRT":
+        last_line = before_failure(text).rpartition("\n")[2]
+        if re.match(r"[\w.()+-]{1,40}: [a-z]+ [a-z]", last_line):  # such as `gmp: overflow in mpz type`
+            words = [last_line]
     return PastedFailure(message="\n".join(words[:10]) or None, signal=signal, is_crash=True)
 
 
 def _exception(lines: list[str]) -> PastedFailure | None:
     """The last exception of the first chain, which is the one that ended the program."""
-    found, start = None, 0
+    raised, start, end = None, 0, 0
     for index, line in enumerate(lines):
-        if found and line.startswith(("During handling of", "The above exception")):
-            found, start = None, index
-        elif not found and (raised := EXCEPTION.match(line)):
-            found = (raised, start, index)
-    if not found:
+        if raised and line.startswith(("During handling of", "The above exception")):
+            raised, start = None, index
+        elif not raised:
+            raised, end = EXCEPTION.match(line), index
+    if not raised:
         return None
-    raised, start, index = found
-    below = "\n".join(map(str.strip, lines[index + 1 : index + 3])) if raised["message"] is not None else ""
-    statements, in_library = _own_statements(lines[start:index])
-    message = (raised["message"] or "").strip() or below.strip() or None
+    message = raised["message"]
+    if message is not None and not message.strip():  # it starts on the next line
+        message = "\n".join(map(str.strip, lines[end + 1 : end + 3]))
+    message = (message or "").strip() or None
+    statements, in_library = _own_statements(lines[start:end])
     if not statements:
         return PastedFailure(raised["type"], message, in_library=in_library)
     return PastedFailure(raised["type"], message, statement=statements[-1], in_library=in_library, entry=statements[0])
 
 
 def _own_statements(lines: list[str]) -> tuple[list[str], bool]:
-    """From the outermost inwards, and whether the last frame is a library's."""
+    """The reporter's statements from the outermost inwards, and whether the last frame is a library's."""
     statements, in_library = [], False
     for line, following in zip(lines, [*lines[1:], ""], strict=False):
-        if frame := _FRAME.match(line):
+        frame = _FRAME.match(line)
+        if not frame:
+            continue
+        statement = frame["statement"]
+        if statement is None:
             in_library = bool(_LIBRARY.search(frame["quoted"] or frame["bare"] or frame["old"] or ""))
-            if frame["quoted"] and not in_library and following.strip() and not _FRAME.match(following):
-                statements.append(following.strip())
-        elif not in_library and (arrow := _ARROW.match(line)):
-            statements.append(arrow["statement"].strip())
+        if frame["quoted"] and not _FRAME.match(following):
+            statement = following
+        if statement and statement.strip() and not in_library:
+            statements.append(statement.strip())
     return statements, in_library

@@ -7,18 +7,24 @@ from dataclasses import dataclass
 
 from markdown_it import MarkdownIt
 
-from triagebot.report.python.lines import PROMPT, starts_statement
+from triagebot.report.patterns import pattern
+from triagebot.report.python.lines import EXCEPTION, PROMPT, TRACEBACK, starts_statement
 
 # Inline rules and link references are not needed, and are where Markdown parsers turn quadratic.
 _MARKDOWN = MarkdownIt("zero", {"maxNesting": 8}).enable(["fence", "code", "list", "blockquote", "heading"])
 _MARKDOWN.core.ruler.enableOnly(["normalize", "block"])
 
-_ESCAPES = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f\u200b\ufeff\ud800-\udfff]")
-_FENCE = re.compile(r"(?P<margin>[ \t>]*+(?:[-*] |\d{1,2}\. )?)(?P<marker>`{3,}+|~{3,}+)(?P<info>.*)")
-_LANGUAGE = re.compile(r"|python3?|py|bash|sh|shell|console|text", re.IGNORECASE)
-_FORM_HEADING = re.compile(r"### (?:Versions|Error logs|Minified repro|Alternatives|Additional context)\s*$")
-_PRE = re.compile(r"<pre\b[^<>]{0,100}>(?:<code\b[^<>]{0,100}>)?|(?:</code>)?</pre>")
-_HIDDEN = re.compile(r"<!--(?:(?!<!--|-->).){0,2000}+-->", re.DOTALL)
+_ESCAPES = pattern(
+    r"\x1b\[[0-9;?]{0,20}[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f\u200b\ufeff\ud800-\udfff]", "\x1b[0;31mError", "x[0]\t"
+)
+_FENCE = pattern(
+    r"^(?P<margin>[ \t>]*+(?:[-*] |\d{1,2}\. )?)(?P<marker>`{3,}+|~{3,}+)(?P<info>.*)", "> ```python", "``x``"
+)
+_PRE = pattern(r"<pre\b[^<>]{0,100}>(?:<code\b[^<>]{0,100}>)?|(?:</code>)?</pre>", "<pre><code>", "<prefix>")
+_HIDDEN = pattern(r"(?s)<!--(?:(?!<!--|-->).){0,2000}+-->", "<!-- paste here -->", "x <-- wrong")
+_LANGUAGES = {"", "python", "python3", "py", "bash", "sh", "shell", "console", "text"}
+_FORM_HEADINGS = {"### Versions", "### Error logs", "### Minified repro", "### Alternatives", "### Additional context"}
+_PLAIN_SPACES = str.maketrans("\xa0\u2007\u2009\u202f", "    ")
 
 
 @dataclass(frozen=True)
@@ -31,8 +37,17 @@ class Region:
 
 
 def plain(text: str) -> str:
-    """With Unix line ends and ordinary spaces, and nothing that a terminal or a compiler would choke on."""
-    return _ESCAPES.sub("", text.replace("\r\n", "\n").replace("\r", "\n")).replace("\xa0", " ")
+    """The text without its typography, and with nothing that a terminal or a compiler would choke on."""
+    text = _ESCAPES.sub("", text.replace("\r\n", "\n").replace("\r", "\n")).translate(_PLAIN_SPACES)
+    return "\n".join(_with_straight_quotes(line.rstrip()) for line in text.split("\n"))
+
+
+def _with_straight_quotes(line: str) -> str:
+    """Curly quotes are straightened. Beside straight ones of their kind they stay, as they may be inside a string."""
+    for straight, opening, closing in (('"', "\u201c", "\u201d"), ("'", "\u2018", "\u2019")):
+        if straight not in line:
+            line = line.replace(opening, straight).replace(closing, straight)
+    return line
 
 
 def regions(text: str) -> Iterator[Region]:
@@ -44,10 +59,8 @@ def regions(text: str) -> Iterator[Region]:
             indented.add(start - position)
         elif token.type == "fence":
             yield Region(lines[position:start], indented=frozenset(indented))
-            content, closed = (
-                token.content.split("\n")[:-1] or [token.content],
-                end - start > 1 and token.markup in lines[end - 1],
-            )
+            content = token.content.split("\n")[:-1] or [token.content]
+            closed = end - start > 1 and token.markup in lines[end - 1]
             if not closed and end >= len(lines) - 1:  # it swallowed the rest of the report
                 yield Region(lines[start + 1 : end])
             else:
@@ -68,7 +81,7 @@ def _mended(lines: list[str]) -> Iterator[str]:
     opened = ""
     for line in (part for whole in lines for part in _split_at_fence(whole)):
         fence = _FENCE.match(line)
-        if opened and _FORM_HEADING.match(line):
+        if opened and line in _FORM_HEADINGS:
             yield from (opened, line)
             opened = ""
         elif not fence or (opened and not fence["marker"].startswith(opened.lstrip(" \t>"))):
@@ -79,15 +92,18 @@ def _mended(lines: list[str]) -> Iterator[str]:
         elif "```" in fence["info"]:
             yield line
         else:
-            yield from [opened] if opened else []
+            if opened:
+                yield opened
             opened = re.sub(r"[^>\t]", " ", fence["margin"]) + fence["marker"]
             yield from _opening(fence)
 
 
 def _opening(fence: re.Match[str]) -> list[str]:
     first = re.sub(r"^(?:python3?|py) (?=import|from)", "", fence["info"].strip())
-    is_content = PROMPT.match(first) or (starts_statement(first) and "title=" not in first) or len(first.split()) > 2
-    return [fence["margin"] + fence["marker"], first] if is_content else [fence[0]]
+    is_code = PROMPT.match(first) or (starts_statement(first) and "title=" not in first)
+    if is_code or EXCEPTION.match(first) or len(first.split()) > 2:
+        return [fence["margin"] + fence["marker"], first]
+    return [fence[0]]
 
 
 def _split_at_fence(line: str) -> list[str]:
@@ -95,5 +111,6 @@ def _split_at_fence(line: str) -> list[str]:
     if line.count("```") != 1 or "````" in line or _FENCE.match(line):
         return [line]
     before, fence, after = line.partition("```")
-    is_fence = _LANGUAGE.fullmatch(after.strip()) or starts_statement(after.removeprefix("python "))
+    is_fence = after.strip().lower() in _LANGUAGES or starts_statement(after.removeprefix("python "))
+    is_fence |= bool(TRACEBACK.match(after) or EXCEPTION.match(after))
     return [before, fence + after] if is_fence else [line]

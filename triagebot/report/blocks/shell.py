@@ -4,19 +4,25 @@ import re
 import shlex
 from dataclasses import dataclass, field
 
-from triagebot.report.python.lines import SHELL_PROMPT
+from triagebot.report.patterns import pattern
 
 _VARIABLE = r"[A-Za-z_]\w{0,80}=(?:\"[^\"]{0,200}\"|'[^']{0,200}'|[^\s\"']{0,200})"
-_PYTHON = re.compile(
-    rf"[ \t]*+(?:!|➜ [^\n]{{0,80}}? (?=python))?(?:(?:time|env) )?(?P<variables>(?:{_VARIABLE} ++){{0,20}})(?:time )?"
-    r"(?:lldb -- |gdb --args )?"
-    r"(?:(?:uv run |poetry run )?(?:[\w.~/-]{0,200}/)?i?python[\d.]{0,5}(?: -[uBOI]| -[XW] ?\w{1,30}){0,4}(?= |$)"
-    r"|uv run(?= \S{1,200}\.py)|%run|(?=\./\S{1,200}\.py))(?P<rest>.*)"
+_PROMPT = pattern(
+    r"^[ \t]*+(?:(?:\([\w.-]{1,40}\) ?)?(?:[\w.-]{1,40}@[^$%#\n]{1,80}|[\w./~:-]{0,60} ?)[$%\u276f]|>) ",
+    "(venv) me@mac ~ % ls",
+    "x = a % b",
 )
-_HEREDOC = re.compile(r"<<-? ?['\"]?(?P<end>\w{1,40})['\"]?")
-_EXPORT = re.compile(rf"[ \t]*+(?:export|%env) ++(?P<variables>(?:{_VARIABLE} *+){{1,20}})")
-_OTHER = re.compile(r"[ \t]*+(?:pip3?|conda|uv|cd|source|git|cat|brew|curl|wget) [\w./~<>-]")
-_QUOTED = re.compile(r"""\ *+-c\ *+(?:"(?P<double>(?:[^"\\]|\\.)*+)"|'(?P<single>[^']*+)')""", re.DOTALL)
+_PYTHON = pattern(
+    rf"^[ \t]*+(?:!|➜ [^\n]{{0,80}}? (?=python))?(?:(?:time|env) )?(?P<variables>(?:{_VARIABLE} ++){{0,20}})(?:time )?"
+    r"(?:lldb -- |gdb --args )?(?:(?:(?:uv|poetry|conda) run (?:\S{1,60} ){0,8}?)?(?:[\w.~/-]{0,200}/)?"
+    r"i?python[\d.]{0,5}(?: -[uBOI]| -[XW] ?\w{1,30}){0,4}(?= |$)"
+    r"|uv run(?= \S{1,200}\.py)|%run|(?=\./\S{1,200}\.py))(?P<rest>.*)",
+    "A=1 uv run --with torch python -u a.py",
+    "pythonic code",
+)
+_EXPORT = pattern(rf"^[ \t]*+(?:export|%env) ++(?P<variables>(?:{_VARIABLE} *+){{1,20}})", "export A=1", "export fails")
+_QUOTED = pattern(r"""(?s)^ *+-c *+(?:"(?P<double>(?:[^"\\]|\\.)*+)"|'(?P<single>[^']*+)')""", " -c 'f()'", " -c 'f(")
+_OTHER_COMMANDS = ("pip ", "pip3 ", "conda ", "uv ", "cd ", "source ", "git ", "cat ", "brew ", "curl ", "wget ")
 _LONGEST_COMMAND = 2000  # shlex is slow, and nobody types more
 
 
@@ -30,19 +36,22 @@ class PythonCommand:
 
 
 def without_prompt(line: str) -> str:
-    prompt = SHELL_PROMPT.match(line)
+    prompt = _PROMPT.match(line)
     return line[prompt.end() :] if prompt else line
 
 
 def starts_command(line: str) -> bool:
     line = without_prompt(line)
     python = _PYTHON.match(line)
-    return bool(re.match(r" *(?:-c|-? ?<<|\S+\.py\b)", python["rest"][:300]) if python else _EXPORT.match(line))
+    if python:
+        return bool(re.match(r" *(?:-c|-? ?<<|\S+\.py\b)", python["rest"][:300]))
+    return bool(_EXPORT.match(line))
 
 
 def is_shell(line: str) -> bool:
     bare = without_prompt(line)
-    return bool(starts_command(line) or _OTHER.match(bare) or (bare != line and _PYTHON.match(bare)))
+    is_another_command = bare.lstrip().startswith(_OTHER_COMMANDS) and " = " not in bare
+    return bool(starts_command(line) or is_another_command or (bare != line and _PYTHON.match(bare)))
 
 
 def read_command(line: str) -> PythonCommand | None:
@@ -53,9 +62,9 @@ def read_command(line: str) -> PythonCommand | None:
     if re.match(r" *(?:-c|-? ?<<|$)", python["rest"]):
         return PythonCommand(None, [], environment)
     words = _words(re.split(r" (?:[|;&<]|\d?>)", python["rest"])[0])
-    return (
-        PythonCommand(words[0].rsplit("/")[-1], words[1:], environment) if words and words[0].endswith(".py") else None
-    )
+    if not words or not words[0].endswith(".py"):
+        return None
+    return PythonCommand(words[0].rsplit("/")[-1], words[1:], environment)
 
 
 def exported(line: str) -> dict[str, str]:
@@ -86,8 +95,9 @@ def _embedded_at(lines: list[str], start: int) -> tuple[str | None, int]:
     python = _PYTHON.match(line)
     if python and python["rest"].lstrip().startswith("-c"):
         return _quoted(python["rest"], lines, start)
-    heredoc = _HEREDOC.search(line) if python or (line.startswith("cat") and ".py" in line) else None
-    if not heredoc:
+    takes_python = python or (line.startswith("cat") and ".py" in line)
+    heredoc = re.search(r"<<-? ?['\"]?(?P<end>\w{1,40})", line)
+    if not takes_python or not heredoc:
         return None, start + 1
     end = next((n for n in range(start + 1, len(lines)) if lines[n].strip() == heredoc["end"]), len(lines))
     return "\n".join(lines[start + 1 : end]), end + 1
@@ -97,8 +107,9 @@ def _quoted(first: str, lines: list[str], start: int) -> tuple[str | None, int]:
     end, quoted = start + 1, _QUOTED.match(first)
     if not quoted:
         quote = first.lstrip().removeprefix("-c").lstrip()[:1]
-        closing = re.compile(rf"(?<!\\){re.escape(quote)}")
-        end = next((n + 1 for n in range(start + 1, len(lines)) if closing.search(lines[n])), len(lines))
+        while end < len(lines) and quote not in lines[end].replace(f"\\{quote}", ""):
+            end += 1
+        end = min(end + 1, len(lines))
         quoted = _QUOTED.match("\n".join([first, *lines[start + 1 : end]]))
     if not quoted:
         return None, end
@@ -106,7 +117,8 @@ def _quoted(first: str, lines: list[str], start: int) -> tuple[str | None, int]:
 
 
 def _variables(text: str) -> dict[str, str]:
-    return {name: value.rstrip(";") for name, _, value in (word.partition("=") for word in _words(text)) if value}
+    assignments = [word.partition("=") for word in _words(text)]
+    return {name: value.rstrip(";") for name, _, value in assignments if value}
 
 
 def _words(text: str) -> list[str]:

@@ -9,14 +9,12 @@ from functools import cached_property
 
 from triagebot.report.blocks import shell
 from triagebot.report.blocks.document import Block
-from triagebot.report.blocks.transcript import is_transcript, read_transcript, without_magics
+from triagebot.report.blocks.transcript import OUTPUT_MARK, read_transcript, session_start, without_magics
+from triagebot.report.prose.wording import STRAIGHT_QUOTES
 from triagebot.report.python import lines as scan
 from triagebot.report.python.source import Source, dotted, string, syntax_error
 
 _OTHER_LANGUAGES = {"c", "cpp", "c++", "objc", "objective-c", "swift", "metal", "rust", "diff", "cmake", "java"}
-_TYPOGRAPHY = str.maketrans("\u201c\u201d\u2018\u2019", "\"\"''")
-_LINE_NUMBER = re.compile(r"^ {0,4}\d{1,4}(?:[:|.]? |$)", re.MULTILINE)
-_FILE_NAME = re.compile(r"\b(\w{1,60})\.py\b")
 
 
 def _aligned(text: str) -> str:
@@ -25,16 +23,15 @@ def _aligned(text: str) -> str:
 
 
 def _unnumbered(text: str) -> str:
-    return textwrap.dedent(_LINE_NUMBER.sub("", text)) if "import" in text else text
+    return textwrap.dedent(re.sub(r"(?m)^ {0,4}\d{1,4}(?:[:|.]? |$)", "", text)) if "import" in text else text
 
 
 _MENDS: dict[str, Callable[[str], str]] = {
     "Replaced IPython's magics with plain Python.": without_magics,
-    "Replaced typographic quotes.": lambda text: text.translate(_TYPOGRAPHY),
+    "Replaced typographic quotes.": lambda text: text.translate(STRAIGHT_QUOTES),
     "Replaced tabs with spaces.": lambda text: text.expandtabs(4),
     "Aligned the first line with the rest.": _aligned,
     "Removed line numbers.": _unnumbered,
-    "Removed spaces after a line's closing backslash.": lambda text: re.sub(r"\\ ++\n", "\\\\\n", text),
 }
 
 
@@ -71,7 +68,8 @@ class Snippet:
     def module(self) -> str | None:
         """`model`, where the reporter calls the block model.py."""
         opening = self.block.text.partition("\n")[0][:200]
-        named = _FILE_NAME.search(f"{opening if opening.startswith('#') else ''} {self.block.lead}")
+        caption = opening if opening.startswith("#") else ""
+        named = re.search(r"\b(\w{1,60})\.py\b", f"{caption} {self.block.lead}")
         return named[1] if named else None
 
 
@@ -79,13 +77,18 @@ def read_snippet(block: Block) -> Snippet:
     lines = block.text.split("\n")
     if block.language in _OTHER_LANGUAGES and "import torch" not in block.text:
         return Snippet(block)
-    if is_transcript(lines) and not Source.of(block.text):
-        code, output, repairs = read_transcript(lines)
+    start = session_start(lines)
+    if start is not None:
+        code, output, repairs = read_transcript(lines[start:])
+        above = _separated(block, "\n".join(lines[:start]))
+        if above.source and above.is_code:
+            code = f"{above.source.text}\n{code}"
         return _from_code(block, code, output, repairs)
     whole = _as_python(block, block.text)
     if whole and not _has_pasted_output(whole.source):
         return whole
-    if embedded := shell.embedded_python(lines):
+    embedded = shell.embedded_python(lines)
+    if embedded:
         code, after = embedded
         return _from_code(block, textwrap.dedent(code), "\n".join(after), ["Took the program out of a shell command."])
     return _separated(block, block.text)
@@ -97,10 +100,13 @@ def _from_code(block: Block, code: str, output: str, repairs: list[str]) -> Snip
 
 
 def _as_python(block: Block, text: str) -> Snippet | None:
-    if source := Source.of(text):
+    source = Source.of(text)
+    if source:
         return Snippet(block, source)
     for repair, mend in _MENDS.items():
-        if (mended := mend(text)) != text and (source := Source.of(mended)):
+        mended = mend(text)
+        source = Source.of(mended) if mended != text else None
+        if source:
             return Snippet(block, source, repairs=[repair])
     return None
 
@@ -133,7 +139,7 @@ def _separated(block: Block, text: str) -> Snippet:
         elif error and _is_meant_as_code(piece, follows_code=bool(code) and not output):
             broken = broken or error.split(" at line")[0]
         elif not shell.is_shell(piece):
-            output.append(re.sub(r"^(?:>>>|Out\[\d*\]:) ?", "", piece))
+            output.append(OUTPUT_MARK.sub("", piece))
     source = Source.of("\n".join(code).strip("\n"))
     if not source or not source.tree.body:
         return Snippet(block, output="\n".join(output), broken=broken)
@@ -142,14 +148,14 @@ def _separated(block: Block, text: str) -> Snippet:
 
 def _pieces(lines: list[str]) -> list[tuple[str, bool]]:
     """Each statement, traceback or other line, and whether it looks like code."""
-    pieces, code, start = [], scan.Code(), 0
+    pieces, code, start = [], scan.StatementScanner(), 0
     while start < len(lines):
         line, end = lines[start], start + 1
         is_code = not line.strip() or line.lstrip().startswith("#")
         if scan.TRACEBACK.match(line):
             end = scan.traceback_end(lines, start)
-        elif (after := scan.warning_end(lines, start)) > start:
-            end = after
+        elif scan.warning_end(lines, start) > start:
+            end = scan.warning_end(lines, start)
         elif code.starts_at(line) and not shell.is_shell(line):
             end, is_code = code.take(lines, start), True
         elif scan.is_printed_value(line):

@@ -4,16 +4,21 @@ import ast
 import re
 from dataclasses import dataclass, field
 
+from triagebot.report.patterns import pattern
 from triagebot.report.prose.wording import MPS
-from triagebot.report.python.lines import EXCEPTION, PROMPT, logical_line_end
+from triagebot.report.python.lines import EXCEPTION, PROMPT, logical_line_end, starts_statement
 from triagebot.report.python.source import Source, dotted
 
-_CONTINUATION = re.compile(r"[ \t]*+(?:\.\.\.:?|…)(?: |$)")
-_OUT = re.compile(r"[ \t]*+Out ?\[\d{1,6}\]: ?")
-_TYPOS = {"NameError", "SyntaxError", "IndentationError", "ModuleNotFoundError", "AttributeError"}
-_MAGIC = re.compile(
-    r"(?P<margin>[ \t]*+)(?:%(?P<timer>timeit|time)(?: -[a-z] ?\d*+){0,4} ++(?P<timed>.+)|(?:%%?|!)[a-z].*)"
+_CONTINUATION = pattern(r"^[ \t]*+(?:\.\.\.:?|…)(?: |$)", "   ...: f(x)", "...,")
+OUTPUT_MARK = pattern(r"^[ \t]*+(?:Out ?\[\d{0,6}\]:|>>>) ?", "Out[3]: 1", "Output: 1")
+_MAGIC = pattern(
+    r"^(?P<margin>[ \t]*+)(?:%(?P<timer>timeit|time)(?: -[a-z] ?\d*+){0,4} ++(?P<timed>.+)|(?:%%?|!)[a-z].*)",
+    "%timeit -n 5 f(x)",
+    "% 3",
 )
+_TYPOS = {"NameError", "SyntaxError", "IndentationError", "ModuleNotFoundError", "AttributeError"}
+_EXITS = {"", "exit()", "quit()", "exit", "quit"}
+_DEBUGGER_COMMANDS = {"c", "continue", "n", "next", "s", "step", "q", "l", "ll", "list", "w", "where", "bt", "u", "up"}
 _TIMEIT_RUNS = 10  # %timeit picks its own count; ten keep a slow call within a trial's time
 
 
@@ -26,31 +31,49 @@ class Entry:
 
     @property
     def raised(self) -> str | None:
-        return next((found["type"] for line in self.output if (found := EXCEPTION.match(line))), None)
+        for line in self.output:
+            exception = EXCEPTION.match(line)
+            if exception:
+                return exception["type"]
+        return None
 
     @property
     def names_mps(self) -> bool:
         return any(map(MPS.search, [*self.code, *self.output]))
 
 
-def is_transcript(lines: list[str]) -> bool:
-    """Not if the prompts come after plain code, where people use them to mark output."""
-    first = next((n for n, line in enumerate(lines) if PROMPT.match(line)), None)
-    return first is not None and not any(line.startswith(("import ", "from ", "print(")) for line in lines[:first])
+def session_start(lines: list[str]) -> int | None:
+    """The index of the first prompt, if the lines hold a session.
+
+    Under plain code, people also use `>>>` to mark output, so there some prompt has to be followed by a statement.
+    """
+    prompts = [number for number, line in enumerate(lines) if PROMPT.match(line)]
+    if not prompts:
+        return None
+    above = lines[: prompts[0]]
+    if "\n".join(above).count('"""') % 2:  # an example in a docstring
+        return None
+    inputs = [PROMPT.sub("", lines[number]) for number in prompts]
+    is_a_session = any(map(starts_statement, inputs)) or not any(map(starts_statement, above))
+    return prompts[0] if is_a_session else None
 
 
 def read_transcript(lines: list[str]) -> tuple[str, str, list[str]]:
     """The program, its output and the repairs."""
-    entries = [each for each in _entries(lines) if each.code[0].strip() not in ("", "exit()", "quit()", "exit", "quit")]
-    on_mps = next((n for n, entry in enumerate(entries) if entry.names_mps), 0)
-    # A session goes on after a typo, or after the CPU's rightful error. A script would stop there.
-    kept = [
-        entry
-        for n, entry in enumerate(entries)
-        if entry is entries[-1] or not entry.raised or (n >= on_mps and (entry.raised not in _TYPOS or entry.names_mps))
-    ]
-    dropped = ["Dropped inputs that failed for another reason."] if len(kept) < len(entries) else []
-    return (*joined(kept, "\n"), ["Removed the prompts and output of an interactive session.", *dropped])
+    entries = [entry for entry in _entries(lines) if entry.code[0].strip() not in _EXITS]
+    has_reached_mps = not any(entry.names_mps for entry in entries)
+    kept = []
+    for entry in entries:
+        has_reached_mps |= entry.names_mps
+        # A session goes on after a typo, or after the CPU's rightful error. A script would stop there.
+        is_the_bug = has_reached_mps and (entry.raised not in _TYPOS or entry.names_mps)
+        if not entry.raised or is_the_bug or entry is entries[-1]:
+            kept.append(entry)
+    repairs = ["Removed the prompts and output of an interactive session."]
+    if len(kept) < len(entries):
+        repairs.append("Dropped inputs that failed for another reason.")
+    code, output = joined(kept, "\n")
+    return code, output, repairs
 
 
 def joined(entries: list[Entry], separator: str) -> tuple[str, str]:
@@ -77,10 +100,17 @@ def echoed(text: str) -> str:
 
 def without_magics(text: str) -> str:
     """`%time` and `%timeit` keep their statement; other magics and shell escapes go."""
-    lines = [(line, _MAGIC.fullmatch(line)) for line in text.split("\n")]
-    if not any(magic for _, magic in lines) or Source.of(text):
+    lines = text.split("\n")
+    if not any(map(_MAGIC.match, lines)) or Source.of(text):
         return text
-    return "\n".join(_timed(magic) if magic else line for line, magic in lines if not magic or magic["timed"])
+    kept = []
+    for line in lines:
+        magic = _MAGIC.match(line)
+        if not magic:
+            kept.append(line)
+        elif magic["timed"]:
+            kept.append(_timed(magic))
+    return "\n".join(kept)
 
 
 def _timed(magic: re.Match[str]) -> str:
@@ -98,11 +128,21 @@ def _entries(lines: list[str]) -> list[Entry]:
 
 
 def _entry(lines: list[str]) -> Entry:
-    bare = [PROMPT.sub("", lines[0], count=1)]
-    bare += [line[more.end() :] if (more := _CONTINUATION.match(line)) else line for line in lines[1:]]
+    bare = [_typed(lines[0]), *(_CONTINUATION.sub("", line) for line in lines[1:])]
     end = logical_line_end(bare, 0)
     has_body = bare[end - 1].rstrip().endswith(":")
     while end < len(lines) and (_CONTINUATION.match(lines[end]) or (has_body and lines[end].startswith((" ", "\t")))):
         end += 1
-    output = [line[out.end() :] if (out := _OUT.match(line)) else line for line in lines[end:]]
-    return Entry(bare[:end], [re.sub(r" ± .{1,30} per loop .*", " per loop", line[:2000]) for line in output])
+    output = [OUTPUT_MARK.sub("", line[:2000]) for line in lines[end:]]
+    return Entry(bare[:end], [re.sub(r" ± .{1,30} per loop .*", " per loop", line) for line in output])
+
+
+def _typed(line: str) -> str:
+    """The Python after the prompt. A debugger's `p x` is the expression `x`, and its other commands are nothing."""
+    prompt = PROMPT.match(line)
+    typed = PROMPT.sub("", line)
+    if not prompt or not prompt["debugger"]:
+        return typed
+    if typed in _DEBUGGER_COMMANDS:
+        return ""
+    return re.sub(r"^(?:pp? (?!=)|!)", "", typed)

@@ -1,23 +1,26 @@
 """Finding the code and the output that a reporter left outside any fence."""
 
-import re
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from triagebot.report.blocks.fences import Region
 from triagebot.report.blocks.shell import embedded_end, starts_command
+from triagebot.report.patterns import pattern
 from triagebot.report.python import lines as scan
 
-_MARKUP = re.compile(r"</?(?:details|summary|b|br|p|img|strong)\b[^<>]{0,500}>|https?://\S+|^cc @.*|_No response_")
-_WRAPPING = re.compile(r"^(?:\d{1,2}\.|[-*]) (?=`[^`]++`\.?$)|^> (?!python)|</?code>|^'''(?:python|py)?$")
-_COLLECT_ENV = re.compile(
-    r"\s*+(?:Collecting environment|Is (?:debug|CUDA|XNNPACK|XPU) |(?:CUDA|ROCM) used to|CUDA_MODULE_LOADING|OS: |"
-    r"(?:PyTorch|GCC|Clang|CMake|Libc|Python|cuDNN|Nvidia driver|(?:CUDA|HIP|MIOpen) runtime) version: |CPU:$|"
-    r"Python platform: |GPU models and|Versions of relevant|\[(?:pip3?|conda)\] |Intel\(R\)|Vulnerability |Flags: )"
+_MARKUP = pattern(
+    r"</?(?:details|summary|b|br|p|img|strong)\b[^<>]{0,500}>|https?://\S+|^cc @.*|_No response_", "<br>", "a <b"
 )
-_NATIVE_LOG = re.compile(
-    r"/\S{1,300}:\d+: |-\[|libc\+\+abi|zsh: |loc\(|LLVM ERROR|Assertion failed: |Process finished "
+_WRAPPING = pattern(
+    r"^(?:\d{1,2}\.|[-*]) (?=`[^`]++`\.?$)|^> (?!python)|</?code>|^\'\'\'(?:python|py)?$", "1. `f(x)`", "1. Call `f`"
+)
+_COLLECT_ENV = pattern(
+    r"^\s*+(?:Collecting environment|Is (?:debug|CUDA|XNNPACK|XPU) |(?:CUDA|ROCM) used to|CUDA_MODULE_LOADING|OS: "
+    r"|(?:PyTorch|GCC|Clang|CMake|Libc|Python|cuDNN|Nvidia driver|(?:CUDA|HIP|MIOpen) runtime) version: |CPU:$"
+    r"|Python platform: |GPU models and|Versions of relevant|\[(?:pip3?|conda)\] |Intel\(R\)|Vulnerability |Flags: )",
+    "Is CUDA available: False",
+    "Is this expected?",
 )
 
 
@@ -42,8 +45,8 @@ def parts_of(region: Region) -> Iterator[Part]:
         end = _indented_end(lines, index) if index in region.indented else _unfenced_end(lines, index)
         if end > index:
             yield Part(_dedented(lines[index:end]))
-        elif (is_a_label or not _COLLECT_ENV.match(line)) and (prose := _MARKUP.sub("", line).strip()):
-            yield Part(prose, is_prose=True)
+        elif is_a_label or not _COLLECT_ENV.match(line):
+            yield Part(_MARKUP.sub("", line).strip(), is_prose=True)
         index = max(end, index + 1)
 
 
@@ -78,7 +81,7 @@ def _unfenced_end(lines: list[str], start: int) -> int:
         return start
     if scan.TRACEBACK.match(line):
         return scan.traceback_end(lines, start)
-    if scan.EXCEPTION.match(line) or _NATIVE_LOG.match(line):
+    if scan.EXCEPTION.match(line) or line.startswith(("/", "zsh: ")):  # a library's message opens with its file
         return max(start + 1, scan.warning_end(lines, start))
     if scan.PROMPT.match(line):
         return _paragraph_end(lines, start)
@@ -88,7 +91,7 @@ def _unfenced_end(lines: list[str], start: int) -> int:
 
 
 def _code_end(lines: list[str], start: int) -> int:
-    code, end, index = scan.Code(), start, start
+    code, end, index = scan.StatementScanner(), start, start
     while index < len(lines):
         line = lines[index]
         if code.starts_at(line):

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 
-from repro_runner.contract import MAX_FURTHER_CASES, Symptom
-from triagebot.report.claims.claim import Evidence, Findings, read_claim, read_program
+from repro_runner.contract import MAX_ALTERNATIVES, MAX_FURTHER_CASES, Symptom
+from triagebot.report.claims.claim import Evidence, read_claim
 from triagebot.report.claims.passages import share_out
 from triagebot.report.claims.shown import Shown, reported_failure
-from triagebot.report.claims.symptom import read_symptom
-from triagebot.report.prose.cues import says
+from triagebot.report.claims.symptom import ENDS_THE_PROGRAM, read_symptom
+from triagebot.report.prose.cues import named_in
 from triagebot.report.prose.refusals import misses_an_error
 from triagebot.report.prose.subjects import is_called, read_subjects, words
 from triagebot.report.repro.candidates import Candidate, find_candidates
@@ -21,7 +21,6 @@ _MOST_READ = 8  # of whole programs, and again of fragments: repairing is the co
 _MOST_OMITTED = 5
 _LONGEST_LABEL, _LONGEST_REASON = 100, 200
 _OVER_THE_CAP = f"at most {MAX_FURTHER_CASES} further programs are run"
-_ENDS_THE_PROGRAM: set[Symptom | None] = {"exception", "unsupported_op", "crash"}
 
 
 @dataclass
@@ -30,6 +29,8 @@ class FurtherPrograms:
     """The chosen program, on a page that no longer holds the others."""
     programs: list[tuple[Candidate, Program]] = field(default_factory=list)
     """Those that claim a failure come first, then the reporter's, and of equals the newest."""
+    rivals: list[Program] = field(default_factory=list)
+    """Programs that claim no failure of their own, but are as likely to be the repro as the chosen one."""
     unread: int = 0
     pages: list[Page] = field(default_factory=list)
 
@@ -52,6 +53,11 @@ def find_further(pages: list[Page], first: Program, topic: Topic) -> FurtherProg
         if _is_a_program(candidate, program) and (program.source is None or _identity(program) not in seen):
             further.programs.append((candidate, program))
             seen.add(_identity(program))
+    for draft in first.rivals:
+        rival = repaired(draft, topic)
+        is_a_case = any(candidate.steps[-1] in draft.steps for candidate in candidates)
+        if rival.runnable and not is_a_case and _identity(rival) not in seen:
+            further.rivals.append(rival)
     if any(candidate.page is first.draft.page for candidate, _ in further.programs):
         further.first = _moved(first, replace(first.draft, page=own_page), topic)
     return further
@@ -59,6 +65,7 @@ def find_further(pages: list[Page], first: Program, topic: Topic) -> FurtherProg
 
 def with_cases(spec: ReproSpec, further: FurtherPrograms) -> ReproSpec:
     """`spec` is the first program's, on which a case falls back where nothing is said of it."""
+    spec = _with_rivals(spec, further.rivals)
     if not further.programs:
         return spec
     runnable = [candidate for candidate, program in further.programs if program.runnable]
@@ -67,13 +74,26 @@ def with_cases(spec: ReproSpec, further: FurtherPrograms) -> ReproSpec:
     for candidate, program in in_order:
         label = _label(candidate, program, spec)
         if candidate in runnable[:MAX_FURTHER_CASES]:
-            cases.append(_read_case(label, candidate, program, spec))
+            page = program.draft.page if program.draft else candidate.page
+            cases.append(_read_case(label, page, program, spec))
         else:
             omitted.append(OmittedCase(label=label, reason=_why_not_run(program)[:_LONGEST_REASON]))
     update = {"cases": cases, "omitted_cases": _bounded(omitted, further.unread)}
     sources = {name: "the other code in the thread" for name, value in update.items() if value}
     subjects = [name for name in spec.subjects if not _is_only_of_others(name, further)]
     return spec.model_copy(update=update | {"subjects": subjects, "sources": spec.sources | sources})
+
+
+def _with_rivals(spec: ReproSpec, rivals: list[Program]) -> ReproSpec:
+    if not rivals:
+        return spec
+    alternatives = list(spec.alternatives)
+    for rival in rivals:
+        assert rival.draft, "a rival is made from one"
+        label = f"the code in {rival.draft.steps[-1].snippet.block.place}"[:_LONGEST_LABEL]
+        alternatives.append(_read_case(label, rival.draft.page, rival, spec))
+    sources = {"alternatives": "the other code in the thread"} | spec.sources
+    return spec.model_copy(update={"alternatives": alternatives[:MAX_ALTERNATIVES], "sources": sources})
 
 
 def _is_by(reporter: str | None, page: Page) -> bool:
@@ -150,16 +170,13 @@ def _bounded(omitted: list[OmittedCase], unread: int) -> list[OmittedCase]:
     return [*named, OmittedCase(label=label, reason="the thread has more programs than are run or listed")]
 
 
-def _read_case(label: str, candidate: Candidate, program: Program, first: ReproSpec) -> ReportedCase:
-    page = program.draft.page if program.draft else candidate.page
+def _read_case(label: str, page: Page, program: Program, first: ReproSpec) -> ReportedCase:
     said = page.document.sentences
     misses_one = program.fails_on_the_cpu or misses_an_error([first.title[:1000], *said])
     shown = reported_failure("", page, program, misses_one)
     symptom = _symptom_of(said, shown, program, first)
-    findings = Findings()
-    read_program(program, findings)
-    read_claim(Evidence([*said, "", first.title[:1000]], program, shown, first.reported.torch), symptom, findings)
-    own = {name: value for name, value in findings.fields.items() if name in ReportedCase.model_fields}
+    evidence = Evidence([*said, "", first.title[:1000]], program, shown, first.reported.torch)
+    own = read_claim(evidence, symptom).of_a_case()
     subjects = [name for name in [*own.get("subjects", []), *first.subjects] if is_called(name, program.source)]
     inherited = {"environment": first.environment, "warns_of_system_hang": first.warns_of_system_hang}
     if symptom == first.symptom:
@@ -178,9 +195,9 @@ def _symptom_of(said: list[str], shown: Shown | None, program: Program, first: R
     own = read_symptom(["", *said], shown, program).symptom or "wrong_result"
     if shown is not None or first.symptom is None:
         return own
-    names_another = own != "exception" and any(says(sentence, own) for sentence in said)
+    names_another = own != "exception" and any(own in named_in(sentence) for sentence in said)
     outputs = program.draft.steps[-1].outputs if program.draft else []
-    ran_to_its_end = first.symptom in _ENDS_THE_PROGRAM and any("tensor(" in each.printed for each in outputs)
+    ran_to_its_end = first.symptom in ENDS_THE_PROGRAM and any("tensor(" in each.printed for each in outputs)
     if names_another:
         return own
     return "wrong_result" if ran_to_its_end else first.symptom

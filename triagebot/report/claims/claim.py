@@ -4,16 +4,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from repro_runner.contract import Symptom
+from repro_runner.memory_errors import EXHAUSTED
 from triagebot.report.blocks.failure import signal_in
 from triagebot.report.claims import expectations
 from triagebot.report.claims.shown import Shown
-from triagebot.report.claims.symptom import warns_of_system_hang
 from triagebot.report.prose import quantities, refusals
-from triagebot.report.prose.cues import OUT_OF_MEMORY
+from triagebot.report.prose.cues import SYSTEM_HANG
 from triagebot.report.prose.subjects import read_subjects
 from triagebot.report.prose.wording import clauses
 from triagebot.report.repro import needs
 from triagebot.report.repro.program import Program
+from triagebot.report.spec import ReportedCase
 
 _WORDS = "the title and the prose"
 
@@ -30,6 +31,9 @@ class Findings:
         if value and field not in self.fields:
             self.fields[field], self.sources[field] = value, place
 
+    def of_a_case(self) -> dict[str, Any]:
+        return {name: value for name, value in self.fields.items() if name in ReportedCase.model_fields}
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -40,7 +44,7 @@ class Evidence:
     torch: str | None
 
 
-def read_program(program: Program, findings: Findings) -> None:
+def _read_program(program: Program, findings: Findings) -> None:
     if program.draft and program.source:
         places = "; ".join(step.snippet.block.place for step in program.draft.steps[:20])
         findings.note("code", program.source.text.lstrip("\n").rstrip() + "\n", places)
@@ -50,12 +54,14 @@ def read_program(program: Program, findings: Findings) -> None:
         findings.note(field, getattr(program.invocation, field), place)
 
 
-def read_claim(evidence: Evidence, symptom: Symptom | None, findings: Findings) -> None:
-    said, program = evidence.said, evidence.program
+def read_claim(evidence: Evidence, symptom: Symptom | None) -> Findings:
+    """The program, and what the report claims of it if it has that symptom."""
+    said, program, findings = evidence.said, evidence.program, Findings()
+    _read_program(program, findings)
     _read_failure(evidence, symptom, findings)
     findings.note("subjects", read_subjects(said, program.source), _WORDS)
     findings.note("wants_error", _wants_error(evidence), _WORDS)
-    findings.note("warns_of_system_hang", warns_of_system_hang(said), _WORDS)
+    findings.note("warns_of_system_hang", any(map(SYSTEM_HANG.search, said)), _WORDS)
     if program.draft and not program.missing:
         output, place = expectations.pasted_output(program, evidence.torch, every_block=symptom == "slow")
         findings.note("output", output if output != findings.fields.get("error_message") else None, place)
@@ -64,10 +70,11 @@ def read_claim(evidence: Evidence, symptom: Symptom | None, findings: Findings) 
         findings.note("slowdown", quantities.slowdown(said), _WORDS)
     if symptom == "leak":
         _read_growth(evidence, findings)
+    return findings
 
 
 def _wants_error(evidence: Evidence) -> bool:
-    """Not "this should throw:" above the reported error, which only says how to see the bug."""
+    """Whether the call should be refused. "This should throw:" above the reported error only says how to see it."""
     draft, said = evidence.program.draft, evidence.said
     if draft is None:
         return refusals.wants_error(said)
@@ -79,7 +86,8 @@ def _wants_error(evidence: Evidence) -> bool:
 
 
 def _read_failure(evidence: Evidence, symptom: Symptom | None, findings: Findings) -> None:
-    if (shown := evidence.shown) and shown.failure.symptom == symptom:
+    shown = evidence.shown
+    if shown and shown.failure.symptom == symptom:
         findings.note("failing_statement", shown.failure.statement, shown.place)
         if symptom != "hang":  # the reporter's Ctrl-C is not the bug
             findings.note("error_type", shown.failure.error_type, shown.place)
@@ -96,7 +104,7 @@ def _read_growth(evidence: Evidence, findings: Findings) -> None:
     if shown:
         findings.note("out_of_memory", shown.failure.is_out_of_memory, shown.place)
         findings.note("counter", quantities.exhausted_counter(shown.failure.message or ""), shown.place)
-    findings.note("out_of_memory", any(map(OUT_OF_MEMORY.search, said)), _WORDS)
+    findings.note("out_of_memory", any(map(EXHAUSTED.search, said)), _WORDS)
     findings.note("counter", quantities.growing_counter(said), _WORDS)
     findings.note("counter", quantities.only_counter(source.text if source else ""), "the code")
     findings.note("bytes_per_iteration", quantities.stated_rate(said), _WORDS)

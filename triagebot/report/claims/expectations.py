@@ -6,49 +6,70 @@ import re
 from triagebot.report.blocks.failure import before_failure, failure_in_output
 from triagebot.report.blocks.shell import is_shell
 from triagebot.report.blocks.snippet import Snippet
-from triagebot.report.prose.wording import CONTRAST, MPS, any_of, inline_code, tone, with_headings
+from triagebot.report.patterns import pattern, phrase
+from triagebot.report.prose.wording import CONTRAST, INLINE_CODE, MPS, inline_code, tone, with_headings
 from triagebot.report.python.source import Source, dotted
 from triagebot.report.repro.drafts import Draft
 from triagebot.report.repro.page import Step
 from triagebot.report.repro.program import Program
 
-_EXPECTS = any_of(
-    r"\b(?:expect(?:ed|s|ing)?|should|ought to|supposed to|must|instead of|rather than)\b",
-    r"\b(?:correct|right|exact|true) (?:\w+ )?(?:is|are|would be)\b|\bthe answer is\b",
+_EXPECTS = phrase(
+    r"\b(?:expect(?:ed|s|ing)?|should|ought to|supposed to|must|instead of|rather than)\b"
+    r"|\b(?:correct|right|exact|true) (?:\w+ )?(?:is|are|would be)\b|\bthe answer is\b",
+    "the right sum is 3",
+    "an unexpected 3",
 )
 # What NumPy, another device or another release gives is the reporter's yardstick.
-_YARDSTICK = any_of(r"\b(?:numpy|scipy|cpu|cuda|by hand|[12]\.\d{1,2}\.\d)\b")
-_LABELLED_EXPECTED = any_of(r"\b(?:expect(?:ed)?|should|ought|correct(?:ly)?|desired)\b|期望|预期")
-_LABELLED_ACTUAL = any_of(r"\b(?:actual|observed|instead|got|but|however)\b")
-_TURNS = any_of(r"[,;]? \(?(?:but|however|whereas|while|yet|not|instead|rather than|got|actual\w*|and (?:I|it) g[eo]t)")
-_VALUE = re.compile(
-    r"[-+]?(?:\d|nan\b|inf\b)|[\[(]{1,9}(?:[-+]?\d|nan|inf|True|False|tensor)|(?:tensor|array|torch\.Size)\(|"
-    r"(?:True|False|None)\b|torch\.(?:b?float|u?int|bool|complex)\w*$"
+_YARDSTICK = phrase(r"\b(?:numpy|scipy|cpu|cuda|by hand|[12]\.\d{1,2}\.\d)\b", "NumPy gives 3", "MPS gives 3")
+_LABELLED_EXPECTED = phrase(
+    r"^(?!.*(?:\bnot\b|n't|\bvs\b|actual (?:and|/)))"
+    r".*(?:\b(?:expect(?:ed)?|should|ought|correct(?:ly)?|desired)\b|期望)"
+    r"(?!.*\b(?:actual|observed|instead|got|but|however)\b)",
+    "It should print:",
+    "I expected 3, but got:",
 )
-_BARE_VALUE = any_of(
-    r"^(?: (?:be|is|to|get|give|return|print|equal|exactly|about|around|close|roughly|output|result|value|"
-    r"answer|of|the)\b)*+:? "
+_TURNS = phrase(
+    r"[,;]? \(?(?:but|however|whereas|while|yet|not|instead|rather than|got|actual\w*|and (?:I|it) g[eo]t)",
+    "3, but it is 4",
+    "3 or 4",
+)
+_VALUE = pattern(
+    r"^(?:[-+]?(?:\d|nan\b|inf\b)|[\[(]{1,9}(?:[-+]?\d|nan|inf|True|False|tensor)|(?:tensor|array|torch\.Size)\("
+    r"|(?:True|False|None)\b|torch\.(?:b?float|u?int|bool|complex)\w*$)",
+    "[1, 2]",
+    "torch.sum",
+)
+_BARE_VALUE = phrase(
+    r"^(?: (?:be|is|to|get|give|return|print|equal|exactly|about|around|close|roughly|output|result|value"
+    r"|answer|of|the)\b)*+:? "
     r"(?P<value>-?\d++(?:\.\d++)?(?:e-?\d++)?|\[[-\d][^\]`]{0,200}\]++|tensor\([^)]{1,200}\)|True|False|nan|inf)"
-    r"(?:[.,;)]?$|[.,;)] | (?:here|but|and|for|on|as|in)\b)"
+    r"(?:[.,;)]?$|[.,;)] | (?:here|but|and|for|on|as|in)\b)",
+    " be about 3.",
+    " be 3 times as quick",
 )
-_RESULT = any_of(r"\b(?:g[ai]ves?|g[eo]t|print(?:s|ed)|return(?:s|ed)) `([^`]{1,200})`")
-_REMARK_PREFIX = any_of(r"^#+ *+(?:(?:[-=]*+>++|→|prints?:?|output:|out:|gives|got:?|actual:|returns) *+)?")
-_REMARK_SUFFIX = any_of(r" {2,}| <-|,? (?:expected|should|instead)\b| \((?:exp|wrong|corr)")
+_RESULT = phrase(r"\b(?:g[ai]ves?|g[eo]t|print(?:s|ed)|return(?:s|ed)) `([^`]{1,200})`", "gives `3`", "calls `f`")
+# What stands around the value in a comment beside a print.
+_AROUND_A_VALUE = phrase(
+    r"^#+ *+(?:(?:[-=]*+>++|→|prints?:?|output:|out:|gives|got:?|actual:|returns) *+)?", "# -> 3", "-> 3"
+)
 _MOST_KEPT = 20_000  # characters; a longer paste is a log, and no run will print the same
 
 
 def pasted_output(program: Program, torch: str | None, every_block: bool) -> tuple[str | None, str]:
     """The output and its place. Timings are wanted from `every_block`, since the control's are half of the claim."""
-    if not every_block and (under_command := _stdout(program.invocation.output or "")):
+    under_command = _stdout(program.invocation.output or "")
+    if under_command and not every_block:
         return under_command[:_MOST_KEPT], "under the failing command"
     steps = program.draft.steps if program.draft else []
     snippets = [each for step in steps for each in [step.snippet, *_blocks_after(step, torch, every_block)]]
-    if pieces := [(text, each.block.place) for each in snippets if (text := _stdout(each.printed))]:
-        return "\n".join(text for text, _ in pieces)[:_MOST_KEPT], pieces[-1][1]
+    snippets = [snippet for snippet in snippets if _stdout(snippet.printed)]
+    if snippets:
+        return "\n".join(_stdout(snippet.printed) for snippet in snippets)[:_MOST_KEPT], snippets[-1].block.place
     remarks = [each for step in steps if step.snippet.source for each in _remarks(step.snippet.source)]
     # Values beside some prints only are as likely the right ones, such as the CPU's.
     if remarks and all(map(_VALUE.match, remarks)):
-        return "\n".join(_REMARK_SUFFIX.split(each)[0] for each in remarks)[:_MOST_KEPT], "comments in the code"
+        values = [_EXPECTS.split(remark)[0].partition("  ")[0].partition(" <-")[0].rstrip(" ,(") for remark in remarks]
+        return "\n".join(values)[:_MOST_KEPT], "comments in the code"
     return None, ""
 
 
@@ -69,7 +90,7 @@ def expects_a_pasted_error(draft: Draft) -> bool:
 
 def one_for_each(sentence: str, count: int, last: Step) -> list[str]:
     """ "The CPU gives `1` and `2`" as one sentence for each of `count` programs, if it lists a value for each."""
-    spans = [span for span in re.finditer(r"`([^`]++)`", sentence) if _VALUE.match(span[1])]
+    spans = [span for span in INLINE_CODE.finditer(sentence) if _VALUE.match(span[1])]
     if count < 2 or len(spans) != count:
         return []
     opening, rest = sentence[: spans[0].start()], sentence[spans[0].start() : spans[-1].end()]
@@ -90,7 +111,7 @@ def _blocks_after(step: Step, torch: str | None, every_block: bool) -> list[Snip
         lead = snippet.block.lead
         on_reported_version = torch is not None and ".".join(torch.split(".")[:2]) in lead
         return (
-            bool(_LABELLED_ACTUAL.search(lead)),
+            bool(_TURNS.search(f" {lead}")),
             snippet.block.tone == "fails",
             on_reported_version,
             bool(MPS.search(lead)),
@@ -106,21 +127,19 @@ def _stdout(text: str) -> str:
 def _is_expected(snippet: Snippet) -> bool:
     lead = snippet.block.lead
     label = f"{snippet.block.heading} {lead}" if len(lead) < 12 else lead
-    labels = list(_LABELLED_EXPECTED.finditer(label))
-    is_denied = re.search(r"(?i)\bnot\b|n't|\bvs\b", label) or re.search(r"(?i)actual (?:and|/)", label)
-    return bool(labels) and not _LABELLED_ACTUAL.search(label, labels[-1].end()) and not is_denied
+    return bool(_LABELLED_EXPECTED.match(label))
 
 
 def _stated(sentence: str, output: str) -> list[str]:
     values = []
     for cue in list(_EXPECTS.finditer(sentence))[:3]:
         rest = sentence[cue.end() :]
-        if re.match(r"n't| not\b| never\b", rest):
+        if rest.startswith(("n't", " not ", " never ")):
             continue
         rest = _TURNS.split(rest)[0]
         printed = re.match(r" (?:to )?(?:print|output|show|say|read)", rest)
         values += [span for span in inline_code(rest) if _VALUE.match(span) or printed or _like_a_line_of(span, output)]
-        values += [bare["value"]] if (bare := _BARE_VALUE.match(rest)) else []
+        values += _BARE_VALUE.findall(rest)
     return values
 
 
@@ -128,7 +147,7 @@ def _from_healthy_runs(sentence: str, output: str) -> list[str]:
     """As in "NumPy gives `nan`", if that is not what was pasted."""
     values = []
     for part in CONTRAST.split(sentence):
-        words = re.sub(r"`[^`]*+`", "`", part)
+        words = INLINE_CODE.sub("`", part)
         is_healthy = tone(words) == "works" or (tone(words) is None and _YARDSTICK.search(words))
         if is_healthy and not MPS.search(words):
             values += [span for span in _RESULT.findall(part) if _VALUE.match(span) or _like_a_line_of(span, output)]
@@ -150,5 +169,5 @@ def _remarks(source: Source) -> list[str]:
         number = node.end_lineno or node.lineno
         beside = lines[number - 1][:2000].encode()[node.end_col_offset :].decode(errors="ignore").strip()
         remark = beside or "".join(lines[number : number + 1]).strip()
-        remarks.append(_REMARK_PREFIX.sub("", remark[:1000]) if remark.startswith("#") else "")
+        remarks.append(_AROUND_A_VALUE.sub("", remark[:1000]) if remark.startswith("#") else "")
     return remarks

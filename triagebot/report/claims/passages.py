@@ -4,11 +4,15 @@ from dataclasses import replace
 
 from triagebot.report.blocks.document import Block
 from triagebot.report.claims.expectations import one_for_each
+from triagebot.report.patterns import phrase
 from triagebot.report.prose.subjects import words
-from triagebot.report.prose.wording import any_of
 from triagebot.report.repro.page import Page, Step
 
-_OF_ALL = any_of(r"\b(?:both|either|each|all) (?:\w+ )?(?:\w+ )?(?:fail|rais|crash|abort|give|end|case)")
+_OF_ALL = phrase(
+    r"\b(?:both|either|each|all) (?:\w+ ){0,2}(?:fail|rais|crash|abort|give|end|case)",
+    "Both fail with",
+    "It fails with",
+)
 
 
 def share_out(page: Page, programs: list[list[Step]], main: int) -> list[Page]:

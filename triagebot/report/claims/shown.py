@@ -3,15 +3,17 @@
 from dataclasses import dataclass, replace
 
 from triagebot.report.blocks.failure import PastedFailure, failure_in_output, failure_in_prose
-from triagebot.report.prose.wording import MPS, OTHER_DEVICE, any_of, clause_around, names_another_device
+from triagebot.report.patterns import phrase
+from triagebot.report.prose.wording import MPS, OTHER_DEVICE, clause_around, names_another_device
 from triagebot.report.repro.page import Page
 from triagebot.report.repro.program import Program
 
-_HYPOTHETICAL = any_of(
-    r"\b(?:should|expect\w*|used to|raised|would|instead of|if that|catch\w*|except|rather than|no|without)\b"
+_HYPOTHETICAL = phrase(
+    r"\b(?:should|expect\w*|used to|raised|would|instead of|if that|catch\w*|except|rather than|no|without)\b",
+    "it should raise ",
+    "it raises ",
 )
 _FEWEST_WORDS = 4  # a shorter line may be a value, such as a shape
-_INTERNAL = any_of(MPS.pattern, "internal assert")
 
 
 @dataclass(frozen=True)
@@ -25,8 +27,10 @@ class Shown:
 
 
 def reported_failure(title: str, body: Page, program: Program, misses_an_error: bool = False) -> Shown | None:
-    """Where the report misses an error, the one that it shows is the CPU's."""
+    """The failure that the report is about. Where it misses an error, the one that it shows is the CPU's."""
     shown = _likeliest_failure(title, body, program)
+    if shown and program.source and not shown.failure.statement and "assert" not in program.source.text.lower():
+        shown = replace(shown, failure=replace(shown.failure, in_library=True))  # it cannot be the reporter's check
     is_on_mps = program.draft is not None and any(step.beside_mps for step in program.draft.steps)
     if shown and misses_an_error and (is_on_mps or not shown.is_pasted) and _is_a_refusal(shown.failure):
         return None
@@ -35,9 +39,9 @@ def reported_failure(title: str, body: Page, program: Program, misses_an_error: 
 
 def _likeliest_failure(title: str, body: Page, program: Program) -> Shown | None:
     steps, page = (program.draft.steps, program.draft.page) if program.draft else ([], body)
-    after_code = (Shown(step.failure, f"the output of {step.snippet.block.place}") for step in steps if step.failure)
-    pasted = next(after_code, None) or pasted_failure(body) or pasted_failure(page)
-    if pasted and program.runnable and not any(step.failure for step in steps):
+    failed = [Shown(step.failure, f"the output of {step.snippet.block.place}") for step in steps if step.failure]
+    pasted = failed[0] if failed else pasted_failure(body) or pasted_failure(page)
+    if pasted and program.runnable and not failed:
         follows_other_code = any(each.failure == pasted.failure for each in body.steps if each not in steps)
         ran_to_its_end = any(each.printed for step in steps[-1:] for each in [step.snippet, *step.outputs])
         return replace(pasted, is_another_programs=follows_other_code or ran_to_its_end)
@@ -56,7 +60,8 @@ def _bare_message(title: str, program: Program) -> Shown | None:
 
 
 def _is_a_refusal(failure: PastedFailure) -> bool:
-    return failure.symptom == "exception" and not _INTERNAL.search(failure.message or "")
+    message = failure.message or ""
+    return failure.symptom == "exception" and not MPS.search(message) and "INTERNAL ASSERT" not in message
 
 
 def _in_docstring(program: Program) -> Shown | None:
@@ -67,7 +72,7 @@ def _in_docstring(program: Program) -> Shown | None:
 
 
 def pasted_failure(page: Page) -> Shown | None:
-    """Not one that another device gives, or that is labelled as expected."""
+    """The first failure on the page, apart from those that another device gives or that are labelled as expected."""
     aside = {each for step in page.steps for each in step.outputs if step.is_elsewhere or step.is_aside(each)}
     aside |= {step.snippet for step in page.steps if step.is_elsewhere}
     has_mps = any(step.beside_mps for step in page.steps)
@@ -83,12 +88,12 @@ def pasted_failure(page: Page) -> Shown | None:
 def _quoted(title: str, sentences: list[str], program: Program) -> Shown | None:
     remarks = _remarks_on_mps(program.source.text) if program.source else []
     places = {"the title": [title], "a sentence": sentences, "a comment in the code": remarks}
-    quoted = [
-        Shown(failure, place, is_pasted=False)
-        for place, texts in places.items()
-        for text in texts
-        if (failure := failure_in_prose(text)) and not _is_hypothetical(text, failure)
-    ]
+    quoted = []
+    for place, texts in places.items():
+        for text in texts:
+            failure = failure_in_prose(text)
+            if failure and not _is_hypothetical(text, failure):
+                quoted.append(Shown(failure, place, is_pasted=False))
     return max(quoted, key=lambda each: len(each.failure.message or ""), default=None)
 
 

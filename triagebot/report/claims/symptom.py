@@ -1,150 +1,180 @@
-"""Which kind of bug a report describes. What was pasted weighs most, then the title, then the prose and the code."""
+"""Which kind of bug a report describes.
+
+Evidence comes in grades: what was pasted, what the code does, and then the words. The best grade that says anything
+gives the candidates, and each later one can only choose among them. So no number of words outweighs a traceback.
+"""
 
 import ast
-from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from repro_runner.contract import Symptom
 from triagebot.report.claims.shown import Shown
-from triagebot.report.prose.cues import CUES, GROWTH, HINTS, LOOSE, RANDOM_NUMBERS, SYSTEM_HANG, says
+from triagebot.report.prose.cues import HINTS, hinted_in, named_in
 from triagebot.report.prose.wording import MPS, OTHER_DEVICE, tone
-from triagebot.report.python.source import Source
 from triagebot.report.repro.program import Program
 
-# A pasted failure outweighs a title with all the prose behind it, and the title outweighs the prose.
-_PASTED, _QUOTED, _TITLE, _MOST_FROM_PROSE, _SENTENCE, _MEASURED, _HINT, _GUESS = 9, 4.5, 4, 3, 1, 1.5, 0.8, 0.1
-_VAGUE = (
-    0.24  # the share that loose words get, as all those for an exception are: every report says "error" and "fails"
-)
-_MEASURES: dict[Symptom, set[str]] = {
+_MEASURING_NAMES: dict[Symptom, set[str]] = {
     "leak": {"currentallocatedmemory", "driverallocatedmemory", "memoryinfo", "rumaxrss", "tracemalloc"},
-    "wrong_result": {"allclose", "assertclose", "assertallclose", "equal", "isnan", "isclose", "assertequal"},
     "slow": {"perfcounter", "timeit", "timer", "monotonic", "time"},
+    "wrong_result": {"allclose", "assertclose", "assertallclose", "equal", "isclose", "assertequal"},
 }
+ENDS_THE_PROGRAM: set[Symptom | None] = {"exception", "unsupported_op", "crash"}
 
-Weights = defaultdict[Symptom, dict[str, float]]
+Grade = tuple[str, list[Symptom]]
+"""Where a piece of evidence is, and the symptoms that it allows."""
 
 
 @dataclass(frozen=True)
 class SymptomReading:
     symptom: Symptom | None = None
     place: str = ""
-    """The strongest evidence."""
+    """The evidence that decided."""
     is_stated: bool = False
-    """False for a guess from the code."""
+    """False where only the code speaks, or the symptom is a guess."""
+    alternatives: list[Symptom] = field(default_factory=list)
+    """Other symptoms that the report may mean, between which only a run can choose."""
 
 
 def read_symptom(
     said: list[str], shown: Shown | None, program: Program, misses_an_error: bool = False
 ) -> SymptomReading:
     """`said` is the title, and then the sentences."""
-    weights = _from_words(said[0], said[1:])
-    if shown and shown.failure.is_oversize and not _grows(said, program):
-        weights["leak"] = {"the prose": 0}
-    if shown:
-        _weigh_failure(weights, shown)
-    else:
-        _weigh_lack_of_failure(weights, said[0], program, misses_an_error)
-    is_stated = any(any(places.values()) for places in weights.values())
-    if program.source:
-        _weigh_code(weights, program.source, is_runnable=program.runnable)
-    if program.draft and not shown:
-        printed = "\n".join(
-            each.printed[:2000] for step in program.draft.steps for each in [step.snippet, *step.outputs]
-        )
-        if hinted := next((symptom for symptom, hint in HINTS.items() if hint.search(printed)), None):
-            is_a_memory_log = hinted == "leak" and "the code" in weights["leak"]
-            weights[hinted]["the output"] = _QUOTED if is_a_memory_log else _MEASURED
-    if not any(any(places.values()) for places in weights.values()) and any(map(_is_a_complaint, said)):
-        weights["wrong_result"]["a guess from the prose"] = _GUESS  # people name every other symptom
-    best = max(weights, key=lambda symptom: sum(weights[symptom].values()))
-    if not any(weights[best].values()):
+    ruled_out = _ruled_out(shown, program, misses_an_error)
+    titled = [symptom for symptom in named_in(said[0]) if symptom not in ruled_out]
+    pasted = _from_the_paste(shown, titled, said, program)
+    worded = list(_from_the_words(said, misses_an_error and not shown))
+    grades = [("what was pasted", pasted), ("the code", _from_the_code(program, said[0], titled)), *worded]
+    grades += _guesses(said, program)
+    place, remaining = _narrow(grades, ruled_out)
+    if not remaining:
         return SymptomReading()
-    return SymptomReading(best, max(weights[best], key=weights[best].__getitem__), is_stated)
+
+    symptom = remaining[0]
+    first_words = next((symptoms for _, symptoms in worded if symptoms), [])
+    others = titled if shown else [*first_words, *remaining]
+    if not shown and symptom == "crash":
+        others.append("exception")  # people call any traceback a crash
+    if not shown and symptom == "exception":
+        others.append("wrong_result")  # and they say "fails" of values too
+    is_stated = shown is not None or any(symptoms for _, symptoms in worded)
+    return SymptomReading(symptom, place, is_stated, _worth_a_run(others, symptom, ruled_out, shown, program))
 
 
-def warns_of_system_hang(said: list[str]) -> bool:
-    return any(map(SYSTEM_HANG.search, said))
+def _narrow(grades: list[Grade], ruled_out: set[Symptom]) -> Grade:
+    decided_by = ""
+    remaining: list[Symptom] = []
+    for place, symptoms in grades:
+        allowed = [symptom for symptom in remaining or symptoms if symptom in symptoms and symptom not in ruled_out]
+        if allowed and allowed != remaining:
+            decided_by, remaining = place, allowed
+    return decided_by, remaining
 
 
-def _is_a_complaint(sentence: str) -> bool:
-    return tone(sentence) == "fails" or bool(MPS.search(sentence) or OTHER_DEVICE.search(sentence))
-
-
-def _from_words(title: str, sentences: list[str]) -> Weights:
-    weights: Weights = defaultdict(dict)
-    for symptom in CUES:
-        share = _VAGUE if symptom == "exception" else 1
-        mentions = sum(says(sentence, symptom) for sentence in sentences)
-        weights[symptom]["the title"] = share * _TITLE * says(title, symptom)
-        weights[symptom]["the prose"] = share * min(_SENTENCE * mentions, _MOST_FROM_PROSE)
-    for symptom, loose in LOOSE.items():
-        weights[symptom]["the title"] = weights[symptom]["the title"] or _VAGUE * _TITLE * bool(loose.search(title))
-        weights[symptom]["the prose"] += _VAGUE * any(map(loose.search, sentences))
-    for symptom, hint in HINTS.items():
-        weights[symptom]["the figures"] = _HINT * (bool(hint.search(title)) + any(map(hint.search, sentences)))
-    return weights
-
-
-def _weigh_failure(weights: Weights, shown: Shown) -> None:
-    failure, symptom = shown.failure, shown.failure.symptom
-    titled = {each for each, places in weights.items() if places.get("the title")}
-    # Where the title is about memory or time alone, a pasted failure is how that ended or how it was checked.
-    is_incidental = titled & {"leak", "slow", "hang"} and (failure.is_failed_check or not titled & {symptom, "crash"})
-    if is_incidental or (shown.is_another_programs and titled - {symptom, "exception", "crash"}):
-        weights[symptom]["the error"] = _MOST_FROM_PROSE
-    else:
-        weights[symptom]["the error"] = _PASTED if shown.is_pasted else _QUOTED if failure.message else _MOST_FROM_PROSE
-    if symptom in ("exception", "unsupported_op"):
-        weights["crash"].clear()  # people call any traceback a crash
-    if symptom == "exception":
-        weights["unsupported_op"].clear()  # "not implemented for 'Half'" is a RuntimeError
-
-
-def _weigh_lack_of_failure(weights: Weights, title: str, program: Program, misses_an_error: bool) -> None:
-    """People paste the exceptions that they get, so without one "fails" is said of the values."""
+def _ruled_out(shown: Shown | None, program: Program, misses_an_error: bool) -> set[Symptom]:
+    if shown:
+        return set()
+    if _printed_its_last_value(program):
+        return {"exception", "hang"}
     if misses_an_error:
-        weights["exception"].clear()
-        weights["wrong_result"]["the missing error"] = _SENTENCE
-    if program.runnable and RANDOM_NUMBERS.search(title):
-        weights["wrong_result"]["the title"] = weights["wrong_result"]["the title"] or _TITLE / 2
-    if program.runnable and _printed_its_last_value(program):
-        weights["exception"].clear()
-        weights["hang"].clear()
-        weights["wrong_result"]["the last output"] = _GUESS
+        return {"exception"}
+    return set()
+
+
+def _from_the_paste(shown: Shown | None, titled: list[Symptom], said: list[str], program: Program) -> list[Symptom]:
+    """A failure decides, unless it may be beside the point and the title names what the point is."""
+    measured = _measured(program)
+    if shown is None:
+        is_a_memory_log = "leak" in measured and HINTS["leak"].search(program.printed)
+        return ["leak"] if is_a_memory_log else []
+
+    failure = shown.failure
+    if failure.is_oversize:
+        return ["leak" if _grows(said, program) else "exception"]
+    if failure.is_failed_check:  # of values, memory or time
+        return ["wrong_result", *measured, *(symptom for symptom in titled if symptom not in ENDS_THE_PROGRAM)]
+    is_an_aside = shown.is_another_programs or not shown.is_pasted or failure.symptom == "hang"
+    if is_an_aside and titled and ENDS_THE_PROGRAM.isdisjoint(titled):
+        return [failure.symptom, *titled]
+    if not failure.message and not shown.is_pasted:
+        return [failure.symptom, *measured]
+    return [failure.symptom]
+
+
+def _from_the_code(program: Program, title: str, titled: list[Symptom]) -> list[Symptom]:
+    """Code is about what it measures, unless the title says that it never gets so far.
+
+    A clock says less than a memory counter or a comparison, as scripts of every kind print how long they took.
+    """
+    measured = _measured(program)
+    if not program.source or not measured:
+        return []
+    if measured != ["slow"]:
+        return [*measured, *(symptom for symptom in titled if symptom not in _MEASURING_NAMES)]
+    if "loss" in program.source.identifiers:
+        return []
+    return ["slow", *titled, *(symptom for symptom in hinted_in(title) if symptom in _MEASURING_NAMES)]
+
+
+def _from_the_words(said: list[str], misses_an_error: bool) -> Iterator[Grade]:
+    """The title comes before the sentences, an earlier sentence before a later one, and any name before a hint."""
+    title, *sentences = said
+    yield "the title", named_in(title)
+    if misses_an_error:
+        yield "the missing error", ["wrong_result"]
+    for sentence in sentences:
+        yield "the prose", named_in(sentence)
+    yield "the title", hinted_in(title)
+    for sentence in sentences:
+        yield "the prose", hinted_in(sentence)
+
+
+def _guesses(said: list[str], program: Program) -> Iterator[Grade]:
+    """Wrong values are the last resort: people name every other symptom, and checking ops needs no word from them."""
+    yield "a guess from the code", _measured(program)
+    yield "a guess from the output", hinted_in(program.printed)
+    if program.source and program.runnable:
+        is_silent = not program.source.identifiers & {"print", "displayhook"} and not program.source.all(ast.Assert)
+        yield "a guess from the code", ["leak" if is_silent and _loops(program) else "wrong_result"]
+    for sentence in said:
+        if tone(sentence) == "fails" or MPS.search(sentence) or OTHER_DEVICE.search(sentence):
+            yield "a guess from the prose", ["wrong_result"]
+            return
+
+
+def _worth_a_run(
+    others: list[Symptom], chosen: Symptom, ruled_out: set[Symptom], shown: Shown | None, program: Program
+) -> list[Symptom]:
+    needless = {chosen, *ruled_out}
+    if "slow" not in _measured(program):
+        needless.add("slow")  # there is nothing to time
+    if shown:
+        needless.update(symptom for symptom in others if symptom in ENDS_THE_PROGRAM)  # the paste says how it ends
+    return [symptom for symptom in dict.fromkeys(others) if symptom not in needless]
+
+
+def _measured(program: Program) -> list[Symptom]:
+    identifiers = program.source.identifiers if program.source else set()
+    return [symptom for symptom, names in _MEASURING_NAMES.items() if names & identifiers]
 
 
 def _printed_its_last_value(program: Program) -> bool:
     """The program ends in a print, and a tensor is pasted for each of its prints."""
-    if not program.draft or not program.source or not program.source.tree.body:
+    if not program.runnable or not program.draft or not program.source:
         return False
     prints = [call for name, call in program.source.calls if name in ("print", "sys.displayhook")]
     last = program.source.tree.body[-1]
     step = program.draft.steps[-1]
-    pasted = [step.snippet, *(each for each in step.outputs[:1] if not step.is_aside(each))]
-    tensors = sum(each.printed.count("tensor(") for each in pasted)
+    tensors = step.snippet.printed.count("tensor(")
+    if step.outputs and not step.is_aside(step.outputs[0]):
+        tensors += step.outputs[0].printed.count("tensor(")
     return isinstance(last, ast.Expr) and last.value in prints and tensors >= len(prints)
 
 
 def _grows(said: list[str], program: Program) -> bool:
-    may_loop = not program.runnable or (program.source is not None and _loops(program.source))
-    return may_loop and any(map(GROWTH.search, said))
+    may_loop = not program.runnable or _loops(program)
+    return may_loop and any("leak" in named_in(sentence) for sentence in said)
 
 
-def _loops(source: Source) -> bool:
-    return any(isinstance(node, ast.For | ast.While) for node in source.nodes)
-
-
-def _weigh_code(weights: Weights, source: Source, is_runnable: bool) -> None:
-    measured = [symptom for symptom, names in _MEASURES.items() if names & source.identifiers]
-    if measured:
-        weights[measured[0]]["the code"] = _MEASURED
-    if not is_runnable:
-        return
-    loops = _loops(source)
-    for symptom in ("leak", "slow"):
-        if symptom not in measured and not loops:  # then words about memory or time are likely an aside
-            weights[symptom]["the prose"] /= 2
-    # Comparing each op with the CPU needs no word from the reporter, so it is the guess of last resort.
-    is_silent = not source.identifiers & {"print", "displayhook"} and not source.all(ast.Assert)
-    weights["leak" if loops and is_silent else "wrong_result"]["a guess from the code"] = _GUESS
+def _loops(program: Program) -> bool:
+    return program.source is not None and bool(program.source.all(ast.For) or program.source.all(ast.While))

@@ -3,117 +3,142 @@
 import re
 
 from triagebot.report.blocks.document import Document
-from triagebot.report.prose.wording import any_of, clause_around, sentences, tone
+from triagebot.report.patterns import pattern, phrase
+from triagebot.report.prose.wording import clause_around, sentences, tone
 from triagebot.report.spec import Reported
 
+_MOST_DOCUMENTS = 20
+_LONGEST_SECTION = 5000
 _VERSION = (
     r"(?P<value>[12]\.\d{1,2}(?:\.\d{1,2})?(?:(?:a|b|rc)\d{1,2})?(?:\.?(?:dev|post)\d{1,8})?"
     r"(?:\+[A-Za-z0-9]{1,40}(?:\.[A-Za-z0-9]{1,20}){0,3})?)(?!\.?\d)"
 )
 _FULL_VERSION = rf"(?<![\w.])v?(?=[12]\.\d{{1,2}}\.\d){_VERSION}"
 _GAP = r"[\s*`'\":=|(_\uff1a-]{0,30}"
-_CHIP = r"(?<![A-Za-z0-9_./-])(?P<value>M[1-9](?:[ -]?(?:Pro|Max|Ultra))?)(?![A-Za-z0-9_]|\.\w| ?=)"
 _NAMES = "Monterey|Ventura|Sonoma|Sequoia|Tahoe|Big Sur"
-_TORCH_WORDS = "versions?|tested|nightly|stable|build|is|ver\\.?|v|版本是?"
+_TORCH_WORDS = r"versions?|tested|nightly|stable|build|is|ver\.?|v|版本是?"
 
-_COLLECT_ENV = {
-    "torch": [rf"PyTorch version: {_VERSION}", rf"\[(?:pip3?|conda)\] (?:py)?torch(?:==| {{1,40}}){_VERSION}"],
-    "macos": [r"\bOS: macOS (?P<value>(?!10\.16)\d\d(?:\.\d{1,2}){0,2})"],
-    "chip": [rf"CPU:\s{{1,6}}Apple {_CHIP}", r"CPU:\s{1,6}(?P<value>Intel\(R\).{1,60})"],
-    "python": [r"Python version: (?P<value>3\.\d{1,2}(?:\.\d{1,2})?)"],
-}
-_WRITTEN = {
-    "torch": any_of(rf"(?<![A-Za-z0-9_-])(?:py)?torch(?:{_GAP}(?:{_TORCH_WORDS})){{0,3}}{_GAP}{_VERSION}"),
-    "macos": any_of(
-        rf"(?:mac ?os(?: ?x)?|os ?x|ProductVersion|{_NAMES})(?:{_GAP}(?:version|{_NAMES})){{0,2}}{_GAP}"
-        r"(?P<value>(?:1[1-5]|2[6-9])(?:\.\d{1,2}){0,2})(?!\d)"
+# Each reads collect_env's line as well as a person's words.
+_NAMED = {
+    "torch": phrase(
+        rf"(?<![A-Za-z0-9_-])(?:py)?torch(?:{_GAP}(?:{_TORCH_WORDS})){{0,3}}{_GAP}{_VERSION}",
+        "**PyTorch**: 2.9.0.dev20250801",
+        "pytorch-lightning 2.1.0",
     ),
-    "chip": any_of(_CHIP),
-    "python": any_of(rf"python(?:{_GAP}version)?{_GAP}(?P<value>3\.\d{{1,2}}(?:\.\d{{1,2}})?)"),
+    "macos": phrase(
+        rf"(?:mac ?os(?: ?x)?|os ?x|ProductVersion|{_NAMES})(?:{_GAP}(?:version|{_NAMES})){{0,2}}{_GAP}"
+        r"(?P<value>(?:1[1-5]|2[6-9])(?:\.\d{1,2}){0,2})(?!\d)",
+        "macOS Sonoma 14.5",
+        "macOS-10.16-x86_64",
+    ),
+    "chip": phrase(
+        r"(?:(?<=CPU:\n)|(?<=CPU: )(?=Intel)|(?<![A-Za-z0-9_./-])(?=M))"
+        r"(?P<value>Intel\(R\).{1,60}|M[1-9](?:[ -]?(?:Pro|Max|Ultra))?(?![A-Za-z0-9_]|\.\w| ?=))",
+        "an m1 max",
+        "m1 = torch.ones(2)",
+    ),
+    "python": phrase(
+        rf"python(?:{_GAP}version)?{_GAP}(?P<value>3\.\d{{1,2}}(?:\.\d{{1,2}})?)", "Python 3.11.9", "python3 a.py"
+    ),
 }
-_SECTION = any_of(r"^(?:#{1,6} |\*\*)[^\w\n]{0,4}(?:versions?|environment|system|setup)\b.{0,30}$")
-_EXAMPLE = re.compile(r"\(e\.g\.[^)]{0,30}\)")  # left over from an issue template
-_ALONE = re.compile(rf"^[ *`v-]{{0,9}}{_VERSION}", re.MULTILINE)
-_PRINTED = re.compile(
-    rf"^(?:#|Out\[\d+\]:|.{{0,40}}__version__\)? {{0,9}}#)?[ '\"]{{0,3}}{_FULL_VERSION}", re.MULTILINE
+_SECTION = phrase(
+    r"^(?:#{1,6} |\*\*)[^\w\n]{0,4}(?:versions?|environment|system|setup)\b.{0,30}$", "### Versions", "Versions differ"
 )
-_UNNAMED = any_of(rf"\b(?:on|in|with|since|using|to|of|nightly|versi[oó]n|versão)\W{{1,3}}{_FULL_VERSION}")
-# Only torch's own versions look like this, so they need no name beside them.
-_UNRELEASED = re.compile(rf"(?<![\w.])(?=[12]\.\d{{1,2}}\.\d(?:a0\+git|\.dev20\d{{6}})){_VERSION}")
-_AFTER_WORDS = any_of(
-    rf"\b(?:(?:py)?torch|stable|nightly|latest)\b(?:(?!numpy|torch|python)[^\d\n]){{1,40}}{_FULL_VERSION}"
+# A version with no name before it is torch's where it opens a line, or where the words before it say so.
+_ALONE = pattern(
+    rf"(?m)^(?:#|Out\[\d+\]:|.{{0,40}}__version__\)? {{0,9}}#)?[ *`'\"v-]{{0,9}}{_VERSION}(?![\w.])",
+    "'2.1.0'",
+    "numpy 1.26.4",
 )
-_INTEL = any_of(r"\b(?:intel|amd|radeon)\b")
+_AFTER_WORDS = phrase(
+    rf"\b(?:(?:on|in|with|since|using|to|of)\W{{1,3}}|(?:(?:py)?torch|stable|nightly|latest|versi[oó]n)(?![\w-])"
+    rf"(?:(?!numpy|torch|python)[^\d\n]){{1,40}}){_FULL_VERSION}",
+    "broken since 2.5.0",
+    "off by 2.5",
+)
 
 
 def read_versions(title: str, documents: list[Document]) -> tuple[Reported, dict[str, str]]:
     """What was found, and where."""
     values, sources = {}, {}
-    for field in _COLLECT_ENV:
-        readings = ((_collected(field, each) or _written(field, title, each), each) for each in documents[:20])
-        for (value, place), document in ((found, each) for found, each in readings if found):
-            values[field], sources[f"reported.{field}"] = _named(field, value), f"{document.name}, {place}"
-            break
+    for field in _NAMED:
+        for document in documents[:_MOST_DOCUMENTS]:
+            value, place = _read(field, title, document)
+            if value:
+                values[field] = _chip_name(value) if field == "chip" else value
+                sources[f"reported.{field}"] = f"{document.name}, {place}"
+                break
     return Reported(**values), sources
 
 
 def runs_elsewhere(document: Document) -> bool:
     """Whether collect_env was run, and never on a Mac."""
-    systems = re.findall(r"^OS: (\w+)", document.text, re.MULTILINE)
+    systems = re.findall(r"(?m)^OS: (\w+)", document.text)
     return bool(systems) and not any(system.lower().startswith(("mac", "darwin", "osx")) for system in systems)
 
 
-def _collected(field: str, document: Document) -> tuple[str, str] | None:
-    """Of several machines' listings, the Mac's."""
-    listings = re.split(r"(?=PyTorch version: )", document.text)[1:]
-    listing = next((each for each in listings if "OS: macOS" in each), document.text)
-    found = next(filter(None, (re.search(pattern, listing) for pattern in _COLLECT_ENV[field])), None)
-    return (found["value"], "collect_env") if found else None
-
-
-def _written(field: str, title: str, document: Document) -> tuple[str, str] | None:
-    pattern, heading = _WRITTEN[field], _SECTION.search(document.text)
-    section = _EXAMPLE.sub("", document.text[heading.end() :][:5000]) if heading else ""
+def _read(field: str, title: str, document: Document) -> tuple[str | None, str]:
+    """The value and its place, from the most exact place that has one."""
+    named, section = _NAMED[field], _versions_section(document.text)
     said = [*document.sentences, *sentences(title)]
-    if field == "chip" and "(x86_64)" in section and any(map(_INTEL.search, said)):
-        return None  # on an Intel Mac, "M1" is someone else's
-    if values := [found["value"] for found in pattern.finditer(section)]:
+    if values := _values(named, section):
         return _fullest(values), "its versions"
     if field == "torch":
-        return _torch_elsewhere(section, said, document.text)
-    if values := _current(pattern, said) or [found["value"] for each in said if (found := pattern.search(each))]:
+        if values := _values(_ALONE, section) or _values(_AFTER_WORDS, section):
+            return values[0], "its versions"
+        printed = _values(_ALONE, document.text) if "__version__" in document.text else []
+        if full_versions := [value for value in printed if value.count(".") >= 2]:
+            return full_versions[0], "the pasted output"
+        if values := _current(named, said) or _current(_AFTER_WORDS, said):
+            return _fullest(values), "a sentence"
+        if any(map(named.search, said)):
+            return None, ""
+    if field == "chip" and "(x86_64)" in section and "intel" in " ".join(said).lower():
+        return None, ""  # on an Intel Mac, "M1" is someone else's
+    if values := _current(named, said) or _values(named, "\n".join(said)):
         return _fullest(values), "a sentence"
-    found = re.search(rf"Apple {_CHIP}", document.text) if field == "chip" else pattern.search(document.text)
-    return (found["value"], "a block") if found else None
+    values = _values(named, document.text)
+    if field == "chip":  # in code, `m1` is a variable
+        values = [value for value in values[:20] if f"Apple {value}" in document.text]
+    return next(iter(values), None), "a block"
 
 
-def _torch_elsewhere(section: str, said: list[str], text: str) -> tuple[str, str] | None:
-    if alone := _ALONE.search(section) or _AFTER_WORDS.search(section) or _UNRELEASED.search(section):
-        return alone["value"], "its versions"
-    if printed := "__version__" in text and _PRINTED.search(text):
-        return printed["value"], "the pasted output"
-    if values := _current(_WRITTEN["torch"], said) or _current(_UNNAMED, said) or _current(_UNRELEASED, said):
-        return _fullest(values), "a sentence"
-    in_block = None if any(map(_WRITTEN["torch"].search, said)) else _WRITTEN["torch"].search(text)
-    return (in_block["value"], "a block") if in_block else None
+def _versions_section(text: str) -> str:
+    """The output of collect_env, the Mac's if there are several, and then what stands under the heading."""
+    listings = [f"PyTorch version: {rest}" for rest in text.split("PyTorch version: ")[1:]]
+    listings.sort(key=lambda listing: "OS: macOS" not in listing)
+    parts = listings[:1]
+    heading = _SECTION.search(text)
+    if heading:
+        parts.append(text[heading.end() :])
+    section = "\n".join(part[:_LONGEST_SECTION] for part in parts)
+    return re.sub(r"\(e\.g\.[^)]{0,30}\)", "", section)  # left over from an issue template
 
 
-def _current(pattern: re.Pattern[str], said: list[str]) -> list[str]:
-    """Without the version in "it worked on 2.4", which the reporter has left behind."""
-    named = [(found["value"], sentence) for sentence in said for found in list(pattern.finditer(sentence))[:5]]
-    return [value for value, sentence in named if tone(clause_around(sentence, value)) != "works"]
+def _values(version: re.Pattern[str], text: str) -> list[str]:
+    return [found["value"].strip() for found in version.finditer(text)]
+
+
+def _current(version: re.Pattern[str], said: list[str]) -> list[str]:
+    """The versions in the sentences, without that in "it worked on 2.4", which the reporter has left behind."""
+    current = []
+    for sentence in said:
+        for value in _values(version, sentence)[:5]:
+            if tone(clause_around(sentence, value)) != "works":
+                current.append(value)
+    return current
 
 
 def _fullest(values: list[str]) -> str:
-    """The first, or a later one that says the same more exactly: "M1" and then "M1 Max"."""
+    """The first, or a later one that says the same more exactly: "M1" and then "M1 Max", or "2.5" and "2.5.1"."""
     first = values[0].lower()
-    return max(
-        (each for each in values if re.fullmatch(rf"{re.escape(first)}(?:(?<!\.\d\.\d)[ .a-z-].*)?", each.lower())),
-        key=len,
-    )
+    if first.count(".") >= 2:
+        return values[0]
+    fuller = [value for value in values if value.lower().startswith((f"{first} ", f"{first}."))]
+    return max([values[0], *fuller], key=len)
 
 
-def _named(field: str, value: str) -> str:
-    if field != "chip" or value.startswith("Intel"):
-        return value.strip()
+def _chip_name(value: str) -> str:
+    if value.startswith("Intel"):
+        return value
     return f"Apple {value[:2].upper()} {value[2:].strip(' -').capitalize()}".strip()

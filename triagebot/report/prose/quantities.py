@@ -5,48 +5,67 @@ import re
 from statistics import median
 
 from repro_runner.contract import Counter
-from triagebot.report.prose.wording import any_of, clauses
+from triagebot.report.patterns import phrase
+from triagebot.report.prose.wording import clauses, tone
 
 _NUMBER = r"(?<![\w.,])\d{1,15}(?:,\d{3}){0,5}(?:\.\d{1,9})?"
 _SIZE = rf"(?P<amount>{_NUMBER}) ?(?P<unit>[KMG]i?B|bytes?|B)\b"
 _STEP = r"(?:call|iter(?:ation)?|it|step|run|pass|loop|batch|epoch|forward|backward|trace|time|round|inference)"
 _RATES = [
-    any_of(rf"{_SIZE}(?: [a-z]{{1,12}}){{0,4}}? ?(?:(?:/|per|each|every|an?) ?(?:[a-z]{{1,12}} )?{_STEP}|each)\b"),
-    any_of(rf"\b(?:each|every|per) (?:[a-z`.]{{1,30}} )?{_STEP}\b[^\d.]{{1,50}}{_SIZE}"),
+    phrase(
+        rf"{_SIZE}(?: [a-z]{{1,12}}){{0,4}}? ?(?:(?:/|per|each|every|an?) ?(?:[a-z]{{1,12}} )?{_STEP}|each)\b",
+        "2 MB more per step",
+        "2 MB in all",
+    ),
+    phrase(
+        rf"\b(?:each|every|per) (?:[a-z`.]{{1,30}} )?{_STEP}\b[^\d.]{{1,50}}{_SIZE}",
+        "each call adds 2 MB",
+        "each call is slow. It ends at 2 GB",
+    ),
 ]
 _TIMES = r" ?(?:x|\u00d7|times|-?fold)"
-_SLOWDOWN = any_of(
-    rf"(?P<ratio>{_NUMBER}){_TIMES}\)?(?: [a-z]{{1,12}}){{0,2}}? "
-    r"(?:slow|longer|as (?:long|slow)|regress|faster|more time)",
-    rf"(?:slower|slowdown|regression)[^\d.\n]{{1,20}}(?P<after>{_NUMBER}){_TIMES}(?![a-z\d])",
+_SLOWDOWN = phrase(
+    rf"(?P<ratio>{_NUMBER}){_TIMES}\)?(?: [a-z]{{1,12}}){{0,2}}? (?:slow|longer|as (?:long|slow)|regress|faster)"
+    rf"|(?:slower|slowdown|regression)[^\d.\n]{{1,20}}(?P<after>{_NUMBER}){_TIMES}(?![a-z\d])",
+    "about 5x slower",
+    "slower for 3x3 kernels",
 )
-_COUNTERS: dict[Counter, re.Pattern[str]] = {
-    "allocated": any_of(r"current_allocated_memory"),
-    "driver": any_of(r"driver"),
-    "process": any_of(r"\brss\b|maxrss|activity monitor|footprint|process memory|\bRAM\b"),
+_COUNTER_WORDS: dict[Counter, tuple[str, ...]] = {
+    "allocated": ("current_allocated_memory",),
+    "driver": ("driver",),
+    "process": ("rss", "activity monitor", "footprint", "process memory", " ram "),
 }
-_LEVEL = any_of(r"\b(?:flat|stays?|constant|stable|same|level|not)\b")
 _ROWS = 1000  # of pasted output; a rate is as clear from these as from more
 
 
 def stated_rate(sentences: list[str]) -> float | None:
-    found = next((found for sentence in sentences for pattern in _RATES if (found := pattern.search(sentence))), None)
-    return _bytes(found) if found else None
+    for sentence, rate in itertools.product(sentences, _RATES):
+        found = rate.search(sentence)
+        if found:
+            return _bytes(found)
+    return None
 
 
 def printed_rate(output: str) -> float | None:
     """From lines such as `step 50: rss 269.8 MB`, where one column counts steps and another grows."""
-    rows = [row for line in output.split("\n")[:_ROWS] if (row := _row(line[:300]))]
-    pairs = list(itertools.pairwise(row for row in rows if len(row[1]) == len(rows[-1][1])))
-    if len(pairs) < 2 or any(later[0] <= earlier[0] for earlier, later in pairs):
+    rows = list(filter(None, map(_row, output.split("\n")[:_ROWS])))
+    rows = [(step, sizes) for step, sizes in rows if len(sizes) == len(rows[-1][1])]
+    rates = []
+    for (step, sizes), (next_step, next_sizes) in itertools.pairwise(rows):
+        if next_step <= step:
+            return None
+        rates.append([(later - size) / (next_step - step) for size, later in zip(sizes, next_sizes, strict=True)])
+    if len(rates) < 2:
         return None
-    rate = max(median((b[1][n] - a[1][n]) / (b[0] - a[0]) for a, b in pairs) for n in range(len(rows[-1][1])))
+    rate = max(map(median, zip(*rates, strict=True)))
     return float(round(rate)) if rate >= 1 else None
 
 
 def growth(output: str) -> float:
     """How much the last figure of each line rises over the second half of the output, whatever its unit."""
-    figures = [found[-1] for line in output.split("\n")[:_ROWS] if (found := re.findall(_NUMBER, line[:300]))]
+    figures = []
+    for line in output.split("\n")[:_ROWS]:
+        figures += re.findall(_NUMBER, line[:300])[-1:]
     return _number(figures[-1]) - _number(figures[len(figures) // 2]) if figures else 0.0
 
 
@@ -65,15 +84,18 @@ def exhausted_counter(error: str) -> Counter | None:
 
 
 def growing_counter(sentences: list[str]) -> Counter | None:
-    return only_counter(" ".join(each for text in sentences for each in clauses(text) if not _LEVEL.search(each)))
+    said = [clause for sentence in sentences for clause in clauses(sentence)]
+    return only_counter(" ".join(clause for clause in said if tone(clause) != "works"))
 
 
 def only_counter(text: str) -> Counter | None:
-    named = [name for name, pattern in _COUNTERS.items() if pattern.search(text)]
+    lowered = text.lower()
+    named = [counter for counter, words in _COUNTER_WORDS.items() if any(word in lowered for word in words)]
     return named[0] if len(named) == 1 else None
 
 
 def _row(line: str) -> tuple[float, list[float]] | None:
+    line = line[:300]
     sizes = [_bytes(found) for found in re.finditer(_SIZE, line, re.IGNORECASE)]
     step = re.search(_NUMBER, re.sub(_SIZE, "", line, flags=re.IGNORECASE))
     return (_number(step[0]), sizes) if step and sizes else None

@@ -3,22 +3,29 @@
 import ast
 import re
 
+from triagebot.report.patterns import pattern
 from triagebot.report.python.source import Source, string
 
-_QUALIFIED = re.compile(r"\b(?:torch|nn|F|Tensor)(?:\.[A-Za-z_]\w{0,60}){1,4}|\baten::\w{1,60}")
-_NOT_OPERATIONS = re.compile(
-    r"torch|nn|f|functional|mps|cpu|cuda|device|dtype|tensor|print|range|len|to|backends|time|item|format|main|"
-    r"process|collect|append|module|autograd|utils|no_grad|shape|size|grad|bool|long|half|out|org|py|contiguous|"
-    r"is_available|is_built|manual_seed|empty_cache|synchronize|__version__|\w*memory\w*|(?:b?float|u?int|complex)\d*"
+_QUALIFIED = pattern(
+    r"\b(?:torch|nn|F|Tensor)(?:\.[A-Za-z_]\w{0,60}){1,4}|\baten::\w{1,60}", "torch.linalg.qr", "pytorch.org"
 )
-_EVERYDAY = re.compile(r"all|any|where|full|empty|ones|zeros|equal|step|eval|train|apply|data|mean|values|list|view")
+_NOT_OPERATIONS = pattern(
+    r"^(?:torch|nn|f|functional|mps|cpu|cuda|device|dtype|tensor|print|range|len|to|backends|time|item|format|main"
+    r"|process|collect|append|module|autograd|utils|no_grad|shape|size|grad|bool|long|half|out|org|py|contiguous"
+    r"|is_available|is_built|manual_seed|empty_cache|synchronize|__version__|\w*memory\w*"
+    r"|(?:b?float|u?int|complex)\d*)$",
+    "float16",
+    "float_power",
+)
+_EVERYDAY = {"all", "any", "where", "full", "empty", "ones", "zeros", "equal", "step", "eval", "train", "apply"}
+_EVERYDAY |= {"data", "mean", "values", "list", "view"}
 _MOST = 20
 
 
 def words(text: str) -> frozenset[str]:
     """In the form of `Source.identifiers`."""
     found = {word.lower() for word in re.findall(r"[A-Za-z_]\w{2,60}", text)}
-    kept = (word for word in found if not _NOT_OPERATIONS.fullmatch(word) and not _EVERYDAY.fullmatch(word))
+    kept = (word for word in found if not _NOT_OPERATIONS.fullmatch(word) and word not in _EVERYDAY)
     return frozenset(word.replace("_", "") for word in kept)
 
 
@@ -31,7 +38,7 @@ def read_subjects(said: list[str], source: Source | None) -> list[str]:
         subjects += [re.split(r"[.:]", found[0])[-1].lower() for found in _QUALIFIED.finditer(text)]
         for word in re.findall(r"[A-Za-z_]\w{1,60}", text):
             name = called.get(word.lower().replace("_", ""))
-            if name and (not _EVERYDAY.fullmatch(name) or word in marked or text is said[0]):
+            if name and (name not in _EVERYDAY or word in marked or text is said[0]):
                 subjects.append(name)
     return [name for name in dict.fromkeys(subjects) if not _NOT_OPERATIONS.fullmatch(name)][:_MOST]
 

@@ -2,22 +2,29 @@
 
 import re
 
-PROMPT = re.compile(r"[ \t]*+(?:>>>(?!>)|(?:In ?\[[\d *]{0,6}\]:|\(Pdb\)|ipdb>)(?= |$)) ?")
-SHELL_PROMPT = re.compile(
-    r"[ \t]*+(?:(?:\([\w.-]{1,40}\) ?)?(?:[\w.-]{1,40}@[^$%#\n]{1,80}|[\w./~:-]{0,60} ?)[$%\u276f]|>) "
+from triagebot.report.patterns import pattern
+
+PROMPT = pattern(
+    r"^[ \t]*+(?:>>>(?!>)|(?:In ?\[[\d *]{0,6}\]:|(?P<debugger>\(Pdb\+{0,2}\)|ipdb>))(?= |$)) ?",
+    "In [3]: x",
+    "In [3] we see",
 )
-TRACEBACK = re.compile(
-    r"[ \t]*+(?:(?:\^C)?Traceback \(most recent|File \"[^\"]{1,500}\", line \d|File \S{1,500}:\d|Cell In ?\[|"
-    r"Input In \[|[\w.]{1,100} {1,200}Traceback \(most recent|-{1,6}> {1,6}\d)"
+TRACEBACK = pattern(
+    r"^[ \t]*+(?:(?:\^C)?Traceback \(most recent|File \"[^\"]{1,500}\", line \d|File \S{1,500}:\d|Cell In ?\["
+    r"|Input In \[|[\w.]{1,100} {1,200}Traceback \(most recent|-{1,6}> {1,6}\d)",
+    '  File "a.py", line 3',
+    "Traceback below:",
 )
-EXCEPTION = re.compile(
-    r"[ \t]*+(?:E {2,8}|\[rank\d{1,3}\]: )?(?:[A-Za-z_]\w{0,40}\.){0,6}"
-    r"(?P<type>(?:_?[A-Z]\w{0,60}?)?(?:[a-zA-Z]Error|Exception)|KeyboardInterrupt|StopIteration|"
-    r"BackendCompilerFailed|Unsupported(?=:))(?::[ \t]?(?P<message>.*)|[ \t]*+$)"
+EXCEPTION = pattern(
+    r"^[ \t]*+(?:E {2,8}|\[rank\d{1,3}\]: )?(?:[A-Za-z_]\w{0,40}\.){0,6}"
+    r"(?P<type>(?:_?[A-Z]\w{0,60}?)?(?:[a-zA-Z]Error|Exception)|KeyboardInterrupt|StopIteration"
+    r"|BackendCompilerFailed|Unsupported(?=:))(?::[ \t]?(?P<message>.*)|[ \t]*+$)",
+    "torch._C._LinAlgError: singular",
+    "RuntimeError is raised",
 )
-_WARNING = re.compile(r"\S{1,500}:\d{1,6}: \w{0,40}Warning: ")
-_STATEMENT = re.compile(
-    r"""[ \t]*+(?:
+_WARNING = pattern(r"^\S{1,500}:\d{1,6}: \w{0,40}Warning: ", "a.py:2: UserWarning: slow", "Warning: this is slow")
+_STATEMENT = pattern(
+    r"""(?x)^[ \t]*+(?:
       import\ [\w.]++(?:\ as\ \w++)?\ *+(?:[,;\#]|$) | from\ [\w.]++\ import\ | @[\w.]++(?:\(|$)
     | (?:async\ )?def\ \w++\ ?\( | class\ \w++\ ?[(:] | try\ ?: | \"\"\" | (?:pass|break|continue)$
     | (?:for|while|if|with)[\ (].{0,500}?(?::\ *+(?:\#.*)?$|[(\[\\,]$|:\ [\w.]++(?:\(|\ ?=))
@@ -26,30 +33,34 @@ _STATEMENT = re.compile(
       (?::\ ?[\w.\[\],\ ]{1,60}?)?\ *+(?:[-+*/@%&|^]|//|\*\*)?=(?!=)
     | [A-Za-z_][\w.]*+(?:\[[^=]{0,200}?\][\w.]*+)?\( | print\ \( | \(.{1,300}\)\.\w++\(
     )""",
-    re.VERBOSE,
+    "a, b = x.chunk(2)",
+    "import is slow",
 )
-_VALUE = re.compile(
-    r"[ \t]*+(?:[\w.]{1,60} ?= ?(?=tensor\())?[(\[]?"
-    r"(?P<maker>tensor|array|torch\.Size|torch\.return_types\.\w++|device|loc)\("
+_VALUE = pattern(
+    r"^[ \t]*+(?:Out ?\[\d{1,6}\]:|(?:[\w.]{1,60} ?= ?(?=tensor\())?[(\[]?"
+    r"(?P<maker>tensor|array|torch\.Size|torch\.return_types\.\w++|device|loc)\()",
+    "x = tensor([1.])",
+    "x = torch.tensor([1.])",
 )
-_COMPOUND = re.compile(r"[ \t]*+(?:@|(?:async|def|class|for|while|if|with|try|match)\b)")
-_CLAUSE = re.compile(r"[ \t]*+(?:else\b|elif\b|except\b|finally\b|[)\]}])")
-_TOKEN = re.compile(r"""\#.*|\"\"\"|'''|"(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?|[()\[\]{}]""")
-_NEW_SECTION = re.compile(r"(?:import|from|def|class) \w|#{2,4} [A-Z]|Traceback ")
-_EXPRESSION = re.compile(r"[ \t]*+[(\[~-]{0,4}(?P<name>[A-Za-z_]\w*+)(?:$|[.\[,)]| ?(?:[-+*/@%&|^<>#]|[=!]=))")
-_KEYWORD = r"(?!(?:in|is|if|or|as|and|not|for|else|import|lambda)\b)"
-_THREE_WORDS = re.compile(rf"[\w)] {_KEYWORD}[a-z]++ {_KEYWORD}[a-z]++\b")
-_LITERAL = re.compile(r"""#.*|"[^"]*+"?|'[^']*+'?""")
+_TOKEN = pattern(r"""\#.*|\"\"\"|\'\'\'|"(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?|[()\[\]{}]""", "f(x)", "x + 1")
+_EXPRESSION = pattern(
+    r"^[ \t]*+[(\[~-]{0,4}(?P<name>[A-Za-z_]\w*+)(?:$|[.\[,)]| ?(?:[-+*/@%&|^<>#]|[=!]=))", "a @ b", "a bug"
+)
+_WORD = r"(?!(?:in|is|if|or|as|and|not|for|else|import|lambda)\b)[a-z]++"
+_THREE_WORDS = pattern(rf"[\w)] {_WORD} {_WORD}\b", "f() returns zeros", "x if y else z")
+_COMPOUND_KEYWORDS = {"async", "def", "class", "for", "while", "if", "with", "try", "match"}
+_OPENING_KEYWORDS = _COMPOUND_KEYWORDS | {"from", "import", "assert", "del"}
 
 
-class Code:
+class StatementScanner:
     """Recognises statements, helped by the names in the ones that it has taken so far."""
 
     def __init__(self) -> None:
         self._names: set[str] = set()
 
     def starts_at(self, line: str) -> bool:
-        if value := _VALUE.match(line):
+        value = _VALUE.match(line)
+        if value:
             return value["maker"] in self._names and value["maker"] != "device"  # `from torch import tensor`
         if EXCEPTION.match(line) or _reads_as_prose(line):
             return False
@@ -59,14 +70,13 @@ class Code:
     def take(self, lines: list[str], start: int) -> int:
         """The index after the statement at `start`."""
         first = lines[start][:1000]
-        self._names.update(
-            re.findall(r"\w+", first if "import " in first else first.partition("=")[0] * ("=" in first))
-        )
+        if "import " in first or "=" in first:
+            self._names.update(re.findall(r"\w+", first.partition("=")[0]))
         return _statement_end(lines, start)
 
 
 def starts_statement(line: str) -> bool:
-    return Code().starts_at(line)
+    return StatementScanner().starts_at(line)
 
 
 def is_printed_value(line: str) -> bool:
@@ -74,11 +84,15 @@ def is_printed_value(line: str) -> bool:
 
 
 def _reads_as_prose(line: str) -> bool:
-    """As in "torch.foo() returns zeros on my Mac", or "with the code below:"."""
-    code = re.sub(
-        r"^\s*(?:from|import|async|def|class|for|with|if|while|assert|del)\b", "(", _LITERAL.sub("", line[:1000])
-    )
+    """Whether plain words follow each other, as in "torch.foo() returns zeros" or "with the code below:"."""
+    code = _TOKEN.sub(lambda token: token[0] if token[0] == ")" else "(", line[:1000])
+    if _first_word(code) in _OPENING_KEYWORDS:
+        code = code.replace(_first_word(code), "(", 1)
     return bool(_THREE_WORDS.search(code))
+
+
+def _first_word(line: str) -> str:
+    return re.split(r"\W", line.lstrip(), maxsplit=1)[0]
 
 
 def _indent(line: str) -> int:
@@ -100,18 +114,22 @@ def logical_line_end(lines: list[str], start: int) -> int:
 
 def _cannot_continue(line: str) -> bool:
     """So that one bracket left open does not swallow the rest of the report."""
-    is_flush = not line.startswith((" ", "\t"))
-    return is_flush and bool(_NEW_SECTION.match(line) or EXCEPTION.match(line) or _reads_as_prose(line))
+    if line.startswith((" ", "\t")):
+        return False
+    starts_anew = line.startswith(("import ", "from ", "def ", "class ", "## ", "### ", "Traceback "))
+    return starts_anew or bool(EXCEPTION.match(line)) or _reads_as_prose(line)
 
 
 def _scan(line: str, depth: int, quote: str) -> tuple[int, str]:
     position = 0
     while True:
         if quote:
-            if (position := line.find(quote, position)) < 0:
+            position = line.find(quote, position)
+            if position < 0:
                 return depth, quote
             position, quote = position + 3, ""
-        if not (token := _TOKEN.search(line, position)):
+        token = _TOKEN.search(line, position)
+        if not token:
             return depth, quote
         position, text = token.end(), token[0]
         quote = text if text in ('"""', "'''") else ""
@@ -122,11 +140,13 @@ def _statement_end(lines: list[str], start: int) -> int:
     """With its indented body and its `else` clauses."""
     margin, decorated = _indent(lines[start]), lines[start].lstrip().startswith("@")
     end = index = logical_line_end(lines, start)
-    while index < len(lines) and _COMPOUND.match(lines[start]):
+    is_compound = decorated or _first_word(lines[start]) in _COMPOUND_KEYWORDS
+    while index < len(lines) and is_compound:
         line = lines[index]
+        is_a_clause = _first_word(line) in ("else", "elif", "except", "finally")
         if not line.strip() or line.lstrip().startswith("#") or line.strip() == "...":
             index += 1
-        elif (decorated or _indent(line) > margin or _CLAUSE.match(line)) and not TRACEBACK.match(line):
+        elif (decorated or _indent(line) > margin or is_a_clause) and not TRACEBACK.match(line):
             decorated = line.lstrip().startswith("@")
             end = index = logical_line_end(lines, index)
         else:

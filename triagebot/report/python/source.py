@@ -11,12 +11,15 @@ from typing import TypeVar
 
 from pyflakes import checker, messages
 
+from repro_runner.program.editing import ProgramText
+
 Node = TypeVar("Node", bound=ast.AST)
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Edit = tuple[ast.stmt | ast.expr, str]
 
 _REFUSALS = (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError)
 _MAX_KEYWORDS = 500  # the compiler compares every pair of a call's keywords
+_MARGIN = 200  # bytes beside a statement that are looked at; it keeps a line of thousands of them linear
 _BUILTINS = set(checker.Checker(ast.parse("")).builtIns)
 _WARNINGS = threading.Lock()  # catch_warnings changes state that all threads share
 
@@ -81,6 +84,11 @@ class Source:
         return [(dotted(call.func), call) for call in self.all(ast.Call)]
 
     @cached_property
+    def called(self) -> dict[str, ast.Call]:
+        """One call of each function, by its dotted name."""
+        return dict(self.calls)
+
+    @cached_property
     def identifiers(self) -> set[str]:
         """Every name and attribute, in lower case and without underscores."""
         names = {node.id for node in self.all(ast.Name)} | {node.attr for node in self.all(ast.Attribute)}
@@ -135,52 +143,42 @@ class Source:
         return {name for scope in own for name, binding in scope.items() if not isinstance(binding, checker.Builtin)}
 
     @cached_property
-    def _encoded(self) -> tuple[bytes, list[int]]:
-        data = self.text.encode()  # ast counts columns in UTF-8 bytes
-        return data, [0, *(match.end() for match in re.finditer(b"\n", data)), len(data)]
-
-    def _span(self, node: ast.stmt | ast.expr) -> tuple[int, int]:
-        starts = self._encoded[1]
-        end = starts[(node.end_lineno or node.lineno) - 1] + (node.end_col_offset or 0)
-        return starts[node.lineno - 1] + node.col_offset, end
+    def _editable(self) -> ProgramText:
+        return ProgramText(self.text)
 
     def segment(self, node: ast.stmt | ast.expr) -> str:
-        start, end = self._span(node)
-        return self._encoded[0][start:end].decode()
+        return self._editable.segment(node)
 
     def edited(self, edits: Iterable[Edit]) -> "Source | None":
         """With each node's text replaced; "" removes a statement. An edit inside another is ignored."""
-        replacements = dict(edits)
-        needed = self._last_of_emptied_bodies({node for node, text in replacements.items() if not text})
-        data, pieces, position = self._encoded[0], [], 0
-        for node in sorted(replacements, key=lambda node: (self._span(node)[0], -self._span(node)[1])):
-            (start, end), text = self._span(node), replacements[node]
-            if start < position:
+        texts, span_of = dict(edits), self._editable.span
+        needed = self._last_of_emptied_bodies({node for node, text in texts.items() if not text})
+        replacements, position = [], 0
+        for node in sorted(texts, key=lambda node: (span_of(node)[0], -span_of(node)[1])):
+            span, text = span_of(node), texts[node]
+            if span[0] < position:
                 continue
-            if not text:
-                lines = None if node in needed else self._own_lines(node)
-                (start, end), text = (lines, "") if lines else ((start, end), "pass")
-            pieces += [data[position:start], text.encode()]
-            position = end
-        return Source.of(b"".join([*pieces, data[position:]]).decode())
+            if not text and node not in needed and self._has_its_lines_to_itself(node):
+                span = self._editable.lines_span(node)
+            elif not text:
+                text = "pass"
+            replacements.append((span, text))
+            position = span[1]
+        return Source.of(self._editable.replaced(replacements))
 
     def without_lines_of(self, nodes: Iterable[ast.expr]) -> "Source | None":
         dropped = {number for node in nodes for number in range(node.lineno, (node.end_lineno or 0) + 1)}
         return Source.of("\n".join(line for n, line in enumerate(self.text.split("\n"), 1) if n not in dropped))
 
-    def _own_lines(self, node: ast.stmt | ast.expr) -> tuple[int, int] | None:
-        (data, starts), (start, end) = self._encoded, self._span(node)
-        first, last = starts[node.lineno - 1], starts[node.end_lineno or node.lineno]
-        alone = _INDENT.fullmatch(data, first, start) and _LINE_END.match(data, end, last)
-        return (first, last) if alone else None
+    def _has_its_lines_to_itself(self, node: ast.stmt | ast.expr) -> bool:
+        (start, end), (first, last) = self._editable.span(node), self._editable.lines_span(node)
+        before = self._editable.data[max(first, start - _MARGIN) : start]
+        after = self._editable.data[end : min(last, end + _MARGIN)]
+        return not before.strip() and after.strip()[:1] in (b"", b"#")
 
     def _last_of_emptied_bodies(self, removed: set[ast.stmt | ast.expr]) -> set[ast.AST]:
-        bodies = (getattr(node, field, None) for node in self.nodes[1:] for field in ("body", "orelse", "finalbody"))
+        bodies = [getattr(node, field, None) for node in self.nodes[1:] for field in ("body", "orelse", "finalbody")]
         return {body[-1] for body in bodies if isinstance(body, list) and body and removed.issuperset(body)}
-
-
-_INDENT = re.compile(rb"[ \t]*+")
-_LINE_END = re.compile(rb"[ \t]*+(#|\n|$)")
 
 
 def bindings(statement: ast.Import | ast.ImportFrom) -> list[tuple[str, str]]:

@@ -1,37 +1,35 @@
 """Putting back a failing line that the reporter commented out, so that the rest of their script would run."""
 
-import re
-
 from triagebot.report.prose.wording import tone
 from triagebot.report.python.lines import starts_statement
 from triagebot.report.python.source import Source
 from triagebot.report.repairs.imports import Repaired
 
-_COMMENT = re.compile(r"(?P<margin>[ \t]*+)# ?(?P<text>.*)")
-_INVITATION = re.compile(r"un-?comment", re.IGNORECASE)
-
 
 def uncomment_failing_line(source: Source) -> Repaired:
-    """Not if a line that runs is blamed too: then the comment is one more way to fail."""
+    """Uncomments the first line that is said to fail, unless a line that runs is said to fail too."""
     lines = source.text.split("\n")
-    blamed = (n for n, line in enumerate(lines) if "#" in line and _is_blamed(line, lines[n - 1] if n else ""))
-    number = next(blamed, None)
-    if number is None or any(map(_fails_as_it_stands, lines)) or not (comment := _COMMENT.match(lines[number])):
+    blamed = [number for number, pair in enumerate(zip(["", *lines], lines, strict=False)) if _is_blamed(*pair)]
+    if not blamed or any(map(_fails_as_it_stands, lines)):
         return source, []
-    mended = Source.of("\n".join([*lines[:number], comment["margin"] + comment["text"], *lines[number + 1 :]]))
+    margin, _, text = lines[blamed[0]].partition("#")
+    lines[blamed[0]] = margin + text.removeprefix(" ")
+    mended = Source.of("\n".join(lines))
     if not mended or mended.undefined != source.undefined:
         return source, []
-    return mended, [f"Uncommented the line that the report says fails: {comment['text'].partition('#')[0].strip()}."]
+    return mended, [f"Uncommented the line that the report says fails: {text.partition('#')[0].strip()}."]
 
 
-def _is_blamed(line: str, above: str) -> bool:
-    comment = _COMMENT.match(line[:1000])
-    if not comment or not starts_statement(comment["text"]):
+def _is_blamed(above: str, line: str) -> bool:
+    margin, _, text = line[:1000].partition("#")
+    if margin.strip() or not starts_statement(text):
         return False
-    code, _, remark = comment["text"].partition("#")
-    if not _INVITATION.search(remark) and "(" not in code and "[" not in code:
+    code, _, remark = text.partition("#")
+    if "uncomment" not in remark.lower() and "(" not in code and "[" not in code:
         return False  # another value for a setting, such as a second size that fails
-    return tone(remark or (above if _INVITATION.search(above) else "")) == "fails"
+    if not remark and "uncomment" in above.lower():
+        remark = above
+    return tone(remark) == "fails"
 
 
 def _fails_as_it_stands(line: str) -> bool:

@@ -1,15 +1,19 @@
 """Putting the code of an MPS report on MPS, where as written it would never get there."""
 
 import ast
-import re
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 
+from triagebot.report.patterns import phrase
 from triagebot.report.python.source import Edit, Source, dotted, keyword, string
 from triagebot.report.repairs.imports import Repaired, is_third_party
 
-_DEVICE_NAME = re.compile(r"(?:\w{0,40}_)?(?:device|dev|dvc|backend|accelerator)(?:_(?:name|type|str|mps))?", re.I)
-_MPS_SWITCH = re.compile(r"(?:use|on|with|enable|is)_?(?:mps|gpu)|mps", re.IGNORECASE)
-_MPS = re.compile(r"mps(?::\d*)?")
+_DEVICE_NAME = phrase(
+    r"^(?!.*(?:cpu|ref))(?:\w{0,40}_)?(?:device|dev|dvc|backend|accelerator)(?:_(?:name|type|str|mps))?$",
+    "torch_device",
+    "ref_device",
+)
+_MPS_SWITCH = phrase(r"^(?:(?:use|on|with|enable|is)_?(?:mps|gpu)|mps)$", "USE_MPS", "use_bias")
 _ON_MPS = {
     "torch.cuda.synchronize": "torch.mps.synchronize()",
     "torch.cuda.empty_cache": "torch.mps.empty_cache()",
@@ -19,7 +23,7 @@ _ON_MPS = {
 
 
 def is_device_name(name: str) -> bool:
-    return bool(_DEVICE_NAME.fullmatch(name)) and "cpu" not in name.lower() and "ref" not in name.lower()
+    return bool(_DEVICE_NAME.match(name))
 
 
 def can_define(name: str) -> bool:
@@ -27,7 +31,7 @@ def can_define(name: str) -> bool:
 
 
 def uses_mps(source: Source) -> bool:
-    """Not if the name is only compared with, printed or offered as a choice."""
+    """Whether the code names MPS as a device, and does not only compare with it, print it or list it as a choice."""
     if "mps" not in source.text:
         return "currentaccelerator" in source.identifiers
     mentions: set[ast.expr | None] = {node for node in source.all(ast.Constant) if _names_mps(string(node) or "")}
@@ -40,22 +44,36 @@ def uses_mps(source: Source) -> bool:
     return bool(mentions - {node.value for node in source.all(ast.Expr)})
 
 
+def only_offers_mps(source: Source) -> bool:
+    """Whether the code names MPS only in a ladder, which takes whatever device the machine has."""
+    ladders = [node for node in source.nodes if isinstance(node, ast.If | ast.IfExp) and _asks_for_mps(node)]
+    in_ladders = {node for ladder in ladders[:20] for node in ast.walk(ladder)}
+    return bool(ladders) and in_ladders.issuperset(_constants(source.tree, "mps"))
+
+
+def _asks_for_mps(choice: ast.If | ast.IfExp) -> bool:
+    asks = any(getattr(node, "attr", "") in ("mps", "has_mps") for node in ast.walk(choice.test))
+    otherwise = choice.orelse if isinstance(choice.orelse, list) else [choice.orelse]
+    return asks and any(_constants(branch, "cpu") for branch in otherwise)
+
+
 def uses_cuda(source: Source) -> bool:
-    """With no way round it."""
+    """Whether the code needs CUDA: it names it, and never asks whether it is available."""
     names_it = any(name.endswith(".cuda") or _arguments(call, "cuda") for name, call in source.calls)
     return names_it and "isavailable" not in source.identifiers
 
 
 def _names_mps(text: str) -> bool:
-    return bool(_MPS.fullmatch(text)) or "'mps'" in text or '"mps"' in text
+    return text in ("mps", "mps:0") or "'mps'" in text or '"mps"' in text
 
 
 def switch_to_mps(source: Source) -> Repaired:
     if uses_mps(source):
         return _mend_choice(source)
     for device in ("cpu", "cuda"):
-        if chosen := [node for choice in _choices(source) for node in _constants(choice, device)]:
-            return _applied(source, [(node, '"mps"') for node in chosen], f"Changed the device from {device} to mps.")
+        chosen = [(node, '"mps"') for choice in _choices(source) for node in _constants(choice, device)]
+        if chosen:
+            return _applied(source, chosen, f"Changed the device from {device} to mps.")
     moves = [call for name, call in source.calls if name.endswith(".cuda") and not call.args]
     edits: list[Edit] = [(call, f'{source.segment(call.func)[:-5]}.to("mps")') for call in moves]
     for device in ("cuda", "cpu"):
@@ -82,11 +100,14 @@ def define_device(source: Source) -> Repaired:
 
 def _mend_choice(source: Source) -> Repaired:
     """The code names MPS, but a flag or a later line may still pick the CPU."""
-    if switches := [node.value for node in source.all(ast.Assign) if _is_switched_off(node)]:
-        return _applied(source, [(node, "True") for node in switches], "Turned on the switch that selects mps.")
-    pairs = zip(source.tree.body, source.tree.body[1:], strict=False)
-    overrides = [node for first, then in pairs if _is_overridden(first, then) for node in _constants(then, "cpu")]
-    return _applied(source, [(node, '"mps"') for node in overrides], "Changed the device from cpu to mps.")
+    switches = [(node.value, "True") for node in source.all(ast.Assign) if _is_switched_off(node)]
+    if switches:
+        return _applied(source, switches, "Turned on the switch that selects mps.")
+    overrides: list[Edit] = []
+    for first, then in itertools.pairwise(source.tree.body):
+        if _is_overridden(first, then):
+            overrides += [(node, '"mps"') for node in _constants(then, "cpu")]
+    return _applied(source, overrides, "Changed the device from cpu to mps.")
 
 
 def _is_overridden(first: ast.stmt, then: ast.stmt) -> bool:
@@ -116,7 +137,7 @@ def _imports_torch(node: ast.stmt) -> bool:
     return any(alias.name.split(".")[0] == "torch" and not alias.asname for alias in aliases)
 
 
-def _applied(source: Source, edits: list[Edit], repair: str) -> Repaired:
+def _applied(source: Source, edits: Sequence[Edit], repair: str) -> Repaired:
     mended = source.edited(edits) if edits else None
     return (mended, [repair]) if mended else (source, [])
 

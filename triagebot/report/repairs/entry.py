@@ -3,6 +3,7 @@
 import ast
 import itertools
 
+from triagebot.report.prose.wording import inline_code
 from triagebot.report.python.source import Source, dotted, string
 from triagebot.report.repairs.device import is_device_name
 from triagebot.report.repairs.imports import Repaired
@@ -11,12 +12,15 @@ _TEST_RUNNERS = ("unittest.main", "pytest.main", "run_tests")  # each would swal
 _MOST_CALLS = 20
 
 
-def call_entry_points(source: Source) -> Repaired:
-    """Only for the definitions that end the program: a function above other code is just unused."""
+def call_entry_points(source: Source, sentences: list[str]) -> Repaired:
+    """Calls the definitions that end the program, as a sentence does if one does. One above other code is unused."""
     runners = [node for node in source.all(ast.Expr) if _runs_tests(node.value)]
     ending = itertools.takewhile(_is_definition, reversed(source.tree.body))
     definitions = source.tree.body if runners else list(ending)[::-1]
-    calls = [call for node in definitions for call in _calls_for(node, source)][:_MOST_CALLS]
+    calls = []
+    for node in definitions[-200:]:
+        calls += _calls_for(node, source) or _call_in_a_sentence(node, source, sentences)
+    del calls[_MOST_CALLS:]
     kept = source.edited((node, "") for node in runners) if calls else None
     if not kept:
         return source, []
@@ -49,6 +53,17 @@ def _calls_for(node: ast.stmt, source: Source) -> list[str]:
     arguments = ", ".join(name if name in looped else '"mps"' for name in required)
     lines = [*(f"for {names} in {values}:" for names, values in loops.items()), f"{node.name}({arguments})"]
     return ["\n".join("    " * depth + line for depth, line in enumerate(lines))]
+
+
+def _call_in_a_sentence(node: ast.stmt, source: Source, sentences: list[str]) -> list[str]:
+    if not isinstance(node, ast.FunctionDef) or node.name in source.loaded:
+        return []
+    spans = inline_code("\n".join(sentence for sentence in sentences if f"`{node.name}(" in sentence))
+    for span in spans[:_MOST_CALLS]:
+        call = Source.of(span)
+        if call and span.startswith(f"{node.name}(") and call.loaded <= source.defined:
+            return [span]
+    return []
 
 
 def _parametrized(function: ast.FunctionDef, source: Source) -> dict[str, str]:

@@ -3,18 +3,19 @@
 import ast
 import sys
 from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
 
-from triagebot.report.python.source import Source, bindings
+from triagebot.report.python.source import Source, bindings, dotted
 
 Repaired = tuple[Source, list[str]]
 
 _FROM = {
-    "torch": "nn optim Tensor tensor autocast einsum linalg mps",
-    "torch.nn": "Module Parameter Sequential Linear Conv1d Conv2d Conv3d ReLU LSTM GRU LayerNorm Embedding",
+    "torch": "nn optim Tensor tensor autocast linalg mps",
+    "torch.nn": "Module",
     "torch.optim": "SGD Adam AdamW",
     "torch.autograd": "Variable Function gradcheck",
     "torch.testing": "assert_close make_tensor",
-    "torch.nn.functional": "scaled_dot_product_attention",
     "torch.nn.utils.rnn": "pad_sequence pack_padded_sequence pad_packed_sequence",
     "torch.utils.data": "DataLoader Dataset TensorDataset",
     "torch.utils.benchmark": "Timer",
@@ -33,6 +34,7 @@ _MODULES = (
     "torch numpy psutil torchvision argparse contextlib copy functools gc itertools json logging math os platform "
     "random re resource statistics sys threading time timeit traceback unittest warnings"
 )
+_DTYPES = {"float16", "bfloat16", "float32", "float64", "int8", "uint8", "int16", "int32", "int64", "complex64"}
 _USUAL = {
     **{name: f"from {module} import {name}" for module, names in _FROM.items() for name in names.split()},
     **{module: f"import {module}" for module in _MODULES.split()},
@@ -61,26 +63,49 @@ def import_statements(source: Source) -> dict[str, str]:
 
 def add_imports(source: Source, elsewhere: Mapping[str, str]) -> Repaired:
     """`elsewhere` holds the imports of the report's other blocks, which come before the usual meaning of a name."""
-    called = {name for name, _ in source.calls}
-    owners = {node.value.id for node in source.all(ast.Attribute) if isinstance(node.value, ast.Name)}
-    added = [
-        statement
-        for name in source.undefined
-        if (statement := elsewhere.get(name) or _usual(name, name in called, name in owners))
-    ]
-    added.sort(
-        key=lambda statement: (statement.split()[1] not in sys.stdlib_module_names, statement[0] == "f", statement)
-    )
+    found = [elsewhere.get(name) or usual_import(name, source) for name in source.undefined]
+    added = sorted(filter(None, found), key=_import_order)
     mended = with_preamble(source, added) if added else None
-    return (mended, [f"Added the missing import: {statement}." for statement in added]) if mended else (source, [])
+    if not mended:
+        return source, []
+    return mended, [f"Added the missing import: {statement}." for statement in added]
 
 
-def _usual(name: str, is_called: bool, has_attributes: bool) -> str | None:
-    if name in ("time", "timeit", "copy") and is_called:
+def _import_order(statement: str) -> tuple[bool, bool, str]:
+    return statement.split()[1] not in sys.stdlib_module_names, statement.startswith("from"), statement
+
+
+def usual_import(name: str, source: Source) -> str | None:
+    """The import that the reporter left out, to judge by how the code uses the name. None for a name of their own."""
+    call = source.called.get(name)
+    if name in ("time", "timeit", "copy") and call:
         return f"from {name} import {name}"
-    if name == "tensor" and (has_attributes or not is_called):
-        return None  # a variable
-    return None if name == "mps" and not has_attributes else _USUAL.get(name)
+    if name in ("tensor", "mps"):  # a variable, unless it is called, or used as a module
+        is_a_module = any(dotted(node.value) == name for node in source.all(ast.Attribute))
+        is_imported = is_a_module if name == "mps" else call and not is_a_module
+        return _USUAL[name] if is_imported else None
+    if name in _USUAL:
+        return _USUAL[name]
+    if name in _DTYPES:
+        return f"from torch import {name}"
+    module = _torch_modules().get(name)
+    if not module or not call:
+        return None
+    # `linear(x)` is a layer of the reporter's, since torch's function of that name takes weights too.
+    needs_weights = name.startswith(("conv", "linear", "embedding")) or name.endswith(("_norm", "pool1d", "pool2d"))
+    if needs_weights and len(call.args) + len(call.keywords) < 2:
+        return None
+    return f"from {module} import {name}"
+
+
+@cache
+def _torch_modules() -> dict[str, str]:
+    """The module of each public function and layer of torch. The file has a paragraph of names for each module."""
+    paragraphs = files(__package__).joinpath("torch_names.txt").read_text("ascii").split("\n\n")
+    modules: dict[str, str] = {}
+    for module, *names in map(str.split, paragraphs):
+        modules |= dict.fromkeys(names, module.rstrip(":"))
+    return modules
 
 
 def with_preamble(source: Source, statements: list[str]) -> Source | None:

@@ -7,8 +7,9 @@ taken unless its writer says otherwise. In a comment, only a plain statement tha
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from triagebot.report.patterns import phrase
 from triagebot.report.prose.refusals import GOES_THROUGH
-from triagebot.report.prose.wording import ASIDE, MPS, any_of, clauses, names_another_device, states_a_pass, tone
+from triagebot.report.prose.wording import ASIDE, MPS, clauses, names_another_device, states_a_pass, tone
 from triagebot.report.repairs.device import can_define
 from triagebot.report.repro.changes import FirstProgram, is_loose, loose_steps, patched
 from triagebot.report.repro.drafts import Draft, drafts
@@ -17,9 +18,8 @@ from triagebot.report.repro.setups import borrowed_set_up, substituted
 from triagebot.report.repro.topic import Topic
 
 _MOST_LENDERS = 20  # blocks; it keeps a report of thousands of them linear
-_DISOWNS = any_of(ASIDE, r"(?:not|n't|unable to) (?:\w+ )?repro|\byou (?:can|could)\b")
-_ASKS_TO_RUN = any_of(
-    r"\b(?:for you|on your \w+)\b|\byou (?:\w+ )?(?:try|run|check|test|confirm)\b|^\W*(?:please |just )?(?:try|use)\b"
+_DISOWNS = phrase(
+    rf"{ASIDE}|(?:not|n't|unable to) (?:\w+ )?repro|\byou (?:can|could)\b", "I can't reproduce it", "I can reproduce it"
 )
 
 
@@ -132,11 +132,10 @@ def _is_for_another_device(candidate: Candidate, base: FirstProgram, topic: Topi
 
 
 def _is_a_request(candidate: Candidate) -> bool:
-    """Someone asks the reporter to run it, and shows no result of their own."""
+    """Someone asks a question about it, and shows no result of their own."""
     step = candidate.steps[-1]
-    block = step.snippet.block
-    is_a_question = block.lead.endswith("?") and step.tone != "fails"
-    return not step.has_output and not step.fails_too and (is_a_question or bool(_ASKS_TO_RUN.search(block.lead)))
+    is_a_question = step.snippet.block.lead.endswith("?") and step.tone != "fails"
+    return is_a_question and not step.has_output and not step.fails_too
 
 
 def _only_tries_the_device(draft: Draft) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from triagebot.report.blocks.document import Block
 from triagebot.report.blocks.snippet import Snippet
+from triagebot.report.patterns import pattern
 from triagebot.report.prose.wording import clause_around, inline_code
 from triagebot.report.python.source import Source, dotted
 from triagebot.report.repro.page import Page, Step
@@ -15,7 +16,9 @@ from triagebot.report.repro.setups import assigned_name, joined
 
 _MOST_SPANS = 20  # of a page; compiling is the costly step
 _SEARCHED = 20_000  # characters of the first program; it keeps the search for excerpts linear
-_CODE_LIKE = re.compile(r"(?!PYTORCH_|tensor\(|array\()\w++ ?=[^=]|(?!tensor\(|array\()[\w.]++\([^)]|\w[\w.]*+\(\)\.")
+_CODE_LIKE = pattern(
+    r"^(?!PYTORCH_|tensor\(|array\()(?:\w++ ?=[^=]|[\w.]++\([^)]|\w[\w.]*+\(\)\.)", "n = 4096", "tensor([1.])"
+)
 
 
 class FirstProgram:

@@ -1,6 +1,8 @@
 """Choosing the repro among all the code in a thread."""
 
-from triagebot.report.prose.wording import any_of
+from dataclasses import replace
+
+from triagebot.report.patterns import phrase
 from triagebot.report.repro.drafts import Draft, drafts
 from triagebot.report.repro.page import Page
 from triagebot.report.repro.program import Program, repaired
@@ -9,9 +11,11 @@ from triagebot.report.repro.topic import Topic
 # Repairing is the costly step, so only the best few get it.
 _DRAFTS_TRIED = 4
 _PAGES_TRIED = 20
-_BETTER_REPRO = any_of(
-    r"\b(?:minimal|minimi[sz]ed|smaller|simpler|shorter|reduced|simplified|standalone|self-contained|narrowed)\b",
-    r"\b(?:better|updated|corrected|complete|full) (?:repro|example|script|code)",
+_BETTER_REPRO = phrase(
+    r"\b(?:minimal|minimi[sz]ed|smaller|simpler|shorter|reduced|simplified|standalone|self-contained|narrowed)\b"
+    r"|\b(?:better|updated|corrected|complete|full) (?:repro|example|script|code)",
+    "a smaller repro",
+    "a better result",
 )
 
 
@@ -20,12 +24,17 @@ def choose_program(pages: list[Page], topic: Topic) -> Program:
     first = _best_on(pages[0], topic)
     others = [page for page in pages[1:] if page.steps]
     offered = [page for page in others if _offers_better(page, pages[0], topic)]
-    candidates = list(dict.fromkeys(offered if first.runnable else offered + others))
-    programs = [_best_on(page, topic) for page in candidates[:_PAGES_TRIED]]
-    asked = None if first.runnable else pages[0].document.author
-    usable = (each for each in programs if each.runnable and each.draft and _is_a_repro(each.draft, topic, asked))
-    files = (each for each in programs if each.draft and each.draft.page.document.is_file)
-    return next(usable, None) or (first if first.draft else next(files, first))
+    asked = None
+    if not first.runnable:
+        offered, asked = offered + others, pages[0].document.author
+    programs = [_best_on(page, topic) for page in list(dict.fromkeys(offered))[:_PAGES_TRIED]]
+    for program in programs:
+        if program.runnable and program.draft and _is_a_repro(program.draft, topic, asked):
+            return program
+    for program in programs:
+        if not first.draft and program.draft and program.draft.page.document.is_file:
+            return program
+    return first
 
 
 def _offers_better(page: Page, first: Page, topic: Topic) -> bool:
@@ -55,13 +64,16 @@ def _best_on(page: Page, topic: Topic) -> Program:
     if not candidates:
         return Program(missing=["code that reproduces the problem"])
     ranked = sorted(candidates, key=lambda draft: _rank(draft, topic), reverse=True)
-    first = repaired(ranked[0], topic)
+    best, *others = ranked[:_DRAFTS_TRIED]
+    first = repaired(best, topic)
     if first.runnable:
-        return first
-    rivals = (
-        repaired(each, topic) for each in ranked[1:_DRAFTS_TRIED] if _is_whole(each, topic) and not each.is_control
-    )
-    return next((program for program in rivals if program.runnable), first)
+        return replace(first, rivals=[draft for draft in others if _rank(draft, topic) == _rank(best, topic)])
+    for draft in others:
+        if _is_whole(draft, topic) and not draft.is_control:
+            program = repaired(draft, topic)
+            if program.runnable:
+                return program
+    return first
 
 
 def _is_whole(draft: Draft, topic: Topic) -> bool:
@@ -80,19 +92,20 @@ def _covered(draft: Draft, topic: Topic) -> set[str]:
 
 def _rank(draft: Draft, topic: Topic) -> tuple[int, ...]:
     """Earlier keys decide first, and of equals the first in the document wins."""
-    statement = topic.failure.statement if topic.failure and topic.fits(topic.failure) else None
+    is_a_block = not draft.steps[0].snippet.block.inline
     return (
         _is_whole(draft, topic) and not draft.is_control,
-        not draft.steps[0].snippet.block.inline,
-        not draft.is_control and _is_blamed(draft, topic) and not draft.resolves,
-        _is_whole(draft, topic),
-        not draft.is_control,
-        not draft.is_only_set_up,
-        draft.uses_mps or not topic.is_mps,
-        bool(statement and draft.holds(statement)),
-        any(topic.fits(step.failure) for step in draft.steps),
-        draft.is_blamed and not draft.steps[-1].fails_too,
+        is_a_block and (draft.uses_mps or not topic.is_mps),
+        _blame(draft, topic),
         len(_covered(draft, topic)),
-        draft.imports_torch,
-        0 if draft.resolves else sum(len(step.snippet.block.text) for step in draft.steps),
     )
+
+
+def _blame(draft: Draft, topic: Topic) -> int:
+    """The grade of the best evidence that this is the code that fails."""
+    statement = topic.failure.statement if topic.failure and topic.fits(topic.failure) else None
+    if statement and draft.holds(statement):
+        return 3
+    if any(topic.fits(step.failure) for step in draft.steps):
+        return 2
+    return draft.is_blamed and not draft.steps[-1].fails_too

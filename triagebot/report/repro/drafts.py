@@ -5,6 +5,7 @@ from functools import cached_property
 
 from triagebot.report.python.source import Source
 from triagebot.report.repairs.device import can_define
+from triagebot.report.repairs.imports import is_importable
 from triagebot.report.repro.page import Page, Step, is_idle
 from triagebot.report.repro.topic import Topic
 
@@ -163,7 +164,8 @@ class _Grouping:
             return
         if not session.steps:
             self._sessions.append(session)
-        borrowed = [self._spare[name] for name in lacking if name in self._spare]
+        wanted = [name for name in step.uses if name not in session.providers and not is_importable(name)]
+        borrowed = [self._spare[name] for name in wanted if name in self._spare]
         borrowed += [self._files[name] for name in sorted(step.modules) if name in self._files]
         others = [each for each in dict.fromkeys(borrowed) if each is not step]
         for each in [*others[:_MOST_BORROWED], step]:

@@ -4,11 +4,11 @@ One that is only a way round the bug would make every build look healthy, so the
 """
 
 import ast
-import re
 from collections.abc import Iterator
 
 from triagebot.report.blocks.shell import exported
-from triagebot.report.prose.wording import any_of, clause_around, tone
+from triagebot.report.patterns import pattern, phrase
+from triagebot.report.prose.wording import clause_around, tone
 from triagebot.report.python.source import Source, dotted, string
 from triagebot.report.repro.page import Page
 from triagebot.report.repro.runs import ReportedRun
@@ -17,11 +17,21 @@ from triagebot.report.repro.topic import Topic
 Variable = tuple[str, str, str]
 """A name, its value and its place."""
 
-_TUNING = re.compile(r"(?:PYTORCH|TORCH[A-Z]*|MTL|METAL|MPS|OMP|MKL|KMP|VECLIB|OBJC|ATEN|LRU)_\w+|Malloc\w+", re.ASCII)
-_RESERVED = re.compile(r"(?:LD|DYLD|TRIAGEBOT|REPRO)_\w*|PYTHON\w*|PATH|HOME|TMPDIR")
-_IN_PROSE = re.compile(r"\b(?P<name>[A-Z][A-Z0-9_]{2,80}+)`? ?(?:=| to) ?[`'\"]?(?P<value>\w++(?:\.\d++)?)", re.ASCII)
-_ONLY_ADVICE = any_of(r"temporary fix|disable upper limit|tells you|suggests|\btried\b|\btry\b|\bwithout\b|unless")
-_INSTRUCTION = any_of(r"\b(?:run|set|export|start|launch|need|require)")
+_TUNING = pattern(
+    r"(?a)^(?:(?:PYTORCH|TORCH[A-Z]*|MTL|METAL|MPS|OMP|MKL|KMP|VECLIB|OBJC|ATEN|LRU)_|Malloc)\w+$",
+    "PYTORCH_ENABLE_MPS_FALLBACK",
+    "HF_TOKEN",
+)
+_RESERVED = pattern(r"^(?:(?:LD|DYLD|TRIAGEBOT|REPRO)_\w*|PYTHON\w*|PATH|HOME|TMPDIR)$", "PYTHONPATH", "DATA_PATH")
+_IN_PROSE = pattern(
+    r"(?a)\b(?P<name>[A-Z][A-Z0-9_]{2,80}+)`? ?(?:=| to) ?[`'\"]?(?P<value>\w++(?:\.\d++)?)", "`MTL_A` to 1", "n=1"
+)
+_ONLY_ADVICE = phrase(
+    r"temporary fix|disable upper limit|tells you|suggests|\btried\b|\btry\b|\bwithout\b|unless",
+    "I tried A=1",
+    "I run with A=1",
+)
+_INSTRUCTION = phrase(r"\b(?:run|set|export|start|launch|need|require)", "Run it with A=1", "A=1 is the default")
 
 
 def given_variables(page: Page, run: ReportedRun | None, source: Source, topic: Topic) -> Iterator[Variable]:
@@ -55,9 +65,10 @@ def set_before_torch(source: Source) -> dict[str, str]:
 def _exports(page: Page) -> Iterator[Variable]:
     for block in page.document.blocks:
         if block.tone != "works" and not _ONLY_ADVICE.search(block.lead):
-            lines = (line for line in block.text.split("\n") if "=" in line and exported(line))
-            wanted = (line for line in lines if tone(line.partition("#")[2]) != "works")
-            yield from ((name, value, block.place) for line in wanted for name, value in exported(line).items())
+            for line in block.text.split("\n"):
+                variables = exported(line) if "=" in line else {}
+                if variables and tone(line.partition("#")[2]) != "works":
+                    yield from ((name, value, block.place) for name, value in variables.items())
 
 
 def _in_prose(page: Page, read: set[str]) -> Iterator[Variable]:

@@ -11,7 +11,7 @@ from triagebot.report.blocks.snippet import Snippet, read_snippet
 from triagebot.report.prose.wording import Tone, clauses, names_another_device, says_it_fails_too, tone
 from triagebot.report.python.source import Source, dotted
 from triagebot.report.repairs.device import uses_cuda, uses_mps
-from triagebot.report.repairs.imports import is_importable
+from triagebot.report.repairs.imports import is_importable, usual_import
 
 _IDLE_CALLS = {"print", "displayhook", "device", "is_available", "is_built", "manual_seed", "set_default_device"}
 
@@ -107,7 +107,8 @@ class Step:
 
     @cached_property
     def needs(self) -> list[str]:
-        return [name for name in self.uses if not is_importable(name)]
+        source = self.snippet.source
+        return [name for name in self.uses if source and not is_importable(name) and not usual_import(name, source)]
 
     @cached_property
     def uses(self) -> list[str]:

@@ -30,10 +30,18 @@ class Program:
     invocation: Invocation = field(default_factory=Invocation)
     fails_on_the_cpu: bool = False
     """Its traceback is from the CPU, for a call that MPS had let through."""
+    rivals: list[Draft] = field(default_factory=list)
+    """The drafts beside it that have as good a claim to be the repro."""
 
     @property
     def runnable(self) -> bool:
         return self.source is not None and not self.missing and not self.obstacle
+
+    @property
+    def printed(self) -> str:
+        """The start of each output that is pasted in or after its blocks."""
+        steps = self.draft.steps if self.draft else []
+        return "\n".join(snippet.printed[:2000] for step in steps[:20] for snippet in [step.snippet, *step.outputs[:5]])
 
     @property
     def docstring(self) -> str:
@@ -68,32 +76,39 @@ def _repairs_for(draft: Draft, is_mps: bool, selects_mps: bool) -> list[Callable
     sources = [step.snippet.source for step in draft.page.steps if step.snippet.source]
     elsewhere = {name: statement for source in sources for name, statement in import_statements(source).items()}
     repairs = [] if _has_failed_as_written(draft) else [uncomment_failing_line]
-    repairs += [drop_plots, drop_progress_bars, drop_profilers, drop_prompts, call_entry_points]
-    repairs += [define_device] if is_mps else []
-    repairs += [replace_cuda_calls, switch_to_mps] if is_mps and not selects_mps else []
+    repairs += [drop_plots, drop_progress_bars, drop_profilers, drop_prompts]
+    repairs.append(lambda source: call_entry_points(source, draft.page.document.sentences))
+    if is_mps:
+        repairs.append(define_device)
+    if is_mps and not selects_mps:
+        repairs += [replace_cuda_calls, switch_to_mps]
     return [*repairs, lambda source: add_imports(source, elsewhere), drop_unused_imports]
 
 
 def _has_failed_as_written(draft: Draft) -> bool:
     """Its traceback names a line that runs."""
-    statements = [step.failure.statement for step in draft.steps if step.failure and step.failure.statement]
-    return any(
-        each in source.text and f"# {each}" not in source.text for each in statements[:1] for source in draft.sources
-    )
+    for step in draft.steps:
+        statement = step.failure and step.failure.statement
+        if statement:
+            return any(statement in source.text and f"# {statement}" not in source.text for source in draft.sources)
+    return False
 
 
 def _joined(draft: Draft) -> tuple[Source | None, list[str]]:
-    written = [step.snippet.source.text for step in draft.steps if step.snippet.source]
     texts = [_as_shown(step, step.snippet.source) for step in draft.steps if step.snippet.source]
     repairs = [repair for step in draft.steps for repair in step.snippet.repairs]
-    repairs += ["Printed the value of a block's last expression, as a notebook would."] if texts != written else []
-    if len(texts) < 2 and texts == written:
+    if texts != [source.text for source in draft.sources]:
+        repairs.append("Printed the value of a block's last expression, as a notebook would.")
+    elif len(texts) < 2:
         return next(iter(draft.sources), None), repairs
-    repairs += [f"Joined {len(texts)} blocks into one program."] if len(texts) > 1 else []
+    if len(texts) > 1:
+        repairs.append(f"Joined {len(texts)} blocks into one program.")
     source = Source.of("\n\n".join(texts))
-    files = {step.snippet.module for step in draft.steps[:-1]} - {None}
-    imports = [node for node in source.all(ast.ImportFrom) if node.module in files] if source else []
-    return (source.edited((node, "") for node in imports) if source and imports else source), repairs
+    if source is None:
+        return None, repairs
+    joined_files = {step.snippet.module for step in draft.steps[:-1]} - {None}
+    imports = [(node, "") for node in source.all(ast.ImportFrom) if node.module in joined_files]
+    return source.edited(imports) if imports else source, repairs
 
 
 def _as_shown(step: Step, source: Source) -> str:

@@ -7,17 +7,15 @@ from dataclasses import dataclass
 from triagebot.report.blocks.document import Block, Document
 from triagebot.report.blocks.failure import failure_in_output
 from triagebot.report.blocks.shell import PythonCommand, read_command
+from triagebot.report.patterns import pattern
 from triagebot.report.prose.quantities import growth
 from triagebot.report.prose.wording import MPS, Tone, clause_around, inline_code, names_another_device, tone
 from triagebot.report.repro.page import Page
 from triagebot.report.repro.topic import Topic
 
-_PLACEHOLDER = re.compile(r"[{<\[].*[}>\]]|\$\w+|\.\.\.|[^|]*+\|.*")
+_PLACEHOLDER = pattern(r"^(?:[{<\[].*[}>\]]|\$\w+|\.\.\.|[^|]*+\|.*)$", "<device>", "--size=3")
 _NOT_THE_REPRO = ("collect_env.py", "setup.py")
 _OPTIONS_WITHIN = 20_000  # characters of code; it keeps the search linear
-_CONTINUED = re.compile(r"\\\n[ \t]*+")
-_USAGE_NOTE = re.compile(r"^\s*+(?:#\s*+)?(?:[A-Za-z ]{1,30}: *+|[Rr]un (?:it )?(?:with|as) )?`?")
-_IN_SENTENCE = re.compile(r"(?:\b[A-Z_]{4,60}=\S+ ){0,5}\bpython3? \S+\.py(?: --?\S+(?: \w+)?){0,20}")
 
 
 @dataclass(frozen=True)
@@ -65,8 +63,8 @@ def _rank(run: ReportedRun, title_words: set[str], is_mps: bool) -> tuple[float,
 
 
 def _in_block(block: Block, after: Block | None) -> Iterator[ReportedRun]:
-    lines = _CONTINUED.sub(" ", block.text).split("\n")
-    commands = [(n, command) for n, line in enumerate(lines) if (command := _command_in(line))]
+    lines = block.text.replace("\\\n", " ").split("\n")
+    commands = [(number, command) for number, command in enumerate(map(_command_in, lines)) if command]
     is_code = "import " in block.text
     for (start, command), end in zip(commands, [*(n for n, _ in commands[1:]), len(lines)], strict=False):
         above = lines[start - 1] if start and lines[start - 1].startswith("#") else ""
@@ -75,25 +73,21 @@ def _in_block(block: Block, after: Block | None) -> Iterator[ReportedRun]:
             yield ReportedRun(command, said, "", block.place)
             continue
         output = "\n".join(lines[start + 1 : end]).strip("\n") if command.script else ""
-        if (
-            len(lines) == 1
-            and after
-            and len(after.lead) < 20
-            and "import " not in after.text
-            and ".py " not in after.text
-        ):
+        is_output_next = after and len(after.lead) < 20 and "import " not in after.text and ".py " not in after.text
+        if len(lines) == 1 and after and is_output_next:
             output = after.text
         yield ReportedRun(command, said or block.tone, "" if output.startswith("#") else output, block.place)
 
 
 def _in_prose(document: Document) -> Iterator[ReportedRun]:
     for sentence in document.sentences:
-        for span in (inline_code(sentence) or _IN_SENTENCE.findall(sentence))[:10]:
-            if command := read_command(span):
+        for span in inline_code(sentence)[:10]:
+            command = read_command(span)
+            if command:
                 yield ReportedRun(command, tone(clause_around(sentence, span)), "", f"{document.name}, a sentence")
 
 
 def _command_in(line: str) -> PythonCommand | None:
     if "python" not in line and ".py" not in line:
         return None
-    return read_command(line) or read_command(_USAGE_NOTE.sub("", line).rstrip("`\"'"))
+    return read_command(line) or read_command(line.lstrip("# ").rpartition(": ")[2])  # "# usage: python a.py"

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from repro_runner.contract import Symptom
 from triagebot.report.blocks.failure import PastedFailure
-from triagebot.report.prose.cues import CUES, says
+from triagebot.report.prose.cues import hinted_in, named_in
 from triagebot.report.prose.refusals import misses_an_error
 from triagebot.report.prose.subjects import words
 
@@ -24,15 +23,16 @@ class Topic:
         return words(self.title)
 
     @cached_property
-    def _symptoms(self) -> set[Symptom]:
-        return {symptom for symptom in CUES if says(self.title[:1000], symptom)}
+    def _symptoms(self) -> set[str]:
+        title = self.title[:1000]
+        return {*named_in(title), *{"exception"}.intersection(hinted_in(title))}
 
     @cached_property
     def misses_an_error(self) -> bool:
         return misses_an_error([self.title[:1000], *self.sentences])
 
     def fits(self, failure: PastedFailure | None) -> bool:
-        """Not an exception under a title that is only about values, memory or time."""
+        """A failure fits the title, unless it is an exception under a title about values, memory or time alone."""
         if failure is None:
             return False
         return not self._symptoms or bool(self._symptoms & {failure.symptom, "exception", "crash", "unsupported_op"})
