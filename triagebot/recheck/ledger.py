@@ -35,6 +35,7 @@ class Ledger:
         self._folder = folder
         wheels = _stamps(options.wheels.glob("*.whl")) if options.wheels else None
         interpreters = [_torch_of(Path(build.python)) for build in builds if build.python]
+        interpreters += _stamps(Path(build.wheel.location) for build in builds if build.wheel)
         self._setting = ascii([describe_machine(str(options.sandbox)), wheels, interpreters])
 
     def find(self, job: Job) -> Result | None:
