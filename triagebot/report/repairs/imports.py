@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
 
-from triagebot.report.python.source import Source, bindings, dotted
+from triagebot.report.python.source import Edit, Source, bindings, dotted
 
 Repaired = tuple[Source, list[str]]
 
@@ -120,14 +120,21 @@ def is_third_party(module: str) -> bool:
 
 
 def drop_unused_imports(source: Source) -> Repaired:
-    """Each would otherwise be a package to install."""
-    unused = [
-        node
-        for node in source.tree.body
-        if isinstance(node, ast.Import | ast.ImportFrom) and all(_is_idle(source, *each) for each in bindings(node))
-    ]
-    mended = source.edited((node, "") for node in unused) if unused else None
-    return (mended, [f"Dropped the unused import: {ast.unparse(node)}." for node in unused]) if mended else (source, [])
+    """Drops those of third parties, each of which would otherwise be a package to install."""
+    edits: list[Edit] = []
+    repairs = []
+    for node in source.tree.body:
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            continue
+        kept = [alias for alias, bound in zip(node.names, bindings(node), strict=True) if not _is_idle(source, *bound)]
+        if not kept:
+            edits.append((node, ""))
+            repairs.append(f"Dropped the unused import: {ast.unparse(node)}.")
+        elif isinstance(node, ast.Import) and kept != node.names:
+            edits.append((node, ast.unparse(ast.Import(kept))))
+            repairs.append(f"Dropped the unused part of: {ast.unparse(node)}.")
+    mended = source.edited(edits) if edits else None
+    return (mended, repairs) if mended else (source, [])
 
 
 def _is_idle(source: Source, name: str, path: str) -> bool:
