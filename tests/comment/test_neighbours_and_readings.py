@@ -1,10 +1,10 @@
-"""The verdict and the comment for a leaking op, its neighbours, a program that we drafted, and another reading."""
+"""The verdict and the comment for a leaking op, its neighbours, our own draft, another reading, and models."""
 
 import re
 
 import pytest
 
-from repro_runner.contract import CaseResult, Explanation, IsolatedCall, Kernel, Neighbour
+from repro_runner.contract import CaseResult, Explanation, IsolatedCall, Kernel, LibraryVersion, ModelResult, Neighbour
 from tests.bot.factories import SPEC, build, result
 from triagebot.comment import render_comment
 from triagebot.comment.summary import summary_of
@@ -122,3 +122,26 @@ def test_another_reading_may_show_but_never_grants_fixed(first, reading, kind):
     text = comment(outcome, spec)
     assert decide(spec, [outcome]).kind == kind
     assert "can also be read as `slow`" in text and ("`/repro as slow`" in text) == (kind == "inconclusive")
+
+
+def test_a_fix_names_the_models_revision_and_a_library_that_differs():
+    versions = [("stable", "transformers", "4.57.1"), ("nightly", "transformers", "5.2.0")]
+    versions += [("stable", "timm", "1.0"), ("nightly", "timm", "1.0")]
+    libraries = [LibraryVersion(build=name, library=library, version=version) for name, library, version in versions]
+    models = [ModelResult(id="org/tiny", commit="abcdef01" * 5)]
+    text = comment(fixed_with().model_copy(update={"libraries": libraries, "models": models}))
+    assert "differ in their version of `transformers`." in text.splitlines()[0] and "timm" not in text
+    assert "(`4.57.1` on `stable`, `5.2.0` on `nightly`)" in text and "`org/tiny` at revision `abcdef0`" in text
+
+
+@pytest.mark.parametrize(
+    ("fields", "offered", "cut"),
+    [
+        ({"refusal": "too_large"}, True, False),
+        ({"refusal": "gated"}, False, False),
+        ({"is_cut_down": True}, False, True),
+    ],
+)
+def test_cutting_down_is_offered_for_a_large_model_and_said_to_clear_nothing(fields, offered, cut):
+    text = comment(result(nightly="not_run").model_copy(update={"models": [ModelResult(id="org/big", **fields)]}))
+    assert ("`/repro cut-down`" in text, "cannot clear a build" in text) == (offered, cut)

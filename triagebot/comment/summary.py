@@ -54,5 +54,6 @@ def summary_of(spec: ReproSpec, verdict: Verdict) -> dict[str, Any]:
         **_program_summary(result),
         "cases": _cases_summary(result) if result else [],
         "omitted_cases": [case.model_dump() for case in cases_not_run(spec, result)] if result else [],
+        "models": [model.model_dump() for model in result.models] if result else [],
         "machine": result and result.machine.model_dump(),
     }

@@ -3,7 +3,7 @@ from contextlib import closing, nullcontext
 
 import pytest
 
-from repro_runner.contract import Explanation
+from repro_runner.contract import Explanation, Neighbour
 from tests.app.conftest import ACTIONS
 from tests.app.material import CODE, NIGHTLY, STABLE, STILL_LEAKS, Mac, headline, leak_report
 from tests.app.watched import WATCHING, WatchedWorld
@@ -22,11 +22,14 @@ class BuildingMac(Mac):
     def __init__(self):
         super().__init__()
         self.commits, self.rates, self.explanation = {}, {}, None
+        self.neighbours = []
 
     def _build(self, request, outcomes):
         build = super()._build(request, outcomes)
         if build.memory and (rate := self.rates.get(build.version)):
             build = build.model_copy(update={"memory": build.memory.model_copy(update={"bytes_per_iteration": rate})})
+        if build.outcome == "clear":
+            build = build.model_copy(update={"neighbours": self.neighbours})
         return build.model_copy(update={"commit": self.commits.get(build.version), "explanation": self.explanation})
 
 
@@ -200,6 +203,20 @@ def test_a_fix_that_does_not_work_is_called_that_once(world):
     world.night()
     _, comment = world.comments(number)
     assert "still shows" in headline(comment) and fix in comment
+
+
+def test_a_fix_that_misses_a_neighbour_stays_watched_until_that_passes(world):
+    number = world.open()
+    world.github.push(f"Try\n\nCloses {world.github.issues[number]['html_url']}")
+    world.mac.neighbours = [Neighbour(change="in float16", outcome="shows", baseline="shows")]
+    world.night("clear")
+    world.mac.neighbours = []
+    world.night("clear")
+    _, partial = world.comments(number)
+    assert "still shows" in headline(partial) and "still fails in float16" in partial
+    world.mac.neighbours = [Neighbour(change="in float16", outcome="clear")]
+    world.night("clear")
+    assert "fixed in nightly" in headline(world.comments(number)[-1])
 
 
 def test_a_revert_takes_back_a_verified_fix_and_the_reland_is_verified_anew(world):

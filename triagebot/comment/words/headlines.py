@@ -10,6 +10,7 @@ from triagebot.comment.text.units import factor, size
 from triagebot.comment.words.cases import cases_not_run, cases_of
 from triagebot.comment.words.explanations import explanation_headline
 from triagebot.comment.words.isolation import changes_of, varied_op
+from triagebot.comment.words.models import libraries_that_differ
 from triagebot.comment.words.rows import first_few, machine_name
 from triagebot.report.spec import ReproSpec
 from triagebot.verdict import FIXED, History, MachineVerdict, Verdict, VerdictKind, leak_rate
@@ -46,6 +47,9 @@ def machine_headline(machine: MachineVerdict, quote: Quote) -> str:
         sentences.append(f"It shows on the CPU too, so the cause is not specific to {device}.")
     if machine.kind in FIXED and any(map(_has_another_wrong_op, machine.result.programs())):
         sentences.append("Another op is wrong on both builds, as noted below.")
+    differing = [quote(library) for library in libraries_that_differ(machine.result)]
+    if differing and machine.kind in (*FIXED, "regressed"):
+        sentences.append(f"The builds also differ in their version of {first_few(differing)}.")
     absent = [quote(build.name) for build in leading.builds if build.outcome == "not_run"]
     if absent and machine.kind != "cannot_run":
         sentences.append(f"Not run: {first_few(absent)}.")

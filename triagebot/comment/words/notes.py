@@ -9,6 +9,7 @@ from triagebot.comment.words.cases import cases_not_run, cases_of, claim_about
 from triagebot.comment.words.explanations import explanation_notes
 from triagebot.comment.words.isolation import isolation_notes
 from triagebot.comment.words.kernels import where_to_look
+from triagebot.comment.words.models import model_notes
 from triagebot.comment.words.rows import clean_up_note, first_few, first_wrong_op, machine_name
 from triagebot.report.spec import ReproSpec
 from triagebot.verdict import FIXED, STILL_SHOWING, History, MachineVerdict, Verdict, in_order
@@ -57,6 +58,7 @@ def machine_notes(spec: ReproSpec, machine: MachineVerdict, quote: Quote) -> Ite
     if history.ran and history.newest.explanation:
         yield from explanation_notes(history, quote)
     yield from _on_the_verdict(spec, machine, history, quote)
+    yield from model_notes(spec, machine.result, quote)
     yield from isolation_notes(history, quote)
     yield from _on_the_newest_leak(history, quote)
     if history.showing:

@@ -47,17 +47,23 @@ class Row:
 
 def rows_of(result: Result, quote: Quote) -> list[Row]:
     rows = [row_of(build, quote(build.name), quote) for build in in_order(result.builds)]
-    return [*rows, row_of(result.control, "CPU control", quote)] if result.control else rows
+    if result.control:
+        rows.append(row_of(result.control, "CPU control", quote))
+    return rows
 
 
 def row_of(build: BuildResult, title: str, quote: Quote) -> Row:
+    version = quote(build.version) if build.version else ""
     count = f"{build.shown} of {build.trials}" if build.trials else ""
-    return Row(title, quote(build.version) if build.version else "", build.outcome, count, _evidence(build, quote))
+    return Row(title, version, build.outcome, count, _evidence(build, quote))
 
 
 def first_wrong_op(divergence: Divergence) -> str:
-    is_part = divergence.caller and divergence.caller.strip("_") != divergence.op.rpartition(":")[2].strip("_")
-    return f"{divergence.op} in {divergence.caller}" if is_part else divergence.op
+    """The op, with the function that called it if that has another name."""
+    own_name = divergence.op.rpartition(":")[2].strip("_")
+    if divergence.caller and divergence.caller.strip("_") != own_name:
+        return f"{divergence.op} in {divergence.caller}"
+    return divergence.op
 
 
 def machine_name(machine: Machine, quote: Quote) -> str:
@@ -97,7 +103,8 @@ def _pieces_of_evidence(build: BuildResult, quote: Quote) -> Iterator[str]:
 
 def _memory(memory: Memory, outcome: Outcome) -> str:
     length = f"{memory.iterations:,} iterations"
-    length += f" of {duration(memory.seconds_per_iteration)}" if memory.seconds_per_iteration else ""
+    if memory.seconds_per_iteration:
+        length += f" of {duration(memory.seconds_per_iteration)}"
     if memory.counter and memory.bytes_per_iteration:
         interval = f" ({size_range(*memory.interval)})" if memory.interval else ""
         end = ", until memory ran out" if memory.out_of_memory else ""
@@ -120,14 +127,22 @@ def clean_up_note(build: BuildResult, quote: Quote) -> str | None:
 
 
 def _failure(failure: Failure, quote: Quote) -> str:
-    lines = failure.message.strip().splitlines() or [""]
-    message = lines[-1] if failure.kind == "crash" else lines[0]
-    # Metal's paths and selectors are longer than the message, and would make the table scroll.
-    message = " ".join(
-        word if len(word) <= LONGEST_WORD else "…" + word[1 - LONGEST_WORD :] for word in message.split()
-    )
-    what = "stalls" if failure.kind == "stall" else quote(f"{failure.name}: {message}" if message else failure.name)
+    what = "stalls" if failure.kind == "stall" else quote(_one_line_of(failure))
     return f"{what} at line {failure.lines[-1]}" if failure.lines else what
+
+
+def _one_line_of(failure: Failure) -> str:
+    """An exception's first line, or the last that a dying process printed."""
+    lines = failure.message.strip().splitlines()
+    if not lines:
+        return failure.name
+    line = lines[-1] if failure.kind == "crash" else lines[0]
+    return f"{failure.name}: {' '.join(map(_shortened, line.split()))}"
+
+
+def _shortened(word: str) -> str:
+    """Metal's paths and selectors are longer than the message, and would make the table scroll."""
+    return word if len(word) <= LONGEST_WORD else "…" + word[1 - LONGEST_WORD :]
 
 
 def _divergence(divergence: Divergence, quote: Quote) -> str:
