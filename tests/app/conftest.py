@@ -54,9 +54,17 @@ class World:
         return self.github.runs[self._earlier_runs :]
 
 
+def started(github, folder, *arguments, **settings):
+    """An App with runners can be reached by them, unless the test says `public_url=None`."""
+    app = Served(github, folder, *arguments, **settings)
+    if settings.get("runner_repository") and "public_url" not in settings:
+        app.environment["TRIAGEBOT_PUBLIC_URL"] = app.url
+    return app.start()
+
+
 @pytest.fixture(scope="session")
 def shared_app(tmp_path_factory):
-    with closing(GitHub()) as github, closing(Served(github, tmp_path_factory.mktemp("app"), **ACTIONS).start()) as app:
+    with closing(GitHub()) as github, closing(started(github, tmp_path_factory.mktemp("app"), **ACTIONS)) as app:
         github.webhook_url = app.webhook_url
         yield app
 
@@ -92,7 +100,7 @@ def serve(github, tmp_path):
     with ExitStack() as stack:
 
         def serve(*arguments, name="app", **settings):
-            app = stack.enter_context(closing(Served(github, tmp_path / name, *arguments, **settings).start()))
+            app = stack.enter_context(closing(started(github, tmp_path / name, *arguments, **settings)))
             github.webhook_url = app.webhook_url
             return app
 

@@ -26,8 +26,11 @@ from triagebot.app.executors.actions import ActionsExecutor
 from triagebot.app.executors.base import Executor
 from triagebot.app.executors.executions import Executions
 from triagebot.app.executors.local import LocalExecutor
+from triagebot.app.executors.relay import WheelRelay
 from triagebot.app.http.listener import listen
 from triagebot.app.http.web import create_app
+from triagebot.app.pulls.narrowing import Narrowings
+from triagebot.app.pulls.verifications import Verifications
 from triagebot.errors import BadInput
 from triagebot.github.app import GitHubApp
 from triagebot.jobs import build_requests
@@ -62,15 +65,18 @@ def serve(
         listener = stack.enter_context(listen(host, port))
         database = stack.enter_context(closing(_database(settings)))
         database.migrate()
-        secrets = (settings.webhook_secret, settings.dashboard_token)
+        secrets = (settings.webhook_secret, settings.dashboard_token, settings.ci_token)
         configure_logging([secret.get_secret_value() for secret in secrets if secret])
         context = Context(settings, database, github, Metrics(database), device, builds)
         owner = stack.enter_context(lease_owner(database, settings.app_dir / "instances"))
-        executor = stack.enter_context(closing(_executor(settings, runner_github, wheels)))
+        relay = _relay(context, _own_url(host, listener.getsockname()[1]))
+        executor = stack.enter_context(closing(_executor(settings, runner_github, wheels, relay)))
         workers: list[Worker[Any]] = [
             Intake(context, executor),
             Executions(context, executor),
             Conclusions(context),
+            Verifications(context, executor, relay),
+            Narrowings(context),
             Posting(context),
             *recurring_workers(context, executor, polls=poll, wheels=wheels),
         ]
@@ -81,12 +87,17 @@ def serve(
         _announce(settings, host, listener.getsockname()[1], executor, poll)
         github_check.start()
         stack.callback(github_check.stop)
-        _run_server(create_app(context, reconciler, github_check), listener)
+        _run_server(create_app(context, reconciler, github_check, relay), listener)
+
+
+def _own_url(host: str, port: int) -> str:
+    """Where this machine reaches the App."""
+    name = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(host, host)
+    return f"http://[{name}]:{port}/" if ":" in name else f"http://{name}:{port}/"
 
 
 def _announce(settings: Settings, host: str, port: int, executor: Executor, poll: bool) -> None:
-    name = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(host, host)
-    dashboard = f"http://[{name}]:{port}/" if ":" in name else f"http://{name}:{port}/"
+    dashboard = _own_url(host, port)
     mode = {"executor": type(executor).__name__, "poll": poll, "shadow": settings.shadow}
     log.info("serving", host=host, port=port, dashboard=dashboard, **mode)
     if sys.stdout.isatty():  # a supervisor may join both streams, and expects JSON lines
@@ -119,10 +130,18 @@ def _database(settings: Settings) -> Database:
     return Database.in_file(settings.app_dir / "triagebot.db")
 
 
-def _executor(settings: Settings, github: GitHubApp, wheels: Path | None) -> Executor:
+def _relay(context: Context, own_url: str) -> WheelRelay:
+    """Its links are signed with a key that is derived from the App's own, so that every instance accepts them."""
+    assert context.settings.private_key_file
+    relay = WheelRelay(context, context.settings.private_key_file.read_bytes().strip(), own_url)
+    relay.prune()
+    return relay
+
+
+def _executor(settings: Settings, github: GitHubApp, wheels: Path | None, relay: WheelRelay) -> Executor:
     if settings.runner_repository:
-        return ActionsExecutor(settings, github, settings.runner_repository)
-    return LocalExecutor(settings, wheels)
+        return ActionsExecutor(settings, github, settings.runner_repository, relay)
+    return LocalExecutor(settings, wheels, relay)
 
 
 def _run_server(app: FastAPI, listener: socket.socket) -> None:

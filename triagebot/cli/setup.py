@@ -25,6 +25,9 @@ def setup(
     force: Annotated[
         bool, typer.Option("--force", help="Replace the App of an earlier set-up, and keep other settings.")
     ] = False,
+    pull_requests: Annotated[
+        bool, typer.Option("--pull-requests", help="Also ask to comment on pull requests and to read CI's wheels.")
+    ] = False,
 ) -> None:
     """Create the GitHub App and write its settings."""
     from triagebot.app.http.registration import Registration, register
@@ -42,6 +45,7 @@ def setup(
         organization=organization,
         webhook_url=webhook_url and _checked(webhook_url),
         runner_repository=runner_repository or settings.runner_repository,
+        pull_requests=pull_requests,
     )
 
     def show(url: str) -> None:
@@ -54,6 +58,10 @@ def setup(
     typer.echo(f"Install the App at {credentials.html_url}/installations/new")
     if registration.runner_repository:
         typer.echo(f"Install the runners' App on {registration.runner_repository}, by the link on the last page.")
+        if pull_requests and not Settings.load().public_url:
+            typer.echo(
+                "To check pull requests, set TRIAGEBOT_PUBLIC_URL to an address that the Macs can reach."
+            )
     typer.echo(f"Then run: triagebot serve{'' if webhook_url else ' --poll'}")
 
 

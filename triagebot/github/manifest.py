@@ -21,10 +21,13 @@ class Credentials(Model):
     webhook_secret: SecretStr | None = None
 
 
-def manifest(name: str, *, homepage: str, redirect_url: str, webhook_url: str | None, actions: bool) -> dict[str, Any]:
-    """With `actions`, the App that starts jobs, and otherwise the one that comments.
+def manifest(
+    name: str, *, homepage: str, redirect_url: str, webhook_url: str | None, actions: bool, pull_requests: bool = False
+) -> dict[str, Any]:
+    """Describes the App that comments, or with `actions` the one that starts jobs.
 
     They are two because every repository that installs an App grants all of its permissions and sends all its events.
+    With `pull_requests`, the one that comments may also do so on pull requests, and download the wheels of their CI.
     """
     hook: dict[str, Any] = {}
     if actions:
@@ -34,6 +37,8 @@ def manifest(name: str, *, homepage: str, redirect_url: str, webhook_url: str | 
         description = "Reproduces MPS bug reports on several builds of PyTorch."
         # Contents is for .github/triagebot.yml and the fixing commits, and metadata for a commenter's permission.
         permissions = {"issues": "write", "contents": "read", "metadata": "read"}
+        if pull_requests:
+            permissions |= {"pull_requests": "write", "actions": "read"}
         if webhook_url:
             hook = {
                 "hook_attributes": {"url": webhook_url},

@@ -42,6 +42,7 @@ OUT_OF_SIGHT: tuple[IssueState, ...] = ("deleted", "transferred", "uninstalled")
 SEARCHES = tuple(SEARCH_REQUESTS)
 VERDICT_KINDS = ("repro", "watch")  # no other kind of run may become an issue's verdict
 PULL_KINDS = ("pull", "pull_tests")  # an issue's programs, and a pull request's own tests, on that request's wheels
+CI_KINDS = (*PULL_KINDS, "narrowing")  # all that run CI's wheels; the last continues a bisection among commits
 UNDECIDED: tuple[VerificationState, ...] = ("pending", "waiting", "running")
 MOST_MACHINES = 8  # of one run
 UNDER_WAY: tuple[ExecutionState, ...] = ("starting", "started")
@@ -259,7 +260,7 @@ class Run(Repairable, Work):
 
     issue_id: Mapped[int] = mapped_column(ForeignKey("issues.id"), index=True)
     kind: Mapped[str] = mapped_column(default="repro")
-    """One of VERDICT_KINDS, SEARCHES or PULL_KINDS."""
+    """One of VERDICT_KINDS, SEARCHES or CI_KINDS."""
     priority: Mapped[int]
     """Lower starts first."""
     state: Mapped[RunState] = mapped_column(index=True)
@@ -268,7 +269,7 @@ class Run(Repairable, Work):
     comment_id: Mapped[int | None] = mapped_column(BigInteger)
     """That command's comment."""
     retry_of: Mapped[int | None]
-    """The run that first asked this question, if this one asks it again."""
+    """The run that first asked this question, if this one asks it again or narrows its answer."""
     forced: Mapped[bool] = mapped_column(default=False)
     code_hash: Mapped[str]
     thread: Mapped[Thread] = mapped_column(Packed(Thread))
@@ -283,6 +284,8 @@ class Run(Repairable, Work):
     verification_id: Mapped[int | None] = mapped_column(index=True)
     pull_answer: Mapped[str | None]
     """Whether the pull request `fixes` the issue, `does_not_fix` it, or the bot `cannot_tell`."""
+    commit_range: Mapped[str | None] = mapped_column(Packed(str))
+    """Of a bisection: the commits between its two nightlies, as JSON. Empty if it cannot be narrowed to them."""
 
     issue: Mapped[Issue] = relationship(lazy="joined", innerjoin=True)
     verification: Mapped[Verification | None] = relationship(

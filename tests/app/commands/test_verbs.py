@@ -1,6 +1,8 @@
 """What each command does, on a served App."""
 
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -9,6 +11,14 @@ from tests.app.material import CODE, NIGHTLY, NO_CODE, NOT_MPS, headline, leak_r
 from tests.standin.served import eventually
 
 FIXED = "2.7.0.dev20250125"
+WRONG_RESULT = """# cumsum gives wrong results on MPS
+
+```python
+import torch
+x = torch.ones(4)
+print(x.cumsum(0), x.to("mps").cumsum(0))
+```
+"""
 
 
 def versions(run):
@@ -117,6 +127,52 @@ def test_anyone_can_have_the_script_and_nothing_runs(world):
     script = re.search(r"^(`{3,})python\n(.*)\n\1$", answer, re.M | re.S)[2]
     compile(script, "repro.py", "exec")
     assert CODE in script and world.dispatched == []
+
+
+def test_a_script_that_is_longer_than_a_comment_arrives_whole(world, tmp_path):
+    number = world.open(WRONG_RESULT, announce=False)
+    (answer,) = world.say(number, "/repro script", author="passer-by")
+    unpacker = re.search(r"^(`{3,})python\n(.*)\n\1$", answer, re.M | re.S)[2]
+    subprocess.run([sys.executable, "-c", unpacker], cwd=tmp_path, check=True)
+    world.say(number, "/repro")
+    script = world.dispatched[0].job.script
+    assert len(script) > 65_536 and (tmp_path / "repro.py").read_text() == script
+
+
+def test_a_maintainer_corrects_the_symptom_for_good(world):
+    world.configure("verdict_labels: {reproducible: confirmed}")
+    number = world.open()
+    world.mac.have_everywhere("clear")
+    (answer,) = world.say(number, "/repro as Wrong-Result")
+    assert "retracted" in headline(world.comments(number)[0]) and "not reproduced" in headline(answer)
+    assert world.github.labels(number) == []
+
+    world.github.edit(number, leak_report(CODE.replace("5000", "7654")))
+    world.app.settle()
+    world.say(number, "/repro nightly")
+    world.say(number, "/repro as auto")
+    assert [run.job.symptom for run in world.dispatched] == ["leak", *["wrong_result"] * 3, "leak"]
+
+
+def test_giving_the_symptom_that_was_read_retracts_nothing(world):
+    number = world.open()
+    world.say(number, "/repro as leak")
+    assert [run.retracted_by for run in world.runs(number)] == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("command", "author", "expected"),
+    [
+        ("/repro as", "maintainer", "takes `leak`, `wrong_result`"),
+        ("/repro as bug", "maintainer", "or `auto`: `bug`"),
+        ("/repro as disabled_test", "maintainer", "could not be carried out"),
+        ("/repro as crash", "reporter", "needs triage permission"),
+    ],
+)
+def test_a_symptom_that_cannot_be_given_changes_nothing(world, command, author, expected):
+    number = world.open(announce=False)
+    assert expected in world.say(number, command, author=author)[0]
+    assert (world.issue(number).symptom, world.dispatched) == (None, [])
 
 
 def test_a_script_comes_with_a_warning_if_its_code_failed_the_screen(world):

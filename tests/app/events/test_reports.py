@@ -35,7 +35,7 @@ def test_a_run_keeps_its_report_job_result_and_logs(world):
 def test_other_issues_and_pull_requests_get_silence(world):
     links = dict.fromkeys(["url", "html_url", "diff_url", "patch_url"])
     numbers = [world.open(NOT_MPS), world.open("# Empty"), world.open(LSTM, pull_request=links)]
-    world.say(numbers[2], "/repro")
+    world.say(numbers[2], "@mps-repro is this fixed? I ran `/repro` on the issue.")
     assert [world.comments(number) for number in numbers] == [[], [], []]
     assert world.dispatched == []
 

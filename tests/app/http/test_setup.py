@@ -69,6 +69,19 @@ def test_an_app_without_a_url_or_runners_asks_for_no_webhook_and_no_actions(gith
     assert Settings.load().webhook_secret is None
 
 
+def test_pull_requests_are_asked_for_only_on_request_and_bring_the_address_for_their_wheels(github):
+    with setting_up(github, "--pull-requests", "--webhook-url", "https://bot.example.org/mps/webhook") as (
+        process,
+        url,
+    ):
+        submit_the_form(url)
+        assert process.wait(60) == 0
+    (manifest,) = github.manifests.values()
+    assert manifest["default_permissions"].items() >= {("pull_requests", "write"), ("actions", "read")}
+    assert "checks" not in manifest["default_permissions"]
+    assert Settings.load().public_url == "https://bot.example.org/mps"
+
+
 def test_force_replaces_the_app_and_keeps_what_was_added_by_hand(github):
     by_hand = (
         "# careful\nexport TRIAGEBOT_SHADOW=true\nTRIAGEBOT_LIMITS='{\n\"seconds\": 30}'\nTRIAGEBOT_RUNS_PER_DAY=3"

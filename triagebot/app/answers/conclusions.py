@@ -17,7 +17,7 @@ from triagebot.comment import render_comment
 from triagebot.signature import signatures_of
 from triagebot.store.leases import Lease
 from triagebot.store.signatures import duplicates_of, keep_signatures
-from triagebot.store.tables import PULL_KINDS, SEARCHES, UNFINISHED, Execution, Run
+from triagebot.store.tables import CI_KINDS, SEARCHES, UNFINISHED, Execution, Run
 from triagebot.verdict import Verdict, decide, is_news, verdict_without_running
 
 log = structlog.get_logger()
@@ -31,7 +31,7 @@ class Conclusions(Worker[Run]):
 
     def ready(self) -> Select[int]:
         waiting = Run.executions.any(Execution.state.in_(UNFINISHED))
-        return select(Run.id).where(Run.state == "running", Run.kind.not_in(PULL_KINDS), ~waiting).order_by(Run.id)
+        return select(Run.id).where(Run.state == "running", Run.kind.not_in(CI_KINDS), ~waiting).order_by(Run.id)
 
     def step(self, lease: Lease[Run]) -> None:
         spec, forced = lease.row.spec, lease.row.forced

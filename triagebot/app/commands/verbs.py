@@ -1,29 +1,31 @@
-"""What each `/repro` command does. A new command is a handler and a row of VERBS."""
+"""What each `/repro` command does. A new command is a handler and a row of VERBS, or of PULL_VERBS."""
 
 import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Literal, cast, get_args
 
 from sqlalchemy import func, select
 
-from repro_runner.contract import SEARCH_REQUESTS
+from repro_runner.contract import SEARCH_REQUESTS, Symptom
+from triagebot.app.commands.pulls import check_a_pull, check_this_pull
 from triagebot.app.commands.request import Mistyped, Request
 from triagebot.app.commands.searches import search
 from triagebot.app.issue.config import BrokenConfig
 from triagebot.app.issue.event import LinkUnavailable
-from triagebot.app.issue.replies import MAX_COMMENT_CHARACTERS, render_reply
+from triagebot.app.issue.replies import render_reply
 from triagebot.app.issue.screen import objections
 from triagebot.app.issue.threads import read_report
-from triagebot.app.issue.transaction import HISTORY_RUNS
+from triagebot.app.issue.transaction import HISTORY_RUNS, IssueTransaction
+from triagebot.comment import render_script_reply
 from triagebot.comment.searches.definition import definition_of
 from triagebot.errors import BadInput
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
-from triagebot.script import render_script
-from triagebot.store.tables import HandledCommand
+from triagebot.script import trial_script
+from triagebot.store.tables import VERDICT_KINDS, HandledCommand, Run
 from triagebot.verdict import verdict_without_running
 
 # GitHub allows the App 500 comments an hour, which one stranger must not use up.
@@ -46,15 +48,17 @@ def answer(request: Request) -> None:
     is_maintainer = event.api.can_triage(request.author)
     if not is_maintainer and _commands_today(request) >= STRANGERS_COMMANDS_PER_DAY:
         return
+    is_on_a_pull = event.issue.pull_request is not None
+    verbs = PULL_VERBS if is_on_a_pull else VERBS
     try:
-        verb, arguments = _understood(request)
+        verb, arguments = _understood(request, verbs)
         is_reporter = request.author == event.issue.user.login
         if not (is_maintainer or verb.who == "anyone" or (is_reporter and verb.who != "maintainers")):
-            request.refuse("not_permitted", usage=verb.usage)
+            request.refuse("pull_not_permitted" if is_on_a_pull else "not_permitted", usage=verb.usage)
         else:
             verb.handle(request, arguments)
     except Mistyped as mistake:
-        request.refuse("usage", verbs=VERBS.values(), problem=mistake.problem, word=mistake.word[:100])
+        request.refuse("usage", verbs=verbs.values(), problem=mistake.problem, word=mistake.word[:100])
     except LinkUnavailable as error:
         if event.lease.row.attempts < _LINK_ATTEMPTS:
             raise
@@ -63,13 +67,14 @@ def answer(request: Request) -> None:
         request.refuse("not_possible", reason=str(error))
 
 
-def _understood(request: Request) -> tuple[Verb, Sequence[str]]:
+def _understood(request: Request, verbs: dict[str, Verb]) -> tuple[Verb, Sequence[str]]:
     words = request.invocation.words
     if request.invocation.mistyped:
         raise Mistyped("The command is spelt `/repro`")
-    if not words or words[0].lower() not in VERBS:
-        return VERBS[""], request.build_names(words)
-    verb = VERBS[words[0].lower()]
+    if not words or words[0].lower() not in verbs:
+        # Builds are checked before permissions, so that anyone who mistypes a command is shown the table.
+        return verbs[""], request.build_names(words) if verbs is VERBS else words
+    verb = verbs[words[0].lower()]
     if words[1:] and not verb.takes_arguments:
         raise Mistyped(f"Nothing may follow `{verb.usage}`", words[1])
     return verb, words[1:]
@@ -97,7 +102,7 @@ def _from(request: Request, arguments: Sequence[str]) -> None:
         url = thread.url if link.partition("#issue-")[0] == thread.url else None
     if url is None:
         return request.refuse("no_such_comment")
-    return _run(request, thread, read_report(thread, url), names, code_from=url)
+    return _run(request, thread, read_report(thread, url, symptom=request.event.symptom), names, code_from=url)
 
 
 def _run(request: Request, thread: Thread, spec: ReproSpec, names: Sequence[str], *, code_from: str | None) -> None:
@@ -105,17 +110,67 @@ def _run(request: Request, thread: Thread, spec: ReproSpec, names: Sequence[str]
     if isinstance(event.config, BrokenConfig):
         return request.refuse_or_wait(event.config)
     with request.commit() as transaction:
-        history = transaction.runs(HISTORY_RUNS)
-        run = request.add_run(transaction, thread, spec)
-        if run is None:
-            return None
-        if all((earlier.comment_id or 0) < request.comment.id for earlier in history):
+        is_latest = all((earlier.comment_id or 0) < request.comment.id for earlier in transaction.runs(HISTORY_RUNS))
+        if _start_run(request, transaction, thread, spec, names) and is_latest:
             transaction.issue.code_from = code_from
-        for held in (earlier for earlier in history if earlier.state == "held"):
-            held.state, held.finished_at = "cancelled", time.time()
-        if verdict_without_running(spec, forced=True) is None:
-            event.queue(transaction, run, event.job(spec, event.builds(spec).with_baseline(names, history)))
     return None
+
+
+def _start_run(
+    request: Request, transaction: IssueTransaction, thread: Thread, spec: ReproSpec, names: Sequence[str]
+) -> bool:
+    """Returns False if the command may not start a run after all."""
+    event, history = request.event, transaction.runs(HISTORY_RUNS)
+    run = request.add_run(transaction, thread, spec)
+    if run is None:
+        return False
+    for earlier in history:
+        if earlier.state == "held":
+            earlier.state, earlier.finished_at = "cancelled", time.time()
+    if verdict_without_running(spec, forced=True) is None:
+        event.queue(transaction, run, event.job(spec, event.builds(spec).with_baseline(names, history)))
+    return True
+
+
+def _read_as(request: Request, words: Sequence[str]) -> None:
+    """Reads the report with that symptom, now and in every later run."""
+    event, symptom = request.event, _named_symptom(words)
+    if isinstance(event.config, BrokenConfig):
+        return request.refuse_or_wait(event.config)
+    thread = request.thread()
+    spec = read_report(thread, event.code_from, event.unavailable, symptom=symptom)
+    with request.commit() as transaction:
+        if request.comment.id < transaction.issue.last_symptom_id:
+            return None  # a later comment has had the last word
+        transaction.issue.symptom, transaction.issue.last_symptom_id = symptom, request.comment.id
+        _drop_other_readings(request, transaction, spec.symptom)
+        _start_run(request, transaction, thread, spec, [])
+    return None
+
+
+def _named_symptom(words: Sequence[str]) -> Symptom | None:
+    """People also write `wrong result` and `wrong-result`."""
+    name = "_".join(words).lower().replace("-", "_")
+    if name == "auto":
+        return None
+    for symptom in get_args(Symptom):
+        if name == symptom:
+            return cast(Symptom, symptom)
+    symptoms = ", ".join(f"`{symptom}`" for symptom in get_args(Symptom))
+    raise Mistyped(f"`/repro as` takes {symptoms} or `auto`", " ".join(words))
+
+
+def _drop_other_readings(request: Request, transaction: IssueTransaction, symptom: Symptom | None) -> None:
+    """A verdict on another symptom is retracted, or else the watch could go on to call that symptom fixed."""
+    reason = f"the report is now read as {symptom or 'having no symptom'}"
+    misread = [
+        run for run in transaction.runs(HISTORY_RUNS) if run.kind in VERDICT_KINDS and run.spec.symptom != symptom
+    ]
+    transaction.cancel([run.id for run in misread if run.state == "running"], reason)
+    standing = transaction.standing_run()
+    if standing and standing.executions and standing.spec.symptom != symptom and not standing.retracted_by:
+        why = f"It was about the symptom {standing.spec.symptom}, and {reason}."
+        _retract(transaction, standing, request.author, why)
 
 
 def _script(request: Request, _: Sequence[str]) -> None:
@@ -123,13 +178,16 @@ def _script(request: Request, _: Sequence[str]) -> None:
     if verdict_without_running(spec, forced=True):
         body = render_reply("no_script", missing=spec.missing, obstacle=spec.obstacle)
     else:
-        body = render_reply(
-            "script", script=render_script(spec, request.event.context.device), objections=objections(spec)[:5]
-        )
+        body = _script_reply(spec, trial_script(spec, request.event.context.device), thread.url)
     with request.commit() as transaction:
-        transaction.comment(
-            body if len(body) <= MAX_COMMENT_CHARACTERS else render_reply("script_too_long", url=thread.url)
-        )
+        transaction.comment(body)
+
+
+def _script_reply(spec: ReproSpec, script: str, url: str | None) -> str:
+    offer = render_script_reply(script)
+    if offer is None:
+        return render_reply("script_too_long", url=url)
+    return render_reply("script", offer=offer.strip(), objections=objections(spec)[:5], url=url)
 
 
 def _cancel(request: Request, _: Sequence[str]) -> None:
@@ -137,10 +195,9 @@ def _cancel(request: Request, _: Sequence[str]) -> None:
     id = request.comment.id
     with request.commit("+1") as transaction:
         transaction.issue.last_cancel_id = max(transaction.issue.last_cancel_id, id)
-        count = transaction.cancel_runs(
-            f"cancelled by {request.author}", held=False, before=id
-        ) + transaction.cancel_retries(id)
-        transaction.comment(render_reply("cancelled", count=count))
+        count = transaction.cancel_runs(f"cancelled by {request.author}", held=False, before=id)
+        count += transaction.cancel_retries(id) + transaction.cancel_verifications(request.author, id)
+        transaction.comment(render_reply("cancelled", count=count, is_pull=transaction.issue.is_pull))
 
 
 def _set_muted(muted: bool, request: Request, _: Sequence[str]) -> None:
@@ -161,16 +218,21 @@ def _wrong(request: Request, reason: Sequence[str]) -> None:
         if run is None or run.retracted_by:
             transaction.comment(render_reply("nothing_to_retract"))
             return
-        run.retracted_by, run.retraction = request.author, " ".join(reason)[:MAX_REASON_CHARACTERS]
-        if comment := transaction.standing_comment():
-            transaction.edit(comment, render_reply("retracted", run=run), asked=True, run=run)
+        _retract(transaction, run, request.author, " ".join(reason)[:MAX_REASON_CHARACTERS])
         transaction.comment(render_reply("retraction_noted", run=run))
-        transaction.label("retracted", asked=True)
+
+
+def _retract(transaction: IssueTransaction, run: Run, author: str, reason: str) -> None:
+    run.retracted_by, run.retraction = author, reason
+    if comment := transaction.standing_comment():
+        transaction.edit(comment, render_reply("retracted", run=run), asked=True, run=run)
+    transaction.label("retracted", asked=True)
 
 
 def _help(request: Request, _: Sequence[str]) -> None:
     with request.commit("+1") as transaction:
-        transaction.comment(render_reply("usage", verbs=VERBS.values()))
+        verbs = PULL_VERBS if transaction.issue.is_pull else VERBS
+        transaction.comment(render_reply("usage", verbs=verbs.values()))
 
 
 def _search_verb(kind: str) -> Verb:
@@ -195,6 +257,20 @@ VERBS: dict[str, Verb] = {
         takes_arguments=True,
     ),
     **{kind: _search_verb(kind) for kind in SEARCH_REQUESTS},
+    "as": Verb(
+        "/repro as SYMPTOM",
+        "Reads the report as a `leak`, a `wrong_result` or another symptom, now and later. `auto` undoes that.",
+        "maintainers",
+        _read_as,
+        takes_arguments=True,
+    ),
+    "pr": Verb(
+        "/repro pr NUMBER [COMMIT]",
+        "Checks whether that pull request fixes this issue, on the wheels that CI built.",
+        "maintainers",
+        check_a_pull,
+        takes_arguments=True,
+    ),
     "script": Verb("/repro script", "Posts the script, to run on your own Mac.", "anyone", _script),
     "cancel": Verb("/repro cancel", "Stops this issue's runs.", "maintainers", _cancel),
     "mute": Verb(
@@ -205,7 +281,22 @@ VERBS: dict[str, Verb] = {
     ),
     "unmute": Verb("/repro unmute", "Allows them again.", "maintainers", partial(_set_muted, False)),
     "wrong": Verb(
-        "/repro wrong REASON", "Retracts the verdict and keeps the case.", "maintainers", _wrong, takes_arguments=True
+        "/repro wrong REASON",
+        "Retracts the verdict, and keeps its evidence.",
+        "maintainers",
+        _wrong,
+        takes_arguments=True,
     ),
     "help": Verb("/repro help", "Shows this table.", "anyone", _help),
+}
+PULL_VERBS: dict[str, Verb] = {
+    "": Verb(
+        "/repro [COMMIT]",
+        "Runs the issues that this pull request says it fixes, on the wheels that CI built for its base and its head.",
+        "maintainers",
+        check_this_pull,
+        takes_arguments=True,
+    ),
+    "cancel": Verb("/repro cancel", "Stops that check.", "maintainers", _cancel),
+    "help": VERBS["help"],
 }

@@ -20,7 +20,7 @@ def next_try(settings: Settings, repairs: int) -> float:
 
 
 def next_try_of_run(settings: Settings, session: Session, run: Run) -> float | None:
-    """None if it has used up its tries. A search gets no second one, since it takes up to hours."""
+    """When to try the run again, or None if it has used up its tries. A search is never repeated: it can take hours."""
     first = session.get_one(Run, run.retry_of or run.id)
     tries = select(func.count()).where(Run.issue_id == run.issue_id, (Run.id == first.id) | (Run.retry_of == first.id))
     reached_a_machine = Run.executions.any(~Execution.unserved) | ~Run.executions.any()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from repro_runner.contract import DEFAULT_DEVICE, Device
 from triagebot.app.engine.metrics import Metrics
 from triagebot.github.app import GitHubApp
+from triagebot.github.artifacts import Artifacts
 from triagebot.github.issues import Issues
 from triagebot.settings import Settings
 from triagebot.store.database import Database
@@ -23,3 +24,8 @@ class Context:
 
     def issues_of(self, issue: Issue) -> Issues:
         return self.github.issues(issue.repository, issue.installation_id)
+
+    def ci_artifacts(self, repository: str, installation_id: int) -> Artifacts:
+        """They are read with the operator's token if there is one, and otherwise as the installation."""
+        token = self.settings.ci_token
+        return self.github.artifacts(repository, installation_id, token.get_secret_value() if token else None)

@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 from sqlalchemy import ColumnElement, func, select
 
 from triagebot.store.database import Database
-from triagebot.store.tables import UNFINISHED, Delivery, Execution, Issue, Post, Run
+from triagebot.store.tables import UNFINISHED, Delivery, Execution, Issue, Post, Run, Verification
 
 
 class Metrics:
@@ -35,7 +35,7 @@ class _Rows(Collector):
         age = GaugeMetricFamily("triagebot_oldest_seconds", "Age of the oldest unfinished row.", labels=["table"])
         verdicts = GaugeMetricFamily("triagebot_verdicts", "Runs by verdict.", labels=["verdict"])
         with self._database.read() as session:
-            for table in (Delivery, Run, Execution, Post):
+            for table in (Delivery, Verification, Run, Execution, Post):
                 for state, count in session.execute(
                     self._select(table, table.state, func.count()).group_by(table.state)
                 ):

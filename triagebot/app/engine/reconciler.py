@@ -16,7 +16,7 @@ from triagebot.app.engine.context import Context
 from triagebot.errors import TriageError
 from triagebot.github.errors import RateLimited, Unavailable
 from triagebot.store.leases import Lease, LeaseLost, Row, claim
-from triagebot.store.tables import Delivery, Execution, Post, RecurringTask, Run, Work
+from triagebot.store.tables import Delivery, Execution, Post, RecurringTask, Run, Verification, Work
 
 log = structlog.get_logger()
 
@@ -29,9 +29,10 @@ _OUTAGES = (Unavailable, OperationalError, OSError)  # of GitHub, the database a
 # Where a step on each table may leave work. A missed wake-up costs only the wait for the next look.
 _NEXT: dict[type, tuple[type, ...]] = {
     RecurringTask: (Delivery, Execution, Run, Post),
-    Delivery: (Execution, Run, Post),
-    Execution: (Run,),
-    Run: (Post,),
+    Delivery: (Verification, Execution, Run, Post),
+    Verification: (Execution, Post),
+    Execution: (Verification, Run),
+    Run: (Execution, Post),
 }
 
 

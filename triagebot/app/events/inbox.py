@@ -46,8 +46,15 @@ def _matters(context: Context, name: str, event: Event) -> bool:
         return True
     if name == "workflow_run":
         return event.repository.full_name.lower() == (context.settings.runner_repository or "").lower()
-    if event.issue is None or event.issue.pull_request is not None:
+    if event.issue is None:
+        return False
+    if event.issue.pull_request is not None and not _may_be_a_command(event):
         return False
     if name == "issue_comment" and (event.comment is None or event.comment.user.is_bot):
         return False
     return context.settings.watches(event.repository.full_name)
+
+
+def _may_be_a_command(event: Event) -> bool:
+    """Nothing else on a pull request concerns the App, and a large repository has thousands of such events a day."""
+    return event.action == "created" and event.comment is not None and "/repro" in event.comment.body.lower()

@@ -72,6 +72,12 @@ class Intake(Worker[Delivery]):
             delivery.repair_at = None if is_answered else next_try(self.context.settings, delivery.repairs)
 
     def _handle(self, event: IssueEvent) -> None:
+        if event.issue.pull_request is None:
+            self._handle_issue(event)
+        elif (request := self._request(event)) and event.refresh():
+            answer(request)
+
+    def _handle_issue(self, event: IssueEvent) -> None:
         before, comment = event.known, event.payload.comment
         self._disown_label(event)
         if request := self._request(event):
@@ -102,7 +108,8 @@ class Intake(Worker[Delivery]):
         if comment is None or event.payload.action != "created" or is_marked(comment.body):
             return None
         invocation = find_command(comment.body)
-        if invocation is None and "@" in comment.body:
+        # A question is not the word that a pull request's wheel needs.
+        if invocation is None and "@" in comment.body and event.issue.pull_request is None:
             invocation = find_command(comment.body, bot_names=(self.context.github.slug() or "triagebot", "triagebot"))
         return Request(event, comment, invocation) if invocation else None
 

@@ -31,13 +31,17 @@ DELIVERY_LIFETIME = 8 * 24 * HOUR
 
 @dataclass(frozen=True)
 class TaskDefinition:
+    """What a RecurringTask of this name does, and how many seconds pass between its rounds."""
+
     name: str
     seconds: float
     run: Callable[[Context, float | None], None]
-    """Takes the time at which its last complete round began."""
+    """Its second argument is the time at which its last complete round began."""
 
 
 class RecurringWorker(Worker[RecurringTask]):
+    """Runs each definition at its interval. A task's row has the lease, so only one instance runs it at a time."""
+
     table = RecurringTask
 
     def __init__(self, context: Context, definitions: list[TaskDefinition]) -> None:

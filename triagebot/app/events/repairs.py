@@ -76,7 +76,7 @@ def repair_issues(executor: Executor, context: Context, *which: ColumnElement[bo
             continue
         try:
             api = context.issues_of(issue)
-            latest = latest_report(api, api.get(issue.number), config, issue.code_from)
+            latest = latest_report(api, api.get(issue.number), config, issue)
         except Refused as refusal:  # the survey finds out what has become of it
             log.warning("issue_unreadable", issue=issue.url, error=str(refusal))
             continue

@@ -95,7 +95,8 @@ def _start(event: IssueEvent, transaction: IssueTransaction, thread: Thread, spe
     elif needs_runner:
         same_report = [other for other in transaction.runs_of(spec) if other.spec.reported.torch == spec.reported.torch]
         event.queue(transaction, run, event.job(spec, event.builds(spec).with_baseline([], same_report)))
-    else:  # which gives the repository's own triage the time to ask first
+    if not reason and (spec.is_drafted or not needs_runner):
+        # It may end by asking for code, so the repository's own triage is given the time to ask first.
         run.due_at = time.time() + event.context.settings.ask_after_seconds
 
 

@@ -10,8 +10,9 @@ import zlib
 from collections.abc import Callable
 from typing import TypeVar
 
-from repro_runner.contract import MAX_RESULT_BYTES
+from repro_runner.contract import MAX_RESULT_BYTES, Job
 from triagebot.app.executors.base import JobTooLong, Progress, read_output
+from triagebot.app.executors.relay import WheelRelay
 from triagebot.github.actions import MAX_INPUT_CHARACTERS, Workflow
 from triagebot.github.app import GitHubApp
 from triagebot.github.errors import Gone, NotFound, NotInstalled, Refused
@@ -28,8 +29,8 @@ _CLOCK_SKEW_SECONDS = 600
 class ActionsExecutor:
     host: str | None = None
 
-    def __init__(self, settings: Settings, github: GitHubApp, repository: str) -> None:
-        self._settings, self._github, self._repository = settings, github, repository
+    def __init__(self, settings: Settings, github: GitHubApp, repository: str, relay: WheelRelay | None = None) -> None:
+        self._settings, self._github, self._repository, self._relay = settings, github, repository, relay
         self.check_seconds, self.grace_seconds = settings.check_seconds, settings.dispatch_grace_seconds
         self._installation_id: int | None = None
 
@@ -43,7 +44,8 @@ class ActionsExecutor:
         return under_way < self._settings.runner_slots
 
     def start(self, execution: Execution, about_to: Callable[[], None]) -> str | None:
-        inputs = _inputs(execution)
+        job = self._relay.with_links(execution.job) if self._relay else execution.job
+        inputs = _inputs(execution, job)
         try:
             repository = self._ask(Workflow.repository)
             if not repository.private:
@@ -108,10 +110,10 @@ class ActionsExecutor:
         return self._github.workflow(self._repository, self._installation_id, self._settings.runner_workflow)
 
 
-def _inputs(execution: Execution) -> dict[str, str]:
+def _inputs(execution: Execution, job: Job) -> dict[str, str]:
     inputs = {
         "job_id": execution.job_id,
-        "job": base64.b64encode(gzip.compress(execution.job.model_dump_json().encode())).decode(),
+        "job": base64.b64encode(gzip.compress(job.model_dump_json().encode())).decode(),
         "runner": json.dumps(execution.runner.split(",")),
     }
     if len(json.dumps(inputs)) > MAX_INPUT_CHARACTERS:

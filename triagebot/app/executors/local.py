@@ -20,6 +20,7 @@ from repro_runner.contract import Result
 from repro_runner.terminal import INTERRUPTED
 from triagebot.app.engine.instance import host_name
 from triagebot.app.executors.base import NotStarted, Progress, last_line, read_output
+from triagebot.app.executors.relay import WheelRelay
 from triagebot.settings import PREFIX, Settings
 from triagebot.store.tables import Execution
 
@@ -37,7 +38,8 @@ class LocalExecutor:
     check_seconds = 1.0
     grace_seconds = 0.0
 
-    def __init__(self, settings: Settings, wheels: Path | None) -> None:
+    def __init__(self, settings: Settings, wheels: Path | None, relay: WheelRelay | None = None) -> None:
+        self._relay = relay
         self.host: str | None = host_name(settings.app_dir)
         self._jobs = settings.app_dir / "jobs"
         self._jobs.mkdir(exist_ok=True)
@@ -57,16 +59,17 @@ class LocalExecutor:
 
     def start(self, execution: Execution, about_to: Callable[[], None]) -> str:
         folder = self._jobs / execution.job_id
+        job = self._relay.with_paths(execution.job) if self._relay else execution.job
         with ExitStack() as stack:
             machine = stack.enter_context(_lock(self._machine_lock))
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
-            (folder / "job.json").write_text(execution.job.model_dump_json(), encoding="utf-8")
+            (folder / "job.json").write_text(job.model_dump_json(), encoding="utf-8")
             about_to()  # only now, so that a full disk does not count as a start
             self._children[folder] = child = subprocess.Popen(
                 [sys.executable, "-m", "repro_runner", "run", "job.json", "--out", "out", *self._options],
                 cwd=folder,
-                env=runner_environment(execution.extra_packages),
+                env=_with_loopback_unproxied(runner_environment(execution.extra_packages)),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=stack.enter_context((folder / "runner.log").open("wb")),
@@ -141,6 +144,12 @@ def runner_environment(extra_packages: list[str]) -> dict[str, str]:
         and (name in _INHERITED or name.startswith(_INHERITED_PREFIXES) or name.upper().endswith(_INHERITED_SUFFIXES))
     }
     return environment | {variables.EXTRA_PACKAGES: ",".join([*variables.extra_packages(), *extra_packages])}
+
+
+def _with_loopback_unproxied(environment: dict[str, str]) -> dict[str, str]:
+    """The runner may have to fetch a wheel from the App, which no proxy could reach."""
+    unproxied = environment.get("no_proxy") or environment.get("NO_PROXY")
+    return environment | {"no_proxy": ",".join(filter(None, [unproxied, "127.0.0.1", "localhost"]))}
 
 
 @contextmanager

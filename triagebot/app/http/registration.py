@@ -34,6 +34,7 @@ class Registration:
     organization: str | None = None
     webhook_url: str | None = None
     runner_repository: str | None = None
+    pull_requests: bool = False
 
 
 def register(registration: Registration, port: int, show: Callable[[str], None]) -> manifest.Credentials:
@@ -79,6 +80,7 @@ class _Flow:
             redirect_url=f"{self.origin}/created",
             webhook_url=wish.webhook_url,
             actions=self.wants_runner_app,
+            pull_requests=wish.pull_requests,
         )
         action = manifest.registration_url(wish.api_url, wish.organization, self.state)
         return _page("start", action=action, manifest=description, manifest_json=json.dumps(description))
@@ -136,6 +138,9 @@ def _save(registration: Registration, credentials: manifest.Credentials) -> None
         "GITHUB_API_URL": registration.api_url,
         "RUNNER_REPOSITORY": registration.runner_repository,
     }
+    webhook_url = registration.webhook_url or ""
+    if registration.pull_requests and webhook_url.endswith("/webhook"):
+        values["PUBLIC_URL"] = webhook_url.removesuffix("/webhook")
     _write_privately(settings_file(), with_values(values))
 
 

@@ -18,6 +18,8 @@ from triagebot.app.engine.context import Context
 from triagebot.app.engine.health import Condition, DatabaseCheck, Fault, GitHubCheck
 from triagebot.app.engine.reconciler import Reconciler
 from triagebot.app.events import inbox
+from triagebot.app.executors.relay import WheelRelay
+from triagebot.app.http.wheel_links import wheel_router
 from triagebot.github.models import Event
 from triagebot.github.signature import is_signed
 from triagebot.store.tables import Delivery
@@ -26,7 +28,9 @@ MAX_PAYLOAD_BYTES = 25 * 2**20  # GitHub sends nothing larger
 _STATUS = {"stored": 202, "malformed": 400, "bad_signature": 401, "too_large": 413, "database_unavailable": 503}
 
 
-def create_app(context: Context, reconciler: Reconciler, github: GitHubCheck | None = None) -> FastAPI:
+def create_app(
+    context: Context, reconciler: Reconciler, github: GitHubCheck | None = None, relay: WheelRelay | None = None
+) -> FastAPI:
     settings, database_check = context.settings, DatabaseCheck(context.database)
 
     def faults() -> list[Fault]:
@@ -42,6 +46,9 @@ def create_app(context: Context, reconciler: Reconciler, github: GitHubCheck | N
     app = FastAPI(openapi_url=None)
     app.add_exception_handler(404, not_found)
     app.include_router(dashboard_router(context.database, settings.dashboard_token, condition, settings.job_seconds))
+
+    if relay:
+        app.include_router(wheel_router(relay))
 
     @app.get("/healthz")
     def healthz() -> Response:

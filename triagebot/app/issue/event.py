@@ -1,14 +1,14 @@
-"""A delivery about one issue, while it is handled: what it reads from GitHub, and its single commit."""
+"""A delivery about one issue or pull request, while it is handled: what it reads from GitHub, and its single commit."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from repro_runner.contract import BuildRequest, Job
+from repro_runner.contract import BuildRequest, Job, Symptom
 from triagebot.app.engine.budgets import next_try
 from triagebot.app.engine.context import Context
 from triagebot.app.engine.reconciler import FAULT_ATTEMPTS
@@ -18,7 +18,7 @@ from triagebot.app.issue.config import CONFIG_PATH, BrokenConfig, RepositoryConf
 from triagebot.app.issue.threads import read_report, read_thread
 from triagebot.app.issue.transaction import IssueTransaction
 from triagebot.app.issue.transaction import state_of as state_of  # the first release has it here
-from triagebot.app.issue.whereabouts import IssueLocation, Place, locate, sight, stored_places
+from triagebot.app.issue.whereabouts import IssueLocation, Place, locate, sight, stored_issue, stored_places
 from triagebot.github import models
 from triagebot.github.errors import Unavailable
 from triagebot.github.issues import Issues
@@ -26,7 +26,7 @@ from triagebot.jobs import make_job
 from triagebot.report import parse
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
-from triagebot.store.database import insert_once, lock_issue
+from triagebot.store.database import lock_issue
 from triagebot.store.leases import Lease
 from triagebot.store.tables import OUT_OF_SIGHT, Delivery, Issue, IssueState, Run
 
@@ -88,6 +88,10 @@ class IssueEvent:
     def code_from(self) -> str | None:
         return self.known.code_from if self.known else None
 
+    @property
+    def symptom(self) -> Symptom | None:
+        return self.known.symptom if self.known else None
+
     def refresh(self) -> bool:
         """Deliveries come late and out of order, so GitHub is asked. Returns False, committed, if the issue is gone."""
         self.seen = self._sight()
@@ -131,7 +135,7 @@ class IssueEvent:
         return thread
 
     def report(self, thread: Thread) -> ReproSpec:
-        return read_report(thread, self.code_from, self.unavailable)
+        return read_report(thread, self.code_from, self.unavailable, symptom=self.symptom)
 
     def builds(self, spec: ReproSpec) -> Builds:
         return Builds(spec, self.config, self.context.builds)
@@ -148,10 +152,7 @@ class IssueEvent:
         place = self.place
         with self.lease.commit() as (session, delivery):
             delivery.state = "done"
-            if self._find(session) is None:
-                insert_once(session, Issue, number=self.issue.number, **asdict(place))
-            by_name = select(Issue).filter_by(repository=place.repository, number=self.issue.number)
-            row = self._find(session) or session.scalars(by_name).one()
+            row = self._find(session) or stored_issue(session, place, self.issue.number)
             transaction = IssueTransaction(session, lock_issue(session, row.id))
             if not transaction.issue.updated_at:
                 transaction.copy_from(self.issue)

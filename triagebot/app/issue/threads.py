@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from repro_runner.contract import MAX_FURTHER_CASES
+from repro_runner.contract import MAX_FURTHER_CASES, Symptom
 from triagebot.app.issue.config import RepositoryConfig
 from triagebot.app.issue.marker import is_marked
 from triagebot.app.issue.screen import code_hash
@@ -13,6 +13,7 @@ from triagebot.report import parse
 from triagebot.report.spec import OmittedCase, ReportedCase, ReproSpec
 from triagebot.report.thread import Comment, Thread
 from triagebot.sources.attachments import fetch_attachments
+from triagebot.store.tables import Issue
 
 _MPS_LABEL = "module: mps"  # the one that the parser knows
 UNREAD_LINK = OmittedCase(label="the code behind a link", reason="it could not be fetched")
@@ -43,23 +44,26 @@ def read_thread(
     return fetch_attachments(thread)
 
 
-def read_report(thread: Thread, code_from: str | None, unavailable: Sequence[str] = ()) -> ReproSpec:
-    """`code_from` is a maintainer's choice: the URL of a comment, which may be gone by now, or of the issue itself.
+def read_report(
+    thread: Thread, code_from: str | None, unavailable: Sequence[str] = (), *, symptom: Symptom | None = None
+) -> ReproSpec:
+    """Reads the thread with a maintainer's choices, which are `symptom` and `code_from`.
 
+    The second is the URL of a comment, which may be gone by now, or of the issue itself.
     Links that are `unavailable` are named as not run, since one may hold a program that still fails.
     """
     is_there = code_from in (thread.url, *(comment.url for comment in thread.comments))
-    spec = parse(thread, code_from=code_from if is_there else None)
+    spec = parse(thread, code_from=code_from if is_there else None, symptom=symptom)
     if not unavailable:
         return spec
     return spec.model_copy(update={"omitted_cases": [*spec.omitted_cases, UNREAD_LINK]})
 
 
-def latest_report(api: Issues, issue: models.GitHubIssue, config: RepositoryConfig, code_from: str | None) -> ReproSpec:
+def latest_report(api: Issues, issue: models.GitHubIssue, config: RepositoryConfig, row: Issue) -> ReproSpec:
     """A thread that cannot be read, as one that has grown too large, is named as not run."""
     try:
         thread, unavailable = read_thread(api, issue, config)
-        return read_report(thread, code_from, unavailable)
+        return read_report(thread, row.code_from, unavailable, symptom=row.symptom)
     except BadInput:
         return ReproSpec(omitted_cases=[OmittedCase(label="any newer code", reason="the thread cannot be read")])
 

@@ -15,8 +15,8 @@ from triagebot.github import models
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
 from triagebot.store.tables import (
+    CI_KINDS,
     OUT_OF_SIGHT,
-    PULL_KINDS,
     SEARCHES,
     UNDECIDED,
     UNDER_WAY,
@@ -42,8 +42,8 @@ class IssueTransaction:
     issue: Issue
 
     def runs(self, limit: int | None = None, **columns: object) -> Sequence[Run]:
-        """Newest first. Runs of a pull request's wheels are left out, so that none becomes a baseline."""
-        matching = select(Run).filter_by(issue=self.issue, **columns).where(Run.kind.not_in(PULL_KINDS))
+        """Newest first. Runs of CI's wheels are left out, so that none becomes a baseline."""
+        matching = select(Run).filter_by(issue=self.issue, **columns).where(Run.kind.not_in(CI_KINDS))
         return self.session.scalars(matching.order_by(Run.id.desc()).limit(limit)).all()
 
     def runs_of(self, spec: ReproSpec) -> Sequence[Run]:
@@ -56,7 +56,7 @@ class IssueTransaction:
         A search runs only the first, so it approves no other. The check of a pull request approves none.
         """
         commanded = select(Run).filter_by(issue=self.issue)
-        commanded = commanded.where(Run.requested_by.is_not(None), Run.kind.not_in(PULL_KINDS))
+        commanded = commanded.where(Run.requested_by.is_not(None), Run.kind.not_in(CI_KINDS))
         wanted = code_hash(spec)
         if self.session.scalar(commanded.with_only_columns(Run.id).where(Run.code_hash == wanted).limit(1)):
             return True
@@ -172,6 +172,11 @@ class IssueTransaction:
 
     def edit(self, comment: Post, body: str, *, asked: bool, run: Run | None = None) -> None:
         self._post(Post(kind="edit", body=body, asked=asked, marker=comment.marker), run)
+
+    def latest_text(self, comment: Post) -> str:
+        """What the comment will say once its edits are sent."""
+        versions = select(Post).filter_by(issue_id=self.issue.id, marker=comment.marker)
+        return self.session.scalars(versions.order_by(Post.id.desc()).limit(1)).one().body
 
     def react(self, comment_id: int, content: str) -> None:
         self._post(Post(kind="reaction", body=content, asked=True, comment_id=comment_id))

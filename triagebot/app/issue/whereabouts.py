@@ -12,7 +12,7 @@ from triagebot.app.issue.transaction import IssueTransaction, state_of
 from triagebot.github import models
 from triagebot.github.errors import Gone, Moved, NotFound, NotInstalled, Refused, Unavailable
 from triagebot.github.issues import Issues
-from triagebot.store.database import lock_issue
+from triagebot.store.database import insert_once, lock_issue
 from triagebot.store.tables import OUT_OF_SIGHT, Issue, IssueState, Run
 
 log = structlog.get_logger()
@@ -61,6 +61,12 @@ class IssueLocation:
             transaction.copy_from(self.issue)
         elif self.state:
             transaction.set_state(self.state)
+
+
+def stored_issue(session: Session, place: Place, number: int, **if_new: object) -> Issue:
+    """The row of an issue or a pull request, which is made if there is none. It is not locked."""
+    insert_once(session, Issue, number=number, **asdict(place), **if_new)
+    return session.scalars(select(Issue).filter_by(repository=place.repository, number=number)).one()
 
 
 def stored_places(session: Session, *conditions: ColumnElement[bool]) -> list[Place]:

@@ -11,29 +11,14 @@ from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from triagebot.github.models import Commit
+from triagebot.pulls.claims import fixed_numbers as fixed_numbers  # the first release has it here
 from triagebot.store.database import Database, insert_once, lock_issue
 from triagebot.store.tables import Fix, Issue
 
 # Nightlies have lagged main by days. After this long, a closed issue is not rerun for the commit's sake any more.
 PATIENCE_SECONDS = 14 * 24 * 3600
 
-_CLAIM = re.compile(
-    r"(?P<hedge>\b(?:partially|partly|not)\s+|n't\s+)?\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?):?\s+"
-    r"(?:(?P<short>[\w.-]+/[\w.-]+)?#|https?://[^/\s]+/(?P<long>[\w.-]+/[\w.-]+)/issues/)(?P<number>[0-9]{1,9})\b",
-    re.IGNORECASE,
-)
 _REVERT = re.compile(r"^(?:This reverts commit|Original commit changeset:) ([0-9a-f]{7,40})\b", re.MULTILINE)
-
-
-def fixed_numbers(message: str, repository: str) -> set[int]:
-    """The repository's issues that the message closes, by GitHub's keywords. A revert only quotes them."""
-    if message.startswith(('Revert "', 'Back out "')):
-        return set()
-    return {
-        int(claim["number"])
-        for claim in _CLAIM.finditer(message)
-        if not claim["hedge"] and (claim["short"] or claim["long"] or repository).lower() == repository.lower()
-    }
 
 
 def is_awaited() -> ColumnElement[bool]:

@@ -139,7 +139,7 @@ class _WatchRound:
         """GitHub is asked first: the issue may have gone without a word, or have gained a program that still fails."""
         seen, rerun = sight(self.context, Place.of(issue), issue.number), None
         if seen.issue:
-            latest = latest_report(seen.place.api(self.context), seen.issue, config, issue.code_from)
+            latest = latest_report(seen.place.api(self.context), seen.issue, config, issue)
             rerun = self._rerun(issue, latest, config)
         with self.context.database.write() as session:
             transaction = IssueTransaction(session, lock_issue(session, issue.id))

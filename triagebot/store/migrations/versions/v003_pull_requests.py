@@ -13,6 +13,7 @@ def upgrade() -> None:
     op.add_column("issues", sa.Column("last_symptom_id", sa.BigInteger(), nullable=False, server_default="0"))
     op.add_column("runs", sa.Column("verification_id", sa.Integer(), nullable=True))
     op.add_column("runs", sa.Column("pull_answer", sa.Text(), nullable=True))
+    op.add_column("runs", sa.Column("commit_range", sa.LargeBinary(), nullable=True))
     op.create_index("ix_runs_verification_id", "runs", ["verification_id"])
     op.create_table(
         "verifications",

@@ -1,0 +1,54 @@
+"""What the ended runs of a check come to. No I/O."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from repro_runner.contract import Result
+from triagebot.app.issue.replies import render_reply
+from triagebot.app.pulls.planning import CheckPlan
+from triagebot.pulls.answers import IssueAnswer, answer_for, unanswered
+from triagebot.pulls.comment import render_pull_comment
+from triagebot.store.tables import Run
+
+
+@dataclass(frozen=True)
+class CheckOutcome:
+    answers: dict[int, IssueAnswer]
+    """By the issue's number."""
+    markdown: str
+
+
+def outcome_of(plan: CheckPlan, runs: Sequence[Run]) -> CheckOutcome:
+    answers = {answer.number: answer for answer in plan.not_run}
+    test_results: list[Result] = []
+    missing_machines = []
+    for run in runs:
+        number, results = run.issue.number, results_of(run)
+        if run.kind == "pull_tests":
+            test_results = results
+        elif results:
+            answers[number] = answer_for(number, run.spec, results, plan.check)
+            missing_machines += failures_of(run)
+        else:
+            answers[number] = unanswered(number, "; ".join(failures_of(run)))
+    in_order = [answers[number] for number in sorted(answers)]
+    markdown = render_pull_comment(plan.check, in_order, test_results)
+    if missing_machines:
+        markdown += "\n\n" + render_reply("machines_missing", reasons=list(dict.fromkeys(missing_machines))[:5])
+    return CheckOutcome(answers, markdown)
+
+
+def results_of(run: Run) -> list[Result]:
+    """One for each machine that answered. A cancelled run has none."""
+    if run.state == "cancelled":
+        return []
+    return [execution.result for execution in run.executions if execution.result]
+
+
+def failures_of(run: Run) -> list[str]:
+    if run.state == "cancelled":
+        return [run.note]
+    failed = [execution for execution in run.executions if execution.result is None]
+    if len(run.executions) == 1:
+        return [execution.note for execution in failed]
+    return [f"{execution.runner}: {execution.note}" for execution in failed]
