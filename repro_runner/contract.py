@@ -46,6 +46,10 @@ def _clipped_to(length: int) -> BeforeValidator:
 Name = Annotated[str, _clipped_to(200)]
 Text = Annotated[str, _clipped_to(2000)]
 Source = Annotated[str, _clipped_to(MAX_SOURCE_CHARACTERS)]
+SavedInputs = Annotated[
+    dict[Annotated[str, Field(pattern=r"^\w{1,40}\.bin$")], Annotated[str, Field(max_length=2 * MAX_SAVED_BYTES)]],
+    Field(max_length=64),
+]
 CommitSha = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
 Series = Annotated[list[int], Field(max_length=MAX_CURVE_POINTS)]
 
@@ -388,9 +392,7 @@ class IsolatedCall(Record):
     """The call. Its value is the result: a tensor, or a sequence of tensors and Nones."""
     program: Source
     """The text of `isolated.py`."""
-    files: dict[
-        Annotated[str, Field(pattern=r"^\w{1,40}\.bin$")], Annotated[str, Field(max_length=2 * MAX_SAVED_BYTES)]
-    ] = Field(default={}, max_length=64)
+    files: SavedInputs = {}
     """Real inputs, where random ones do not show it: raw values in base64, which `set_up` reads from its folder."""
     tolerance: float | None = None
     """The rtol and atol at which `program` compares a wrong result."""
@@ -535,6 +537,10 @@ class Drafted(SearchFinding):
     """A whole file. None if no build showed the bug, or its symptom has no test."""
     op: Name | None = None
     """The op that the test calls alone. None if it runs the whole program."""
+    files: SavedInputs = {}
+    """As in `IsolatedCall`, whose saved inputs the test reads."""
+    lacks_value_check: bool = False
+    """No assertion on the values could be made to pass, so the test shows only that the symptom is gone."""
     bad: DraftRuns | None = None
     good: DraftRuns | None = None
     """None if no build is clear."""

@@ -135,6 +135,7 @@ FORMER_NAMES = {
     "triagebot.report.failure:Failure": "triagebot.report.blocks.failure:PastedFailure",
     "triagebot.report.fences": "triagebot.report.blocks.fences",
     "triagebot.report.invocation": "triagebot.report.repro.invocation",
+    "triagebot.report.lines:Code": "triagebot.report.python.lines:StatementScanner",
     "triagebot.report.lines": "triagebot.report.python.lines",
     "triagebot.report.needs": "triagebot.report.repro.needs",
     "triagebot.report.notebook": "triagebot.report.blocks.notebook",

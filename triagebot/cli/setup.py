@@ -59,9 +59,7 @@ def setup(
     if registration.runner_repository:
         typer.echo(f"Install the runners' App on {registration.runner_repository}, by the link on the last page.")
         if pull_requests and not Settings.load().public_url:
-            typer.echo(
-                "To check pull requests, set TRIAGEBOT_PUBLIC_URL to an address that the Macs can reach."
-            )
+            typer.echo("To check pull requests, set TRIAGEBOT_PUBLIC_URL to an address that the Macs can reach.")
     typer.echo(f"Then run: triagebot serve{'' if webhook_url else ' --poll'}")
 
 

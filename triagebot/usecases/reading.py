@@ -9,7 +9,4 @@ from triagebot.sources import load_spec
 
 def read_report(report: str | Path, symptom: Symptom | None = None) -> ReproSpec:
     """`report` is a file, an issue's URL or `owner/repo#N`. `symptom` replaces the one that is read."""
-    spec = load_spec(str(report))
-    if symptom is None:
-        return spec
-    return spec.model_copy(update={"symptom": symptom, "sources": {**spec.sources, "symptom": "--symptom"}})
+    return load_spec(str(report), symptom=symptom)
