@@ -24,6 +24,7 @@ class TrialProcess:
     def __init__(self, sandbox: Sandbox, build: Build, environment: Mapping[str, str], memory_bytes: int) -> None:
         self._sandbox, self._held = sandbox, ExitStack()
         self.folder = self._held.enter_context(scratch_folder())
+        environment = {**environment, **dict(build.variables)}
         # Without -u, what a C library prints just before it aborts stays in its buffer.
         self._command = Command([str(build.python), "-u"], self.folder, build.read_paths, environment, 0, memory_bytes)
 

@@ -22,7 +22,11 @@ from triagebot.report.thread import Thread
         "import torch\nops = ['add', 'mul']\nfor op in ops:\n    getattr(torch, op)(1, 2)",
         "from timeit import timeit\ntimeit('x.unique()', number=3, globals=globals())",
         "import timeit\ndef once(): pass\ntimeit.timeit(once)\ntimeit.repeat(lambda: once())",
-        "from torch.utils.data import DataLoader\nDataLoader([], num_workers=0)",
+        "from torch.utils.data import DataLoader\nDataLoader([], num_workers=4)",
+        "import inspect\nprint(inspect.signature(print), inspect.currentframe().f_lineno)",
+        "import torch\nPATH = 'model.pt'\ntorch.save({}, PATH)\ntorch.load(PATH, map_location='mps')",
+        "import io, torch\nb = io.BytesIO()\ntorch.save({}, b)\nb.seek(0)\ntorch.load(b)",
+        "import timm\nfrom transformers import AutoModel, pipeline\nAutoModel.from_pretrained('gpt2')",
         "from __future__ import annotations\nfrom torch import *",
     ],
 )
@@ -61,7 +65,22 @@ def test_an_ordinary_repro_passes(code):
         ("import torch\nname = 'lo'\nname += 'ad'\ngetattr(torch, name)", "computed name"),
         ("import timeit\ntimeit.timeit('import socket')", "imports socket"),
         ("import timeit\ntimeit.timeit('op' + 'en(1)')", "computed string"),
-        ("DataLoader([], num_workers=4)", "num_workers"),
+        ("DataLoader([], num_workers=400)", "num_workers"),
+        ("import torch\ntorch.save(1, '../m.pt')", "save"),
+        ("import torch\ntorch.save(1, '/etc/m.pt')", "save"),
+        ("import torch\ntorch.save(1, 'einops.py')", "save"),
+        ("import torch\ntorch.save(1, name())", "save"),
+        ("import torch\nwrite = torch.save", "save"),
+        ("import torch\ntorch.load('m.pt', pickle_module=other)", "load"),
+        ("import io, torch\ntorch.load(io.BytesIO(b'.'))", "load"),
+        ("import io, torch\nb = io.BytesIO(b'.')\ntorch.load(b)", "load"),
+        ("import io, torch\nb = io.BytesIO()\nb.write(b'.')\ntorch.load(b)", "load"),
+        ("import io, torch\na = b = io.BytesIO()\na.write(b'.')\ntorch.load(b)", "load"),
+        ("import numpy\nnumpy.save('m.pt', 1)", "save"),
+        ("import inspect\ninspect.getmembers(print)", "getmembers"),
+        ("import inspect\ninspect.currentframe().f_globals", "f_globals"),
+        ("import inspect\ninspect.signature(f, eval_str=True)", "eval_str"),
+        ("AutoModel.from_pretrained('gpt2', trust_remote_code=True)", "trust_remote_code"),
         ("def broken(:", "cannot be read"),
         ("x = " + "(" * 5000, "cannot be read"),
     ],
@@ -74,6 +93,11 @@ def test_files_network_processes_and_dynamic_code_wait_for_a_maintainer(code, ob
 def test_a_variable_that_loads_other_code_waits_for_a_maintainer():
     spec = ReproSpec(environment={"PYTORCH_ENABLE_MPS_FALLBACK": "1", "DEVICE": "mps", "DYLD_INSERT_LIBRARIES": "x"})
     assert objections(spec) == ["it sets DYLD_INSERT_LIBRARIES"]
+
+
+def test_only_the_models_of_listed_publishers_run_unasked():
+    spec = ReproSpec(models=["gpt2", "Qwen/Qwen2.5-0.5B", "someone/google", "google-fan/bert"])
+    assert objections(spec) == [f"it loads {model}, whose publisher is not listed" for model in spec.models[2:]]
 
 
 def test_the_runnable_sample_reports_pass_unless_they_reach_outside_or_warn_of_a_hang():

@@ -32,11 +32,17 @@ def objections(spec: ReproSpec, extra_packages: Iterable[str] = ()) -> list[str]
     if spec.is_drafted:
         return found  # the program is ours, and none of the report's code runs
     found += [f"it sets {name}" for name in spec.environment if rules.VARIABLES.fullmatch(name)]
+    found += [f"it loads {model}, whose publisher is not listed" for model in spec.models if not _is_listed(model)]
     try:
         found += _Program(spec.code, {re.sub(r"[-.]", "_", name.lower()) for name in extra_packages}).objections()
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         found.append("the code cannot be read as Python")
     return list(dict.fromkeys(found))
+
+
+def _is_listed(model: str) -> bool:
+    publisher, has_one, _ = model.partition("/")
+    return not has_one or publisher.lower() in rules.PUBLISHERS
 
 
 class _Program:
@@ -64,6 +70,8 @@ class _Program:
 
     def objections(self) -> Iterator[str]:
         for node in self._nodes:  # which grows as timed strings are found
+            if self._keeps_to_its_own_folder(node):
+                continue
             if isinstance(node, ast.Import | ast.ImportFrom):
                 yield from (f"it imports {path}" for path in _imports(node) if not self._may_import(path))
             elif isinstance(node, ast.Name):
@@ -72,6 +80,58 @@ class _Program:
                 yield f"it uses .{node.attr}"
             elif isinstance(node, ast.keyword) and node.arg in rules.SWITCHES and not _is_off(node.value):
                 yield f"it passes {node.arg}"
+            elif isinstance(node, ast.keyword) and node.arg == "num_workers" and _is_too_many(node.value):
+                yield f"it passes a num_workers above {rules.MOST_WORKERS}"
+
+    def _keeps_to_its_own_folder(self, node: ast.AST) -> bool:
+        """Whether this is the `torch` or the `.save` of a torch.save or torch.load that has a place of its own.
+
+        Nothing else that passes the screen can write there, so torch.load unpickles only what torch.save has made
+        of screened objects.
+        """
+        function = self._parents[node] if isinstance(node, ast.Name) else node
+        if not (isinstance(function, ast.Attribute) and function.attr in ("save", "load")):
+            return False
+        call, owner = self._parents[function], function.value
+        if not (isinstance(owner, ast.Name) and self._imported.get(owner.id) == {"torch"}):
+            return False
+        if not (isinstance(call, ast.Call) and call.func is function):
+            return False
+        has_plain_arguments = len(call.args) <= 2 and not any(isinstance(each, ast.Starred) for each in call.args)
+        if not has_plain_arguments or any(each.arg in (None, "pickle_module") for each in call.keywords):
+            return False
+        place = _place_of(call, function.attr)
+        return place is not None and (self._is_a_checkpoint_name(place) or self._is_a_private_buffer(place))
+
+    def _is_a_checkpoint_name(self, place: ast.expr) -> bool:
+        names = self._strings(place)
+        return bool(names) and all(map(rules.CHECKPOINT_NAME.fullmatch, names or ()))
+
+    def _is_a_private_buffer(self, place: ast.expr) -> bool:
+        """A BytesIO that starts empty, and that only torch.save writes to."""
+        if not isinstance(place, ast.Name) or place.id not in self._binders or place.id in self._imported:
+            return False
+        for node in self._nodes:
+            if isinstance(node, ast.Name) and node.id == place.id and isinstance(node.ctx, ast.Load):
+                use = self._parents[node]
+                is_moved = isinstance(use, ast.Attribute) and use.attr in ("tell", "close")
+                is_rewound = ast.unparse(self._parents[use]) == f"{place.id}.seek(0)"
+                if not (is_moved or is_rewound or (isinstance(use, ast.Call) and self._calls_torch_on(use, node))):
+                    return False
+        return all(self._is_an_empty_buffer(self._parents[binder]) for binder in self._binders[place.id])
+
+    def _calls_torch_on(self, call: ast.Call, place: ast.Name) -> bool:
+        owner, _, function = ast.unparse(call.func).partition(".")
+        is_torchs = self._imported.get(owner) == {"torch"} and owner not in self._binders
+        return is_torchs and function in ("save", "load") and _place_of(call, function) is place
+
+    def _is_an_empty_buffer(self, statement: ast.AST) -> bool:
+        node = statement.value if isinstance(statement, ast.Assign) and len(statement.targets) == 1 else None
+        if not isinstance(node, ast.Call) or node.args or node.keywords:
+            return False
+        root, dot, rest = ast.unparse(node.func).partition(".")
+        paths = {target + dot + rest for target in self._imported.get(root, ())}
+        return paths == {"io.BytesIO"} and root not in self._binders
 
     def _may_import(self, path: str) -> bool:
         root, *rest = path.split(".")
@@ -193,6 +253,18 @@ def _is_harmless(attribute: str) -> bool:
 
 def _is_internal(name: str) -> bool:
     return name.startswith("__") and name.endswith("__") and name.strip("_") in rules.INTERNALS
+
+
+def _place_of(call: ast.Call, function: str) -> ast.expr | None:
+    """The file of a call to torch.save or torch.load."""
+    position = 1 if function == "save" else 0
+    given = [*call.args[position : position + 1], *(each.value for each in call.keywords if each.arg == "f")]
+    return given[0] if given else None
+
+
+def _is_too_many(workers: ast.expr) -> bool:
+    """A number that is computed is left to the sandbox's limit on processes."""
+    return isinstance(workers, ast.Constant) and isinstance(workers.value, int) and workers.value > rules.MOST_WORKERS
 
 
 def _is_off(value: ast.expr) -> bool:

@@ -1,0 +1,110 @@
+"""The runner's cache of models. Each is whole or absent, and stays while any job uses it."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from repro_runner import variables
+from repro_runner.builds.cache import SIZE_FILE, EnvironmentCache
+from repro_runner.builds.configuration import gigabytes
+from repro_runner.contract import ModelRequest, ModelResult
+from repro_runner.models.fetching import Fetch
+from repro_runner.models.refusal import ModelRefused, check_size
+from repro_runner.models.repositories import CachedRepository, HubRepository, Repository
+
+MODEL_GB = 5  # a 16 GB Mac has room for it on the GPU and again on the CPU, which it is compared with
+CACHE_GB = 40
+FILES = "files"
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    result: ModelResult
+    revision: str
+    """As the program asks for it."""
+    folder: Path
+
+
+class _ModelCache(EnvironmentCache):
+    def has(self, key: str) -> bool:
+        return (self.path(key) / SIZE_FILE).exists()
+
+
+class ModelStore:
+    """A model that it hands out stays on disk until `held` is closed."""
+
+    def __init__(self, folder: Path, held: ExitStack, progress: Callable[[str], None] = lambda message: None) -> None:
+        self._held, self._progress = held, progress
+        self._limit_bytes = gigabytes(variables.MAX_MODEL_GB, MODEL_GB)
+        self._cache = _ModelCache(folder.resolve(), gigabytes(variables.MODEL_CACHE_GB, CACHE_GB))
+        self._repositories: dict[tuple[str, str], Repository] = {}
+
+    def provide(self, loads: Sequence[ModelRequest], *, may_cut_down: bool = False) -> StoredModel:
+        """`loads` all name the same model and revision. Raises ModelRefused."""
+        try:
+            return self._provide(loads, is_cut_down=False)
+        except ModelRefused as refused:
+            if not may_cut_down or refused.result.refusal != "too_large":
+                raise
+        return self._provide(loads, is_cut_down=True)
+
+    def _provide(self, loads: Sequence[ModelRequest], is_cut_down: bool) -> StoredModel:
+        model, revision = loads[0].id, loads[0].revision
+        wanted = repr((sorted({load.model_dump_json() for load in loads}), is_cut_down))
+        prefix = hashlib.sha256(wanted.encode()).hexdigest()[:16] + "-"
+        try:
+            key = self._fetched(prefix, loads, is_cut_down)
+            size_bytes = int((self._cache.path(key) / SIZE_FILE).read_text())
+        except (OSError, ValueError, KeyError, RecursionError) as error:
+            raise ModelRefused(model, "unavailable", f"could not be prepared ({str(error)[:200]})") from error
+        check_size(model, size_bytes, self._limit_bytes)  # the limit may have been higher when it was fetched
+        result = ModelResult(id=model, commit=key.removeprefix(prefix), size_bytes=size_bytes, is_cut_down=is_cut_down)
+        return StoredModel(result, revision, self._cache.path(key) / FILES)
+
+    def _fetched(self, prefix: str, loads: Sequence[ModelRequest], is_cut_down: bool) -> str:
+        """The key of the Hub's current commit. With the Hub out of reach, that of the copy which was last used."""
+        try:
+            repository = self._repository(loads[0].id, loads[0].revision)
+        except ModelRefused as refused:
+            if refused.result.refusal == "unavailable" and (key := self._last_used(prefix)):
+                return key
+            raise
+
+        def fill(entry: Path) -> None:
+            self._progress(f"fetching {loads[0].id}")
+            (entry / FILES).mkdir(parents=True)
+            fetch = Fetch(repository, loads, entry / FILES, self._limit_bytes)
+            if is_cut_down:
+                fetch.cut_down()
+            else:
+                fetch.whole()
+            for file in filter(Path.is_file, (entry / FILES).rglob("*")):
+                file.chmod(0o444)  # for runs with --no-sandbox
+
+        key = prefix + repository.commit
+        self._held.enter_context(self._cache.hold(key))
+        self._cache.make(key, fill)
+        self._cache.evict()
+        return key
+
+    def _repository(self, model: str, revision: str) -> Repository:
+        """The Hub is asked once, so that all of a job's programs get the same commit."""
+        if (model, revision) not in self._repositories:
+            try:
+                self._repositories[model, revision] = HubRepository(model, revision)
+            except ModelRefused as refused:
+                cached = CachedRepository.find(model, revision)
+                if refused.result.refusal != "unavailable" or cached is None:
+                    raise
+                self._repositories[model, revision] = cached
+        return self._repositories[model, revision]
+
+    def _last_used(self, prefix: str) -> str | None:
+        for key in self._cache.recent():
+            if key.startswith(prefix):
+                self._held.enter_context(self._cache.hold(key))
+                if self._cache.has(key):  # another job may have evicted it just before
+                    return key
+        return None

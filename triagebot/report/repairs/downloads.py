@@ -1,0 +1,30 @@
+"""Settings for a download, which would lead a run away from the copy of the model that the runner has fetched."""
+
+import ast
+
+from triagebot.report.python.source import Edit, Source, dotted
+from triagebot.report.repairs.imports import Repaired
+
+_LIBRARIES = {"transformers", "diffusers", "sentence_transformers", "timm"}
+_LOADERS = ("from_pretrained", "pipeline", "SentenceTransformer", "CrossEncoder", "create_model")
+_SETTINGS = {"cache_dir", "cache_folder", "force_download", "token", "use_auth_token", "use_safetensors"}
+
+
+def drop_download_settings(source: Source) -> Repaired:
+    if source.modules.isdisjoint(_LIBRARIES):
+        return source, []
+    given = [each for name, call in source.calls if name.endswith(_LOADERS) for each in call.keywords]
+    edits: list[Edit] = [(each.value, "None") for each in given if each.arg in _SETTINGS and _is_in_the_way(each)]
+    edits += [(node, "") for node in source.all(ast.Expr) if _logs_in(node.value, source)]
+    mended = source.edited(edits) if edits else None
+    return (mended, ["Dropped the settings for downloading models."]) if mended else (source, [])
+
+
+def _is_in_the_way(setting: ast.keyword) -> bool:
+    harmless = (None, setting.arg == "use_safetensors")
+    return not (isinstance(setting.value, ast.Constant) and setting.value.value in harmless)
+
+
+def _logs_in(node: ast.expr, source: Source) -> bool:
+    root, dot, rest = dotted(node.func).partition(".") if isinstance(node, ast.Call) else ("", "", "")
+    return source.imports.get(root, root) + dot + rest in ("huggingface_hub.login", "huggingface_hub.notebook_login")
