@@ -13,7 +13,7 @@ from triagebot.comment import LONG_CHARACTERS, MAX_COMMENT_CHARACTERS, render_co
 from triagebot.comment.text import inert
 from triagebot.comment.text.prose import prose
 from triagebot.report.spec import Reported
-from triagebot.script import render_script
+from triagebot.script import render_script, trial_script
 from triagebot.verdict import decide
 
 MARKDOWN = MarkdownIt("commonmark").enable("table")
@@ -139,7 +139,7 @@ def test_the_longest_result_still_fits_a_comment():
 @pytest.mark.parametrize("symptom", ["leak", "wrong_result"])
 def test_the_reply_with_the_script_gives_it_whole(symptom, tmp_path, monkeypatch):
     spec = SPEC.model_copy(update={"symptom": symptom, "code": "@torch.no_grad()\ndef f(a, b):\n    return a@b\n"})
-    script = render_script(spec)
+    script = trial_script(spec)
     reply = render_script_reply(script)
     (code,) = python_blocks(reply)
     if "unpack.py" in reply:
