@@ -6,6 +6,7 @@ from typing import Any
 from repro_runner.builds import Build
 from repro_runner.contract import BuildResult
 from repro_runner.errors import BuildUnavailable
+from repro_runner.isolation import TimeShare, add_ops_and_neighbours
 from repro_runner.launcher import JobContext, Launcher
 from repro_runner.symptoms import Examination, examiner_for
 from repro_runner.symptoms.examiner import TrialOutcome, in_build_order
@@ -21,6 +22,7 @@ class Investigation:
         self._context, self._examiner = context, examiner_for(context.job)
         self._examinations: list[Examination[Any]] = []
         self._results: dict[Examination[Any], BuildResult] = {}
+        self._share = TimeShare(context)
 
     def add(self, build: Build, program: str | None = None, label: str | None = None) -> Examination[Any]:
         job = self._context.job
@@ -53,6 +55,16 @@ class Investigation:
         while self._examiner.advance(control, beside):
             pass
         return self._examiner.conclude(control, beside)
+
+    def look_at_the_op(self) -> None:
+        """Names the op that leaks, and tries the op's neighbours on a build that seems fixed. It comes last."""
+        self._share.open()
+        ran = self._that_ran()
+        results = add_ops_and_neighbours([(each.launcher, self._results[each]) for each in ran], self._share)
+        self._results |= dict(zip(ran, results, strict=True))
+
+    def _that_ran(self) -> list[Examination[Any]]:
+        return [each for each in in_build_order(self._examinations) if self._results[each].outcome != "not_run"]
 
     def _judge(self) -> None:
         self._run_trials()
@@ -106,11 +118,7 @@ class Investigation:
     def _try_to_explain(self) -> bool:
         """The newest build decides, so the others get the experiment only if it explains that one."""
         self._context.upcoming = ()
-        ran = [
-            examination
-            for examination in in_build_order(self._examinations)
-            if self._results[examination].outcome != "not_run"
-        ]
+        ran = self._that_ran()
         if not ran or (self._results[ran[-1]].outcome == "clear" and self._with_outcome("shows")):
             return False
         if not self._explain(ran[-1]):

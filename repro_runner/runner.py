@@ -80,8 +80,10 @@ def _investigate(context: JobContext, builds: Sequence[Build | BuildResult], lab
     investigation = Investigation(context)
     cases = [investigation.add(one, label=label + one.name) if isinstance(one, Build) else one for one in builds]
     investigation.settle()
+    control = investigation.control()
+    investigation.look_at_the_op()
     rows = [case if isinstance(case, BuildResult) else investigation.result(case) for case in cases]
-    return rows, investigation.control()
+    return rows, control
 
 
 def _investigate_cases(

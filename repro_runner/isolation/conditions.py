@@ -1,0 +1,143 @@
+"""What a call needs to show its bug, from varying one thing at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from repro_runner.contract import Conditions, Need
+from repro_runner.isolation import variations
+from repro_runner.isolation.bug import Culprit
+from repro_runner.isolation.replays import Replay, Replayed, Replayer
+from repro_runner.isolation.variations import main_tensor
+from repro_runner.probe.calls import RecordedCall
+
+FEWEST_IN_A_ROW = 8  # elements; with fewer, a wrong kernel may be right by chance
+SHORTEST_DIMENSION = 2  # with one element, a dimension has no layout and nothing to reduce
+RUNGS, ROUNDS = 32, 4  # each round is one process, and narrows the threshold to the gap between two rungs
+# An error smaller than this, relative to the result, drowns in the dtype's rounding. Its absence there says nothing.
+LEAST_VISIBLE_ERROR = {"float16": 0.02, "bfloat16": 0.15}
+
+
+@dataclass(frozen=True)
+class SizeScale:
+    """Versions of a call from the smallest, at step 0, to the call itself, at `last`."""
+
+    last: int
+    call_at: Callable[[int], RecordedCall]
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A dimension of the main tensor that the CPU lets shrink as far as `least`."""
+
+    dimension: int
+    least: int
+    everywhere: bool
+
+
+def find_conditions(replayer: Replayer, culprit: Culprit) -> Conditions:
+    call, main = culprit.call, main_tensor(culprit.call)
+    if main is None:
+        return Conditions()
+    dtypes, rank = variations.other_dtypes(call), len(main.shape)
+    changes: list[tuple[Need, Replay]] = [("dtype", Replay([each], "may_lack_it")) for each in dtypes.values()]
+    changes += [("non_contiguous", Replay([each], "may_lack_it")) for each in variations.made_contiguous(call)]
+    changes += [("storage_offset", Replay([each], "may_lack_it")) for each in variations.without_offset(call)]
+    changes += [("rank", Replay(variations.at_rank(call, other), "must_run_it")) for other in (rank - 1, rank + 1)]
+    answers: dict[Need, list[Replayed]] = {}
+    for (need, _), answer in zip(changes, replayer.run("varying it", [replay for _, replay in changes]), strict=True):
+        is_blind = need == "dtype" and answer.outcome == "clear" and _would_hide_the_error(answer, culprit)
+        answers.setdefault(need, []).append(replace(answer, outcome="unsure") if is_blind else answer)
+    answers["size"], least_elements = _size_threshold(replayer, call)
+
+    outcomes = {need: {answer.outcome for answer in found} for need, found in answers.items()}
+    showing = [answer.call for found in answers.values() for answer in found if answer.outcome == "shows"]
+    forms = [main, *filter(None, (main_tensor(each) for each in showing if each))]
+    return Conditions(
+        needs=sorted(need for need, seen in outcomes.items() if "clear" in seen),
+        untried=sorted(need for need, seen in outcomes.items() if not seen & {"clear", "shows"}),
+        dtypes=list(dict.fromkeys(form.dtype for form in forms)),
+        ranks=sorted({len(form.shape) for form in forms}),
+        least_elements=least_elements,
+    )
+
+
+def _would_hide_the_error(answer: Replayed, culprit: Culprit) -> bool:
+    tried, original = answer.call and main_tensor(answer.call), main_tensor(culprit.call)
+    if not tried or not original or culprit.relative_error is None:
+        return False
+    least_visible = LEAST_VISIBLE_ERROR.get(tried.dtype, 0)
+    return LEAST_VISIBLE_ERROR.get(original.dtype, 0) < least_visible and culprit.relative_error < least_visible
+
+
+def _size_threshold(replayer: Replayer, call: RecordedCall) -> tuple[list[Replayed], int | None]:
+    """The answer that decides whether size matters, and then the fewest elements that showed the bug.
+
+    Each round climbs a ladder of sizes and stops at the first that shows, so a crash costs it only one process.
+    """
+    scale = _size_scale(replayer, call)
+    if scale is None:
+        return [], None
+    below, showing, smallest = -1, scale.last, call
+    passed: Replayed | None = None
+    for _ in range(ROUNDS):
+        steps = _rungs(below + 1, showing - 1)
+        ladder = [Replay([scale.call_at(step)], "must_run_it") for step in steps]
+        answers = replayer.run("looking for the smallest size", ladder, until_shown=True)
+        gap = (below, showing)
+        for step, answer in zip(steps, answers, strict=True):
+            if answer.outcome == "shows" and passed is None:
+                return [answer], None
+            if answer.outcome == "shows":
+                showing, smallest = step, answer.call or smallest
+                break
+            if answer.outcome == "clear":
+                below, passed = step, answer
+        if showing - below <= 1 or gap == (below, showing):
+            break
+    main = main_tensor(smallest)
+    return ([passed], main.elements) if passed and main else ([], None)
+
+
+def _rungs(first: int, last: int) -> list[int]:
+    return sorted({first + (last - first) * rung // (RUNGS - 1) for rung in range(RUNGS)}) if first <= last else []
+
+
+def _size_scale(replayer: Replayer, call: RecordedCall) -> SizeScale | None:
+    """None for a call that is small already, that cannot shrink, or that needs its real values."""
+    main = main_tensor(call)
+    if main is None or main.elements <= FEWEST_IN_A_ROW or call != variations.with_random_values(call):
+        return None
+    guesses = [_guessed_axes(dimension, size) for dimension, size in enumerate(main.shape)]
+    questions = [Replay(variations.as_a_row(call, FEWEST_IN_A_ROW), "alone")]
+    questions += [
+        Replay([_shrunk(call, [axis], main.shape[axis.dimension]) for axis in each], "alone") for each in guesses
+    ]
+    asking = replace(replayer, launcher=replayer.clear or replayer.launcher)
+    row, *answers = asking.run("asking the CPU how it can shrink", questions)
+    if _is_valid(row):
+        last = main.elements - FEWEST_IN_A_ROW
+        return SizeScale(last, lambda step: variations.as_a_row(call, FEWEST_IN_A_ROW + step)[0])
+    axes = [each[answer.alternative] for each, answer in zip(guesses, answers, strict=True) if _is_valid(answer)]
+    steps = sum(main.shape[axis.dimension] - axis.least for axis in axes)
+    return SizeScale(steps, lambda step: _shrunk(call, axes, steps - step)) if axes else None
+
+
+def _is_valid(answer: Replayed) -> bool:
+    return answer.entry is not None and answer.entry.stage == "done"
+
+
+def _guessed_axes(dimension: int, size: int) -> list[Axis]:
+    sizes = [least for least in dict.fromkeys([SHORTEST_DIMENSION, size // 2]) if SHORTEST_DIMENSION <= least < size]
+    return [Axis(dimension, least, everywhere) for least in sizes for everywhere in (False, True)]
+
+
+def _shrunk(call: RecordedCall, axes: Sequence[Axis], steps: int) -> RecordedCall:
+    """Each step takes one off the first axis that is not yet at its least."""
+    for axis in axes:
+        main = main_tensor(call)
+        assert main
+        size = main.shape[axis.dimension]
+        taken = min(steps, max(size - axis.least, 0))
+        if taken:
+            call, steps = variations.resized(call, axis.dimension, size - taken, axis.everywhere), steps - taken
+    return call

@@ -1,0 +1,140 @@
+"""Writes `isolated.py`: at most ten plain statements that show a call's bug."""
+
+import ast
+import base64
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from repro_runner.contract import IsolatedCall
+from repro_runner.isolation.bug import Bug, Culprit
+from repro_runner.isolation.replays import HALF_PRECISION, cpu_tolerance
+from repro_runner.launcher import Launcher
+from repro_runner.probe.backends import BACKENDS
+from repro_runner.probe.call_source import CallSource, literal_source, source_of_call
+from repro_runner.probe.calls import RecordedCall
+from repro_runner.probe.main import constant_setting
+from repro_runner.scripts import settings_in
+
+MOST_STATEMENTS = 10
+MOST_ASSIGNMENTS = 6
+LEAKED_BYTES = 2**27  # what the loop aims at: plain to see, and harmless
+FEWEST_ITERATIONS, MOST_ITERATIONS = 20, 1000
+
+
+def spellings(culprit: Culprit) -> Iterator[RecordedCall]:
+    """Ways to write the call, the plainest first. The last ones are for an op that only the device has."""
+    call, within = culprit.call, culprit.within
+    is_its_function = within is not None and within.name in call.name
+    if within and is_its_function:
+        yield within
+    if call.namesake:
+        yield replace(call, function=call.namesake)
+    yield call
+    if within and not is_its_function:
+        yield within
+    if culprit.forward:
+        yield culprit.forward
+
+
+class ProgramWriter:
+    def __init__(self, bug: Bug, culprit: Culprit, launcher: Launcher) -> None:
+        self._bug, self._culprit, self._device = bug, culprit, launcher.device
+        self._variables = _torch_variables(launcher)
+
+    def isolated_call(self, spelling: RecordedCall) -> IsolatedCall:
+        """The inputs share statements where they would otherwise make the program too long."""
+        for assignments in range(MOST_ASSIGNMENTS, 0, -1):
+            source = source_of_call(spelling, assignments)
+            program = self._program(source)
+            if sum(isinstance(node, ast.stmt) for node in ast.walk(ast.parse(program))) <= MOST_STATEMENTS:
+                break
+        call = self._culprit.call
+        return IsolatedCall(
+            op=call.op,
+            overload=call.function.rpartition(".")[2] if call.is_op else None,
+            inputs=[tensor.describe() for tensor in spelling.tensors[:16]],
+            set_up=source.set_up,
+            expression=source.expression,
+            program=program,
+            files={name: base64.b64encode(data).decode() for name, data in source.files.items()},
+            tolerance=self._tolerance() if self._bug.kind in ("wrong", "wrong_on_the_cpu") else None,
+            bytes_per_call=self._culprit.bytes_per_call or None,
+            leaks_its_inputs=self._culprit.on_new_inputs,
+        )
+
+    def _program(self, source: CallSource) -> str:
+        modules = {"os"} if self._variables else set()
+        if self._bug.kind == "leak":
+            body = self._loop(source)
+            modules |= {"contextlib"} if self._culprit.raises else set()
+            modules |= {"resource"} if self._bug.counter == "process" else set()
+        elif self._bug.kind == "wrong" and not self._culprit.is_accepted:
+            body = self._comparison(source)
+        else:
+            body = [f'device = "{self._device}"', *source.set_up, *self._single_call(source)]
+            modules |= {"unittest"} if self._culprit.is_accepted else set()
+        head = [f"import {', '.join(sorted(modules))}"] if modules else []
+        if self._variables:
+            head.append(f"os.environ.update({self._variables!r})")
+        return "\n".join([*head, "import torch", "", *body, ""])
+
+    def _single_call(self, source: CallSource) -> list[str]:
+        if self._culprit.is_accepted:
+            return ["with unittest.TestCase().assertRaises(Exception):", f"    print({source.expression})"]
+        if self._culprit.expected is None:
+            return [f"print({source.expression})"]  # printing waits for the GPU
+        values, shape = self._culprit.expected
+        rounded = [float(f"{value:.6g}") for value in values]
+        return [
+            f"result = {source.expression}{'[0]' if self._returns_several(source) else ''}",
+            f"expected = torch.tensor({literal_source(rounded, tuple(shape))})",
+            self._assertion("result, expected", "check_dtype"),
+        ]
+
+    def _returns_several(self, source: CallSource) -> bool:
+        call = self._culprit.call
+        return call.returns_several and (call.function in source.expression or not call.is_op)
+
+    def _comparison(self, source: CallSource) -> list[str]:
+        function = ["def run(device):", *_indented([*source.set_up, f"return {source.expression}"])]
+        return ["", *function, "", "", self._assertion(f'run("{self._device}"), run("cpu")', "check_device")]
+
+    def _assertion(self, sides: str, unchecked: str) -> str:
+        options = f"rtol={self._tolerance():g}, atol={self._tolerance():g}, equal_nan=True, {unchecked}=False"
+        return f"torch.testing.assert_close({sides}, {options})"
+
+    def _tolerance(self) -> float:
+        """Wide enough for a GPU's rounding, unless the error is smaller than that."""
+        call, error = self._culprit.call, self._culprit.relative_error
+        if self._bug.kind == "wrong_on_the_cpu":
+            return cpu_tolerance(call)
+        usual = 5e-2 if any(tensor.dtype in HALF_PRECISION for tensor in call.tensors) else 1e-3
+        return min(usual, float(f"{error / 10:.0e}")) if error else usual
+
+    def _loop(self, source: CallSource) -> list[str]:
+        iterations = min(max(LEAKED_BYTES / max(self._culprit.bytes_per_call, 1), FEWEST_ITERATIONS), MOST_ITERATIONS)
+        call = [source.expression]
+        if self._culprit.raises:
+            call = ["with contextlib.suppress(Exception):", *_indented(call)]
+        before, inside = ([], source.set_up) if self._culprit.on_new_inputs else (source.set_up, [])
+        public_counter = BACKENDS[self._device].public_counters.get(self._bug.counter)
+        reading = (
+            f"torch.{public_counter}()" if public_counter else "resource.getrusage(resource.RUSAGE_SELF).ru_maxrss"
+        )
+        body = _indented([*inside, *call, f"print(step, {reading})"])
+        return [f'device = "{self._device}"', *before, f"for step in range({int(float(f'{iterations:.1g}'))}):", *body]
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+def _torch_variables(launcher: Launcher) -> dict[str, str]:
+    """Those of the report's and the maintainer's variables that torch reads, since the bug may need them."""
+    job = launcher.context.job
+    variables = {**job.environment, **settings_in(job.script).environment}
+    with suppress(SyntaxError, ValueError):
+        for statement in ast.parse(launcher.program).body:
+            variables |= constant_setting(statement)
+    return {name: value for name, value in variables.items() if name.startswith(("PYTORCH_", "TORCH_"))}
