@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Callable
 
 MOST_TENSORS, MOST_ARGUMENTS, MOST_DIMENSIONS, DEEPEST_NESTING = 64, 512, 16, 6
-MOST_ELEMENTS = 2**40
+LARGEST_COUNT = 2**40
 MOST_SAVED_BYTES = 4 * 2**20  # of one call
 FEW_VALUES = 64  # so many are written into a program, and not into a file
 # Each dtype's code in the struct module. bfloat16 is the upper half of a float32, and a complex number is two parts.
@@ -55,7 +55,7 @@ def is_text_like(pattern: str, text: object) -> bool:
 
 
 def is_count(value: Any) -> bool:
-    return type(value) is int and 0 <= value <= MOST_ELEMENTS
+    return type(value) is int and 0 <= value <= LARGEST_COUNT
 
 
 def is_plain_number(value: Any) -> bool:
