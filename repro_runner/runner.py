@@ -10,6 +10,7 @@ from repro_runner.build_provider import BuildProvider
 from repro_runner.builds import Build, BuildStore, Download, default_folder
 from repro_runner.contract import AnyFinding, BuildResult, CaseResult, Job, Result
 from repro_runner.investigation import Investigation
+from repro_runner.kernels import with_kernels
 from repro_runner.launcher import JobContext, Progress
 from repro_runner.machine import describe_machine
 from repro_runner.sandbox import choose_sandbox
@@ -83,7 +84,8 @@ def _investigate(context: JobContext, builds: Sequence[Build | BuildResult], lab
     control = investigation.control()
     investigation.look_at_the_op()
     rows = [case if isinstance(case, BuildResult) else investigation.result(case) for case in cases]
-    return rows, control
+    ran = [build for build in builds if isinstance(build, Build)]
+    return with_kernels(rows, ran, context.job.device), control
 
 
 def _investigate_cases(
