@@ -37,7 +37,7 @@ class Axis:
 def find_conditions(replayer: Replayer, culprit: Culprit) -> Conditions:
     call, main = culprit.call, main_tensor(culprit.call)
     if main is None:
-        return Conditions()
+        return Conditions(untried=["dtype", "rank", "size"])
     dtypes, rank = variations.other_dtypes(call), len(main.shape)
     changes: list[tuple[Need, Replay]] = [("dtype", Replay([each], "may_lack_it")) for each in dtypes.values()]
     changes += [("non_contiguous", Replay([each], "may_lack_it")) for each in variations.made_contiguous(call)]

@@ -15,6 +15,7 @@ from repro_runner.launcher import Launcher
 from repro_runner.probe.backends import BACKENDS
 from repro_runner.probe.call_source import source_of_call
 from repro_runner.probe.calls import RecordedCall
+from repro_runner.probe.comparison import FULL_PRECISION, TOLERANCES
 from repro_runner.probe.replayer import MOST_RETURNED_VALUES
 from repro_runner.scripts import Probe
 from repro_runner.trial import Trial
@@ -22,7 +23,6 @@ from repro_runner.trial import Trial
 REPLAYER = Probe("replayer", "ReplayWatcher")
 STILL_LEAKING = 0.1  # of the culprit's rate, scaled to the call's size
 LEAST_LEAK = 16  # bytes for each call, the smallest block that malloc gives
-HALF_PRECISION = ("float16", "bfloat16")
 CpuPart = Literal["unasked", "may_lack_it", "must_run_it", "alone"]
 
 
@@ -85,9 +85,10 @@ class Replayed:
 NOT_REACHED = Replayed("unsure", "it was not reached")
 
 
-def cpu_tolerance(call: RecordedCall) -> float:
-    """Two CPU kernels for one op agree to this, relative to the largest value."""
-    return 5e-2 if any(tensor.dtype in HALF_PRECISION for tensor in call.tensors) else 1e-3
+def usual_tolerance(call: RecordedCall) -> float:
+    """Two right kernels for one op agree to this, in the coarsest of the call's dtypes."""
+    pairs = [TOLERANCES.get(tensor.dtype, FULL_PRECISION) for tensor in call.tensors]
+    return max(max(pair) for pair in [FULL_PRECISION, *pairs])
 
 
 @dataclass(frozen=True)
@@ -218,7 +219,7 @@ def _compared(answer: Replayed, reference: Replayed) -> Replayed:
     if not len(ours.values) == len(theirs.values) == np.prod(theirs.shape) or min(theirs.shape, default=1) < 1:
         return Replayed("unsure", "its values could not be compared")
     expected = np.array(theirs.values)
-    tolerance = cpu_tolerance(answer.call)
+    tolerance = usual_tolerance(answer.call)
     scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
     agrees = np.allclose(ours.values, expected, rtol=tolerance, atol=tolerance * scale, equal_nan=True)
     return replace(answer, outcome="clear" if agrees else "shows", reference=theirs)

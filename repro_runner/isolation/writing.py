@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from repro_runner.contract import IsolatedCall
 from repro_runner.isolation.bug import Bug, Culprit
-from repro_runner.isolation.replays import HALF_PRECISION, cpu_tolerance
+from repro_runner.isolation.replays import usual_tolerance
 from repro_runner.launcher import Launcher
 from repro_runner.probe.backends import BACKENDS
 from repro_runner.probe.call_source import CallSource, literal_source, source_of_call
@@ -46,7 +46,7 @@ class ProgramWriter:
         """The inputs share statements where they would otherwise make the program too long."""
         for assignments in range(MOST_ASSIGNMENTS, 0, -1):
             source = source_of_call(spelling, assignments)
-            program = self._program(source)
+            program = self._program(source, spelling)
             if sum(isinstance(node, ast.stmt) for node in ast.walk(ast.parse(program))) <= MOST_STATEMENTS:
                 break
         call = self._culprit.call
@@ -63,7 +63,7 @@ class ProgramWriter:
             leaks_its_inputs=self._culprit.on_new_inputs,
         )
 
-    def _program(self, source: CallSource) -> str:
+    def _program(self, source: CallSource, spelling: RecordedCall) -> str:
         modules = {"os"} if self._variables else set()
         if self._bug.kind == "leak":
             body = self._loop(source)
@@ -72,14 +72,14 @@ class ProgramWriter:
         elif self._bug.kind == "wrong" and not self._culprit.is_accepted:
             body = self._comparison(source)
         else:
-            body = [f'device = "{self._device}"', *source.set_up, *self._single_call(source)]
+            body = [f'device = "{self._device}"', *source.set_up, *self._single_call(source, spelling)]
             modules |= {"unittest"} if self._culprit.is_accepted else set()
         head = [f"import {', '.join(sorted(modules))}"] if modules else []
         if self._variables:
             head.append(f"os.environ.update({self._variables!r})")
         return "\n".join([*head, "import torch", "", *body, ""])
 
-    def _single_call(self, source: CallSource) -> list[str]:
+    def _single_call(self, source: CallSource, spelling: RecordedCall) -> list[str]:
         if self._culprit.is_accepted:
             return ["with unittest.TestCase().assertRaises(Exception):", f"    print({source.expression})"]
         if self._culprit.expected is None:
@@ -87,14 +87,10 @@ class ProgramWriter:
         values, shape = self._culprit.expected
         rounded = [float(f"{value:.6g}") for value in values]
         return [
-            f"result = {source.expression}{'[0]' if self._returns_several(source) else ''}",
+            f"result = {source.expression}{'[0]' if spelling.returns_several else ''}",
             f"expected = torch.tensor({literal_source(rounded, tuple(shape))})",
             self._assertion("result, expected", "check_dtype"),
         ]
-
-    def _returns_several(self, source: CallSource) -> bool:
-        call = self._culprit.call
-        return call.returns_several and (call.function in source.expression or not call.is_op)
 
     def _comparison(self, source: CallSource) -> list[str]:
         function = ["def run(device):", *_indented([*source.set_up, f"return {source.expression}"])]
@@ -106,10 +102,7 @@ class ProgramWriter:
 
     def _tolerance(self) -> float:
         """Wide enough for a GPU's rounding, unless the error is smaller than that."""
-        call, error = self._culprit.call, self._culprit.relative_error
-        if self._bug.kind == "wrong_on_the_cpu":
-            return cpu_tolerance(call)
-        usual = 5e-2 if any(tensor.dtype in HALF_PRECISION for tensor in call.tensors) else 1e-3
+        usual, error = usual_tolerance(self._culprit.call), self._culprit.relative_error
         return min(usual, float(f"{error / 10:.0e}")) if error else usual
 
     def _loop(self, source: CallSource) -> list[str]:

@@ -40,7 +40,7 @@ def random_values_source(tensor: TensorSpec, shape: tuple[int, ...]) -> str:
     if tensor.dtype == "bool":
         return f"torch.rand({sizes}).gt(0.5)"
     if tensor.dtype not in VALUE_CODES:
-        return f"torch.empty({sizes}, dtype=torch.{tensor.dtype})"
+        return f"torch.zeros({sizes}, dtype=torch.{tensor.dtype})"
     if "int" in tensor.dtype:
         bounds = f"{int(low)}, {min(int(high) + 1, 2**63 - 1)}"
         return f"torch.randint({bounds}, {shape}{dtype_option(tensor.dtype, unless='int64')})"
