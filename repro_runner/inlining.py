@@ -1,6 +1,7 @@
 """Joins modules of the probe into the body of one file."""
 
 import ast
+from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
 
@@ -8,10 +9,13 @@ _PROBE = "repro_runner.probe"
 
 
 class _Inliner:
-    def __init__(self) -> None:
+    def __init__(self, modules: tuple[str, ...], keeps_docstrings: bool = True) -> None:
+        self._keeps_docstrings = keeps_docstrings
         self.imports: set[str] = set()
         self.names: dict[str, set[str]] = {}
         self.bodies: dict[str, str] = {}
+        for module in modules:
+            self.add(module)
 
     def add(self, module: str) -> None:
         if module in self.bodies:
@@ -22,7 +26,11 @@ class _Inliner:
         for node in imports:
             self._add_import(node)
         heading = (ast.get_docstring(tree) or "").splitlines()[0]
-        body = "\n".join(source.splitlines()[imports[-1].end_lineno :]).strip()
+        left_out = {
+            *range(1, (imports[-1].end_lineno or 0) + 1),
+            *([] if self._keeps_docstrings else _docstrings(tree)),
+        }
+        body = "\n".join(line for number, line in enumerate(source.splitlines(), 1) if number not in left_out).strip()
         self.bodies[module] = f"# --- {heading}\n\n{body}"
 
     def _add_import(self, node: ast.Import | ast.ImportFrom) -> None:
@@ -34,11 +42,22 @@ class _Inliner:
             self.names.setdefault(module, set()).update(map(ast.unparse, node.names))
 
 
+def _docstrings(tree: ast.Module) -> Iterator[int]:
+    """Their lines, unless a docstring is all the body that a class or function has."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ClassDef | ast.FunctionDef) and len(node.body) > 1 and ast.get_docstring(node):
+            yield from range(node.body[0].lineno, (node.body[0].end_lineno or 0) + 1)
+
+
 @cache
-def inline_probe(*modules: str) -> str:
+def probe_modules(*modules: str) -> frozenset[str]:
+    """The full names of all that `inline_probe` joins."""
+    return frozenset(f"{_PROBE}.{module}" for module in _Inliner(modules).bodies)
+
+
+@cache
+def inline_probe(*modules: str, keeps_docstrings: bool = True) -> str:
     """The named modules and those that they import, each once, in an order that runs."""
-    inliner = _Inliner()
-    for module in modules:
-        inliner.add(module)
+    inliner = _Inliner(modules, keeps_docstrings)
     from_imports = [f"from {module} import {', '.join(sorted(names))}" for module, names in inliner.names.items()]
     return "\n\n\n".join(["\n".join(sorted(inliner.imports) + sorted(from_imports)), *inliner.bodies.values()])

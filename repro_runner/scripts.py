@@ -28,6 +28,17 @@ SYMPTOM_PROBES: dict[Symptom, Probe] = {
     "slow": Probe("clocks", "ClockWatcher"),
     "disabled_test": Probe("suite", "SuiteWatcher"),
 }
+# For a script that judges itself. They are named, not imported, since the bot that writes it runs no trial.
+SYMPTOM_EXAMINERS: dict[Symptom, str] = {
+    "leak": "repro_runner.symptoms.leak.examiner:LeakExaminer",
+    "wrong_result": "repro_runner.symptoms.wrong_result:WrongResultExaminer",
+    "exception": "repro_runner.symptoms.exception:ExceptionExaminer",
+    "crash": "repro_runner.symptoms.crash:CrashExaminer",
+    "unsupported_op": "repro_runner.symptoms.unsupported_op:UnsupportedOpExaminer",
+    "hang": "repro_runner.symptoms.hang:HangExaminer",
+    "slow": "repro_runner.symptoms.slow:SlowExaminer",
+    "disabled_test": "repro_runner.symptoms.unit_test:UnitTestExaminer",
+}
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,11 @@ NOT_MEASURED = -1
 STDERR = 2
 
 
+def event_in_words(event: str, facts: dict[str, object]) -> str:
+    shown = ", ".join(f"{name}={value}" for name, value in facts.items() if value is not None)
+    return f"{event}: {shown}" if shown else event
+
+
 class Journal:
     """With no folder, a person is running the script, and events are printed instead."""
 
@@ -28,8 +33,7 @@ class Journal:
         if self._events is not None:
             os.write(self._events, json.dumps({"event": event, **facts}).encode() + b"\n")
         else:
-            shown = ", ".join(f"{name}={value}" for name, value in facts.items() if value is not None)
-            os.write(STDERR, f"[repro] {event}: {shown}\n".encode(errors="replace"))
+            os.write(STDERR, f"[repro] {event_in_words(event, facts)}\n".encode(errors="replace"))
 
     def sample(self, loop: int, iteration: int, counters: tuple[int, int, int]) -> None:
         if self._samples is not None:

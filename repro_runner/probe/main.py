@@ -14,15 +14,15 @@ import sys
 import tempfile
 import traceback
 from pathlib import Path
+from typing import Sequence
 
 from repro_runner.probe.backends import running_backend, select_backend
 from repro_runner.probe.device import ToDevice, gpus_to_leave
 from repro_runner.probe.failures import describe_error, keep_fallback_warnings
 from repro_runner.probe.journal import PROGRAM_FILE, Journal
-from repro_runner.probe.plan import physical_ram, read_plan
+from repro_runner.probe.plan import CANNOT_TELL, physical_ram, read_plan
 from repro_runner.probe.watcher import Watcher
 
-CANNOT_TELL = 125
 PROBE_VARIABLES = {"MPLBACKEND": "agg"}
 
 
@@ -58,11 +58,20 @@ def import_torch_as_the_program_would(source: str) -> None:
         os.environ.update(constant_setting(statement))
 
 
-def chip_name() -> str:
+def sysctl_value(name: str) -> str | None:
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         if platform.system() == "Darwin":
-            return subprocess.check_output(["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
-    return platform.machine()
+            return subprocess.check_output(["/usr/sbin/sysctl", "-n", name], text=True).strip()
+    return None
+
+
+def chip_name() -> str:
+    return sysctl_value("machdep.cpu.brand_string") or platform.machine()
+
+
+def macos_version() -> str | None:
+    """`platform.mac_ver()` says 10.16 or 16.0 in a Python that was built with an older SDK."""
+    return sysctl_value("kern.osproductversion") or platform.mac_ver()[0] or None
 
 
 def note_what_runs(journal: Journal) -> None:
@@ -97,8 +106,21 @@ def run_to_the_end(watcher: Watcher, source: str, path: Path) -> int:
     return 0
 
 
-def main(source: str, watcher: type[Watcher], device: str, arguments: list[str], environment: dict[str, str]) -> int:
+def main(
+    source: str,
+    watcher: type[Watcher],
+    device: str,
+    arguments: list[str],
+    environment: dict[str, str],
+    other_watchers: Sequence[type[Watcher]] = (),
+) -> int:
+    """One run of the program. `--watcher` picks one of `other_watchers` in place of the symptom's own."""
     plan = read_plan(device)
+    if plan.check:
+        print("--check needs the file that `triagebot render` writes, and no flag of a single run.", file=sys.stderr)
+        return CANNOT_TELL
+    if plan.watcher:
+        watcher = {each.__name__: each for each in (watcher, *other_watchers)}[plan.watcher]
     journal = Journal(plan.journal)
     sys.stdout.reconfigure(line_buffering=True, errors="replace")  # type: ignore[union-attr]
     source = plan.program.read_text("utf-8") if plan.program else source

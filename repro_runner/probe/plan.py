@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import math
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Sequence
+from typing import Any, Sequence
 
 from repro_runner.probe.backends import BACKENDS
+
+CANNOT_TELL = 125  # `git bisect run` skips the commit
+LIMIT_FLAGS = ("iterations", "seconds", "memory_bytes", "stall_seconds")
 
 
 @dataclass
@@ -26,6 +31,9 @@ class Plan:
     untouched: bool = False
     skip_op: Sequence[str] = ()
     first_calls: int | None = None
+    check: bool = False
+    once: bool = False
+    watcher: str | None = None
 
     @property
     def ceiling(self) -> int:
@@ -36,20 +44,50 @@ def physical_ram() -> int:
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
+def positive_number(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise ValueError(text)
+    return float(text)
+
+
+def positive_count(text: str) -> int:
+    positive_number(text)
+    return int(text)
+
+
 def read_plan(device: str) -> Plan:
+    return Plan(**read_flags(device))
+
+
+def is_one_run(flags: dict[str, Any]) -> bool:
+    """Whether to run the program once, in this process, and judge nothing.
+
+    Any flag that says how a single trial goes asks for that. So does a script that is no file, and cannot start again.
+    """
+    return bool(flags.keys() - {"device", "program", "check", *LIMIT_FLAGS}) or not Path(sys.argv[0]).is_file()
+
+
+def read_flags(device: str) -> dict[str, Any]:
+    """Those that were given, and the device."""
     parser = argparse.ArgumentParser(description="Run the reported program.", argument_default=argparse.SUPPRESS)
     add = parser.add_argument
     add("--device", choices=list(BACKENDS), default=device)
+    add("--check", action="store_true", help="exit with 1 if the bug shows, 0 if it is clear, and 125 otherwise")
+    add("--once", action="store_true", help="run once, in this process, and judge nothing; for a debugger")
     add("--program", type=Path, help="run this file in place of the reported program")
     add("--journal", type=Path, help="write samples and events into this folder")
-    add("--iterations", type=int, help="leaks: bound or repeat each loop to this length")
+    add("--iterations", type=positive_count, help="leaks: bound or repeat each loop to this length")
     add("--to-end", action="store_true", help="leaks: let a longer loop finish")
     add("--repeat-program", action="store_true", help="leaks: repeat the whole program, not its short loops")
-    add("--seconds", type=float, help="the time budget of each loop")
+    add("--seconds", type=positive_number, help="the time budget of each loop")
     add("--settle-seconds", type=float, help="leaks: how long to wait for memory to come back")
-    add("--memory-bytes", type=int, help="leaks: end a loop above this (default: half of RAM)")
-    add("--stall-seconds", type=float, help="hangs: how long one statement may take")
+    add("--memory-bytes", type=positive_count, help="leaks: end a loop above this (default: half of RAM)")
+    add("--stall-seconds", type=positive_number, help="hangs: how long one statement may take")
     add("--untouched", action="store_true", help="do not check each op (wrong results), or warm up (slowness)")
     add("--skip-op", action="append", help="wrong results: leave this op unchecked, such as aten::grid_sampler_2d")
     add("--first-calls", type=int, help="wrong results: of like calls of an op, check only this many")
-    return Plan(**vars(parser.parse_args()))
+    add("--watcher", help=argparse.SUPPRESS)
+    try:
+        return vars(parser.parse_args())
+    except SystemExit as ending:  # argparse's 2 would tell `git bisect run` that the commit is bad
+        sys.exit(CANNOT_TELL if ending.code and "--check" in sys.argv else ending.code)

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Tuple
 
 from repro_runner.comparison import SIGNIFICANT, fisher_p
 from repro_runner.contract import BuildResult, Failure, Outcome
@@ -14,7 +15,7 @@ from repro_runner.symptoms.messages import same_message
 from repro_runner.symptoms.refusals import cpu_refuses_too, is_ordinary
 from repro_runner.trial import Trial
 
-Attempt = tuple[Trial, ...]
+Attempt = Tuple[Trial, ...]
 """One counted trial: a run, and any companion run that it is compared with."""
 Cases = Sequence[Examination[Attempt]]
 
@@ -104,7 +105,8 @@ class CountingExaminer(Examiner[Attempt]):
         errors: dict[object, Failure] = {}
         for trial in (trial for attempt in examination.evidence for trial in attempt):
             caught = [event for event in trial.raised("caught") if not is_part_of_the_repro(event, showing)]
-            errors |= {(event.message, *event.lines): event.failure for event in trial.raised("exception") + caught}
+            for event in trial.raised("exception") + caught:
+                errors[(event.message, *event.lines)] = event.failure
         candidates = [error for error in errors.values() if call & set(error.lines) and self._is_new_and_plain(error)]
         return [error for error in candidates if cpu_refuses_too(error, examination.launcher, baselines)]
 

@@ -74,6 +74,9 @@ class Examiner(ABC, Generic[Evidence]):
     measures = False
     """Its trials measure time or memory, so no other process may run beside them."""
 
+    libraries: tuple[str, ...] = ()
+    """What its rules import besides the standard library. A script that is run by hand may have to do without."""
+
     def __init__(self, job: Job) -> None:
         self.job, self.claim, self.limits = job, job.claim, job.limits
 

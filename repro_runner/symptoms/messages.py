@@ -69,4 +69,4 @@ def same_exception_family(reported: str, ours: str) -> bool:
 def operator_in(message: str) -> str | None:
     """`index` for `aten::index.Tensor_out`: overloads and the in-place form are the same op."""
     found = re.search(r"\b[a-z_]+::(\w+)", message)
-    return found[1].removesuffix("_out").strip("_") if found else None
+    return re.sub(r"_out$", "", found[1]).strip("_") if found else None

@@ -26,7 +26,7 @@ class Value:
 
     @property
     def number(self) -> float | None:
-        return None if isinstance(self.meaning, bool | str) else self.meaning
+        return None if isinstance(self.meaning, (bool, str)) else self.meaning
 
     @property
     def is_non_finite(self) -> bool:
@@ -98,7 +98,7 @@ def lines_of(text: str) -> list[Line]:
 def aligned(pasted: list[Line], ours: list[Line]) -> list[tuple[Line, Line]]:
     """Each pasted line with ours of the same wording, in order, or nothing. Reporters leave lines out."""
     if len(pasted) == len(ours):
-        return list(zip(pasted, ours, strict=True))
+        return list(zip(pasted, ours))
     remaining = iter(ours)
     found = [line for wanted in pasted if (line := next((one for one in remaining if one.label == wanted.label), None))]
-    return list(zip(pasted, found, strict=True)) if len(found) == len(pasted) else []
+    return list(zip(pasted, found)) if len(found) == len(pasted) else []

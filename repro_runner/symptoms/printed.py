@@ -27,7 +27,7 @@ def has_non_finite(stdout: str) -> bool:
 
 def has_same_values(stdout: str, other: str) -> bool:
     ours, theirs = lines_of(stdout), lines_of(other)
-    return len(ours) == len(theirs) and all(are_near(a.values, b.values) for a, b in zip(ours, theirs, strict=True))
+    return len(ours) == len(theirs) and all(are_near(a.values, b.values) for a, b in zip(ours, theirs))
 
 
 def sides_agree(stdout: str, before: str) -> bool:
@@ -63,7 +63,7 @@ def _read_changes(pairs: Pairs, hopes: list[Line], is_random: bool) -> Reading |
     changed = [(old, new) for old, new in pairs if not old.is_exactly(new)]
     readings = [_read_change(old, new, pairs, [] if is_random else hopes) for old, new in changed]
     if is_random:
-        readings = [one for one, (old, _) in zip(readings, changed, strict=True) if one or _is_telling(old)]
+        readings = [one for one, (old, _) in zip(readings, changed) if one or _is_telling(old)]
     if "wrong" in readings and "right" not in readings:
         return "wrong"
     return "right" if set(readings) == {"right"} and _flags_turned_together(pairs, hopes) else None
@@ -107,7 +107,7 @@ def _against(hopes: list[Line], line: Line) -> Reading | None:
 
 
 def _is_a_sign_flip(old: Line, new: Line) -> bool:
-    return all(a.meaning == b.meaning for a, b in zip(old.values, new.values, strict=True))
+    return all(a.meaning == b.meaning for a, b in zip(old.values, new.values))
 
 
 def _is_telling(line: Line) -> bool:
@@ -143,7 +143,7 @@ def _has_healed(old: Line, new: Line) -> bool:
 
     if (len(old.values), old.brackets) != (len(new.values), new.brackets):
         return False
-    changes = [(a, b) for a, b in zip(old.values, new.values, strict=True) if not a.is_exactly(b)]
+    changes = [(a, b) for a, b in zip(old.values, new.values) if not a.is_exactly(b)]
     return all(is_healed(*change) for change in changes) and not any(value.is_non_finite for value in new.values)
 
 
@@ -151,12 +151,7 @@ def _flags_turned_together(pairs: Pairs, hopes: list[Line]) -> bool:
     """If one False became True and another stayed, only part of it may be mended."""
     named = [hope for hope in hopes if hope.label or hope.elements]
     open_pairs = [(old, new) for old, new in pairs if not any(_is_met(new, hope) for hope in named)]
-    flags = {
-        (a.meaning, b.meaning)
-        for old, new in open_pairs
-        for a, b in zip(old.values, new.values, strict=False)
-        if a.is_flag
-    }
+    flags = {(a.meaning, b.meaning) for old, new in open_pairs for a, b in zip(old.values, new.values) if a.is_flag}
     return not any((before, before) in flags for before, now in flags if before != now)
 
 
@@ -169,8 +164,6 @@ def _sides_differ(ours: list[Line]) -> bool:
     numbers = [[value.number for value in line.elements or line.values] for line in references + tested]
     return any(
         len(a) == len(b)
-        and any(
-            x is not None and y is not None and abs(x - y) > 1e-3 * max(abs(x), 1) for x, y in zip(a, b, strict=True)
-        )
-        for a, b in zip(numbers[: len(tested)], numbers[len(tested) :], strict=True)
+        and any(x is not None and y is not None and abs(x - y) > 1e-3 * max(abs(x), 1) for x, y in zip(a, b))
+        for a, b in zip(numbers[: len(tested)], numbers[len(tested) :])
     )

@@ -31,7 +31,7 @@ class _Jump:
     """A change between two samples that has no like in the rest of the curve."""
 
     size: float = 0
-    iteration: float = -np.inf
+    iteration: float = float("-inf")
 
 
 def judge(iterations: Sequence[int], counters: Mapping[Counter, Sequence[int]]) -> Trend:

@@ -1,7 +1,5 @@
 """Reading a curve that keeps rising and falling. A leak lifts its troughs and its peaks alike."""
 
-from itertools import pairwise
-
 from repro_runner.trend.scale import LATE, Reading, Scale
 from repro_runner.trend.stretch import Slope, Stretch
 
@@ -45,7 +43,7 @@ def _sharpest_slope(stretch: Stretch) -> Slope:
 def _lift(stretch: Stretch, parts: int) -> float:
     """The least that both the lowest and the highest sample rose from one part to the next."""
     blocks = [block.values for block in stretch.blocks(parts)]
-    return float(min(min(b.min() - a.min(), b.max() - a.max()) for a, b in pairwise(blocks)))
+    return float(min(min(b.min() - a.min(), b.max() - a.max()) for a, b in zip(blocks, blocks[1:])))
 
 
 def _new_high(late: Stretch) -> float:

@@ -64,7 +64,7 @@ class Stretch:
     @property
     def bow(self) -> float:
         """The height of the band, along the least-squares line, that holds every sample."""
-        return float(np.ptp(self.values - _line(self.iterations, self.values) * self.iterations))
+        return float(np.ptp(self.values - _least_squares_rate(self.iterations, self.values) * self.iterations))
 
     @property
     def longest_pause(self) -> float:
@@ -79,7 +79,7 @@ class Stretch:
 
     def slope(self) -> Slope:
         """The least-squares line, with its error taken from block means, as neighbouring samples are correlated."""
-        rate = _line(self.iterations, self.values)
+        rate = _least_squares_rate(self.iterations, self.values)
         margin = self._slope_of_blocks(lambda block: (block.iterations.mean(), block.values.mean())).margin
         return Slope(rate, margin)
 
@@ -93,12 +93,12 @@ class Stretch:
 
     def _slope_of_blocks(self, summary: Callable[["Stretch"], tuple[float, float]]) -> Slope:
         x, y = np.array([summary(block) for block in self.blocks(BLOCKS)]).T
-        rate, freedom = _line(x, y), len(x) - 2
+        rate, freedom = _least_squares_rate(x, y), len(x) - 2
         residuals = y - y.mean() - rate * (x - x.mean())
         error = np.sqrt(np.sum(residuals**2) / freedom / np.sum((x - x.mean()) ** 2))
         return Slope(rate, STUDENT_95[freedom] * float(error))
 
 
-def _line(x: Floats, y: Floats) -> float:
+def _least_squares_rate(x: Floats, y: Floats) -> float:
     centred = x - x.mean()
     return float(np.sum(centred * (y - y.mean())) / np.sum(centred**2))

@@ -1,6 +1,7 @@
 import ast
 import base64
 import gzip
+import itertools
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyflakes.checker import Checker
+from pyflakes.messages import ImportShadowedByLoopVar, RedefinedWhileUnused, UnusedImport
 
 from repro_runner.contract import Symptom
 from repro_runner.scripts import ProgramSettings, write_script
@@ -22,7 +24,7 @@ from triagebot.errors import BadInput
 from triagebot.github.actions import MAX_INPUT_CHARACTERS
 from triagebot.jobs import make_job
 from triagebot.report.spec import ReportedCase, ReproSpec
-from triagebot.script import render_script
+from triagebot.script import render_script, trial_script
 
 PIECES = [
     "'''",
@@ -42,8 +44,8 @@ PIECES = [
 HOSTILE = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=8).map("".join)
 
 
-def script_of(code="import torch\n", symptom="exception", **fields):
-    return render_script(ReproSpec.model_construct(symptom=symptom, runnable=True, code=code, **fields))
+def script_of(code="import torch\n", symptom="exception", render=trial_script, **fields):
+    return render(ReproSpec.model_construct(symptom=symptom, runnable=True, code=code, **fields))
 
 
 @pytest.fixture
@@ -61,12 +63,23 @@ RUNNERS_OWN = [VALUES, CARRYING_ON, MENDING, EMPTYING, ROUNDING, *SAME_DRAWS]
 
 @pytest.mark.parametrize("kind", [*get_args(Symptom), *RUNNERS_OWN], ids=str)
 def test_each_script_is_whole_and_parses_as_python_3_8(kind):
-    script = script_of(symptom=kind) if isinstance(kind, str) else write_script(kind, ProgramSettings())
+    script = (
+        script_of(symptom=kind, render=render_script)
+        if isinstance(kind, str)
+        else write_script(kind, ProgramSettings())
+    )
     tree = ast.parse(script, feature_version=(3, 8))
-    assert [str(message) for message in Checker(tree).messages] == []
+    for node in ast.walk(tree):  # the judge is carried without the names that only its annotations use
+        if isinstance(node, ast.arg | ast.AnnAssign | ast.FunctionDef):
+            setattr(node, "returns" if isinstance(node, ast.FunctionDef) else "annotation", ast.Constant(None))
+    harmless = (UnusedImport, RedefinedWhileUnused, ImportShadowedByLoopVar)
+    complaints = [each for each in Checker(tree).messages if not isinstance(each, harmless)]
+    assert list(map(str, complaints)) == []
+    # The judge begins after the first `if`, where a trial has ended, and so may use the probe's private names again.
+    probe = itertools.takewhile(lambda node: not isinstance(node, ast.If), tree.body)
     names = [
         getattr(node, "name", None) or ast.unparse(node.targets[0])
-        for node in tree.body
+        for node in probe
         if hasattr(node, "name") or hasattr(node, "targets")
     ]
     assert [name for name, count in Counter(names).items() if count > 1] == []
@@ -90,6 +103,13 @@ def test_no_text_breaks_out_of_its_place_in_the_script(text):
     exec(compile(ast.Module(hostile[2:5], []), "script", "exec"), {"__builtins__": {}}, values)
     assert values == {"PROGRAM": text + "\n", "ARGUMENTS": [text], "ENVIRONMENT": {text: text}}
     assert len(hostile) == len(parts("harmless"))
+
+
+@pytest.mark.parametrize("text", ["'''\n", '"""\n', "\\", "')\nimport os\n('", "{{ 1 }}"])
+def test_the_claim_stays_text_in_a_script_that_judges_itself(text):
+    script = script_of(render=render_script, error_message=text, expected=[text])
+    claim = ast.parse(script).body[-2].value.keywords[0].value
+    assert ast.literal_eval(claim) == {"error_message": text, "expected": [text]}
 
 
 def test_the_script_runs_alone_and_says_what_ran_and_what_grew(run_alone):

@@ -1,6 +1,6 @@
 """From a trial's samples to one curve for each run of a loop."""
 
-from collections import Counter as Tally
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -76,7 +76,8 @@ def read_curves(trial: Trial) -> list[LoopCurve]:
     ends = {event.number: event for event in trial.all(LoopEnded)}
     exhausted = {event.number: event.iterations for event in trial.all(LoopReached) if event.event != "lap"}
     laps = [event for event in trial.all(LoopReached) if event.event == "lap"]
-    curves, seen = [], Tally[int]()
+    curves = []
+    seen: dict[int, int] = defaultdict(int)
     for began in trial.all(LoopBegan)[:MAX_LOOPS]:
         rows, ended = table[table[:, 0] == began.number], ends.get(began.number)
         counters = {name: rows[:, at] for at, name in enumerate(COUNTERS, 2) if (rows[:, at] >= 0).all()}

@@ -31,6 +31,7 @@ def _is_the_same_leak(one: LoopGrowth, other: LoopGrowth | None) -> bool:
 
 class LeakExaminer(Examiner[Observation]):
     measures = True
+    libraries = ("numpy",)
 
     def advance(self, examination: Examination[Observation], examinations: Cases) -> bool:
         step = self._next_step(examination, examinations) if examination.evidence else ("screening", self._screen())

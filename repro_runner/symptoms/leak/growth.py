@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,7 +58,9 @@ class LoopGrowth:
     def _or_a_lap(self, whole: Trend) -> Trend:
         """One case of several may leak by itself."""
         curve = self.curve
-        laps = pairwise([*curve.lap_starts, curve.exhausted_at or curve.count] if whole.kind != "leak" else [])
+        if whole.kind == "leak":
+            return whole
+        laps = zip(curve.lap_starts, [*curve.lap_starts[1:], curve.exhausted_at or curve.count])
         trends = (self._judge(whole.counter, end, start) for start, end in laps if end - start >= JUDGEABLE)
         return next((trend for trend in trends if trend.kind == "leak"), whole)
 

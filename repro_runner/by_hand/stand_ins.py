@@ -1,0 +1,72 @@
+"""What takes the place of pydantic and packaging here. The records are this script's own, so they are not validated."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import json
+import re
+from dataclasses import dataclass
+from typing import Any, Iterator
+
+NO_DEFAULT = object()
+
+
+@dataclass
+class FieldRule:
+    default: object = NO_DEFAULT
+    exclude: bool = False
+
+
+def Field(default: object = NO_DEFAULT, exclude: bool = False, **limits: object) -> Any:
+    return FieldRule(default, exclude)
+
+
+class Record:
+    rules: dict[str, FieldRule] = {}
+    by_event: dict[str, type[Record]] = {}
+
+    def __init_subclass__(cls) -> None:
+        annotations = vars(cls).get("__annotations__", {})
+        cls.rules = dict(cls.rules)
+        for name in annotations:
+            given = vars(cls).get(name, NO_DEFAULT)
+            cls.rules[name] = given if isinstance(given, FieldRule) else FieldRule(given)
+        for event in re.findall(r"'(\w+)'", annotations.get("event", "")):  # as in Literal['loop', 'lap']
+            Record.by_event[event] = cls
+
+    def __init__(self, **values: object) -> None:
+        for name, rule in self.rules.items():
+            if name not in values and rule.default is NO_DEFAULT:
+                raise ValueError(f"a {type(self).__name__} needs its {name}")
+            setattr(self, name, values[name] if name in values else copy.copy(rule.default))
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and vars(self) == vars(other)
+
+    def __iter__(self) -> Iterator[tuple[str, object]]:
+        return iter(vars(self).items())
+
+    @classmethod
+    def model_validate(cls, values: dict[str, object]) -> Record:
+        return cls(**values)
+
+    def model_dump(self) -> dict[str, object]:
+        return {name: value for name, value in self if not self.rules[name].exclude}
+
+    def model_copy(self, update: dict[str, object]) -> Record:
+        return type(self)(**{**vars(self), **update})
+
+
+def read_events(journal: bytes) -> list[Record]:
+    events = []
+    for line in journal.splitlines():
+        with contextlib.suppress(ValueError, KeyError):  # a line that was cut short, or that no rule asks for
+            facts = json.loads(line)
+            events.append(Record.by_event[facts["event"]](**facts))
+    return events
+
+
+def build_order(*identity: object) -> int:
+    """There is only one build."""
+    return 0
