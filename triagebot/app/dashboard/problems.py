@@ -10,7 +10,7 @@ from sqlalchemy.orm import aliased
 
 from triagebot.app.dashboard.queries import LACKS_A_MACHINE, PATIENCE_SECONDS, Reader, recently, runner_state
 from triagebot.app.issue.config import CONFIG_PATH
-from triagebot.store.tables import PULL_KINDS, Issue, Post, Run
+from triagebot.store.tables import CI_KINDS, Issue, Post, Run
 from triagebot.verdict import FIXED
 
 EXAMPLES = 5
@@ -110,14 +110,13 @@ def _is_after_the_verdict() -> ColumnElement[bool]:
 
 def _failed_runs() -> Any:
     later = aliased(Run)
-    # A pull request's check is answered on that request, and says nothing about the issue's own runs.
-    is_later = (later.issue_id == Run.issue_id) & (later.id > Run.id) & later.kind.not_in(PULL_KINDS)
+    # A run on CI's wheels answers for itself, and says nothing about the issue's own runs.
+    is_later = (later.issue_id == Run.issue_id) & (later.id > Run.id) & later.kind.not_in(CI_KINDS)
     has_later = select(later.id).where(is_later).exists()
     query = select(Issue.repository, Issue.number, Run.note).join_from(Run, Issue)
     is_current = Issue.verdict_run_id.is_(None) | (Run.created_at > recently())
-    return query.where(Run.state == "failed", Run.kind.not_in(PULL_KINDS), is_current, ~has_later).order_by(
-        Run.id.desc()
-    )
+    has_failed = (Run.state == "failed") & Run.kind.not_in(CI_KINDS)
+    return query.where(has_failed, is_current, ~has_later).order_by(Run.id.desc())
 
 
 def _incomplete_fixes() -> Any:
