@@ -50,7 +50,7 @@ def run_job(
         finding: AnyFinding | None = None,
         cases: Sequence[CaseResult] = (),
     ) -> Result:
-        return Result(
+        measured = Result(
             job_id=job.id,
             symptom=job.symptom,
             device=job.device,
@@ -62,11 +62,11 @@ def run_job(
             finding=finding,
             cases=list(cases),
         )
+        return provider.completed(measured)
 
     with ExitStack() as held:
-        provider = BuildProvider(
-            context, BuildStore(options.data_dir, options.wheels, progress, download=options.download), held
-        )
+        store = BuildStore(options.data_dir, options.wheels, progress, download=options.download)
+        provider = BuildProvider(context, store, held, options.data_dir)
         if job.search is None:
             builds = provider.provide(job.builds)
             rows, control = _investigate(context, builds)
@@ -97,7 +97,7 @@ def _investigate_cases(
         script = write_script(SYMPTOM_PROBES[case.symptom], ProgramSettings(case.arguments, case.environment))
         changes = {"symptom": case.symptom, "program": case.program, "claim": case.claim, "script": script}
         own = context.for_job(context.job.model_copy(update=changes))
-        own_builds = provider.with_packages(builds, case.packages)
+        own_builds = provider.with_packages(builds, case.packages, case.models)
         if not is_alternative or passes_screening(own, own_builds):
             rows, control = _investigate(own, own_builds, f"case {len(results) + 2}, ")
             found = CaseResult(label=case.label, symptom=case.symptom, builds=rows, control=control)

@@ -18,6 +18,7 @@ from repro_runner.contract import (
 )
 from triagebot.comment.searches.definition import definition_of
 from triagebot.errors import BadInput
+from triagebot.report.repro.models import model_requests
 from triagebot.report.spec import ReproSpec
 from triagebot.script import claim_of, packages_of, program_of, trial_script
 
@@ -82,6 +83,8 @@ def make_job(
         claim=claim_of(spec),
         builds=builds or build_requests([], spec),
         packages=packages_of(spec),
+        models=model_requests(spec.code, spec.arguments, spec.models),
+        cut_down_models=spec.cut_down_models,
         environment=environment or {},
         limits=limits or Limits(),
         written_by=version("triagebot"),
@@ -100,6 +103,7 @@ def _job_case(label: str, spec: ReproSpec) -> JobCase:
         arguments=spec.arguments,
         environment=spec.environment,
         packages=spec.packages,
+        models=model_requests(spec.code, spec.arguments, spec.models),
     )
 
 

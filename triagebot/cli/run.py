@@ -24,6 +24,9 @@ def run(
         bool, typer.Option("--check", help="For `git bisect run`: exit 1 if the newest build shows, 125 if unsure.")
     ] = False,
     symptom: options.SymptomOption = None,
+    cut_down: Annotated[
+        bool, typer.Option("--cut-down", help="Run a model that is too large with few layers and random weights.")
+    ] = False,
     debug_allocator: Annotated[bool, typer.Option("--debug-allocator", help="Log the MPS allocator's work.")] = False,
     debug_profiler: Annotated[bool, typer.Option("--debug-profiler", help="Log the MPS profiler's output.")] = False,
 ) -> None:
@@ -36,6 +39,8 @@ def run(
     logging = {**(ALLOCATOR_LOG if debug_allocator else {}), **(PROFILER_LOG if debug_profiler else {})}
     try:
         spec, chosen = read_report(report, symptom), flags.run_options()
+        if cut_down:
+            spec = spec.model_copy(update={"cut_down_models": True})
         answer = run_report(spec, replace(chosen, environment={**logging, **chosen.environment}))
         display.show_verdict(answer.spec, answer.verdict, flags.as_json)
         if flags.out:

@@ -92,6 +92,11 @@ def _repro(request: Request, names: Sequence[str]) -> None:
     _run(request, *request.report(), names, code_from=request.event.code_from)
 
 
+def _cut_down(request: Request, arguments: Sequence[str]) -> None:
+    names, (thread, spec) = request.build_names(arguments), request.report()
+    _run(request, thread, spec.model_copy(update={"cut_down_models": True}), names, code_from=request.event.code_from)
+
+
 def _from(request: Request, arguments: Sequence[str]) -> None:
     if not arguments:
         raise Mistyped("`/repro from` needs the link to a comment")
@@ -269,6 +274,13 @@ VERBS: dict[str, Verb] = {
         "Checks whether that pull request fixes this issue, on the wheels that CI built.",
         "maintainers",
         check_a_pull,
+        takes_arguments=True,
+    ),
+    "cut-down": Verb(
+        "/repro cut-down [BUILD ...]",
+        "Runs a model that is too large with few layers and random weights.",
+        "maintainers",
+        _cut_down,
         takes_arguments=True,
     ),
     "script": Verb("/repro script", "Posts the script, to run on your own Mac.", "anyone", _script),

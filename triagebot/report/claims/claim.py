@@ -13,6 +13,7 @@ from triagebot.report.prose.cues import SYSTEM_HANG
 from triagebot.report.prose.subjects import read_subjects
 from triagebot.report.prose.wording import clauses
 from triagebot.report.repro import needs
+from triagebot.report.repro.models import hub_use
 from triagebot.report.repro.program import Program
 from triagebot.report.spec import ReportedCase
 
@@ -49,6 +50,7 @@ def _read_program(program: Program, findings: Findings) -> None:
         places = "; ".join(step.snippet.block.place for step in program.draft.steps[:20])
         findings.note("code", program.source.text.lstrip("\n").rstrip() + "\n", places)
         findings.note("packages", needs.packages(program.source), "the code")
+        findings.note("models", hub_use(program.source, program.invocation.arguments).ids, "the code")
         findings.note("obstacle", program.obstacle, "the code")
     for field, place in program.invocation.sources.items():
         findings.note(field, getattr(program.invocation, field), place)

@@ -3,9 +3,12 @@
 import ast
 import re
 from collections import Counter
+from collections.abc import Sequence
 
+from triagebot.report.patterns import pattern
 from triagebot.report.python.source import Source, dotted, keyword, string
 from triagebot.report.repairs.imports import is_third_party
+from triagebot.report.repro.models import hub_use
 
 _DISTRIBUTIONS = {
     "PIL": "pillow",
@@ -18,21 +21,27 @@ _DISTRIBUTIONS = {
     "pylab": "matplotlib",
     "IPython": "ipython",
 }
-_OWN_MODULE = re.compile(
-    r"|src|lib|app|core|common|main|train\w*|configs?|data|dataset|dataloader|models?|modules?|nets?|networks?|layers|"
-    r"loss(?:es)?|helpers?|utils?|project|(?:my|y?our)(?!py|sql)\w*|\w+_(?:utils?|models?|helpers?|dataset|loader)"
+_OWN_MODULE = pattern(
+    r"^(?:|src|lib|app|core|common|main|train\w*|configs?|data|dataset|dataloader|models?|modules?|nets?|networks?|layers|"
+    r"loss(?:es)?|helpers?|utils?|project|(?:my|y?our)(?!py|sql)\w*|\w+_(?:utils?|models?|helpers?|dataset|loader))$",
+    "my_model",
+    "mypy",
 )
-_DOWNLOADS = re.compile(
+_DOWNLOADS = pattern(
     r"(?:from_pretrained|hub\.load\w*|load_state_dict_from_url|download_url\w*|load_dataset|hf_hub_download|"
     r"snapshot_download|urlopen|urlretrieve|requests\.get|httpx\.get|SentenceTransformer|CrossEncoder|\bYOLO|"
     r"whisper\.load_model|clip\.load|spacy\.load|transformers\.pipeline|datasets\.fetch_\w+|\.load_data|"
     r"pipelines\.\w+\.get_model|download_asset|Planetoid|"
-    r"torch(?:vision|audio|text)\.datasets\.(?!FakeData|ImageFolder)\w+)$"
+    r"torch(?:vision|audio|text)\.datasets\.(?!FakeData|ImageFolder)\w+)$",
+    "torchvision.datasets.MNIST",
+    "torchvision.datasets.FakeData",
 )
-_READERS = re.compile(
+_READERS = pattern(
     r"(?:torch|torch\.jit|numpy|torchaudio|librosa|joblib)\.load|numpy\.(?:loadtxt|genfromtxt|fromfile)|"
     r"pandas\.read_\w+|PIL\.Image\.open|(?:cv2|soundfile|imageio|matplotlib\.pyplot)\.(?:imread|read|VideoCapture)|"
-    r".*\.(?:ImageFolder|read_image|read_video|load_file|loadmat|load_from_checkpoint)|h5py\.File|open"
+    r".*\.(?:ImageFolder|read_image|read_video|load_file|loadmat|load_from_checkpoint)|h5py\.File|open",
+    "pandas.read_csv",
+    "torch.save",
 )
 _WRITERS = {
     "save",
@@ -49,7 +58,7 @@ _WRITERS = {
     "exportchrometrace",
 }
 # People run these from a checkout, or call their own script after them.
-_COMMON_PACKAGES = {"torchvision", "torchaudio", "transformers", "diffusers", "psutil", "tqdm", "matplotlib"}
+_COMMON_PACKAGES = {"torchvision", "torchaudio", "transformers", "diffusers", "timm", "psutil", "tqdm", "matplotlib"}
 _MOST_NAMED = 8  # more than this is a fragment, and a longer list helps nobody
 
 
@@ -60,7 +69,7 @@ def packages(source: Source) -> list[str]:
     return sorted({_DISTRIBUTIONS.get(module, module.lower().replace("_", "-")) for module in modules})
 
 
-def missing(source: Source, report: str) -> list[str]:
+def missing(source: Source, report: str, arguments: Sequence[str] = ()) -> list[str]:
     own = _own_files(report)
     found = [
         f"the module {module}" if module else "the modules that the code imports from its own package"
@@ -72,7 +81,8 @@ def missing(source: Source, report: str) -> list[str]:
         found.append(f"the definition of {', '.join(name[:60] for name in names[:_MOST_NAMED])}{more}")
     if _has_placeholder(source):
         found.append("the code that ... stands for")
-    return found + list(dict.fromkeys(_files(source)))[:_MOST_NAMED]
+    files = _files(source) + [f"the model in {folder[:100]}" for folder in hub_use(source, arguments).own_folders]
+    return found + list(dict.fromkeys(files))[:_MOST_NAMED]
 
 
 def _own_files(report: str) -> set[str]:
@@ -81,11 +91,15 @@ def _own_files(report: str) -> set[str]:
     return {name for path in paths for name in path.split("/")[-2:]} - _COMMON_PACKAGES
 
 
-def obstacle(source: Source) -> str | None:
+def obstacle(source: Source, arguments: Sequence[str] = ()) -> str | None:
+    """A download stops a run, unless it is of a model that the runner can fetch from the Hub beforehand."""
+    hub = hub_use(source, arguments)
     for name, call in source.calls:
+        if call in hub.calls:
+            continue
         if _DOWNLOADS.search(_qualified(name, source)) or _asks_for_download(call):
             return f"The code downloads a model or data ({name.lstrip('.')[:100]}), and runs have no network."
-    return None
+    return hub.obstacle
 
 
 def _qualified(name: str, source: Source) -> str:

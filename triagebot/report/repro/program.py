@@ -10,8 +10,10 @@ from triagebot.report.python.source import Source, string
 from triagebot.report.repairs.comments import uncomment_failing_line
 from triagebot.report.repairs.device import define_device, replace_cuda_calls, switch_to_mps
 from triagebot.report.repairs.displays import drop_plots, drop_profilers, drop_progress_bars, drop_prompts
+from triagebot.report.repairs.downloads import drop_download_settings
 from triagebot.report.repairs.entry import call_entry_points
 from triagebot.report.repairs.imports import Repaired, add_imports, drop_unused_imports, import_statements
+from triagebot.report.repairs.loggers import drop_loggers
 from triagebot.report.repairs.references import catch_errors_of_references, is_raised_by_a_reference
 from triagebot.report.repro import needs
 from triagebot.report.repro.drafts import Draft
@@ -65,18 +67,19 @@ def repaired(draft: Draft, topic: Topic) -> Program:
     if fails_on_the_cpu or topic.misses_an_error:
         source, done = catch_errors_of_references(source)
         repairs += done
-    missing = [*broken, *needs.missing(source, draft.page.document.text), *invocation.missing]
+    missing = [*broken, *needs.missing(source, draft.page.document.text, invocation.arguments), *invocation.missing]
     if not missing and only_declares(source):
         missing.append("the code that calls these definitions")
     repairs = list(dict.fromkeys(repairs + invocation.repairs))
-    return Program(draft, source, repairs, missing, needs.obstacle(source), invocation, fails_on_the_cpu)
+    obstacle = needs.obstacle(source, invocation.arguments)
+    return Program(draft, source, repairs, missing, obstacle, invocation, fails_on_the_cpu)
 
 
 def _repairs_for(draft: Draft, is_mps: bool, selects_mps: bool) -> list[Callable[[Source], Repaired]]:
     sources = [step.snippet.source for step in draft.page.steps if step.snippet.source]
     elsewhere = {name: statement for source in sources for name, statement in import_statements(source).items()}
     repairs = [] if _has_failed_as_written(draft) else [uncomment_failing_line]
-    repairs += [drop_plots, drop_progress_bars, drop_profilers, drop_prompts]
+    repairs += [drop_plots, drop_progress_bars, drop_profilers, drop_prompts, drop_loggers, drop_download_settings]
     repairs.append(lambda source: call_entry_points(source, draft.page.document.sentences))
     if is_mps:
         repairs.append(define_device)
