@@ -52,6 +52,8 @@ SHAPES: dict[str, Shape] = {
     "plots and bars": repeated("for i in tqdm(x): plt.plot(x.sin())\n", "```\nx = torch.ones(1)\n", "```"),
     "open brackets": repeated("x = f(\n"),
     "open quotes": repeated('python -c "a\n'),
+    "calls in sentences": repeated("Run torch.ones(1@@, device='mps').sum() and `x@@ = torch.ones(1).to('mps')`.\n"),
+    "bare names": repeated("y@@ = softmax(randn(1@@), 0)\n", "```\nx = ones(1, device='mps')\n", "```"),
     "backticks": repeated("`a ``b "),
     "fences": repeated("```\n"),
     "nested quotes and lists": repeated("> - > - a\n"),

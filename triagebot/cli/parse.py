@@ -53,6 +53,7 @@ def _report_rows(spec: "ReproSpec") -> Rows:
         ("Title", spec.title),
         ("In scope", f"{'yes' if spec.in_scope else 'no'}. {spec.scope_reason}"),
         ("Symptom", spec.symptom or "not stated"),
+        ("Also tried", "\n".join(alternative.label for alternative in spec.alternatives)),
         (
             "Test",
             spec.test and f"{spec.test.label} on {', '.join(spec.test.platforms) or 'all platforms'}",

@@ -14,7 +14,10 @@ def read_file(file: Attachment) -> Document:
     name = f"the file {plain(file.name)}"
     if file.name.endswith(".md"):
         return read_markdown(name, file.text, url=file.url)
-    code, output, prose = _notebook(file.text) if file.name.endswith(".ipynb") else (plain(file.text), "", "")
+    if file.name.endswith(".ipynb"):
+        code, output, prose = _notebook(file.text)
+    else:
+        code, output, prose = plain(file.text), "", ""
     blocks = [Block(code.strip("\n"), "python", name), Block(output, "output", f"{name}, its output")]
     blocks = [block for block in blocks if block.text]
     return Document(name, f"{prose}\n{code}\n{output}", blocks, prose, url=file.url, is_file=True)

@@ -10,11 +10,14 @@ from functools import cached_property
 from triagebot.report.blocks import shell
 from triagebot.report.blocks.document import Block
 from triagebot.report.blocks.transcript import OUTPUT_MARK, read_transcript, session_start, without_magics
+from triagebot.report.patterns import pattern
 from triagebot.report.prose.wording import STRAIGHT_QUOTES
 from triagebot.report.python import lines as scan
 from triagebot.report.python.source import Source, dotted, string, syntax_error
 
 _OTHER_LANGUAGES = {"c", "cpp", "c++", "objc", "objective-c", "swift", "metal", "rust", "diff", "cmake", "java"}
+_RESULT_ARROW = pattern(r"(?m)(?<=[)\]]) {1,9}(?:[-=]{1,2}>|→) (?!.{0,200}:$)", "f(x) -> 3", "def f(x) -> int:")
+_LINE_NUMBER = pattern(r"(?m)^ {0,4}\d{1,4}(?:[:|.]? |$)", "12 x = 1", "1.5")
 
 
 def _aligned(text: str) -> str:
@@ -23,7 +26,7 @@ def _aligned(text: str) -> str:
 
 
 def _unnumbered(text: str) -> str:
-    return textwrap.dedent(re.sub(r"(?m)^ {0,4}\d{1,4}(?:[:|.]? |$)", "", text)) if "import" in text else text
+    return textwrap.dedent(_LINE_NUMBER.sub("", text)) if "import" in text else text
 
 
 _MENDS: dict[str, Callable[[str], str]] = {
@@ -32,6 +35,7 @@ _MENDS: dict[str, Callable[[str], str]] = {
     "Replaced tabs with spaces.": lambda text: text.expandtabs(4),
     "Aligned the first line with the rest.": _aligned,
     "Removed line numbers.": _unnumbered,
+    "Made comments of the results that arrows point to.": lambda text: _RESULT_ARROW.sub("  # ", text),
 }
 
 

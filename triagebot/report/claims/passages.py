@@ -24,9 +24,10 @@ def share_out(page: Page, programs: list[list[Step]], main: int) -> list[Page]:
     if len(programs) == 1:
         return [page]
     blocks = [_blocks_of(steps) for steps in programs]
-    for output in (each for steps in programs for each in steps[-1].outputs if _OF_ALL.search(each.block.lead)):
-        for own in blocks:
-            own.add(output.block)
+    outputs = [output.block for steps in programs for output in steps[-1].outputs]
+    shared = [block for block in outputs if _OF_ALL.search(block.lead)]
+    for own in blocks:
+        own.update(shared)
     beside_one = set().union(*blocks)
     blocks[main] |= {block for block in page.document.blocks if block not in beside_one}
     sentences = _sentences_of_each(page, programs, blocks, main)
@@ -42,7 +43,8 @@ def _sentences_of_each(page: Page, programs: list[list[Step]], blocks: list[set[
     names = [{name for step in steps for name in step.operations} for steps in programs]
     shares: list[list[str]] = [[] for _ in programs]
     for sentence in page.document.sentences:
-        if listed := one_for_each(sentence, len(programs), programs[-1][-1]):
+        listed = one_for_each(sentence, len(programs), programs[-1][-1])
+        if listed:
             for share, version in zip(shares, listed, strict=True):
                 share.append(version)
             continue

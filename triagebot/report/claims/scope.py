@@ -151,8 +151,12 @@ def _fails_in_mps(page: Page) -> bool:
 
 
 def _runs_on_mps(pages: list[Page]) -> bool:
-    sources = [step.snippet.source for page in pages for step in page.steps if step.uses_mps]
-    return any(source and not only_offers_mps(source) for source in sources)
+    for step in (step for page in pages for step in page.steps):
+        if step.uses_mps and step.snippet.source and not only_offers_mps(step.snippet.source):
+            return True
+        if "mps_device" in step.needs:  # its name in PyTorch's own example
+            return True
+    return False
 
 
 def why_not_a_bug(

@@ -52,11 +52,11 @@ def read_symptom(
 
     symptom = remaining[0]
     first_words = next((symptoms for _, symptoms in worded if symptoms), [])
-    others = titled if shown else [*first_words, *remaining]
+    others = list(titled) if shown else [*first_words, *remaining]
     if not shown and symptom == "crash":
         others.append("exception")  # people call any traceback a crash
-    if not shown and symptom == "exception":
-        others.append("wrong_result")  # and they say "fails" of values too
+    if symptom == "exception" and not (shown and shown.is_pasted) and "exception" not in titled:
+        others.append("wrong_result")  # they say "fails" of values too, and quote errors in passing
     is_stated = shown is not None or any(symptoms for _, symptoms in worded)
     return SymptomReading(symptom, place, is_stated, _worth_a_run(others, symptom, ruled_out, shown, program))
 
@@ -85,7 +85,8 @@ def _from_the_paste(shown: Shown | None, titled: list[Symptom], said: list[str],
     """A failure decides, unless it may be beside the point and the title names what the point is."""
     measured = _measured(program)
     if shown is None:
-        is_a_memory_log = "leak" in measured and HINTS["leak"].search(program.printed)
+        sizes = list(filter(HINTS["leak"].search, program.printed.split("\n")))
+        is_a_memory_log = "leak" in measured and len(sizes) > 1 and "tensor(" not in program.printed
         return ["leak"] if is_a_memory_log else []
 
     failure = shown.failure
@@ -102,18 +103,17 @@ def _from_the_paste(shown: Shown | None, titled: list[Symptom], said: list[str],
 
 
 def _from_the_code(program: Program, title: str, titled: list[Symptom]) -> list[Symptom]:
-    """Code is about what it measures, unless the title says that it never gets so far.
-
-    A clock says less than a memory counter or a comparison, as scripts of every kind print how long they took.
-    """
+    """Code is about what it measures, or else about what the title names and the code could show."""
     measured = _measured(program)
     if not program.source or not measured:
         return []
+    possible = [symptom for symptom in titled if symptom != "leak" or _loops(program) or measured == ["slow"]]
     if measured != ["slow"]:
-        return [*measured, *(symptom for symptom in titled if symptom not in _MEASURING_NAMES)]
+        return [*measured, *possible]
+    # A clock says less than a memory counter or a comparison, as a training script prints how long it took.
     if "loss" in program.source.identifiers:
         return []
-    return ["slow", *titled, *(symptom for symptom in hinted_in(title) if symptom in _MEASURING_NAMES)]
+    return ["slow", *possible, *(symptom for symptom in hinted_in(title) if symptom in _MEASURING_NAMES)]
 
 
 def _from_the_words(said: list[str], misses_an_error: bool) -> Iterator[Grade]:
@@ -148,6 +148,8 @@ def _worth_a_run(
     needless = {chosen, *ruled_out}
     if "slow" not in _measured(program):
         needless.add("slow")  # there is nothing to time
+    if program.source and program.source.all(ast.Try):
+        needless.add("exception")  # an error that it catches on purpose would pass for the bug
     if shown:
         needless.update(symptom for symptom in others if symptom in ENDS_THE_PROGRAM)  # the paste says how it ends
     return [symptom for symptom in dict.fromkeys(others) if symptom not in needless]

@@ -58,7 +58,7 @@ NAMES: dict[Symptom, re.Pattern[str]] = {
     ),
     "slow": phrase(
         r"\bslow(?:er|est|ly|s|ing|ness|downs?)?\b|\bperf(?:ormance)? (?:regression|drop|degrad)|\blatency|throughput"
-        r"|(?:takes?|took|taking) .{0,30}(?:longer|as long|seconds|minutes)|\d ?(?:x|times) longer"
+        r"|(?:takes?|took|taking) .{0,30}(?:longer|as long)|\d ?(?:x|times) longer"
         r"|\btime\b.{0,20}\b(?:doubl|increas)|慢|遅い",
         "mixed precision is 5x slower",
         "slow_conv2d is absent",
@@ -68,6 +68,7 @@ NAMES: dict[Symptom, re.Pattern[str]] = {
         r"|\bdiffers?\b|different (?:\w+ )?(?:results?|outputs?|values?|gradients?)|garbage(?! coll)|corrupt"
         rf"|\b(?:nans?|infs?|no-op)\b|correctness|non-?determinis|{_NOT} (?:\w+ )?(?:match|agree|equal|correct)"
         rf"|{_NOT} (?:\w+ ){{0,2}}(?:reproducible with|deterministic)|overwrit|uninitiali[sz]ed"
+        r"|(?:large|numeric\w*|relative|absolute|rounding|precision|negligible|comput\w+) errors?\b"
         r"|不对|不正确|不一致|間違",
         "softmax gives NaN",
         "nan_to_num in mixed precision",
@@ -81,21 +82,22 @@ NAMES: dict[Symptom, re.Pattern[str]] = {
 
 # Words that are said of other things too, so they count only where no symptom is named.
 HINTS: dict[Symptom, re.Pattern[str]] = {
+    "wrong_result": phrase(
+        r"\b(?:loss|accuracy|precision|gradients?|results?|values?|silent(?:ly)?|zeros|expected|worse|is off)\b"
+        r"|\bshould (?:be|give|return|print)|tensor\(|\b(?:True|False)$|seed\b|\brand|\bsampl",
+        "the seed has no effect",
+        "it has no effect",
+    ),
     "leak": phrase(
         rf"{_MEMORY}|\d ?[KMG]i?B\b(?! (?:of )?(?:RAM|unified|mac|M\d))|empty_cache|activity monitor",
         "it ends at 40 GB",
         "on a 16 GB MacBook",
     ),
     "slow": phrase(
-        r"\bperf\b|(?<!metal )performance(?! metric)|\bspeed|\bfaster\b|\btimings?\b|\d ?(?:[mnuµ]?s|secs?|seconds)\b",
+        r"\bperf\b|(?<!metal )performance(?! metric)|\bspeed|\bfaster\b|\btimings?\b"
+        r"|\d ?(?:[mnuµ]?s|secs?|seconds|minutes)\b",
         "40 ms on mps",
         "Metal Performance Shaders",
-    ),
-    "wrong_result": phrase(
-        r"\b(?:loss|accuracy|precision|gradients?|results?|values?|silent(?:ly)?|zeros|expected|should be|is off)\b"
-        r"|tensor\(|\b(?:True|False)$|seed\b|\brand|\bsampl",
-        "the seed has no effect",
-        "it has no effect",
     ),
     "exception": phrase(
         rf"\b(?:errors?|fail(?:s|ed|ure)?|refuses|rejects|unsupported)\b|{_NOT} (?:support|work)|\bcan(?:no|')t\b",

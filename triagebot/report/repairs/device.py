@@ -85,16 +85,22 @@ def switch_to_mps(source: Source) -> Repaired:
 
 def replace_cuda_calls(source: Source) -> Repaired:
     """For a script that its writer ported by hand, and pasted as it was before."""
-    calls = [] if uses_mps(source) else source.calls
-    edits: list[Edit] = [(call, _ON_MPS[name]) for name, call in calls if name in _ON_MPS]
+    if uses_mps(source):
+        return source, []
+    edits = [(call, _ON_MPS[name]) for name, call in source.calls if name in _ON_MPS]
     return _applied(source, edits, "Replaced torch.cuda's calls with those of torch.mps.")
 
 
 def define_device(source: Source) -> Repaired:
     is_module = any(name.startswith("mps.") for name, _ in source.calls)
     names = [name for name in source.undefined if can_define(name) and not (name == "mps" and is_module)]
-    statements = [f'{name} = torch.device("{"cpu" if "cpu" in name else "mps"}")' for name in names]
-    mended = _after_imports(source, statements) if names else None
+    if not names:
+        return source, []
+    statements = []
+    for name in names:
+        device = "cpu" if "cpu" in name else "mps"
+        statements.append(f'{name} = torch.device("{device}")')
+    mended = _after_imports(source, statements)
     return (mended, [f"Added the missing definition: {each}." for each in statements]) if mended else (source, [])
 
 
@@ -169,8 +175,10 @@ def _constants(tree: ast.AST, device: str) -> list[ast.expr]:
 
 
 def _arguments(call: ast.Call, device: str) -> list[ast.expr]:
+    if dotted(call.func) == "print":
+        return []
     given = [*call.args, *(each.value for each in call.keywords if each.arg != "map_location")]
-    return [node for node in given if _is(node, device)] if dotted(call.func) != "print" else []
+    return [node for node in given if _is(node, device)]
 
 
 def _is(node: ast.expr, device: str) -> bool:

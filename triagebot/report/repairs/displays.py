@@ -27,7 +27,8 @@ def drop_plots(source: Source) -> Repaired:
             edits.append((statement, _work_in(statement, source, names)))
         elif isinstance(statement, ast.For) and _uses(statement.iter, names):
             dropped.update(ast.walk(statement))
-            edits += [] if _computes(statement, names | _stored(statement)) else [(statement, "")]
+            if not _computes(statement, names | _stored(statement)):
+                edits.append((statement, ""))
     return _if_it_still_resolves(source, edits, names, "Dropped the plots.")
 
 
@@ -38,10 +39,12 @@ def drop_progress_bars(source: Source) -> Repaired:
     calls: dict[ast.expr, ast.Call] = {call: call for name, call in source.calls if name.split(".")[0] in makers}
     edits, bars = _without_imports(source, {"tqdm"}), set[str]()
     for node in source.nodes:
-        if isinstance(node, ast.Assign | ast.NamedExpr) and (call := calls.get(node.value)):
+        if isinstance(node, ast.Assign | ast.NamedExpr) and node.value in calls:
             bars |= _stored(node)
-            edits += [(node, "")] if isinstance(node, ast.Assign) and not _iterable(call, source) else []
-        elif isinstance(node, ast.withitem) and (call := calls.pop(node.context_expr, None)):
+            if isinstance(node, ast.Assign) and not _iterable(calls[node.value], source):
+                edits.append((node, ""))
+        elif isinstance(node, ast.withitem) and node.context_expr in calls:
+            call = calls.pop(node.context_expr)
             bars |= _stored(node)
             edits.append((call, f"contextlib.nullcontext({_iterable(call, source) or ''})"))
     updates = [node for node in source.all(ast.Expr) if _is_update(node.value, bars)]
@@ -87,7 +90,8 @@ def _without_imports(source: Source, modules: set[str]) -> list[Edit]:
         if isinstance(node, ast.Import | ast.ImportFrom):
             roots = [path.split(".")[0] for _, path in bindings(node)]
             kept = [ast.unparse(alias) for alias, root in zip(node.names, roots, strict=True) if root not in modules]
-            edits += [(node, f"import {', '.join(kept)}" if kept else "")] if len(kept) < len(roots) else []
+            if len(kept) < len(roots):
+                edits.append((node, f"import {', '.join(kept)}" if kept else ""))
     return edits
 
 
@@ -129,7 +133,9 @@ def _is_update(node: ast.expr, bars: set[str]) -> bool:
 
 
 def _without_bar(call: ast.Call, source: Source) -> Edit:
-    return (call.func, "print") if _called(call).endswith(".write") else (call, _iterable(call, source) or "None")
+    if _called(call).endswith(".write"):
+        return call.func, "print"
+    return call, _iterable(call, source) or "None"
 
 
 def _iterable(call: ast.Call, source: Source) -> str | None:

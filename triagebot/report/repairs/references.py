@@ -47,7 +47,8 @@ def catch_errors_of_references(source: Source) -> Repaired:
     edits = [(each, f"try:\n    {source.segment(each)}\nexcept Exception:\n    pass") for each in references]
     loops = [each for each in source.tree.body if isinstance(each, ast.For) and _is_an_open_device_loop(each)]
     edits += [(loop, _catching_on_the_cpu(loop, source)) for loop in loops]
-    if not edits or not (mended := source.edited(edits)):
+    mended = source.edited(edits) if edits else None
+    if not mended:
         return source, []
     return mended, ["Caught the error of the same call on the CPU, so that it does not end the program."]
 

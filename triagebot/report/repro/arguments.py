@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from triagebot.report.python.source import Source, dotted, keyword, string
 from triagebot.report.repairs.device import is_device_name
@@ -20,14 +20,17 @@ def guess_arguments(source: Source, topic: Topic) -> list[str] | None:
 
 
 def _for_argparse(source: Source, topic: Topic) -> Iterator[str | None]:
-    for call in (call for name, call in source.calls if name.endswith("add_argument") and call.args):
+    for name, call in source.calls:
+        if not name.endswith("add_argument") or not call.args:
+            continue
         flag = string(call.args[-1]) or ""
         is_positional = not flag.startswith("-") and string(keyword(call, "nargs")) not in ("?", "*")
-        choices = [text for node in getattr(keyword(call, "choices"), "elts", []) if (text := string(node))]
+        choices = _strings(getattr(keyword(call, "choices"), "elts", []))
         if is_positional or getattr(keyword(call, "required"), "value", False):
-            yield from [] if is_positional else [flag]
+            if not is_positional:
+                yield flag
             yield _guess(flag.lstrip("-"), choices, topic)
-        elif topic.is_mps and re.fullmatch(r"--(?:use[-_])?mps", flag) and keyword(call, "action"):
+        elif topic.is_mps and flag in ("--mps", "--use-mps", "--use_mps") and keyword(call, "action"):
             yield flag
 
 
@@ -35,23 +38,26 @@ def _for_argv(source: Source, topic: Topic) -> Iterator[str | None]:
     if _has_defaults(source):
         return
     reads = {node: _position(node) for node in source.all(ast.Subscript) if _is_argv(node.value)}
-    assigned = ((each, node) for node in source.all(ast.Assign) for each in ast.walk(node.value))
-    names = {
-        reads[each]: dotted(node.targets[0])
-        for each, node in assigned
-        if isinstance(each, ast.Subscript) and each in reads
-    }
-    choices = [text for node in source.all(ast.Compare) for each in node.comparators if (text := string(each))]
-    choices += [text for node in source.all(ast.Dict) for each in node.keys if (text := string(each))]
+    names = {}
+    for assignment in source.all(ast.Assign):
+        for node in ast.walk(assignment.value):
+            if isinstance(node, ast.Subscript) and node in reads:
+                names[reads[node]] = dotted(assignment.targets[0])
+    choices = _strings(each for node in source.all(ast.Compare) for each in node.comparators)
+    choices += _strings(key for node in source.all(ast.Dict) for key in node.keys)
     for position in sorted(set(reads.values()) - {0})[:10]:
         yield _guess(names.get(position, ""), choices, topic)
+
+
+def _strings(nodes: Iterable[ast.expr | None]) -> list[str]:
+    return list(filter(None, map(string, nodes)))
 
 
 def _has_defaults(source: Source) -> bool:
     """It counts its arguments, and not just to print its usage and exit."""
     counts = {call for name, call in source.calls if name == "len" and call.args and _is_argv(call.args[0])}
     checks = [node for node in source.all(ast.If) if counts.intersection(ast.walk(node.test))]
-    insists = any(re.match(r"raise |(?:sys\.)?exit\(", source.segment(node.body[-1])) for node in checks)
+    insists = any(source.segment(node.body[-1]).startswith(("raise ", "exit(", "sys.exit(")) for node in checks)
     return (bool(counts) and not insists) or "indexerror" in source.identifiers
 
 

@@ -35,7 +35,8 @@ class Candidate:
 
     def draft(self, page: Page, first: Draft) -> Draft:
         """A fragment carries on from the blocks above it, or else from the chosen program."""
-        if len(self.steps) == 1 and (variant := _variant(self.steps[0], first)):
+        variant = patched(self.steps[0], first.steps) or substituted(self.steps[0], first.steps)
+        if variant and len(self.steps) == 1:
             return Draft(page, [variant], resolves=True)
         if self.is_whole or self.steps[0].snippet.source is None:
             return Draft(page, self.steps, resolves=True)
@@ -45,10 +46,6 @@ class Candidate:
         chosen = [step for step in first.steps[-_MOST_LENDERS:] if step not in above]
         set_up = borrowed_set_up(self.steps[0], [*chosen, *controls, *others])
         return Draft(page, [*set_up, *self.steps], resolves=True)
-
-
-def _variant(step: Step, first: Draft) -> Step | None:
-    return patched(step, first.steps) or substituted(step, first.steps)
 
 
 def find_candidates(pages: list[Page], first: Draft, topic: Topic) -> list[Candidate]:

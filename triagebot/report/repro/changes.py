@@ -88,7 +88,8 @@ def loose_steps(page: Page, first: FirstProgram) -> Iterator[Step]:
     spans = [(span, sentence) for sentence in page.document.sentences for span in inline_code(sentence)]
     spans = [(span, sentence) for span, sentence in spans if _CODE_LIKE.match(span) and span not in known]
     for span, sentence in spans[:_MOST_SPANS]:
-        if not first.holds(span) and (source := Source.of(first.as_assignment(span))):
+        source = Source.of(first.as_assignment(span))
+        if source and not first.holds(span):
             lead = clause_around(sentence, span).replace("\0", "")
             block = Block(span, place=f"{page.document.name}, inline code", lead=lead, inline=True)
             yield Step(Snippet(block, source), [])

@@ -43,7 +43,7 @@ class Draft:
 
     @property
     def does_work(self) -> bool:
-        """Asking whether MPS is available is no repro, and nor is a stray line that reads a counter."""
+        """Whether it computes something. Asking whether MPS is available does not, nor does reading a counter."""
         names = [name for source in self.sources for name, call in source.calls if not is_idle(call)]
         if not self.imports_torch:
             names = [name for name in names if not name.startswith(("torch.mps.", "torch.cuda.", "gc."))]
@@ -67,7 +67,8 @@ class _Session:
         self._continued = False
 
     def add(self, step: Step) -> None:
-        if step in self.steps or not (source := step.snippet.source):
+        source = step.snippet.source
+        if step in self.steps or not source:
             return
         self.steps[step] = self.providers_of(step)
         self.providers.update(dict.fromkeys(step.defines, step))
@@ -81,7 +82,7 @@ class _Session:
         return list(dict.fromkeys(self.providers[name] for name in step.uses if name in self.providers))
 
     def is_quoted_by(self, step: Step) -> bool:
-        """Not "and now call it again", which fails because of the block in between."""
+        """A step that only repeats earlier lines quotes them, unless it now fails because of the block between."""
         if not self.steps or not step.lines <= self._lines:
             return False
         last = next(reversed(self.steps))
@@ -90,23 +91,33 @@ class _Session:
     def note_fragment(self, step: Step) -> None:
         shared = [name for name in step.needs if name in self.providers]
         is_slight = self._calls <= 1  # such as printing one tensor to see that the device works
-        self._continued |= not step.is_control and any(is_slight or name not in self._used for name in shared)
+        has_an_unused_name = not self._used.issuperset(shared)
+        if shared and not step.is_control and (is_slight or has_an_unused_name):
+            self._continued = True
 
     def draft(self, page: Page, topic: Topic) -> Draft:
         """Up to the first failure, without the controls that nothing else needs."""
-        steps = _first_claim(list(self.steps), topic)
-        if (end := next((n for n, step in enumerate(steps) if step.failure), None)) is not None:
-            # A variant that fails in another way than the title says would hide the bug in the blocks before it.
-            is_another_bug = not topic.fits(steps[end].failure) and any(step.outputs for step in steps[:end])
-            steps = steps[: end if is_another_bug else end + 1]
+        steps = _up_to_its_failure(_first_claim(list(self.steps), topic), topic)
         wanted = {step for step in steps if not step.is_control or (step.only_declares and step is steps[0])}
-        wanted |= {step for step in steps if steps[-1].failure and step.only_changes_state}
+        if steps[-1].failure:
+            wanted |= {step for step in steps if step.only_changes_state}
         if all(step.only_declares for step in wanted):
             wanted = set(steps)
         for step in reversed(steps):
-            wanted.update(self.steps[step] if step in wanted else [])
+            if step in wanted:
+                wanted.update(self.steps[step])
         kept = [step for step in steps if step in wanted]
-        return Draft(page, kept, True, self._continued and not any(step.failure for step in kept))
+        is_only_set_up = self._continued and not steps[-1].failure
+        return Draft(page, kept, resolves=True, is_only_set_up=is_only_set_up)
+
+
+def _up_to_its_failure(steps: list[Step], topic: Topic) -> list[Step]:
+    for index, step in enumerate(steps):
+        if step.failure:
+            # A variant that fails in another way than the title says would hide the bug in the blocks before it.
+            is_another_bug = not topic.fits(step.failure) and any(earlier.outputs for earlier in steps[:index])
+            return steps[:index] if is_another_bug else steps[: index + 1]
+    return steps
 
 
 def _first_claim(steps: list[Step], topic: Topic) -> list[Step]:
@@ -179,8 +190,12 @@ class _Grouping:
     def _session_for(self, step: Step) -> _Session:
         stands_alone = "torch" in step.modules
         needs = [name for name in step.uses if name in self._owners and not (stands_alone and can_define(name))]
-        if shared := list(dict.fromkeys(self._owners[name] for name in needs)):
-            return next((each for each in shared[:3] if all(name in each.providers for name in needs)), shared[0])
+        owners = list(dict.fromkeys(self._owners[name] for name in needs))
+        for session in owners[:3]:
+            if all(name in session.providers for name in needs):
+                return session
+        if owners:
+            return owners[0]
         if not self._sessions or stands_alone:
             return _Session()
         last = self._sessions[-1]

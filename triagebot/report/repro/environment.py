@@ -36,7 +36,8 @@ _INSTRUCTION = phrase(r"\b(?:run|set|export|start|launch|need|require)", "Run it
 
 def given_variables(page: Page, run: ReportedRun | None, source: Source, topic: Topic) -> Iterator[Variable]:
     """Those that tune torch or that the code reads. Later ones take precedence."""
-    read = {text for node in source.all(ast.Constant) if (text := string(node))} if "os" in source.loaded else set()
+    constants = source.all(ast.Constant) if "os" in source.loaded else []
+    read = set(filter(None, map(string, constants)))
     found = [*_in_prose(page, read), *_exports(page)]
     if run and (run.tone != "works" or read.intersection(run.command.environment)):
         found += [(name, value, run.place) for name, value in run.command.environment.items()]

@@ -37,7 +37,8 @@ def read_invocation(draft: Draft, source: Source, topic: Topic) -> Invocation:
     for name, value, place in given_variables(draft.page, run, source, topic):
         invocation.environment[name], invocation.sources["environment"] = value, place
     invocation.repairs += [f"Set the environment variable: {k}={v}." for k, v in invocation.environment.items()]
-    if early := set_before_torch(source):
+    early = set_before_torch(source)
+    if early:
         invocation.environment |= early
         invocation.sources.setdefault("environment", "the code")
     return invocation
@@ -48,14 +49,17 @@ def _take_arguments(
 ) -> None:
     if run and run.command.arguments:
         arguments, place = run.command.arguments, run.place
-        if topic.is_mps and not any(map(MPS.search, arguments)):  # only the control's command was given
-            arguments, invocation.output = _on_mps(arguments), run.output if _on_mps(arguments) == arguments else None
+        has_no_mps = topic.is_mps and not any(map(MPS.search, arguments))
+        if has_no_mps and _on_mps(arguments) != arguments:  # only the control's command was given
+            arguments, invocation.output = _on_mps(arguments), None
     else:
         guessed = guess_arguments(source, topic)
+        if guessed is None:
+            invocation.missing.append("the command-line arguments that the script needs")
         arguments, place = guessed or [], "the title and the code"
-        if (options := blamed_options(document, source.text)) and options[0] not in arguments:
+        options = blamed_options(document, source.text)
+        if options and options[0] not in arguments:
             arguments, place = [*arguments, *options], f"{document.name}, a sentence"
-        invocation.missing += ["the command-line arguments that the script needs"] if guessed is None else []
     if arguments:
         invocation.arguments, invocation.sources["arguments"] = arguments, place
         invocation.repairs.append(f"Passed the arguments: {shlex.join(arguments)}.")

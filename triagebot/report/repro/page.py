@@ -66,9 +66,14 @@ class Step:
 
     @cached_property
     def failure(self) -> PastedFailure | None:
-        found = [(each, failure_in_output(each.printed)) for each in [self.snippet, *self.outputs]]
-        own = (failure for each, failure in found if failure and (each is self.snippet or not self.is_aside(each)))
-        return None if self.is_elsewhere else next(own, None)
+        """The first that is pasted in it, or after it as the output of the buggy run."""
+        if self.is_elsewhere:
+            return None
+        for snippet in [self.snippet, *self.outputs]:
+            failure = failure_in_output(snippet.printed)
+            if failure and (snippet is self.snippet or not self.is_aside(snippet)):
+                return failure
+        return None
 
     @cached_property
     def is_control(self) -> bool:
@@ -122,10 +127,15 @@ class Step:
 
     @cached_property
     def only_changes_state(self) -> bool:
-        """Such as `model.eval()`: no name leads to it, though the blocks after it depend on it."""
+        """It only calls methods, as `model.eval()` does. Later blocks depend on it, though no name says so."""
         body = self.snippet.source.tree.body if self.snippet.source else []
-        called = [dotted(getattr(node.value, "func", node)) if isinstance(node, ast.Expr) else "" for node in body]
-        return not self.outputs and all("." in name and name.partition(".")[0] in self.needs for name in called)
+        for statement in body:
+            if not isinstance(statement, ast.Expr) or not isinstance(statement.value, ast.Call):
+                return False
+            owner, dot, _ = dotted(statement.value.func).partition(".")
+            if not dot or owner not in self.needs:
+                return False
+        return not self.outputs
 
     @cached_property
     def remarks_a_failure(self) -> bool:

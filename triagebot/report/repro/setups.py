@@ -18,7 +18,8 @@ def borrowed_set_up(step: Step, earlier: list[Step]) -> list[Step]:
         if source is None:
             continue
         statements = _take_needed(lender, source, needed)
-        if statements and (cut := Source.of(_text_of(statements, source))):
+        cut = Source.of(_text_of(statements, source))
+        if statements and cut:
             block = replace(lender.snippet.block, text=cut.text, lead="", trail="", heading="")
             borrowed.append(Step(Snippet(block, cut), [], lender.beside_mps))
     return borrowed[::-1]
