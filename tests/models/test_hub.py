@@ -1,0 +1,124 @@
+import json
+from contextlib import ExitStack
+
+import pytest
+from huggingface_hub import constants
+
+from repro_runner.build_provider import BuildProvider
+from repro_runner.builds import BuildStore
+from repro_runner.builds.packages import split_by_allowlist
+from repro_runner.contract import BuildRequest, BuildResult, Job, Machine, ModelRequest, Result
+from repro_runner.launcher import JobContext
+from repro_runner.models import JobModels, ModelRefused, ModelStore
+from repro_runner.models.cutting import write_random_weights
+from repro_runner.models.repositories import CachedRepository
+from repro_runner.processes import TrialProcess
+from repro_runner.sandbox import choose_sandbox
+from tests import toy_torch
+
+SMALL = {"config.json": b"{}", "vocab.txt": b"a", "model.safetensors": b"weights"}
+LOAD = [ModelRequest(id="a/b")]
+
+
+def job_with(models, builds=None, **fields):
+    builds = builds or [BuildRequest(name="stable")]
+    return Job(id="1", symptom="crash", device="cpu", program="", script="", builds=builds, models=models, **fields)
+
+
+def test_only_plain_data_is_fetched_and_without_a_token(hub, store):
+    others = ["pytorch_model.bin", "run.py", "onnx/config.json", "model.fp16.safetensors", "../config.json"]
+    hub.models["a/b"] = SMALL | dict.fromkeys(others, b"x")
+    folder = store.provide(LOAD).folder
+    assert sorted(hub.fetched) == sorted(path.name for path in folder.iterdir()) == sorted(SMALL)
+    assert hub.tokens == []
+
+
+@pytest.mark.parametrize(
+    ("files", "refusal"),
+    [
+        ({"config.json": b"{}", "pytorch_model.bin": b"x"}, "pickle"),
+        (SMALL | {"config.json": b'{"auto_map": {"AutoModel": "own.Model"}}', "own.py": b"x"}, "remote_code"),
+        (SMALL | {"model.safetensors": bytes(200_000)}, "too_large"),
+        (SMALL, "gated"),
+        (None, "missing"),
+    ],
+)
+def test_a_model_is_refused_before_its_weights_are_fetched(hub, store, files, refusal):
+    hub.models |= {"a/b": files} if files else {}
+    hub.gated |= {"a/b"} if refusal == "gated" else set()
+    with pytest.raises(ModelRefused, match="a/b") as refused:
+        store.provide(LOAD)
+    assert refused.value.result.refusal == refusal
+    assert set(hub.fetched) <= {"config.json"}
+
+
+def test_a_job_keeps_its_commit_and_offline_takes_the_cached_one(hub, store, tmp_path, monkeypatch):
+    hub.models["a/b"] = SMALL
+    first = store.provide(LOAD)
+    hub.models["a/b"] = SMALL | {"vocab.txt": b"changed"}
+    assert store.provide(LOAD) == first
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with ExitStack() as held:
+        assert ModelStore(tmp_path / "models", held).provide(LOAD) == first
+
+
+def test_eviction_spares_a_model_that_another_job_uses(hub, store, tmp_path, monkeypatch):
+    hub.models |= dict.fromkeys(["a/b", "a/c", "a/d"], SMALL)
+    in_use, folders = store.provide(LOAD).folder, []
+    monkeypatch.setenv("TRIAGEBOT_MODEL_CACHE_GB", "0")
+    for model in ("a/c", "a/d"):
+        with ExitStack() as held:
+            folders.append(ModelStore(tmp_path / "models", held).provide([ModelRequest(id=model)]).folder)
+    assert [folder.exists() for folder in [in_use, *folders]] == [True, False, True]
+
+
+def test_a_model_that_is_cut_down_never_clears_a_build(hub, tmp_path):
+    write_random_weights(tmp_path / "w", {f"layer.{n}.weight": ("BF16", [100, 100]) for n in range(8)})
+    hub.models["a/b"] = {"config.json": b'{"num_hidden_layers": 8}', "model.safetensors": (tmp_path / "w").read_bytes()}
+    rows = [BuildResult(name="old", outcome="shows"), BuildResult(name="new", outcome="clear")]
+    machine = Machine(system="", chip="", ram_bytes=1)
+    with ExitStack() as held:
+        models = JobModels(job_with(LOAD, cut_down_models=True), None, tmp_path / "models", held, print)
+        models.fetch_ahead(LOAD)
+        result = models.applied_to(Result(job_id="1", symptom="crash", device="mps", machine=machine, builds=rows))
+    (folder,) = (tmp_path / "models").glob("*/files")
+    assert json.loads((folder / "config.json").read_text()) == {"num_hidden_layers": 2}
+    assert list(CachedRepository(folder).tensors_in("model.safetensors")) == ["layer.0.weight", "layer.1.weight"]
+    assert set(hub.fetched) == {"config.json"}
+    assert [row.outcome for row in result.builds] == ["shows", "unsure"]
+
+
+def test_a_trial_reads_its_model_offline_and_cannot_change_it(hub, tmp_path):
+    hub.models["a/b"] = SMALL
+    python = toy_torch.write_build(tmp_path / "build", "2.6.0", "")
+    job = job_with(LOAD, [BuildRequest(name="toy", python=str(python))])
+    program = b"""if True:
+        import os, pathlib
+        own = pathlib.Path(os.environ["HF_HUB_CACHE"], "models--a--b")
+        file = own / "snapshots" / (own / "refs/main").read_text() / "model.safetensors"
+        print(os.environ["HF_HUB_OFFLINE"], file.read_text())
+        file.chmod(0o666)
+    """
+    with ExitStack() as held:
+        context = JobContext(job, choose_sandbox(True, "cpu"), print)
+        (build,) = BuildProvider(context, BuildStore(tmp_path), held, tmp_path).provide(job.builds)
+        process = TrialProcess(context.sandbox, build, {}, 2**30)
+        held.callback(process.close)
+        ended = process.run({"repro.py": program}, [], 120)
+    assert (ended.stdout, ended.code) == ("1 weights\n", 1)
+
+
+def test_only_a_library_of_models_may_be_pinned():
+    allowed, refused = split_by_allowlist(["timm", "transformers", "transformers==4.57.1", "scipy==1.0"], [])
+    assert (allowed, refused) == (["numpy", "timm", "torchvision", "transformers[torch]==4.57.1"], ["scipy==1.0"])
+
+
+@pytest.mark.long
+def test_a_real_model_is_fetched_with_all_that_sentence_transformers_reads(tmp_path):
+    with ExitStack() as held:
+        model = ModelStore(tmp_path / "models", held).provide(
+            [ModelRequest(id="sentence-transformers/all-MiniLM-L6-v2")]
+        )
+    repository = CachedRepository(model.folder)
+    assert {"modules.json", "1_Pooling/config.json", "tokenizer.json", "config.json"} <= set(repository.files)
+    assert repository.tensors_in("model.safetensors")["embeddings.word_embeddings.weight"] == ("F32", [30522, 384])
