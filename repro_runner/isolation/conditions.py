@@ -105,7 +105,9 @@ def _rungs(first: int, last: int) -> list[int]:
 def _size_scale(replayer: Replayer, call: RecordedCall) -> SizeScale | None:
     """None for a call that is small already, that cannot shrink, or that needs its real values."""
     main = main_tensor(call)
-    if main is None or main.elements <= FEWEST_IN_A_ROW or call != variations.with_random_values(call):
+    if main is None or main.elements <= FEWEST_IN_A_ROW or not variations.can_change_shape(call):
+        return None
+    if call != variations.with_random_values(call):
         return None
     guesses = [_guessed_axes(dimension, size) for dimension, size in enumerate(main.shape)]
     questions = [Replay(variations.as_a_row(call, FEWEST_IN_A_ROW), "alone")]

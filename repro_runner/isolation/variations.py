@@ -146,6 +146,19 @@ def _reshaped(tensor: TensorSpec, shape: Shape) -> TensorSpec:
     return _laid_out(tensor, shape, strides, tensor.offset)
 
 
+def can_change_shape(call: RecordedCall) -> bool:
+    """Not with a sparse input, nor with an `out=` of another shape, which torch would replace with a plain tensor."""
+    main = main_tensor(call)
+    if main is None or main.layout != "strided" or not main.shape or not main.elements:
+        return False
+    outputs = [
+        leaf["tensor"]
+        for leaf in argument_leaves(call.kwargs.get("out", []))
+        if isinstance(leaf, dict) and "tensor" in leaf
+    ]
+    return all(call.tensors[position].shape == main.shape for position in outputs)
+
+
 def _is_size(argument: object) -> bool:
     return type(argument) is int
 
@@ -153,7 +166,7 @@ def _is_size(argument: object) -> bool:
 def at_rank(call: RecordedCall, rank: int) -> list[RecordedCall]:
     """With as many elements: leading dimensions are merged, or ones put before them."""
     main = main_tensor(call)
-    if main is None or not main.shape or rank < 1 or rank == len(main.shape):
+    if main is None or not can_change_shape(call) or rank < 1 or rank == len(main.shape):
         return []
     old_rank, added = len(main.shape), rank - len(main.shape)
 
@@ -204,7 +217,7 @@ def resized(call: RecordedCall, dimension: int, size: int, everywhere: bool) -> 
 def scaled(call: RecordedCall, factor: float, most_elements: int) -> list[RecordedCall]:
     """Ways to make the main tensor about `factor` times as large, in which no tensor passes `most_elements`."""
     main = main_tensor(call)
-    if main is None or not main.elements:
+    if main is None or not can_change_shape(call):
         return []
     calls = as_a_row(call, max(round(main.elements * factor), 2))
     for dimension, size in enumerate(main.shape):

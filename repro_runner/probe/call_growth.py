@@ -12,8 +12,8 @@ from repro_runner.probe.counters import COUNTER_NAMES, counters_reader
 WARM_UP_CALLS = 3
 BLOCKS, LEVEL_BLOCKS = 5, 2  # a leak grows in four blocks of five; a cache or a new heap does so in one
 LONGEST_BLOCK = 2000  # calls
-# Growth that stands out of each counter's own steps: none, the smallest heap's half, and malloc's.
-TELLING_GROWTH = {"allocated": 2**16, "driver": 2**22, "process": 2**20}
+# Growth that stands out of each counter's own steps: none, half the smallest heap, and what malloc keeps spare.
+TELLING_GROWTH = {"allocated": 2**16, "driver": 2**22, "process": 2**22}
 
 
 class CallRunner:

@@ -39,6 +39,8 @@ def random_values_source(tensor: TensorSpec, shape: tuple[int, ...]) -> str:
     sizes, low, high = sizes_source(shape), tensor.low, tensor.high
     if tensor.dtype == "bool":
         return f"torch.rand({sizes}).gt(0.5)"
+    if tensor.dtype.startswith(("bits8", "float8")):  # no kernel fills these
+        return f"torch.ones({sizes}, dtype=torch.uint8).view(torch.{tensor.dtype})"
     if tensor.dtype not in VALUE_CODES:
         return f"torch.zeros({sizes}, dtype=torch.{tensor.dtype})"
     if "int" in tensor.dtype:

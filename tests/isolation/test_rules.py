@@ -1,7 +1,7 @@
 """The rules of isolation, with a stand-in for the processes that replay calls."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 import pytest
@@ -106,3 +106,11 @@ def test_the_share_lasts_while_its_seconds_or_its_processes_do(monkeypatch, tria
     share.open()
     clock.now, context.trials = 60 + seconds, 6 + trials
     assert share.may_start() is may_start
+
+
+def test_a_call_that_cannot_change_its_shape_leaves_rank_and_size_untried():
+    pooling = call_of("avg_pool3d", tensor(1, 4, 4, 4), tensor(1, 2, 2, 2))
+    with_out = replace(pooling, args=[{"tensor": 0}, 2], kwargs={"out": {"tensor": 1}})
+    for call in (with_out, call_of("add_", tensor(20, 20, layout="sparse_csr"))):
+        found = find_conditions(StandInReplayer(lambda x: True), Culprit(call))
+        assert (found.needs, found.untried) == ([], ["rank", "size"])
