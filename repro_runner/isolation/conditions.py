@@ -79,13 +79,15 @@ def _size_threshold(replayer: Replayer, call: RecordedCall) -> tuple[list[Replay
         return [], None
     below, showing, smallest = -1, scale.last, call
     passed: Replayed | None = None
+    is_in_doubt = False  # a smaller size could not be judged, as with a leak too slow to see
     for _ in range(ROUNDS):
         steps = _rungs(below + 1, showing - 1)
         ladder = [Replay([scale.call_at(step)], "must_run_it") for step in steps]
         answers = replayer.run("looking for the smallest size", ladder, until_shown=True)
         gap = (below, showing)
         for step, answer in zip(steps, answers, strict=True):
-            if answer.outcome == "shows" and passed is None:
+            is_in_doubt |= answer.outcome == "unsure"
+            if answer.outcome == "shows" and passed is None and not is_in_doubt:
                 return [answer], None
             if answer.outcome == "shows":
                 showing, smallest = step, answer.call or smallest
