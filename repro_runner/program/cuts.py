@@ -1,14 +1,16 @@
-"""The ways to make a program smaller, the boldest first."""
+"""The ways to make a program smaller. What nothing uses goes first, then layers, and then the boldest of the rest."""
 
 import ast
 import builtins
+import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
 
 from repro_runner.program.bindings import called_name, is_literal
 from repro_runner.program.sizes import all_sizes
+from repro_runner.program.suspects import named_in
 from repro_runner.program.tidy import blocks, drop_unused, source_of, undefined, without_dependents
 
 Edit = Callable[[ast.Module], None]
@@ -26,10 +28,12 @@ class Cut:
     """The smaller program, or None if it could not run."""
 
 
-def cuts(program: str) -> Iterator[Cut]:
+def cuts(program: str, suspects: Collection[str] = ()) -> Iterator[Cut]:
+    """`suspects` are ops that have a part in the bug. The first cuts spare those, and drop the others at once."""
     tree = ast.parse(program)
     tolerated = set(undefined(tree).values())
-    for offers in (_unused, _removals, _unwrappings, _layers, _bypasses, _inlinings, _shrinkings):
+    first = (_unused, partial(_unread_results, suspects), partial(_innocent_layers, suspects), _layers)
+    for offers in (*first, _removals, _unwrappings, _bypasses, _inlinings, _shrinkings):
         for what, edit in offers(tree):
             yield Cut(what, partial(_applied, program, edit, tolerated))
 
@@ -61,14 +65,47 @@ def _unused(tree: ast.Module) -> Iterator[Offer]:
     yield f"drop the unused {sorted(gone)}", drop_unused
 
 
+def _unread_results(suspects: Collection[str], tree: ast.Module) -> Iterator[Offer]:
+    unread = _unread_assignments(tree, suspects)
+    if unread:
+        yield f"drop the unread {sorted(map(_heading, unread))}", partial(_drop_unread, suspects)
+
+
+def _unread_assignments(tree: ast.Module, suspects: Collection[str]) -> list[ast.stmt]:
+    read = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store)}
+    unread: list[ast.stmt] = []
+    for node in ast.walk(tree):
+        match node:
+            case ast.Assign(targets=[ast.Name(id=name)]) if name not in read and not named_in(node, suspects):
+                unread.append(node)
+    return unread
+
+
+def _drop_unread(suspects: Collection[str], tree: ast.Module) -> None:
+    """Also those that only the dropped ones read."""
+    while unread := _unread_assignments(tree, suspects):
+        for block in list(blocks(tree)):
+            block[:] = [statement for statement in block if statement not in unread]
+    drop_unused(tree)
+
+
+def _innocent_layers(suspects: Collection[str], tree: ast.Module) -> Iterator[Offer]:
+    """Every layer after the last suspect. Those before it give it its input's shape, so they go one by one."""
+    for number, call in enumerate(_calls(tree)):
+        layers = _layers_of(call)
+        places = [place for place, layer in enumerate(layers) if named_in(layer, suspects)]
+        if places and layers[places[-1] + 1 :]:
+            span = slice(places[-1] + 1, None)
+            yield f"drop the layers after {ast.unparse(layers[places[-1]])}", partial(_drop_layers, number, span)
+
+
 def _removals(tree: ast.Module) -> Iterator[Offer]:
     """Halves, then quarters and so on. The end goes first, as nothing depends on it."""
     numbered = list(enumerate(blocks(tree)))
-    for parts in (
-        2**power for power in range(1, max((len(block) for _, block in numbered), default=0).bit_length() + 1)
-    ):
+    longest = max((len(block) for _, block in numbered), default=0)
+    for halvings in range(1, longest.bit_length() + 1):
         for number, block in numbered:
-            length = -(-len(block) // parts)
+            length = math.ceil(len(block) / 2**halvings)
             for end in range(len(block), 0, -length):
                 span = slice(max(0, end - length), end)
                 if not any(map(_is_scaffolding, block[span])):

@@ -1,7 +1,6 @@
-"""Judges a search's cases by the rules of a verdict, with no more trials than each question needs."""
+"""Judges a search's programs and builds by the rules of a verdict, with no more trials than each question needs."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -14,23 +13,27 @@ from repro_runner.symptoms.leak.examiner import CLEARING_ITERATIONS, SCREEN_SHAR
 AnyExamination = Examination[Any]
 
 # One trial says whether most symptoms showed. A leak needs its second trial, and a timing the median of three.
-TRIALS_IN_A_LOOK: dict[Symptom, int] = {"leak": 20, "slow": 3}
+TRIALS_TO_ASSESS: dict[Symptom, int] = {"leak": 20, "slow": 3}
 
 
 class Assessor:
-    """A case is judged beside the reference, which is the first case that showed, and beside any `peers`."""
+    """An examination is one program on one build, with its trials so far.
+
+    Each is judged beside the `reference`, which is the first one that showed the bug, and beside any `peers`.
+    From the cheapest to the surest, the ways to judge one are `assess_briefly`, `assess` and `examine`.
+    """
 
     def __init__(self, job: Job) -> None:
         self._job = job
         self._thorough = examiner_for(job)
-        self._light = self._examiner(trials=min(TRIALS_IN_A_LOOK.get(job.symptom, 1), job.limits.trials))
+        self._light = self._examiner(trials=min(TRIALS_TO_ASSESS.get(job.symptom, 1), job.limits.trials))
         self._screening: Examiner[Any] | None = None
         self._unavailable: dict[AnyExamination, str] = {}
         self.reference: AnyExamination | None = None
         self.peers: list[AnyExamination] = []
 
     def assess_briefly(self, examination: AnyExamination) -> BuildResult:
-        """Like `look`, but one short trial will do for a leak that the reference showed in one."""
+        """Like `assess`, but one short trial will do for a leak that the reference showed in one."""
         if self._screening is None or self._job.symptom != "leak":
             return self.assess(examination)
         if not examination.evidence:
@@ -41,25 +44,22 @@ class Assessor:
         return self.assess(examination) if result.outcome == "unsure" else result
 
     def assess(self, examination: AnyExamination) -> BuildResult:
-        """Enough to say whether it shows this time, though not that a flaky bug is absent."""
-        return self.look_at_all([examination])[0]
+        """Runs enough trials to say whether it shows this time, though not that a flaky bug is absent."""
+        return self.assess_all([examination])[0]
 
-    def look_at_all(self, examinations: Sequence[AnyExamination]) -> list[BuildResult]:
+    def assess_all(self, examinations: Sequence[AnyExamination]) -> list[BuildResult]:
         return self._settle(self._light, examinations, advancing=examinations)
 
     def examine(self, *examinations: AnyExamination) -> list[BuildResult]:
         """To the standard of a verdict. The reference gets more trials too, if the comparison needs them."""
-        return self._settle(
-            self._thorough, examinations, advancing=list(dict.fromkeys(filter(None, [self.reference, *examinations])))
-        )
+        return self._settle(self._thorough, examinations, advancing=_distinct([self.reference, *examinations]))
 
     def repeat(self, examination: AnyExamination, trials: int) -> BuildResult:
         """At least this many trials, of a symptom that is counted. A leak gets those that confirm it."""
         self.assess(examination)
         while self._job.symptom != "leak" and len(examination.evidence) < min(trials, self._job.limits.trials):
-            again: AnyExamination = Examination(
-                replace(examination.launcher, label=f"{examination.launcher.label}, retest {len(examination.evidence)}")
-            )
+            label = f"{examination.launcher.label}, retest {len(examination.evidence)}"
+            again: AnyExamination = Examination(replace(examination.launcher, label=label))
             if not self._advance(self._light, again, self._beside([again])):
                 break
             examination.evidence += again.evidence
@@ -79,20 +79,22 @@ class Assessor:
         return examiner_for(self._job.model_copy(update={"limits": self._job.limits.model_copy(update=limits)}))
 
     def _beside(self, examinations: Sequence[AnyExamination]) -> list[AnyExamination]:
-        everyone = dict.fromkeys(filter(None, [self.reference, *self.peers, *examinations]))
+        everyone = _distinct([self.reference, *self.peers, *examinations])
         return [examination for examination in everyone if examination not in self._unavailable]
 
     def _settle(
         self, examiner: Examiner[Any], examinations: Sequence[AnyExamination], advancing: Sequence[AnyExamination]
     ) -> list[BuildResult]:
-        while [
-            examination for examination in advancing if self._advance(examiner, examination, self._beside(examinations))
-        ]:
-            pass
+        """Those that are `advancing` get trials in turn, until none of them wants another."""
+        has_advanced = True
+        while has_advanced:
+            has_advanced = False
+            for examination in advancing:
+                has_advanced |= self._advance(examiner, examination, self._beside(examinations))
         results = [self._conclude(examiner, examination, self._beside(examinations)) for examination in examinations]
-        if self.reference is None:
-            with suppress(ValueError):
-                self.refer_to(examinations[[result.outcome for result in results].index("shows")])
+        for examination, result in zip(examinations, results, strict=True):
+            if self.reference is None and result.outcome == "shows":
+                self.refer_to(examination)
         return results
 
     def _advance(self, examiner: Examiner[Any], examination: AnyExamination, beside: Sequence[AnyExamination]) -> bool:
@@ -108,3 +110,7 @@ class Assessor:
         if examination in self._unavailable:
             return examination.result(TrialOutcome("not_run", self._unavailable[examination]))
         return examiner.conclude(examination, beside)
+
+
+def _distinct(examinations: Sequence[AnyExamination | None]) -> list[AnyExamination]:
+    return [examination for examination in dict.fromkeys(examinations) if examination is not None]

@@ -10,21 +10,22 @@ from repro_runner.builds import Build
 from repro_runner.comparison import SIGNIFICANT, build_order
 from repro_runner.contract import Bisect, Bisected, BuildRequest, BuildResult, Outcome
 from repro_runner.errors import BuildUnavailable, RunnerError
-from repro_runner.searches.assessor import TRIALS_IN_A_LOOK, AnyExamination, Assessor
+from repro_runner.searches.assessor import TRIALS_TO_ASSESS, AnyExamination, Assessor
 from repro_runner.searches.boundary import Boundary, find_boundary
 from repro_runner.searches.session import Session
 from repro_runner.searches.tally import SearchTally
 from repro_runner.symptoms import Examination
 from repro_runner.symptoms.values import ValueProof
 
-SIGNIFICANT_FOR_LONG_LOOKS = 0.2  # two looks against two, where each look rests on several trials or a whole curve
+# One run of a leak or a timing is a whole curve or several trials, so two runs on each build are enough to confirm it.
+SIGNIFICANT_FOR_LONG_RUNS = 0.2
 
 
 def run(search: Bisect, session: Session) -> None:
     session.publish(Bisected())
     history, left_out = (_given(session), "") if search.among_given else _available(session)
     runs = _Runs(session, history)
-    significance = SIGNIFICANT_FOR_LONG_LOOKS if session.job.symptom in TRIALS_IN_A_LOOK else SIGNIFICANT
+    significance = SIGNIFICANT_FOR_LONG_RUNS if session.job.symptom in TRIALS_TO_ASSESS else SIGNIFICANT
     runs.start_with_the_ends()
     # Runs are judged beside one that shows. When the first such turns up, the earlier ones are read again.
     is_settled = False
@@ -35,7 +36,8 @@ def run(search: Bisect, session: Session) -> None:
         ):
             finding = _finding(found, history, left_out)
             session.publish(finding)
-            if finding.before and said != (said := (finding.before, finding.after)):
+            if finding.before and said != (finding.before, finding.after):
+                said = finding.before, finding.after
                 session.say(f"{finding.change} between {finding.before} and {finding.after}, so far")
             if runs.assessor.reference is not reference:
                 break
@@ -78,7 +80,11 @@ def _given(session: Session) -> History:
         build = request if is_exact else session.provider.provide([request])[0]
         if isinstance(build, BuildResult):
             session.rows[build.name] = build
-        elif version := _public(build.version) or (isinstance(build, Build) and _own_version(session, build)):
+            continue
+        version = _public(build.version)
+        if version is None and isinstance(build, Build):
+            version = _own_version(session, build)
+        if version:
             history[f"{version}+{number}"] = build
         else:
             session.rows[build.name] = BuildResult(name=build.name, outcome="not_run", reason="it names no version")
@@ -103,7 +109,7 @@ def _finding(found: Boundary, history: History, left_out: str) -> Bisected:
 
 
 class _Runs:
-    """Every run so far. Each is a case of its own, so that a retest is independent of the runs before it."""
+    """Every run so far. Each is an examination of its own, so that a retest is independent of the runs before it."""
 
     def __init__(self, session: Session, history: History) -> None:
         self._session, self._history = session, history
@@ -122,7 +128,7 @@ class _Runs:
             for version, examination in examinations.items()
             if isinstance(examination, Examination)
         }
-        for version, result in zip(ends, self.assessor.look_at_all(list(ends.values())), strict=True):
+        for version, result in zip(ends, self.assessor.assess_all(list(ends.values())), strict=True):
             self._note(version, 0, result)
         self.assessor.peers += ends.values()
 
@@ -131,7 +137,7 @@ class _Runs:
         read: Counter[str] = Counter()
 
         def next_outcome(version: str) -> Outcome:
-            # A leak that no build has shown was given the longest look already.
+            # A leak that no build has shown has had its longest loop already, so it is not run again.
             if not (self._session.job.symptom == "leak" and read[version] and self.assessor.reference is None):
                 read[version] += 1
             return self._outcome(version, read[version] - 1)

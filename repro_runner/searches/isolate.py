@@ -8,6 +8,8 @@ from repro_runner.kernels import with_kernels, with_overload
 from repro_runner.searches.session import Session
 from repro_runner.searches.survey import Survey, survey
 
+ISOLATING_SHARE = 0.5  # of what is left of the budget of a search that only builds on the call
+
 
 def run(search: Isolate, session: Session) -> None:
     session.publish(Isolated())
@@ -21,7 +23,7 @@ def run(search: Isolate, session: Session) -> None:
             _note_the_kernels(session, found, with_overload(finding.call.op, finding.call.overload))
         session.publish(finding)
 
-    publish(isolate_on(found, publish))
+    publish(_isolate_on(found, publish))
 
 
 def _note_the_kernels(session: Session, found: Survey, op: str) -> None:
@@ -30,8 +32,29 @@ def _note_the_kernels(session: Session, found: Survey, op: str) -> None:
     session.rows.update({row.name: row for row in rows})
 
 
-def isolate_on(found: Survey, publish: Callable[[Isolated], None]) -> Isolated:
+def _isolate_on(found: Survey, publish: Callable[[Isolated], None]) -> Isolated:
     """On the survey's bad build, with its good one as the control."""
     assert found.bad
     clear = found.good.launcher if found.good else None
     return isolate(found.bad.launcher, found.results[found.bad], clear, publish)
+
+
+class _Proved(Exception):
+    """Ends an isolation before it varies the call's conditions."""
+
+    def __init__(self, finding: Isolated) -> None:
+        self.finding = finding
+
+
+def isolated_for(session: Session, found: Survey) -> Isolated:
+    """For the searches that build on the call, and need none of its conditions. It is empty if time runs out."""
+
+    def stop(finding: Isolated) -> None:
+        raise _Proved(finding)
+
+    try:
+        with session.budget.limited_to(ISOLATING_SHARE):
+            return _isolate_on(found, stop)
+    except _Proved as proved:
+        return proved.finding
+    return Isolated()

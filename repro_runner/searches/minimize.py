@@ -6,7 +6,10 @@ from repro_runner.contract import BuildResult, Minimize, Minimized
 from repro_runner.launcher import Launcher
 from repro_runner.probe.backends import BACKENDS, REPORTED_BACKEND
 from repro_runner.program.cuts import size_of
+from repro_runner.program.statements import checks_itself
+from repro_runner.scripts import PLAIN
 from repro_runner.searches.assessor import AnyExamination
+from repro_runner.searches.isolate import isolated_for
 from repro_runner.searches.reduction import reduce_program
 from repro_runner.searches.sameness import fails_in_the_same_place, is_same_bug
 from repro_runner.searches.session import OutOfTime, Session
@@ -15,7 +18,7 @@ from repro_runner.symptoms import Examination
 
 MAX_CHECKS = 1000  # the time budget ends long before
 VERIFYING_SHARE = 0.25  # of the budget: cutting stops with this much left, and verifying may take twice as much
-FLAKY_LOOKS = 3  # a bug that shows every other time is then missed in one cut of eight
+FLAKY_TRIES = 3  # a bug that shows every other time is then missed in one cut of eight
 
 
 def run(search: Minimize, session: Session) -> None:
@@ -31,6 +34,7 @@ class _Reducer:
         self._session, self._survey, self._assessor, self._launcher = session, found, found.assessor, bad.launcher
         self._reserve, self._original = reserve, found.results[bad]
         self._control: Launcher | None = None
+        self._assertion_must_fail = False
         size = size_of(session.job.program)[0]
         self._finding = Minimized(original_statements=size, statements=size)
 
@@ -38,21 +42,19 @@ class _Reducer:
         self._publish(build=self._launcher.build.name, result=self._original)
         self._original = establish(self._session, self._survey)
         self._control = self._choose_control()
-        name = self._control and (
-            "the CPU" if self._control.device != self._launcher.device else self._control.build.name
-        )
-        self._publish(result=self._original, control=name)
+        self._publish(result=self._original, control=self._name_of_the_control())
         # A check that fails, or a comparison that comes out badly, is what most careless cuts would give as well.
         is_fragile = self._session.job.symptom in ("wrong_result", "slow") and not self._original.divergence
         if is_fragile and not self._control:
-            return self._publish(lacks_control=True)
+            self._publish(lacks_control=True)
+            return
         smaller: list[str] = []
         try:
             self._cut(smaller)
         except OutOfTime:
             self._verify(smaller)
             raise
-        return self._verify(smaller)
+        self._verify(smaller)
 
     def _publish(self, **changes: object) -> None:
         self._finding = Minimized.model_validate({**dict(self._finding), **changes})
@@ -62,8 +64,15 @@ class _Reducer:
         """Where the original is clear. A cut program that shows there has a bug of its own."""
         if self._survey.good:
             return self._survey.good.launcher
+        if not BACKENDS[self._launcher.device].is_gpu:
+            return None
         on_cpu = replace(self._launcher, device="cpu", label="the original on the CPU")
-        return on_cpu if self._launcher.device != "cpu" and self._is_harmless(on_cpu) else None
+        return on_cpu if self._is_harmless(on_cpu) else None
+
+    def _name_of_the_control(self) -> str | None:
+        if self._control is None:
+            return None
+        return self._control.build.name if self._control.device == self._launcher.device else "the CPU"
 
     def _is_harmless(self, launcher: Launcher) -> bool:
         outcome = self._assessor.assess_briefly(Examination(launcher)).outcome
@@ -71,18 +80,35 @@ class _Reducer:
         return outcome == "clear" or (outcome == "unsure" and self._session.job.symptom == "leak")
 
     def _cut(self, smaller: list[str]) -> None:
+        """Adds each smaller program that showed the bug to the list, which therefore outlasts the budget."""
         job = self._session.job
+
+        def accept(program: str) -> None:
+            smaller.append(program)
+            self._publish(unverified=program)
+            self._session.say(f"down to {size_of(program)[0]} of {self._finding.original_statements} statements")
+
+        isolated = isolated_for(self._session, self._survey)
+        call, start = isolated.call, job.program
+        # A call that reads saved inputs would not stand alone.
+        if call and not call.files and size_of(call.program) < size_of(start) and self._still_shows(call.program):
+            start = call.program
+            self._publish(op=call.op)
+            accept(start)
+        # Without a wrong op, the program's own check is what judges each cut already.
+        if self._original.divergence and checks_itself(start):
+            self._assertion_must_fail = self._fails_its_assertion(replace(self._launcher, program=start))
         for reduction in reduce_program(
-            job.program,
+            start,
             self._still_shows,
             max_checks=MAX_CHECKS,
-            must_mention=[REPORTED_BACKEND.name] if BACKENDS[job.device].is_gpu else [],
+            must_mention=[REPORTED_BACKEND.name, job.device] if BACKENDS[job.device].is_gpu else [],
             keep_loop=job.symptom == "leak",
+            keep_check=job.symptom == "wrong_result",
+            suspects=[call.op] if call else isolated.suspects,
             before_each=self._keep_the_reserve,
         ):
-            smaller.append(reduction.program)
-            self._publish(unverified=reduction.program)
-            self._session.say(f"down to {reduction.statements} of {self._finding.original_statements} statements")
+            accept(reduction.program)
 
     def _keep_the_reserve(self) -> None:
         if self._session.budget.left < self._reserve:
@@ -91,39 +117,58 @@ class _Reducer:
     def _still_shows(self, program: str) -> bool:
         self._publish(checks=self._finding.checks + 1)
         launcher = replace(self._launcher, program=program, label=f"cut {self._finding.checks}")
-        for _ in range(FLAKY_LOOKS if is_flaky(self._original) else 1):
-            if (result := self._assessor.assess_briefly(Examination(launcher))).outcome != "clear":
+        for _ in range(FLAKY_TRIES if is_flaky(self._original) else 1):
+            result = self._assessor.assess_briefly(Examination(launcher))
+            if result.outcome != "clear":
                 break
+        if not self._is_same(result, program):
+            return False
+        if self._assertion_must_fail:
+            return self._assertion_tells(launcher)
         # An op that disagrees with the CPU was compared on its own inputs, which is a control already.
-        return self._is_same(result, program) and (bool(result.divergence) or self._passes_control(launcher))
+        return bool(result.divergence) or self._passes_control(launcher)
+
+    def _assertion_tells(self, launcher: Launcher) -> bool:
+        """A cut can leave the op wrong and yet make the assertion always pass, or always fail."""
+        if not self._fails_its_assertion(launcher):
+            return False
+        control = self._control
+        return control is None or not self._fails_its_assertion(replace(control, program=launcher.program))
+
+    def _fails_its_assertion(self, launcher: Launcher) -> bool:
+        trial = replace(launcher, probe=PLAIN).run("running its own check", seconds=self._session.job.limits.seconds)
+        return any(failure.name == "AssertionError" for failure in trial.exceptions)
 
     def _is_same(self, result: BuildResult, program: str) -> bool:
-        return is_same_bug(self._original, result) and (
-            bool(self._control) or fails_in_the_same_place(self._original, self._launcher.program, result, program)
-        )
+        if not is_same_bug(self._original, result):
+            return False
+        return bool(self._control) or fails_in_the_same_place(self._original, self._launcher.program, result, program)
 
     def _passes_control(self, launcher: Launcher) -> bool:
-        control = self._control
-        return not control or self._is_harmless(
-            replace(control, program=launcher.program, label=f"{launcher.label}, control")
-        )
+        if self._control is None:
+            return True
+        return self._is_harmless(replace(self._control, program=launcher.program, label=f"{launcher.label}, control"))
 
     def _verify(self, smaller: list[str]) -> None:
-        """The last cut, or else earlier ones in growing strides."""
+        """It tries the last cut, and if that fails the second last, the fourth last, and so on."""
         budget = self._session.budget
         budget.seconds += max(2 * self._reserve - budget.left, 0)
-        for program in (smaller[-(2**power)] for power in range(len(smaller).bit_length())):
+        for power in range(len(smaller).bit_length()):
+            program = smaller[-(2**power)]
             self._publish(unverified=program)
             launcher = replace(self._launcher, program=program, label="verifying")
             result = self._steady_result(Examination(launcher))
             if self._is_same(result, program) and self._passes_control(launcher):
-                return self._publish(program=program, result=result, statements=size_of(program)[0], unverified=None)
-        return self._publish(unverified=None)
+                self._publish(program=program, result=result, statements=size_of(program)[0], unverified=None)
+                return
+        self._publish(unverified=None, op=None)
 
     def _steady_result(self, examination: AnyExamination) -> BuildResult:
-        """It has to show about as surely as the original did."""
-        result = self._assessor.repeat(examination, max(self._original.trials, 1) * (1 + is_flaky(self._original)))
-        is_rarer = result.memory is None and 2 * result.shown * self._original.trials <= (
-            self._original.shown * result.trials
-        )
-        return result.model_copy(update={"outcome": "unsure"}) if is_rarer else result
+        """A program that shows in half of the original's share of trials, or less, is `unsure`."""
+        original = self._original
+        trials = max(original.trials, 1) * (2 if is_flaky(original) else 1)
+        result = self._assessor.repeat(examination, trials)
+        is_rarer = 2 * result.shown * original.trials <= original.shown * result.trials
+        if is_rarer and result.memory is None:
+            return result.model_copy(update={"outcome": "unsure"})
+        return result

@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 
 from repro_runner.program.cuts import Cut, cuts, size_of
+from repro_runner.program.own_checks import parts_of_its_check
+from repro_runner.program.suspects import named_in
 
 
 @dataclass(frozen=True)
@@ -24,22 +26,38 @@ def reduce_program(
     must_mention: Collection[str] = (),
     keep_loop: bool = False,
     before_each: Callable[[], None] = lambda: None,
+    suspects: Collection[str] = (),
+    keep_check: bool = False,
 ) -> Iterator[Reduction]:
     """Yield each smaller program that `still_shows` accepted. The last is the best; none means keep the original.
 
-    No program is checked twice. Those that lost a word of `must_mention`, such as the device's name, are not
-    checked at all; nor, with `keep_loop`, those that lost their last loop, which a leak's repro needs to stand alone.
-    Making those takes time too, so `before_each` is called for every candidate, and may raise to end the search.
+    No program is checked twice, and none is checked that lost something which it has to keep:
+
+    - a word of `must_mention`, such as the device's name
+    - a call of one of the `suspects`, which are ops
+    - with `keep_loop`, its last loop, which a leak's repro needs to stand alone
+    - with `keep_check`, the assertion or the printed comparison that shows a wrong result
+
+    Making candidates takes time too, so `before_each` is called for every one, and may raise to end the search.
     """
-    words = [word for word in must_mention if word in ast.unparse(ast.parse(program))]
-    needs_loop = keep_loop and _has_loop(program)
+
+    def essentials(text: str) -> set[tuple[str, str]]:
+        tree = ast.parse(text)
+        found = {("word", word) for word in must_mention if word in ast.unparse(tree)}
+        found |= {("op", name) for name in named_in(tree, suspects)}
+        if keep_loop and _has_loop(text):
+            found.add(("loop", ""))
+        if keep_check:
+            found |= {("check", part) for part in parts_of_its_check(text)}
+        return found
+
+    needed = essentials(program)
     checked: set[str] = set()
     this_round = _Round(program)
     while len(checked) < max_checks:
-        for cut, candidate in this_round.candidates(program):
+        for cut, candidate in this_round.candidates(program, suspects):
             before_each()
-            has_all = all(word in candidate for word in words) and (not needs_loop or _has_loop(candidate))
-            if not has_all or candidate in checked:
+            if candidate in checked or not needed <= essentials(candidate):
                 continue
             checked.add(candidate)
             if still_shows(candidate):
@@ -65,9 +83,9 @@ class _Round:
     needed: list[Counter[str]] = field(default_factory=list)
     """Lines that could not go. A cut that removes them and more is not worth a trial either."""
 
-    def candidates(self, program: str) -> Iterator[tuple[Cut, str]]:
+    def candidates(self, program: str, suspects: Collection[str]) -> Iterator[tuple[Cut, str]]:
         size = size_of(program)
-        for cut in cuts(program):
+        for cut in cuts(program, suspects):
             if cut.what not in self.tried:
                 self.tried.add(cut.what)
                 candidate = cut.apply()

@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from repro_runner.build_provider import BuildProvider
@@ -29,9 +30,21 @@ class Budget:
         if self.left <= 0:
             raise OutOfTime
 
+    @contextmanager
+    def limited_to(self, share: float) -> Iterator[None]:
+        """Lets a step use only this share of what is left. If it runs out, the search goes on after the step."""
+        whole = self.seconds
+        if math.isfinite(whole):
+            self.seconds -= max(self.left, 0) * (1 - share)
+        try:
+            with suppress(OutOfTime):
+                yield
+        finally:
+            self.seconds = whole
+
 
 @dataclass(frozen=True)
-class _BudgetedBench(Launcher):
+class _BudgetedLauncher(Launcher):
     budget: Budget = field(default_factory=Budget)
 
     def run(self, purpose: str, *flags: object, seconds: float, files: Mapping[str, bytes] | None = None) -> Trial:
@@ -57,7 +70,7 @@ class Session:
 
     def launcher(self, build: Build, program: str | None = None, label: str | None = None) -> Launcher:
         program, label = program or self.job.program, label or build.name
-        return _BudgetedBench(self.context, build, program, self.job.device, label, self.budget)
+        return _BudgetedLauncher(self.context, build, program, self.job.device, label, self.budget)
 
     def publish(self, finding: AnyFinding) -> None:
         self.on_finding(finding, list(self.rows.values()))

@@ -1,4 +1,4 @@
-"""How a sweep, a reduction and a drafted test begin: which of the job's builds show the bug, and which are clear."""
+"""How every search but a bisection begins: which of the job's builds show the bug, and which are clear."""
 
 from dataclasses import dataclass
 
@@ -21,26 +21,24 @@ class Survey:
     @property
     def bad(self) -> AnyExamination | None:
         """The newest build that shows."""
-        return next(
-            (examination for examination, row in reversed(self.results.items()) if row.outcome == "shows"), None
-        )
+        showing = [examination for examination, row in self.results.items() if row.outcome == "shows"]
+        return showing[-1] if showing else None
 
     @property
     def good(self) -> AnyExamination | None:
         """The clear build nearest to the bad one, a later one if possible."""
         examinations, bad = list(self.results), self.bad
-        nearest_first = (
-            examinations[examinations.index(bad) :] + examinations[examinations.index(bad) :: -1] if bad else []
-        )
-        return next(
-            (examination for examination in nearest_first if self.results[examination].outcome == "clear"), None
-        )
+        if bad is None:
+            return None
+        position = examinations.index(bad)
+        nearest_first = examinations[position:] + examinations[:position][::-1]
+        clear = [examination for examination in nearest_first if self.results[examination].outcome == "clear"]
+        return clear[0] if clear else None
 
     @property
     def newest_that_ran(self) -> AnyExamination | None:
-        return next(
-            (examination for examination, row in reversed(self.results.items()) if row.outcome != "not_run"), None
-        )
+        ran = [examination for examination, row in self.results.items() if row.outcome != "not_run"]
+        return ran[-1] if ran else None
 
 
 def survey(session: Session) -> Survey:
@@ -50,7 +48,7 @@ def survey(session: Session) -> Survey:
         Examination(session.launcher(build)) for build in provided if isinstance(build, Build)
     ]
     assessor = Assessor(session.job)
-    results = assessor.look_at_all(examinations)
+    results = assessor.assess_all(examinations)
     if assessor.reference is None:
         results = assessor.examine(*examinations)  # it may be flaky
     session.rows.update({row.name: row for row in results})

@@ -1,4 +1,4 @@
-"""A sweep on real trials: every point once, then a closer look at those on either side of a boundary."""
+"""A sweep on real trials: every point runs once, and those on either side of a boundary get further trials."""
 
 from repro_runner.builds import Build
 from repro_runner.contract import MAX_POINTS, BuildResult, Point, Sweep, Swept

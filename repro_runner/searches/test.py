@@ -8,8 +8,10 @@ from repro_runner.launcher import START_UP_SECONDS
 from repro_runner.sandbox import Command, Exit, scratch_folder
 from repro_runner.searches.assessor import AnyExamination
 from repro_runner.searches.drafting import DraftedTest, Seen, drafts
+from repro_runner.searches.drafting.recorded import record_values
+from repro_runner.searches.isolate import isolated_for
 from repro_runner.searches.session import Session
-from repro_runner.searches.survey import establish, survey
+from repro_runner.searches.survey import Survey, establish, survey
 
 FILE = "test_regression.py"
 RUNS = 3  # on each build; the test itself repeats a flaky bug
@@ -19,39 +21,58 @@ _ERROR_LINE = re.compile(r"^(?:[\w.]+(?:Error|Exception)\b|Timeout \(|OK \(skipp
 
 
 def run(search: DraftTest, session: Session) -> None:
+    """Drafts are tried in turn, until one fails on the bad build and passes on the good one."""
     session.publish(Drafted())
     found = survey(session)
     bad, good = found.bad, found.good
     if bad is None:
         return
-    rows = establish(session, found), found.results[good] if good else None
-    seen = Seen(session.job, *rows, _output(bad), _output(good))
+    session.publish(Drafted())  # now with the builds' rows
     tried = []
-    for draft in drafts(search, seen):
-        tried.append(_try(session, draft, bad.launcher.build, good.launcher.build if good else None))
-        if tried[-1].discriminates or (tried[-1].fails_on_bad and not good):
+    for draft in drafts(search, _seen(session, found)):
+        finding = _try(session, draft, bad.launcher.build, good.launcher.build if good else None)
+        if finding.discriminates or (finding.fails_on_bad and not good):
             return
+        tried.append(finding)
     session.publish(max(tried, key=lambda each: each.fails_on_bad, default=Drafted()))
+
+
+def _seen(session: Session, found: Survey) -> Seen:
+    bad_row, good = establish(session, found), found.good
+    isolated = isolated_for(session, found)
+    recorded = record_values(isolated.call, good.launcher) if isolated.call and good else None
+    good_row = found.results[good] if good else None
+    return Seen(session.job, bad_row, good_row, _output(found.bad), _output(good), isolated, recorded)
 
 
 def _output(examination: AnyExamination | None) -> str:
     """What the program printed in its last counted trial. A wrong result's untouched run comes last in it."""
     attempt = examination.evidence[-1] if examination else None
-    trials = [trial for trial in attempt if trial.device == attempt[0].device] if isinstance(attempt, tuple) else []
-    return str(trials[-1].exit.stdout) if trials else ""
+    if not isinstance(attempt, tuple):
+        return ""
+    on_the_device = [trial for trial in attempt if trial.device == attempt[0].device]
+    return str(on_the_device[-1].exit.stdout)
 
 
 def _try(session: Session, draft: DraftedTest, bad: Build, good: Build | None) -> Drafted:
     runs = {build: DraftRuns(build=build.name) for build in (bad, good) if build}
 
     def so_far() -> Drafted:
-        return Drafted(test=draft.text, bad=runs[bad], good=runs[good] if good else None)
+        return Drafted(
+            test=draft.text,
+            op=draft.call.op if draft.call else None,
+            files=draft.call.files if draft.call else {},
+            lacks_value_check=not draft.checks_values,
+            bad=runs[bad],
+            good=runs[good] if good else None,
+        )
 
     session.publish(so_far())
     for build in list(runs) * RUNS:
         runs[build] = _counted(runs[build], _run(session, draft, build), draft)
         session.publish(so_far())
-        if (runs[build].failed if build is bad else runs[build].passed) < runs[build].runs:
+        as_wanted = runs[build].failed if build is bad else runs[build].passed
+        if as_wanted < runs[build].runs:
             break
     return so_far()
 

@@ -52,6 +52,13 @@ def test_with_no_clear_build_it_says_that_the_test_never_passed(search):
     assert "\nimport evil" not in result.finding.test
 
 
+def test_a_program_that_prints_its_result_has_that_asserted_or_else_the_lack_is_named(search):
+    builds = {"2.7.0": RAISES, "2.8.0": "return 5"}
+    assert "assertIn('5'" in search("test", "exception", f"print({CALL})", builds, **ERROR).finding.test
+    silent = search("test", "exception", CALL, builds, **ERROR)
+    assert silent.finding.discriminates and "no assertion on the values" in " ".join(sentences(silent, str))
+
+
 def test_a_draft_that_misses_the_bug_is_called_that(search):
     only_in_the_script = f"if 'unittest' not in sys.modules: {RAISES}"
     result = search("test", "exception", CALL, {"2.7.0": only_in_the_script, "2.8.0": HEALTHY}, **ERROR)
@@ -60,9 +67,10 @@ def test_a_draft_that_misses_the_bug_is_called_that(search):
 
 @pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="the simulated device needs Linux")
-def test_a_wrong_op_is_held_against_the_cpu(search_on, simulated_build):
+def test_a_wrong_op_is_called_alone_and_held_against_the_cpu(search_on, simulated_build):
     builds = {"bad": simulated_build("2.9.1", "cat:wrong:1"), "good": simulated_build("2.10.0")}
     code = "x = torch.randn(4, 8, device='mps')\nprint(torch.cat([x, x]).shape)\n"
     finding = search_on("test", "wrong_result", code, builds, limits={"seconds": 60}).finding
     assert finding.discriminates, finding
-    assert "CheckAgainstCPU('aten::cat'" in finding.test
+    assert (finding.op, finding.lacks_value_check) == ("aten::cat", False)
+    assert 'assert_close(run("mps"), run("cpu")' in finding.test and "repro()" not in finding.test

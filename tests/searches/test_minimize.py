@@ -80,3 +80,33 @@ def test_a_plain_program_sets_the_reports_arguments_and_variables_itself(tmp_pat
     program = "from __future__ import annotations\nimport os, sys\nprint(sys.argv[1:], os.environ['MODE'])\n"
     command = [toys({"2.7.0": HEALTHY})["2.7.0"], "-c", standalone(program, ["it's"], {"MODE": "1"})]
     assert subprocess.check_output(command, text=True) == '["it\'s"] 1\n'
+
+
+LAYERS = """\
+import torch
+from torch import nn
+model = nn.Sequential(nn.Linear(4, 4), nn.GELU(), nn.Linear(4, 4), nn.ReLU(), nn.Linear(4, 4))
+x = torch.randn(2, 4)
+spare = torch.randn(2, 4)
+unread = spare.sum()
+got, wanted = model.to("mps")(x.to("mps")), model.cpu()(x)
+"""
+
+
+@pytest.mark.parametrize(
+    ("check", "kept"),
+    [
+        ("torch.testing.assert_close(got.cpu(), wanted)", ["assert_close("]),
+        ("gap = (got.cpu() - wanted).abs().max()\nprint(gap)", ["print(", " - ", ".abs()"]),
+    ],
+)
+def test_the_check_and_the_suspect_outlive_every_cut(check, kept):
+    *_, last = reduce_program(LAYERS + check, lambda program: True, suspects=["aten::gelu"], keep_check=True)
+    assert all(part in last.program for part in [*kept, "GELU"]) and "Linear" not in last.program
+
+
+def test_unread_results_and_the_layers_after_the_suspect_go_first():
+    program = LAYERS + "assert torch.equal(got.cpu(), wanted)"
+    first, second, *_ = reduce_program(program, lambda program: True, suspects=["aten::gelu_backward"])
+    assert "spare" not in first.program and "ReLU" in first.program
+    assert "nn.Sequential(nn.Linear(4, 4), nn.GELU())" in second.program

@@ -6,6 +6,7 @@ import symtable
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from repro_runner.probe.backends import REPORTED_BACKEND
 from repro_runner.program.tidy import blocks, source_of
 
 
@@ -17,7 +18,8 @@ class Body:
 
 def body_of(tree: ast.Module, device: str) -> Body:
     _unwrap_main_guards(tree)
-    tree = WithDevice("'cpu'").visit(tree) if device == "cpu" else tree
+    if device != REPORTED_BACKEND.name:
+        tree = WithDevice(repr(device)).visit(tree)
     _return_in_place_of_exit(tree)
     imports = [node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
     settings = [node for node in tree.body if "os.environ" in ast.unparse(node) and _is_constant_setting(node)]
@@ -89,7 +91,7 @@ class WithDevice(ast.NodeTransformer):
     source: str
 
     def visit_Constant(self, node: ast.Constant) -> ast.AST:
-        is_device = isinstance(node.value, str) and re.fullmatch(r"mps(:\d+)?", node.value)
+        is_device = isinstance(node.value, str) and re.fullmatch(rf"{REPORTED_BACKEND.name}(:\d+)?", node.value)
         return ast.parse(self.source, mode="eval").body if is_device else node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:

@@ -1,5 +1,6 @@
 """What the bot has to know about a search, and the registry that finds it by the search's kind."""
 
+import base64
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from repro_runner.contract import SEARCH_REQUESTS, BuildRequest, Result, Search,
 from repro_runner.program.standalone import standalone
 from triagebot.comment.searches.links import CommitLookups, version_of
 from triagebot.comment.words.rows import Quote, Row, row_of
-from triagebot.errors import BadInput
+from triagebot.errors import BadInput, TriageError
 from triagebot.report.spec import ReproSpec
 from triagebot.verdict import in_order
 
@@ -100,6 +101,13 @@ def definition_of(kind: str) -> SearchDefinition[Any]:
 
 def build_rows(result: Result, quote: Quote) -> list[Row]:
     return [row_of(build, quote(build.name), quote) for build in in_order(result.builds)]
+
+
+def saved_inputs(files: dict[str, str]) -> dict[str, bytes]:
+    try:
+        return {name: base64.b64decode(text, validate=True) for name, text in files.items()}
+    except ValueError as error:
+        raise TriageError("The saved inputs in the runner's result are damaged.") from error
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,17 +1,14 @@
 """The bot's side of `isolate`."""
 
-import base64
-import binascii
 from collections.abc import Iterator, Sequence
 
 from repro_runner.contract import BuildRequest, Conditions, Isolate, Isolated, Need
-from triagebot.comment.searches.definition import Found, Json, Listing, SearchDefinition
+from triagebot.comment.searches.definition import Found, Json, Listing, SearchDefinition, saved_inputs
 from triagebot.comment.summary import build_summary
 from triagebot.comment.text.prose import prose
 from triagebot.comment.text.units import size
 from triagebot.comment.words.kernels import where_to_look
 from triagebot.comment.words.rows import Quote
-from triagebot.errors import TriageError
 from triagebot.report.spec import ReproSpec
 
 FILE = "isolated.py"
@@ -71,20 +68,14 @@ class IsolateDefinition(SearchDefinition[Isolated]):
         return [Listing(FILE, "The isolated call", call.program)] if call else []
 
     def files(self, found: Found[Isolated]) -> dict[str, bytes]:
-        return {**super().files(found), **saved_inputs(found.finding.call.files if found.finding.call else {})}
+        call = found.finding.call
+        return {**super().files(found), **saved_inputs(call.files if call else {})}
 
     def progress(self, found: Found[Isolated], quote: Quote) -> Iterator[str]:
         if found.finding.call:
             yield f"{quote(found.finding.call.op)} shows the bug alone. Its dtype, layout and size are being varied."
         else:
             yield from super().progress(found, quote)
-
-
-def saved_inputs(files: dict[str, str]) -> dict[str, bytes]:
-    try:
-        return {name: base64.b64decode(text, validate=True) for name, text in files.items()}
-    except (binascii.Error, ValueError) as error:
-        raise TriageError("The saved inputs in the runner's result are damaged.") from error
 
 
 def _on_having_no_call(found: Found[Isolated], quote: Quote) -> Iterator[str]:

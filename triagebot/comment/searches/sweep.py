@@ -55,7 +55,7 @@ class SweepDefinition(SearchDefinition[Swept]):
         finding, boundaries, points = found.finding, [], {}
         for line in lines_of(finding.points):
             for edge in line.edges:
-                sides = {point.result.outcome: name_of(point.values) for point in edge}
+                sides: Json = {point.result.outcome: name_of(point.values) for point in edge}
                 boundaries.append({"variable": line.variable, **sides})
         for point in finding.points:
             points[name_of(point.values)] = {**build_summary(point.result), "values": point.values}

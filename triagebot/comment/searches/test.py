@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from repro_runner.contract import BuildRequest, Drafted, DraftRuns, DraftTest
-from triagebot.comment.searches.definition import Found, Json, Listing, SearchDefinition, counted
+from triagebot.comment.searches.definition import Found, Json, Listing, SearchDefinition, counted, saved_inputs
 from triagebot.comment.words.rows import Quote
 from triagebot.report.spec import ReproSpec
 
@@ -25,6 +25,10 @@ class DraftDefinition(SearchDefinition[Drafted]):
         yield _headline(found, finding.bad, quote)
         if finding.op:
             yield f"It calls {quote(finding.op)} alone, which shows the same bug as the report."
+        if finding.files:
+            yield "It reads the call's real inputs from its working folder. `triagebot test --out` saves them."
+        if finding.lacks_value_check:
+            yield "It has no assertion on the values, since none could be made to hold. Add one before it is merged."
         for runs in (finding.bad, finding.good):
             if runs and runs.runs:
                 counts = f"failed in {runs.failed} and passed in {runs.passed} of {counted(runs.runs, 'run')}"
@@ -32,11 +36,16 @@ class DraftDefinition(SearchDefinition[Drafted]):
                 yield f"On {found.version(runs.build, quote)} it {counts}{ending}"
 
     def json(self, found: Found[Drafted]) -> Json:
-        return {**found.finding.model_dump(exclude={"kind", "ending"}), "discriminates": found.finding.discriminates}
+        finding = found.finding
+        fields = finding.model_dump(exclude={"kind", "ending", "files"})
+        return {**fields, "files": sorted(finding.files), "discriminates": finding.discriminates}
 
     def listings(self, found: Found[Drafted]) -> list[Listing]:
         test = found.finding.test
         return [Listing(FILE, "The drafted test", test)] if test else []
+
+    def files(self, found: Found[Drafted]) -> dict[str, bytes]:
+        return {**super().files(found), **saved_inputs(found.finding.files)}
 
 
 def _why_there_is_none(found: Found[Drafted], quote: Quote) -> str:

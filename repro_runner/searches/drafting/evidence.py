@@ -1,0 +1,154 @@
+"""What a test is drafted from, and the facts that its assertions take from that."""
+
+import ast
+import builtins
+import math
+import re
+from bisect import bisect_left
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from repro_runner.contract import BuildResult, Counter, Isolated, Job, Memory
+from repro_runner.probe.backends import BACKENDS, Backend
+from repro_runner.searches.drafting.body import let_errors_through
+from repro_runner.searches.drafting.recorded import RecordedValues
+
+FEWEST_STEPS = 100
+PLAIN_GROWTH = 2**27  # bytes; far above the steps in which the allocators grow
+LIMIT_SHARE = 4  # the test fails at this fraction of the growth that was measured
+MISSED = 0.001  # a flaky bug's test repeats until it would pass by luck this seldom
+MAX_REPEATS = 100
+
+Reference = Literal["cpu", "recorded", "ops", "printed", "own"]
+"""What a test holds its values against: the same call on the CPU, the good build's values, each op on the CPU, the
+good build's output, or an assertion that is there already (the reporter's, or that the call is refused)."""
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What the program did on the bad build, and on the good one if there is one."""
+
+    job: Job
+    bad: BuildResult
+    good: BuildResult | None
+    bad_output: str = ""
+    good_output: str = ""
+    isolated: Isolated | None = None
+    recorded: RecordedValues | None = None
+    """What the isolated call returns on the good build."""
+
+    @property
+    def backend(self) -> Backend:
+        return BACKENDS[self.job.device]
+
+    def tree(self) -> ast.Module:
+        tree = ast.parse(self.job.program)
+        if self.bad.failure and self.bad.failure.kind == "exception":
+            let_errors_through(tree, self.bad.failure.lines)
+        return tree
+
+    @property
+    def repeats(self) -> int:
+        missed = 1 - self.bad.shown / max(self.bad.trials, 1)
+        if not 0 < missed < 1 or self.job.symptom == "leak":
+            return 1
+        return min(math.ceil(math.log(MISSED, missed)), MAX_REPEATS)
+
+    @property
+    def stall_seconds(self) -> int | None:
+        """After this long, the test of a hang gives up."""
+        return math.ceil(2 * self.job.limits.stall_seconds) if self.job.symptom == "hang" else None
+
+    @property
+    def failure_pattern(self) -> str:
+        """For what a test prints when it runs into the bug, if that is no leak or slowdown."""
+        if self.job.symptom == "hang":
+            return r"Timeout \("
+        if self.job.symptom == "wrong_result" and self.bad.failure:
+            return f"AssertionError|{re.escape(self.bad.failure.name)}"
+        return re.escape(self.bad.failure.name) if self.bad.failure else "AssertionError"
+
+
+@dataclass(frozen=True)
+class Check:
+    """One way to test for the bug."""
+
+    template: str
+    tree: ast.Module | None
+    """The program that the test runs. None for a test of the isolated call."""
+    failure: str
+    """A pattern for what the test prints when it fails because of the bug. A signal counts by its name."""
+    values: Mapping[str, object] = field(default_factory=dict)
+    """For the template."""
+    reference: Reference | None = None
+    """None if the test has no assertion on the values."""
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """The clean error that a test expects, where that is the fix."""
+
+    error: str
+    message: str = ""
+    unlike: str = ""
+    """With no `message`: words of the bug's own error, which the clean one must not have."""
+
+
+def expected_refusal(seen: Seen) -> Refusal | None:
+    """The good build's error. With no good build, any other error than the bug's, if the report asks for one."""
+    bad = seen.bad.failure
+    if bad is None or seen.job.symptom not in ("exception", "crash", "unsupported_op"):
+        return None
+    unlike = "" if bad.kind == "crash" else _opening(bad.message)
+    if seen.good is None:
+        return Refusal("Exception", unlike=unlike) if seen.job.claim.wants_error else None
+    clean = seen.good.failure
+    if clean is None:
+        return None
+    return Refusal(clean.name if hasattr(builtins, clean.name) else "Exception", _opening(clean.message), unlike)
+
+
+def _opening(message: str) -> str:
+    """The longest stretch of its first line that has no path or number."""
+    stretches = re.findall(r"[A-Za-z_][A-Za-z_ ]*[A-Za-z_]", message.partition("\n")[0])
+    return str(max(stretches, key=len, default=""))[:80]
+
+
+@dataclass(frozen=True)
+class LeakLimit:
+    """How long a leak's test runs, and what the counter gained between a quarter and three quarters of that."""
+
+    counter: Counter
+    steps: int
+    growth: int
+
+    FAILURE = "AssertionError.*memory grew"
+
+    @property
+    def limit(self) -> int:
+        return max(self.growth // LIMIT_SHARE, 1)
+
+    def reading(self, backend: Backend) -> str:
+        """The expression with which the test reads the counter."""
+        public = backend.public_counters.get(self.counter)
+        return f"torch.{public}()" if public else "process_memory()"
+
+
+def leak_limit(memory: Memory | None) -> LeakLimit | None:
+    """None without a curve, as when memory ran out before one could be measured."""
+    if not memory or not memory.counter or not memory.curve:
+        return None
+    curve, rate = memory.curve, max(memory.bytes_per_iteration or 0, 1)
+    longest = memory.iterations // 2 if memory.out_of_memory else memory.iterations
+    if memory.pattern == "keyed_by_shape":
+        longest = curve.repeated_from or longest
+    wanted = max(FEWEST_STEPS, math.ceil(2 * PLAIN_GROWTH / rate))
+    steps = max(min(wanted, longest) // 4, 1) * 4
+    levels = curve.counters[memory.counter]
+
+    def level_at(step: int) -> int:
+        return levels[min(bisect_left(curve.iterations, step), len(levels) - 1)]
+
+    measured = level_at(3 * steps // 4) - level_at(steps // 4)
+    return LeakLimit(memory.counter, steps, measured if measured > 0 else int(rate * steps / 2))

@@ -1,0 +1,58 @@
+"""A few of the values that the isolated call returns on the good build, for a test that cannot ask the CPU."""
+
+import base64
+import textwrap
+from dataclasses import replace
+
+from pydantic import Field, ValidationError
+
+from repro_runner.contract import IsolatedCall, Record
+from repro_runner.launcher import Launcher
+from repro_runner.scripts import PLAIN
+
+MOST_VALUES = 8
+_PRINTING = f"""
+import json
+result, place = run(device), None
+if not isinstance(result, torch.Tensor):
+    place = next(place for place, one in enumerate(result) if isinstance(one, torch.Tensor))
+    result = result[place]
+step = result.numel() // {MOST_VALUES} + 1
+values = [float("%.6g" % value) for value in result.cpu().double().flatten()[::step].tolist()]
+print("\\n" + json.dumps(dict(place=place, step=step, values=values)))
+"""
+
+
+class RecordedValues(Record):
+    """Every `step`-th value of the result. It is printed by a stranger's build, so it holds only numbers."""
+
+    place: int | None = Field(ge=0)
+    """Which of the call's results, if it has several."""
+    step: int = Field(gt=0)
+    values: list[float] = Field(min_length=1, max_length=MOST_VALUES)
+
+    @property
+    def selection(self) -> str:
+        """What follows the call in an expression for these values."""
+        place = "" if self.place is None else f"[{self.place}]"
+        every = "" if self.step == 1 else f"[::{self.step}]"
+        return f"{place}.cpu().double().flatten(){every}"
+
+
+def record_values(call: IsolatedCall, good: Launcher) -> RecordedValues | None:
+    """None if the call fails there, or returns no finite values."""
+    body = textwrap.indent("\n".join([*call.set_up, f"return {call.expression}"]), "    ")
+    program = f"import torch\ndevice = {good.device!r}\ndef run(device):\n{body}\n{_PRINTING}"
+    trial = replace(good, program=program, probe=PLAIN).run(
+        "recording the call's values", seconds=good.context.job.limits.seconds, files=decoded(call.files)
+    )
+    for line in reversed(trial.printed.splitlines()):
+        try:
+            return RecordedValues.model_validate_json(line)
+        except ValidationError:
+            continue
+    return None
+
+
+def decoded(files: dict[str, str]) -> dict[str, bytes]:
+    return {name: base64.b64decode(text) for name, text in files.items()}
