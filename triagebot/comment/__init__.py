@@ -38,7 +38,7 @@ class _Layout:
     tables: bool = True
     programs: bool = True
     extras: bool = True
-    """The stack, the further cases' curves and output, and the other machines' tables."""
+    """The stack, a leak's output, the further cases' curves and output, and the other machines' tables."""
     most_notes: int = 20
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from repro_runner.contract import BuildResult, Neighbour
 from triagebot.comment.text.prose import Quote, prose
-from triagebot.comment.words.rows import first_few
+from triagebot.comment.words.rows import NAMED_IN_A_LIST
 from triagebot.verdict import History
 
 LONGEST_ISOLATED_PROGRAM = 2500  # characters
@@ -25,7 +25,10 @@ def varied_op(history: History, quote: Quote) -> str:
 
 
 def changes_of(neighbours: Sequence[Neighbour], quote: Quote) -> str:
-    return first_few([prose(neighbour.change, quote) for neighbour in neighbours])
+    changes = [prose(neighbour.change, quote) for neighbour in neighbours]
+    if len(changes) <= NAMED_IN_A_LIST + 1:
+        return ", ".join(changes)
+    return f"{', '.join(changes[:NAMED_IN_A_LIST])}, and in {len(changes) - NAMED_IN_A_LIST} other variations"
 
 
 def isolation_notes(history: History, quote: Quote) -> Iterator[str]:
