@@ -10,7 +10,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cache
 from graphlib import TopologicalSorter
-from importlib.resources import files
+
+from repro_runner.inlining import source_of
 
 PACKAGE = "repro_runner"
 STAND_INS = f"{PACKAGE}.by_hand.stand_ins"
@@ -41,9 +42,7 @@ class _Module:
 
 @cache
 def _read(name: str) -> _Module:
-    path = name.partition(".")[2].replace(".", "/")
-    is_package = files(PACKAGE).joinpath(path, "__init__.py").is_file()
-    source = files(PACKAGE).joinpath(f"{path}/__init__.py" if is_package else f"{path}.py").read_text("utf-8")
+    source = source_of(name)
     tree = ast.parse(source)
     module = _Module((ast.get_docstring(tree) or name).splitlines()[0], source.splitlines())
     for node in tree.body:

@@ -8,6 +8,14 @@ from importlib.resources import files
 _PROBE = "repro_runner.probe"
 
 
+def source_of(module: str) -> str:
+    """Of a module or package below `repro_runner`, without importing it."""
+    package, _, rest = module.partition(".")
+    path = rest.replace(".", "/")
+    is_package = files(package).joinpath(f"{path}/__init__.py").is_file()
+    return files(package).joinpath(f"{path}/__init__.py" if is_package else f"{path}.py").read_text("utf-8")
+
+
 class _Inliner:
     def __init__(self, modules: tuple[str, ...], keeps_docstrings: bool = True) -> None:
         self._keeps_docstrings = keeps_docstrings
@@ -20,7 +28,7 @@ class _Inliner:
     def add(self, module: str) -> None:
         if module in self.bodies:
             return
-        source = files(_PROBE).joinpath(f"{module}.py").read_text("utf-8")
+        source = source_of(f"{_PROBE}.{module}")
         tree = ast.parse(source)
         imports = [node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
         for node in imports:

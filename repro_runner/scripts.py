@@ -1,11 +1,15 @@
 """Scripts that the runner writes from its own probe: for a thread's further cases, the op check and experiments."""
 
 import ast
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import get_args
 
 from repro_runner.contract import Symptom
-from repro_runner.inlining import inline_probe
+from repro_runner.inlining import inline_probe, source_of
 
 
 @dataclass(frozen=True)
@@ -18,27 +22,18 @@ class Probe:
 
 PLAIN = Probe("watcher", "Watcher")
 OP_CHECK = Probe("shadow", "ShadowWatcher")
-SYMPTOM_PROBES: dict[Symptom, Probe] = {
-    "leak": Probe("memory", "MemoryWatcher"),
-    "wrong_result": OP_CHECK,
-    "exception": PLAIN,
-    "crash": PLAIN,
-    "unsupported_op": PLAIN,
-    "hang": Probe("stalls", "StallWatcher"),
-    "slow": Probe("clocks", "ClockWatcher"),
-    "disabled_test": Probe("suite", "SuiteWatcher"),
-}
-# For a script that judges itself. They are named, not imported, since the bot that writes it runs no trial.
-SYMPTOM_EXAMINERS: dict[Symptom, str] = {
-    "leak": "repro_runner.symptoms.leak.examiner:LeakExaminer",
-    "wrong_result": "repro_runner.symptoms.wrong_result:WrongResultExaminer",
-    "exception": "repro_runner.symptoms.exception:ExceptionExaminer",
-    "crash": "repro_runner.symptoms.crash:CrashExaminer",
-    "unsupported_op": "repro_runner.symptoms.unsupported_op:UnsupportedOpExaminer",
-    "hang": "repro_runner.symptoms.hang:HangExaminer",
-    "slow": "repro_runner.symptoms.slow:SlowExaminer",
-    "disabled_test": "repro_runner.symptoms.unit_test:UnitTestExaminer",
-}
+_STATED_PROBE = re.compile(r'^PROBE = Probe\("(\w+)", "(\w+)"\)$', re.MULTILINE)
+
+
+def _stated_probes() -> Iterator[tuple[Symptom, Probe]]:
+    """Each symptom's module is read, not imported, since the bot writes scripts too and loads nothing that runs one."""
+    for symptom in get_args(Symptom):
+        with suppress(FileNotFoundError):  # a test names each part that a new symptom lacks
+            if stated := _STATED_PROBE.search(source_of(f"repro_runner.symptoms.{symptom}")):
+                yield symptom, Probe(*stated.groups())
+
+
+SYMPTOM_PROBES = dict(_stated_probes())
 
 
 @dataclass(frozen=True)

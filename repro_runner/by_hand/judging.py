@@ -17,15 +17,13 @@ from repro_runner.by_hand.watching import tell
 from repro_runner.contract import BuildRequest, BuildResult, Claim, Job, Limits, Symptom
 from repro_runner.probe.plan import CANNOT_TELL, LIMIT_FLAGS
 from repro_runner.sandbox.command import Exit
-from repro_runner.symptoms.examiner import Examination, Examiner, TrialOutcome
+from repro_runner.symptoms.examiner import Examination, Examiner, TrialOutcome, examiner_class
 from repro_runner.symptoms.values import ValueProof
 
 CHECK_STATUSES = {"shows": 1, "clear": 0}
 
 
-def judge_by_hand(
-    program: str, symptom: Symptom, claim: Claim, examiner: type[Examiner[Any]], flags: dict[str, Any]
-) -> int:
+def judge_by_hand(program: str, symptom: Symptom, claim: Claim, flags: dict[str, Any]) -> int:
     """Returns the exit status: with `--check` that of the outcome, and otherwise that of the program's first run."""
     is_checking = "check" in flags
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the trial under way is ended too
@@ -39,7 +37,7 @@ def judge_by_hand(
     build = Build("this torch", Path(sys.executable), version=None, read_paths=())
     examination: Examination[Any] = Examination(cast(Any, LocalLauncher(context, build, program, job.device)))
     try:
-        result = examine(examiner(job), examination)
+        result = examine(examiner_class(symptom)(job), examination)
     except KeyboardInterrupt:
         result = examination.result(TrialOutcome("unsure", "it was interrupted"))
     except Exception:  # Python's own status for this is 1, which would say that the bug shows

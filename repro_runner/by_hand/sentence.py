@@ -47,7 +47,7 @@ def memory_in_words(memory: Memory, grows: bool) -> str:
 
 
 def divergence_in_words(divergence: Divergence) -> str:
-    return f"{as_code(divergence.op)} is off, with {as_code(divergence.error)}"
+    return f"the result of {as_code(divergence.op)} is off ({as_code(divergence.error.partition(';')[0])})"
 
 
 def failure_in_words(failure: Failure) -> str:

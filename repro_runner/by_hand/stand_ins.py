@@ -1,4 +1,4 @@
-"""What takes the place of pydantic and packaging here. The records are this script's own, so they are not validated."""
+"""What takes the place of the runner's libraries, downloads and imports in a script that is run by hand."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ def Field(default: object = NO_DEFAULT, exclude: bool = False, **limits: object)
 
 
 class Record:
+    """For pydantic's model. The values are this script's own, so they are not validated."""
+
     rules: dict[str, FieldRule] = {}
     by_event: dict[str, type[Record]] = {}
 
@@ -70,3 +72,13 @@ def read_events(journal: bytes) -> list[Record]:
 def build_order(*identity: object) -> int:
     """There is only one build."""
     return 0
+
+
+def examiner_class(symptom: str) -> Any:
+    """The script carries only the examiner of its own symptom."""
+    return globals()["EXAMINER"]
+
+
+def files_of_the_test(launcher: object) -> dict[str, bytes]:
+    """A person starts the script in a checkout of PyTorch, which has them all."""
+    return {}

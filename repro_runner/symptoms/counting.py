@@ -90,7 +90,7 @@ class CountingExaminer(Examiner[Attempt]):
         return []
 
     def _refusals(self, examination: Examination[Attempt], examinations: Cases, showing: list[Trial]) -> list[Failure]:
-        """The case's new errors that are the fix: ordinary ones, from the reported call, which the CPU refuses too."""
+        """The build's new errors that are the fix: ordinary ones, from the reported call, which the CPU refuses too."""
         program = examination.launcher.program
         lines = [line for trial in showing for line in self.failing_lines(trial)]
         call = statement_lines(

@@ -1,6 +1,7 @@
 """Crashes: the same last words, or the same signal where there were none. A Metal assertion has no traceback."""
 
 from repro_runner.contract import Failure
+from repro_runner.scripts import Probe
 from repro_runner.symptoms.counting import Attempt, Cases
 from repro_runner.symptoms.examiner import Examination, TrialOutcome
 from repro_runner.symptoms.exception import ExceptionExaminer
@@ -12,6 +13,8 @@ _WILD_POINTER = {"SIGBUS", "SIGSEGV"}
 
 
 class CrashExaminer(ExceptionExaminer):
+    experiment = None
+
     def is_reported(self, failure: Failure) -> bool:
         return False  # an exception is never the crash, though it may be the clean error that replaces it
 
@@ -30,3 +33,7 @@ class CrashExaminer(ExceptionExaminer):
         else:
             is_same = signal is None or bool(trial.signals & (_WILD_POINTER if signal in _WILD_POINTER else {signal}))
         return TrialOutcome("shows", failure=crash) if is_same else None
+
+
+EXAMINER = CrashExaminer
+PROBE = Probe("watcher", "Watcher")

@@ -1,71 +1,87 @@
-"""Tests of PyTorch's suite on a runner, which fetches the test's file at each build's own commit."""
+"""Tests of PyTorch's suite: a failure shows the bug, and only a pass of the very tests that failed clears a build."""
 
-import re
-from contextlib import suppress
-from dataclasses import replace
-from functools import cache
+from functools import lru_cache
 
-import httpx
-
-from repro_runner.contract import Job
-from repro_runner.errors import BuildUnavailable
+from repro_runner.contract import Failure, Job
+from repro_runner.events import UnitTestEnded
 from repro_runner.launcher import Launcher
-from repro_runner.symptoms.unit_test import UnitTestExaminer
-from repro_runner.variables import torch_source_url
+from repro_runner.probe.wanted_test import without_device
+from repro_runner.program.statements import is_at_the_end
+from repro_runner.scripts import Probe
+from repro_runner.symptoms.completion import OUR_ERRORS, doubt
+from repro_runner.symptoms.counting import Attempt, Cases, CountingExaminer
+from repro_runner.symptoms.examiner import Examination, TrialOutcome
+from repro_runner.symptoms.suite_files import files_of_the_test
+from repro_runner.trial import Trial
 
-MAX_FILE_BYTES = 8 * 2**20
-MAX_FILES = 10
-_TEST_MODULE = re.compile(rb"^[ \t]*(?:from|import) (?!torch\b)\.?((?:\w+\.){0,3}test_\w+)", re.M)
-
-
-def _fetch(commit: str, path: str) -> bytes:
-    url = f"{torch_source_url()}/{commit}/{path}"
-    try:
-        content = httpx.get(url, timeout=30).raise_for_status().content
-    except httpx.HTTPError as error:
-        why = f"HTTP {error.response.status_code}" if isinstance(error, httpx.HTTPStatusError) else type(error).__name__
-        raise BuildUnavailable(f"{path} could not be fetched at commit {commit[:10]} ({why})") from error
-    if len(content) > MAX_FILE_BYTES:
-        raise BuildUnavailable(f"{path} is larger than {MAX_FILE_BYTES // 2**20} MiB")
-    return content
+LOADING_COST = 5  # time budgets; test_mps.py generates thousands of tests as it loads
 
 
-def fetch_test_files(commit: str, path: str) -> dict[str, bytes]:
-    """The file, and the test modules that it imports: those beside it, and those named from `test/` down."""
-    files = {path: _fetch(commit, path)}
-    wanted = _imported_by(path, files[path])
-    for name in wanted:
-        if name not in files and wanted.index(name) < MAX_FILES:
-            with suppress(BuildUnavailable):  # the import may be optional; if it is not, the trial says so
-                files[name] = _fetch(commit, name)
-                wanted += [other for other in _imported_by(name, files[name]) if other not in wanted]
-    return files
+def _tests_that(status: str, *trials: Trial) -> dict[str, UnitTestEnded]:
+    """By their names, less the device, which some releases put differently."""
+    ended = [test for trial in trials for test in trial.all(UnitTestEnded) if test.status == status]
+    return {".".join(map(without_device, test.id.split("."))): test for test in ended}
 
 
-def _imported_by(path: str, content: bytes) -> list[str]:
-    paths = []
-    for module in dict.fromkeys(_TEST_MODULE.findall(content)):
-        folder = "test" if b"." in module else path.rpartition("/")[0]
-        paths.append(f"{folder}/{module.decode().replace('.', '/')}.py")
-    return paths
+def _failure_of(test: UnitTestEnded) -> Failure:
+    name, _, message = test.message.partition(": ")
+    return Failure(kind="exception", name=name, message=message)
 
 
-class DisabledTestExaminer(UnitTestExaminer):
+class DisabledTestExaminer(CountingExaminer):
+    checks_values = True
+    least_showing_trials = 10  # tests are disabled for being flaky, so the answer is a rate
+    least_clear_trials = 10
+
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self._files = cache(self._fetch_for)
+        self._files_for = lru_cache(maxsize=None)(files_of_the_test)
 
-    def files_for(self, launcher: Launcher) -> dict[str, bytes]:
-        return self._files(launcher)
+    def attempt(self, launcher: Launcher, purpose: str) -> Attempt:
+        return (launcher.run(purpose, seconds=self.limits.seconds * LOADING_COST, files=self._files_for(launcher)),)
 
-    def _fetch_for(self, launcher: Launcher) -> dict[str, bytes]:
-        test = self.claim.test
-        if test is None:
-            raise BuildUnavailable("the report names no test")
-        return fetch_test_files(test.commit or self._commit_of(launcher), test.path)
+    def symptom_in(
+        self, attempt: Attempt, examination: Examination[Attempt], examinations: Cases
+    ) -> TrialOutcome | None:
+        trial = attempt[0]
+        for failure in map(_failure_of, _tests_that("failed", trial).values()):
+            if failure.name not in OUR_ERRORS:
+                return TrialOutcome("shows", "the test fails", failure)
+        # The program's last statement runs the tests. A crash before it is in loading their file.
+        if trial.crash and trial.failure and is_at_the_end(examination.launcher.program, trial.crash.lines):
+            return TrialOutcome("shows", "the test crashes", trial.failure)
+        return None
 
-    def _commit_of(self, launcher: Launcher) -> str:
-        torch = replace(launcher, program="pass\n").run("reading its commit", seconds=self.limits.seconds).torch
-        if torch is None or not torch.commit or not re.fullmatch(r"[0-9a-f]{40}", torch.commit):
-            raise BuildUnavailable("this build does not say which commit it was made from")
-        return torch.commit
+    def without_symptom(
+        self, attempt: Attempt, examination: Examination[Attempt], examinations: Cases, showing: list[Trial]
+    ) -> TrialOutcome:
+        trial = attempt[0]
+        if trial.first(UnitTestEnded) is None and trial.failure:
+            return TrialOutcome("not_run", "the test could not be loaded at this commit", trial.failure)
+        for test in _tests_that("failed", trial).values():
+            return TrialOutcome("not_run", "the test needs what this machine lacks or denies", _failure_of(test))
+        if skipped := self._skipped_that_matter(trial, showing):
+            return TrialOutcome("not_run", f"the test was skipped: {skipped[0].message}")
+        if found := doubt(trial, examination.launcher.program, showing):
+            return found
+        passed = _tests_that("passed", trial)
+        if gone := sorted(_tests_that("failed", *showing).keys() - passed.keys()):
+            return TrialOutcome("not_run", f"the test that fails on another build is gone: {gone[0]}")
+        return TrialOutcome("clear") if passed else TrialOutcome("unsure", "no test ran to its end")
+
+    def _skipped_that_matter(self, trial: Trial, showing: list[Trial]) -> list[UnitTestEnded]:
+        """Each skipped test might have failed, unless others passed and the builds that show skip it too.
+
+        A test that a pull request adds has no reported variant, so one that passes is enough where none has failed.
+        """
+        skipped = _tests_that("skipped", trial)
+        if not _tests_that("passed", trial):
+            return list(skipped.values())
+        if not showing and self.claim.test and self.claim.test.with_variants:
+            return []
+        always_skipped = _tests_that("skipped", *showing).keys() - _tests_that("failed", *showing).keys()
+        return [test for name, test in skipped.items() if name not in always_skipped]
+
+
+EXAMINER = DisabledTestExaminer
+PROBE = Probe("suite", "SuiteWatcher")

@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from importlib import import_module
+from typing import Any, Generic, TypeVar
 
 from repro_runner.comparison import build_order
-from repro_runner.contract import BuildResult, Divergence, Explanation, Failure, Job, Outcome
+from repro_runner.contract import BuildResult, Divergence, Explanation, Failure, Job, Outcome, Symptom
 from repro_runner.launcher import Launcher
 from repro_runner.trial import Trial
 
@@ -69,11 +70,17 @@ def in_build_order(examinations: Sequence[Examination[Evidence]]) -> list[Examin
 
 
 class Examiner(ABC, Generic[Evidence]):
-    """`cases` are all the builds under comparison, `case` among them: one build is clear only beside the others."""
+    """`examinations` are all the builds under comparison, since one build is clear only beside the others."""
 
     measures = False
     """Its trials measure time or memory, so no other process may run beside them."""
 
+    prints_measurements = False
+    """Its programs repeat the same work to measure it, so no expected value is about what they print."""
+    checks_values = False
+    """Its own trials check values, so a clear build needs no further proof."""
+    experiment: str | None = None
+    """The module of `experiments` that may explain the symptom as the program's own mistake."""
     libraries: tuple[str, ...] = ()
     """What its rules import besides the standard library. A script that is run by hand may have to do without."""
 
@@ -82,7 +89,7 @@ class Examiner(ABC, Generic[Evidence]):
 
     @abstractmethod
     def advance(self, examination: Examination[Evidence], examinations: Sequence[Examination[Evidence]]) -> bool:
-        """Run one more trial if the case needs it, and say whether it did."""
+        """Run one more trial if the build needs it, and say whether it did."""
 
     @abstractmethod
     def conclude(
@@ -95,3 +102,9 @@ class Examiner(ABC, Generic[Evidence]):
 
     def is_control(self, launcher: Launcher) -> bool:
         return launcher.device != self.job.device
+
+
+def examiner_class(symptom: Symptom) -> type[Examiner[Any]]:
+    """The `EXAMINER` of the module that is named after the symptom."""
+    found: type[Examiner[Any]] = import_module(f"repro_runner.symptoms.{symptom}").EXAMINER
+    return found

@@ -1,6 +1,7 @@
 """Exceptions: the same type and message, from the same statement."""
 
 from repro_runner.contract import Failure
+from repro_runner.scripts import Probe
 from repro_runner.symptoms.completion import OUR_ERRORS, is_out_of_memory
 from repro_runner.symptoms.counting import Attempt, Cases, CountingExaminer
 from repro_runner.symptoms.examiner import Examination, TrialOutcome
@@ -16,6 +17,8 @@ def exceptions_in(trial: Trial) -> list[Failure]:
 
 
 class ExceptionExaminer(CountingExaminer):
+    experiment: str | None = "usage"
+
     def is_reported(self, failure: Failure) -> bool:
         claim = self.claim
         if failure.name in OUR_ERRORS and not (claim.error_message and failure.name != "NameError"):
@@ -52,3 +55,7 @@ class ExceptionExaminer(CountingExaminer):
         if self.is_reported(failure) and self._is_in_set_up(failure, examination.launcher.program):
             return TrialOutcome("other_failure", "the same error, but before the reported statement", failure)
         return finding
+
+
+EXAMINER = ExceptionExaminer
+PROBE = Probe("watcher", "Watcher")

@@ -2,6 +2,7 @@
 
 from repro_runner.launcher import Launcher
 from repro_runner.program.statements import lines_holding
+from repro_runner.scripts import Probe
 from repro_runner.symptoms.counting import Attempt, Cases, CountingExaminer
 from repro_runner.symptoms.examiner import Examination, TrialOutcome
 from repro_runner.trial import Trial
@@ -26,3 +27,7 @@ class HangExaminer(CountingExaminer):
         if self.claim.named_op and self._is_in_set_up(stall, examination.launcher.program):
             return None  # loading the samples of our draft is slow on a cold disk
         return TrialOutcome("shows", f"no progress for {self.limits.stall_seconds:g} s", stall)
+
+
+EXAMINER = HangExaminer
+PROBE = Probe("stalls", "StallWatcher")

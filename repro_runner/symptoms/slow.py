@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from repro_runner.contract import Timing
 from repro_runner.events import Timed
 from repro_runner.launcher import Launcher
+from repro_runner.scripts import Probe
 from repro_runner.symptoms.completion import doubt
 from repro_runner.symptoms.counting import Attempt, Cases, CountingExaminer
 from repro_runner.symptoms.examiner import Examination, TrialOutcome
@@ -58,6 +59,7 @@ def _typical_seconds(examination: Examination[Attempt]) -> float | None:
 
 class SlowExaminer(CountingExaminer):
     measures = True
+    prints_measurements = True
     least_showing_trials = 4  # the range of four holds the true median seven times in eight
 
     @property
@@ -175,3 +177,7 @@ class SlowExaminer(CountingExaminer):
 
     def _slow_side(self, examination: Examination[Attempt], examinations: Cases) -> float:
         return statistics.median([ratio.slow_seconds for ratio in self._ratios(examination, examinations)] or [0])
+
+
+EXAMINER = SlowExaminer
+PROBE = Probe("clocks", "ClockWatcher")

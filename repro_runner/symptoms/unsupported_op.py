@@ -1,6 +1,7 @@
 """Ops that MPS lacks: the same op, whatever the overload or the release's wording."""
 
 from repro_runner.contract import Failure
+from repro_runner.scripts import Probe
 from repro_runner.symptoms.exception import ExceptionExaminer
 from repro_runner.symptoms.messages import operator_in
 
@@ -16,3 +17,7 @@ class UnsupportedOpExaminer(ExceptionExaminer):
             return True  # our draft calls nothing but the named op, whatever the dispatcher calls it
         subjects = {subject.rpartition(".")[2].replace("_", "") for subject in self.claim.subjects}
         return ours.replace("_", "") in subjects or not (subjects or self.claim.error_message)
+
+
+EXAMINER = UnsupportedOpExaminer
+PROBE = Probe("watcher", "Watcher")

@@ -9,7 +9,7 @@ from repro_runner.launcher import Launcher
 from repro_runner.program.statements import catches_by_design, draws_data
 from repro_runner.scripts import Probe
 from repro_runner.symptoms.cpu_control import at_the_statement_of, on_the_cpu
-from repro_runner.symptoms.examiner import Examination
+from repro_runner.symptoms.examiner import Examination, examiner_class
 from repro_runner.symptoms.messages import same_message
 from repro_runner.symptoms.op_report import CHECKING_COST, DOUBTFUL_REASON, OpReport, is_named_in, run_checked
 from repro_runner.symptoms.printed import has_non_finite, has_same_values, read_output
@@ -23,16 +23,12 @@ REPEATED_ITERATIONS = 20  # of a loop that is there to pile up memory or time
 WHOLE_LOOP = 10**9
 # A program may try these to learn what the device can do.
 _REFUSED_ON_PURPOSE = (r"doesn't support float64", r"float64 is not supported", r"device type tensor to numpy")
-# These two check values by themselves.
-_SELF_CHECKING = ("wrong_result", "disabled_test")
-# These print measurements, which no expected value is about.
-_MEASURING = ("leak", "slow")
 
 
 def checked_trial(launcher: Launcher, probe: Probe = VALUES, seconds: float | None = None, number: int = 1) -> Trial:
     """The program with its ops checked. A loop that only repeats the same work gets its first iterations."""
     job = launcher.context.job
-    repeats, budget = job.symptom in _MEASURING, job.limits.seconds
+    repeats, budget = examiner_class(job.symptom).prints_measurements, job.limits.seconds
     flags: list[object] = ["--first-calls", LIKE_CALLS, "--iterations", REPEATED_ITERATIONS if repeats else WHOLE_LOOP]
     flags += ["--seconds", budget / 6 if repeats else budget]
     checking, purpose = (
@@ -46,7 +42,9 @@ def checked_trial(launcher: Launcher, probe: Probe = VALUES, seconds: float | No
 class ValueProof:
     def __init__(self, job: Job) -> None:
         self._job, self._claim = job, job.claim
-        self.runs_a_trial = job.device != "cpu" and job.symptom not in _SELF_CHECKING
+        examiner = examiner_class(job.symptom)
+        self._is_checked_already, self._prints_measurements = examiner.checks_values, examiner.prints_measurements
+        self.runs_a_trial = job.device != "cpu" and not self._is_checked_already
 
     def applied_to(self, result: BuildResult, examination: Examination[Any], baseline: Launcher | None) -> BuildResult:
         """The result again, unless it is `clear` and the build does not bear that out.
@@ -60,20 +58,20 @@ class ValueProof:
             result = self._by_what_it_caught(result, examination)
         if result.outcome == "clear" and result.failure and result.failure not in examination.caught:
             result = self._by_what_follows_its_refusal(result, launcher)
-        if result.outcome != "clear" or self._job.symptom in _SELF_CHECKING:
+        if result.outcome != "clear" or self._is_checked_already:
             return result
         has_checked_ops = False
         if self.runs_a_trial:
             report = self._worst_report(launcher, has_baseline=baseline is not None)
             result, has_checked_ops = self._by_its_ops(result, report, baseline), bool(report.checked)
-        if result.outcome == "clear" and baseline and not result.failure and self._job.symptom not in _MEASURING:
+        if result.outcome == "clear" and baseline and not result.failure and not self._prints_measurements:
             return self._by_its_output(result, launcher, baseline, has_checked_ops)
         return result
 
     def _worst_report(self, launcher: Launcher, has_baseline: bool) -> OpReport:
         """A wrong value may come and go, so a fix takes several runs. A measured loop repeats its calls by itself."""
         report = OpReport(checked_trial(launcher))
-        if not has_baseline or not report.checked or self._job.symptom in _MEASURING:
+        if not has_baseline or not report.checked or self._prints_measurements:
             return report
         for number in range(2, min(VALUE_RUNS, self._job.limits.trials) + 1):
             again = OpReport(checked_trial(launcher, number=number))
@@ -118,7 +116,7 @@ class ValueProof:
             # The baseline may hang, and has only to get as far as this build did.
             older = OpReport(checked_trial(baseline, seconds=2 * report.trial.exit.seconds))
             shared = [divergence for divergence in report.divergences if older.shares(divergence)]
-            if self._job.symptom not in _MEASURING:  # the op that used to fail has to be right, whatever else it did
+            if not self._prints_measurements:  # the op that used to fail has to be right, whatever else it did
                 shared = [each for each in shared if not is_named_in(self._claim, each.op, each.caller)]
             if new := [divergence for divergence in report.wrong([older]) if divergence not in shared]:
                 reason = "the reported symptom is gone, but a result is wrong"

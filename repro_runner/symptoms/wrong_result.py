@@ -5,7 +5,7 @@ from dataclasses import replace
 from repro_runner.contract import Divergence, Failure
 from repro_runner.launcher import Launcher
 from repro_runner.program.statements import checks_itself, draws_data, is_at_the_end, lines_holding, statement_lines
-from repro_runner.scripts import OP_CHECK
+from repro_runner.scripts import Probe
 from repro_runner.symptoms.counting import Attempt, Cases
 from repro_runner.symptoms.cpu_control import on_the_cpu
 from repro_runner.symptoms.examiner import Examination, TrialOutcome, in_build_order
@@ -60,6 +60,9 @@ class WrongResultExaminer(ExceptionExaminer):
     alternate while it has been seen in neither.
     """
 
+    checks_values = True
+    experiment = "comparison"
+
     def attempt(self, launcher: Launcher, purpose: str) -> Attempt:
         if launcher.device == "cpu":
             return (self._run_untouched(launcher, purpose),)
@@ -83,7 +86,7 @@ class WrongResultExaminer(ExceptionExaminer):
 
     def _run_checked(self, launcher: Launcher, purpose: str) -> Trial:
         seconds = self.limits.seconds * CHECKING_COST
-        return run_checked(replace(launcher, probe=OP_CHECK), f"{purpose}, checking each op", seconds=seconds)
+        return run_checked(replace(launcher, probe=PROBE), f"{purpose}, checking each op", seconds=seconds)
 
     def _run_untouched(self, launcher: Launcher, purpose: str) -> Trial:
         return launcher.run(f"{purpose}, untouched", "--untouched", seconds=self.limits.seconds)
@@ -239,3 +242,7 @@ class WrongResultExaminer(ExceptionExaminer):
             if is_in_question or (event.status == "unchecked" and not lies_elsewhere):
                 gaps.add(event.op)
         return sorted(gaps)
+
+
+EXAMINER = WrongResultExaminer
+PROBE = Probe("shadow", "ShadowWatcher")

@@ -16,10 +16,7 @@ from repro_runner.by_hand import watching
 from repro_runner.by_hand.sentence import failure_in_words
 from repro_runner.contract import DisabledTest, Failure, Symptom
 from repro_runner.probe.journal import SAMPLE, SAMPLES_FILE
-from repro_runner.scripts import SYMPTOM_EXAMINERS
-from repro_runner.symptoms import examiner_for
 from tests import toy_torch
-from triagebot.jobs import make_job
 from triagebot.report.spec import ReproSpec
 from triagebot.script import render_script, trial_script
 
@@ -147,15 +144,9 @@ def test_the_programs_words_stay_text_in_the_sentence():
     assert failure_in_words(failure) == "it raises `Error: '@someone  [2J`"
 
 
-@pytest.mark.parametrize("symptom", get_args(Symptom))
-def test_the_script_carries_the_examiner_that_the_runner_uses(symptom):
-    examiner = examiner_for(make_job(ReproSpec(symptom=symptom, runnable=True, code=CALL)))
-    assert SYMPTOM_EXAMINERS[symptom] in [f"{each.__module__}:{each.__name__}" for each in type(examiner).__mro__[:2]]
-
-
 def test_rules_that_need_another_library_cannot_be_carried():
     with pytest.raises(carrying.CannotCarry, match="import httpx"):
-        carrying.carry("repro_runner.symptoms.disabled_test:fetch_test_files")
+        carrying.carry("repro_runner.symptoms.suite_files:fetch_test_files")
 
 
 def evaluated(node):

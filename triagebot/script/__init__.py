@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from repro_runner.carrying import carry
 from repro_runner.contract import DEFAULT_DEVICE, Device, Symptom
 from repro_runner.inlining import probe_modules
-from repro_runner.scripts import SYMPTOM_EXAMINERS, SYMPTOM_PROBES
+from repro_runner.scripts import SYMPTOM_PROBES
 from triagebot.errors import BadInput
 from triagebot.report.spec import ReproSpec
 from triagebot.script.programs import claim_of, packages_of, program_of
@@ -27,7 +27,6 @@ class _Judge:
 
     probe_modules: tuple[str, ...]
     source: str
-    examiner: str
     claim: dict[str, object]
 
 
@@ -52,10 +51,10 @@ def _script(spec: ReproSpec, device: Device, judges_itself: bool) -> str:
 
 
 def _judge_for(spec: ReproSpec, symptom: Symptom) -> _Judge:
-    modules, examiner = ("main", SYMPTOM_PROBES[symptom].module, _CHECK_OF_VALUES), SYMPTOM_EXAMINERS[symptom]
+    modules = ("main", SYMPTOM_PROBES[symptom].module, _CHECK_OF_VALUES)
+    examiner = f"repro_runner.symptoms.{symptom}:EXAMINER"
     return _Judge(
         probe_modules=modules,
         source=carry(examiner, *_CARRIED, present=probe_modules(*modules)),
-        examiner=examiner.partition(":")[2],
         claim=claim_of(spec).model_dump(exclude={"test"}, exclude_defaults=True),
     )

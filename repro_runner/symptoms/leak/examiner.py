@@ -31,6 +31,8 @@ def _is_the_same_leak(one: LoopGrowth, other: LoopGrowth | None) -> bool:
 
 class LeakExaminer(Examiner[Observation]):
     measures = True
+    prints_measurements = True
+    experiment = "kept"
     libraries = ("numpy",)
 
     def advance(self, examination: Examination[Observation], examinations: Cases) -> bool:

@@ -1,14 +1,13 @@
 """What can still be run for a report that has no program of its own: a test that it names, or our draft for its op."""
 
-import re
-
 from triagebot.report.claims.disabled import named_test
 from triagebot.report.claims.named_op import named_op, op_hints
+from triagebot.report.patterns import phrase
 from triagebot.report.spec import ReproSpec
 
 MOST_CHARACTERS = 20_000  # from each end of the body
 # The output of collect_env lists the CPU's flags and other figures that read like dtypes and shapes.
-_VERSIONS = re.compile(r"^#{1,4} *Versions?\b|^Collecting environment|^PyTorch version:.*\nIs debug", re.MULTILINE)
+_VERSIONS = phrase(r"^#{1,4} *Versions?\b|^Collecting environment|^Is debug build", "### Versions", "In all versions")
 _PLACE = "the title and the body"
 
 

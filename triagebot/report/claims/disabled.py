@@ -4,39 +4,47 @@ import re
 from urllib.parse import unquote
 
 from repro_runner.contract import DisabledTest
+from triagebot.report.patterns import pattern, phrase
 from triagebot.report.prose.wording import MPS
 
-_TITLE = re.compile(r"\s*DISABLED\s+(?P<name>\w+)\s*\((?:\w+\.)*(?P<suite>\w+)\)")
-_PLATFORMS = re.compile(r"^[ *]{0,4}Platforms?[ *]{0,4}:(?P<names>.{0,500})", re.IGNORECASE | re.MULTILINE)
+_TITLE = pattern(
+    r"^\s*DISABLED\s+(?P<name>\w+)\s*\((?:\w+\.)*(?P<suite>\w+)\)",
+    "DISABLED test_cat (__main__.TestMPS)",
+    "Why is test_cat (TestMPS) DISABLED?",
+)
+_PLATFORMS = phrase(r"^[ *]{0,4}Platforms?[ *]{0,4}:(?P<names>.{0,500})", "Platforms: mac", "On all platforms: yes")
 # A link's own path comes before the file's: `/failure/` on the CI's history page, or a branch on GitHub.
-_LINK_PREFIX = re.compile(r"https?://[^\s/]{1,200}/(?:[^\s?]{0,300}?/(?=test/)|(?:failure/)?)")
-_FILE = r"(?P<file>(?:\w{1,60}/){0,6}test_\w{1,100}\.py)"
-_FILES = (
-    r"Test file path: `?(?:test/)?(?P<file>(?:\w{1,60}/){0,6}\w{1,100}\.py)",
-    rf"\btest/{_FILE}",
-    rf"(?<![\w/.-])(?:\./)?{_FILE}",
-    r"(?P<file>\btest_\w{1,100}\.py)",
+_LINK_PREFIX = pattern(
+    r"https?://[^\s/]{1,200}/(?:[^\s?]{0,300}?/(?=test/)|(?:failure/)?)",
+    "http://torch-ci.com/failure/test_modules.py",
+    "test/test_modules.py",
+)
+# Best first: the DISABLED template's own line, a path from `test/` down, and a file by itself.
+_FILE = pattern(
+    r"(?a)Test file path: `?(?:test/)?(?P<stated>(?:\w{1,60}/){0,6}\w{1,100}\.py)"
+    r"|(?<![\w/.-])(?:[\w./-]{0,200}?\btest/(?P<below>(?:\w{1,60}/){0,6}test_\w{1,100}\.py)"
+    r"|(?P<other_project>[\w./-]{0,200}?\btests/(?:\w{1,60}/){0,6}test_\w{1,100}\.py)"
+    r"|(?:\./)?(?P<alone>(?:\w{1,60}/){0,6}test_\w{1,100}\.py))",
+    "python ../test/nn/test_pooling.py",
+    "python latest_run.py",
 )
 _SUITE, _NAME = r"(?P<suite>[A-Z]\w{1,100})", r"(?P<name>test\w{1,200})"
-# The exact name of a test that failed says more than the command that ran it, perhaps among others.
-_EXACT_NAMES = [
-    re.compile(pattern, re.ASCII | re.MULTILINE)
-    for pattern in (
-        rf"^\W{{0,4}}(?:FAILED|ERROR) .{{0,200}}?\.py::{_SUITE}::{_NAME}",  # FAILED test/test_mps.py::TestMPS::test_a
-        rf"\b(?:FAIL|ERROR)(?: \[[\d.]+s\])?: {_NAME} \((?:\w+\.){{0,4}}?{_SUITE}",  # FAIL: test_a (__main__.TestMPS)
-        rf"\.py::{_SUITE}::{_NAME}\b(?! +(?:PASSED|SKIPPED|XFAIL))",  # test_mps.py::TestMPS::test_a
-        rf"\btest_\w+\.py (?:-\w+ ){{0,3}}{_SUITE}\.{_NAME}",  # python test/test_mps.py TestMPS.test_a
-        rf"\b{_NAME} \(__main__\.{_SUITE}[\w.]*\)(?! \.\.\. (?:ok|skip))",  # test_a (__main__.TestMPS) ... FAIL
-        rf"(?<![\w.])(?=Test){_SUITE}(?:\.|::){_NAME}\b(?! +(?:PASSED|SKIPPED|XFAIL))",  # TestMPS.test_a
-    )
-]
-_KEYWORD_OPTION = re.compile(
-    r"""\btest_\w+\.py\b[^\n`]{0,100}? -v?k[ =]?(?P<after>"[^"\n]{1,300}"|'[^'\n]{1,300}'|[\w.]{1,200})"""
-    r"""| -v?k[ =]?(?P<before>"[^"\n]{1,300}"|'[^'\n]{1,300}'|[\w.]{1,200})[^\n`]{0,100}?\btest_\w+\.py\b""",
-    re.ASCII,
+_PYTEST_NAME = pattern(
+    rf"(?a)(?:\.py::|\.py (?:-\w+ ){{0,3}}|(?<![\w.:])(?=Test)){_SUITE}(?:\.|::){_NAME}"
+    r"\b(?! +(?:PASSED|SKIPPED|XFAIL))",
+    "FAILED test/test_mps.py::TestMPS::test_cat",
+    "test/test_mps.py::TestMPS::test_cat PASSED",
 )
-# The suite of another project, which a traceback or a command may name as well.
-_OTHER_PROJECT = re.compile(r"\btests/(?:\w{1,60}/){0,6}test_\w{1,100}\.py")
+_UNITTEST_NAME = pattern(
+    rf"(?a)\b{_NAME} \((?:\w+\.){{1,4}}?{_SUITE}\b[\w.]{{0,201}}\)(?! \.\.\. (?:ok|skip))",
+    "FAIL: test_cat (__main__.TestMPS.test_cat)",
+    "test_cat (__main__.TestMPS) ... ok",
+)
+_KEYWORD_OPTION = pattern(
+    r"""(?a) -v?k[ =]?(?P<words>"[^"\n]{1,300}"|'[^'\n]{1,300}'|[\w.]{1,200})""",
+    "pytest test_mps.py -k test_cat",
+    "the top-k test",
+)
 
 
 def disabled_test(title: str, body: str) -> DisabledTest | None:
@@ -49,25 +57,28 @@ def disabled_test(title: str, body: str) -> DisabledTest | None:
 
 
 def named_test(title: str, body: str) -> DisabledTest | None:
-    """The test in a failure line, or else in a command. It needs a file of PyTorch's, or a suite that is about MPS."""
+    """The test in a failure line, or else in a command. It needs a file of PyTorch's, or a suite that is about MPS.
+
+    An exact name says more than a `-k` option, which may have run that test among others.
+    """
     text = _unlinked(f"{body}\n{title}")
-    for pattern in _EXACT_NAMES:
-        if found := pattern.search(text):
-            return _test_at(found, text, name=found["name"], suite=found["suite"])
-    if found := _KEYWORD_OPTION.search(text):
-        keywords = _required_words(found["after"] or found["before"])
-        names = [word for word in keywords if word.startswith("test")] or keywords
-        return _test_at(found, text, name=names[0], keywords=keywords) if names else None
+    lines = sorted(text.splitlines(), key=lambda line: "FAIL" not in line and "ERROR" not in line)
+    for line in lines:
+        if found := _PYTEST_NAME.search(line) or _UNITTEST_NAME.search(line):
+            return _test_in(line, text, name=found["name"], suite=found["suite"])
+    for line in lines:
+        found = _KEYWORD_OPTION.search(line)
+        if found and _file_in(line) and (keywords := _required_words(found["words"])):
+            names = [word for word in keywords if word.startswith("test")] or keywords
+            return _test_in(line, text, name=names[0], keywords=keywords)
     return None
 
 
-def _test_at(found: re.Match[str], text: str, **fields: object) -> DisabledTest | None:
-    line = text[text.rfind("\n", 0, found.start()) + 1 :].partition("\n")[0]
-    place = line if _file_in(line) else text
-    file = _file_in(place)
-    if _OTHER_PROJECT.search(place) or not (file or MPS.search(found[0])):
-        return None
-    return DisabledTest.model_validate({"file": file, "is_disabled": False, **fields})
+def _test_in(line: str, text: str, **fields: object) -> DisabledTest | None:
+    place = line if _FILE.search(line) else text
+    test = DisabledTest.model_validate({"file": _file_in(place), "is_disabled": False, **fields})
+    names_no_file = not _FILE.search(place)
+    return test if test.file or (names_no_file and MPS.search(test.label)) else None
 
 
 def _required_words(expression: str) -> list[str]:
@@ -82,9 +93,11 @@ def _unlinked(text: str) -> str:
 
 def _file_in(text: str) -> str | None:
     """Below PyTorch's `test/` folder."""
-    for pattern in _FILES:
-        if found := re.search(pattern, text, re.ASCII):
-            return found["file"]
+    files = list(_FILE.finditer(text))
+    for kind in ("stated", "below", "alone"):
+        for found in files:
+            if found[kind]:
+                return found[kind]
     return None
 
 

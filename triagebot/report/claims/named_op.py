@@ -7,54 +7,74 @@ from contextlib import suppress
 from typing import Literal
 
 from triagebot.report.claims.op_names import OP_NAMES
+from triagebot.report.patterns import pattern
 from triagebot.report.spec import OpHints
 
 MOST_ELEMENTS = 2**32  # of a shape; a larger one would only exhaust the runner's memory
 
-_ATEN_OP = re.compile(r"\baten(?:::|\.)([A-Za-z_]\w{0,79})", re.ASCII)
-_NAME = re.compile(r"(?<![\w/-])(?P<owner>(?:\w{0,30}\.){0,4})(?P<name>[A-Za-z]\w{0,59})(?![\w/-])", re.ASCII)
-_CODE_BLOCK = re.compile(r"(```|~~~).*?(?:\1|\Z)|^(?:    |\t|>>> )[^\n]*", re.DOTALL | re.MULTILINE)
+_ATEN_OP = pattern(r"(?a)\baten(?:::|\.)([A-Za-z_]\w{0,79})", "aten::index.Tensor", "flatten.default")
+_NAME = pattern(
+    r"(?a)(?<![\w/-])(?P<owner>(?:\w{0,30}\.){0,4})(?P<name>[A-Za-z]\w{0,59})(?![\w/-])",
+    "torch.linalg.norm",
+    "/usr/lib/norm",
+)
+_CODE_BLOCK = pattern(r"(?ms)(```|~~~).*?(?:\1|\Z)|^(?:    |\t|>>> )[^\n]*", "```\nx.sum()\n```", "Call `x.sum()`.")
 _BY_LETTERS = {name.replace("_", ""): name for name in OP_NAMES} | {
     "sdpa": "scaled_dot_product_attention",
     "upsample": "interpolate",
     "multiheadattention": "multi_head_attention_forward",
 }
 _NAMESPACES = ("linalg", "fft", "special")
-# These are English too. One counts where it is written as code, or is the first word of the title.
-_EVERYDAY = re.compile(
-    r"add|all|angle|any|cat|chunk|clip|clone|combinations|cond|cosine|cross|diff|dist|divide|dot|equal|expand|"
-    r"exponential|eye|fill|fix|full|gaussian|gradient|greater|inner|inverse|less|linear|log|max|maximum|mean|min|"
-    r"minimum|mode|multiply|narrow|negative|norm|normal|ones|outer|pad|positive|put|real|repeat|round|select|sign|"
-    r"slice|solve|split|square|stack|std|sum|take|threshold|tile|trace|transpose|uniform|unique|view|where|zeros|"
-    r"bilinear|embedding|nonzero"
-)
-_NEVER_A_SUBJECT = re.compile(r"all|any|fix|full|gradient|negative|positive|real|where|zeros|ones|normal|stack|mode")
-_FACTORY = re.compile(r"rand\w*|zeros\w*|ones\w*|full\w*|arange|linspace|eye|allclose|isclose|isnan|equal")
 
-_DTYPE = re.compile(r"\b(?:b?float|u?int|complex|bf|fp)\d{1,3}\b|\b(?:half|bool(?:ean)?|long(?= tensor))\b|torch\.long")
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# These are English too. One counts where it is written as code, or is the first word of the title.
+_EVERYDAY = _words(
+    """
+    add all angle any cat chunk clip clone combinations cond cosine cross diff dist divide dot equal expand
+    exponential eye fill fix full gaussian gradient greater inner inverse less linear log max maximum mean min
+    minimum mode multiply narrow negative norm normal ones outer pad positive put real repeat round select sign
+    slice solve split square stack std sum take threshold tile trace transpose uniform unique view where zeros
+    bilinear embedding nonzero
+    """
+)
+_NEVER_A_SUBJECT = _words("all any fix full gradient negative positive real where zeros ones normal stack mode")
+_FACTORIES = ("rand", "zeros", "ones", "full", "arange", "linspace", "eye", "allclose", "isclose", "isnan", "equal")
+
 _DTYPES = {name: name for name in ("float16", "bfloat16", "float32", "float64", "complex64", "bool", "uint8")}
 _DTYPES |= {f"int{bits}": f"int{bits}" for bits in (8, 16, 32, 64)}
 _DTYPES |= {"fp16": "float16", "half": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"}
-_DTYPES |= {"boolean": "bool", "long": "int64", "torch.long": "int64"}
+_DTYPES |= {"boolean": "bool", "longtensor": "int64"}
 _SIZES = r"\d{1,10}(?: ?, ?\d{1,10}){0,7}"
-_SHAPE = re.compile(
+_SHAPE = pattern(
     r"(?:\b(?:shape[sd]?|sizes?)\b(?: of| is)?[ :=`]{0,3}|\b(?:tensor|input|and|by) `?|\b(?:randn?|ones|zeros))"
     rf"[(\[]{{1,2}}(?P<listed>{_SIZES})(?![\d.])"
     rf"|[(\[](?P<before>{_SIZES}),?[)\]]`? (?:\w+ )?(?:tensor|input|matri)"
-    r"|(?<![\w.])(?<!kernel )(?P<crossed>\d{1,10}(?: ?[x\u00d7] ?\d{1,10}){1,7})(?!\w|\.\d| kernel| conv)"
+    r"|(?<![\w.])(?<!kernel )(?P<crossed>\d{1,10}(?: ?[x\u00d7] ?\d{1,10}){1,7})(?!\w|\.\d| kernel| conv)",
+    "of shape (2, 3)",
+    "tensor([2, 3])",
 )
-_ELEMENTS = re.compile(r"(?<![\w.,])(\d[\d,]{0,12}|2 ?(?:\*\*|\^) ?\d\d?) (?:elements|values|entries)\b")
-_RANK = re.compile(r"\b(?:(\d)[- ]?(?:d|dimensional)|rank[- ](\d))\b")
-_LAYOUTS: dict[Literal["non_contiguous", "channels_last", "offset"], str] = {
-    "channels_last": r"channels?[_ -]last",
-    "non_contiguous": r"non[_ -]?contiguous|not contiguous|\b(?:strided|transposed|permuted)\b(?! conv)",
-    "offset": r"storage[_ ]offset|\bsliced\b",
+_ELEMENTS = pattern(
+    r"(?<![\w.,])(\d[\d,]{0,12}|2 ?(?:\*\*|\^) ?\d\d?) (?:elements|values|entries)\b",
+    "over 2**16 elements",
+    "some elements",
+)
+_RANK = pattern(r"\b(?:(\d)[- ]?(?:d|dimensional)|rank[- ](\d))\b", "a 5d input", "conv3d")
+_LAYOUTS: dict[Literal["non_contiguous", "channels_last", "offset"], tuple[str, ...]] = {
+    "channels_last": ("channels last", "channel last"),
+    "non_contiguous": ("non contiguous", "noncontiguous", "not contiguous", "strided", "transposed", "permuted"),
+    "offset": ("storage offset", "sliced"),
 }
-_OPTION = re.compile(
-    r"""\b([a-z_]{1,30})=(True|False|-?\d{1,6}(?:\.\d{1,6})?|"[\w-]{1,30}"|'[\w-]{1,30}')(?!\w|\.\d)"""
+_OPTION = pattern(
+    r"""\b([a-z_]{1,30})=(True|False|-?\d{1,6}(?:\.\d{1,6})?|"[\w-]{1,30}"|'[\w-]{1,30}')(?!\w|\.\d)""",
+    "cumsum(x, dim=-1)",
+    "cumsum(x, dim=axis)",
 )
 _NOT_OPTIONS = ("device", "dtype", "requires_grad")
-_BACKWARD = re.compile(r"backward|\bgrad(?:ient)?s?\b|\bautograd\b")
+_BACKWARD = _words("backward backwards grad grads gradient gradients autograd")
 
 
 def named_op(title: str, text: str, error_message: str | None) -> str | None:
@@ -92,19 +112,20 @@ def _written_as_code(text: str) -> list[str]:
 def _plain_words(title: str) -> list[str]:
     words = re.findall(r"\w+", re.sub(r"\[[^\]]{0,40}\]|\b(?i:mps|bug)\b", " ", title), re.ASCII)
     ops = [op for word in words if (op := _op_called(word))]
-    distinctive = [op for op in ops if not _EVERYDAY.fullmatch(op)]
+    distinctive = [op for op in ops if op not in _EVERYDAY]
     first = _op_called(words[0]) if words else None
-    return distinctive or ([first] if first and not _NEVER_A_SUBJECT.fullmatch(first) else [])
+    return distinctive or ([first] if first and first not in _NEVER_A_SUBJECT else [])
 
 
 def _without_factories(ops: list[str]) -> list[str]:
     """What makes or compares the tensors is the subject only where nothing else is named."""
-    return [op for op in ops if not _FACTORY.fullmatch(op)] or ops
+    return [op for op in ops if not op.startswith(_FACTORIES)] or ops
 
 
 def op_hints(op: str, title: str, text: str) -> OpHints:
     said = f"{title}\n{text}"
     lowered = said.lower()
+    spaced = lowered.replace("_", " ").replace("-", " ")
     shapes, options = _shapes(lowered), _options(op, said)
     rank = next((int(one or other) for one, other in _RANK.findall(lowered)), None)
     variants = [value.replace("-", "_") for value in options.values() if isinstance(value, str)]
@@ -112,15 +133,16 @@ def op_hints(op: str, title: str, text: str) -> OpHints:
         dtypes=_dtypes(title.lower()) or _dtypes(lowered),
         shapes=shapes,
         rank=len(shapes[0]) if shapes else rank,
-        layout=next((layout for layout, words in _LAYOUTS.items() if re.search(words, lowered)), None),
+        layout=next((layout for layout, words in _LAYOUTS.items() if any(each in spaced for each in words)), None),
         options=options,
         words=sorted({*re.findall(r"[a-z]\w{1,30}", title.lower()[:300], re.ASCII), *variants}),
-        backward=bool(_BACKWARD.search(f"{op} {lowered}")),
+        backward=not _BACKWARD.isdisjoint(re.findall(r"[a-z]+", f"{op} {lowered}")),
     )
 
 
 def _dtypes(text: str) -> list[str]:
-    return list(dict.fromkeys(_DTYPES[word] for word in _DTYPE.findall(text) if word in _DTYPES))[:4]
+    words = re.findall(r"\w+", text.replace("torch.long", "int64").replace("long tensor", "int64"))
+    return list(dict.fromkeys(_DTYPES[word] for word in words if word in _DTYPES))[:4]
 
 
 def _shapes(text: str) -> list[list[int]]:
