@@ -81,14 +81,15 @@ def test_one_pull_request_of_a_stack_gets_each_kind_of_answer(serve, github, tmp
         world = World(serve("--poll", **HURRIED, webhook_secret=None))
         github.webhook_url = None
     else:
-        world = World(serve(**ACTIONS))
+        world = World(serve(**ACTIONS | {"check_seconds": 30}))  # the webhook tells when a job has ended
         machine = {"TRIAGEBOT_DATA_DIR": str(tmp_path / "mac"), "no_proxy": "127.0.0.1"}
         github.runner = lambda run: run_workflow(run.inputs, tmp_path / str(run.id), machine).files()
         deliver(world.app.webhook_url)
     assert "nothing was run" in headline(*world.comment_arrives(pull)) and github.artifact_downloads == []
 
     github.say(pull, "/repro")
-    eventually(lambda: world.runs(issues[0]))
+    eventually(lambda: "nothing was run" not in headline(*github.bot_comments(pull)))
+    eventually(lambda: "checking" not in headline(*github.bot_comments(pull)), seconds=3600)
     (comment,) = world.comments(pull)
     answers = [world.runs(number)[-1].pull_answer for number in issues]
     assert answers == ["fixes", "does_not_fix", "does_not_fix", "cannot_tell"], comment
@@ -128,8 +129,9 @@ def test_a_leak_goes_from_its_report_through_its_pull_request_to_fixed_in_nightl
     eventually(lambda: world.runs(issue)[-1].pull_answer == "fixes")
     (comment,) = world.comments(pull)
     assert f"#{issue} is fixed" in headline(comment) and "```mermaid" in comment
-    night(21, LEAKS)  # the issue is still watched, and its verdict stands
-    assert said() == [[reported], [headline(comment)]] and github.labels(issue) == ["module: mps", "confirmed"]
+    night(21, LEAKS)  # the issue is still watched, so its one comment is brought up to date
+    assert said() == [[reported.replace("20250120", "20250121")], [headline(comment)]]
+    assert github.labels(issue) == ["module: mps", "confirmed"]
 
     fix = github.push(f"[MPS] Release op's buffer (#{pull})\n\nFixes #{issue}")
     for number in (pull, issue):
