@@ -131,7 +131,8 @@ class GitHub(Pulls, Installation, Issues, Commits, Actions, Api):
             raise error(404, "Not Found")
         secret = SECRET if "hook_attributes" in self.manifests[code] else None
         credentials = {"pem": private_key(), "webhook_secret": secret, "client_id": "id", "client_secret": "secret"}
-        call.app_id = RUNNER_APP_ID if "actions" in self.manifests[code]["default_permissions"] else APP_ID
+        dispatches = self.manifests[code]["default_permissions"].get("actions") == "write"
+        call.app_id = RUNNER_APP_ID if dispatches else APP_ID
         return Reply(201, self.apps_get_authenticated(call) | credentials)
 
     def apps_get_authenticated(self, call):
