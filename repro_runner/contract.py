@@ -55,15 +55,7 @@ Series = Annotated[list[int], Field(max_length=MAX_CURVE_POINTS)]
 
 
 class Record(BaseModel):
-    # Building every validator on import would take half of a command's start.
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
-
-    @classmethod
-    def build_validators(cls) -> None:
-        """For a program with threads to call first, since building one on first use is not safe between threads."""
-        cls.model_rebuild()
-        for record in cls.__subclasses__():
-            record.build_validators()
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
 class DisabledTest(Record):

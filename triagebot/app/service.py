@@ -11,7 +11,7 @@ import structlog
 import uvicorn
 from fastapi import FastAPI
 
-from repro_runner.contract import Device, Record
+from repro_runner.contract import Device
 from triagebot.app.answers.conclusions import Conclusions
 from triagebot.app.answers.posting import Posting
 from triagebot.app.engine.context import Context
@@ -52,7 +52,6 @@ def serve(
         raise BadInput(
             "TRIAGEBOT_WEBHOOK_SECRET is not set; run `triagebot setup`, or use --poll to do without a webhook"
         )
-    Record.build_validators()
     with ExitStack() as stack:
         github = stack.enter_context(closing(_github(settings, settings.app_id, settings.private_key_file)))
         runner_github = github
