@@ -42,6 +42,7 @@ FORMER_NAMES = {
     "repro_runner.searches.session:Session.supply": "provider",
     "repro_runner.searches.session:Session.workshop": "context",
     "repro_runner.symptoms.examiner:Examination.bench": "launcher",
+    "repro_runner.symptoms.disabled_test:fetch_test_files": "repro_runner.symptoms.suite_files:fetch_test_files",
     "repro_runner.symptoms.examiner:Case": "repro_runner.symptoms.examiner:Examination",
     "repro_runner.symptoms.examiner:Finding": "repro_runner.symptoms.examiner:TrialOutcome",
     "repro_runner.symptoms.values:ValueCheck": "repro_runner.symptoms.values:ValueProof",

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
-from repro_runner.contract import COUNTERS, Counter, Curve
+from repro_runner.records.base import COUNTERS, Counter
+from repro_runner.records.evidence import Curve
 from triagebot.errors import BadInput
 
 ITERATION = "iteration"

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
 
-from repro_runner.contract import Limits
+from repro_runner.records.requests import Limits
 from repro_runner.variables import PREFIX as PREFIX
 from repro_runner.variables import default_folder
 from triagebot.errors import BadInput

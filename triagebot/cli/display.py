@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from repro_runner.contract import Outcome
+from repro_runner.records.base import Outcome
 from repro_runner.terminal import printable
 from triagebot.comment.drawing.charts import Chart, charts_of
 from triagebot.comment.summary import summary_of

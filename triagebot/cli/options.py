@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from repro_runner.contract import Device, Symptom
+from repro_runner.records.base import Device, Symptom
 from triagebot.errors import BadInput
 
 ReportArgument = Annotated[

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from repro_runner.contract import DEFAULT_DEVICE
+from repro_runner.records.base import DEFAULT_DEVICE
 from triagebot.cli.options import DeviceOption, ReportArgument, SymptomOption
 
 

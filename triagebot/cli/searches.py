@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from repro_runner.contract import SEARCH_REQUESTS
+from repro_runner.records.requests import SEARCH_REQUESTS
 from triagebot.cli import options
 from triagebot.cli.flags import RunFlags, with_run_flags
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from repro_runner.contract import DEFAULT_DEVICE
+from repro_runner.records.base import DEFAULT_DEVICE
 from triagebot.cli.options import BuildsOption, DeviceOption, WheelsOption
 
 

@@ -2,7 +2,8 @@
 
 import unicodedata
 
-from repro_runner.contract import MAX_ALTERNATIVES, DisabledTest, Symptom
+from repro_runner.records.base import MAX_ALTERNATIVES, Symptom
+from repro_runner.records.claims import DisabledTest
 from triagebot.errors import BadInput
 from triagebot.report.blocks.document import Document, inline_blocks, read_markdown
 from triagebot.report.blocks.fences import plain

@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from repro_runner.contract import MAX_ALTERNATIVES, MAX_FURTHER_CASES, Claim, Record, Symptom
+from repro_runner.records.base import MAX_ALTERNATIVES, MAX_FURTHER_CASES, Record, Symptom
+from repro_runner.records.claims import Claim
 
 
 class Reported(Record):

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from repro_runner.contract import Symptom
+from repro_runner.records.base import Symptom
 from triagebot.errors import BadInput
 from triagebot.report import parse
 from triagebot.report.blocks.fences import plain

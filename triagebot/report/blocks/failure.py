@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from repro_runner.contract import Symptom
 from repro_runner.memory_errors import EXHAUSTED, OVERSIZE
+from repro_runner.records.base import Symptom
 from triagebot.report.patterns import pattern, phrase
 from triagebot.report.python.lines import EXCEPTION, TRACEBACK, warning_end
 

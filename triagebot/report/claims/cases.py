@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from repro_runner.contract import MAX_ALTERNATIVES, MAX_FURTHER_CASES, Symptom
+from repro_runner.records.base import MAX_ALTERNATIVES, MAX_FURTHER_CASES, Symptom
 from triagebot.report.claims.claim import Evidence, read_claim
 from triagebot.report.claims.passages import share_out
 from triagebot.report.claims.shown import Shown, reported_failure

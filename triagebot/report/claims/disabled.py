@@ -3,7 +3,7 @@
 import re
 from urllib.parse import unquote
 
-from repro_runner.contract import DisabledTest
+from repro_runner.records.claims import DisabledTest
 from triagebot.report.patterns import pattern, phrase
 from triagebot.report.prose.wording import MPS
 

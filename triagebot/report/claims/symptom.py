@@ -8,7 +8,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from repro_runner.contract import Symptom
+from repro_runner.records.base import Symptom
 from triagebot.report.claims.shown import Shown
 from triagebot.report.prose.cues import HINTS, hinted_in, named_in
 from triagebot.report.prose.wording import MPS, OTHER_DEVICE, tone

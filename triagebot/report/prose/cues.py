@@ -2,8 +2,8 @@
 
 import re
 
-from repro_runner.contract import Symptom
 from repro_runner.memory_errors import EXHAUSTED
+from repro_runner.records.base import Symptom
 from triagebot.report.patterns import phrase
 
 _MEMORY = r"\b(?:memory(?! (?:format|layout|corrupt|access|read|write|overlap))|v?ram|rss|footprint|swaps|swapping)\b"

@@ -4,7 +4,7 @@ import itertools
 import re
 from statistics import median
 
-from repro_runner.contract import Counter
+from repro_runner.records.base import Counter
 from triagebot.report.patterns import phrase
 from triagebot.report.prose.wording import clauses, tone
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
-from repro_runner.contract import MAX_MODEL_LOADS, ModelRequest
+from repro_runner.records.base import MAX_MODEL_LOADS
+from repro_runner.records.requests import ModelRequest
 from triagebot.errors import BadInput
 from triagebot.report.python.source import Source, dotted, keyword, string
 from triagebot.report.repro.written_out import WrittenOut

@@ -1,0 +1,1 @@
+"""The records of the contract, by subject. `repro_runner.contract` offers them all under one name."""

@@ -1,0 +1,62 @@
+"""What a report says happens."""
+
+from pydantic import Field
+
+from repro_runner.records.base import CommitSha, Counter, Record
+
+
+class DisabledTest(Record):
+    """The test of PyTorch's suite that a `DISABLED test_name (__main__.Suite)` issue, or another report, is about."""
+
+    name: str = Field(pattern=r"^\w+$")
+    suite: str | None = Field(default=None, pattern=r"^\w+$")
+    file: str | None = Field(default=None, pattern=r"^(\w+/)*\w+\.py$")
+    """Below pytorch's `test/` folder."""
+    platforms: list[str] = []
+    """Empty means all."""
+    keywords: list[str] = []
+    """The words of a `-k` option. With any, the report is about each test whose name holds them all."""
+    is_disabled: bool = True
+    """False where an ordinary report names the test."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.suite}.{self.name}" if self.suite else self.name
+
+    commit: CommitSha | None = None
+    """Take the file from this commit on every build, as for a test that a pull request adds."""
+    with_variants: bool = False
+    """Also run what `@parametrize` and the device-type classes make of it."""
+
+    @property
+    def path(self) -> str:
+        return f"test/{self.file or 'test_mps.py'}"
+
+
+class Claim(Record):
+    """What the report says happens, which is what a trial is compared with."""
+
+    error_type: str | None = None
+    """The exception's class, without its module."""
+    error_message: str | None = None
+    """The exception's message, or the lines that a crash printed (no stack frames, no shell notice)."""
+    signal: str | None = None
+    """Such as SIGSEGV."""
+    failing_statement: str | None = None
+    """The innermost line of the reporter's own code in their traceback."""
+    wants_error: bool = False
+    """The reporter says that the call should be refused. Only the CPU's own refusal can make an error the fix."""
+    output: str | None = None
+    """What the program printed when it went wrong, as pasted."""
+    expected: list[str] = []
+    """Values or whole outputs that the reporter says a healthy run prints."""
+    subjects: list[str] = []
+    """The torch functions, modules and operators that the title and prose name, in lower case."""
+    out_of_memory: bool = False
+    counter: Counter | None = None
+    bytes_per_iteration: float | None = None
+    slowdown: float | None = None
+    """The ratio that the title or prose states, as in "50 times slower"."""
+    test: DisabledTest | None = None
+    named_op: str | None = Field(default=None, pattern=r"^(aten::)?[A-Za-z_][A-Za-z0-9_.]{0,99}$")
+    """The op that a report without a program is about. Where a Job has one, its program is our own draft."""

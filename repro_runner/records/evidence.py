@@ -1,0 +1,206 @@
+"""What was measured on one build."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from repro_runner.records.base import (
+    Counter,
+    ExplanationKind,
+    LeakPattern,
+    Mistake,
+    Name,
+    Need,
+    Outcome,
+    Record,
+    SavedInputs,
+    Series,
+    Source,
+    Text,
+)
+
+
+class Curve(Record):
+    """Memory in bytes over one run of one of the reporter's loops."""
+
+    line: int
+    """Where the loop starts in the program; 0 when the whole program was repeated."""
+    iterations: Series
+    counters: dict[Counter, Series]
+    repeated_from: int | None = None
+    """The iteration at which the reporter's loop had ended and our repetition began."""
+
+
+class Memory(Record):
+    """The loop that grew, or else the one with the highest bound."""
+
+    counter: Counter | None = None
+    """The most specific counter that grew."""
+    bytes_per_iteration: float | None = None
+    interval: tuple[float, float] | None = None
+    noise_floor: float | None = None
+    """Bytes per iteration under which this trial could not have seen growth."""
+    iterations: int = 0
+    seconds_per_iteration: float | None = None
+    grown_bytes: int | None = None
+    returned_bytes: int | None = None
+    """How much of the growth came back after clean-up."""
+    pattern: LeakPattern | None = None
+    out_of_memory: bool = False
+    curve: Curve | None = None
+
+
+class Failure(Record):
+    """An exception, a fatal signal, a GPU fault or a stall."""
+
+    kind: Literal["exception", "crash", "stall"]
+    name: Name
+    """The exception's class or the signal's name."""
+    message: Text = ""
+    lines: list[int] = Field(default=[], max_length=100)
+    """The program's own lines on the stack, outermost first."""
+    stack: Text = ""
+
+
+class Divergence(Record):
+    """An op whose result on the device was not right."""
+
+    op: Name
+    caller: Name | None = None
+    """The torch function or autograd node that ran the op."""
+    line: int | None = None
+    inputs: list[Name] = Field(default=[], max_length=16)
+    """Each tensor's dtype, shape and strides."""
+    error: Text
+    kind: Literal["value", "accepted", "random"] = "value"
+    """`accepted` is a call that the CPU refuses and the device answers. `random` covers seeds and generators too."""
+    relative_error: float | None = None
+    """The largest distance from the float64 result, over the size of that result."""
+    times_noise: float | None = None
+    """That distance, in multiples of the op's own rounding noise on these inputs."""
+    certain: bool = True
+    """False for an error that is above the allowance, but not by enough to be called a bug by itself."""
+
+
+class Timing(Record):
+    ratio: float
+    """The slow side of the reporter's comparison over the fast side: the median of the trials."""
+    interval: tuple[float, float]
+    seconds: float
+    """Synchronized time of the program's timed sections."""
+    compared: Name
+    reported_ratio: float | None = None
+
+
+class Explanation(Record):
+    """What a second experiment changed in the program, with no change to torch, that removed the symptom."""
+
+    kind: ExplanationKind
+    line: int | None = None
+    subject: Name | None = None
+    """The list or dict that was emptied, the call that was mended, or the op that drew the numbers."""
+    mistake: Mistake | None = None
+    """Which of torch's rules a `usage` broke."""
+
+
+class Conditions(Record):
+    """What a call needs to show its bug, from varying one thing at a time."""
+
+    needs: list[Need] = Field(default=[], max_length=5)
+    """Sorted. Without any one of these, the bug goes away."""
+    untried: list[Need] = Field(default=[], max_length=5)
+    """The call could not be varied in these, or the variation proved nothing."""
+    dtypes: list[Name] = Field(default=[], max_length=8)
+    """Those in which it showed."""
+    ranks: list[int] = Field(default=[], max_length=8)
+    """Those at which it showed."""
+    least_elements: int | None = None
+    """Where it needs `size`: the smallest input that showed it."""
+
+
+class IsolatedCall(Record):
+    """One call that shows the bug alone. The runner writes its source from checked names and numbers."""
+
+    op: Name
+    """Such as `aten::gelu`, or the torch function's full name where no op has that name."""
+    overload: Name | None = None
+    """Such as `default` or `Tensor`. None if it takes the whole torch function to show the bug."""
+    inputs: list[Name] = Field(default=[], max_length=16)
+    """Each tensor's dtype, shape and strides."""
+    set_up: list[Source] = Field(default=[], max_length=10)
+    """One-line statements that make the inputs, alike each time. They read only the names `torch` and `device`."""
+    expression: Source
+    """The call. Its value is the result: a tensor, or a sequence of tensors and Nones."""
+    program: Source
+    """The text of `isolated.py`."""
+    files: SavedInputs = {}
+    """Real inputs, where random ones do not show it: raw values in base64, which `set_up` reads from its folder."""
+    tolerance: float | None = None
+    """The rtol and atol at which `program` compares a wrong result."""
+    bytes_per_call: float | None = None
+    leaks_its_inputs: bool = False
+    """The leak shows only with `set_up` inside the loop."""
+    conditions: Conditions | None = None
+
+
+class Neighbour(Record):
+    """The bug's call with one thing changed, on a build that is clear."""
+
+    change: Name
+    """Such as `in float16`, `with non-contiguous inputs` or `at 1,048,576 elements`."""
+    outcome: Outcome
+    """`other_failure` is a wrong value, crash or stall that is not the symptom. `not_run` is a call that is refused."""
+    baseline: Outcome | None = None
+    """On the nearest build that shows. It is asked only about a neighbour that fails."""
+    detail: Text = ""
+
+    @property
+    def still_shows(self) -> bool:
+        return self.outcome == self.baseline == "shows"
+
+
+class Kernel(Record):
+    """What a build's own dispatch table says about an op on the job's device."""
+
+    op: Name
+    kind: Literal["own", "shared", "composite", "missing"]
+    """`shared` is the CPU's function too, and `composite` one that calls other ops."""
+    function: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_]{1,100}$")
+
+
+class BuildResult(Record):
+    name: Name
+    version: Name | None = None
+    """What the imported torch called itself."""
+    commit: Name | None = None
+    position: int | None = Field(default=None, ge=0)
+    """As in its request."""
+    note: Text = ""
+    """How this build differs from the one asked for."""
+    outcome: Outcome
+    reason: Text = ""
+    shown: int = Field(default=0, ge=0)
+    trials: int = Field(default=0, ge=0)
+    memory: Memory | None = None
+    failure: Failure | None = None
+    divergence: Divergence | None = None
+    unchecked_ops: list[Name] = Field(default=[], max_length=100)
+    timing: Timing | None = None
+    output: Text = ""
+    """The end of what the program printed in its last trial."""
+    other_divergences: list[Divergence] = Field(default=[], max_length=20)
+    """Wrong ops that do not decide the outcome: the build that shows has them too, or no build shows."""
+    explanation: Explanation | None = None
+    leaking_op: Name | None = None
+    """The op whose calls, each in a loop of its own, account for this build's growth."""
+    isolated: IsolatedCall | None = None
+    """On a build that shows: a call that showed the bug alone here, and passed on a clear build."""
+    neighbours_of: Name | None = None
+    """On a clear build: the op whose call was varied."""
+    neighbours: list[Neighbour] = Field(default=[], max_length=32)
+    isolation_note: Text = ""
+    """A clause on why no leaking op is named (a build that shows), or neighbours were not tried (a clear one)."""
+    isolation_skipped: bool = False
+    """The reason is that the time for it ran out."""
+    kernel: Kernel | None = None
+    """Of the op that has the bug, where that is known."""
