@@ -28,7 +28,7 @@ def personal_connection(token: str | None = None, *, seconds: float = TIMEOUT_SE
     timeout = httpx.Timeout(seconds, connect=CONNECT_SECONDS)
     # A moved issue redirects. httpx drops the token if that leaves the host.
     with httpx.Client(timeout=timeout, follow_redirects=True) as http:
-        yield token_connection(api_url, token or _token_in_environment(), http)
+        yield token_connection(api_url, token or token_in_environment(), http)
 
 
 def explained(error: GitHubError) -> str:
@@ -42,7 +42,7 @@ def explained(error: GitHubError) -> str:
     return str(error)
 
 
-def _token_in_environment() -> str:
+def token_in_environment() -> str:
     token = (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()
     if not re.fullmatch(r"[!-~]*", token):  # httpx would quote it in its own error
         raise BadInput("GITHUB_TOKEN or GH_TOKEN holds characters that no token has")
