@@ -34,6 +34,7 @@ FORMER_NAMES = {
     "repro_runner.searches.bisect:bisect": "repro_runner.searches.bisect:run",
     "repro_runner.searches.draft": "repro_runner.searches.test",
     "repro_runner.searches.draft:draft_test": "repro_runner.searches.test:run",
+    "repro_runner.searches.assessor:TRIALS_IN_A_LOOK": "repro_runner.searches.assessor:TRIALS_TO_ASSESS",
     "repro_runner.searches.drafting:Draft": "repro_runner.searches.drafting:DraftedTest",
     "repro_runner.searches.drafting.rendering:Draft": "repro_runner.searches.drafting.rendering:DraftedTest",
     "repro_runner.searches.grid:Line": "repro_runner.searches.grid:GridLine",

@@ -5,7 +5,7 @@ from typing import get_args
 import pytest
 
 from repro_runner.contract import CaseResult, Divergence, Explanation, Mistake
-from tests.bot.factories import SPEC, build, result
+from tests.factories import SPEC, build, result
 from triagebot.comment import render_comment
 from triagebot.comment.summary import summary_of
 from triagebot.report.spec import OmittedCase, ReportedCase

@@ -4,7 +4,7 @@ import pytest
 
 from repro_runner.contract import Divergence, Explanation, Failure
 from tests.app.dashboard.material import add_issue, add_run, build, result_of
-from tests.bot.factories import SPEC, result
+from tests.factories import SPEC, result
 from triagebot.comment import render_comment
 from triagebot.signature import Duplicate
 from triagebot.store.database import Database

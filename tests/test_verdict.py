@@ -5,7 +5,7 @@ import pytest
 
 from repro_runner.comparison import channel_of, fisher_p
 from repro_runner.contract import Outcome
-from tests.bot.factories import SPEC, build, result
+from tests.factories import SPEC, build, result
 from triagebot.verdict import FIXED, decide, is_news
 
 
