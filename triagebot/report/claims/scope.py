@@ -52,7 +52,8 @@ _REQUEST_FORM = phrase(
     "### Feature maps are wrong",
 )
 _REQUEST_TAG = phrase(
-    r"\bfeature(?: request|\]|:)|\brfc\b|(?:^|\[)(?:fr|docs?|proposal|question|discussion|request)[\]:]",
+    r"\bfeature(?: request|\]|:)|\brfc\b|\b(?:tracking|umbrella) issue|\btracker$"
+    r"|(?:^|\[)(?:fr|docs?|proposal|question|discussion|request|track(?:er|ing))[\]:]",
     "[RFC] float64 on MPS",
     "wrong feature maps",
 )

@@ -120,11 +120,13 @@ def _values(version: re.Pattern[str], text: str) -> list[str]:
 
 
 def _current(version: re.Pattern[str], said: list[str]) -> list[str]:
-    """The versions in the sentences, without that in "it worked on 2.4", which the reporter has left behind."""
+    """The versions in the sentences, without those left behind: "it worked on 2.4", and "from 2.4 to 2.6"."""
     current = []
     for sentence in said:
         for value in _values(version, sentence)[:5]:
-            if tone(clause_around(sentence, value)) != "works":
+            before, _, after = sentence.lower().partition(value.lower())
+            is_upgraded_from = "from" in before.split()[-3:] and "to" in after.split()[:3]
+            if not is_upgraded_from and tone(clause_around(sentence, value)) != "works":
                 current.append(value)
     return current
 

@@ -18,6 +18,7 @@ from triagebot.report.repro.setups import borrowed_set_up, substituted
 from triagebot.report.repro.topic import Topic
 
 _MOST_LENDERS = 20  # blocks; it keeps a report of thousands of them linear
+_OTHER_FRAMEWORKS = {"tensorflow", "jax", "mlx"}
 _DISOWNS = phrase(
     rf"{ASIDE}|(?:not|n't|unable to) (?:\w+ )?repro|\byou (?:can|could)\b", "I can't reproduce it", "I can reproduce it"
 )
@@ -119,8 +120,14 @@ def _is_blamed(step: Step, topic: Topic) -> bool:
 
 
 def _is_for_another_device(candidate: Candidate, base: FirstProgram, topic: Topic) -> bool:
-    """It has no MPS in it, and either its writer names another device or has MPS in the code beside it."""
+    """It has no MPS in it, and either its writer names another device or has MPS in the code beside it.
+
+    Code for another framework is a comparison too, whatever is said of it.
+    """
     step = candidate.steps[-1]
+    modules = {module for each in candidate.steps for module in each.modules}
+    if modules & _OTHER_FRAMEWORKS and "torch" not in modules and not step.uses_mps:
+        return True
     lead = step.snippet.block.lead
     if not topic.is_mps or MPS.search(lead) or any(each.uses_mps for each in candidate.steps):
         return False

@@ -4,6 +4,7 @@ import ast
 import re
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import PurePosixPath
 
 from triagebot.report.patterns import pattern
 from triagebot.report.python.source import Source, dotted, keyword, string
@@ -138,7 +139,8 @@ def _files(source: Source) -> list[str]:
     reads = [
         call
         for name, call in source.calls
-        if _READERS.fullmatch(_qualified(name, source)) and not _opens_to_write(call)
+        if (_READERS.fullmatch(_qualified(name, source)) or _loads_a_named_file(name, call))
+        and not _opens_to_write(call)
     ]
     paths = [string(call.args[0]) or constants.get(dotted(call.args[0])) if call.args else None for call in reads]
     if source.identifiers & _WRITERS:  # then a file that is named twice, or by a variable, may be its own
@@ -147,6 +149,13 @@ def _files(source: Source) -> list[str]:
         paths = [path for path in literal if path and named[path] == 1]
     paths = [path for path in paths if not (path or "").startswith(("/proc/", "/dev/", "http"))]
     return [f"the file {path[:100]}" if path else "the data file that the code reads" for path in paths]
+
+
+def _loads_a_named_file(name: str, call: ast.Call) -> bool:
+    """Any library's `load_image("dog.jpeg")`: a verb of reading, and a first argument with a file's suffix."""
+    words = set(name.rpartition(".")[2].split("_"))
+    path = string(call.args[0]) if call.args else None
+    return bool(words & {"load", "read"} and path and PurePosixPath(path).suffix[1:2].isalpha())
 
 
 def _opens_to_write(call: ast.Call) -> bool:
