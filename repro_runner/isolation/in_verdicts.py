@@ -73,6 +73,10 @@ def add_ops_and_neighbours(builds: Sequence[tuple[Launcher, BuildResult]], share
         if is_leak and passes_alone:
             isolated = ProgramWriter(bug, culprit, launchers[last]).isolated_call(culprit.call)
             results[last] = results[last].model_copy(update={"isolated": isolated})
+    for position in range(len(results) - 2, last, -1) if clear else []:  # "fixed in stable" takes its neighbours too
+        if results[position].outcome == "clear":
+            found = _with_neighbours(results[position], bug, culprit, launchers[last], launchers[position], share)
+            results[position] = found[0]
     for position in showing[:-1] if is_leak else []:
         results[position] = _with_leaking_op(results[position], launchers[position], bug, culprit, share)
     return results

@@ -189,13 +189,16 @@ class Replayer:
             error = entry.check_error
         if error is not None:
             return Replayed("shows" if self.bug.is_its_error(error) else "not_run", error)
-        mistakes = [each for each in entry.mistakes if kind != "wrong" or each.op == self.bug.wrong_op]
+        # For another layout or rank a function may call other ops, as `linear` calls `mm` in place of `addmm`.
+        is_rerouted = not call.is_op and bool(entry.ops) and self.bug.wrong_op not in entry.ops
+        mistakes = [each for each in entry.mistakes if kind != "wrong" or is_rerouted or each.op == self.bug.wrong_op]
         mistake = next((each for each in mistakes if each.certain), None)
         if entry.growth and entry.growth.bytes_per_call >= max(STILL_LEAKING * self._expected_rate(call), LEAST_LEAK):
             return Replayed("shows", f"it leaks {entry.growth.bytes_per_call:,.0f} bytes a call", mistake=mistake)
         if mistake:
             return Replayed("shows" if kind == "wrong" else "other_failure", mistake.error, mistake=mistake)
-        if kind == "wrong" and (mistakes or self.bug.wrong_op not in entry.ops) and entry.values is None:
+        was_checked = is_rerouted or self.bug.wrong_op in entry.ops
+        if kind == "wrong" and (mistakes or not was_checked) and entry.values is None:
             return Replayed("unsure", "its values could not be judged")
         if entry.growth and not entry.growth.is_telling:
             return Replayed("unsure", "its loop was too short to show a leak of that size")

@@ -180,7 +180,30 @@ def at_rank(call: RecordedCall, rank: int) -> list[RecordedCall]:
 
     calls = _changed(call, lambda tensor: ranked(tensor) if tensor.shape == main.shape else tensor)
     calls += _changed(call, lambda tensor: ranked(tensor) if len(tensor.shape) == old_rank else tensor)
-    return _distinct([*calls, *(each.with_arguments(moved_dimension) for each in calls)])
+    calls += [each.with_arguments(moved_dimension) for each in calls]
+    if added == -1 and old_rank > 3:
+        calls += _with_one_spatial_dimension_less(call, main)
+    return _distinct(calls)
+
+
+def _with_one_spatial_dimension_less(call: RecordedCall, main: TensorSpec) -> list[RecordedCall]:
+    """For a convolution, whose options have a value for each. The batch grows by the dimension that is lost."""
+    rank = len(main.shape)
+    peers = [tensor for tensor in call.tensors if len(tensor.shape) == rank]
+
+    def lowered(tensor: TensorSpec) -> TensorSpec:
+        if len(tensor.shape) != rank:
+            return tensor
+        growth = 1 if tensor is peers[-1] else main.shape[-1]  # the last is the weight
+        return _reshaped(tensor, (tensor.shape[0] * growth, *tensor.shape[1:-1]))
+
+    def shortened(option: Any) -> Any:
+        is_spatial = isinstance(option, list) and len(option) == rank - 2 and all(map(_is_size, option))
+        return option[:-1] if is_spatial else option
+
+    if len(peers) < 2 or "conv" not in call.name:
+        return []
+    return [replace(each, args=list(map(shortened, each.args))) for each in _changed(call, lowered)]
 
 
 def as_a_row(call: RecordedCall, elements: int) -> list[RecordedCall]:

@@ -202,8 +202,15 @@ def changed(calls: list[SampleCall], change: Callable[[SampleCall], SampleCall],
     return calls
 
 
+def needs_double_precision(call: SampleCall) -> bool:
+    """MPS refuses such a sample by design, and a build that catches that error could never be clear."""
+    dtypes = [getattr(each, "dtype", each) for each in [*call.args, *call.kwargs.values(), *call.tensors]]
+    return any(str(dtype) in ("torch.float64", "torch.complex128") for dtype in dtypes)
+
+
 def calls_of(entry: Any, op: str, dtype: str, hints: Hints) -> list[SampleCall]:
     calls = samples_of(entry, dtype, MOST_SAMPLES, hints.backward, in_place=op.endswith("_"))
+    calls = narrowed(calls, lambda call: dtype == "float64" or not needs_double_precision(call))
     traced = [(call, ops_on_the_cpu(call)) for call in calls]
     accepted = [(call, ops) for call, ops in traced if ops]
     calls = [call for call, _ in narrowed(accepted, lambda pair: letters_of(op) in pair[1])]
@@ -214,6 +221,9 @@ def calls_of(entry: Any, op: str, dtype: str, hints: Hints) -> list[SampleCall]:
     if hints.shapes:
         most = min(MOST_CALLS, max(MOST_ELEMENTS // max(math.prod(hints.shapes[0]), 1), 1))
         calls = changed(calls, lambda call: with_shapes(call, hints.shapes), most)
+    elif hints.rank and not any(tensor.dim() == hints.rank for call in calls for tensor in call.tensors[:1]):
+        shape = [2] * (hints.rank - 1) + [5]
+        calls = changed(calls, lambda call: with_shapes(call, [shape]), MOST_CALLS)
     if layout := hints.layout:
         calls = changed(calls, lambda call: call.with_tensors(lambda tensor: in_layout(tensor, layout)), MOST_CALLS)
     return calls

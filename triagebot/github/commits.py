@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import dropwhile, islice
 from typing import Any
 from urllib.parse import quote
 
 from triagebot.github.connection import Connection, iso
-from triagebot.github.errors import Refused
+from triagebot.github.errors import NotFound, Refused
 from triagebot.github.models import Commit, Comparison
 
 # A release branch gains a few hundred commits. The nightly branch left main years ago, so its merge base is no answer.
@@ -26,6 +27,16 @@ class Commits:
     def back_from(self, sha: str) -> Iterator[Commit]:
         """That commit and its ancestors, newest first."""
         return map(_commit, self._listed(sha=sha))
+
+    def first_parents(self, sha: str) -> Iterator[str]:
+        """That commit, which takes no request, and then those before it, newest first."""
+        yield sha
+        try:
+            listed = (commit.sha for commit in self.back_from(sha))
+            yield from islice(dropwhile(lambda each: each != sha, listed), 1, None)
+        except NotFound:  # a server that lists no commits still names each one's parent in a comparison
+            while parent := self.compare("main", sha).merge_base_parent:
+                yield (sha := parent)
 
     def touching(self, first: str, last: str, paths: Sequence[str]) -> list[Commit]:
         """Those after `first`, up to and including `last`, that change something below the paths. Oldest first."""

@@ -100,6 +100,7 @@ class ChangedFile(Model):
 
 class Comparison(Model):
     merge_base: str = Field(validation_alias=AliasPath("merge_base_commit", "sha"), pattern=r"^[0-9a-f]{40}$")
+    merge_base_parent: str | None = Field(None, validation_alias=AliasPath("merge_base_commit", "parents", 0, "sha"))
     ahead_by: int = 0
     files: list[ChangedFile] = []
 
@@ -108,9 +109,12 @@ class Branch(Model):
     """One end of a pull request."""
 
     ref: str
-    sha: str = Field(pattern=r"^[0-9a-f]{40}$")
     repo: Repository | None = None
     """None once a fork is deleted."""
+
+
+class Head(Branch):
+    sha: str = Field(pattern=r"^[0-9a-f]{40}$")
 
 
 class PullRequest(Model):
@@ -123,7 +127,7 @@ class PullRequest(Model):
     locked: bool = False
     html_url: str | None = None
     updated_at: Timestamp = 0
-    head: Branch
+    head: Head
     base: Branch
 
     @property

@@ -113,14 +113,14 @@ def _with_base(
     head: CiWheel, merge_base: str, pulls: Pulls, artifacts: Artifacts, settings: Settings
 ) -> Wheels | NoWheels:
     """The nearest wheel at or before the merge base. One that is being built is waited for, since it is nearer."""
-    for behind, commit in enumerate(islice(pulls.commits.back_from(merge_base), MOST_COMMITS_BACK + 1)):
-        base = wheel_of(artifacts, settings, commit.sha, is_landed=True)
+    for behind, commit in enumerate(islice(pulls.commits.first_parents(merge_base), MOST_COMMITS_BACK + 1)):
+        base = wheel_of(artifacts, settings, commit, is_landed=True)
         if isinstance(base, CiWheel):
             return Wheels(base=base, head=head, merge_base=merge_base, behind=behind)
         if base == "building":
-            return NoWheels(reason=base, message=f"CI is still building the wheel of the base, {short(commit.sha)}.")
+            return NoWheels(reason=base, message=f"CI is still building the wheel of the base, {short(commit)}.")
         if base == "expired":  # and so have all older ones
-            message = f"The CI wheel of the base, {short(commit.sha)}, has expired. A rebase gives it a newer base."
+            message = f"The CI wheel of the base, {short(commit)}, has expired. A rebase gives it a newer base."
             return NoWheels(reason=base, message=message)
     message = (
         f"CI has no wheel of the merge base, {short(merge_base)}, or of the {MOST_COMMITS_BACK} commits before it. "
