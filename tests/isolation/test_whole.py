@@ -6,6 +6,7 @@ from repro_runner.contract import BuildRequest, Isolate, Limits
 from repro_runner.runner import RunnerOptions, run_job
 from triagebot.jobs import make_job
 from triagebot.report.spec import ReproSpec
+from triagebot.verdict import decide
 
 pytestmark = pytest.mark.long
 
@@ -23,3 +24,25 @@ def test_a_crash_on_entering_a_backward_op_is_traced_to_it(simulated_build, tmp_
     found = run_job(job.model_copy(update={"search": Isolate()}), RunnerOptions(data_dir=tmp_path)).finding
     assert (found.call.op, found.result.outcome, found.control) == ("aten::silu_backward", "shows", "the CPU")
     assert found.call.conditions.needs == []
+
+
+def verdict_on(simulated_build, tmp_path, code, builds):
+    spec = ReproSpec(symptom="wrong_result", runnable=True, code="import torch\n" + code)
+    requests = [BuildRequest(name=name, python=str(simulated_build(*build))) for name, build in builds.items()]
+    return decide(spec, [run_job(make_job(spec, builds=requests), RunnerOptions(data_dir=tmp_path))]).kind
+
+
+def test_a_neighbour_counts_where_its_function_runs_another_op(simulated_build, tmp_path):
+    code = "torch.nn.functional.linear(*[torch.randn(shape).to('mps') for shape in [(4, 16, 32), (32, 32), (32,)]])"
+    builds = {"stable": ["2.12.0", "linear:wrong:1"], "nightly": ["2.14.0.dev20260601", "linear@strided:wrong:1"]}
+    assert verdict_on(simulated_build, tmp_path, code, builds) == "partly_fixed"
+
+
+def test_a_release_with_half_of_the_fix_is_not_called_fixed(simulated_build, tmp_path):
+    code = "torch.nn.functional.gelu(torch.randn(8, 8).to('mps'))"
+    builds = {
+        "reported": ["2.11.0", "gelu:wrong:1"],
+        "stable": ["2.12.0", "gelu@float16:wrong:1"],
+        "nightly": ["2.14.0.dev20260601"],
+    }
+    assert verdict_on(simulated_build, tmp_path, code, builds) == "fixed_in_nightly"

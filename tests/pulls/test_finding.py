@@ -1,6 +1,7 @@
 import pytest
 
 from tests.standin import REPOSITORY
+from tests.standin.server import error
 from triagebot.pulls.added_tests import find_added_tests
 from triagebot.pulls.claims import claimed_issues
 from triagebot.pulls.finding import MOST_COMMITS_BACK, find_wheels
@@ -120,3 +121,15 @@ def test_the_commits_of_a_range_that_touch_some_folders(github):
     _, first, second, _, last, _ = (github.push(path, {path: ""}) for path in paths)
     assert [commit.sha for commit in commits_touching(first, last, ["metal", "mps"])] == [second, last]
     assert commits_touching("0" * 40, last, ["mps"]) is None
+
+
+def test_a_merge_base_with_a_wheel_needs_no_list_of_commits(github, find):
+    def refuse(call, **_):
+        raise error(404, "Not Found")
+
+    merge_base = github.push("The merge base")
+    number = github.open_pull("")
+    for commit in (merge_base, github.head_of(number)):
+        github.ci_run(commit, ZIP)
+    github.repos_list_commits = refuse
+    assert find(number).base.commit == merge_base

@@ -28,3 +28,13 @@ def test_only_the_reported_symptom_counts(simulated_build, tmp_path, symptom, dt
     result = run_job(make_job(spec, builds=[build], limits=Limits(trials=1)), RunnerOptions(data_dir=tmp_path))
     assert result.builds[0].outcome == ("shows" if verdict == "reproducible" else "other_failure")
     assert decide(spec, [result]).kind == verdict
+
+
+def test_a_draft_reaches_a_rank_that_no_sample_has_and_leaves_out_float64(simulated_build, tmp_path):
+    spec = ReproSpec(symptom="crash", missing=["code"], named_op="softmax", op_hints=OpHints(rank=5))
+    builds = [
+        BuildRequest(name="stable", python=str(simulated_build("2.12.0", "_softmax@rank5:abort=it failed"))),
+        BuildRequest(name="nightly", python=str(simulated_build("2.14.0.dev20260601"))),
+    ]
+    result = run_job(make_job(spec, builds=builds), RunnerOptions(data_dir=tmp_path))
+    assert decide(spec, [result]).kind == "fixed_in_nightly"
