@@ -111,7 +111,8 @@ class History:
 
     def really_differ(self, shows: BuildResult, clear: BuildResult) -> bool:
         """The same wheel twice proves nothing, and neither do a few lucky passes."""
-        is_same_wheel = shows.version == clear.version and channel_of(shows.version) != "source"
+        is_known_by_version = shows.position is None and channel_of(shows.version) != "source"  # CI's go by commit
+        is_same_wheel = is_known_by_version and shows.version == clear.version
         if clear.outcome != "clear" or is_same_wheel or shows.shown > shows.trials:
             return False
         return self._result.symptom == "leak" or fisher_p(shows.shown, shows.trials, 0, clear.trials) < SIGNIFICANT

@@ -39,6 +39,13 @@ def wheel_from_artifact(artifact: Path, folder: Path) -> Path:
         inner_path.unlink()
 
 
+def require_intact(wheel: Path) -> None:
+    """Reads every file, so that a damaged wheel is never kept."""
+    with opened(wheel, "the wheel") as archive:
+        if archive.testzip():
+            raise zipfile.BadZipFile
+
+
 def unpack_wheel(wheel: Path, folder: Path) -> None:
     """Writes the wheel's importable files into a new folder. Its scripts, headers and other data are left out."""
     folder.mkdir()

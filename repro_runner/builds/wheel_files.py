@@ -69,6 +69,7 @@ class WheelFileCatalog(Catalog):
             _check_digest(fetched, file)
             wheel = fetched if fetched.suffix == ".whl" else unpacking.wheel_from_artifact(fetched, Path(scratch))
             _checked(wheel, file)
+            unpacking.require_intact(wheel)
             place.mkdir()
             wheel.rename(place / wheel.name)
 

@@ -1,6 +1,7 @@
 """`triagebot verify` against the stand-in GitHub, on wheels in nested zips."""
 
 import json
+import random
 
 import pytest
 from typer.testing import CliRunner
@@ -191,3 +192,34 @@ def test_on_the_simulated_device(pull, simulated_wheel, tmp_path, on_head, resul
     number = pull(SIMULATED_REPORT, simulated("cumsum:driver_leak:800000"), simulated(*on_head))
     found = verify(number, "--seconds=20")["issues"]["1"]
     assert (found["result"], found["verdict"]) == (result, verdict)
+
+
+def test_wheels_that_state_one_version_are_told_apart_by_their_commits(pull):
+    version = "2.10.0.dev20261225"
+    found = verify(pull(ERROR_REPORT, toy(RAISES, version=version), toy(version=version)))
+    assert found["issues"]["1"]["result"] == "fixes"
+
+
+def test_a_base_that_could_not_run_settles_nothing_and_is_not_kept(pull, tmp_path):
+    def with_a_bad_checksum(commit):
+        name, wheel = toy_wheel(commit, files={"torch/filler.py": random.Random(0).randbytes(3000).hex()})
+        middle = wheel.index(b"torch/filler.py") + 500
+        return artifact_of(name, wheel[:middle] + bytes(20) + wheel[middle + 20 :])
+
+    found = verify(pull(ERROR_REPORT, with_a_bad_checksum, toy(RAISES)))
+    assert found["issues"]["1"]["result"] == "cannot_tell"
+    assert [wheel for wheel in tmp_path.rglob("*.whl") if found["head"][:7] not in wheel.name] == []
+
+
+def test_a_pull_request_is_not_taken_for_the_issue_that_it_names(pull):
+    number = pull(ERROR_REPORT, toy(RAISES), toy(), body="Fixes #2\n" + ERROR_REPORT)
+    assert verify(number)["issues"]["2"]["result"] == "cannot_tell"
+
+
+def test_the_result_of_an_earlier_commit_does_not_stay_in_the_out_folder(github, pull, tmp_path):
+    number, saved = pull(ERROR_REPORT, toy(RAISES), toy()), tmp_path / "out/issue-1/result.json"
+    verify(number, "--out", tmp_path / "out")
+    assert saved.exists()
+    github.push_to_pull(number)
+    verify(number, "--out", tmp_path / "out")
+    assert not saved.exists()

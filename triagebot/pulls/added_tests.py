@@ -5,7 +5,7 @@ import re
 import warnings
 
 from repro_runner.contract import DisabledTest, Record
-from triagebot.github.errors import Refused
+from triagebot.github.errors import Refused, Unavailable
 from triagebot.github.models import PullRequest
 from triagebot.github.pulls import Pulls
 
@@ -24,7 +24,7 @@ def find_added_tests(pulls: Pulls, pull: PullRequest, head_sha: str) -> AddedTes
     """Against the pull request's own base, so that those of the requests below it in a stack are left out."""
     try:
         comparison = pulls.commits.compare(pull.base.ref, head_sha)
-    except Refused:
+    except (Refused, Unavailable):
         return AddedTests(unread=["test/"])
     changed = [file for file in comparison.files if _MPS_TEST_FILE.fullmatch(file.filename)]
     tests, unread = [], [file.filename for file in changed[MOST_FILES:]]
@@ -33,7 +33,7 @@ def find_added_tests(pulls: Pulls, pull: PullRequest, head_sha: str) -> AddedTes
             before = pulls.file_at(comparison.merge_base, file.previous_filename or file.filename)
             after = pulls.file_at(head_sha, file.filename)
             tests += tests_added_to(file.filename, before or b"", after or b"", head_sha)
-        except (Refused, SyntaxError, ValueError, RecursionError, MemoryError):
+        except (Refused, Unavailable, SyntaxError, ValueError, RecursionError, MemoryError):
             unread.append(file.filename)
     return AddedTests(tests=tests, unread=unread)
 

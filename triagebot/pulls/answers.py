@@ -91,8 +91,10 @@ def _finding(kind: VerdictKind, result: Result) -> Finding:
     if {BASE: "shows", HEAD: "not_run"} in programs and not shows_on_head:
         return "cannot_tell", "a case that shows on the base could not be run on the head"
     finding = _BY_VERDICT.get(kind, _UNSETTLED)
-    if programs[0][BASE] == "not_run" and finding[0] != "does_not_fix":
-        return "cannot_tell", "the base could not be run"
+    if programs[0][BASE] == "not_run":
+        return "cannot_tell", "the base could not be run" + (", though it shows on the head" if shows_on_head else "")
+    if kind == "reproducible" and all(outcomes[BASE] != "shows" for outcomes in programs):
+        return _BY_VERDICT["regressed"]
     return finding
 
 

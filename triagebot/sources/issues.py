@@ -12,11 +12,11 @@ from triagebot.settings import Settings
 from triagebot.sources.payloads import thread_from
 
 
-def fetch_issue(repository: str, number: int) -> Thread:
+def fetch_issue(repository: str, number: int, *, or_pull: bool = True) -> Thread:
     name = f"{repository}#{number}"
     with personal_connection() as connection:
         try:
-            return _read(connection, f"/repos/{repository}/issues/{number}", name)
+            return _read(connection, f"/repos/{repository}/issues/{number}", name, or_pull)
         except NotFound:
             raise BadInput(f"{name}: no such issue; a private repository needs GITHUB_TOKEN") from None
         except Gone:
@@ -34,10 +34,12 @@ def require_known_host(host: str | None, name: str) -> None:
         raise BadInput(f"{name} is not on github.com; for another server, set TRIAGEBOT_GITHUB_API_URL")
 
 
-def _read(connection: Connection, path: str, name: str) -> Thread:
+def _read(connection: Connection, path: str, name: str, or_pull: bool) -> Thread:
     issue = connection.send("GET", path)
     if not isinstance(issue, dict):
         raise BadInput(f"{name}: GitHub's answer is not an issue")
+    if issue.get("pull_request") and not or_pull:
+        raise BadInput("it is a pull request, not an issue")
     comments = []
     if issue.get("comments") != 0:
         # One more than the parser takes, so that it refuses the thread and never reads a part for the whole.

@@ -69,6 +69,9 @@ class Verification:
     def save(self, folder: Path) -> None:
         """Writes the files of `triagebot verify --out`."""
         folder.mkdir(parents=True, exist_ok=True)
+        for earlier in folder.glob("issue-*/*"):  # of another commit, perhaps. The logs are renewed by each run
+            if earlier.name in ("result.json", "spec.json", "curves.png") or earlier.match("curve-*.csv"):
+                earlier.unlink()
         (folder / "result.json").write_text(json.dumps(self.summary()), "utf-8")
         (folder / "comment.md").write_text(self.comment(), "utf-8")
         for answer in self.answers:
@@ -141,7 +144,7 @@ def _issue_numbers(request: PullRequest, repository: str, given: Sequence[int]) 
 
 def _answer(number: int, check: PullCheck, access: CiAccess, options: RunOptions) -> IssueAnswer:
     try:
-        spec = parse(with_attachments(fetch_issue(check.repository, number)))
+        spec = parse(with_attachments(fetch_issue(check.repository, number, or_pull=False)))
     except BadInput as error:
         return unanswered(number, str(error))
     is_forced = options.device is not None and verdict_without_running(spec, forced=True) is None
