@@ -44,7 +44,7 @@ def test_only_a_bug_that_shows_on_the_base_and_is_gone_on_the_head_is_fixed(base
     expected = "cannot_tell"
     if (base, head) == ("shows", "clear"):
         expected = "fixes"
-    elif head == "shows" or (base, head) == ("shows", "other_failure"):
+    elif (head == "shows" and base != "not_run") or (base, head) == ("shows", "other_failure"):
         expected = "does_not_fix"
     assert answer(result(rows(base, head))).result == expected
 
