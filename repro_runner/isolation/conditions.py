@@ -109,7 +109,7 @@ def _size_scale(replayer: Replayer, call: RecordedCall) -> SizeScale | None:
     main = main_tensor(call)
     if main is None or main.elements <= FEWEST_IN_A_ROW or not variations.can_change_shape(call):
         return None
-    if call != variations.with_random_values(call):
+    if call != variations.with_random_values(call) or _has_a_wild_index(call):
         return None
     guesses = [_guessed_axes(dimension, size) for dimension, size in enumerate(main.shape)]
     questions = [Replay(variations.as_a_row(call, FEWEST_IN_A_ROW), "alone")]
@@ -124,6 +124,12 @@ def _size_scale(replayer: Replayer, call: RecordedCall) -> SizeScale | None:
     axes = [each[answer.alternative] for each, answer in zip(guesses, answers, strict=True) if _is_valid(answer)]
     steps = sum(main.shape[axis.dimension] - axis.least for axis in axes)
     return SizeScale(steps, lambda step: _shrunk(call, axes, steps - step)) if axes else None
+
+
+def _has_a_wild_index(call: RecordedCall) -> bool:
+    """Shrinking brings indices into range, which would take the bug away if such a number is its cause."""
+    longest = max(size for tensor in call.tensors for size in tensor.shape)
+    return any(tensor.data and "int" in tensor.dtype and tensor.high > longest for tensor in call.tensors)
 
 
 def _is_valid(answer: Replayed) -> bool:

@@ -114,3 +114,9 @@ def test_a_call_that_cannot_change_its_shape_leaves_rank_and_size_untried():
     for call in (with_out, call_of("add_", tensor(20, 20, layout="sparse_csr"))):
         found = find_conditions(StandInReplayer(lambda x: True), Culprit(call))
         assert (found.needs, found.untried) == ([], ["rank", "size"])
+
+
+def test_a_call_with_an_index_far_out_of_range_is_not_shrunk():
+    labels = tensor(1, dtype="int64", low=2**40, high=2**40, data=(2**40).to_bytes(8, "little"), data_dtype="int64")
+    found = find_conditions(StandInReplayer(lambda x: x.elements == 72), Culprit(call_of("nll", tensor(12, 6), labels)))
+    assert "size" in found.untried
