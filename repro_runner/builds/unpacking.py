@@ -100,6 +100,8 @@ def _check(archive: zipfile.ZipFile, what: str) -> None:
     if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
         raise BuildUnavailable(f"{what} unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes")
     for member in members:
+        if member.header_offset < 0:  # the zip has lost its start
+            raise zipfile.BadZipFile
         path = PurePosixPath(member.filename)
         if not path.parts or path.is_absolute() or ".." in path.parts or "\\" in member.filename:
             raise BuildUnavailable(f"{what} has a path that leaves its folder: {member.filename[:80]!a}")

@@ -95,6 +95,8 @@ def _fingerprint(file: WheelFile) -> str:
         return file.sha256
     if _is_link(file):
         return file.location.partition("?")[0]  # a link's signature changes with each job
+    if file.commit:  # the App's copy of an artifact, whose time changes with each use
+        return file.location
     status = _existing(Path(file.location)).stat()  # a developer rebuilds a wheel under the same name
     return f"{Path(file.location).absolute()} {status.st_size} {status.st_mtime_ns}"
 

@@ -10,7 +10,9 @@ _CLAIM = re.compile(
     r"(?:(?P<short>[\w.-]+/[\w.-]+)?#|https?://[^/\s]+/(?P<long>[\w.-]+/[\w.-]+)/issues/)(?P<number>[0-9]{1,9})\b",
     re.IGNORECASE,
 )
-_HTML_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+_CODE_OR_COMMENT = re.compile(r"```.*?```|`[^`\n]*`|<!--.*?(?:-->|\Z)", re.DOTALL)
+# Bold, the start of a link, and what PyTorch's template leaves round its `Fixes #`.
+_MARKUP = re.compile(r"\*\*|[\[<]|#(?=https?://)|(?<=#)[ \t]+(?=[0-9])|(?i:issue )(?=#)")
 
 
 def fixed_numbers(message: str, repository: str) -> set[int]:
@@ -26,8 +28,9 @@ def fixed_numbers(message: str, repository: str) -> set[int]:
 
 
 def claimed_issues(body: str, repository: str) -> list[int]:
-    """Those that a pull request's body names, outside its HTML comments.
+    """Those that a pull request's body names, outside its code and its HTML comments.
 
     GitHub's own list would not do: it is empty unless the base is the default branch, and ghstack's never is.
     """
-    return sorted(fixed_numbers(_HTML_COMMENT.sub("", body), repository))
+    said = _CODE_OR_COMMENT.sub("", body)
+    return sorted(fixed_numbers(_MARKUP.sub("", said), repository))

@@ -59,6 +59,9 @@ def _give_the_word(request: Request, repository: str, number: int, commit: str |
         pull = _read_pull(request, repository, number)
     except Refused as refusal:
         return request.refuse("pull_unreadable", reason=str(refusal))
+    if commit and not _has_commit(request, repository, pull, commit):
+        reason = f"{commit[:10]} is not in this pull request, whose head is {pull.head.sha}"
+        return request.refuse("not_possible", reason=reason)
     try:
         doubt = None if commit else _doubt(request, repository, pull)
     except Refused as refusal:
@@ -91,6 +94,15 @@ def _read_pull(request: Request, repository: str, number: int) -> PullRequest:
     if repository != event.place.repository and not is_public:
         raise Refused("GitHub answered 404: Not Found")
     return pull
+
+
+def _has_commit(request: Request, repository: str, pull: PullRequest, commit: str) -> bool:
+    """Another request's commit, pasted by mistake, must not earn this one its answer."""
+    commits = request.event.context.github.pulls(repository, request.event.installation_id).commits
+    try:
+        return commit == pull.head.sha or commits.compare(commit, pull.head.sha).merge_base == commit
+    except Refused:
+        return False
 
 
 def _doubt(request: Request, repository: str, pull: PullRequest) -> Doubt | None:
