@@ -138,11 +138,11 @@ def _innermost_torch_function(stack: str) -> str:
     frame = _FRAME.search(stack)
     if frame is None:
         return ""
-    if frame["file"].endswith("torch/nn/functional.py"):
+    file = frame["file"].rpartition("/")[2]  # a trial keeps only the file's name
+    if file == "functional.py":
         return frame["function"].strip("_")
-    layers = re.search(r"torch/nn/modules/(\w+)\.py$", frame["file"])
     # The other files hold layers of several ops, which their frames do not tell apart.
-    return layers[1] if layers and layers[1] in ("conv", "linear", "rnn") else ""
+    return file.removesuffix(".py") if file in ("conv.py", "linear.py", "rnn.py") else ""
 
 
 def _statement_at(code: str, line: int) -> ast.stmt | None:
@@ -160,8 +160,10 @@ def _statement_at(code: str, line: int) -> ast.stmt | None:
 
 def _only_call_in(statement: ast.stmt | None) -> str:
     """The torch function or tensor method that the statement calls, if no other call in it could have failed."""
-    if statement is None:
-        return ""
+    if statement is None or any(
+        isinstance(node, ast.BinOp | ast.Subscript | ast.AugAssign) for node in ast.walk(statement)
+    ):
+        return ""  # an operator or an index is an op too
     called = [node.func for node in ast.walk(statement) if isinstance(node, ast.Call)]
     suspects = [function for function in called if _last_name(function) not in _INCIDENTAL_CALLS]
     if len(suspects) != 1 or not isinstance(suspects[0], ast.Attribute):

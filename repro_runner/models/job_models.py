@@ -54,8 +54,8 @@ class JobModels:
         result = result.model_copy(update={"models": list(dict.fromkeys(models))})
         if not any(model.is_cut_down for model in models):
             return result
-        cases = [case.model_copy(update={"builds": list(map(_unproved, case.builds))}) for case in result.cases]
-        return result.model_copy(update={"builds": list(map(_unproved, result.builds)), "cases": cases})
+        cases = [case.model_copy(update={"builds": _all_unproved(case.builds, case.control)}) for case in result.cases]
+        return result.model_copy(update={"builds": _all_unproved(result.builds, result.control), "cases": cases})
 
     def _fetch(self, loads: Sequence[ModelRequest]) -> tuple[StoredModel, ...]:
         by_model: dict[tuple[str, str], list[ModelRequest]] = {}
@@ -91,8 +91,14 @@ class JobModels:
         return load.model_copy(update={"id": self._timm_ids[load.id]})
 
 
-def _unproved(row: BuildResult) -> BuildResult:
+def _all_unproved(rows: Sequence[BuildResult], control: BuildResult | None) -> list[BuildResult]:
+    return [_unproved(row, shows_on_the_cpu=control is not None and control.outcome == "shows") for row in rows]
+
+
+def _unproved(row: BuildResult, shows_on_the_cpu: bool) -> BuildResult:
     changes: dict[str, object] = {"explanation": None}
+    if row.outcome == "shows" and (row.explanation or (shows_on_the_cpu and not row.divergence)):
+        changes |= {"outcome": "unsure", "reason": "what it shows may come from the cut-down model, and not from torch"}
     if row.outcome == "clear":
         changes |= {"outcome": "unsure", "reason": NOT_PROVED}
     return row.model_copy(update=changes)

@@ -210,7 +210,7 @@ def needs_double_precision(call: SampleCall) -> bool:
 
 def calls_of(entry: Any, op: str, dtype: str, hints: Hints) -> list[SampleCall]:
     calls = samples_of(entry, dtype, MOST_SAMPLES, hints.backward, in_place=op.endswith("_"))
-    calls = narrowed(calls, lambda call: dtype == "float64" or not needs_double_precision(call))
+    calls = [call for call in calls if dtype == "float64" or not needs_double_precision(call)]
     traced = [(call, ops_on_the_cpu(call)) for call in calls]
     accepted = [(call, ops) for call, ops in traced if ops]
     calls = [call for call, _ in narrowed(accepted, lambda pair: letters_of(op) in pair[1])]

@@ -12,6 +12,7 @@ import re
 import sys
 import unittest
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 from typing import Sequence
@@ -19,6 +20,7 @@ from typing import Sequence
 DEVICE_IN_A_NAME = re.compile(r"_(cpu|mps|cuda)(?=_|$)|(CPU|MPS|CUDA)$")
 
 
+@lru_cache(maxsize=None)
 def load_test_file(path: Path) -> ModuleType:
     os.environ.setdefault("PYTORCH_TEST_WITH_SLOW", "1")
     sys.path[:0] = [str(path.parent.absolute()), str(Path("test").absolute())]
@@ -50,6 +52,7 @@ class WantedTest:
     name: str
     keywords: Sequence[str] = ()
     with_variants: bool = False
+    excluded: Sequence[str] = ()
 
     def choose(self, device: str) -> unittest.TestSuite:
         """By the exact name, or else by that name on any device: `TestConsistencyCPU` became `TestConsistencyMPS`.
@@ -78,7 +81,8 @@ class WantedTest:
         return self.suite is None or without_device(name) == without_device(self.suite)
 
     def _has_keywords(self, name: str) -> bool:
-        return all(keyword.lower() in name.lower() for keyword in self.keywords)
+        is_excluded = any(word.lower() in name.lower() for word in self.excluded)
+        return not is_excluded and all(keyword.lower() in name.lower() for keyword in self.keywords)
 
     def _is_variant(self, name: str, written: set[str]) -> bool:
         """`test_cat_mps_int8` comes from `test_cat`, but `test_cat_empty_mps` from `test_cat_empty`."""

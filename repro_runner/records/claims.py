@@ -4,6 +4,8 @@ from pydantic import Field
 
 from repro_runner.records.base import CommitSha, Counter, Record
 
+MAX_FURTHER_TESTS = 10
+
 
 class DisabledTest(Record):
     """The test of PyTorch's suite that a `DISABLED test_name (__main__.Suite)` issue, or another report, is about."""
@@ -16,6 +18,10 @@ class DisabledTest(Record):
     """Empty means all."""
     keywords: list[str] = []
     """The words of a `-k` option. With any, the report is about each test whose name holds them all."""
+    excluded: list[str] = []
+    """The words after a `not` in that option."""
+    further: list["DisabledTest"] = Field(default=[], max_length=MAX_FURTHER_TESTS)
+    """Other tests of the same file that the report says fail. They run with it, and each has to pass."""
     is_disabled: bool = True
     """False where an ordinary report names the test."""
 

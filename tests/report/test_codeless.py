@@ -113,3 +113,30 @@ def test_nothing_is_drafted_beside_whole_code_or_for_slowness_at_no_stated_size(
     assert read("cumsum is wrong", obstacle="it downloads a data set", missing=[]).named_op is None
     assert read("cumsum is slow", symptom="slow", slowdown=10).named_op is None
     assert read("cumsum is slow", "With shape (4096, 4096).", symptom="slow", slowdown=10).named_op == "cumsum"
+
+
+def test_every_failing_test_of_a_report_is_run_or_named():
+    lines = ["test_mps.py::TestMPS::test_cat", "test_mps.py::TestMPS::test_gelu", "test_nn.py::TestNNMPS::test_pad"]
+    spec = read("Tests fail on MPS", "\n".join(f"FAILED test/{line}" for line in lines))
+    assert [test.name for test in [spec.test, *spec.test.further]] == ["test_cat", "test_gelu"]
+    assert [case.label for case in spec.omitted_cases] == ["TestNNMPS.test_pad"]
+
+
+def test_a_keyword_option_keeps_its_alternatives_and_its_exclusions():
+    spec = read("Tests fail on MPS", 'pytest test/test_mps.py -k "test_conv and not (slow or big) or test_cat"')
+    chosen = [(test.keywords, test.excluded) for test in [spec.test, *spec.test.further]]
+    assert chosen == [(["test_conv"], ["slow", "big"]), (["test_cat"], [])]
+
+
+@pytest.mark.parametrize(
+    ("title", "body", "op", "hints"),
+    [
+        ("tanh wrong on MPS (float32 is fine)", "Only in half precision.", "tanh", {"dtypes": ["float32", "float16"]}),
+        ("Unlike relu, leaky_relu is wrong", "`F.leaky_relu` on a slice", "leaky_relu", {"layout": "offset"}),
+        ("Wrong results from mean on MPS", "With more than 4 dimensions.", "mean", {"rank": 5}),
+        ("cumsum is wrong", "Only above 100k elements.", "cumsum", {"shapes": [[100_001]]}),
+    ],
+)
+def test_other_ways_to_name_an_op_and_its_conditions(title, body, op, hints):
+    spec = read(title, body)
+    assert (spec.named_op, spec.op_hints.model_dump(include=set(hints))) == (op, hints)

@@ -14,7 +14,7 @@ from triagebot.verdict import decide
 SPECIFIC = "Output channels > {} not supported at the MPS device."
 GENERIC = "Placeholder storage has not been allocated on MPS device!"
 METAL = "MPSNDArray.mm:126: failed assertion `buffer is not large enough. Must be 64 bytes'"
-IN_SILU = 'File "/venv/torch/nn/functional.py", line 2375 in silu\nFile "program.py", line 1 in <module>'
+IN_SILU = 'File "functional.py", line 2375 in silu\nFile "program.py", line 1 in <module>'
 
 
 @pytest.fixture(scope="module")

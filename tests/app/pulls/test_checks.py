@@ -282,3 +282,10 @@ def test_a_check_outlives_a_crash_and_a_failed_job_with_a_token_of_its_own(serve
     first, *_ = world.app.rows(select(Post).filter_by(kind="comment"))
     assert "the disk is full" in first.body and "will try again" in first.body
     assert token not in world.app.log() and token not in world.dispatched[-1].job.model_dump_json()
+
+
+def test_the_commit_of_another_pull_request_is_refused(world):
+    issue = world.open(announce=False)
+    other, pull = open_pull(world.github, "Something else", FIXED), open_pull(world.github, f"Fixes #{issue}", LEAKY)
+    (reply,) = world.say(issue, f"/repro pr {pull} {world.github.head_of(other)}")
+    assert "is not in this pull request" in reply and world.comments(pull) == []

@@ -1,7 +1,7 @@
 import pytest
 
 from triagebot.app.pulls.word import doubt_about_head
-from triagebot.github.models import Branch, GitHubComment, PullRequest, WorkflowRun
+from triagebot.github.models import GitHubComment, Head, PullRequest, WorkflowRun
 
 WRITTEN = 1_000_000
 
@@ -18,7 +18,7 @@ WRITTEN = 1_000_000
     ],
 )
 def test_the_word_holds_only_for_a_head_that_was_there_before_it(updated, runs_began, doubt):
-    branch = Branch(ref="fix", sha="a" * 40)
+    branch = Head(ref="fix", sha="a" * 40)
     pull = PullRequest(number=1, head=branch, base=branch, updated_at=WRITTEN + updated)
     runs = [WorkflowRun(id=1, created_at=WRITTEN + offset) for offset in runs_began]
     assert doubt_about_head(GitHubComment(id=1, created_at=WRITTEN), pull, runs) == doubt

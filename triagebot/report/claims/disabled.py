@@ -45,6 +45,8 @@ _KEYWORD_OPTION = pattern(
     "pytest test_mps.py -k test_cat",
     "the top-k test",
 )
+_NEGATED = pattern(r"\bnot +(?:\([^)]*\)|\w+)", "conv and not (slow or big)", "test_knot")
+_MOST_NAMED = 100
 
 
 def disabled_test(title: str, body: str) -> DisabledTest | None:
@@ -56,22 +58,44 @@ def disabled_test(title: str, body: str) -> DisabledTest | None:
     return DisabledTest(name=named["name"], suite=named["suite"], file=_file_in(_unlinked(body)), platforms=platforms)
 
 
-def named_test(title: str, body: str) -> DisabledTest | None:
-    """The test in a failure line, or else in a command. It needs a file of PyTorch's, or a suite that is about MPS.
+def named_tests(title: str, body: str) -> list[DisabledTest]:
+    """The tests in failure lines, or else in commands. Each needs a file of PyTorch's, or a suite that is about MPS.
 
     An exact name says more than a `-k` option, which may have run that test among others.
     """
     text = _unlinked(f"{body}\n{title}")
-    lines = sorted(text.splitlines(), key=lambda line: "FAIL" not in line and "ERROR" not in line)
+    lines = text.splitlines()
+    failures = [line for line in lines if "FAIL" in line or "ERROR" in line]
+    tests = _by_name(failures, text) or _by_name(lines, text) or _by_keywords(lines, text)
+    distinct: dict[tuple[str, ...], DisabledTest] = {}
+    for test in tests:
+        distinct.setdefault((test.label, *test.keywords), test)
+    return list(distinct.values())
+
+
+def _by_name(lines: list[str], text: str) -> list[DisabledTest]:
+    tests = []
     for line in lines:
-        if found := _PYTEST_NAME.search(line) or _UNITTEST_NAME.search(line):
-            return _test_in(line, text, name=found["name"], suite=found["suite"])
-    for line in lines:
-        found = _KEYWORD_OPTION.search(line)
-        if found and _file_in(line) and (keywords := _required_words(found["words"])):
+        found = _PYTEST_NAME.search(line) or _UNITTEST_NAME.search(line)
+        if found and len(tests) < _MOST_NAMED:
+            tests.append(_test_in(line, text, name=found["name"], suite=found["suite"]))
+    return [test for test in tests if test]
+
+
+def _by_keywords(lines: list[str], text: str) -> list[DisabledTest]:
+    """One for each alternative of the first `-k` option, as in `a and b and not c or d`."""
+    line = next((line for line in lines if _KEYWORD_OPTION.search(line) and _file_in(line)), "")
+    option = _KEYWORD_OPTION.search(line)
+    tests = []
+    # The `or` of `not (a or b)` starts no alternative.
+    expression = _NEGATED.sub(lambda found: found[0].replace(" or ", " "), option["words"]) if option else ""
+    for alternative in expression.split(" or "):
+        keywords = _words_in(_NEGATED.sub(" ", alternative))
+        negated = " ".join(_NEGATED.findall(alternative))
+        if keywords:
             names = [word for word in keywords if word.startswith("test")] or keywords
-            return _test_in(line, text, name=names[0], keywords=keywords)
-    return None
+            tests.append(_test_in(line, text, name=names[0], keywords=keywords, excluded=_words_in(negated)))
+    return [test for test in tests if test]
 
 
 def _test_in(line: str, text: str, **fields: object) -> DisabledTest | None:
@@ -81,10 +105,8 @@ def _test_in(line: str, text: str, **fields: object) -> DisabledTest | None:
     return test if test.file or (names_no_file and MPS.search(test.label)) else None
 
 
-def _required_words(expression: str) -> list[str]:
-    """Of `a and b and not c or d`, the first alternative's `a` and `b`."""
-    first = re.sub(r"\bnot +(?:\([^)]*\)|\w+)", " ", expression).partition(" or ")[0]
-    return [word for word in re.findall(r"\w+", first, re.ASCII) if word != "and"][:8]
+def _words_in(expression: str) -> list[str]:
+    return [word for word in re.findall(r"\w+", expression, re.ASCII) if word not in ("and", "not")][:8]
 
 
 def _unlinked(text: str) -> str:

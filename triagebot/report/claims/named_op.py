@@ -4,6 +4,7 @@ import ast
 import math
 import re
 from contextlib import suppress
+from itertools import pairwise
 from typing import Literal
 
 from triagebot.report.claims.op_names import OP_NAMES
@@ -58,15 +59,20 @@ _SHAPE = pattern(
     "tensor([2, 3])",
 )
 _ELEMENTS = pattern(
-    r"(?<![\w.,])(\d[\d,]{0,12}|2 ?(?:\*\*|\^) ?\d\d?) (?:elements|values|entries)\b",
+    r"(?<![\w.,])(\d[\d,]{0,12}[km]?|2 ?(?:\*\*|\^) ?\d\d?) (?:elements|values|entries)\b",
     "over 2**16 elements",
     "some elements",
 )
-_RANK = pattern(r"\b(?:(\d)[- ]?(?:d|dimensional)|rank[- ](\d))\b", "a 5d input", "conv3d")
+_RANK = pattern(
+    r"(?P<above>(?:more than|above|over|>) ?)?"
+    r"\b(?:(?P<before>\d)[- ]?(?:d|dims|dimensional|dimensions)|rank[- ](?P<after>\d))\b",
+    "more than 4 dimensions",
+    "conv3d",
+)
 _LAYOUTS: dict[Literal["non_contiguous", "channels_last", "offset"], tuple[str, ...]] = {
     "channels_last": ("channels last", "channel last"),
     "non_contiguous": ("non contiguous", "noncontiguous", "not contiguous", "strided", "transposed", "permuted"),
-    "offset": ("storage offset", "sliced"),
+    "offset": ("offset", "sliced", "a slice", "slices"),
 }
 _OPTION = pattern(
     r"""\b([a-z_]{1,30})=(True|False|-?\d{1,6}(?:\.\d{1,6})?|"[\w-]{1,30}"|'[\w-]{1,30}')(?!\w|\.\d)""",
@@ -87,7 +93,8 @@ def named_op(title: str, text: str, error_message: str | None) -> str | None:
     in_title = _written_as_code(title) or _plain_words(title)
     in_text = _without_factories(_written_as_code(_CODE_BLOCK.sub("", text)))
     if in_title:
-        return _without_factories(in_title)[0]
+        ops = _without_factories(in_title)
+        return next((op for op in ops if op in in_text), ops[0])
     return in_text[0] if len(in_text) == 1 else None
 
 
@@ -114,7 +121,11 @@ def _plain_words(title: str) -> list[str]:
     ops = [op for word in words if (op := _op_called(word))]
     distinctive = [op for op in ops if op not in _EVERYDAY]
     first = _op_called(words[0]) if words else None
-    return distinctive or ([first] if first and first not in _NEVER_A_SUBJECT else [])
+    if distinctive:
+        return distinctive
+    # As in "mean is wrong" and "wrong results from mean".
+    led_into = [_op_called(word) for before, word in pairwise(words) if before.lower() in ("from", "by")]
+    return [op for op in [first, *led_into] if op and op not in _NEVER_A_SUBJECT]
 
 
 def _without_factories(ops: list[str]) -> list[str]:
@@ -127,10 +138,10 @@ def op_hints(op: str, title: str, text: str) -> OpHints:
     lowered = said.lower()
     spaced = lowered.replace("_", " ").replace("-", " ")
     shapes, options = _shapes(lowered), _options(op, said)
-    rank = next((int(one or other) for one, other in _RANK.findall(lowered)), None)
+    rank = _rank(lowered)
     variants = [value.replace("-", "_") for value in options.values() if isinstance(value, str)]
     return OpHints(
-        dtypes=_dtypes(title.lower()) or _dtypes(lowered),
+        dtypes=_dtypes(lowered),
         shapes=shapes,
         rank=len(shapes[0]) if shapes else rank,
         layout=next((layout for layout, words in _LAYOUTS.items() if any(each in spaced for each in words)), None),
@@ -138,6 +149,14 @@ def op_hints(op: str, title: str, text: str) -> OpHints:
         words=sorted({*re.findall(r"[a-z]\w{1,30}", title.lower()[:300], re.ASCII), *variants}),
         backward=not _BACKWARD.isdisjoint(re.findall(r"[a-z]+", f"{op} {lowered}")),
     )
+
+
+def _rank(text: str) -> int | None:
+    found = _RANK.search(text)
+    if found is None:
+        return None
+    stated = int(found["before"] or found["after"])
+    return stated + 1 if found["above"] else stated
 
 
 def _dtypes(text: str) -> list[str]:
@@ -154,7 +173,8 @@ def _shapes(text: str) -> list[list[int]]:
             shapes.append(shape)
     if not shapes and (stated := _ELEMENTS.search(text)):
         power = re.fullmatch(r"2\D*[*^] ?(\d+)", stated[1])
-        shapes = [[1 + (2 ** int(power[1]) if power else int(stated[1].replace(",", "")))]]
+        digits = stated[1].replace(",", "").replace("k", "000").replace("m", "000000")
+        shapes = [[1 + (2 ** int(power[1]) if power else int(digits))]]
     return [shape for shape in shapes[:2] if math.prod(max(size, 1) for size in shape) <= MOST_ELEMENTS]
 
 
