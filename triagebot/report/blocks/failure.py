@@ -65,7 +65,9 @@ _FRAME = pattern(
     "----> 3 loss.backward()",
     "File not found",
 )
-_LIBRARY = pattern(r"-packages|/lib/python|(?:^|/)torch/|<frozen", "/site-packages/a.py", "/Users/me/pytorch_bug.py")
+_LIBRARY = pattern(
+    r"-packages|/torchinductor_|/lib/python|(?:^|/)torch/|<frozen", "/site-packages/a.py", "/Users/me/pytorch_bug.py"
+)
 _COMPARISON = phrase(r"not (?:close|equal|true)|Mismatch|allclose|differ|!=", "are not close", "is not supported")
 _BY_TYPE: dict[str | None, Symptom] = {"NotImplementedError": "unsupported_op", "KeyboardInterrupt": "hang"}
 
