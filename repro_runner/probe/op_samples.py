@@ -151,12 +151,16 @@ def entries_for(op: str, op_db: Sequence[Any]) -> list[Any]:
     def named(fits: Callable[[str], bool]) -> list[Any]:
         return [entry for entry in op_db if any(fits(each.name) for each in [entry, *entry.aliases])]
 
-    def reaches_it(entry: Any) -> bool:
-        return any(wanted in ops_on_the_cpu(call) for call in samples_of(entry, "float32", 1))
+    def reaches_it(entry: Any, samples: int = 1) -> bool:
+        return any(wanted in ops_on_the_cpu(call) for call in samples_of(entry, "float32", samples))
+
+    words = set(re.findall(r"[a-z]{3,}", op.replace("aten::", "").replace("upsample", "interpolate")))
+    akin = named(lambda name: not words.isdisjoint(re.findall(r"[a-z]{3,}", name)))
 
     return (
         named(lambda name: letters_of(name) in (wanted, f"nnfunctional{wanted}"))
         or named(lambda name: letters_of(name.rpartition(".")[2]) == wanted)
+        or [entry for entry in akin if reaches_it(entry, MOST_SAMPLES)]
         or [entry for entry in op_db if reaches_it(entry)]
     )
 
@@ -215,7 +219,10 @@ def calls_of(entry: Any, op: str, dtype: str, hints: Hints) -> list[SampleCall]:
     accepted = [(call, ops) for call, ops in traced if ops]
     calls = [call for call, _ in narrowed(accepted, lambda pair: letters_of(op) in pair[1])]
     calls = narrowed(calls, lambda call: any(str(value) in hints.words for value in call.kwargs.values()))
-    calls = narrowed(calls, lambda call: [tensor.dim() for tensor in call.tensors[:1]] == [hints.rank])
+    of_the_rank = narrowed(calls, lambda call: [tensor.dim() for tensor in call.tensors[:1]] == [hints.rank])
+    # A sample of another rank may take a shape that these refuse, as they may have to broadcast with other inputs.
+    others = [call for call in calls if hints.shapes and not any(call is each for each in of_the_rank)]
+    calls = of_the_rank + others
     if hints.options:
         calls = changed(calls, lambda call: replace(call, kwargs={**call.kwargs, **hints.options}), MOST_CALLS)
     if hints.shapes:
