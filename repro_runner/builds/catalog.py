@@ -22,7 +22,7 @@ from repro_runner.variables import PYTORCH_INDEXES, nightly_index, torch_index
 FROM_AN_INDEX = "index"
 
 
-class Identity(NamedTuple):
+class BuildIdentity(NamedTuple):
     """Two builds with the same identity and packages share one environment."""
 
     name: str
@@ -47,9 +47,9 @@ class Catalog(ABC):
         """The wheels to choose from, and a note if they are not what was asked for. Raises BuildUnavailable."""
 
     @abstractmethod
-    def identity(self, request: BuildRequest, wheel: Wheel) -> Identity: ...
+    def identity(self, request: BuildRequest, wheel: Wheel) -> BuildIdentity: ...
 
-    def known_identity(self, request: BuildRequest) -> Identity | None:
+    def known_identity(self, request: BuildRequest) -> BuildIdentity | None:
         """The identity, if it can be told without looking for the wheel. Then a cached build needs no network."""
         return None
 
@@ -94,10 +94,10 @@ class FolderCatalog(VersionCatalog):
         self._folder = folder
         self.place = f"for this platform in {folder}"
 
-    def identity(self, request: BuildRequest, wheel: Wheel) -> Identity:
+    def identity(self, request: BuildRequest, wheel: Wheel) -> BuildIdentity:
         assert wheel.path
         file = wheel.path.stat()  # a developer rebuilds a wheel under the same name
-        return Identity(_folder_name(wheel.public_version), f"{wheel.path} {file.st_size} {file.st_mtime_ns}")
+        return BuildIdentity(_folder_name(wheel.public_version), f"{wheel.path} {file.st_size} {file.st_mtime_ns}")
 
     def releases(self) -> list[Wheel]:
         return [wheel for wheel in self._wheels() if is_release(wheel.version)]
@@ -130,15 +130,15 @@ class IndexCatalog(VersionCatalog):
         self._archive = archive
         self._sources = sources
 
-    def identity(self, request: BuildRequest, wheel: Wheel) -> Identity:
-        return Identity(_folder_name(wheel.public_version), FROM_AN_INDEX)
+    def identity(self, request: BuildRequest, wheel: Wheel) -> BuildIdentity:
+        return BuildIdentity(_folder_name(wheel.public_version), FROM_AN_INDEX)
 
-    def known_identity(self, request: BuildRequest) -> Identity | None:
+    def known_identity(self, request: BuildRequest) -> BuildIdentity | None:
         """An index never changes a version's wheel."""
         name = request.version or request.name
         if name in CHANNELS or names_a_commit(parse_version(name)):
             return None
-        return Identity(_folder_name(Version(parse_version(name).public)), FROM_AN_INDEX)
+        return BuildIdentity(_folder_name(Version(parse_version(name).public)), FROM_AN_INDEX)
 
     def to_install(self, wheel: Wheel) -> Wheel:
         return self._archive.keep(wheel) if is_nightly(wheel.version) else wheel

@@ -11,7 +11,7 @@ from pathlib import Path
 from repro_runner.builds.archive import Archive
 from repro_runner.builds.build import Build
 from repro_runner.builds.cache import EnvironmentCache
-from repro_runner.builds.catalog import Catalog, FolderCatalog, Identity, IndexCatalog
+from repro_runner.builds.catalog import BuildIdentity, Catalog, FolderCatalog, IndexCatalog
 from repro_runner.builds.configuration import configured_sources, gigabytes
 from repro_runner.builds.index import Download
 from repro_runner.builds.installer import Installer
@@ -166,7 +166,7 @@ def _python(cache: EnvironmentCache, key: str) -> Path:
     return cache.path(key) / "bin" / "python"
 
 
-def _key(identity: Identity, packages: list[str]) -> str:
+def _key(identity: BuildIdentity, packages: list[str]) -> str:
     digest = hashlib.sha256(repr((identity.origin, packages)).encode()).hexdigest()
     return f"{identity.name}-{digest[:12]}"
 

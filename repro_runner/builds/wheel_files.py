@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 from filelock import FileLock
 
 from repro_runner.builds import unpacking
-from repro_runner.builds.catalog import Catalog, Identity
+from repro_runner.builds.catalog import BuildIdentity, Catalog
 from repro_runner.builds.index import Download, plain_download
 from repro_runner.builds.wheels import Wheel, usable_wheels, wheels_in
 from repro_runner.contract import BuildRequest, WheelFile
@@ -35,12 +35,12 @@ class WheelFileCatalog(Catalog):
     def serves(self, request: BuildRequest) -> bool:
         return request.wheel is not None
 
-    def known_identity(self, request: BuildRequest) -> Identity:
+    def known_identity(self, request: BuildRequest) -> BuildIdentity:
         """By commit and digest together, so that no wheel can take the place of another that claims its commit."""
         file = _file_of(request)
-        return Identity(file.commit[:12] if file.commit else "file", f"{file.commit} {_fingerprint(file)}")
+        return BuildIdentity(file.commit[:12] if file.commit else "file", f"{file.commit} {_fingerprint(file)}")
 
-    def identity(self, request: BuildRequest, wheel: Wheel) -> Identity:
+    def identity(self, request: BuildRequest, wheel: Wheel) -> BuildIdentity:
         return self.known_identity(request)
 
     def wheels_for(self, request: BuildRequest) -> tuple[list[Wheel], str]:

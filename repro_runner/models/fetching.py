@@ -9,7 +9,7 @@ from typing import Any
 from repro_runner.contract import ModelRequest
 from repro_runner.models import cutting, selection
 from repro_runner.models.refusal import ModelRefused, check_size
-from repro_runner.models.repositories import Repository, Tensors
+from repro_runner.models.repositories import ModelRepository, Tensors
 
 MOST_FILES = 500  # each costs a request or two
 MOST_CONFIGURATION_BYTES = 32 * 2**20  # in all; they are read into the runner's memory
@@ -18,7 +18,9 @@ MOST_CONFIGURATION_BYTES = 32 * 2**20  # in all; they are read into the runner's
 class Fetch:
     """`loads` all name the same model and revision."""
 
-    def __init__(self, repository: Repository, loads: Sequence[ModelRequest], folder: Path, limit_bytes: int) -> None:
+    def __init__(
+        self, repository: ModelRepository, loads: Sequence[ModelRequest], folder: Path, limit_bytes: int
+    ) -> None:
         self._repository, self._folder, self._limit_bytes = repository, folder, limit_bytes
         self._model = loads[0].id
         self._configurations: dict[str, Any] = {}

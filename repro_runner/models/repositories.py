@@ -24,7 +24,7 @@ _GATED = "is gated, and the runner holds no token"
 _MISSING = "is not on the Hugging Face Hub, or is private"
 
 
-class Repository(Protocol):
+class ModelRepository(Protocol):
     commit: str
     files: list[str]
 

@@ -12,7 +12,7 @@ from repro_runner.builds.configuration import gigabytes
 from repro_runner.contract import ModelRequest, ModelResult
 from repro_runner.models.fetching import Fetch
 from repro_runner.models.refusal import ModelRefused, check_size
-from repro_runner.models.repositories import CachedRepository, HubRepository, Repository
+from repro_runner.models.repositories import CachedRepository, HubRepository, ModelRepository
 
 MODEL_GB = 5  # a 16 GB Mac has room for it on the GPU and again on the CPU, which it is compared with
 CACHE_GB = 40
@@ -39,7 +39,7 @@ class ModelStore:
         self._held, self._progress = held, progress
         self._limit_bytes = gigabytes(variables.MAX_MODEL_GB, MODEL_GB)
         self._cache = _ModelCache(folder.resolve(), gigabytes(variables.MODEL_CACHE_GB, CACHE_GB))
-        self._repositories: dict[tuple[str, str], Repository] = {}
+        self._repositories: dict[tuple[str, str], ModelRepository] = {}
 
     def provide(self, loads: Sequence[ModelRequest], *, may_cut_down: bool = False) -> StoredModel:
         """`loads` all name the same model and revision. Raises ModelRefused."""
@@ -89,7 +89,7 @@ class ModelStore:
         self._cache.evict()
         return key
 
-    def _repository(self, model: str, revision: str) -> Repository:
+    def _repository(self, model: str, revision: str) -> ModelRepository:
         """The Hub is asked once, so that all of a job's programs get the same commit."""
         if (model, revision) not in self._repositories:
             try:

@@ -7,7 +7,7 @@ import typer
 from triagebot.cli.flags import RunFlags, with_run_flags
 
 if TYPE_CHECKING:
-    from triagebot.usecases.verifying import Verification
+    from triagebot.usecases.verifying import PullAnswers
 
 
 @with_run_flags
@@ -34,7 +34,7 @@ def verify(
         verification.save(flags.out)
 
 
-def _lines(verification: "Verification") -> list[str]:
+def _lines(verification: "PullAnswers") -> list[str]:
     from repro_runner.terminal import printable
     from triagebot.comment.words.cases import cases_of
     from triagebot.comment.words.notes import notes

@@ -40,7 +40,7 @@ _URL = re.compile(
 
 
 @dataclass(frozen=True)
-class Verification:
+class PullAnswers:
     """What came of checking one commit of a pull request."""
 
     name: str
@@ -84,7 +84,7 @@ class Verification:
 
 def verify_pull(
     pull: str, options: RunOptions | None = None, *, issues: Sequence[int] = (), commit: str | None = None
-) -> Verification:
+) -> PullAnswers:
     """Runs the issues that a pull request claims to fix, and the tests that it adds, on its base and its head.
 
     `pull` is a URL or `owner/repo#N`, and `issues` replace those that its body names. The call is the word for the
@@ -103,7 +103,7 @@ def verify_pull(
             options.progress(f"looking for the CI wheels of {short(head)} and its base")
             wheels = find_wheels(access.pulls, access.artifacts, access.settings, request, head)
             if isinstance(wheels, NoWheels):
-                return Verification(name, head, wheels, [unanswered(one, wheels.message) for one in numbers])
+                return PullAnswers(name, head, wheels, [unanswered(one, wheels.message) for one in numbers])
             check = PullCheck.of(repository, request, wheels, find_added_tests(access.pulls, request, head))
         except GitHubError as error:
             raise BadInput(f"cannot read the pull request {name}: {explained(error)}") from None
@@ -112,7 +112,7 @@ def verify_pull(
         answers = [_answer(one, check, access, options) for one in numbers]
         tests = added_tests_job(check, access.link, device=options.chosen_device, limits=options.limits)
         test_results = [_run(tests, "tests", access, options)] if tests else []
-        return Verification(name, head, check, answers, test_results, _pushed_since(head, number, access))
+        return PullAnswers(name, head, check, answers, test_results, _pushed_since(head, number, access))
 
 
 def _located(pull: str) -> tuple[str, int]:

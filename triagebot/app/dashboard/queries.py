@@ -124,7 +124,7 @@ class IssueFilter:
 
 
 @dataclass(frozen=True)
-class Answer:
+class ShownVerdict:
     run: Run
     number: int
     post: Any
@@ -223,7 +223,7 @@ class Reader:
         posts = select(Post.state, Post.note).filter_by(issue_id=run.issue_id, run_id=run.id)
         return self.session.execute(posts.where(Post.kind.in_(("comment", "edit"))).order_by(Post.id.desc())).first()
 
-    def answers(self, issue: Issue) -> list[Answer]:
+    def answers(self, issue: Issue) -> list[ShownVerdict]:
         """The verdict that stands, a later one that settled nothing, and the newest finding of each search."""
         newest = select(func.max(Run.id)).where(Run.issue_id == issue.id)
         last_verdict = newest.where(Run.verdict_kind.is_not(None)).correlate(None).scalar_subquery()
@@ -234,7 +234,7 @@ class Reader:
         query = select(Run, _RUN_NUMBER).join_from(Run, Issue).where(Issue.id == issue.id)
         query = query.where(is_standing | settled_nothing | Run.id.in_(searches)).order_by(~is_standing, Run.id.desc())
         rows = self.session.execute(query.options(defer(Run.thread))).all()
-        return [Answer(run, number, self.last_post(run)) for run, number in rows]
+        return [ShownVerdict(run, number, self.last_post(run)) for run, number in rows]
 
     def queue(self, page: int) -> IssueListPage:
         """Jobs under way, then those that wait in the order of their start, then the runs that are held."""

@@ -37,7 +37,7 @@ class Found(Generic[F]):
 
 
 @dataclass(frozen=True)
-class Listing:
+class CodeListing:
     """Code that a search wrote. The terminal and the dashboard show it, and `--out` receives it."""
 
     file: str
@@ -74,7 +74,7 @@ class SearchDefinition(ABC, Generic[F]):
         """Further notes that link to PyTorch's source, for the comment and the terminal."""
         yield from ()
 
-    def listings(self, found: Found[F]) -> list[Listing]:
+    def listings(self, found: Found[F]) -> list[CodeListing]:
         return []
 
     def files(self, found: Found[F]) -> dict[str, bytes]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from repro_runner.contract import BuildRequest, Conditions, Isolate, Isolated, Need
-from triagebot.comment.searches.definition import Found, Json, Listing, SearchDefinition, saved_inputs
+from triagebot.comment.searches.definition import CodeListing, Found, Json, SearchDefinition, saved_inputs
 from triagebot.comment.summary import build_summary
 from triagebot.comment.text.prose import prose
 from triagebot.comment.text.units import size
@@ -63,9 +63,9 @@ class IsolateDefinition(SearchDefinition[Isolated]):
             "result": finding.result and build_summary(finding.result),
         }
 
-    def listings(self, found: Found[Isolated]) -> list[Listing]:
+    def listings(self, found: Found[Isolated]) -> list[CodeListing]:
         call = found.finding.call
-        return [Listing(FILE, "The isolated call", call.program)] if call else []
+        return [CodeListing(FILE, "The isolated call", call.program)] if call else []
 
     def files(self, found: Found[Isolated]) -> dict[str, bytes]:
         call = found.finding.call

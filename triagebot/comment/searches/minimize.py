@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from repro_runner.contract import BuildRequest, Minimize, Minimized
-from triagebot.comment.searches.definition import Found, Json, Listing, SearchDefinition, counted
+from triagebot.comment.searches.definition import CodeListing, Found, Json, SearchDefinition, counted
 from triagebot.comment.summary import build_summary
 from triagebot.comment.words.rows import Quote
 from triagebot.report.spec import ReproSpec
@@ -57,13 +57,13 @@ class MinimizeDefinition(SearchDefinition[Minimized]):
             "result": row and build_summary(row),
         }
 
-    def listings(self, found: Found[Minimized]) -> list[Listing]:
+    def listings(self, found: Found[Minimized]) -> list[CodeListing]:
         program, unverified = found.finding.program, found.finding.unverified
         listings = []
         if program:
-            listings.append(Listing(MINIMAL, "The smaller program", found.standalone(program)))
+            listings.append(CodeListing(MINIMAL, "The smaller program", found.standalone(program)))
         if unverified:
-            listings.append(Listing(UNVERIFIED, "The program that was not verified", found.standalone(unverified)))
+            listings.append(CodeListing(UNVERIFIED, "The program that was not verified", found.standalone(unverified)))
         return listings
 
     def files(self, found: Found[Minimized]) -> dict[str, bytes]:

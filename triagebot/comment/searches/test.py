@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from repro_runner.contract import BuildRequest, Drafted, DraftRuns, DraftTest
-from triagebot.comment.searches.definition import Found, Json, Listing, SearchDefinition, counted, saved_inputs
+from triagebot.comment.searches.definition import CodeListing, Found, Json, SearchDefinition, counted, saved_inputs
 from triagebot.comment.words.rows import Quote
 from triagebot.report.spec import ReproSpec
 
@@ -40,9 +40,9 @@ class DraftDefinition(SearchDefinition[Drafted]):
         fields = finding.model_dump(exclude={"kind", "ending", "files"})
         return {**fields, "files": sorted(finding.files), "discriminates": finding.discriminates}
 
-    def listings(self, found: Found[Drafted]) -> list[Listing]:
+    def listings(self, found: Found[Drafted]) -> list[CodeListing]:
         test = found.finding.test
-        return [Listing(FILE, "The drafted test", test)] if test else []
+        return [CodeListing(FILE, "The drafted test", test)] if test else []
 
     def files(self, found: Found[Drafted]) -> dict[str, bytes]:
         return {**super().files(found), **saved_inputs(found.finding.files)}

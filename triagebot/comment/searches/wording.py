@@ -1,7 +1,7 @@
 """The headline of any search's finding and the notes under it, in fixed wording."""
 
 from repro_runner.contract import Result
-from triagebot.comment.searches.definition import Found, Listing, build_rows, counted, definition_of
+from triagebot.comment.searches.definition import CodeListing, Found, build_rows, counted, definition_of
 from triagebot.comment.searches.sweep import point_rows
 from triagebot.comment.words.rows import Quote
 from triagebot.report.spec import ReproSpec
@@ -32,7 +32,7 @@ def progress(result: Result | None, quote: Quote) -> list[str]:
     return list(definition_of(result.finding.kind).progress(Found(result.finding, result), quote))
 
 
-def listings(spec: ReproSpec, result: Result) -> list[Listing]:
+def listings(spec: ReproSpec, result: Result) -> list[CodeListing]:
     if result.finding is None:
         return []
     return definition_of(result.finding.kind).listings(Found(result.finding, result, spec))

@@ -74,7 +74,7 @@ def named_tests(title: str, body: str) -> list[DisabledTest]:
 
 
 def _by_name(lines: list[str], text: str) -> list[DisabledTest]:
-    tests = []
+    tests: list[DisabledTest | None] = []
     for line in lines:
         found = _PYTEST_NAME.search(line) or _UNITTEST_NAME.search(line)
         if found and len(tests) < _MOST_NAMED:
