@@ -63,6 +63,7 @@ def runners_of(app):
     return found
 
 
+@pytest.mark.long
 def test_a_local_job_outlives_a_crash_and_is_stopped_by_a_shutdown_or_a_cancel(github, serve, simulated_build):
     app = serve(f"--build=stable={simulated_build('2.6.0')}", **HURRIED)
     number = github.open_issue(leak_report(f"import time\n{CODE}    time.sleep(1)\n"))

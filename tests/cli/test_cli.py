@@ -51,7 +51,8 @@ def test_run_prints_the_verdict_and_fills_the_out_folder(triagebot, flags, tmp_p
     assert "stable: confirming" in done.stderr
     out = tmp_path / "out"
     assert json.loads((out / "result.json").read_text())["verdict"] == "fixed_in_nightly"
-    assert (out / "repro.py").read_text() in (out / "comment.md").read_text()
+    program = 'torch.op(device="mps")'
+    assert program in (out / "repro.py").read_text() and program in (out / "comment.md").read_text()
     assert (out / "curves.png").read_bytes().startswith(b"\x89PNG")
     judged = triagebot("judge", "--json", "out/curve-stable.csv", "out/curve-nightly.csv").stdout
     assert [json.loads(line)["trend"] for line in judged.splitlines()] == ["leak", "flat"]

@@ -112,6 +112,7 @@ def test_ops_can_be_skipped_and_like_calls_let_through(simulated_build, tmp_path
     assert ([event.op for event in run.divergences], list(run.unchecked)) == (["aten::tan"], ["aten::cos"])
 
 
+@pytest.mark.long
 def test_a_real_gpus_rounding_is_never_called_wrong(simulator, tmp_path, monkeypatch):
     answers = {}
     for recording in VALUES.glob("*.pt"):

@@ -31,6 +31,7 @@ def test_a_wrong_value_that_the_older_build_has_too_is_only_mentioned(on_simulat
     assert run.nightly.output.startswith("tensor([[")
 
 
+@pytest.mark.long
 def test_a_check_that_is_added_is_the_fix_of_a_call_that_should_have_been_refused(on_simulator):
     code = "picked = torch.take(torch.arange(3., device='mps'), torch.tensor([9], device='mps'))\npicked * 2\n"
     run = on_simulator("wrong_result", code, ["take:lenient"], [])

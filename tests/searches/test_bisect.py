@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests import toy_torch
 from tests.builds.package_index import write_wheel
 from tests.searches.material import BROKEN, CALL, ERROR, HEALTHY, LEAKS, LOOP, RAISES, REPORT
@@ -39,6 +41,7 @@ def test_a_search_out_of_time_confirms_nothing(search):
     assert (result.finding.ending, result.finding.confirmed) == ("out_of_time", False)
 
 
+@pytest.mark.long
 def test_the_command_searches_a_folder_of_wheels_and_links_the_commits_on_main(triagebot, github, tmp_path):
     (tmp_path / "report.md").write_text(REPORT)
     for day, fault in enumerate([RAISES, RAISES, HEALTHY], 1):

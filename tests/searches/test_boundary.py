@@ -153,6 +153,7 @@ def test_a_clean_history_takes_at_most_four_builds_more_than_a_binary_search():
         assert len(found.tried) <= math.ceil(math.log2(len(history.changed))) + 4
 
 
+@pytest.mark.long
 def test_of_500_flaky_and_broken_histories_under_1_percent_are_wrong_and_90_percent_narrowest():
     answers = [(history, last(history.changed, history.run)) for history in map(messy_history, range(500))]
     assert sum(not history.is_right(found) for history, found in answers) < 5

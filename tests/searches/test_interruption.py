@@ -29,6 +29,7 @@ def builds(toys, tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.long
 def test_a_stopped_command_prints_and_writes_what_it_had_found(builds, tmp_path, number):
     command = ["triagebot", "sweep", "report.md", "--vary=C=1..4", *build_flags(builds), "--json", "--out=out"]
     printed, status = stop_at("C=3", number, tmp_path, *command)

@@ -7,6 +7,7 @@ from triagebot.errors import BadInput
 from triagebot.recheck.listing import reports_in
 
 
+@pytest.mark.long
 def test_a_folder_gives_one_table_and_only_what_changed_is_run_again(triagebot, toys, tmp_path):
     folder = tmp_path / "reports"
     folder.mkdir()

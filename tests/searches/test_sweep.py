@@ -30,6 +30,7 @@ def test_with_nothing_to_vary_it_picks_sizes_and_closes_in_on_the_boundary(searc
     assert (found["5"], found["6"]) == ("clear", "shows")
 
 
+@pytest.mark.long
 def test_the_command_reports_a_grid_with_its_plot(triagebot, toys, tmp_path):
     (tmp_path / "report.md").write_text(REPORT)
     builds = build_flags(toys({"2.7.0": f"if size == 1: {BROKEN}\nif size > 2: {RAISES}"}))

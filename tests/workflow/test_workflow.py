@@ -78,6 +78,7 @@ def test_an_unhealthy_machine_runs_no_job(tmp_path):
     assert files["error.txt"].startswith(b"This machine cannot run jobs (disk: cannot write")
 
 
+@pytest.mark.long
 def test_a_second_job_on_the_machine_waits_for_the_first(tmp_path):
     log = tmp_path / "temp" / "result" / "logs" / "health-before.txt"
     with ThreadPoolExecutor() as pool, (tmp_path / "lock").open("w") as first:

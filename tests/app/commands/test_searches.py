@@ -120,6 +120,7 @@ def test_a_search_that_overruns_is_stopped_and_posts_what_it_had_found(serve):
     assert "fixed between" in headline(answer) and "did not end within" in answer
 
 
+@pytest.mark.long
 def test_a_local_search_shows_its_progress_and_keeps_its_points_when_cancelled(serve, github, tmp_path):
     python = toy_torch.write_build(tmp_path / "build", STABLE, f"time.sleep(600 * (size == 2))\n{RAISES}")
     world = World(serve(f"--build=stable={python}", **HURRIED, progress_seconds=0.2, limits='{"stall_seconds": 600}'))
