@@ -34,3 +34,17 @@ jobs:
           persist-credentials: false
       # A hosted Mac is a virtual machine, on which torch finds no GPU.
       - run: scripts/test tests/sandbox tests/builds/test_on_a_mac.py -m "not metal and not long"
+
+  coverage:
+    name: Coverage
+    runs-on: ubuntu-24.04
+    timeout-minutes: 40
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@11bd71901bbe5b1630ceea73d27597364c9af683 # v4.2.2
+        with:
+          persist-credentials: false
+      - name: Let bubblewrap make user namespaces
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: scripts/test --cov --cov-report=term:skip-covered
