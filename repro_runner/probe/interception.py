@@ -8,6 +8,7 @@ from repro_runner.probe.cpu_runs import ReferenceMarker
 from repro_runner.probe.draws import DrawCheck
 from repro_runner.probe.op_check import OpChecker
 from repro_runner.probe.operands import OpCall
+from repro_runner.probe.repeats import Repeats
 from repro_runner.probe.shadow import is_made_of_other_ops, lazy_signs_applied
 from repro_runner.probe.watcher import Watcher
 
@@ -47,4 +48,4 @@ def op_checker_for(watcher: Watcher) -> OpChecker:
         return result
 
     marker, draws = ReferenceMarker(watcher.plan.journal), DrawCheck(run_and_wait, "")
-    return OpChecker(run_and_wait, marker, draws, watcher.plan.ceiling)
+    return OpChecker(run_and_wait, marker, draws, watcher.plan.ceiling, Repeats(run_and_wait))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, Callable
 
 from repro_runner.probe.comparison import copy_to_cpu, describe_tensor, disagreement, is_identical
@@ -10,6 +11,7 @@ from repro_runner.probe.draws import DrawCheck
 from repro_runner.probe.operands import OpCall, is_tensor, leaves, storage_address
 from repro_runner.probe.outcomes import CannotCheck, OpMistake, OpOutcome, unchecked_by
 from repro_runner.probe.references import draws_random_numbers
+from repro_runner.probe.repeats import Repeats
 from repro_runner.probe.value_check import check_values, fits_in_float64
 
 COPIES_OF_A_CALL = 4  # what checking a large call may take, in multiples of its own tensors
@@ -87,9 +89,15 @@ class OpChecker:
     """`run_on_device` runs a call and waits for it. `ceiling` is the memory that a check may take, in bytes."""
 
     def __init__(
-        self, run_on_device: Callable[[OpCall], Any], marker: ReferenceMarker, draws: DrawCheck, ceiling: int
+        self,
+        run_on_device: Callable[[OpCall], Any],
+        marker: ReferenceMarker,
+        draws: DrawCheck,
+        ceiling: int,
+        repeats: Repeats | None = None,
     ) -> None:
         self._run_on_device, self._marker, self._draws, self._ceiling = run_on_device, marker, draws, ceiling
+        self._repeats = repeats
 
     def run(self, call: OpCall) -> tuple[Any, OpOutcome]:
         """The device's own result, or its own exception. Any failure of the check makes the call unchecked."""
@@ -100,13 +108,27 @@ class OpChecker:
             except Exception as error:
                 outcome = unchecked_by(error)
         result = self._run_on_device(call)
-        if judge:
-            with self._marker.naming(call.schema.name):
-                try:
-                    outcome = judge(result)
-                except Exception as error:
-                    outcome = unchecked_by(error)
+        if judge is None:
+            return result, outcome
+        guarded_judge = partial(self._judged, call, judge)
+        outcome = guarded_judge(result)
+        is_right = outcome.status == "checked" and not outcome.mistake
+        if self._repeats and is_right and self._is_worth_repeating(call, result):
+            outcome.mistake = self._repeats.mistake(call, result, guarded_judge)
         return result, outcome
+
+    def _judged(self, call: OpCall, judge: Judge, result: Any) -> OpOutcome:
+        with self._marker.naming(call.schema.name):
+            try:
+                return judge(result)
+            except Exception as error:
+                return unchecked_by(error)
+
+    @staticmethod
+    def _is_worth_repeating(call: OpCall, result: Any) -> bool:
+        """A random op has repeats of its own, and a large call has no room for more copies."""
+        is_random = draws_random_numbers(call.op, call.args, call.kwargs)
+        return not is_random and fits_in_float64(call.tensors, leaves(result))
 
     def _prepare(self, call: OpCall) -> Judge:
         """Keeps what the call is about to overwrite, and returns what judges its result."""

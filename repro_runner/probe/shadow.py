@@ -22,6 +22,7 @@ from repro_runner.probe.op_log import OpLog
 from repro_runner.probe.operands import OpCall, is_on_gpu, is_tensor, leaves
 from repro_runner.probe.outcomes import OpOutcome
 from repro_runner.probe.references import NO_VALUES
+from repro_runner.probe.repeats import Repeats
 from repro_runner.probe.watcher import Watcher
 
 
@@ -92,7 +93,8 @@ class ShadowWatcher(Watcher):
             self._note_unchecked("every op", "this torch has no dispatch mode")
             return super().watch(code)
         draws = DrawCheck(self._run_and_wait, self._source)
-        self._checker = OpChecker(self._run_and_wait, ReferenceMarker(self.plan.journal), draws, self.plan.ceiling)
+        marker, repeats = ReferenceMarker(self.plan.journal), Repeats(self._run_and_wait)
+        self._checker = OpChecker(self._run_and_wait, marker, draws, self.plan.ceiling, repeats)
         self._like_calls: Counter[object] = Counter()
         self._is_composite: dict[object, bool] = {}
         self._calls: list[str] = []

@@ -61,6 +61,7 @@ def test_a_case_that_shows_leads_before_a_neighbour():
 def test_neighbours_that_were_skipped_are_said_to_be_and_are_no_news():
     skipped = fixed_with(isolation_skipped=True, isolation_note="the time for them ran out")
     assert "were not tried on `nightly`, because the time for them ran out." in comment(skipped)
+    assert "no time to try it in all other dtypes" in comment(skipped).splitlines()[0]
     before = decide(SPEC, [fixed_with(HALF_FAILS)])
     assert not is_news(before, decide(SPEC, [skipped]))
     assert is_news(before, decide(SPEC, [fixed_with(HALF_PASSES)]))

@@ -47,6 +47,8 @@ def machine_headline(machine: MachineVerdict, quote: Quote) -> str:
         sentences.append(f"It shows on the CPU too, so the cause is not specific to {device}.")
     if machine.kind in FIXED and any(map(_has_another_wrong_op, machine.result.programs())):
         sentences.append("Another op is wrong on both builds, as noted below.")
+    if machine.kind in FIXED and any(map(_has_skipped_neighbours, machine.result.programs())):
+        sentences.append("There was no time to try it in all other dtypes, layouts and sizes.")
     differing = [quote(library) for library in libraries_that_differ(machine.result)]
     if differing and machine.kind in (*FIXED, "regressed"):
         sentences.append(f"The builds also differ in their version of {first_few(differing)}.")
@@ -59,6 +61,10 @@ def machine_headline(machine: MachineVerdict, quote: Quote) -> str:
 def _has_another_wrong_op(program: Result) -> bool:
     history = History(program)
     return bool(history.ran and history.newest.other_divergences)
+
+
+def _has_skipped_neighbours(program: Result) -> bool:
+    return any(build.isolation_skipped for build in History(program).since_last_shown[-1:])
 
 
 def _finding_on_all_programs(machine: MachineVerdict, quote: Quote) -> str:
