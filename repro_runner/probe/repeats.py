@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Callable
 
+from repro_runner.probe.backends import running_backend
 from repro_runner.probe.comparison import copy_to_cpu, is_identical
 from repro_runner.probe.operands import OpCall, is_tensor
 from repro_runner.probe.outcomes import OpMistake, OpOutcome
@@ -33,11 +35,19 @@ class Repeats:
         self._seconds: dict[object, float] = defaultdict(float)
 
     def mistake(self, call: OpCall, right_result: Any, judge: Callable[[Any], OpOutcome]) -> OpMistake | None:
-        """The first certain mistake among the repeats. Only one that differs from the right result is judged."""
+        """The first certain mistake among the repeats. Only one that differs from the right result is judged.
+
+        A repeat's error reaches the program, since an error that has only become rare is not fixed.
+        """
         is_harmless_to_repeat = call.schema.name.startswith("aten::") and not call.written and not call.is_view
         while is_harmless_to_repeat and self._has_allowance(call):
             began = self._now()
-            result = self._run_on_device(call)
+            try:
+                result = self._run_on_device(call)
+            except RuntimeError as error:
+                if re.search(running_backend().out_of_memory, str(error)):
+                    return None  # no room for a second result, which the program never asked for
+                raise
             mistake = None if is_the_same(call, result, right_result) else judge(result).mistake
             self._repeats[call.op] += 1
             self._seconds[call.op] += self._now() - began

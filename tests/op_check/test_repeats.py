@@ -60,6 +60,27 @@ def test_a_slow_op_is_repeated_once():
     assert device.calls == 2
 
 
+def device_that_answers_once(later_error):
+    results = [exp().run()]
+
+    def run(call):
+        if not results:
+            raise RuntimeError(later_error)
+        return results.pop()
+
+    return run
+
+
+def test_an_error_in_a_repeat_reaches_the_program():
+    with pytest.raises(RuntimeError, match="Placeholder"):
+        checker_of(device_that_answers_once("Placeholder storage has not been allocated")).run(exp())
+
+
+def test_a_repeat_that_runs_out_of_memory_does_not_fail_the_program():
+    outcome = checker_of(device_that_answers_once("MPS backend out of memory")).run(exp())[1]
+    assert (outcome.status, outcome.mistake) == ("checked", None)
+
+
 def test_a_call_that_writes_is_made_once():
     total = torch.zeros(3)
     checker_of(Device()).run(OpCall(aten.add_.Tensor, (total, 1), {}))
