@@ -26,24 +26,18 @@ def is_wheel_name(name: str) -> bool:
 
 
 def wheel_from_artifact(artifact: Path, folder: Path) -> Path:
-    """Copies its one torch wheel into the folder. The wheel is in the artifact itself, or in a zip inside it."""
+    """Copies its one torch wheel into the folder. The wheel is in the artifact itself, or else in a zip inside it."""
     with opened(artifact, "the artifact") as outer:
-        inner_zips = [member for member in outer.infolist() if member.filename.endswith(".zip")]
-        if _wheels_in(outer) or len(inner_zips) != 1:
-            return _copy_wheel(outer, folder)
-        inner_path = _copy(outer, inner_zips[0], folder / "inner.zip")
-    try:
-        with opened(inner_path, "the zip inside the artifact") as inner:
-            return _copy_wheel(inner, folder)
-    finally:
-        inner_path.unlink()
-
-
-def require_intact(wheel: Path) -> None:
-    """Reads every file, so that a damaged wheel is never kept."""
-    with opened(wheel, "the wheel") as archive:
-        if archive.testzip():
-            raise zipfile.BadZipFile
+        wheel = _copy_wheel(outer, folder)
+        inner_zips = [] if wheel else [member for member in outer.infolist() if member.filename.endswith(".zip")]
+        for member in inner_zips:
+            inner_path = _copy(outer, member, folder / "inner.zip")
+            with opened(inner_path, "the zip inside the artifact") as inner:
+                wheel = _copy_wheel(inner, folder, earlier=wheel)
+            inner_path.unlink()
+    if wheel is None:
+        raise BuildUnavailable("the artifact holds no torch wheels, and should hold one")
+    return wheel
 
 
 def unpack_wheel(wheel: Path, folder: Path) -> None:
@@ -112,14 +106,14 @@ def _check(archive: zipfile.ZipFile, what: str) -> None:
             raise BuildUnavailable(f"{what} is compressed by a method other than deflate")
 
 
-def _wheels_in(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
-    return [member for member in archive.infolist() if is_wheel_name(member.filename.rpartition("/")[2])]
-
-
-def _copy_wheel(archive: zipfile.ZipFile, folder: Path) -> Path:
-    wheels = _wheels_in(archive)
-    if len(wheels) != 1:
-        raise BuildUnavailable(f"the artifact holds {len(wheels) or 'no'} torch wheels, and should hold one")
+def _copy_wheel(archive: zipfile.ZipFile, folder: Path, earlier: Path | None = None) -> Path | None:
+    """The one wheel that has been found so far, if any. `earlier` came from another zip of the same artifact."""
+    wheels = [member for member in archive.infolist() if is_wheel_name(member.filename.rpartition("/")[2])]
+    count = len(wheels) + (earlier is not None)
+    if count > 1:
+        raise BuildUnavailable(f"the artifact holds {count} torch wheels, and should hold one")
+    if not wheels:
+        return earlier
     return _copy(archive, wheels[0], folder / wheels[0].filename.rpartition("/")[2])
 
 

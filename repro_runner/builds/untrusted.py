@@ -36,10 +36,7 @@ def install_untrusted(
     assert wheel.path, "its catalog has fetched it"
     python = installer.make_environment(folder, python_version)
     unpacked = folder / WHEEL_FOLDER
-    unpack_wheel(wheel.path, unpacked)  # not on the interpreter's path yet
-    places = [unpacked, *_extended_torches(unpacked)]
-    if not _holds(places, "torch"):
-        raise BuildUnavailable(f"{wheel.filename} holds no torch")
+    places = unpack_torch(wheel.path, unpacked)  # not on the interpreter's path yet
     wanted = sorted({*packages, *_dependencies(unpacked)})
     missing = [package for package in wanted if not _holds(places, module_of(package))]
     if companions := [package for package in missing if package in COMPANION_FLOORS]:
@@ -50,6 +47,15 @@ def install_untrusted(
     site_packages = next(folder.glob("lib/python*/site-packages"))
     link = f"import os, site, sys; site.addsitedir(os.path.join(sys.prefix, {WHEEL_FOLDER!r}))\n"
     (site_packages / "torch-wheel.pth").write_text(link)
+
+
+def unpack_torch(wheel: Path, folder: Path) -> list[Path]:
+    """Unpacks a wheel that has to provide torch. Returns the folders from which its modules will be imported."""
+    unpack_wheel(wheel, folder)
+    places = [folder, *_extended_torches(folder)]
+    if not _holds(places, "torch"):
+        raise BuildUnavailable(f"{wheel.name} holds no torch")
+    return places
 
 
 def describe_untrusted(python: Path) -> Interpreter:

@@ -14,6 +14,7 @@ from filelock import FileLock
 from repro_runner.builds import unpacking
 from repro_runner.builds.catalog import BuildIdentity, Catalog
 from repro_runner.builds.index import Download, plain_download
+from repro_runner.builds.untrusted import unpack_torch
 from repro_runner.builds.wheels import Wheel, usable_wheels, wheels_in
 from repro_runner.contract import BuildRequest, WheelFile
 from repro_runner.errors import BuildUnavailable
@@ -69,7 +70,7 @@ class WheelFileCatalog(Catalog):
             _check_digest(fetched, file)
             wheel = fetched if fetched.suffix == ".whl" else unpacking.wheel_from_artifact(fetched, Path(scratch))
             _checked(wheel, file)
-            unpacking.require_intact(wheel)
+            unpack_torch(wheel, Path(scratch, "unpacked"))  # so that only a wheel that can be installed is kept
             place.mkdir()
             wheel.rename(place / wheel.name)
 

@@ -43,7 +43,10 @@ def printed(build, program):
     return subprocess.run([build.python, "-c", program], capture_output=True, text=True, check=True).stdout.strip()
 
 
-@pytest.mark.parametrize("artifact", [toy_artifact(COMMIT), zipped({NAME: WHEEL})], ids=["nested", "flat"])
+WITH_LOGS = zipped({"logs.zip": zipped({"build.log": ""}), "artifacts.zip": zipped({f"dist/{NAME}": WHEEL})})
+
+
+@pytest.mark.parametrize("artifact", [WITH_LOGS, zipped({NAME: WHEEL})], ids=["nested", "flat"])
 def test_an_artifact_is_fetched_once_and_kept_apart_from_released_builds(store, link, indexes, artifact):
     indexes.default.add("tqdm", "4.0")
     for packages in ([], [], ["tqdm"]):
@@ -135,6 +138,9 @@ BAD = {
     "digest": (toy_artifact(COMMIT), {"sha256": "0" * 64}, "does not have the SHA-256"),
     "no wheel": (zipped({"log.txt": ""}), {}, "holds no torch wheels"),
     "two wheels": (zipped({NAME: WHEEL, f"dist/{NAME}": WHEEL}), {}, "holds 2 torch wheels"),
+    "one in each zip": (zipped(dict.fromkeys(["a.zip", "b.zip"], zipped({NAME: WHEEL}))), {}, "holds 2 torch wheels"),
+    "no torch": (artifact_of(NAME, zipped({"other.py": ""})), {}, "holds no torch"),
+    "a file as a folder": (with_member("torch/version.py/a"), {}, "has two files at"),
     "commit": (toy_artifact(OTHER), {}, "built from commit b2b2b2b2b2, not a1a1a1a1a1"),
     "commit inside": (artifact_of(NAME, toy_wheel(OTHER)[1]), {}, "built from commit b2b2b2b2b2"),
     "platform": (toy_artifact(COMMIT, tag="cp312-cp312-win_amd64"), {}, "for another platform"),
