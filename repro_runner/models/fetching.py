@@ -66,7 +66,12 @@ class Fetch:
         if self._size_of(files) > MOST_CONFIGURATION_BYTES:
             raise ModelRefused(self._model, "unavailable", "has configuration files too large to read")
         self._copy(files)
-        self._configurations |= {file: json.loads((self._folder / file).read_bytes()) for file in files}
+        for file in files:
+            path = self._folder / file
+            published = json.loads(path.read_bytes())
+            self._configurations[file] = selection.without_needless_code(published)
+            if self._configurations[file] != published:  # or else `trust_remote_code` would look for that code
+                path.write_text(json.dumps(self._configurations[file], indent=2))
 
     def _size_of(self, files: list[str]) -> int:
         if len(files) > MOST_FILES:

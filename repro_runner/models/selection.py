@@ -22,6 +22,9 @@ _SHARD = re.compile(r"(\.safetensors)?-\d+-of-\d+")
 _WEIGHTS = re.compile(r"(model|diffusion_pytorch_model)(\.(?P<variant>[\w-]+))?\.safetensors")
 _WEIGHTS_INDEX = re.compile(r"(model|diffusion_pytorch_model)\.safetensors\.index(\.(?P<variant>[\w-]+))?\.json")
 _PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl", ".pickle")
+# transformers took these in after their publishers had shipped them as code, which many configurations still name.
+# To know a type is not enough: a model that changes BERT with code of its own also calls itself `bert`.
+_ADOPTED_TYPES = ("dbrx", "deepseek_v2", "deepseek_v3", "falcon", "jamba", "mpt", "phi", "phi3", "phimoe", "stablelm")
 
 
 def plain_files(files: Iterable[str]) -> list[str]:
@@ -70,9 +73,17 @@ def unsharded(file: str) -> str:
     return _SHARD.sub("", file)
 
 
+def without_needless_code(configuration: Any) -> Any:
+    """The configuration less its `auto_map`, if transformers has classes of its own for that type of model."""
+    if _as_dict(configuration).get("model_type") not in _ADOPTED_TYPES:
+        return configuration
+    return {key: value for key, value in configuration.items() if key != "auto_map"}
+
+
 def refuse_remote_code(model: str, files: Sequence[str], configurations: Configurations) -> None:
     """A model needs remote code if any of its configurations names a class that no installed library has."""
-    has_own_classes = any(_as_dict(content).get("auto_map") for content in configurations.values())
+    contents = map(_as_dict, configurations.values())
+    has_own_classes = any(content.get("auto_map") or content.get("custom_pipelines") for content in contents)
     has_own_modules = any(
         not str(module.get("type")).startswith("sentence_transformers.") for module in _modules(configurations)
     )

@@ -39,7 +39,7 @@ class ModelStore:
         self._held, self._progress = held, progress
         self._limit_bytes = gigabytes(variables.MAX_MODEL_GB, MODEL_GB)
         self._cache = _ModelCache(folder.resolve(), gigabytes(variables.MODEL_CACHE_GB, CACHE_GB))
-        self._repositories: dict[tuple[str, str], ModelRepository] = {}
+        self._repositories: dict[tuple[str, str], HubRepository] = {}
 
     def provide(self, loads: Sequence[ModelRequest], *, may_cut_down: bool = False) -> StoredModel:
         """`loads` all name the same model and revision. Raises ModelRefused."""
@@ -52,26 +52,38 @@ class ModelStore:
 
     def _provide(self, loads: Sequence[ModelRequest], is_cut_down: bool) -> StoredModel:
         model, revision = loads[0].id, loads[0].revision
-        wanted = repr((sorted({load.model_dump_json() for load in loads}), is_cut_down))
-        prefix = hashlib.sha256(wanted.encode()).hexdigest()[:16] + "-"
         try:
-            key = self._fetched(prefix, loads, is_cut_down)
+            key = self._fetched(loads, is_cut_down)
             size_bytes = int((self._cache.path(key) / SIZE_FILE).read_text())
         except (OSError, ValueError, KeyError, RecursionError) as error:
             raise ModelRefused(model, "unavailable", f"could not be prepared ({str(error)[:200]})") from error
         check_size(model, size_bytes, self._limit_bytes)  # the limit may have been higher when it was fetched
-        result = ModelResult(id=model, commit=key.removeprefix(prefix), size_bytes=size_bytes, is_cut_down=is_cut_down)
+        result = ModelResult(id=model, commit=key.partition("-")[2], size_bytes=size_bytes, is_cut_down=is_cut_down)
         return StoredModel(result, revision, self._cache.path(key) / FILES)
 
-    def _fetched(self, prefix: str, loads: Sequence[ModelRequest], is_cut_down: bool) -> str:
-        """The key of the Hub's current commit. With the Hub out of reach, that of the copy which was last used."""
-        try:
-            repository = self._repository(loads[0].id, loads[0].revision)
-        except ModelRefused as refused:
-            if refused.result.refusal == "unavailable" and (key := self._last_used(prefix)):
-                return key
-            raise
+    def _fetched(self, loads: Sequence[ModelRequest], is_cut_down: bool) -> str:
+        """The key of the Hub's current commit.
 
+        With the Hub out of reach, it is that of the copy which was last used, or else of one from the user's client.
+        """
+        model, revision = loads[0].id, loads[0].revision
+        wanted = sorted({load.model_dump_json() for load in loads}), is_cut_down
+        try:
+            return self._stored(_prefix(wanted), self._on_the_hub(model, revision), loads, is_cut_down)
+        except ModelRefused as refused:
+            if refused.result.refusal != "unavailable":
+                raise
+            if key := self._last_used(_prefix(wanted)):
+                return key
+            cached = CachedRepository.find(model, revision)
+            if cached is None:
+                raise
+        # A client keeps only the files that it was asked for, so its copy must never pass for the Hub's.
+        return self._stored(_prefix((wanted, cached.files)), cached, loads, is_cut_down)
+
+    def _stored(
+        self, prefix: str, repository: ModelRepository, loads: Sequence[ModelRequest], is_cut_down: bool
+    ) -> str:
         def fill(entry: Path) -> None:
             self._progress(f"fetching {loads[0].id}")
             (entry / FILES).mkdir(parents=True)
@@ -89,16 +101,10 @@ class ModelStore:
         self._cache.evict()
         return key
 
-    def _repository(self, model: str, revision: str) -> ModelRepository:
+    def _on_the_hub(self, model: str, revision: str) -> HubRepository:
         """The Hub is asked once, so that all of a job's programs get the same commit."""
         if (model, revision) not in self._repositories:
-            try:
-                self._repositories[model, revision] = HubRepository(model, revision)
-            except ModelRefused as refused:
-                cached = CachedRepository.find(model, revision)
-                if refused.result.refusal != "unavailable" or cached is None:
-                    raise
-                self._repositories[model, revision] = cached
+            self._repositories[model, revision] = HubRepository(model, revision)
         return self._repositories[model, revision]
 
     def _last_used(self, prefix: str) -> str | None:
@@ -108,3 +114,8 @@ class ModelStore:
                 if self._cache.has(key):  # another job may have evicted it just before
                     return key
         return None
+
+
+def _prefix(wanted: object) -> str:
+    """A key is this, and then a commit."""
+    return hashlib.sha256(repr(wanted).encode()).hexdigest()[:16] + "-"

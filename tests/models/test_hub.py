@@ -11,12 +11,14 @@ from repro_runner.contract import BuildRequest, BuildResult, Job, Machine, Model
 from repro_runner.launcher import JobContext
 from repro_runner.models import JobModels, ModelRefused, ModelStore
 from repro_runner.models.cutting import write_random_weights
-from repro_runner.models.repositories import CachedRepository
+from repro_runner.models.repositories import CachedRepository, HubRepository
 from repro_runner.processes import TrialProcess
 from repro_runner.sandbox import choose_sandbox
 from tests import toy_torch
 
 SMALL = {"config.json": b"{}", "vocab.txt": b"a", "model.safetensors": b"weights"}
+ADOPTED = b'{"model_type": "phi3", "auto_map": {"AutoModel": "modeling_phi3.Phi3Model"}}'
+DENSE = b'[{"path": "2_Dense", "type": "sentence_transformers.models.Dense"}]'
 LOAD = [ModelRequest(id="a/b")]
 
 
@@ -38,18 +40,24 @@ def test_only_plain_data_is_fetched_and_without_a_token(hub, store):
     [
         ({"config.json": b"{}", "pytorch_model.bin": b"x"}, "pickle"),
         (SMALL | {"config.json": b'{"auto_map": {"AutoModel": "own.Model"}}', "own.py": b"x"}, "remote_code"),
+        (SMALL | {"config.json": b'{"model_type": "bert", "auto_map": {"AutoModel": "a/c--own.M"}}'}, "remote_code"),
+        (SMALL | {"config.json": b'{"custom_pipelines": {"task": {"impl": "own.Pipeline"}}}'}, "remote_code"),
+        (SMALL | {"config.json": ADOPTED, "tokenizer_config.json": b'{"auto_map": ["own.T"]}'}, "remote_code"),
+        (SMALL | {"modules.json": b'[{"type": "own.Layer"}]'}, "remote_code"),
+        (SMALL | {"modules.json": DENSE, "2_Dense/pytorch_model.bin": b"x"}, "pickle"),
+        ({f"model-0{n}-of-03.safetensors": bytes(40_000) for n in "123"}, "too_large"),
         (SMALL | {"model.safetensors": bytes(200_000)}, "too_large"),
         (SMALL, "gated"),
         (None, "missing"),
     ],
 )
-def test_a_model_is_refused_before_its_weights_are_fetched(hub, store, files, refusal):
+def test_a_model_is_refused_before_its_weights_are_fetched(hub, store, tmp_path, files, refusal):
     hub.models |= {"a/b": files} if files else {}
     hub.gated |= {"a/b"} if refusal == "gated" else set()
     with pytest.raises(ModelRefused, match="a/b") as refused:
         store.provide(LOAD)
     assert refused.value.result.refusal == refusal
-    assert set(hub.fetched) <= {"config.json"}
+    assert all(file.endswith(".json") for file in hub.fetched) and list(tmp_path.glob("models/*")) == []
 
 
 def test_a_job_keeps_its_commit_and_offline_takes_the_cached_one(hub, store, tmp_path, monkeypatch):
@@ -60,6 +68,28 @@ def test_a_job_keeps_its_commit_and_offline_takes_the_cached_one(hub, store, tmp
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     with ExitStack() as held:
         assert ModelStore(tmp_path / "models", held).provide(LOAD) == first
+
+
+def test_a_model_that_transformers_has_adopted_runs_on_its_class(hub, store):
+    hub.models["a/b"] = SMALL | {"config.json": ADOPTED, "modeling_phi3.py": b"x"}
+    folder = store.provide(LOAD).folder
+    assert json.loads((folder / "config.json").read_text()) == {"model_type": "phi3"}
+    assert sorted(hub.fetched) == sorted(SMALL)
+
+
+def test_a_part_in_the_users_own_cache_never_replaces_the_whole_model(hub, tmp_path, monkeypatch):
+    hub.models["a/b"] = SMALL
+    commit, own = HubRepository("a/b", "main").commit, tmp_path / "client/models--a--b"
+    for name, text in {"refs/main": commit, f"snapshots/{commit}/model.safetensors": "weights"}.items():
+        (own / name).parent.mkdir(parents=True)
+        (own / name).write_text(text)
+    counts = []
+    for is_offline in (True, False, True):
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", is_offline)
+        with ExitStack() as held:
+            model = ModelStore(tmp_path / "models", held).provide(LOAD)
+        counts.append((len(list(model.folder.iterdir())), model.result.commit))
+    assert counts == [(1, commit), (len(SMALL), commit), (len(SMALL), commit)]
 
 
 def test_eviction_spares_a_model_that_another_job_uses(hub, store, tmp_path, monkeypatch):
