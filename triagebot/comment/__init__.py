@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from jinja2 import Template
+from jinja2 import Environment, Template
 
 from repro_runner.contract import Outcome
 from triagebot.comment.drawing.charts import charts_of
@@ -22,7 +22,7 @@ from triagebot.signature import Duplicate
 from triagebot.templating import template_environment
 from triagebot.verdict import History, Verdict
 
-__all__ = ["MAX_COMMENT_CHARACTERS", "render_comment", "render_script_reply"]
+__all__ = ["MAX_COMMENT_CHARACTERS", "comment_environment", "render_comment", "render_script_reply"]
 
 MAX_COMMENT_CHARACTERS = 60_000  # GitHub refuses 65,536; the rest is room for the App's own lines
 SHORT_CHARACTERS = 5_600  # a verdict is mailed to everyone on the issue; with the App's lines it stays under 6,000
@@ -84,27 +84,29 @@ def _folded(instruction: str, name: str, code: str) -> str:
     return f"{instruction}\n\n<details><summary>{name}</summary>\n\n{inert.block(code, 'python')}\n\n</details>\n"
 
 
+def comment_environment() -> Environment:
+    """A fresh environment with what every comment needs: the filters that keep text inert, and a table's words."""
+    environment = template_environment()
+    environment.filters.update(code=inert.code, block=inert.block)
+    environment.globals.update(
+        cases_of=cases_of, rows_of=rows_of, charts_of=charts_of, quote=inert.code, marks=MARKS, outcomes=OUTCOMES
+    )
+    return environment
+
+
 @cache
 def _template() -> Template:
-    environment = template_environment()
+    environment = comment_environment()
     environment.filters.update(
-        code=inert.code,
-        block=inert.block,
         size=size,
         prose=lambda text: prose(text, inert.code),
         linked=lambda note: CLOSING_LINK.sub(r"[\g<label>](\g<url>).", note),
     )
     environment.globals.update(
         wording=wording,
-        cases_of=cases_of,
         further_programs=further_programs,
         isolated_on=lambda program: build_with_isolated_program(History(program)),
         duplicate_remark=duplicate_remark,
         quiet_link=quiet_link,
-        rows_of=rows_of,
-        charts_of=charts_of,
-        quote=inert.code,
-        marks=MARKS,
-        outcomes=OUTCOMES,
     )
     return environment.get_template("comments/verdict.md.j2")

@@ -6,18 +6,13 @@ from functools import cache
 from jinja2 import Template
 
 from repro_runner.contract import Result
-from triagebot.comment import MARKS, MAX_COMMENT_CHARACTERS
-from triagebot.comment.drawing.charts import charts_of
-from triagebot.comment.text.inert import code
-from triagebot.comment.words.cases import cases_of
+from triagebot.comment import MAX_COMMENT_CHARACTERS, comment_environment
 from triagebot.comment.words.notes import notes
-from triagebot.comment.words.rows import OUTCOMES, machine_name, rows_of
+from triagebot.comment.words.rows import machine_name
 from triagebot.pulls import wording
 from triagebot.pulls.answers import IssueAnswer
 from triagebot.pulls.check import PullCheck
-from triagebot.pulls.finding import short
 from triagebot.pulls.guards import added_test_answers
-from triagebot.templating import template_environment
 
 
 def render_pull_comment(check: PullCheck, answers: Sequence[IssueAnswer], test_results: Sequence[Result] = ()) -> str:
@@ -34,17 +29,5 @@ def render_pull_comment(check: PullCheck, answers: Sequence[IssueAnswer], test_r
 
 @cache
 def _template() -> Template:
-    environment = template_environment()
-    environment.filters.update(code=code, short=short)
-    environment.globals.update(
-        wording=wording,
-        cases_of=cases_of,
-        rows_of=rows_of,
-        charts_of=charts_of,
-        notes=notes,
-        machine_name=machine_name,
-        quote=code,
-        marks=MARKS,
-        outcomes=OUTCOMES,
-    )
-    return environment.get_template("comments/pull.md.j2")
+    helpers = {"wording": wording, "notes": notes, "machine_name": machine_name}
+    return comment_environment().get_template("comments/pull.md.j2", globals=helpers)

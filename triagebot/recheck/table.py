@@ -5,13 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from repro_runner.contract import BuildResult
-from triagebot.comment import MARKS
+from triagebot.comment import comment_environment
 from triagebot.comment.summary import summary_of
-from triagebot.comment.text import inert
-from triagebot.comment.words.rows import OUTCOMES
 from triagebot.comment.words.wording import headline
 from triagebot.report.spec import ReproSpec
-from triagebot.templating import template_environment
 from triagebot.verdict import Verdict
 
 # What a maintainer can act on comes first.
@@ -62,7 +59,4 @@ class Table:
         return {"ending": self.ending, "counts": self.counts, "reports": reports}
 
     def markdown(self) -> str:
-        environment = template_environment()
-        environment.filters["code"] = inert.code
-        template = environment.get_template("comments/recheck.md.j2")
-        return template.render(table=self, marks=MARKS, outcomes=OUTCOMES, headline=headline, quote=inert.code)
+        return comment_environment().get_template("comments/recheck.md.j2").render(table=self, headline=headline)

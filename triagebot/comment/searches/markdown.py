@@ -1,14 +1,13 @@
 """A search's finding to Markdown."""
 
 from repro_runner.contract import Result
-from triagebot.comment import MARKS, MAX_COMMENT_CHARACTERS
+from triagebot.comment import MAX_COMMENT_CHARACTERS, comment_environment
 from triagebot.comment.searches import wording
 from triagebot.comment.searches.definition import Found, definition_of
 from triagebot.comment.searches.links import CommitLookups, CommitsTouching, MainCommit, no_lookup
 from triagebot.comment.text import inert
-from triagebot.comment.words.rows import OUTCOMES, machine_name, row_of
+from triagebot.comment.words.rows import machine_name, row_of
 from triagebot.report.spec import ReproSpec
-from triagebot.templating import template_environment
 
 
 def render_finding(
@@ -22,9 +21,7 @@ def render_finding(
 
     A bisection names its commits only if it is given the two functions of `triagebot.sources.commits`.
     """
-    environment = template_environment()
-    environment.filters.update(code=inert.code, block=inert.block)
-    helpers = {"wording": wording, "row_of": row_of, "quote": inert.code, "marks": MARKS, "outcomes": OUTCOMES}
+    environment, helpers = comment_environment(), {"wording": wording, "row_of": row_of}
     finding, lookups = result.finding, CommitLookups(main_commit, commits_touching)
     template = environment.get_template(f"comments/{finding.kind if finding else 'finding'}.md.j2", globals=helpers)
     values = {
