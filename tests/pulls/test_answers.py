@@ -1,6 +1,7 @@
 import pytest
 
 from repro_runner.contract import BuildResult, CaseResult, DisabledTest, Machine, Result
+from triagebot.comment import MARKS
 from triagebot.pulls.added_tests import AddedTests
 from triagebot.pulls.answers import answer_for, unanswered
 from triagebot.pulls.check import PullCheck
@@ -112,6 +113,36 @@ def test_the_comment_names_the_base_that_ran_and_quotes_what_others_said():
     answers = [answer(result(rows("shows", "clear", reason=hostile))), unanswered(2, hostile)]
     comment = render_pull_comment(check, answers)
     assert "so the base is bbbbbbbbbb, 3 commits before it" in comment
-    assert "below this one in its stack" in comment
+    assert "below it in its stack" in comment
     assert "@pytorchbot" not in comment and "\n/repro" not in comment
     assert fixed_numbers(comment, "o/r") == set()
+
+
+def test_a_machine_without_the_bug_does_not_undo_a_fix_on_another():
+    assert answer(result(rows("clear", "clear")), result(rows("shows", "clear"))).result == "fixes"
+
+
+def test_the_table_is_of_the_machine_that_decided():
+    found = answer(result(rows("shows", "not_run")), result(rows("shows", "other_failure")))
+    assert found.result == "does_not_fix" and MARKS["other_failure"] in render_pull_comment(CHECK, [found])
+
+
+@pytest.mark.parametrize(
+    ("first", "case", "is_new"),
+    [
+        (("clear", "shows"), ("clear", "clear"), True),
+        (("unsure", "shows"), ("clear", "clear"), False),
+        (("clear", "clear"), ("not_run", "shows"), False),
+    ],
+)
+def test_the_head_is_blamed_for_a_bug_only_if_the_base_is_clear_of_it(first, case, is_new):
+    assert ("not on the base" in answer(result(rows(*first), rows(*case))).reason) == is_new
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [({"is_stacked": True}, "below it"), ({"wheels": CHECK.wheels.model_copy(update={"behind": 3})}, "3 commits")],
+)
+def test_a_fix_that_may_be_another_changes_says_so_in_its_headline(changes, words):
+    found = answer_for(1, SPEC, [result(rows("shows", "clear"))], CHECK.model_copy(update=changes))
+    assert found.result == "fixes" and words in found.reason

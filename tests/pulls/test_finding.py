@@ -1,12 +1,14 @@
 import pytest
 
 from tests.standin import REPOSITORY
+from tests.standin import pulls as standin_pulls
 from tests.standin.server import error
 from triagebot.pulls.added_tests import find_added_tests
 from triagebot.pulls.claims import claimed_issues
 from triagebot.pulls.finding import MOST_COMMITS_BACK, find_wheels
 from triagebot.sources.commits import commits_touching
 
+DAY = 24 * 3600
 ZIP = b"never opened here"
 TESTS = "class TestMPS:\n    def test_old(self): pass\n"
 
@@ -23,6 +25,11 @@ TESTS = "class TestMPS:\n    def test_old(self): pass\n"
         ("<!--\nFixes #1\n-->\nFixes #2\n<!-- Fixes #3", [2]),
         ("Stack from ghstack:\n* #9\n* __->__ #8\n\nFixes https://github.com/pytorch/pytorch/issues/7", [7]),
         ("Fixes other/repo#4, and partially fixes #5", []),
+        ("Does not fully fix #1, doesn\u2019t fix #2 and does not yet close #3", []),
+        ("A follow-up to the fix `torch.cumsum` #1 got", []),
+        ("~~~\nFixes #1\n~~~\nFixes #2", [2]),
+        ("FIXES: PyTorch/PyTorch#1\r\nresolves #2\r\n\r\ncc @someone", [1, 2]),
+        ("Fixes https://github.com/pytorch/pytorch/pull/1, and adds prefixes #2", []),
     ],
 )
 def test_the_issues_that_a_body_claims(body, numbers):
@@ -92,6 +99,9 @@ def test_added_tests_are_read_from_large_mps_files_alone_and_a_broken_file_is_na
         ({"name": "linux-wheel"}, {}, "none_coming", "is building none"),
         ({"artifact": None, "status": "queued"}, {}, "building", "still building the wheel of"),
         ({"expired": True}, {}, "expired", "has expired"),
+        ({"artifact": None, "age": 15 * DAY}, {}, "expired", "has expired"),  # GitHub may no longer list it
+        ({}, {"artifact": None, "age": 15 * DAY}, "expired", "A rebase"),
+        ({"expired": True, "status": "in_progress"}, {}, "building", "still building"),  # it was started again
         ({}, {"artifact": None, "status": "in_progress"}, "building", "wheel of the base"),
         ({}, {"expired": True}, "expired", "A rebase"),
         ({}, None, "no_base", f"{MOST_COMMITS_BACK} commits before it"),
@@ -136,3 +146,18 @@ def test_a_merge_base_with_a_wheel_needs_no_list_of_commits(github, find):
         github.ci_run(commit, ZIP)
     github.repos_list_commits = refuse
     assert find(number).base.commit == merge_base
+
+
+def test_a_label_that_is_set_already_is_not_asked_for(github, find):
+    number = github.open_pull("")
+    github.label(number, "ciflow/mps")
+    assert "`ciflow/mps` is set" in find(number).message
+
+
+def test_an_oversized_artifact_is_refused_by_its_listed_size(github, find, monkeypatch):
+    described = standin_pulls._described_artifact
+    monkeypatch.setattr(standin_pulls, "_described_artifact", lambda run: described(run) | {"size_in_bytes": 3 * 10**9})
+    number = github.open_pull("")
+    for commit in (github.main[-1], github.head_of(number)):
+        github.ci_run(commit, ZIP)
+    assert "over the limit" in find(number).message

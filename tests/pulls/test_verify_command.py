@@ -109,7 +109,7 @@ def test_a_push_between_the_command_and_the_run_is_not_run(github, pull):
             github.ci_run(pushed, toy_artifact(pushed))
 
     github.chaos = push_once
-    found = verify(number, "--commit", approved[:7])
+    found = verify(number, "--commit", approved)
     assert (found["issues"]["1"]["result"], found["head"]) == ("does_not_fix", approved)
     assert found["pushed_since"] == github.head_of(number) not in github.artifact_downloads
     with pytest.raises(BadInput, match="Nothing was run"):
@@ -223,3 +223,9 @@ def test_the_result_of_an_earlier_commit_does_not_stay_in_the_out_folder(github,
     github.push_to_pull(number)
     verify(number, "--out", tmp_path / "out")
     assert not saved.exists()
+
+
+def test_a_short_hash_is_no_word_for_a_commit(github, pull):
+    number = pull(ERROR_REPORT, toy(RAISES), toy())
+    with pytest.raises(BadInput, match="40 digits"):
+        verify(number, "--commit", github.head_of(number)[:7])

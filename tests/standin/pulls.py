@@ -144,7 +144,7 @@ class Pulls:
         return filler | {
             **{key: issue[key] for key in ("number", "title", "body", "state", "locked", "html_url", "updated_at")},
             "user": user(issue["user"]["login"]),
-            "labels": [make("label", name=name) for name in self.labels(number)],
+            "labels": issue["labels"],
             "head": filler["head"] | {"ref": head_ref, "sha": pull["head"], "repo": repository},
             "base": filler["base"] | {"ref": pull["base"], "sha": base_sha, "repo": repository},
         }

@@ -1,6 +1,7 @@
 """Requests under one identity. Each is sent once: only the caller knows whether a repeat is safe."""
 
 import json
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -30,6 +31,7 @@ def iso(seconds: float) -> str:
 class Token:
     text: str
     expires_at: float
+    """Infinite for a person's, since we cannot renew it."""
 
 
 @dataclass
@@ -80,7 +82,7 @@ class Connection:
             with self._translating_errors():
                 request = self._http.stream("GET", self.url + path, headers=self._headers(), follow_redirects=True)
                 reply = held.enter_context(request)
-                _raise_for(reply)
+                self._raise_for(reply)
                 if reply.headers.get("content-type", "").startswith("text/html"):
                     raise Unavailable("GitHub answered with a web page in place of a file")
             yield self._chunks(reply)
@@ -105,9 +107,14 @@ class Connection:
             if verb != "GET":
                 self._wait_to_write()
             reply = self._http.request(verb, self.url + path, params=query, content=content, headers=headers)
-            _raise_for(reply)
+            self._raise_for(reply)
             is_bare = reply.status_code in (202, 204) and not reply.content
             return None if is_bare else reply.json(), reply
+
+    def _raise_for(self, reply: httpx.Response) -> None:
+        if not reply.is_success:
+            has_fixed_token = self._token is not None and self._token.expires_at == math.inf
+            raise error_for(reply.status_code, reply.headers, reply.read().decode(errors="replace"), has_fixed_token)
 
     def _headers(self) -> dict[str, str]:
         token = self._token
@@ -141,11 +148,6 @@ class Connection:
                 self._token = None  # it may have been revoked, or lack a permission that has been granted since
             raise
         self._contact.succeeded_at = time.time()
-
-
-def _raise_for(reply: httpx.Response) -> None:
-    if not reply.is_success:
-        raise error_for(reply.status_code, reply.headers, reply.read().decode(errors="replace"))
 
 
 def _query_of_next_page(reply: httpx.Response, query: dict[str, Any], count: int) -> dict[str, Any] | None:

@@ -56,19 +56,19 @@ class NotInstalled(Refused):
     """The installation was removed or suspended. The App may have been installed anew, under another id."""
 
 
-def error_for(status: int, headers: Mapping[str, str], body: str) -> GitHubError:
+def error_for(status: int, headers: Mapping[str, str], body: str, has_fixed_token: bool = False) -> GitHubError:
     """`headers` are looked up in lower case."""
-    error = _sorted_error(status, headers, body)
+    error = _sorted_error(status, headers, body, has_fixed_token)
     error.status = status
     return error
 
 
-def _sorted_error(status: int, headers: Mapping[str, str], body: str) -> GitHubError:
+def _sorted_error(status: int, headers: Mapping[str, str], body: str, has_fixed_token: bool) -> GitHubError:
     message = f"GitHub answered {status}: {_message(body)}".removesuffix(": ")
     if status in (403, 429) and (until := _limited_until(status, headers, message)):
         return RateLimited(until)
-    # A 401 is an expired token or a key being replaced, and both pass.
-    if status >= 500 or status in (401, 408):
+    # For the App, a 401 is an expired token or a key being replaced, and both pass.
+    if status >= 500 or status == 408 or (status == 401 and not has_fixed_token):
         return Unavailable(message)
     if status == 422 and _PASSING.search(message):
         return Unavailable(message)

@@ -117,16 +117,7 @@ class Head(Branch):
     sha: str = Field(pattern=r"^[0-9a-f]{40}$")
 
 
-class PullRequest(Model):
-    number: int
-    title: Body = ""
-    body: Body = ""
-    user: Author = User()
-    labels: list[LabelName] = []
-    state: str = "open"
-    locked: bool = False
-    html_url: str | None = None
-    updated_at: Timestamp = 0
+class PullRequest(GitHubIssue):
     head: Head
     base: Branch
 

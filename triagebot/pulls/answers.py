@@ -1,13 +1,14 @@
 """From the runs on both wheels to `fixes`, `does_not_fix` or `cannot_tell`, by the rules in docs/pull-requests.md."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from repro_runner.contract import BuildResult, Record, Result
+from triagebot.comment.words.cases import cases_not_run
 from triagebot.pulls.check import BASE, HEAD, PullCheck
 from triagebot.pulls.finding import short
 from triagebot.report.spec import ReproSpec
-from triagebot.verdict import FIXED, Verdict, VerdictKind, decide, verdict_without_running
+from triagebot.verdict import FIXED, MachineVerdict, Verdict, VerdictKind, decide, verdict_without_running
 
 AnswerKind = Literal["fixes", "does_not_fix", "cannot_tell"]
 Finding = tuple[AnswerKind, str]
@@ -44,17 +45,22 @@ def unanswered(number: int, why: str) -> IssueAnswer:
 
 
 def answer_for(number: int, spec: ReproSpec, results: Sequence[Result], check: PullCheck) -> IssueAnswer:
-    """`results` has one Result for each machine, and the worst machine decides."""
+    """`results` has one Result for each machine. The worst machine decides, and leads the answer's verdict."""
     if not results:
         verdict = verdict_without_running(spec, forced=spec.in_scope)
         return unanswered(number, _why_not_run(spec)).model_copy(update={"spec": spec, "verdict": verdict})
     verdict = decide(spec, [as_asked(result, check) for result in results], forced=True)
-    findings = [_finding(machine.kind, machine.result) for machine in verdict.machines]
-    kind, reason = min(findings, key=lambda finding: _WORST_FIRST.index(finding[0]))
     if verdict.deciding is None:
-        kind, reason = "cannot_tell", "the report has no program of its own that shows the bug"
-    absent = [build for machine in verdict.machines for build in machine.result.builds if build.outcome == "not_run"]
-    detail = absent[0].reason if absent and kind == "cannot_tell" else ""
+        reason = "the report has no program of its own that shows the bug"
+        return IssueAnswer(number=number, result="cannot_tell", reason=reason, spec=spec, verdict=verdict)
+    worst, *others = sorted(verdict.machines, key=_rank)
+    kind, reason = _finding(worst)
+    detail = ""
+    if kind == "fixes":
+        reason += "".join(f". {caveat}" for caveat in _caveats(spec, worst.result, check))
+    elif kind == "cannot_tell":
+        detail = next((build.reason for build in worst.result.builds if build.outcome == "not_run"), "")
+    verdict = Verdict(kind=worst.kind, machines=[worst, *others])
     return IssueAnswer(number=number, result=kind, reason=reason, detail=detail, spec=spec, verdict=verdict)
 
 
@@ -82,20 +88,35 @@ def _base_and_head(builds: Sequence[BuildResult], check: PullCheck) -> list[Buil
     return rows
 
 
-def _finding(kind: VerdictKind, result: Result) -> Finding:
+def _rank(machine: MachineVerdict) -> tuple[bool, int]:
+    """The worst comes first. A machine that is clear on both wheels comes last, since a bug may need a certain chip."""
+    finding = _finding(machine)
+    return finding == _BY_VERDICT["not_reproduced"], _WORST_FIRST.index(finding[0])
+
+
+def _finding(machine: MachineVerdict) -> Finding:
     """The verdict decides, once both wheels have run. A case that showed on the base has to run on the head too."""
-    programs = [{build.name: build.outcome for build in program.builds} for program in result.programs()]
+    programs = [{build.name: build.outcome for build in program.builds} for program in machine.result.programs()]
     if programs[0][HEAD] == "not_run":
         return "cannot_tell", "the head could not be run"
-    shows_on_head = any(outcomes[HEAD] == "shows" for outcomes in programs)
-    if {BASE: "shows", HEAD: "not_run"} in programs and not shows_on_head:
+    still_showing = [outcomes for outcomes in programs if outcomes[HEAD] == "shows"]
+    if {BASE: "shows", HEAD: "not_run"} in programs and not still_showing:
         return "cannot_tell", "a case that shows on the base could not be run on the head"
-    finding = _BY_VERDICT.get(kind, _UNSETTLED)
     if programs[0][BASE] == "not_run":
-        return "cannot_tell", "the base could not be run" + (", though it shows on the head" if shows_on_head else "")
-    if kind == "reproducible" and all(outcomes[BASE] != "shows" for outcomes in programs):
+        return "cannot_tell", "the base could not be run" + (", though it shows on the head" if still_showing else "")
+    if machine.kind == "reproducible" and all(outcomes[BASE] == "clear" for outcomes in still_showing):
         return _BY_VERDICT["regressed"]
-    return finding
+    return _BY_VERDICT.get(machine.kind, _UNSETTLED)
+
+
+def _caveats(spec: ReproSpec, result: Result, check: PullCheck) -> Iterator[str]:
+    """What limits a `fixes`. It belongs in the reason, which is read and repeated without the rest of the comment."""
+    if check.is_stacked:
+        yield "Any pull requests below it count as part of the change"
+    if check.wheels.behind:
+        yield f"The change includes {check.wheels.skipped} of main, for want of a newer wheel"
+    if left_out := cases_not_run(spec, result):
+        yield f"Of the programs in its thread, {len(left_out)} could not be run"
 
 
 def _why_not_run(spec: ReproSpec) -> str:

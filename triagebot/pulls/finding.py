@@ -1,9 +1,11 @@
 """Finds the wheels that CI built for a pull request's head and for its base."""
 
 import re
+import time
 from itertools import islice
-from typing import Literal
+from typing import Literal, get_args
 
+from repro_runner.builds.unpacking import MAX_PACKED_BYTES
 from repro_runner.contract import CommitSha, Record
 from triagebot.comment.text.inert import code
 from triagebot.github.artifacts import Artifacts
@@ -14,7 +16,9 @@ from triagebot.settings import Settings
 
 # Only the top of a pushed stack is built, and a stack has up to a dozen commits. Each one tried costs two requests.
 MOST_COMMITS_BACK = 30
-Absence = Literal["building", "expired", "none_coming"]
+KEPT_SECONDS = 14 * 24 * 3600  # for which CI keeps an artifact
+Absence = Literal["building", "too_large", "expired", "none_coming"]
+"""In the order in which they are named, where a commit's runs differ."""
 
 
 class CiWheel(Record):
@@ -23,7 +27,6 @@ class CiWheel(Record):
     commit: CommitSha
     artifact_id: int
     sha256: str | None = None
-    size_bytes: int = 0
 
 
 class Wheels(Record):
@@ -33,9 +36,13 @@ class Wheels(Record):
     behind: int = 0
     """How many commits before the merge base `base` is, where the merge base has no wheel."""
 
+    @property
+    def skipped(self) -> str:
+        return "1 commit" if self.behind == 1 else f"{self.behind} commits"
+
 
 class NoWheels(Record):
-    reason: Literal["building", "none_coming", "expired", "no_base", "no_access"]
+    reason: Absence | Literal["no_base", "no_access"]
     """Only `building` passes by itself."""
     message: str
     """Whole sentences, safe to post."""
@@ -48,7 +55,7 @@ def find_wheels(
     try:
         head = wheel_of(artifacts, settings, head_sha)
         if not isinstance(head, CiWheel):
-            return _without_head(head, head_sha, settings)
+            return _without_head(head, head_sha, settings.ci_label, pull)
         merge_base = pulls.commits.compare(pull.target_branch, head_sha).merge_base
         if merge_base == head_sha:
             return NoWheels(reason="no_base", message=f"{short(head_sha)} is already on {code(pull.target_branch)}.")
@@ -69,18 +76,17 @@ def wheel_of(artifacts: Artifacts, settings: Settings, commit: str, *, is_landed
     runs = [run for run in artifacts.runs_of(commit) if run.head_sha == commit and _builds_wheels(run, settings)]
     if is_landed:
         runs = [run for run in runs if not run.event.startswith("pull_request")]
-    is_building = has_expired = False
+    absences: set[Absence] = {"none_coming"}
     for run in runs:
         artifact = artifacts.named(run.id, settings.ci_artifact)
-        if artifact is None:
-            is_building |= run.status != "completed"
-        elif artifact.expired:
-            has_expired = True
+        if artifact is None or artifact.expired:
+            absences.add(_why_absent(run, artifact))
+        elif artifact.size_in_bytes > MAX_PACKED_BYTES:
+            absences.add("too_large")
         else:
-            return _ci_wheel(commit, artifact)
-    if is_building:
-        return "building"
-    return "expired" if has_expired else "none_coming"
+            digest = re.fullmatch(r"sha256:([0-9a-f]{64})", artifact.digest or "")
+            return CiWheel(commit=commit, artifact_id=artifact.id, sha256=digest[1] if digest else None)
+    return min(absences, key=get_args(Absence).index)
 
 
 def short(commit: str) -> str:
@@ -93,18 +99,22 @@ def _builds_wheels(run: WorkflowRun, settings: Settings) -> bool:
     return run.path.partition("@")[0].rpartition("/")[2] in settings.ci_workflows
 
 
-def _ci_wheel(commit: str, artifact: Artifact) -> CiWheel:
-    digest = re.fullmatch(r"sha256:([0-9a-f]{64})", artifact.digest or "")
-    sha256 = digest[1] if digest else None
-    return CiWheel(commit=commit, artifact_id=artifact.id, sha256=sha256, size_bytes=artifact.size_in_bytes)
+def _why_absent(run: WorkflowRun, expired: Artifact | None) -> Absence:
+    """GitHub may stop listing an artifact once it has expired, so the run's age tells too."""
+    if run.status != "completed":
+        return "building"
+    return "expired" if expired or run.created_at < time.time() - KEPT_SECONDS else "none_coming"
 
 
-def _without_head(absence: Absence, commit: str, settings: Settings) -> NoWheels:
-    label = code(settings.ci_label)
+def _without_head(absence: Absence, commit: str, label: str, pull: PullRequest) -> NoWheels:
+    remedy = f"The label {code(label)} starts one."
+    if label in pull.labels:
+        remedy = f"The label {code(label)} is set, so its workflow has failed, or has yet to be approved or to start."
     messages = {
         "building": f"CI is still building the wheel of {short(commit)}.",
-        "expired": f"The CI wheel of {short(commit)} has expired. A push, or the label {label} set anew, builds one.",
-        "none_coming": f"CI has no wheel of {short(commit)}, and is building none. The label {label} starts one.",
+        "too_large": f"The artifact of {short(commit)} is over the limit of {MAX_PACKED_BYTES // 10**9} GB.",
+        "expired": f"The CI wheel of {short(commit)} has expired. To build one, push or set {code(label)} anew.",
+        "none_coming": f"CI has no wheel of {short(commit)}, and is building none. {remedy}",
     }
     return NoWheels(reason=absence, message=messages[absence])
 

@@ -2,7 +2,6 @@
 
 from repro_runner.contract import BuildResult
 from triagebot.comment.text.prose import Quote, prose
-from triagebot.comment.words.cases import cases_not_run
 from triagebot.pulls.answers import IssueAnswer
 from triagebot.pulls.check import PullCheck
 from triagebot.pulls.finding import short
@@ -17,28 +16,18 @@ def headline(answer: IssueAnswer, quote: Quote) -> str:
     sentence = f"#{answer.number} {_OPENINGS[answer.result]}: {answer.reason}"
     if answer.detail:
         sentence += f" ({prose(answer.detail, quote)})"
-    deciding = answer.verdict.deciding if answer.verdict else None
-    if answer.result == "fixes" and answer.spec and deciding:
-        left_out = cases_not_run(answer.spec, deciding.result)
-        if left_out:
-            sentence += f". Of the programs in its thread, {len(left_out)} could not be run"
     return sentence + "."
 
 
 def what_ran(check: PullCheck) -> str:
     wheels = check.wheels
-    sentences = [f"The head is {short(wheels.head.commit)}."]
-    if wheels.behind:
-        commits = "1 commit" if wheels.behind == 1 else f"{wheels.behind} commits"
-        sentences.append(
-            f"The merge base, {short(wheels.merge_base)}, has no CI wheel, so the base is {short(wheels.base.commit)}, "
-            f"{commits} before it. What landed in between counts as part of this change."
-        )
-    else:
-        sentences.append(f"The base is the merge base, {short(wheels.base.commit)}.")
-    if check.is_stacked:
-        sentences.append("The head also holds any pull requests below this one in its stack.")
-    return " ".join(sentences)
+    head = short(wheels.head.commit) + (", with any pull requests below it in its stack" if check.is_stacked else "")
+    if not wheels.behind:
+        return f"The head is {head}. The base is the merge base, {short(wheels.base.commit)}."
+    return (
+        f"The head is {head}. The merge base, {short(wheels.merge_base)}, has no CI wheel, so the base is "
+        f"{short(wheels.base.commit)}, {wheels.skipped} before it."
+    )
 
 
 def about_test(answer: AddedTestAnswer, quote: Quote) -> str:

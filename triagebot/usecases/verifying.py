@@ -88,7 +88,7 @@ def verify_pull(
     """Runs the issues that a pull request claims to fix, and the tests that it adds, on its base and its head.
 
     `pull` is a URL or `owner/repo#N`, and `issues` replace those that its body names. The call is the word for the
-    commit that is the head at that moment, which has to begin with `commit` if that is given. No later one is run.
+    commit that is the head at that moment, which has to be `commit` if that is given. No later one is run.
     """
     options = options or RunOptions()
     if options.builds:
@@ -126,10 +126,10 @@ def _located(pull: str) -> tuple[str, int]:
 def _approved_head(request: PullRequest, commit: str | None) -> str:
     if commit is None:
         return request.head.sha
-    if not re.fullmatch(r"[0-9a-f]{7,40}", commit.lower()):
-        raise BadInput("--commit takes 7 to 40 digits of a commit's hash.")
-    if not request.head.sha.startswith(commit.lower()):
-        raise BadInput(f"The head of the pull request is {short(request.head.sha)}, not {commit}. Nothing was run.")
+    if not re.fullmatch(r"[0-9a-f]{40}", commit.lower()):
+        raise BadInput("--commit takes all 40 digits of a hash, since an author can make two commits that begin alike.")
+    if request.head.sha != commit.lower():
+        raise BadInput(f"The head of the pull request is {request.head.sha}, not {commit}. Nothing was run.")
     return request.head.sha
 
 

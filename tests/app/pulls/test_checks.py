@@ -289,3 +289,54 @@ def test_the_commit_of_another_pull_request_is_refused(world):
     other, pull = open_pull(world.github, "Something else", FIXED), open_pull(world.github, f"Fixes #{issue}", LEAKY)
     (reply,) = world.say(issue, f"/repro pr {pull} {world.github.head_of(other)}")
     assert "is not in this pull request" in reply and world.comments(pull) == []
+
+
+def test_a_cancelled_word_is_withdrawn(world):
+    issue, mistaken = world.open(announce=False), world.open(announce=False)
+    pull = open_pull(world.github, f"Fixes #{issue}", head=None)
+    head = world.github.head_of(pull)
+    ci = built(world.github, head, None, status="in_progress")
+    world.say(mistaken, f"/repro pr {pull}")
+    world.say(mistaken, "/repro cancel")
+    eventually(lambda: states(world, pull) == ["cancelled"])
+
+    world.github.push_to_pull(pull)
+    deliver = unheard_command(world.github, pull, "/repro", age=10)
+    world.github.pulls[pull]["head"], ci.artifact = head, artifact(head, FIXED)  # the author goes back to it
+    world.github._touch(pull)
+    deliver(world.app.webhook_url)
+    assert "nothing was run" in headline(*world.comments(pull)) and world.dispatched == []
+
+    world.say(pull, f"/repro {head}")
+    assert (answers(world, issue), answers(world, mistaken)) == (["fixes"], [])
+
+
+def test_the_answer_on_the_issue_names_a_program_that_was_not_run(world):
+    issue = world.open(announce=False)
+    world.github.say(issue, STILL_LEAKS.replace("import torch", "import subprocess, torch\nsubprocess.run([])"))
+    (answer,) = world.say(issue, f"/repro pr {open_pull(world.github, 'A fix')}")
+    assert "fixes this issue" in answer and "1 could not be run" in answer
+
+
+def test_a_head_that_the_runner_refuses_is_not_kept(world):
+    issue = world.open(announce=False)
+    pull = open_pull(world.github, f"Fixes #{issue}", head=None)
+    ci = built(world.github, world.github.head_of(pull), artifact("f" * 40, FIXED))
+    world.say(pull, "/repro")
+    assert answers(world, issue) == ["cannot_tell"] and not list(world.app.folder.glob(f"data/app/wheels/{ci.id}-*"))
+
+
+def test_an_older_command_that_arrives_late_changes_nothing(world):
+    issue = world.open(announce=False)
+    pull = open_pull(world.github, f"Fixes #{issue}", FIXED)
+    deliver = unheard_command(world.github, pull, f"/repro {world.github.head_of(pull)}", age=10)
+    push(world.github, pull, LEAKY)
+    world.say(pull, "/repro")
+    deliver(world.app.webhook_url)
+    assert "is not fixed" in headline(*world.comments(pull)) and answers(world, issue) == ["does_not_fix"]
+
+
+def test_a_commit_of_main_is_not_checked(world):
+    pull = open_pull(world.github, f"Fixes #{world.open(announce=False)}")
+    (comment,) = world.say(pull, f"/repro {world.github.main[-1]}")
+    assert "already on" in comment and world.dispatched == []

@@ -101,7 +101,7 @@ def test_a_local_runner_gets_a_link_until_the_artifact_is_cached_and_then_its_pa
 
 
 def test_an_oversized_artifact_is_refused_and_leaves_nothing(github, instance, tmp_path, monkeypatch):
-    monkeypatch.setattr(relay_module, "MAX_ARTIFACT_BYTES", len(CONTENT) - 1)
+    monkeypatch.setattr(relay_module, "MAX_PACKED_BYTES", len(CONTENT) - 1)
     with pytest.raises(Refused, match="larger than"):
         instance().fetch(uploaded(github))
     assert list((tmp_path / "one/app/wheels").iterdir()) == []
@@ -117,3 +117,8 @@ def test_the_cache_drops_what_is_old_and_then_what_was_used_least_recently(githu
     monkeypatch.setattr(relay_module, "MAX_CACHE_BYTES", 2 * len(CONTENT))
     newest = fetched(relay, github)
     assert [path.exists() for path in (unused, used, newest)] == [False, True, True]
+
+
+def test_an_operators_token_that_has_expired_is_a_refusal_and_no_outage(github, instance):
+    with pytest.raises(Refused, match="401"):
+        instance(ci_token="github_pat_that_has_expired").fetch(uploaded(github))

@@ -106,12 +106,14 @@ def _has_commit(request: Request, repository: str, pull: PullRequest, commit: st
 
 
 def _doubt(request: Request, repository: str, pull: PullRequest) -> Doubt | None:
-    """There is none about a commit for which the word was given on this repository before."""
+    """There is none about a commit for which the word was given on this repository before, and not cancelled."""
     event, context = request.event, request.event.context
     earlier = select(Verification.id).filter_by(
-        repository=repository, number=pull.number, head=pull.head.sha, doubt=None
+        repository=repository, number=pull.number, head=pull.head.sha, doubt=None, cancelled_by=None
     )
-    earlier = earlier.join(Verification.asked_on).where(Issue.repository == event.place.repository)
+    earlier = earlier.join(Verification.asked_on).where(
+        Issue.repository == event.place.repository, Verification.comment_id > Issue.last_cancel_id
+    )
     with context.database.read() as session:
         if session.scalar(earlier.limit(1)):
             return None

@@ -19,17 +19,16 @@ from typing import Self
 
 import structlog
 
+from repro_runner.builds.unpacking import MAX_PACKED_BYTES
 from repro_runner.contract import Job
 from triagebot.app.engine.context import Context
 from triagebot.errors import TriageError
 from triagebot.github.errors import Refused
-from triagebot.pulls.finding import CiWheel
+from triagebot.pulls.finding import KEPT_SECONDS, CiWheel
 
 log = structlog.get_logger()
 
-MAX_ARTIFACT_BYTES = 2 * 2**30  # a Mac wheel has under 100 MB, and its build's logs come with it
 MAX_CACHE_BYTES = 10 * 2**30
-CACHE_SECONDS = 14 * 24 * 3600  # as long as GitHub keeps the artifact
 NO_PUBLIC_URL = "TRIAGEBOT_PUBLIC_URL is not set, so a runner has no address at which to fetch the wheels from the App"
 _ABANDONED_SECONDS = 3600  # of a download that a crash cut short
 _SIGNATURE_BYTES = 16  # the links of a bisection among commits have to fit a workflow's input
@@ -95,8 +94,8 @@ class WheelRelay:
                 for chunk in chunks:
                     digest.update(chunk)
                     file.write(chunk)
-                    if file.tell() > MAX_ARTIFACT_BYTES:
-                        raise Refused(f"the artifact is larger than {MAX_ARTIFACT_BYTES // 2**20:,} MiB")
+                    if file.tell() > MAX_PACKED_BYTES:
+                        raise Refused(f"the artifact is larger than the limit of {MAX_PACKED_BYTES:,} bytes")
                     yield chunk
             if name.sha256 not in (None, digest.hexdigest()):
                 raise DamagedArtifact("the downloaded artifact does not match its digest")
@@ -107,6 +106,9 @@ class WheelRelay:
             partial.unlink(missing_ok=True)
         log.info("wheel_fetched", artifact=name.artifact_id)
         self.prune()
+
+    def forget(self, name: ArtifactName) -> None:
+        self._path(name).unlink(missing_ok=True)
 
     def with_paths(self, job: Job) -> Job:
         """For a runner on this machine. An artifact that is not cached gets a link, since the job may never need it."""
@@ -130,7 +132,7 @@ class WheelRelay:
         kept_bytes = 0
         for status, path in sorted(files, key=lambda file: file[0].st_mtime, reverse=True):
             kept_bytes += status.st_size
-            lifetime = _ABANDONED_SECONDS if path.suffix == ".partial" else CACHE_SECONDS
+            lifetime = _ABANDONED_SECONDS if path.suffix == ".partial" else KEPT_SECONDS
             if kept_bytes > MAX_CACHE_BYTES or status.st_mtime < time.time() - lifetime:
                 path.unlink(missing_ok=True)
 

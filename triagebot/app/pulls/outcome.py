@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from repro_runner.contract import Result
 from triagebot.app.issue.replies import render_reply
 from triagebot.app.pulls.planning import CheckPlan
-from triagebot.pulls.answers import IssueAnswer, answer_for, unanswered
+from triagebot.pulls.answers import IssueAnswer, answer_for, as_asked, unanswered
+from triagebot.pulls.check import BASE, PullCheck
 from triagebot.pulls.comment import render_pull_comment
 from triagebot.store.tables import Run
 
@@ -36,6 +37,12 @@ def outcome_of(plan: CheckPlan, runs: Sequence[Run]) -> CheckOutcome:
     if missing_machines:
         markdown += "\n\n" + render_reply("machines_missing", reasons=list(dict.fromkeys(missing_machines))[:5])
     return CheckOutcome(answers, markdown)
+
+
+def was_head_refused(check: PullCheck, runs: Sequence[Run]) -> bool:
+    """Whether the base ran and the head did not, so that its wheel is at fault and not the program or the machine."""
+    results = [as_asked(result, check) for run in runs for result in results_of(run)]
+    return {build.name for result in results for build in result.builds if build.outcome != "not_run"} == {BASE}
 
 
 def results_of(run: Run) -> list[Result]:

@@ -46,12 +46,12 @@ class PlannedRun:
 def issue_numbers(context: Context, verification: Verification, pull: PullRequest) -> list[int]:
     """The issues on which this check or an earlier one was asked for, and then those that the request names.
 
-    The earlier ones stay, since the one comment would otherwise lose their answers.
+    The earlier ones stay unless they were cancelled, since the one comment would otherwise lose their answers.
     """
     asking = select(Issue.number).join(Verification, Verification.asked_on_id == Issue.id)
-    asking = asking.where(of_the_same_pull(verification), ~Issue.is_pull).order_by(Verification.id.desc())
+    asking = asking.where(of_the_same_pull(verification), ~Issue.is_pull, Verification.cancelled_by.is_(None))
     with context.database.read() as session:
-        numbers = list(session.scalars(asking))
+        numbers = list(session.scalars(asking.order_by(Verification.id.desc())))
     if verification.issue.is_pull or verification.repository == verification.issue.repository:
         numbers += claimed_issues(pull.body, verification.issue.repository)
     return list(dict.fromkeys(numbers))[:_MOST_NAMED]

@@ -16,7 +16,7 @@ from triagebot.app.issue.config import CONFIG_PATH, BrokenConfig, load_config
 from triagebot.app.issue.replies import render_reply
 from triagebot.app.issue.transaction import IssueTransaction, out_of_reach
 from triagebot.app.issue.whereabouts import Place
-from triagebot.app.pulls.outcome import failures_of, outcome_of, results_of
+from triagebot.app.pulls.outcome import failures_of, outcome_of, results_of, was_head_refused
 from triagebot.app.pulls.planning import CheckPlan, issue_numbers, plan_runs, queue_runs
 from triagebot.app.pulls.speaking import answer_the_issue, forget_a_deleted_comment, show
 from triagebot.github.errors import Gone, Refused, Unavailable
@@ -89,7 +89,7 @@ class Verifications(Worker[Verification]):
             return self._start_runs(lease, pull, wheels, numbers)
         if wheels.reason == "building" and time.time() - row.created_at < BUILD_PATIENCE_SECONDS:
             return self._wait_for(lease, wheels)
-        if pull.head.sha != row.head:  # which cancels the build of the earlier commit
+        if wheels.reason == "none_coming" and pull.head.sha != row.head:  # the push has cancelled its build
             notice = render_reply("pull_overtaken", check=row, newer=pull.head.sha)
             return self._decline(lease, "a push came before its wheel", notice)
         return self._decline(
@@ -130,7 +130,7 @@ class Verifications(Worker[Verification]):
             except Gone:
                 return f"the {name}'s artifact has expired"
             except Refused as refusal:
-                if refusal.status in (403, 404):
+                if refusal.status in (401, 403, 404):
                     return f"{refusal}. Downloads need read access to Actions, for the App or in TRIAGEBOT_CI_TOKEN"
                 return f"the {name}'s wheel: {refusal}"
         return None
@@ -140,7 +140,11 @@ class Verifications(Worker[Verification]):
             runs = _present_runs(session, lease.row)
         if runs and all(run.state == "running" and not results_of(run) for run in runs):
             return self._fail_or_try_again(lease, runs)
-        outcome = outcome_of(CheckPlan.model_validate_json(lease.row.plan or ""), runs)
+        plan = CheckPlan.model_validate_json(lease.row.plan or "")
+        if was_head_refused(plan.check, runs):  # only a runner looks inside an artifact
+            installation_id = lease.row.issue.installation_id
+            self._relay.forget(ArtifactName.of(installation_id, plan.check.repository, plan.check.wheels.head))
+        outcome = outcome_of(plan, runs)
         newer = self._newer_head(lease.row)
         with lease.commit() as (session, row):
             for run in _close_runs(session, row):
