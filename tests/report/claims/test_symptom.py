@@ -49,6 +49,24 @@ def test_readings_that_words_cannot_tell_apart_are_left_to_a_run(code, title, re
     assert {each.code for each in spec.programs()} == {code}
 
 
+LOOPS = CODE + "for _ in range(9):\n    print(x.sum())\n"
+
+
+@pytest.mark.parametrize(
+    ("body", "title", "readings"),
+    [
+        (fenced(LOOPS) + "It leaks. Later the sum is NaN too.", "cumsum leaks on MPS", ["leak", "wrong_result"]),
+        (fenced(LOOPS) + fenced("3.0\nnan", ""), "cumsum leaks on MPS", ["leak", "wrong_result"]),
+        (fenced(LOOPS) + "It leaks. There is no NaN.", "cumsum leaks on MPS", ["leak"]),
+        (fenced(LOOPS) + "It gives NaN. Memory grows as well.", "cumsum is wrong on MPS", ["wrong_result", "leak"]),
+        (fenced(CODE) + "It gives NaN. Memory grows as well.", "cumsum is wrong on MPS", ["wrong_result"]),
+    ],
+)
+def test_a_second_symptom_that_the_program_could_show_is_tried_too(body, title, readings):
+    spec = read(body, title)
+    assert [spec.symptom, *alternatives(spec)] == readings
+
+
 def test_an_alternative_has_the_claim_of_its_own_symptom():
     spec = read(fenced(TIMES) + "It takes 2 MB per step.", "cumsum leaks and is 9x slower on MPS")
     claims = [(each.bytes_per_iteration, each.slowdown) for each in spec.programs()]

@@ -31,6 +31,33 @@ def test_a_word_is_read_with_what_it_is_said_of(title, symptom):
     assert read(fenced(CODE), title).symptom == symptom
 
 
+@pytest.mark.parametrize(
+    ("title", "sentence", "symptom"),
+    [
+        ("MPS performs worse than CPU", "CPU: 1.2 s per epoch. MPS: 8.4 s per epoch.", "slow"),
+        ("MPS performs worse than CPU", "Accuracy is 91% on the CPU and 34% on MPS after 20 s.", "wrong_result"),
+        ("Performance degradation on MPS", "The F1 score drops from 0.9 to 0.5.", "wrong_result"),
+        ("Poor performance of cumsum on MPS", "The loss is the same. Here are the results.", "slow"),
+        ("Loss is stuck on MPS", "It stays near 6.0.", "wrong_result"),
+        ("Model fails to converge on MPS", "The CPU needs 30 seconds.", "wrong_result"),
+        ("Model converges slower on MPS", "With one seed.", "wrong_result"),
+        ("Masked positions leak into the output on MPS", "Change one to see it.", "wrong_result"),
+        ("cumsum returns stale memory on MPS", "See the first element.", "wrong_result"),
+        ("cumsum doesn't work on MPS", "I get 1, 1, 1 where I should get 1, 2, 3.", "wrong_result"),
+        ("cumsum on MPS", "With the CPU it is slower, but MPS gives zeros.", "wrong_result"),
+        ("cumsum on MPS", "The results are correct. An epoch went from 5 min to 50 min.", "slow"),
+        ("cumsum on MPS", "The call never ends.", "hang"),
+        ("cumsum on MPS", "Nothing happens, and Ctrl-C is ignored.", "hang"),
+        ("cumsum on MPS", "The notebook kernel restarts at this cell.", "crash"),
+        ("cumsum on MPS", "It ends with exit code 139.", "crash"),
+        ("cumsum on MPS fills up my RAM", "The Mac finally freezes.", "leak"),
+        ("No MPS kernel for cumsum", "I need it.", "unsupported_op"),
+    ],
+)
+def test_a_symptom_can_be_told_in_words_alone(title, sentence, symptom):
+    assert read(sentence + fenced(CODE), title).symptom == symptom
+
+
 def test_a_memory_log_outweighs_a_title_that_names_a_nan():
     body = with_output("rss 200 MB\nrss 500 MB", code=READS_MEMORY)
     assert read(body, "A NaN loss holds on to the graph").symptom == "leak"

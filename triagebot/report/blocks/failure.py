@@ -102,6 +102,11 @@ class PastedFailure:
         return bool(OVERSIZE.search(self.message or ""))
 
     @property
+    def is_a_kernels(self) -> bool:
+        """Whether a device's kernel could have raised it. The other types come from Python code."""
+        return self.error_type in (None, "RuntimeError", "IndexError", "AcceleratorError")
+
+    @property
     def is_failed_check(self) -> bool:
         """Whether it is the reporter's own comparison, and not an assertion inside a library."""
         statement = self.statement or ""
@@ -155,7 +160,9 @@ def _without_other_devices(lines: list[str]) -> list[str]:
     kept, is_under_another = [], False
     for line, label in zip(lines, labels, strict=True):
         if label:
-            is_under_another = not label["mps"] and len(label["rest"].split()) <= 1 and label["rest"][-1:] in ":-="
+            rest = label["rest"]
+            stands_alone = rest.endswith(":") or (len(rest.split()) <= 1 and rest[-1:] in "-=")
+            is_under_another = stands_alone and not label["mps"]
         if not is_under_another and (not label or label["mps"]):
             kept.append(line)
     return kept

@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass, field
 
 from triagebot.report.patterns import pattern
-from triagebot.report.prose.wording import MPS
+from triagebot.report.prose.wording import MPS, names_mps
 from triagebot.report.python.lines import EXCEPTION, PROMPT, logical_line_end, starts_statement
-from triagebot.report.python.source import Source, dotted
+from triagebot.report.python.source import Source, callee
 
 _CONTINUATION = pattern(r"^[ \t]*+(?:\.\.\.:?|…)(?: |$)", "   ...: f(x)", "...,")
 OUTPUT_MARK = pattern(r"^[ \t]*+(?:Out ?\[\d{0,6}\]:|>>>) ?", "Out[3]: 1", "Output: 1")
@@ -39,7 +39,7 @@ class Entry:
 
     @property
     def names_mps(self) -> bool:
-        return any(map(MPS.search, [*self.code, *self.output]))
+        return any(map(MPS.search, self.code)) or any(map(names_mps, self.output))
 
 
 def session_start(lines: list[str]) -> int | None:
@@ -92,7 +92,7 @@ def echoed(text: str) -> str:
     last = source.tree.body[-1] if source and source.tree.body else None
     if not source or not isinstance(last, ast.Expr) or isinstance(last.value, ast.Constant):
         return text
-    if isinstance(last.value, ast.Call) and dotted(last.value.func).endswith(("print", ".backward", "displayhook")):
+    if callee(last).endswith(("print", ".backward", "displayhook")):
         return text
     shown = f"({source.segment(last)})" if isinstance(last.value, ast.Tuple) else source.segment(last)
     return (source.edited([(last, f"sys.displayhook({shown})")]) or source).text

@@ -18,7 +18,8 @@ _WRAPPING = pattern(
 _COLLECT_ENV = pattern(
     r"^\s*+(?:Collecting environment|Is (?:debug|CUDA|XNNPACK|XPU) |(?:CUDA|ROCM) used to|CUDA_MODULE_LOADING|OS: "
     r"|(?:PyTorch|GCC|Clang|CMake|Libc|Python|cuDNN|Nvidia driver|(?:CUDA|HIP|MIOpen) runtime) version: |CPU:$"
-    r"|Python platform: |GPU models and|Versions of relevant|\[(?:pip3?|conda)\] |Intel\(R\)|Vulnerability |Flags: )",
+    r"|Python platform: |GPU models and|Versions of relevant|\[(?:pip3?|conda)\] |Intel\(R\)|Vulnerability |Flags: "
+    r"|Apple M\d(?: \w+)?$)",
     "Is CUDA available: False",
     "Is this expected?",
 )

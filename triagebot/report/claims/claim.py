@@ -49,7 +49,7 @@ def _read_program(program: Program, findings: Findings) -> None:
     if program.draft and program.source:
         places = "; ".join(step.snippet.block.place for step in program.draft.steps[:20])
         findings.note("code", program.source.text.lstrip("\n").rstrip() + "\n", places)
-        findings.note("packages", needs.packages(program.source), "the code")
+        findings.note("packages", needs.packages(program.source, program.draft.page.document.text), "the code")
         findings.note("models", hub_use(program.source, program.invocation.arguments).ids, "the code")
         findings.note("obstacle", program.obstacle, "the code")
     for field, place in program.invocation.sources.items():

@@ -8,7 +8,7 @@ from triagebot.report.blocks.shell import is_shell
 from triagebot.report.blocks.snippet import Snippet
 from triagebot.report.patterns import pattern, phrase
 from triagebot.report.prose.wording import CONTRAST, INLINE_CODE, MPS, inline_code, tone, with_headings
-from triagebot.report.python.source import Source, dotted
+from triagebot.report.python.source import Source, callee
 from triagebot.report.repro.drafts import Draft
 from triagebot.report.repro.page import Step
 from triagebot.report.repro.program import Program
@@ -60,12 +60,12 @@ def pasted_output(program: Program, torch: str | None, every_block: bool) -> tup
     under_command = _stdout(program.invocation.output or "")
     if under_command and not every_block:
         return under_command[:_MOST_KEPT], "under the failing command"
-    steps = program.draft.steps if program.draft else []
+    steps = program.steps
     snippets = [each for step in steps for each in [step.snippet, *_blocks_after(step, torch, every_block)]]
     snippets = [snippet for snippet in snippets if _stdout(snippet.printed)]
     if snippets:
         return "\n".join(_stdout(snippet.printed) for snippet in snippets)[:_MOST_KEPT], snippets[-1].block.place
-    remarks = [each for step in steps if step.snippet.source for each in _remarks(step.snippet.source)]
+    remarks = [each for step in steps for each in _remarks(step.source)]
     # Values beside some prints only are as likely the right ones, such as the CPU's.
     if remarks and all(map(_VALUE.match, remarks)):
         values = [_EXPECTS.split(remark)[0].partition("  ")[0].partition(" <-")[0].rstrip(" ,(") for remark in remarks]
@@ -95,7 +95,7 @@ def one_for_each(sentence: str, count: int, last: Step) -> list[str]:
         return []
     opening, rest = sentence[: spans[0].start()], sentence[spans[0].start() : spans[-1].end()]
     is_a_list = not _TURNS.search(rest) and not MPS.search(rest)
-    is_all_the_lasts = last.snippet.source is not None and len(_remarks(last.snippet.source)) == count
+    is_all_the_lasts = len(_remarks(last.source)) == count
     if not is_a_list or is_all_the_lasts or not (_EXPECTS.search(opening) or _YARDSTICK.search(opening)):
         return []
     return [f"{opening}{span[0]}." for span in spans]
@@ -163,9 +163,9 @@ def _remarks(source: Source) -> list[str]:
     """For each call that prints, the comment beside it or just under it, where people paste what was printed."""
     lines, printers = source.text.split("\n"), {"print", "sys.displayhook"}
     printers |= {node.name for node in source.tree.body if isinstance(node, ast.FunctionDef)}
-    calls = [node for node in source.tree.body if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call)]
+    calls = [node for node in source.tree.body if callee(node) in printers]
     remarks = []
-    for node in (each for each in calls[:300] if dotted(getattr(each.value, "func", each)) in printers):
+    for node in calls[:300]:
         number = node.end_lineno or node.lineno
         beside = lines[number - 1][:2000].encode()[node.end_col_offset :].decode(errors="ignore").strip()
         remark = beside or "".join(lines[number : number + 1]).strip()

@@ -5,8 +5,8 @@ import re
 from triagebot.report.blocks.document import Document
 from triagebot.report.claims.shown import pasted_failure
 from triagebot.report.claims.versions import runs_elsewhere
-from triagebot.report.patterns import pattern, phrase
-from triagebot.report.prose.wording import MPS, clauses, names_another_device, tone
+from triagebot.report.patterns import phrase
+from triagebot.report.prose.wording import MPS, NOT_ABOUT_MPS, clauses, names_another_device, names_mps, tone
 from triagebot.report.repairs.device import only_offers_mps
 from triagebot.report.repro.page import Page
 
@@ -22,19 +22,14 @@ _A_MAC = phrase(
     "my iMac",
     "my machine",
 )
-# Some errors list every device or backend that torch knows, and torch warns about MPS on any Mac.
-_NOT_ABOUT_MPS = pattern(
-    r"\b(?:\w{1,40}+, ){5,200}+\w++|\b\w{0,20}MPS: (?:registered|fallthrough).*|Warning: 'pin_memory'.*",
-    "one of cpu, cuda, ipu, xpu, mps, meta",
-    "on cpu, cuda and mps",
-)
 _EVERY_DEVICE = phrase(
     r"(?:no difference|regardless|n't matter|not matter|independent of).{0,60}(?:device|cpu|backend)"
     r"|(?:happen|occur|reproduc|affect|fail|crash|wrong|same).{0,40}(?:(?:any|every|all) (?:device|backend)s?\b"
     r"(?! (?:but|except|other))|(?:on|with|for|both|affects) (?:the )?\W?(?:cpu\W{1,4})?"
     r"(?:(?:cpu|cuda)\W{1,3}(?:and|as well as) (?:on )?\W?mps|mps\W{1,3}(?:and|as well as) (?:on )?\W?(?:cpu|cuda)))"
     r"|(?:not|n't) (?:(?:device|backend|mps)[- ](?:specific|dependent)|(?:specific|related|limited) to \W?mps)"
-    r"|nothing to do with \W?mps|mps is not (?:involved|used)|(?:not|n't|never) (?:use|using) \W?mps|\bno mps\b"
+    r"|nothing to do with \W?mps|mps is not (?:involved|used)"
+    r"|(?:not|n't|never) (?:use|using|tried|tested) \W?mps|\bno mps\b"
     r"|(?:also|same \w+) (?:happens |occurs |fails |reproduces )?on (?:the )?\W?cpu"
     r"|(?:happens|occurs|fails|reproduces) on (?:the )?cpu (?:too|as well)",
     "it happens on both cpu and mps",
@@ -77,6 +72,11 @@ _BUILD_LOG = phrase(
     "Copy.mm:12:3: error: no member",
     "MPSNDArray.mm:88: failed assertion",
 )
+_NO_DEVICE = phrase(
+    r"\bis_(?:available|built)\b|\bmps(?: device| backend)? (?:is )?(?:not |un)(?:available|detected|found)\b(?! for)",
+    "MPS not available after the upgrade",
+    "MPS is not available for cummax",
+)
 
 
 def why_not_mps(title: str, labels: list[str], pages: list[Page]) -> str | None:
@@ -85,7 +85,7 @@ def why_not_mps(title: str, labels: list[str], pages: list[Page]) -> str | None:
     texts = [title]
     for page in pages:
         texts += [page.document.prose, *(snippet.block.text for snippet in page.snippets)]
-    text = _NOT_ABOUT_MPS.sub("", "\n".join(texts))
+    text = NOT_ABOUT_MPS.sub("", "\n".join(texts))
     if _ANOTHER_MPS.search(text) and not _runs_on_mps(pages):
         return "Its MPS is not Apple's Metal Performance Shaders."
     if "module: mps" in labels:
@@ -116,7 +116,8 @@ def _body_blames_mps(title: str, pages: list[Page]) -> bool:
     """For a report whose title does not name MPS. What was pasted decides first, then the code, then the words."""
     said = [clause for page in pages for sentence in page.document.sentences for clause in clauses(sentence)]
     tones_of_mps = {tone(clause) for clause in said if MPS.search(clause)}
-    if _fails_in_mps(pages[0]) or "fails" in tones_of_mps:
+    shown = pasted_failure(pages[0])
+    if (shown and names_mps(shown.failure.message or "")) or "fails" in tones_of_mps:
         return True
     if runs_elsewhere(pages[0].document):
         return False
@@ -128,32 +129,24 @@ def _body_blames_mps(title: str, pages: list[Page]) -> bool:
         return True
     if titles_another:
         return False
-    if any(_names_mps(snippet.printed) for page in pages for snippet in page.snippets):
+    if any(names_mps(snippet.printed) for page in pages for snippet in page.snippets):
         return True
 
     steps = [step for page in pages for step in page.steps]
     if any(step.uses_mps for step in steps):  # as one choice among several, so the words have to place it on a Mac
         is_a_bare_file = not pages[0].steps and any(page.document.is_file for page in pages)
-        return not blames_another and bool(is_a_bare_file or tones_of_mps or _A_MAC.search(" ".join([title, *said])))
+        if blames_another or (shown and shown.failure.symptom == "exception" and not shown.failure.is_a_kernels):
+            return False
+        return bool(is_a_bare_file or tones_of_mps or _A_MAC.search(" ".join([title, *said])))
     # Words do not outweigh a whole program that has no device in it.
     programs = [step.snippet.block.text for step in steps if "torch" in step.modules]
     has_a_device = not programs or re.search(r"(?i)device|cpu|cuda|mps|accelerator", "\n".join(programs))
     return bool(tones_of_mps and has_a_device)
 
 
-def _names_mps(output: str) -> bool:
-    return bool(MPS.search(_NOT_ABOUT_MPS.sub("", output)))
-
-
-def _fails_in_mps(page: Page) -> bool:
-    """Whether the pasted error names MPS, be it only in the path of a source file."""
-    shown = pasted_failure(page)
-    return shown is not None and _names_mps(shown.failure.message or "")
-
-
 def _runs_on_mps(pages: list[Page]) -> bool:
     for step in (step for page in pages for step in page.steps):
-        if step.uses_mps and step.snippet.source and not only_offers_mps(step.snippet.source):
+        if step.uses_mps and not only_offers_mps(step.source):
             return True
         if "mps_device" in step.needs:  # its name in PyTorch's own example
             return True
@@ -166,7 +159,8 @@ def why_not_a_bug(
     """An issue `shows_a_bug` if it has a pasted failure, or code that runs and a complaint."""
     if title.startswith(("DISABLED ", "UNSTABLE ")):
         return "It is about a CI job."
-    if _BUILD_LOG.search(body.text) and not has_code and "Traceback (most" not in body.text:
+    is_about_set_up = _BUILD_LOG.search(body.text) or _NO_DEVICE.search(title)
+    if is_about_set_up and not has_code and "Traceback (most" not in body.text:
         return "It is about building or installing torch."
     is_bug_form = "Describe the bug" in body.text
     is_request = bool(_REQUEST_TAG.search(title) or (_REQUEST_FORM.search(body.text) and not is_bug_form))

@@ -31,14 +31,14 @@ def reported_failure(title: str, body: Page, program: Program, misses_an_error: 
     shown = _likeliest_failure(title, body, program)
     if shown and program.source and not shown.failure.statement and "assert" not in program.source.text.lower():
         shown = replace(shown, failure=replace(shown.failure, in_library=True))  # it cannot be the reporter's check
-    is_on_mps = program.draft is not None and any(step.beside_mps for step in program.draft.steps)
+    is_on_mps = any(step.beside_mps for step in program.steps)
     if shown and misses_an_error and (is_on_mps or not shown.is_pasted) and _is_a_refusal(shown.failure):
         return None
     return shown
 
 
 def _likeliest_failure(title: str, body: Page, program: Program) -> Shown | None:
-    steps, page = (program.draft.steps, program.draft.page) if program.draft else ([], body)
+    steps, page = program.steps, program.draft.page if program.draft else body
     failed = [Shown(step.failure, f"the output of {step.snippet.block.place}") for step in steps if step.failure]
     pasted = failed[0] if failed else pasted_failure(body) or pasted_failure(page)
     if pasted and program.runnable and not failed:

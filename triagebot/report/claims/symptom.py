@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from repro_runner.records.base import Symptom
 from triagebot.report.claims.shown import Shown
-from triagebot.report.prose.cues import HINTS, hinted_in, named_in
+from triagebot.report.prose.cues import HINTS, hinted_in, named_in, with_performance_explained
 from triagebot.report.prose.wording import MPS, OTHER_DEVICE, tone
 from triagebot.report.repro.program import Program
 
@@ -40,23 +40,27 @@ def read_symptom(
     said: list[str], shown: Shown | None, program: Program, misses_an_error: bool = False
 ) -> SymptomReading:
     """`said` is the title, and then the sentences."""
+    said = with_performance_explained(said)
     ruled_out = _ruled_out(shown, program, misses_an_error)
     titled = [symptom for symptom in named_in(said[0]) if symptom not in ruled_out]
     pasted = _from_the_paste(shown, titled, said, program)
     worded = list(_from_the_words(said, misses_an_error and not shown))
     grades = [("what was pasted", pasted), ("the code", _from_the_code(program, said[0], titled)), *worded]
-    grades += _guesses(said, program)
+    grades += [("a guess from the code", _measured(program)), ("a guess from the output", hinted_in(program.printed))]
     place, remaining = _narrow(grades, ruled_out)
     if not remaining:
-        return SymptomReading()
+        return _last_resort(said, program)
 
     symptom = remaining[0]
     first_words = next((symptoms for _, symptoms in worded if symptoms), [])
     others = list(titled) if shown else [*first_words, *remaining]
+    if symptom in _MEASURING_NAMES:  # the program runs on, so it can have a second symptom
+        affirmed = [each for text in [*said, program.printed] for each in named_in(text)]
+        others += [each for each in affirmed if each in _MEASURING_NAMES and (each != "leak" or _loops(program))]
     if not shown and symptom == "crash":
         others.append("exception")  # people call any traceback a crash
     if symptom == "exception" and not (shown and shown.is_pasted) and "exception" not in titled:
-        others.append("wrong_result")  # they say "fails" of values too, and quote errors in passing
+        others.append("wrong_result")  # they quote errors in passing
     is_stated = shown is not None or any(symptoms for _, symptoms in worded)
     return SymptomReading(symptom, place, is_stated, _worth_a_run(others, symptom, ruled_out, shown, program))
 
@@ -129,17 +133,14 @@ def _from_the_words(said: list[str], misses_an_error: bool) -> Iterator[Grade]:
         yield "the prose", hinted_in(sentence)
 
 
-def _guesses(said: list[str], program: Program) -> Iterator[Grade]:
-    """Wrong values are the last resort: people name every other symptom, and checking ops needs no word from them."""
-    yield "a guess from the code", _measured(program)
-    yield "a guess from the output", hinted_in(program.printed)
+def _last_resort(said: list[str], program: Program) -> SymptomReading:
+    """Wrong values, since people name every other symptom, and checking ops needs no word from them."""
     if program.source and program.runnable:
         is_silent = not program.source.identifiers & {"print", "displayhook"} and not program.source.all(ast.Assert)
-        yield "a guess from the code", ["leak" if is_silent and _loops(program) else "wrong_result"]
-    for sentence in said:
-        if tone(sentence) == "fails" or MPS.search(sentence) or OTHER_DEVICE.search(sentence):
-            yield "a guess from the prose", ["wrong_result"]
-            return
+        return SymptomReading("leak" if is_silent and _loops(program) else "wrong_result", "a guess from the code")
+    if any(tone(each) == "fails" or MPS.search(each) or OTHER_DEVICE.search(each) for each in said):
+        return SymptomReading("wrong_result", "a guess from the prose")
+    return SymptomReading()
 
 
 def _worth_a_run(
@@ -162,11 +163,11 @@ def _measured(program: Program) -> list[Symptom]:
 
 def _printed_its_last_value(program: Program) -> bool:
     """The program ends in a print, and a tensor is pasted for each of its prints."""
-    if not program.runnable or not program.draft or not program.source:
+    if not program.runnable or not program.source:
         return False
     prints = [call for name, call in program.source.calls if name in ("print", "sys.displayhook")]
     last = program.source.tree.body[-1]
-    step = program.draft.steps[-1]
+    step = program.steps[-1]
     tensors = step.snippet.printed.count("tensor(")
     if step.outputs and not step.is_aside(step.outputs[0]):
         tensors += step.outputs[0].printed.count("tensor(")

@@ -5,20 +5,41 @@ import re
 from repro_runner.memory_errors import EXHAUSTED
 from repro_runner.records.base import Symptom
 from triagebot.report.patterns import phrase
+from triagebot.report.prose.wording import CONTRAST, MPS, OTHER_DEVICE
 
 _MEMORY = r"\b(?:memory(?! (?:format|layout|corrupt|access|read|write|overlap))|v?ram|rss|footprint|swaps|swapping)\b"
 _MORE = (
     r"\b(?:grow|increas|climb|creep|ris(?:e|ing)|accumulat|balloon|explod|spike|go(?:es|ing)? up|unbounded|eats?\b"
-    r"|more\b|high|huge|excessive|exhaust|hold|held|retain)"
+    r"|more\b|high|huge|excessive|exhaust|hold|held|retain|fills?\b|swell|bloat|hogs?\b|blows? up|piles? up|\d+x\b)"
 )
 _NOT = r"(?:never|not|n't)"
+_PROCESS = r"(?:kernel|python|process|interpreter|script|notebook)"
+_QUALITY = r"(?:loss(?:es)?|accuracy|perplexity|rewards?|scores?|f1|mse|metrics|quality)"
+
+# The words of other symptoms, where they are said of values.
+_OF_VALUES = phrase(
+    rf"\b(?:{_QUALITY}|weights) (?:\w+ ){{0,2}}?(?:stuck|frozen|freez\w*|explod\w*|blows? up|plateaus?)\b"
+    rf"|(?:{_NOT}|fails? to|unable to) (?:\w+ )?(?:converge|learn)\w*"
+    r"|converg\w+ (?:\w+ )?slow\w*|slow\w* (?:to )?converg\w+"
+    r"|\bleak\w* (?:into|across|between|future|stale|information|values)|(?:stale|uninitiali[sz]ed) (?:memory|buffers?)"
+    r"|\b(?:large|numeric\w*|relative|abs(?:olute)?|max|rounding|precision|negligible|comput\w+) errors?\b"
+    r"|\b(?:stuck (?:at|on|around) (?:\d+\.\d|zero|one))",
+    "the loss is stuck",
+    "the script is stuck",
+)
+_PERFORMANCE = phrase(
+    r"(?:\b(?:worse|poor|bad) )?(?<!metal )\bperformance|\bperform\w* (?:\w+ )?(?:worse|poorly|badly)|underperform\w*",
+    "it performs much worse",
+    "Metal Performance Shaders",
+)
+_OF_QUALITY = phrase(rf"\b{_QUALITY}\b|\bconverg|\bpredictions\b", "the F1 is lower", "a lossless copy")
 
 # The bug is that bad input gets through.
 NO_ERROR = phrase(
     r"(?:not|n't|never|fails? to|no longer) (?:raise|throw|error|reject|validate|(?:bounds?[- ])?check)"
     r"|\b(?:no|missing|lacks?|skips?) (?:\w+[ -]){0,2}(?:check|validation)"
     r"|\bno \w{0,40}(?:error|exception) (?:for|on|when)"
-    r"|(?<!longer )(?<!only )\baccepts\b|\bsilently \w+s\b|(?:instead of|rather than) (?:raising|throwing)",
+    r"|(?<!longer )(?<!only )\baccepts\b|\bsilently (?!blocks)\w+s\b|(?:instead of|rather than) (?:raising|throwing)",
     "gather accepts a bad index",
     "pad no longer accepts a tuple",
 )
@@ -32,43 +53,44 @@ NAMES: dict[Symptom, re.Pattern[str]] = {
     ),
     "crash": phrase(
         r"\bcrash|seg(?:mentation )?[ -]?fault|\bSIG(?:SEGV|ABRT|BUS|FPE|ILL|TRAP)|\babort|bus error|core dump"
-        r"|(?:kernel|python|process|interpreter) (?:\w+ ){0,3}(?:die[sd]|dying|quits?|exits|down)\b|dead ?kernel"
-        r"|failed assertion|EXC_BAD_|kills the|崩溃|クラッシュ",
+        rf"|{_PROCESS} (?:\w+ ){{0,3}}(?:die[sd]|dying|quits?|exits|down|restarts|vanishes|disappears|terminates)\b"
+        rf"|\b(?:kills|terminates|(?:brings|takes) down) (?:the |my )?(?:\w+ )?{_PROCESS}|dead ?kernel|trace trap"
+        r"|failed assertion|EXC_BAD_|\bexit(?: code| status)? (?:13[2-689]|-\d)|崩溃|クラッシュ",
         "the kernel keeps dying",
         "the process does not exit",
     ),
     "hang": phrase(
-        r"\b(?:hang(?:s|ing)?|hung|froze|spins|unresponsive)\b|deadlock|\block(?:s|ed)? up"
-        r"|\bfreez(?!\w+ (?:the )?(?:weights|param|layer|running|model))|\bstuck\b(?! (?:at|on) (?:\d|zero|one))"
-        r"|(?:infinite|endless) (?:loop|wait)|\b(?:have|had) to kill|(?:no|making) progress\b(?! bar)"
-        r"|\b(?:block|wait|run|sit|take)\w* .{0,30}(?:forever|indefinitely)"
-        rf"|{_NOT} (?:finish|terminat|complet|exit|respond|gets? past)"
+        r"\b(?:hang(?:s|ing)?|hung|froze|spins|unresponsive|stalls?|stalled|stuck(?! with))\b|deadlock"
+        r"|\bfreez(?!\w+ (?:the )?(?:weights|param|layer|running|model))|(?:no|making) progress\b(?! bar)"
+        r"|(?:infinite|endless) (?:loop|wait)|\b(?:have|had) to (?:kill|force)|\bsits there|stops responding"
+        r"|\b(?:block|wait|run|sit|take|go)\w* .{0,30}(?:for ?ever|indefinitely)|\block(?:s|ed)? up"
+        rf"|{_NOT} (?:finish|terminat|complet|exit|respond|gets? past|ends?\b|comes? back)"
         rf"|{_NOT} returns?\b(?! (?!(?:on|in|for|when|with|if|after|from|and)\b)\S)|卡死|卡住|フリーズ",
         "sample() never returns when p is 0",
         "the pool never returns buffers",
     ),
     "leak": phrase(
-        rf"\bleak(?:s|ed|ing|age)?\b(?! (?:semaphore|information|future|values|stale|across|between))"
+        rf"\bleak(?:s|ed|ing|age)?\b(?! semaphore)"
         rf"|{EXHAUSTED.pattern}|{_MEMORY}.{{0,60}}{_MORE}|{_MORE}.{{0,30}}{_MEMORY}"
         rf"|{_NOT} (?:\w+ ){{0,2}}(?:free[ds]?\b|releas|reclaim|dealloc)|(?:kept|keeps|stays?) (?:\w+ ){{0,3}}alive"
-        rf"|{_NOT} (?:return|give)s? (?:\w+ ){{0,2}}(?:memory|buffers)"
-        r"|\b(?:reaches |(?:uses|consumes|holds) (?:\w+ ){0,2}\d)[\d.]+ ?Gi?B|内存|显存|メモリ",
+        rf"|{_NOT} (?:return|give)s? (?:\w+ ){{0,2}}(?:memory|buffers|heaps|to the (?:os|system))"
+        r"|\b(?:reaches |(?:uses|consumes|holds|eats|eaten) (?:\w+ ){0,2}\d)[\d.]+ ?Gi?B|内存|显存|メモリ",
         "the pool never returns buffers",
         "leaky_relu ignores the memory format",
     ),
     "slow": phrase(
-        r"\bslow(?:er|est|ly|s|ing|ness|downs?)?\b|\bperf(?:ormance)? (?:regression|drop|degrad)|\blatency|throughput"
-        r"|(?:takes?|took|taking) .{0,30}(?:longer|as long)|\d ?(?:x|times) longer"
-        r"|\btime\b.{0,20}\b(?:doubl|increas)|慢|遅い",
+        r"\bslow(?:er|est|ly|s|ing|ness|downs?)?\b|\b(?:perf|speed) (?:regression|drop|degrad)|\blatency|throughput"
+        r"|(?:takes?|took|taking) .{0,30}(?:longer|as long|ages|too long|more time)|\d ?(?:x|times) longer|\bcrawls"
+        r"|\btime\b.{0,20}\b(?:doubl|increas)|sluggish|慢|遅い",
         "mixed precision is 5x slower",
         "slow_conv2d is absent",
     ),
     "wrong_result": phrase(
         r"\bwrong|incorrect|inaccura|mismatch|inconsisten(?!\w* (?:timing|speed|perf))|discrepan|diverg|\bdisagree"
         r"|\bdiffers?\b|different (?:\w+ )?(?:results?|outputs?|values?|gradients?)|garbage(?! coll)|corrupt"
+        r"|gibberish|nonsens|\bjunk\b|(?:black|blank|noisy) (?:image|output|frame)|\bbad (?:results?|outputs?|values)"
         rf"|\b(?:nans?|infs?|no-op)\b|correctness|non-?determinis|{_NOT} (?:\w+ )?(?:match|agree|equal|correct)"
         rf"|{_NOT} (?:\w+ ){{0,2}}(?:reproducible with|deterministic)|overwrit|uninitiali[sz]ed"
-        r"|(?:large|numeric\w*|relative|absolute|rounding|precision|negligible|comput\w+) errors?\b"
         r"|不对|不正确|不一致|間違",
         "softmax gives NaN",
         "nan_to_num in mixed precision",
@@ -83,28 +105,40 @@ NAMES: dict[Symptom, re.Pattern[str]] = {
 # Words that are said of other things too, so they count only where no symptom is named.
 HINTS: dict[Symptom, re.Pattern[str]] = {
     "wrong_result": phrase(
-        r"\b(?:loss|accuracy|precision|gradients?|results?|values?|silent(?:ly)?|zeros|expected|worse|is off)\b"
-        r"|\bshould (?:be|give|return|print)|tensor\(|\b(?:True|False)$|seed\b|\brand|\bsampl",
+        rf"\b(?:{_QUALITY}|gradients?|results?|values?|silent(?:ly)?|zeros|expected|worse|is off)\b"
+        r"|(?<!mixed.)(?<!half.)(?<!lower )(?<!reduced )\bprecision\b"
+        r"|\bshould (?:be|give|get|return|print)|tensor\(|\b(?:True|False)$|seed\b|\brand|\bsampl(?!er)",
         "the seed has no effect",
         "it has no effect",
     ),
+    "hang": phrase(
+        r"\bctrl.?c\b|force.quit|kill -9|beach ?ball|\btime[sd]? ?out\b|nothing (?:\w+ )?happens|\bI waited"
+        r"|never (?:reached|printed)|(?:\)|`|call|backward|silently|just) blocks\b",
+        "Ctrl-C does nothing",
+        "two residual blocks",
+    ),
     "leak": phrase(
-        rf"{_MEMORY}|\d ?[KMG]i?B\b(?! (?:of )?(?:RAM|unified|mac|M\d))|empty_cache|activity monitor",
+        rf"{_MEMORY}|\d ?[KMG]i?B\b(?! (?:of )?(?:RAM|unified|mac|M\d))|empty_cache|_memory\b|activity monitor",
         "it ends at 40 GB",
         "on a 16 GB MacBook",
     ),
     "slow": phrase(
-        r"\bperf\b|(?<!metal )performance(?! metric)|\bspeed|\bfaster\b|\btimings?\b"
-        r"|\d ?(?:[mnuµ]?s|secs?|seconds|minutes)\b",
+        r"\bperf\b|\bspeed|\bfaster\b|\btimings?\b|\boverhead|\b(?:run|step|epoch|wall) time|\bquadratic|\bfps\b"
+        r"|\d ?(?:[mnuµ]?s|secs?|seconds?|min|minutes)\b|\w/s\b|\bper second",
         "40 ms on mps",
-        "Metal Performance Shaders",
+        "40 rows on mps",
     ),
     "exception": phrase(
-        rf"\b(?:errors?|fail(?:s|ed|ure)?|refuses|rejects|unsupported)\b|{_NOT} (?:support|work)|\bcan(?:no|')t\b",
+        rf"\b(?:errors?|fail(?:s|ed|ure)?|refuses|rejects|complains|traceback|unsupported)\b"
+        rf"|{_NOT} (?:support|work)|\bcan(?:no|')t\b",
         "roll fails on 3D input",
         "roll on 3D input",
     ),
-    "unsupported_op": phrase(r"\bfalls? back\b|\baten::", "eig falls back to the CPU", "eig is back on the GPU"),
+    "unsupported_op": phrase(
+        r"\bfalls? back\b|\baten::|MPS_FALLBACK|\bmissing (?:on|for|from) mps|\bno (?:mps|metal) (?:kernel|impl)",
+        "eig falls back to the CPU",
+        "eig is back on the GPU",
+    ),
 }
 
 _MACHINE = r"(?:mac\w*|machine|computer|laptop|system|os|desktop|ui)\b"
@@ -121,15 +155,51 @@ _DENIAL = phrase(
     "there is no memory ",
     "var of no rows ",
 )
+_UNAFFECTED = phrase(
+    r"(?<!not the )(?<!n't the )(?<!not )\b(?:same|identical|unchanged|as before)\b"
+    r"|\b(?:is|are|looks?) (?:correct|fine|right|ok)\b|(?<!not )(?<!n't )\b(?:match|agree)\b",
+    "it takes the same 40 s",
+    "they are not the same",
+)
+_OF_ANOTHER_DEVICE = phrase(
+    r"^\W*(?:on|with|using) (?:the )?\W?(?:device\W+)?(?:cpu|cuda)\b", "On CPU it", "unlike CPU"
+)
 
 
 def named_in(text: str) -> list[Symptom]:
-    """The symptoms that the text names and does not deny, as "there is no leak" does."""
-    return [symptom for symptom, words in NAMES.items() if _affirms(words, text)]
+    """The symptoms that the text names, and neither denies ("there is no leak") nor says of another device."""
+    parts = [part for part in CONTRAST.split(text) if not _OF_ANOTHER_DEVICE.match(part) or MPS.search(part)]
+    return _affirmed(NAMES, ";".join(parts))
 
 
 def hinted_in(text: str) -> list[Symptom]:
-    return [symptom for symptom, words in HINTS.items() if _affirms(words, text)]
+    """The symptoms that the text may mean. What it calls fine or unchanged, as in "the values are correct", is none."""
+    hinted = _affirmed(HINTS, _uncleared(text))
+    return [*hinted, "wrong_result"] if hinted == ["exception"] else hinted  # people say "fails" of values too
+
+
+def with_performance_explained(said: list[str]) -> list[str]:
+    """A model's performance is its accuracy as often as its speed. The first sentence about either tells which."""
+    if not any(map(_PERFORMANCE.search, said)):
+        return said
+    meaning = "speed"
+    for sentence in said:
+        if _OF_QUALITY.search(_uncleared(sentence)):
+            meaning = "accuracy"
+            break
+        if "slow" in named_in(sentence) + hinted_in(sentence):
+            break
+    return [_PERFORMANCE.sub(meaning, sentence) for sentence in said]
+
+
+def _uncleared(text: str) -> str:
+    """What is fine on the CPU is what the report is about, so only what is fine on MPS is left out."""
+    return ";".join(part for part in CONTRAST.split(text) if OTHER_DEVICE.search(part) or not _UNAFFECTED.search(part))
+
+
+def _affirmed(cues: dict[Symptom, re.Pattern[str]], text: str) -> list[Symptom]:
+    text = _OF_VALUES.sub("wrong values", text)
+    return [symptom for symptom, words in cues.items() if _affirms(words, text)]
 
 
 def _affirms(words: re.Pattern[str], text: str) -> bool:

@@ -17,6 +17,12 @@ MPS = pattern(
     "on my M2 GPU",
     "the timestamps jump",
 )
+# Some errors list every device or backend that torch knows, and torch warns about MPS on any Mac.
+NOT_ABOUT_MPS = pattern(
+    r"\b(?:\w{1,40}+, ){4,200}+\w++|\b\w{0,20}MPS: (?:registered|fallthrough).*|Warning: 'pin_memory'.*",
+    "one of cpu, cuda, ipu, xpu, mps, meta",
+    "on cpu, cuda and mps",
+)
 OTHER_DEVICE = phrase(r"(?<![.a-z])(?:cpu|cuda|nvidia|rocm|xpu)(?![a-z(])", "on the CPU", "after x.cpu()")
 CONTRAST = phrase(r";|\b(?:but|while|whereas|however|although|yet|unlike)\b", "fine, but slow", "an attribute")
 
@@ -125,6 +131,10 @@ def clause_around(sentence: str, fragment: str) -> str:
 
 def inline_code(text: str) -> list[str]:
     return [span.strip() for span in INLINE_CODE.findall(text)]
+
+
+def names_mps(output: str) -> bool:
+    return bool(MPS.search(NOT_ABOUT_MPS.sub("", output)))
 
 
 def names_another_device(text: str) -> bool:

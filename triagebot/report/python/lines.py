@@ -95,7 +95,7 @@ def _first_word(line: str) -> str:
     return re.split(r"\W", line.lstrip(), maxsplit=1)[0]
 
 
-def _indent(line: str) -> int:
+def indentation(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
@@ -138,7 +138,7 @@ def _scan(line: str, depth: int, quote: str) -> tuple[int, str]:
 
 def _statement_end(lines: list[str], start: int) -> int:
     """With its indented body and its `else` clauses."""
-    margin, decorated = _indent(lines[start]), lines[start].lstrip().startswith("@")
+    margin, decorated = indentation(lines[start]), lines[start].lstrip().startswith("@")
     end = index = logical_line_end(lines, start)
     is_compound = decorated or _first_word(lines[start]) in _COMPOUND_KEYWORDS
     while index < len(lines) and is_compound:
@@ -146,7 +146,7 @@ def _statement_end(lines: list[str], start: int) -> int:
         is_a_clause = _first_word(line) in ("else", "elif", "except", "finally")
         if not line.strip() or line.lstrip().startswith("#") or line.strip() == "...":
             index += 1
-        elif (decorated or _indent(line) > margin or is_a_clause) and not TRACEBACK.match(line):
+        elif (decorated or indentation(line) > margin or is_a_clause) and not TRACEBACK.match(line):
             decorated = line.lstrip().startswith("@")
             end = index = logical_line_end(lines, index)
         else:

@@ -124,23 +124,32 @@ class Source:
         return {path.split(".")[0] for path in self.imports.values()}
 
     @cached_property
-    def _checker(self) -> checker.Checker | None:
+    def _resolved(self) -> tuple[list[str], set[str]]:
+        """The checker itself is let go: the garbage collector would walk its scopes again for every later block."""
         try:
-            return _Checker(self.tree, self.text)
+            checked = _Checker(self.tree, self.text)
         except Exception:  # pyflakes recurses over the tree, and parses annotations that are strings
-            return None
+            return [], set()
+        unresolved = [each for each in checked.messages if isinstance(each, messages.UndefinedName)]
+        unresolved.sort(key=lambda each: each.lineno)
+        undefined = dict.fromkeys(str(each.message_args[0]) for each in unresolved)
+        if "sys.displayhook" in self.text:  # it binds `_` to the value that it shows
+            undefined.pop("_", None)
+        module = checked.deadScopes[-1]
+        return list(undefined), {name for name, bound in module.items() if not isinstance(bound, checker.Builtin)}
 
-    @cached_property
+    @property
     def undefined(self) -> list[str]:
-        found = self._checker.messages if self._checker else []
-        unresolved = sorted((m for m in found if isinstance(m, messages.UndefinedName)), key=lambda m: m.lineno)
-        return list(dict.fromkeys(str(message.message_args[0]) for message in unresolved))
+        return self._resolved[0]
 
-    @cached_property
+    @property
     def defined(self) -> set[str]:
-        scopes = self._checker.deadScopes if self._checker else []
-        own = (scope for scope in scopes if isinstance(scope, checker.ModuleScope))
-        return {name for scope in own for name, binding in scope.items() if not isinstance(binding, checker.Builtin)}
+        return self._resolved[1]
+
+    def qualified(self, name: str) -> str:
+        """`torch.nn.Linear` for `nn.Linear`, as the imports have it."""
+        root, dot, rest = name.partition(".")
+        return self.imports.get(root, root) + dot + rest
 
     @cached_property
     def _editable(self) -> ProgramText:
@@ -181,6 +190,9 @@ class Source:
         return {body[-1] for body in bodies if isinstance(body, list) and body and removed.issuperset(body)}
 
 
+EMPTY = Source("", ast.Module([], []), [])
+
+
 def bindings(statement: ast.Import | ast.ImportFrom) -> list[tuple[str, str]]:
     """The names that an import binds, each with the dotted path that it stands for."""
     if isinstance(statement, ast.Import):
@@ -198,6 +210,20 @@ def dotted(node: ast.AST) -> str:
         parts.append(node.attr)
         node = node.value
     return ".".join([node.id if isinstance(node, ast.Name) else "", *reversed(parts)])
+
+
+def callee(node: ast.AST) -> str:
+    """The dotted name of what a call, or a statement that is one, calls. Empty for any other node."""
+    call = node.value if isinstance(node, ast.Expr) else node
+    return dotted(call.func) if isinstance(call, ast.Call) else ""
+
+
+def names_in(tree: ast.AST, context: type[ast.expr_context] = ast.expr_context) -> set[str]:
+    return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, context)}
+
+
+def arguments_of(call: ast.Call) -> list[ast.expr]:
+    return [*call.args, *(each.value for each in call.keywords)]
 
 
 def string(node: ast.AST | None) -> str | None:

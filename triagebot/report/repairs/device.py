@@ -2,11 +2,11 @@
 
 import ast
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from triagebot.report.patterns import phrase
-from triagebot.report.python.source import Edit, Source, dotted, keyword, string
-from triagebot.report.repairs.imports import Repaired, is_third_party
+from triagebot.report.python.source import Edit, Source, callee, dotted, keyword, string
+from triagebot.report.repairs.imports import Repaired, applied, is_third_party
 
 _DEVICE_NAME = phrase(
     r"^(?!.*(?:cpu|ref))(?:\w{0,40}_)?(?:device|dev|dvc|backend|accelerator)(?:_(?:name|type|str|mps))?$",
@@ -73,13 +73,13 @@ def switch_to_mps(source: Source) -> Repaired:
     for device in ("cpu", "cuda"):
         chosen = [(node, '"mps"') for choice in _choices(source) for node in _constants(choice, device)]
         if chosen:
-            return _applied(source, chosen, f"Changed the device from {device} to mps.")
+            return applied(source, chosen, f"Changed the device from {device} to mps.")
     moves = [call for name, call in source.calls if name.endswith(".cuda") and not call.args]
     edits: list[Edit] = [(call, f'{source.segment(call.func)[:-5]}.to("mps")') for call in moves]
     for device in ("cuda", "cpu"):
         edits += [(node, '"mps"') for _, call in source.calls for node in _arguments(call, device)]
         if edits:
-            return _applied(source, edits, f"Changed the device from {device} to mps.")
+            return applied(source, edits, f"Changed the device from {device} to mps.")
     return _as_default_device(source)
 
 
@@ -88,7 +88,7 @@ def replace_cuda_calls(source: Source) -> Repaired:
     if uses_mps(source):
         return source, []
     edits = [(call, _ON_MPS[name]) for name, call in source.calls if name in _ON_MPS]
-    return _applied(source, edits, "Replaced torch.cuda's calls with those of torch.mps.")
+    return applied(source, edits, "Replaced torch.cuda's calls with those of torch.mps.")
 
 
 def define_device(source: Source) -> Repaired:
@@ -108,12 +108,12 @@ def _mend_choice(source: Source) -> Repaired:
     """The code names MPS, but a flag or a later line may still pick the CPU."""
     switches = [(node.value, "True") for node in source.all(ast.Assign) if _is_switched_off(node)]
     if switches:
-        return _applied(source, switches, "Turned on the switch that selects mps.")
+        return applied(source, switches, "Turned on the switch that selects mps.")
     overrides: list[Edit] = []
     for first, then in itertools.pairwise(source.tree.body):
         if _is_overridden(first, then):
             overrides += [(node, '"mps"') for node in _constants(then, "cpu")]
-    return _applied(source, overrides, "Changed the device from cpu to mps.")
+    return applied(source, overrides, "Changed the device from cpu to mps.")
 
 
 def _is_overridden(first: ast.stmt, then: ast.stmt) -> bool:
@@ -143,11 +143,6 @@ def _imports_torch(node: ast.stmt) -> bool:
     return any(alias.name.split(".")[0] == "torch" and not alias.asname for alias in aliases)
 
 
-def _applied(source: Source, edits: Sequence[Edit], repair: str) -> Repaired:
-    mended = source.edited(edits) if edits else None
-    return (mended, [repair]) if mended else (source, [])
-
-
 def _is_switched_off(node: ast.Assign) -> bool:
     is_off = isinstance(node.value, ast.Constant) and node.value.value is False
     return is_off and bool(_MPS_SWITCH.fullmatch(dotted(node.targets[0])))
@@ -158,8 +153,7 @@ def _choices(source: Source) -> Iterator[ast.expr]:
     for node in source.nodes:
         if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
             name = dotted(node.targets[0] if isinstance(node, ast.Assign) else node.target).rpartition(".")[2]
-            makes_device = isinstance(node.value, ast.Call) and dotted(node.value.func) == "torch.device"
-            if is_device_name(name) or (makes_device and "cpu" not in name.lower()):
+            if is_device_name(name) or (callee(node.value) == "torch.device" and "cpu" not in name.lower()):
                 yield node.value
         elif isinstance(node, ast.arguments):
             pairs = zip(reversed(node.args), reversed(node.defaults), strict=False)

@@ -4,7 +4,7 @@ import ast
 import itertools
 
 from triagebot.report.prose.wording import inline_code
-from triagebot.report.python.source import Source, dotted, string
+from triagebot.report.python.source import Source, callee, dotted, string
 from triagebot.report.repairs.device import is_device_name
 from triagebot.report.repairs.imports import Repaired
 
@@ -14,7 +14,7 @@ _MOST_CALLS = 20
 
 def call_entry_points(source: Source, sentences: list[str]) -> Repaired:
     """Calls the definitions that end the program, as a sentence does if one does. One above other code is unused."""
-    runners = [node for node in source.all(ast.Expr) if _runs_tests(node.value)]
+    runners = [node for node in source.all(ast.Expr) if callee(node) in _TEST_RUNNERS]
     ending = itertools.takewhile(_is_definition, reversed(source.tree.body))
     definitions = source.tree.body if runners else list(ending)[::-1]
     calls = []
@@ -33,10 +33,6 @@ def call_entry_points(source: Source, sentences: list[str]) -> Repaired:
 
 def _is_definition(node: ast.stmt) -> bool:
     return isinstance(node, ast.FunctionDef | ast.ClassDef)
-
-
-def _runs_tests(node: ast.expr) -> bool:
-    return isinstance(node, ast.Call) and dotted(node.func) in _TEST_RUNNERS
 
 
 def _calls_for(node: ast.stmt, source: Source) -> list[str]:
@@ -74,4 +70,4 @@ def _parametrized(function: ast.FunctionDef, source: Source) -> dict[str, str]:
 
 
 def _is_pytest_mark(node: ast.expr) -> bool:
-    return dotted(node.func if isinstance(node, ast.Call) else node).startswith("pytest.mark.")
+    return (callee(node) or dotted(node)).startswith("pytest.mark.")

@@ -1,8 +1,9 @@
 """Imports that the reporter left out, and ones that the code does not use."""
 
 import ast
+import copy
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 
@@ -44,6 +45,30 @@ _USUAL = {
     "th": "import torch as th",
     "plt": "import matplotlib.pyplot as plt",
 }
+
+
+def applied(source: Source, edits: Sequence[Edit], *repairs: str) -> Repaired:
+    """The source as it was, if there is nothing to edit or the result does not compile."""
+    mended = source.edited(edits) if edits else None
+    return (mended, list(repairs)) if mended else (source, [])
+
+
+def names_from(source: Source, *modules: str) -> set[str]:
+    prefixes = tuple(f"{module}." for module in modules)
+    return {name for name, path in source.imports.items() if f"{path}.".startswith(prefixes)}
+
+
+def without_imports(source: Source, names: set[str]) -> list[Edit]:
+    edits: list[Edit] = []
+    for node in source.nodes:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            kept = copy.copy(node)
+            kept.names = [
+                alias for alias, bound in zip(node.names, bindings(node), strict=True) if bound[0] not in names
+            ]
+            if kept.names != node.names:
+                edits.append((node, ast.unparse(kept) if kept.names else ""))
+    return edits
 
 
 def is_importable(name: str) -> bool:
@@ -121,23 +146,8 @@ def is_third_party(module: str) -> bool:
 
 def drop_unused_imports(source: Source) -> Repaired:
     """Drops those of third parties, each of which would otherwise be a package to install."""
-    edits: list[Edit] = []
-    repairs = []
-    for node in source.tree.body:
-        if not isinstance(node, ast.Import | ast.ImportFrom):
-            continue
-        kept = [alias for alias, bound in zip(node.names, bindings(node), strict=True) if not _is_idle(source, *bound)]
-        if not kept:
-            edits.append((node, ""))
-            repairs.append(f"Dropped the unused import: {ast.unparse(node)}.")
-        elif isinstance(node, ast.Import) and kept != node.names:
-            edits.append((node, ast.unparse(ast.Import(kept))))
-            repairs.append(f"Dropped the unused part of: {ast.unparse(node)}.")
-    mended = source.edited(edits) if edits else None
-    return (mended, repairs) if mended else (source, [])
-
-
-def _is_idle(source: Source, name: str, path: str) -> bool:
-    if name.endswith("*"):
-        return False
-    return is_third_party(path.split(".")[0]) and name not in source.loaded
+    foreign = names_from(source, *filter(is_third_party, source.modules))
+    idle = {name for name in foreign - source.loaded if not name.endswith("*")}
+    edits = [(node, text) for node, text in without_imports(source, idle) if node.col_offset == 0]
+    repairs = [f"Dropped the unused {'part of' if text else 'import'}: {ast.unparse(node)}." for node, text in edits]
+    return applied(source, edits, *repairs)

@@ -6,19 +6,20 @@ A package is known by its use, so no list of them is kept. Every argument of a m
 
 import ast
 
-from triagebot.report.python.source import Edit, Source, bindings, dotted
-from triagebot.report.repairs.imports import Repaired, is_third_party
+from triagebot.report.python.source import Edit, Source, dotted
+from triagebot.report.repairs.imports import Repaired, is_third_party, names_from, without_imports
 
 _LEVELS = {"trace", "debug", "info", "msg", "success", "warn", "warning", "error", "exception", "critical"}
-_PRINTS = _LEVELS | {"print", "pprint", "cprint"}
+_PRINTS = _LEVELS | {"print", "pprint", "cprint", "log", "log_metric", "add_scalar", "add_scalars", "add_histogram"}
 _BARS = {"track", "alive_it", "progressbar", "progress_bar"}  # each yields the items of its first argument
-_LOGGER_MAKERS = {"get_logger", "getLogger", "Console", "bind", "new"}
-_SETTINGS = {"configure", "basicConfig", "setLevel", "add", "remove"}
+_LOGGER_MAKERS = {"get_logger", "getLogger", "Console", "bind", "new", "init", "SummaryWriter"}
+_SETTINGS = {"configure", "basicConfig", "setLevel", "add", "remove", "init", "watch", "finish", "flush", "close"}
+_TENSORBOARD = "torch.utils.tensorboard"  # a part of torch that needs a package of its own
 
 
 def drop_loggers(source: Source) -> Repaired:
     repairs = []
-    for module in sorted(filter(is_third_party, source.modules - {"", "tqdm"}))[:20]:
+    for module in [*sorted(filter(is_third_party, source.modules - {"", "tqdm"}))[:20], _TENSORBOARD]:
         if mended := _without(module, source):
             source = mended
             repairs.append(f"Replaced {module}, which only logs or shows progress, with plain Python.")
@@ -27,8 +28,10 @@ def drop_loggers(source: Source) -> Repaired:
 
 def _without(module: str, source: Source) -> Source | None:
     """None unless every use of the package is a message, a progress bar, or the making of a logger."""
-    names = {name for name, path in source.imports.items() if path.split(".")[0] == module}
-    edits: list[Edit] = []
+    names = names_from(source, module)
+    if not names:
+        return None
+    edits = without_imports(source, names)
     for assignment in sorted(source.all(ast.Assign), key=lambda node: node.lineno):
         if _function(assignment.value, names, source) in _LOGGER_MAKERS and all(map(dotted, assignment.targets)):
             names |= set(map(dotted, assignment.targets))
@@ -46,8 +49,8 @@ def _without(module: str, source: Source) -> Source | None:
             messages += [(node, f"({source.segment(node.args[0])})")] if node in looped_over else []
     if not messages:
         return None
-    mended = source.edited([*edits, *messages, *_without_import(module, source)])
-    if mended is None or module in mended.modules:
+    mended = source.edited([*edits, *messages])
+    if mended is None:
         return None
     still_used = {dotted(node) for node in mended.nodes if isinstance(node, ast.Name | ast.Attribute)}
     return None if still_used & (names - {"print"}) else mended
@@ -59,7 +62,7 @@ def _function(node: ast.expr, names: set[str], source: Source) -> str | None:
         return None
     called = dotted(node.func)
     if called in names:
-        return source.imports.get(called, called).rpartition(".")[2]
+        return source.qualified(called).rpartition(".")[2]
     owner = node.func
     while isinstance(owner, ast.Attribute | ast.Call) and dotted(owner) not in names:
         owner = owner.value if isinstance(owner, ast.Attribute) else owner.func
@@ -72,14 +75,3 @@ def _printed(call: ast.Call, source: Source) -> str:
         parts += [repr(f"{given.arg}=")] if given.arg else []
         parts.append(source.segment(given.value))
     return f"print({', '.join(parts)})"
-
-
-def _without_import(module: str, source: Source) -> list[Edit]:
-    edits: list[Edit] = []
-    for node in source.nodes:
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            roots = [path.split(".")[0] for _, path in bindings(node)]
-            kept = [ast.unparse(alias) for alias, root in zip(node.names, roots, strict=True) if root != module]
-            if module in roots:
-                edits.append((node, f"import {', '.join(kept)}" if kept else ""))
-    return edits

@@ -6,8 +6,8 @@ from collections import Counter
 
 from triagebot.report.blocks.failure import PastedFailure
 from triagebot.report.prose.wording import MPS
-from triagebot.report.python.source import Source, dotted, string
-from triagebot.report.repairs.imports import Repaired
+from triagebot.report.python.source import Source, callee, dotted, names_in, string
+from triagebot.report.repairs.imports import Repaired, applied
 
 _NOT_OPERATIONS = {"print", "displayhook", "to", "cpu", "device", "tensor", "item", "tolist", "manual_seed"}
 
@@ -41,16 +41,13 @@ def catch_errors_of_references(source: Source) -> Repaired:
         if is_on_mps or not is_alone or not isinstance(statement, ast.Expr | ast.Assign):
             continue
         repeats_mps = bool(_operations(statement) & done_on_mps) and not _only_makes_an_input(statement, source)
-        if repeats_mps or _names(statement, ast.Load) & results:
+        if repeats_mps or names_in(statement, ast.Load) & results:
             references.append(statement)
-            results |= _names(statement, ast.Store)
+            results |= names_in(statement, ast.Store)
     edits = [(each, f"try:\n    {source.segment(each)}\nexcept Exception:\n    pass") for each in references]
     loops = [each for each in source.tree.body if isinstance(each, ast.For) and _is_an_open_device_loop(each)]
     edits += [(loop, _catching_on_the_cpu(loop, source)) for loop in loops]
-    mended = source.edited(edits) if edits else None
-    if not mended:
-        return source, []
-    return mended, ["Caught the error of the same call on the CPU, so that it does not end the program."]
+    return applied(source, edits, "Caught the error of the same call on the CPU, so that it does not end the program.")
 
 
 def _devices(loop: ast.For) -> list[str | None]:
@@ -92,11 +89,11 @@ def _by_device(source: Source) -> list[tuple[ast.stmt, bool]]:
     on_mps -= source.imports.keys()
     marked = []
     for statement in source.tree.body:
-        is_on_mps = any(map(_names_mps, ast.walk(statement))) or bool(_names(statement, ast.Load) & on_mps)
+        is_on_mps = any(map(_names_mps, ast.walk(statement))) or bool(names_in(statement, ast.Load) & on_mps)
         if is_on_mps:
             on_mps |= _changed_names(statement) - source.imports.keys()
         elif isinstance(statement, ast.Assign):
-            on_mps -= _names(statement, ast.Store)
+            on_mps -= names_in(statement, ast.Store)
         marked.append((statement, is_on_mps))
     return marked
 
@@ -109,18 +106,15 @@ def _changed_names(statement: ast.stmt) -> set[str]:
     """Those that it binds or writes into, and the object that it calls a method of, as `model.to("mps")` does."""
     if isinstance(statement, ast.FunctionDef | ast.ClassDef):
         return {statement.name}
-    names = _names(statement, ast.Store)
+    names = names_in(statement, ast.Store)
     if isinstance(statement, ast.Assign):
-        names.update(*(_names(target, ast.Load) for target in statement.targets))
-    if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
-        owner, dot, _ = dotted(statement.value.func).partition(".")
-        if dot:
-            names.add(owner)
-    return names
+        names.update(*(names_in(target, ast.Load) for target in statement.targets))
+    owner, dot, _ = callee(statement).partition(".")
+    return names | {owner} if dot else names
 
 
 def _only_makes_an_input(statement: ast.stmt, source: Source) -> bool:
-    variables = _names(statement, ast.Load) - source.imports.keys()
+    variables = names_in(statement, ast.Load) - source.imports.keys()
     return isinstance(statement, ast.Assign) and not variables and len(_operations(statement)) <= 1
 
 
@@ -130,10 +124,6 @@ def _operations(statement: ast.stmt) -> set[str]:
     if any(isinstance(node, ast.Subscript) for node in nodes):
         called.add("__getitem__")
     return called - _NOT_OPERATIONS
-
-
-def _names(tree: ast.AST, context: type[ast.expr_context]) -> set[str]:
-    return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, context)}
 
 
 def _lines(statement: ast.stmt, source: Source) -> set[str]:

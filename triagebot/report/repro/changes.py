@@ -10,7 +10,8 @@ from triagebot.report.blocks.document import Block
 from triagebot.report.blocks.snippet import Snippet
 from triagebot.report.patterns import pattern
 from triagebot.report.prose.wording import clause_around, inline_code
-from triagebot.report.python.source import Source, dotted
+from triagebot.report.python.lines import indentation
+from triagebot.report.python.source import Source, callee
 from triagebot.report.repro.page import Page, Step
 from triagebot.report.repro.setups import assigned_name, joined
 
@@ -25,7 +26,7 @@ class FirstProgram:
     """What other code can take from the first program, or change in it."""
 
     def __init__(self, steps: list[Step]) -> None:
-        sources = [step.snippet.source for step in steps if step.snippet.source]
+        sources = [step.source for step in steps]
         assignments = [each for source in sources for each in source.tree.body if isinstance(each, ast.Assign)]
         self._variables = {assigned_name(each) for each in assignments} - {""}
         self._defined = {name for step in steps for name in step.defines}
@@ -33,8 +34,8 @@ class FirstProgram:
         self._text = _squeezed("".join(source.text for source in sources)[:_SEARCHED])
         self._made_by: dict[str, list[str]] = {}
         for each in assignments:
-            if isinstance(each.value, ast.Call) and assigned_name(each):
-                self._made_by.setdefault(dotted(each.value.func), []).append(assigned_name(each))
+            if callee(each.value) and assigned_name(each):
+                self._made_by.setdefault(callee(each.value), []).append(assigned_name(each))
 
     def is_changed_by(self, step: Step) -> bool:
         """The step only assigns to its variables, or is a diff of its lines."""
@@ -42,7 +43,7 @@ class FirstProgram:
             removed = {_squeezed(text) for mark, text in _diff_lines(step.snippet.block) if mark == "-"} - {""}
             if removed and removed <= self._lines:
                 return True
-        body = step.snippet.source.tree.body if step.snippet.source else []
+        body = step.source.tree.body
         return bool(body) and all(assigned_name(statement) in self._variables for statement in body)
 
     def sets_up(self, step: Step) -> bool:
@@ -107,7 +108,7 @@ def patched(step: Step, program: list[Step]) -> Step | None:
         if mark == "+" and margin is None:
             return None
         if mark == "+":
-            lines.append(" " * (_indentation(text) + (margin or 0)) + text.lstrip())
+            lines.append(" " * (indentation(text) + (margin or 0)) + text.lstrip())
         elif _squeezed(text) not in ("", "..."):
             for line in remaining:
                 if _squeezed(line) == _squeezed(text):
@@ -115,7 +116,7 @@ def patched(step: Step, program: list[Step]) -> Step | None:
                 lines.append(line)
             else:
                 return None
-            margin = _indentation(line) - _indentation(text)
+            margin = indentation(line) - indentation(text)
             if mark != "-":
                 lines.append(line)
     source = Source.of("\n".join([*lines, *remaining]))
@@ -129,10 +130,6 @@ def _diff_lines(block: Block) -> list[tuple[str, str]]:
     """Each line's mark and text, without the headers."""
     lines = [line for line in block.text.split("\n") if not line.startswith(("+++", "---", "@@", "diff ", "index "))]
     return [(line[0], line[1:]) if line.startswith(("+", "-", " ")) else (" ", line) for line in lines]
-
-
-def _indentation(line: str) -> int:
-    return len(line) - len(line.lstrip())
 
 
 def _squeezed(code: str) -> str:

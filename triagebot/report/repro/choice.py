@@ -41,8 +41,8 @@ def _offers_better(page: Page, first: Page, topic: Topic) -> bool:
     """Someone else's may be of another bug, so it must name what the title does."""
     if not _BETTER_REPRO.search(page.document.prose[:2000]):
         return False
-    sources = (step.snippet.source for step in page.steps if step.snippet.source)
-    return page.document.author == first.document.author or any(topic.words & each.identifiers for each in sources)
+    is_on_topic = any(topic.words & step.source.identifiers for step in page.steps)
+    return is_on_topic or page.document.author == first.document.author
 
 
 def _is_a_repro(draft: Draft, topic: Topic, asked: str | None) -> bool:
@@ -78,7 +78,7 @@ def _best_on(page: Page, topic: Topic) -> Program:
 
 def _is_whole(draft: Draft, topic: Topic) -> bool:
     """A line that illustrates a point often resolves too, once torch is imported for it."""
-    is_meant_to_run = draft.imports_torch or draft.uses_mps or (not topic.is_mps and len(draft.sources) > 0)
+    is_meant_to_run = draft.imports_torch or draft.uses_mps or not topic.is_mps
     return draft.resolves and is_meant_to_run and not draft.is_only_set_up
 
 

@@ -67,8 +67,8 @@ class _Session:
         self._continued = False
 
     def add(self, step: Step) -> None:
-        source = step.snippet.source
-        if step in self.steps or not source:
+        source = step.source
+        if step in self.steps:
             return
         self.steps[step] = self.providers_of(step)
         self.providers.update(dict.fromkeys(step.defines, step))
@@ -97,7 +97,7 @@ class _Session:
 
     def draft(self, page: Page, topic: Topic) -> Draft:
         """Up to the first failure, without the controls that nothing else needs."""
-        steps = _up_to_its_failure(_first_claim(list(self.steps), topic), topic)
+        steps = _first_claim(list(self.steps), topic)
         wanted = {step for step in steps if not step.is_control or (step.only_declares and step is steps[0])}
         if steps[-1].failure:
             wanted |= {step for step in steps if step.only_changes_state}
@@ -111,21 +111,14 @@ class _Session:
         return Draft(page, kept, resolves=True, is_only_set_up=is_only_set_up)
 
 
-def _up_to_its_failure(steps: list[Step], topic: Topic) -> list[Step]:
-    for index, step in enumerate(steps):
-        if step.failure:
-            # A variant that fails in another way than the title says would hide the bug in the blocks before it.
-            is_another_bug = not topic.fits(step.failure) and any(earlier.outputs for earlier in steps[:index])
-            return steps[:index] if is_another_bug else steps[: index + 1]
-    return steps
-
-
 def _first_claim(steps: list[Step], topic: Topic) -> list[Step]:
-    """The steps before the one that is given as a second failure, which is a case of its own."""
+    """Up to the first step that fails, and before one that is given as a second failure, which is a case of its own."""
     is_on_mps, claim = False, None
     for index, step in enumerate(steps):
         if claim and step.shows_something and _is_a_second_claim(step, claim, topic):
             return steps[:index]
+        if step.failure:
+            return steps[: index + 1]
         is_on_mps |= step.uses_mps
         if step.shows_something and not step.is_control and (is_on_mps or not step.beside_mps):
             claim = step

@@ -60,8 +60,7 @@ class _Reader:
 
     def read(self) -> HubUse:
         for name, call in self._source.calls:
-            root, dot, rest = name.partition(".")
-            path = self._source.imports.get(root, root) + dot + rest
+            path = self._source.qualified(name)
             library, function = path.partition(".")[0], path.rpartition(".")[2]
             if function == "from_pretrained":
                 self._read_from_pretrained(call, path)

@@ -28,6 +28,15 @@ _OWN_MODULE = pattern(
     "my_model",
     "mypy",
 )
+# What people import from their own code: a class, or a function that makes a model or its data.
+_OWN_NAME = pattern(r"^(?:[A-Z]|(?:build|create|make|get|load)_)", "build_unet", "rearrange")
+_PUBLISHED = """
+accelerate albumentations bitsandbytes clip colorama coremltools darts datasets diffusers einops evaluate expecttest
+fastai gym gymnasium huggingface_hub hypothesis ignite jax jaxtyping kornia librosa lightning loguru matplotlib
+memory_profiler mlx monai numba omegaconf onnx onnxruntime open_clip packaging pandas peft psutil rich safetensors scipy
+seaborn sentence_transformers sentencepiece soundfile spacy speechbrain stable_baselines3 tabulate tensordict tensorflow
+tiktoken timm tokenizers tqdm transformers triton trl TTS typing_extensions ultralytics wandb xformers
+"""
 _DOWNLOADS = pattern(
     r"(?:from_pretrained|hub\.load\w*|load_state_dict_from_url|download_url\w*|load_dataset|hf_hub_download|"
     r"snapshot_download|urlopen|urlretrieve|requests\.get|httpx\.get|SentenceTransformer|CrossEncoder|\bYOLO|"
@@ -44,38 +53,26 @@ _READERS = pattern(
     "pandas.read_csv",
     "torch.save",
 )
-_WRITERS = {
-    "save",
-    "savez",
-    "savetxt",
-    "savefile",
-    "tocsv",
-    "imwrite",
-    "write",
-    "writetext",
-    "tofile",
-    "dump",
-    "savepretrained",
-    "exportchrometrace",
-}
-# People run these from a checkout, or call their own script after them.
-_COMMON_PACKAGES = {"torchvision", "torchaudio", "transformers", "diffusers", "timm", "psutil", "tqdm", "matplotlib"}
+_WRITERS = {"save", "savez", "savetxt", "savefile", "savepretrained", "tocsv", "tofile", "dump", "exportchrometrace"}
+_WRITERS |= {"write", "writetext", "imwrite"}
 _MOST_NAMED = 8  # more than this is a fragment, and a longer list helps nobody
 
 
-def packages(source: Source) -> list[str]:
+def packages(source: Source, report: str) -> list[str]:
     tried = {node for block in source.all(ast.Try) for node in block.body if block.handlers}
     optional = {alias.name.split(".")[0] for node in tried if isinstance(node, ast.Import) for alias in node.names}
-    modules = [m for m in source.modules - optional if is_third_party(m) and not _OWN_MODULE.fullmatch(m)]
-    return sorted({_DISTRIBUTIONS.get(module, module.lower().replace("_", "-")) for module in modules})
+    modules = source.modules - optional - _own_modules(source, report)
+    return sorted({_distribution(module) for module in modules if is_third_party(module)})
+
+
+def _distribution(module: str) -> str:
+    return _DISTRIBUTIONS.get(module, module.lower().replace("_", "-"))
 
 
 def missing(source: Source, report: str, arguments: Sequence[str] = ()) -> list[str]:
-    own = _own_files(report)
     found = [
         f"the module {module}" if module else "the modules that the code imports from its own package"
-        for module in sorted(source.modules)
-        if _OWN_MODULE.fullmatch(module) or (module in own and is_third_party(module))
+        for module in sorted(_own_modules(source, report))
     ]
     if names := source.undefined:
         more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
@@ -86,10 +83,28 @@ def missing(source: Source, report: str, arguments: Sequence[str] = ()) -> list[
     return found + list(dict.fromkeys(files))[:_MOST_NAMED]
 
 
-def _own_files(report: str) -> set[str]:
-    """The names of files and their folders in the frames of a traceback that are outside any installed package."""
-    paths = [path for path in re.findall(r'File "?([^"\n:]{1,500})\.py\b', report) if "-packages/" not in path]
-    return {name for path in paths for name in path.split("/")[-2:]} - _COMMON_PACKAGES
+def _own_modules(source: Source, report: str) -> set[str]:
+    """The imported modules that only the reporter has.
+
+    One that is neither well known nor shown to be installed is theirs if it has a homely name, if the report names its
+    file or folder, if the code changes the import path, or if a class or a model's builder comes from it.
+    """
+    unknown = {module for module in source.modules if is_third_party(module) and not _is_well_known(module)}
+    if not unknown:
+        return set()
+    installed = " ".join(re.findall(r"(?:\binstall |^\[pip3?\] ).{1,200}|-packages/\w+|\b[\w-]{1,60}==", report, re.M))
+    unknown -= set(re.findall(r"\w+", installed.replace("-", "_").replace("_packages/", " ")))
+    files = {name for pair in re.findall(r"\b(?:(\w{1,60})/)?(\w{1,60})\.py\b", report) for name in pair}
+    own = {module for module in unknown if _OWN_MODULE.fullmatch(module) or module in files}
+    for path in source.imports.values():
+        module, _, rest = path.partition(".")
+        if module in unknown and (_OWN_NAME.match(rest.rpartition(".")[2]) or "sys.path." in source.text):
+            own.add(module)
+    return own
+
+
+def _is_well_known(module: str) -> bool:
+    return module in _DISTRIBUTIONS or module in _PUBLISHED.split() or "torch" in module or module.startswith("py")
 
 
 def obstacle(source: Source, arguments: Sequence[str] = ()) -> str | None:
@@ -98,14 +113,9 @@ def obstacle(source: Source, arguments: Sequence[str] = ()) -> str | None:
     for name, call in source.calls:
         if call in hub.calls:
             continue
-        if _DOWNLOADS.search(_qualified(name, source)) or _asks_for_download(call):
+        if _DOWNLOADS.search(source.qualified(name)[-200:]) or _asks_for_download(call):
             return f"The code downloads a model or data ({name.lstrip('.')[:100]}), and runs have no network."
     return hub.obstacle
-
-
-def _qualified(name: str, source: Source) -> str:
-    root, dot, rest = name.partition(".")
-    return (source.imports.get(root, root) + dot + rest)[-200:]
 
 
 def _asks_for_download(call: ast.Call) -> bool:
@@ -139,7 +149,7 @@ def _files(source: Source) -> list[str]:
     reads = [
         call
         for name, call in source.calls
-        if (_READERS.fullmatch(_qualified(name, source)) or _loads_a_named_file(name, call))
+        if (_READERS.fullmatch(source.qualified(name)[-200:]) or _loads_a_named_file(name, call))
         and not _opens_to_write(call)
     ]
     paths = [string(call.args[0]) or constants.get(dotted(call.args[0])) if call.args else None for call in reads]

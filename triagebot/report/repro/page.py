@@ -9,15 +9,15 @@ from triagebot.report.blocks.document import Document
 from triagebot.report.blocks.failure import PastedFailure, failure_in_output
 from triagebot.report.blocks.snippet import Snippet, read_snippet
 from triagebot.report.prose.wording import Tone, clauses, names_another_device, says_it_fails_too, tone
-from triagebot.report.python.source import Source, dotted
+from triagebot.report.python.source import EMPTY, Source, callee
 from triagebot.report.repairs.device import uses_cuda, uses_mps
-from triagebot.report.repairs.imports import is_importable, usual_import
+from triagebot.report.repairs.imports import import_statements, is_importable, usual_import
 
 _IDLE_CALLS = {"print", "displayhook", "device", "is_available", "is_built", "manual_seed", "set_default_device"}
 
 
-def is_idle(call: ast.Call) -> bool:
-    name = dotted(call.func)
+def is_idle(call: ast.AST) -> bool:
+    name = callee(call)
     return name.rpartition(".")[2] in _IDLE_CALLS or name.startswith(("platform.", "os."))
 
 
@@ -34,20 +34,25 @@ class Step:
     beside_mps: bool = False
     """Some code in the same document uses MPS."""
 
+    @property
+    def source(self) -> Source:
+        """Empty where nothing in the block compiles."""
+        return self.snippet.source or EMPTY
+
     @cached_property
     def uses_mps(self) -> bool:
-        return self.snippet.source is not None and uses_mps(self.snippet.source)
+        return uses_mps(self.source)
 
     @cached_property
     def only_declares(self) -> bool:
-        return self.snippet.source is None or only_declares(self.snippet.source)
+        return only_declares(self.source)
 
     @cached_property
     def is_elsewhere(self) -> bool:
         """It shows what another device does, for comparison."""
-        source, is_said = self.snippet.source, names_another_device(self.snippet.block.lead)
-        is_shown = source is not None and (is_said or uses_cuda(source))
-        return self.beside_mps and is_shown and not self.uses_mps
+        if not self.beside_mps or self.uses_mps or not self.snippet.source:
+            return False
+        return names_another_device(self.snippet.block.lead) or uses_cuda(self.source)
 
     @cached_property
     def tone(self) -> Tone | None:
@@ -92,18 +97,14 @@ class Step:
     @cached_property
     def shows_something(self) -> bool:
         """It has output, or it prints, checks or loops. A step that does none of these only prepares."""
-        source = self.snippet.source
-        if self.has_output or source is None:
-            return self.has_output
-        if any(isinstance(node, ast.Assert | ast.For | ast.While) for node in source.tree.body):
+        if self.has_output or any(isinstance(node, ast.Assert | ast.For | ast.While) for node in self.source.tree.body):
             return True
-        return any(name == "print" or "assert" in name or "displayhook" in name for name, _ in source.calls)
+        return any(name == "print" or "assert" in name for name in self.source.called)
 
     @cached_property
     def operations(self) -> set[str]:
         """The functions and methods that it calls through a dot, in the form of `Source.identifiers`."""
-        calls = self.snippet.source.calls if self.snippet.source else []
-        return {name.rpartition(".")[2].lower().replace("_", "") for name, _ in calls if "." in name}
+        return {name.rpartition(".")[2].lower().replace("_", "") for name in self.source.called if "." in name}
 
     @cached_property
     def lines(self) -> set[str]:
@@ -112,27 +113,22 @@ class Step:
 
     @cached_property
     def needs(self) -> list[str]:
-        source = self.snippet.source
-        return [name for name in self.uses if source and not is_importable(name) and not usual_import(name, source)]
+        return [name for name in self.uses if not is_importable(name) and not usual_import(name, self.source)]
 
     @cached_property
     def uses(self) -> list[str]:
         """Its needs, and names such as `tensor`, which may be another block's variable or a missing import."""
-        return self.snippet.source.undefined if self.snippet.source else []
+        return self.source.undefined
 
     @cached_property
     def defines(self) -> set[str]:
-        source = self.snippet.source
-        return source.defined - {name for name in source.imports if is_importable(name)} if source else set()
+        return self.source.defined - {name for name in self.source.imports if is_importable(name)}
 
     @cached_property
     def only_changes_state(self) -> bool:
         """It only calls methods, as `model.eval()` does. Later blocks depend on it, though no name says so."""
-        body = self.snippet.source.tree.body if self.snippet.source else []
-        for statement in body:
-            if not isinstance(statement, ast.Expr) or not isinstance(statement.value, ast.Call):
-                return False
-            owner, dot, _ = dotted(statement.value.func).partition(".")
+        for statement in self.source.tree.body:
+            owner, dot, _ = callee(statement).partition(".")
             if not dot or owner not in self.needs:
                 return False
         return not self.outputs
@@ -143,7 +139,7 @@ class Step:
 
     @property
     def modules(self) -> set[str]:
-        return self.snippet.source.modules if self.snippet.source else set()
+        return self.source.modules
 
 
 @dataclass(eq=False)
@@ -153,6 +149,11 @@ class Page:
     document: Document
     snippets: list[Snippet]
     steps: list[Step]
+
+    @cached_property
+    def imports(self) -> dict[str, str]:
+        """For each name that any of its blocks imports, the statement."""
+        return {name: text for step in self.steps for name, text in import_statements(step.source).items()}
 
 
 def read_page(document: Document) -> Page:

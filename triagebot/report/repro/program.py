@@ -12,7 +12,7 @@ from triagebot.report.repairs.device import define_device, replace_cuda_calls, s
 from triagebot.report.repairs.displays import drop_plots, drop_profilers, drop_progress_bars, drop_prompts
 from triagebot.report.repairs.downloads import drop_download_settings
 from triagebot.report.repairs.entry import call_entry_points
-from triagebot.report.repairs.imports import Repaired, add_imports, drop_unused_imports, import_statements
+from triagebot.report.repairs.imports import Repaired, add_imports, drop_unused_imports
 from triagebot.report.repairs.loggers import drop_loggers
 from triagebot.report.repairs.references import catch_errors_of_references, is_raised_by_a_reference
 from triagebot.report.repro import needs
@@ -40,10 +40,13 @@ class Program:
         return self.source is not None and not self.missing and not self.obstacle
 
     @property
+    def steps(self) -> list[Step]:
+        return self.draft.steps if self.draft else []
+
+    @property
     def printed(self) -> str:
         """The start of each output that is pasted in or after its blocks."""
-        steps = self.draft.steps if self.draft else []
-        return "\n".join(snippet.printed[:2000] for step in steps[:20] for snippet in [step.snippet, *step.outputs[:5]])
+        return "\n".join(each.printed[:2000] for step in self.steps[:20] for each in [step.snippet, *step.outputs[:5]])
 
     @property
     def docstring(self) -> str:
@@ -76,8 +79,6 @@ def repaired(draft: Draft, topic: Topic) -> Program:
 
 
 def _repairs_for(draft: Draft, is_mps: bool, selects_mps: bool) -> list[Callable[[Source], Repaired]]:
-    sources = [step.snippet.source for step in draft.page.steps if step.snippet.source]
-    elsewhere = {name: statement for source in sources for name, statement in import_statements(source).items()}
     repairs = [] if _has_failed_as_written(draft) else [uncomment_failing_line]
     repairs += [drop_plots, drop_progress_bars, drop_profilers, drop_prompts, drop_loggers, drop_download_settings]
     repairs.append(lambda source: call_entry_points(source, draft.page.document.sentences))
@@ -85,7 +86,7 @@ def _repairs_for(draft: Draft, is_mps: bool, selects_mps: bool) -> list[Callable
         repairs.append(define_device)
     if is_mps and not selects_mps:
         repairs += [replace_cuda_calls, switch_to_mps]
-    return [*repairs, lambda source: add_imports(source, elsewhere), drop_unused_imports]
+    return [*repairs, lambda source: add_imports(source, draft.page.imports), drop_unused_imports]
 
 
 def _has_failed_as_written(draft: Draft) -> bool:

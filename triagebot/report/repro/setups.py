@@ -4,7 +4,7 @@ import ast
 from dataclasses import replace
 
 from triagebot.report.blocks.snippet import Snippet
-from triagebot.report.python.source import Source, bindings, dotted
+from triagebot.report.python.source import Source, bindings, callee, dotted, names_in
 from triagebot.report.repairs.imports import is_importable
 from triagebot.report.repro.page import Step, is_idle
 
@@ -14,11 +14,8 @@ def borrowed_set_up(step: Step, earlier: list[Step]) -> list[Step]:
     needed = set(step.uses)
     borrowed = []
     for lender in reversed(earlier):
-        source = lender.snippet.source
-        if source is None:
-            continue
-        statements = _take_needed(lender, source, needed)
-        cut = Source.of(_text_of(statements, source))
+        statements = _take_needed(lender, needed)
+        cut = Source.of(_text_of(statements, lender.source))
         if statements and cut:
             block = replace(lender.snippet.block, text=cut.text, lead="", trail="", heading="")
             borrowed.append(Step(Snippet(block, cut), [], lender.beside_mps))
@@ -27,9 +24,9 @@ def borrowed_set_up(step: Step, earlier: list[Step]) -> list[Step]:
 
 def substituted(step: Step, program: list[Step]) -> Step | None:
     """The program with the step's lines in place of its own, if the step only assigns to the program's variables."""
-    own = step.snippet.source
-    assigned = {assigned_name(statement): statement for statement in own.tree.body} if own else {}
-    if own is None or not assigned or "" in assigned:
+    own = step.source
+    assigned = {assigned_name(statement): statement for statement in own.tree.body}
+    if not assigned or "" in assigned:
         return None
     whole = joined(program)
     originals = {assigned_name(statement): statement for statement in whole.tree.body[::-1]} if whole else {}
@@ -43,7 +40,7 @@ def substituted(step: Step, program: list[Step]) -> Step | None:
 
 
 def joined(program: list[Step]) -> Source | None:
-    return Source.of("\n\n".join(each.snippet.source.text for each in program if each.snippet.source))
+    return Source.of("\n\n".join(each.source.text for each in program if each.snippet.source))
 
 
 def assigned_name(statement: ast.stmt) -> str:
@@ -52,12 +49,12 @@ def assigned_name(statement: ast.stmt) -> str:
     return ""
 
 
-def _take_needed(lender: Step, source: Source, needed: set[str]) -> list[ast.stmt]:
+def _take_needed(lender: Step, needed: set[str]) -> list[ast.stmt]:
     """Goes backwards, and leaves in `needed` the names that must come from still earlier code."""
     taken = []
-    for statement in reversed(source.tree.body):
+    for statement in reversed(lender.source.tree.body):
         bound, mentioned = _bound_names(statement), _mentioned_names(statement)
-        if not (bound & needed or _prepares(statement, mentioned & needed, lender, source)):
+        if not (bound & needed or _prepares(statement, mentioned & needed, lender)):
             continue
         taken.append(statement)
         if isinstance(statement, ast.Assign | ast.FunctionDef | ast.ClassDef):
@@ -66,38 +63,31 @@ def _take_needed(lender: Step, source: Source, needed: set[str]) -> list[ast.stm
     return taken[::-1]
 
 
-def _prepares(statement: ast.stmt, shared: set[str], lender: Step, source: Source) -> bool:
+def _prepares(statement: ast.stmt, shared: set[str], lender: Step) -> bool:
     """Whether it changes what is borrowed without binding a name, as `model.eval()` and `x[0] = 1` do."""
     touches_a_variable = not all(map(is_importable, shared))
     if isinstance(statement, ast.Assign | ast.AugAssign):
         targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
         return any(_mentioned_names(target) & shared for target in targets)
-    if not isinstance(statement, ast.Expr) or not isinstance(statement.value, ast.Call):
+    name = callee(statement)
+    if not name or name in ("print", "sys.displayhook") or "assert" in name:
         return False
-    name = dotted(statement.value.func)
-    if name in ("print", "sys.displayhook") or "assert" in name:
-        return False
-    if is_idle(statement.value):
+    if is_idle(statement):
         return bool(shared)
-    is_last = statement is source.tree.body[-1] and not lender.only_changes_state
-    has_failed = lender.failure is not None and lender.failure.statement == source.segment(statement)
+    is_last = statement is lender.source.tree.body[-1] and not lender.only_changes_state
+    has_failed = lender.failure is not None and lender.failure.statement == lender.source.segment(statement)
     return touches_a_variable and not is_last and not has_failed
 
 
 def _bound_names(statement: ast.stmt) -> set[str]:
     if isinstance(statement, ast.FunctionDef | ast.ClassDef):
         return {statement.name}
-    names: set[str] = set()
-    for node in ast.walk(statement):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            names.update(name for name, _ in bindings(node))
-        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            names.add(node.id)
-    return names
+    imports = [node for node in ast.walk(statement) if isinstance(node, ast.Import | ast.ImportFrom)]
+    return names_in(statement, ast.Store) | {name for node in imports for name, _ in bindings(node)}
 
 
 def _mentioned_names(tree: ast.AST) -> set[str]:
-    names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+    names = names_in(tree, ast.Load)
     if isinstance(tree, ast.AugAssign):
         names.add(dotted(tree.target))
     if isinstance(tree, ast.FunctionDef | ast.ClassDef):
