@@ -16,7 +16,7 @@ from triagebot.report.claims.scope import why_not_a_bug, why_not_mps
 from triagebot.report.claims.shown import pasted_failure, reported_failure
 from triagebot.report.claims.symptom import SymptomReading, read_symptom
 from triagebot.report.claims.versions import read_versions
-from triagebot.report.limits import check_size
+from triagebot.report.limits import check_size, without_full_collections
 from triagebot.report.prose.refusals import misses_an_error
 from triagebot.report.prose.wording import STRAIGHT_QUOTES, sentences
 from triagebot.report.repro.choice import choose_program
@@ -29,6 +29,7 @@ from triagebot.report.thread import Thread
 _MOST_FROM_A_DOCSTRING = 30  # sentences
 
 
+@without_full_collections()
 def parse(thread: Thread, *, code_from: str | None = None, symptom: Symptom | None = None) -> ReproSpec:
     """What a maintainer would read.
 

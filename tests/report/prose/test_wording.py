@@ -51,6 +51,10 @@ def test_a_word_is_read_with_what_it_is_said_of(title, symptom):
         ("cumsum on MPS", "The notebook kernel restarts at this cell.", "crash"),
         ("cumsum on MPS", "It ends with exit code 139.", "crash"),
         ("cumsum on MPS fills up my RAM", "The Mac finally freezes.", "leak"),
+        ("cumsum drops an element on MPS", "No exception is raised.", "wrong_result"),
+        ("Training is unstable on MPS", "The loss increases; memory is flat.", "wrong_result"),
+        ("MPS cache grows without bound", "One entry for each shape.", "leak"),
+        ("cumsum on MPS", "Python is killed by signal 11.", "crash"),
         ("No MPS kernel for cumsum", "I need it.", "unsupported_op"),
     ],
 )

@@ -8,12 +8,14 @@ from triagebot.report.patterns import phrase
 from triagebot.report.prose.wording import CONTRAST, MPS, OTHER_DEVICE
 
 _MEMORY = r"\b(?:memory(?! (?:format|layout|corrupt|access|read|write|overlap))|v?ram|rss|footprint|swaps|swapping)\b"
+_ALLOCATED = rf"(?:{_MEMORY}|\bresident (?:set|size)|\ballocations\b|\bcache\b|\bin [MG]i?B\b)"
 _MORE = (
     r"\b(?:grow|increas|climb|creep|ris(?:e|ing)|accumulat|balloon|explod|spike|go(?:es|ing)? up|unbounded|eats?\b"
-    r"|more\b|high|huge|excessive|exhaust|hold|held|retain|fills?\b|swell|bloat|hogs?\b|blows? up|piles? up|\d+x\b)"
+    r"|more\b|high|huge|excessive|exhaust|hold|held|retain|fills?\b|swell|bloat|hogs?\b|blows? up|piles? up|\d+x\b"
+    r"|doubles)"
 )
 _NOT = r"(?:never|not|n't)"
-_PROCESS = r"(?:kernel|python|process|interpreter|script|notebook)"
+_PROCESS = r"(?:kernel|python|process|interpreter|script|program|notebook|jupyter)"
 _QUALITY = r"(?:loss(?:es)?|accuracy|perplexity|rewards?|scores?|f1|mse|metrics|quality)"
 
 # The words of other symptoms, where they are said of values.
@@ -21,7 +23,8 @@ _OF_VALUES = phrase(
     rf"\b(?:{_QUALITY}|weights) (?:\w+ ){{0,2}}?(?:stuck|frozen|freez\w*|explod\w*|blows? up|plateaus?)\b"
     rf"|(?:{_NOT}|fails? to|unable to) (?:\w+ )?(?:converge|learn)\w*"
     r"|converg\w+ (?:\w+ )?slow\w*|slow\w* (?:to )?converg\w+"
-    r"|\bleak\w* (?:into|across|between|future|stale|information|values)|(?:stale|uninitiali[sz]ed) (?:memory|buffers?)"
+    r"|\bleak\w* (?:into|across|between|future|stale|information|values)"
+    r"|(?:stale|uninitiali[sz]ed|bounds) (?:memory|buffers?)"
     r"|\b(?:large|numeric\w*|relative|abs(?:olute)?|max|rounding|precision|negligible|comput\w+) errors?\b"
     r"|\b(?:stuck (?:at|on|around) (?:\d+\.\d|zero|one))",
     "the loss is stuck",
@@ -53,8 +56,9 @@ NAMES: dict[Symptom, re.Pattern[str]] = {
     ),
     "crash": phrase(
         r"\bcrash|seg(?:mentation )?[ -]?fault|\bSIG(?:SEGV|ABRT|BUS|FPE|ILL|TRAP)|\babort|bus error|core dump"
-        rf"|{_PROCESS} (?:\w+ ){{0,3}}(?:die[sd]|dying|quits?|exits|down|restarts|vanishes|disappears|terminates)\b"
+        rf"|{_PROCESS} (?:\w+ ){{0,3}}(?:die[sd]|dying|quits?|exits|down|restarts|vanishes|disappears|terminate[sd])\b"
         rf"|\b(?:kills|terminates|(?:brings|takes) down) (?:the |my )?(?:\w+ )?{_PROCESS}|dead ?kernel|trace trap"
+        r"|\bsignal \d|illegal (?:hardware )?instruction|metal assert"
         r"|failed assertion|EXC_BAD_|\bexit(?: code| status)? (?:13[2-689]|-\d)|崩溃|クラッシュ",
         "the kernel keeps dying",
         "the process does not exit",
@@ -62,19 +66,21 @@ NAMES: dict[Symptom, re.Pattern[str]] = {
     "hang": phrase(
         r"\b(?:hang(?:s|ing)?|hung|froze|spins|unresponsive|stalls?|stalled|stuck(?! with))\b|deadlock"
         r"|\bfreez(?!\w+ (?:the )?(?:weights|param|layer|running|model))|(?:no|making) progress\b(?! bar)"
-        r"|(?:infinite|endless) (?:loop|wait)|\b(?:have|had) to (?:kill|force)|\bsits there|stops responding"
+        r"|infinite (?:loop|wait)|\bendless|\bwedge|\b(?:have|had) to (?:kill|force)|\bsits (?:there|at)"
+        r"|stops responding"
         r"|\b(?:block|wait|run|sit|take|go)\w* .{0,30}(?:for ?ever|indefinitely)|\block(?:s|ed)? up"
-        rf"|{_NOT} (?:finish|terminat|complet|exit|respond|gets? past|ends?\b|comes? back)"
+        rf"|{_NOT} (?:finish|terminat|complet|exit|respond|gets? past|ends?\b|comes? (?:back|to an end))"
         rf"|{_NOT} returns?\b(?! (?!(?:on|in|for|when|with|if|after|from|and)\b)\S)|卡死|卡住|フリーズ",
         "sample() never returns when p is 0",
         "the pool never returns buffers",
     ),
     "leak": phrase(
         rf"\bleak(?:s|ed|ing|age)?\b(?! semaphore)"
-        rf"|{EXHAUSTED.pattern}|{_MEMORY}.{{0,60}}{_MORE}|{_MORE}.{{0,30}}{_MEMORY}"
+        rf"|{EXHAUSTED.pattern}|{_ALLOCATED}[^;]{{0,60}}{_MORE}|{_MORE}[^;]{{0,30}}{_MEMORY}"
         rf"|{_NOT} (?:\w+ ){{0,2}}(?:free[ds]?\b|releas|reclaim|dealloc)|(?:kept|keeps|stays?) (?:\w+ ){{0,3}}alive"
         rf"|{_NOT} (?:return|give)s? (?:\w+ ){{0,2}}(?:memory|buffers|heaps|to the (?:os|system))"
-        r"|\b(?:reaches |(?:uses|consumes|holds|eats|eaten) (?:\w+ ){0,2}\d)[\d.]+ ?Gi?B|内存|显存|メモリ",
+        r"|\b(?:reaches |(?:uses|consumes|holds|eats|eaten) (?:\w+ ){0,2}\d)[\d.]+ ?Gi?B"
+        r"|keeps allocating|内存|显存|メモリ",
         "the pool never returns buffers",
         "leaky_relu ignores the memory format",
     ),
@@ -112,7 +118,7 @@ HINTS: dict[Symptom, re.Pattern[str]] = {
         "it has no effect",
     ),
     "hang": phrase(
-        r"\bctrl.?c\b|force.quit|kill -9|beach ?ball|\btime[sd]? ?out\b|nothing (?:\w+ )?happens|\bI waited"
+        r"\bctrl.?c\b|force.quit|kill -9|beach ?ball|\btime[sd]? ?out\b|nothing (?:\w+ )?happens|\bI waited|\binterrupt"
         r"|never (?:reached|printed)|(?:\)|`|call|backward|silently|just) blocks\b",
         "Ctrl-C does nothing",
         "two residual blocks",
@@ -124,18 +130,19 @@ HINTS: dict[Symptom, re.Pattern[str]] = {
     ),
     "slow": phrase(
         r"\bperf\b|\bspeed|\bfaster\b|\btimings?\b|\boverhead|\b(?:run|step|epoch|wall) time|\bquadratic|\bfps\b"
-        r"|\d ?(?:[mnuµ]?s|secs?|seconds?|min|minutes)\b|\w/s\b|\bper second",
+        r"|\d ?(?:[mnuµ]?s|secs?|seconds?|min|minutes)\b|\w/s\b|\bper second|bottleneck|efficien|wall.clock",
         "40 ms on mps",
         "40 rows on mps",
     ),
     "exception": phrase(
-        rf"\b(?:errors?|fail(?:s|ed|ure)?|refuses|rejects|complains|traceback|unsupported)\b"
-        rf"|{_NOT} (?:support|work)|\bcan(?:no|')t\b",
+        rf"\b(?:errors?|fail(?:s|ed|ure)?|refuses|rejects|complains|traceback|stack ?trace|unsupported|unable)\b"
+        rf"|{_NOT} (?:support|work|accept)|\bcan(?:no|')t\b(?! (?:explain|tell|say|share|see|find|figure))",
         "roll fails on 3D input",
         "roll on 3D input",
     ),
     "unsupported_op": phrase(
-        r"\bfalls? back\b|\baten::|MPS_FALLBACK|\bmissing (?:on|for|from) mps|\bno (?:mps|metal) (?:kernel|impl)",
+        r"fall(?:s? )?back\b|\baten::|\b(?:missing|(?:not|n't) available) (?:on|for|from) (?:the )?mps|mps lacks"
+        r"|\bno (?:mps|metal) (?:kernel|impl)",
         "eig falls back to the CPU",
         "eig is back on the GPU",
     ),
@@ -151,13 +158,14 @@ SYSTEM_HANG = phrase(
     "it freezes my script",
 )
 _DENIAL = phrase(
-    r"(?:\b(?:no|not|without|never|nor|instead of|rather than)|n't)(?: (?:an?|any|even|memory|\w+ or|\w+ to))* $",
+    r"(?:\b(?:no|not|without|never|nor|instead of|rather than)|n't)"
+    r"(?: (?:an?|any|even|memory|\w+ or|\w+ to|\w+ is|\w+ was))* $",
     "there is no memory ",
     "var of no rows ",
 )
 _UNAFFECTED = phrase(
     r"(?<!not the )(?<!n't the )(?<!not )\b(?:same|identical|unchanged|as before)\b"
-    r"|\b(?:is|are|looks?) (?:correct|fine|right|ok)\b|(?<!not )(?<!n't )\b(?:match|agree)\b",
+    r"|\b(?:is|are|looks?) (?:correct|fine|right|ok|flat|stable)\b|(?<!not )(?<!n't )\b(?:match|agree)\b",
     "it takes the same 40 s",
     "they are not the same",
 )
