@@ -1,5 +1,6 @@
 """One body, comment or file, as blocks of code or output and the prose between them."""
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -118,7 +119,8 @@ def _unmarked_call(sentence: str) -> list[str]:
     for _ in range(4):
         code = code[: code.rfind(")") + 1]
         if code and Source.of(code):
-            return [code]
+            operation = re.match(r" ?(?://|\*\*|[*/%]) ?-?\d+(?:\.\d+)?", sentence[call.start() + len(code) :])
+            return [code + operation[0] if operation else code]
         code = code[:-1]
     return []
 

@@ -177,7 +177,7 @@ def _message_within(text: str) -> PastedFailure | None:
     """An error's message in the middle of a line, as in `mps failed: RuntimeError: no kernel`."""
     for named in _NAMED.finditer(text):
         if named["message"]:
-            return PastedFailure(named["type"], named["message"].strip())
+            return PastedFailure(named["type"], named["message"].strip(" *"))
     unnamed = _UNNAMED.search(text)
     return PastedFailure(unnamed.lastgroup, unnamed[0].strip()) if unnamed else None
 

@@ -7,7 +7,7 @@ from triagebot.report.claims.shown import pasted_failure
 from triagebot.report.claims.versions import runs_elsewhere
 from triagebot.report.patterns import phrase
 from triagebot.report.prose.wording import MPS, NOT_ABOUT_MPS, clauses, names_another_device, names_mps, tone
-from triagebot.report.repairs.device import only_offers_mps
+from triagebot.report.repairs.device import only_offers_mps, takes_a_device
 from triagebot.report.repro.page import Page
 
 _ELSEWHERE = "It mentions MPS, but the bug is elsewhere."
@@ -42,7 +42,8 @@ _COMPARES = phrase(
     "wrong on the CPU",
 )
 _REQUEST_FORM = phrase(
-    r"^#{1,4} (?:🚀|📚|The feature, motivation|The doc issue|(?:Feature(?: request)?|Pitch|Proposal|User impact)$)",
+    r"^#{1,4} (?:🚀|📚|The feature, motivation|The doc issue|(?:Feature(?: request)?|Pitch|Proposal)$"
+    r"|User impact$|Current Status$)",
     "### 🚀 The feature, motivation and pitch",
     "### Feature maps are wrong",
 )
@@ -134,10 +135,11 @@ def _body_blames_mps(title: str, pages: list[Page]) -> bool:
 
     steps = [step for page in pages for step in page.steps]
     if any(step.uses_mps for step in steps):  # as one choice among several, so the words have to place it on a Mac
-        is_a_bare_file = not pages[0].steps and any(page.document.is_file for page in pages)
         if blames_another or (shown and shown.failure.symptom == "exception" and not shown.failure.is_a_kernels):
             return False
-        return bool(is_a_bare_file or tones_of_mps or _A_MAC.search(" ".join([title, *said])))
+        is_a_bare_file = not pages[0].steps and any(page.document.is_file for page in pages)
+        is_on_a_mac = _A_MAC.search(" ".join([title, *said])) and any(takes_a_device(step.source) for step in steps)
+        return bool(is_a_bare_file or tones_of_mps or is_on_a_mac)
     # Words do not outweigh a whole program that has no device in it.
     programs = [step.snippet.block.text for step in steps if "torch" in step.modules]
     has_a_device = not programs or re.search(r"(?i)device|cpu|cuda|mps|accelerator", "\n".join(programs))

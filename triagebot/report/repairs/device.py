@@ -51,6 +51,11 @@ def only_offers_mps(source: Source) -> bool:
     return bool(ladders) and in_ladders.issuperset(_constants(source.tree, "mps"))
 
 
+def takes_a_device(source: Source) -> bool:
+    """Whether any call is given a device. Without one, a ladder's choice has no effect."""
+    return any(name.endswith((".to", "_device")) or keyword(call, "device") for name, call in source.calls)
+
+
 def _asks_for_mps(choice: ast.If | ast.IfExp) -> bool:
     asks = any(getattr(node, "attr", "") in ("mps", "has_mps") for node in ast.walk(choice.test))
     otherwise = choice.orelse if isinstance(choice.orelse, list) else [choice.orelse]
