@@ -51,7 +51,7 @@ def starts_command(line: str) -> bool:
 def is_shell(line: str) -> bool:
     bare = without_prompt(line)
     is_another_command = bare.lstrip().startswith(_OTHER_COMMANDS) and " = " not in bare
-    return bool(starts_command(line) or is_another_command or (bare != line and _PYTHON.match(bare)))
+    return starts_command(line) or is_another_command or bool(bare != line and _PYTHON.match(bare))
 
 
 def read_command(line: str) -> PythonCommand | None:

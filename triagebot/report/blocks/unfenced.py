@@ -56,7 +56,9 @@ def _dedented(lines: list[str]) -> str:
 
 
 def _unticked(line: str) -> str:
-    """Code or output between backticks is as good as unfenced, if it has the line to itself."""
+    """Code or output between backticks, or an error in bold, is as good as unfenced if it has the line to itself."""
+    if line.startswith("**") and line.endswith("**") and scan.EXCEPTION.match(line[2:-2]):
+        return line[2:-2]
     bare = line.rstrip().strip("`")
     if "`" not in line or ("`" in bare and not (line.startswith("`") and scan.EXCEPTION.match(bare))):
         return line

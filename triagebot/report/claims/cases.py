@@ -59,7 +59,7 @@ def find_further(pages: list[Page], first: Program, topic: Topic) -> FurtherProg
         if rival.runnable and not is_a_case and _identity(rival) not in seen:
             further.rivals.append(rival)
     if any(candidate.page is first.draft.page for candidate, _ in further.programs):
-        further.first = _moved(first, replace(first.draft, page=own_page), topic)
+        further.first = replace(first, draft=replace(first.draft, page=own_page))
     return further
 
 
@@ -112,17 +112,8 @@ def _narrow_pages(candidates: list[Candidate], first: Draft) -> tuple[Page, list
     return shares[chosen], [shares[candidate] for candidate in candidates]
 
 
-def _moved(program: Program, draft: Draft, topic: Topic) -> Program:
-    """Read again on its share of the page, unless it needs something from the rest, such as a shared command."""
-    again = repaired(draft, topic)
-    if again.runnable and program.runnable:
-        return again
-    return replace(program, draft=draft)
-
-
 def _identity(program: Program) -> object:
-    code = program.source.fingerprint if program.source else None
-    return code, tuple(program.invocation.arguments), tuple(program.invocation.environment.items())
+    return program.code.fingerprint, tuple(program.invocation.arguments), tuple(program.invocation.environment.items())
 
 
 def _is_a_program(candidate: Candidate, program: Program) -> bool:
@@ -135,9 +126,9 @@ def _is_a_program(candidate: Candidate, program: Program) -> bool:
 
 
 def _is_only_of_others(subject: str, further: FurtherPrograms) -> bool:
-    if is_called(subject, further.first.source):
+    if is_called(subject, further.first.code):
         return False
-    return any(is_called(subject, program.source) for _, program in further.programs)
+    return any(is_called(subject, program.code) for _, program in further.programs)
 
 
 def _label(candidate: Candidate, program: Program, first: ReproSpec) -> str:
@@ -146,8 +137,8 @@ def _label(candidate: Candidate, program: Program, first: ReproSpec) -> str:
     label = f"the code in {page.document.label}"
     if len(page.steps) > 1 and candidate.position < len(page.steps):
         label = f"snippet {candidate.position + 1} in {page.document.label}"
-    named = read_subjects([first.title, *candidate.steps[-1].snippet.block.before], program.source)
-    telling = [name for name in named if is_called(name, program.source) and name not in first.code.lower()]
+    named = read_subjects([first.title, *candidate.steps[-1].snippet.block.before], program.code)
+    telling = [name for name in named if is_called(name, program.code) and name not in first.code.lower()]
     if telling:
         label += f" ({telling[0]})"
     return " ".join(label.split())[:_LONGEST_LABEL]
@@ -177,7 +168,7 @@ def _read_case(label: str, page: Page, program: Program, first: ReproSpec) -> Re
     symptom = _symptom_of(said, shown, program, first)
     evidence = Evidence([*said, "", first.title[:1000]], program, shown, first.reported.torch)
     own = read_claim(evidence, symptom).of_a_case()
-    subjects = [name for name in [*own.get("subjects", []), *first.subjects] if is_called(name, program.source)]
+    subjects = [name for name in [*own.get("subjects", []), *first.subjects] if is_called(name, program.code)]
     inherited = {"environment": first.environment, "warns_of_system_hang": first.warns_of_system_hang}
     if symptom == first.symptom:
         inherited |= first.model_dump(include={"wants_error", "out_of_memory", "counter"})
@@ -195,22 +186,20 @@ def _symptom_of(said: list[str], shown: Shown | None, program: Program, first: R
     own = read_symptom(["", *said], shown, program).symptom or "wrong_result"
     if shown is not None or first.symptom is None:
         return own
-    names_another = own != "exception" and any(own in named_in(sentence) for sentence in said)
-    outputs = program.draft.steps[-1].outputs if program.draft else []
-    ran_to_its_end = first.symptom in ENDS_THE_PROGRAM and any("tensor(" in each.printed for each in outputs)
-    if names_another:
+    if own != "exception" and any(own in named_in(sentence) for sentence in said):
         return own
+    outputs = program.steps[-1].outputs
+    ran_to_its_end = first.symptom in ENDS_THE_PROGRAM and any("tensor(" in each.printed for each in outputs)
     return "wrong_result" if ran_to_its_end else first.symptom
 
 
 def _failure_of(first: ReproSpec, program: Program) -> dict[str, object]:
     """The report's error, as far as this program could give it."""
-    code = program.source.text if program.source else ""
-    if first.symptom == "wrong_result" and "assert" not in code:
+    if first.symptom == "wrong_result" and "assert" not in program.code.text:
         return {}
     failure: dict[str, object] = {"error_type": first.error_type, "signal": first.signal}
     in_message = words(first.error_message or "")
     named = [name for name in first.subjects if name.replace("_", "") in in_message]
-    if all(is_called(name, program.source) for name in named):
+    if all(is_called(name, program.code) for name in named):
         failure["error_message"] = first.error_message
     return failure

@@ -61,7 +61,7 @@ def read_claim(evidence: Evidence, symptom: Symptom | None) -> Findings:
     said, program, findings = evidence.said, evidence.program, Findings()
     _read_program(program, findings)
     _read_failure(evidence, symptom, findings)
-    findings.note("subjects", read_subjects(said, program.source), _WORDS)
+    findings.note("subjects", read_subjects(said, program.code), _WORDS)
     findings.note("wants_error", _wants_error(evidence), _WORDS)
     findings.note("warns_of_system_hang", any(map(SYSTEM_HANG.search, said)), _WORDS)
     if program.draft and not program.missing:
@@ -102,12 +102,12 @@ def _read_failure(evidence: Evidence, symptom: Symptom | None, findings: Finding
 
 
 def _read_growth(evidence: Evidence, findings: Findings) -> None:
-    said, shown, source = evidence.said, evidence.shown, evidence.program.source
+    said, shown = evidence.said, evidence.shown
     if shown:
         findings.note("out_of_memory", shown.failure.is_out_of_memory, shown.place)
         findings.note("counter", quantities.exhausted_counter(shown.failure.message or ""), shown.place)
     findings.note("out_of_memory", any(map(EXHAUSTED.search, said)), _WORDS)
     findings.note("counter", quantities.growing_counter(said), _WORDS)
-    findings.note("counter", quantities.only_counter(source.text if source else ""), "the code")
+    findings.note("counter", quantities.only_counter(evidence.program.code.text), "the code")
     findings.note("bytes_per_iteration", quantities.stated_rate(said), _WORDS)
     findings.note("bytes_per_iteration", quantities.printed_rate(findings.fields.get("output", "")), "the output")

@@ -3,12 +3,10 @@
 from repro_runner.records.claims import MAX_FURTHER_TESTS, DisabledTest
 from triagebot.report.claims.disabled import named_tests
 from triagebot.report.claims.named_op import named_op, op_hints
-from triagebot.report.patterns import phrase
+from triagebot.report.claims.versions import VERSIONS_HEADING
 from triagebot.report.spec import OmittedCase, ReproSpec
 
 MOST_CHARACTERS = 20_000  # from each end of the body
-# The output of collect_env lists the CPU's flags and other figures that read like dtypes and shapes.
-_VERSIONS = phrase(r"^#{1,4} *Versions?\b|^Collecting environment|^Is debug build", "### Versions", "In all versions")
 _PLACE = "the title and the body"
 
 
@@ -20,7 +18,8 @@ def without_own_code(spec: ReproSpec, body: str) -> ReproSpec:
         body = f"{body[:MOST_CHARACTERS]}\n{body[-MOST_CHARACTERS:]}"
     if tests := named_tests(spec.title, body):
         return _with_tests(spec, tests)
-    text = _VERSIONS.split(body, maxsplit=1)[0]
+    # The output of collect_env lists the CPU's flags and other figures that read like dtypes and shapes.
+    text = VERSIONS_HEADING.split(body.partition("Is debug build")[0], maxsplit=1)[0]
     op = named_op(spec.title[:1000], text, spec.error_message)
     if op is None or (spec.obstacle and not spec.missing):  # its own code is whole, and waits for something else
         return spec

@@ -42,7 +42,7 @@ def _likeliest_failure(title: str, body: Page, program: Program) -> Shown | None
     failed = [Shown(step.failure, f"the output of {step.snippet.block.place}") for step in steps if step.failure]
     pasted = failed[0] if failed else pasted_failure(body) or pasted_failure(page)
     if pasted and program.runnable and not failed:
-        follows_other_code = any(each.failure == pasted.failure for each in body.steps if each not in steps)
+        follows_other_code = any(each.failure == pasted.failure for each in body.steps)
         ran_to_its_end = any(each.printed for step in steps[-1:] for each in [step.snippet, *step.outputs])
         return replace(pasted, is_another_programs=follows_other_code or ran_to_its_end)
     sentences = [*body.document.sentences, *page.document.sentences]
@@ -86,7 +86,7 @@ def pasted_failure(page: Page) -> Shown | None:
 
 
 def _quoted(title: str, sentences: list[str], program: Program) -> Shown | None:
-    remarks = _remarks_on_mps(program.source.text) if program.source else []
+    remarks = _remarks_on_mps(program.code.text)
     places = {"the title": [title], "a sentence": sentences, "a comment in the code": remarks}
     quoted = []
     for place, texts in places.items():

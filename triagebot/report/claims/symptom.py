@@ -95,27 +95,26 @@ def _from_the_paste(shown: Shown | None, titled: list[Symptom], said: list[str],
 
     failure = shown.failure
     if failure.is_oversize:
-        return ["leak" if _grows(said, program) else "exception"]
+        may_loop = not program.runnable or _loops(program)
+        return ["leak" if may_loop and any("leak" in named_in(sentence) for sentence in said) else "exception"]
     if failure.is_failed_check:  # of values, memory or time
         return ["wrong_result", *measured, *(symptom for symptom in titled if symptom not in ENDS_THE_PROGRAM)]
     is_an_aside = shown.is_another_programs or not shown.is_pasted or failure.symptom == "hang"
     if is_an_aside and titled and ENDS_THE_PROGRAM.isdisjoint(titled):
         return [failure.symptom, *titled]
-    if not failure.message and not shown.is_pasted:
-        return [failure.symptom, *measured]
     return [failure.symptom]
 
 
 def _from_the_code(program: Program, title: str, titled: list[Symptom]) -> list[Symptom]:
     """Code is about what it measures, or else about what the title names and the code could show."""
     measured = _measured(program)
-    if not program.source or not measured:
+    if not measured:
         return []
     possible = [symptom for symptom in titled if symptom != "leak" or _loops(program) or measured == ["slow"]]
     if measured != ["slow"]:
         return [*measured, *possible]
     # A clock says less than a memory counter or a comparison, as a training script prints how long it took.
-    if "loss" in program.source.identifiers:
+    if "loss" in program.code.identifiers:
         return []
     return ["slow", *possible, *(symptom for symptom in hinted_in(title) if symptom in _MEASURING_NAMES)]
 
@@ -135,8 +134,8 @@ def _from_the_words(said: list[str], misses_an_error: bool) -> Iterator[Grade]:
 
 def _last_resort(said: list[str], program: Program) -> SymptomReading:
     """Wrong values, since people name every other symptom, and checking ops needs no word from them."""
-    if program.source and program.runnable:
-        is_silent = not program.source.identifiers & {"print", "displayhook"} and not program.source.all(ast.Assert)
+    if program.runnable:
+        is_silent = not program.code.identifiers & {"print", "displayhook"} and not program.code.all(ast.Assert)
         return SymptomReading("leak" if is_silent and _loops(program) else "wrong_result", "a guess from the code")
     if any(tone(each) == "fails" or MPS.search(each) or OTHER_DEVICE.search(each) for each in said):
         return SymptomReading("wrong_result", "a guess from the prose")
@@ -149,7 +148,7 @@ def _worth_a_run(
     needless = {chosen, *ruled_out}
     if "slow" not in _measured(program):
         needless.add("slow")  # there is nothing to time
-    if program.source and program.source.all(ast.Try):
+    if program.code.all(ast.Try):
         needless.add("exception")  # an error that it catches on purpose would pass for the bug
     if shown:
         needless.update(symptom for symptom in others if symptom in ENDS_THE_PROGRAM)  # the paste says how it ends
@@ -157,16 +156,15 @@ def _worth_a_run(
 
 
 def _measured(program: Program) -> list[Symptom]:
-    identifiers = program.source.identifiers if program.source else set()
-    return [symptom for symptom, names in _MEASURING_NAMES.items() if names & identifiers]
+    return [symptom for symptom, names in _MEASURING_NAMES.items() if names & program.code.identifiers]
 
 
 def _printed_its_last_value(program: Program) -> bool:
     """The program ends in a print, and a tensor is pasted for each of its prints."""
-    if not program.runnable or not program.source:
+    if not program.runnable:
         return False
-    prints = [call for name, call in program.source.calls if name in ("print", "sys.displayhook")]
-    last = program.source.tree.body[-1]
+    prints = [call for name, call in program.code.calls if name in ("print", "sys.displayhook")]
+    last = program.code.tree.body[-1]
     step = program.steps[-1]
     tensors = step.snippet.printed.count("tensor(")
     if step.outputs and not step.is_aside(step.outputs[0]):
@@ -174,10 +172,5 @@ def _printed_its_last_value(program: Program) -> bool:
     return isinstance(last, ast.Expr) and last.value in prints and tensors >= len(prints)
 
 
-def _grows(said: list[str], program: Program) -> bool:
-    may_loop = not program.runnable or _loops(program)
-    return may_loop and any("leak" in named_in(sentence) for sentence in said)
-
-
 def _loops(program: Program) -> bool:
-    return program.source is not None and bool(program.source.all(ast.For) or program.source.all(ast.While))
+    return bool(program.code.all(ast.For) or program.code.all(ast.While))

@@ -41,7 +41,7 @@ _NAMED = {
         rf"python(?:{_GAP}version)?{_GAP}(?P<value>3\.\d{{1,2}}(?:\.\d{{1,2}})?)", "Python 3.11.9", "python3 a.py"
     ),
 }
-_SECTION = phrase(
+VERSIONS_HEADING = phrase(
     r"^(?:#{1,6} |\*\*)[^\w\n]{0,4}(?:versions?|environment|system|setup)\b.{0,30}$", "### Versions", "Versions differ"
 )
 # A version with no name before it is torch's where it opens a line, or where the words before it say so.
@@ -108,7 +108,7 @@ def _versions_section(text: str) -> str:
     listings = [f"PyTorch version: {rest}" for rest in text.split("PyTorch version: ")[1:]]
     listings.sort(key=lambda listing: "OS: macOS" not in listing)
     parts = listings[:1]
-    heading = _SECTION.search(text)
+    heading = VERSIONS_HEADING.search(text)
     if heading:
         parts.append(text[heading.end() :])
     section = "\n".join(part[:_LONGEST_SECTION] for part in parts)

@@ -2,7 +2,7 @@
 
 from triagebot.report.patterns import phrase
 from triagebot.report.prose.cues import NO_ERROR, hinted_in, named_in
-from triagebot.report.prose.wording import CONTRAST, MPS, clauses, names_another_device, with_headings
+from triagebot.report.prose.wording import MPS, clauses, names_another_device, with_headings
 
 _ERROR = r"(?:\berrors?\b|exception|\b\w{1,40}Error\b)"
 _REFUSES = r"\b(?:rais(?:es?|ed)|throw[sn]?|reject\w*|refuse\w*|errors? out|complains?)\b"
@@ -31,7 +31,7 @@ _ANOTHER_ERROR = phrase(
 )
 _RAISES = phrase(rf"{_ERROR}|{_REFUSES}|\bfails\b", "the CPU rejects it", "the CPU accepts it")
 GOES_THROUGH = phrase(
-    r"\b(?:returns?|gives?|get|prints?|produces?) (?!(?:\w+ ){0,3}\W?\w*(?:error|exception))"
+    r"\b(?:returns?|gives?|get|prints?|produces?|yields?|hands?) (?!(?:\w+ ){0,3}\W?\w*(?:error|exception))"
     r"|\b(?:runs|succeeds|passes|goes through|carries on|silent\w*|happily)\b"
     rf"|\b(?:no|without(?: an?y?)?) (?:\w+ )?(?:{_ERROR}|complain)|\bnothing is raised|(?:\bnot|n't)\W*$"
     rf"|{NO_ERROR.pattern.removeprefix('(?im)')}",
@@ -62,14 +62,7 @@ def misses_an_error(said: list[str]) -> bool:
     if any(_raises(clause) for clause in here if MPS.search(clause)):
         return False
     is_due = wants_error(said) or any(map(_raises, elsewhere))
-    return is_due and (any(map(GOES_THROUGH.search, here)) or any(map(_sets_mps_against_an_error, said)))
-
-
-def _sets_mps_against_an_error(sentence: str) -> bool:
-    """As in "the CPU raises, but MPS hands back zeros". After a colon, what MPS does may be an error too."""
-    parts = CONTRAST.split(sentence)
-    raises_elsewhere = any(names_another_device(part) and _raises(part) for part in parts)
-    return raises_elsewhere and any(map(MPS.search, parts)) and not sentence.endswith(":")
+    return is_due and any(map(GOES_THROUGH.search, here))
 
 
 def _raises(clause: str) -> bool:

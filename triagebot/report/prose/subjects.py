@@ -29,9 +29,9 @@ def words(text: str) -> frozenset[str]:
     return frozenset(word.replace("_", "") for word in kept)
 
 
-def read_subjects(said: list[str], source: Source | None) -> list[str]:
+def read_subjects(said: list[str], source: Source) -> list[str]:
     """A plain word counts only if the code calls something of that name that it does not itself define."""
-    called = _called(source) if source else {}
+    called = _called(source)
     subjects = []
     for text in said:
         marked = " ".join(re.findall(r"`[^`]*+`|\w{1,60}\(", text))
@@ -43,8 +43,8 @@ def read_subjects(said: list[str], source: Source | None) -> list[str]:
     return [name for name in dict.fromkeys(subjects) if not _NOT_OPERATIONS.fullmatch(name)][:_MOST]
 
 
-def is_called(subject: str, source: Source | None) -> bool:
-    return source is not None and subject.replace("_", "") in _called(source)
+def is_called(subject: str, source: Source) -> bool:
+    return subject.replace("_", "") in _called(source)
 
 
 def _called(source: Source) -> dict[str, str]:

@@ -54,7 +54,6 @@ def find_candidates(pages: list[Page], first: Draft, topic: Topic) -> list[Candi
     reporter, base = pages[0].document.author, FirstProgram(first.steps)
     found: dict[tuple[str, ...], Candidate] = {}
     chosen = _fingerprints(first.steps)
-    dismissed = set()
     known_lines = {line for step in first.steps for line in step.lines}
     titled_elsewhere = topic.words - {name for step in first.steps for name in step.operations}
     for page in pages:
@@ -69,16 +68,13 @@ def find_candidates(pages: list[Page], first: Draft, topic: Topic) -> list[Candi
             is_titled = bool(last.operations & titled_elsewhere) and last.shows_something and not last.is_control
             is_blamed = any(_is_blamed(step, topic) for step in candidate.steps) or (is_titled and page is first.page)
             is_a_request = page.document.author != reporter and _is_a_request(candidate)
-            is_offered = code not in dismissed and _is_offered(candidate, first)
             if _is_a_mention(candidate, base, is_a_comment):
                 continue
-            if (is_blamed or is_offered) and not is_a_request:
+            if (is_blamed or _is_offered(candidate, first)) and not is_a_request:
                 found[code] = candidate
                 known_lines |= lines
             elif _is_worth_a_run(candidate, first, base, is_a_comment):
                 found.setdefault(code, replace(candidate, is_doubtful=True))
-            else:
-                dismissed.add(code)
     return list(found.values())
 
 

@@ -85,8 +85,7 @@ class _Session:
         """A step that only repeats earlier lines quotes them, unless it now fails because of the block between."""
         if not self.steps or not step.lines <= self._lines:
             return False
-        last = next(reversed(self.steps))
-        return not step.failure or not last.only_changes_state or step.lines <= last.lines
+        return not (step.failure and next(reversed(self.steps)).only_changes_state)
 
     def note_fragment(self, step: Step) -> None:
         shared = [name for name in step.needs if name in self.providers]
@@ -183,12 +182,8 @@ class _Grouping:
     def _session_for(self, step: Step) -> _Session:
         stands_alone = "torch" in step.modules
         needs = [name for name in step.uses if name in self._owners and not (stands_alone and can_define(name))]
-        owners = list(dict.fromkeys(self._owners[name] for name in needs))
-        for session in owners[:3]:
-            if all(name in session.providers for name in needs):
-                return session
-        if owners:
-            return owners[0]
+        if needs:
+            return self._owners[needs[0]]
         if not self._sessions or stands_alone:
             return _Session()
         last = self._sessions[-1]

@@ -61,12 +61,10 @@ _MOST_NAMED = 8  # more than this is a fragment, and a longer list helps nobody
 def packages(source: Source, report: str) -> list[str]:
     tried = {node for block in source.all(ast.Try) for node in block.body if block.handlers}
     optional = {alias.name.split(".")[0] for node in tried if isinstance(node, ast.Import) for alias in node.names}
-    modules = source.modules - optional - _own_modules(source, report)
-    return sorted({_distribution(module) for module in modules if is_third_party(module)})
-
-
-def _distribution(module: str) -> str:
-    return _DISTRIBUTIONS.get(module, module.lower().replace("_", "-"))
+    modules = set(filter(is_third_party, source.modules - optional - _own_modules(source, report)))
+    if any(path.startswith("torch.testing._internal") for path in source.imports.values()):
+        modules.add("expecttest")  # torch's test classes import it, and torch does not require it
+    return sorted({_DISTRIBUTIONS.get(module, module.lower().replace("_", "-")) for module in modules})
 
 
 def missing(source: Source, report: str, arguments: Sequence[str] = ()) -> list[str]:
@@ -90,7 +88,7 @@ def _own_modules(source: Source, report: str) -> set[str]:
     file or folder, if the code changes the import path, or if a class or a model's builder comes from it.
     """
     unknown = {module for module in source.modules if is_third_party(module) and not _is_well_known(module)}
-    if not unknown:
+    if not unknown:  # the usual case, which needs no search of the report
         return set()
     installed = " ".join(re.findall(r"(?:\binstall |^\[pip3?\] ).{1,200}|-packages/\w+|\b[\w-]{1,60}==", report, re.M))
     unknown -= set(re.findall(r"\w+", installed.replace("-", "_").replace("_packages/", " ")))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from triagebot.report.blocks.failure import before_failure
 from triagebot.report.blocks.transcript import echoed
-from triagebot.report.python.source import Source, string
+from triagebot.report.python.source import EMPTY, Source, string
 from triagebot.report.repairs.comments import uncomment_failing_line
 from triagebot.report.repairs.device import define_device, replace_cuda_calls, switch_to_mps
 from triagebot.report.repairs.displays import drop_plots, drop_profilers, drop_progress_bars, drop_prompts
@@ -40,6 +40,11 @@ class Program:
         return self.source is not None and not self.missing and not self.obstacle
 
     @property
+    def code(self) -> Source:
+        """Empty where there is none that compiles."""
+        return self.source or EMPTY
+
+    @property
     def steps(self) -> list[Step]:
         return self.draft.steps if self.draft else []
 
@@ -51,8 +56,7 @@ class Program:
     @property
     def docstring(self) -> str:
         """People put their whole report there."""
-        opening = self.source.tree.body[:1] if self.source else []
-        return "".join(string(node.value) or "" for node in opening if isinstance(node, ast.Expr))
+        return "".join(string(node.value) or "" for node in self.code.tree.body[:1] if isinstance(node, ast.Expr))
 
 
 def repaired(draft: Draft, topic: Topic) -> Program:
