@@ -1,17 +1,19 @@
 """The bug that a call has to show, and the call that is held to have it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from repro_runner.contract import BuildResult, Counter, Failure
+from repro_runner.contract import BuildResult, Counter, Failure, Timing
 from repro_runner.launcher import Launcher
 from repro_runner.probe.backends import BACKENDS
 from repro_runner.probe.calls import RecordedCall
 from repro_runner.symptoms.messages import same_message, shares_a_line, telling_lines
+from repro_runner.symptoms.slow import LEAST_RATIO
 from repro_runner.trial import Trial
 
-BugKind = Literal["leak", "wrong", "wrong_on_the_cpu", "exception", "crash", "hang"]
+BugKind = Literal["leak", "wrong", "wrong_on_the_cpu", "exception", "crash", "hang", "slow"]
 _FAILING_SYMPTOMS: dict[str, BugKind] = {
     "exception": "exception",
     "unsupported_op": "exception",
@@ -38,6 +40,7 @@ class Bug:
     counter: Counter = "process"
     bytes_per_iteration: float = 0
     loop_line: int = 0
+    timing: Timing | None = None
 
     def is_its_error(self, message: str) -> bool:
         return self.kind == "exception" and self.failure is not None and same_message(self.failure.message, message)
@@ -71,7 +74,9 @@ def bug_in(shown: BuildResult, launcher: Launcher) -> Bug:
         return Bug("wrong", wrong_op=shown.divergence.op)
     if symptom in _FAILING_SYMPTOMS and shown.failure:
         return Bug(_FAILING_SYMPTOMS[symptom], shown.failure)
-    raise NoSingleCall("only leaks, wrong results, errors, crashes and hangs are traced to a call")
+    if symptom == "slow" and shown.timing:
+        return Bug("slow", timing=shown.timing)
+    raise NoSingleCall("this kind of failure is not traced to a call")
 
 
 @dataclass(frozen=True)
@@ -92,3 +97,11 @@ class Culprit:
     """What is wrong is that the device answers a call which the CPU refuses."""
     expected: tuple[list[float], list[int]] | None = None
     """The right values and their shape, where the CPU is no reference since it has the bug."""
+    seconds: float = 0
+    slowdown: float = 0
+    """How many times longer a slow call takes than its twin."""
+
+    @property
+    def least_slowdown(self) -> float:
+        """Halfway on a log scale, so that the noise of a timing puts neither a slow call nor a mended one past it."""
+        return max(math.sqrt(self.slowdown), LEAST_RATIO)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import get_args
 
 from repro_runner.contract import Conditions, Need
 from repro_runner.isolation import variations
@@ -37,13 +38,13 @@ class Axis:
 def find_conditions(replayer: Replayer, culprit: Culprit) -> Conditions:
     call, main = culprit.call, main_tensor(culprit.call)
     if main is None:
-        return Conditions(untried=["dtype", "rank", "size"])
+        return Conditions(untried=sorted(get_args(Need)))
     dtypes, rank = variations.other_dtypes(call), len(main.shape)
     changes: list[tuple[Need, Replay]] = [("dtype", Replay([each], "may_lack_it")) for each in dtypes.values()]
     changes += [("non_contiguous", Replay([each], "may_lack_it")) for each in variations.made_contiguous(call)]
     changes += [("storage_offset", Replay([each], "may_lack_it")) for each in variations.without_offset(call)]
     changes += [("rank", Replay(variations.at_rank(call, other), "must_run_it")) for other in (rank - 1, rank + 1)]
-    answers: dict[Need, list[Replayed]] = {}
+    answers: dict[Need, list[Replayed]] = {"dtype": []}  # untried, for a dtype that has no others like it
     for (need, _), answer in zip(changes, replayer.run("varying it", [replay for _, replay in changes]), strict=True):
         is_blind = need == "dtype" and answer.outcome == "clear" and _would_hide_the_error(answer, culprit)
         answers.setdefault(need, []).append(replace(answer, outcome="unsure") if is_blind else answer)
@@ -94,6 +95,8 @@ def _size_threshold(replayer: Replayer, call: RecordedCall) -> tuple[list[Replay
                 break
             if answer.outcome == "clear":
                 below, passed = step, answer
+        if is_in_doubt and replayer.bug.kind == "slow":
+            return [], None  # a smaller call is quicker, with the bug or without it
         if showing - below <= 1 or gap == (below, showing):
             break
     main = main_tensor(smallest)

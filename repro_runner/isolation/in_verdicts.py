@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from repro_runner.contract import BuildResult
 from repro_runner.isolation.bug import Bug, Culprit, NoSingleCall, bug_in
-from repro_runner.isolation.locating import OUT_OF_TIME, failing_call, leaking_call, record_the_failure
+from repro_runner.isolation.locating import OUT_OF_TIME, failing_call, leaking_call, record_the_failure, slow_call
 from repro_runner.isolation.neighbours import try_neighbours
 from repro_runner.isolation.replays import Replayer
+from repro_runner.isolation.samples import held_to_the_same_samples
 from repro_runner.isolation.writing import ProgramWriter
 from repro_runner.launcher import JobContext, Launcher
 from repro_runner.symptoms.leak.examiner import SAME_RATE
@@ -50,6 +51,16 @@ def add_ops_and_neighbours(builds: Sequence[tuple[Launcher, BuildResult]], share
     showing = [position for position, result in enumerate(results) if result.outcome == "shows"]
     if not showing:
         return results
+    results = _with_the_op(launchers, results, showing, share)
+    for position, launcher in enumerate(launchers):
+        baseline = max((older for older in showing if older < position), default=showing[0])
+        results[position] = held_to_the_same_samples(results[position], launcher, launchers[baseline])
+    return results
+
+
+def _with_the_op(
+    launchers: Sequence[Launcher], results: list[BuildResult], showing: Sequence[int], share: TimeShare
+) -> list[BuildResult]:
     last = showing[-1]
     is_leak = launchers[last].context.job.symptom == "leak"
     may_be_fixed = results[-1].outcome == "clear"
@@ -89,6 +100,8 @@ def _find_call(showing: Launcher, bug: Bug, clear: Launcher | None, share: TimeS
     if bug.kind == "leak":
         return leaking_call(showing, bug, share.seconds)
     replayer = Replayer(showing, bug, share.seconds, clear=clear, may_start=share.may_start)
+    if bug.kind == "slow":
+        return slow_call(replayer, share.seconds)
     recording = record_the_failure(replayer, share.seconds)
     if failing := recording.failing_entry(bug):
         return Culprit(failing.call, failing.within)

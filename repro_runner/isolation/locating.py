@@ -5,17 +5,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from repro_runner.isolation.bug import Bug, Culprit, NoSingleCall
-from repro_runner.isolation.recording import CallEntry, Recording, record_calls, screen_calls_for_leak
-from repro_runner.isolation.replays import NOT_REACHED, Replay, Replayed, Replayer
+from repro_runner.isolation.recording import CallEntry, Recording, count_calls, record_calls, screen_calls_for_leak
+from repro_runner.isolation.replays import NOT_REACHED, Replay, Replayed, Replayer, TimingOfCall
 from repro_runner.isolation.variations import with_random_values
 from repro_runner.launcher import Launcher
 from repro_runner.probe.backends import BACKENDS
 from repro_runner.probe.calls import RecordedCall
 from repro_runner.probe.leak_screen import ACCOUNTS_FOR
 from repro_runner.probe.recorder import EVERY_OP
+from repro_runner.symptoms.slow import LEAST_RATIO
 
 MOST_SUSPECTS = 60
 OVERSHOOT = 4  # an op that leaks this many times the program's growth is not doing what it does in the program
+TIMING_SLACK = 4  # a call's best time alone and its usual time in the program agree within this factor
 OUT_OF_TIME = "the time for finding the op ran out"
 
 
@@ -56,6 +58,39 @@ def _accounting_for(growth: float, entries: Sequence[CallEntry]) -> Culprit | No
                 raises=entry.raises,
             )
     return None
+
+
+def slow_call(replayer: Replayer, seconds: float) -> Culprit:
+    entries = count_calls(replayer.launcher, seconds).entries("counted")
+    replays = [Replay([with_random_values(entry.call)]) for entry in entries]
+    answers = replayer.run("timing each call", replays)
+    if NOT_REACHED in answers:
+        raise NoSingleCall(OUT_OF_TIME, ran_out_of_time=True)
+    timings = [answer.entry.timing if answer.entry else None for answer in answers]
+    timed = [(entry, timing) for entry, timing in zip(entries, timings, strict=True) if timing]
+    for is_op in (True, False):
+        if culprit := _taking_the_time(replayer.bug, [each for each in timed if each[0].call.is_op == is_op]):
+            return _randomized(culprit)
+    raise NoSingleCall("no single op accounts for the time, and is slow when it runs alone")
+
+
+def _taking_the_time(bug: Bug, timed: Sequence[tuple[CallEntry, TimingOfCall]]) -> Culprit | None:
+    """The op whose slow calls take most of the time. A call is slow if it is about as far behind as the program."""
+    assert bug.timing
+
+    def time_of(calls: Sequence[tuple[CallEntry, TimingOfCall]]) -> float:
+        return sum(entry.calls_per_iteration * timing.seconds for entry, timing in calls)
+
+    slow_calls = defaultdict(list)
+    for entry, timing in timed:
+        if timing.slowdown >= max(bug.timing.ratio / TIMING_SLACK, LEAST_RATIO):
+            slow_calls[entry.call.op].append((entry, timing))
+    worst = max(slow_calls.values(), key=time_of, default=[])
+    least = max(ACCOUNTS_FOR * time_of(timed), bug.timing.seconds / TIMING_SLACK)
+    if not worst or not least <= time_of(worst) <= TIMING_SLACK * bug.timing.seconds:
+        return None
+    entry, timing = max(worst, key=lambda each: time_of([each]))
+    return Culprit(entry.call, entry.within, seconds=timing.seconds, slowdown=timing.slowdown)
 
 
 def _differentiable(recording: Recording) -> list[RecordedCall]:
@@ -113,7 +148,8 @@ def _ops_never_reached(
     whole = record_calls(surviving, replayer.bug, seconds)
     returned = {entry.call.likeness() for entry in recording.entries("returned")}
     function = failing.call.likeness() if failing else None
-    ops = [entry for entry in whole.entries("returned") if entry.call.is_op and entry.call.likeness() not in returned]
+    reached = whole.entries("returned") + whole.entries("raised")  # the fix may be to refuse the call
+    ops = [entry for entry in reached if entry.call.is_op and entry.call.likeness() not in returned]
     at_that_place = [entry for entry in ops if (entry.within and entry.within.likeness()) == function]
     within = failing.call if failing else None
     return [Culprit(entry.call, within, _forward_of(entry.call, recording)) for entry in at_that_place[:MOST_SUSPECTS]]

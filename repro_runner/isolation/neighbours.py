@@ -51,7 +51,14 @@ def changes_of(call: RecordedCall) -> list[tuple[str, Replay]]:
         add(f"at rank {other}", variations.at_rank(call, other), "must_run_it")
     add("on smaller inputs", variations.scaled(call, SMALLER, MOST_ELEMENTS), "must_run_it")
     largest = max(max(tensor.elements for tensor in call.tensors), 1)
-    add("on larger inputs", variations.scaled(call, max(LARGE / largest, 2), MOST_ELEMENTS), "must_run_it")
+    larger = variations.scaled(call, max(LARGE / largest, 2), MOST_ELEMENTS)
+    add("on larger inputs", larger, "must_run_it")
+    # What is left of a bug may need several of these at once.
+    oddest = [odd for each in [*larger, call] for odd in variations.at_its_oddest(each, HIGH_RANK)]
+    add("on large inputs with gaps and an offset", oddest, "must_run_it")
+    for dtype in variations.other_dtypes(call):
+        in_dtype_too = [variations.other_dtypes(each).get(dtype, each) for each in oddest]
+        add(f"on large {dtype} inputs with gaps and an offset", in_dtype_too, "must_run_it")
     return changes
 
 
@@ -61,7 +68,9 @@ def try_neighbours(replayer: Replayer, culprit: Culprit, showing: Launcher) -> N
     is_proved = replayer.bug.kind == "leak"
     subjects = [culprit.call, *([culprit.within] if culprit.within and not is_proved else [])]
     changes = [changes_of(subject) for subject in subjects]
-    all_answers = replayer.run("trying the op's neighbours", [replay for each in changes for _, replay in each])
+    replays = [replay for each in changes for _, replay in each]
+    one_is_enough = replayer.bug.kind == "hang"  # each one that hangs has to be waited for, on both builds
+    all_answers = replayer.run("trying the op's neighbours", replays, until_shown=one_is_enough)
     tried: list[tuple[str, Replayed]] = []
     for subject, each in zip(subjects, changes, strict=True):
         answers, all_answers = all_answers[: len(each)], all_answers[len(each) :]
@@ -85,7 +94,7 @@ def try_neighbours(replayer: Replayer, culprit: Culprit, showing: Launcher) -> N
         _worst_of_each(neighbours),
         new_failures,
         passes_alone=bool(tried) and tried[0][1].outcome == "clear",
-        is_whole=all(answer is not NOT_REACHED for _, answer in tried),
+        is_whole=all(answer is not NOT_REACHED for _, answer in tried) or (one_is_enough and bool(failing)),
     )
 
 

@@ -49,6 +49,6 @@ def _fails_with(bug: Bug, trial: Trial) -> bool:
     failure = trial.failure
     if failure is None or failure.kind != "exception":
         return bug.ended(trial)
-    if bug.kind in ("wrong", "wrong_on_the_cpu"):
+    if bug.kind in ("wrong", "wrong_on_the_cpu", "slow"):
         return failure.name == "AssertionError"
     return bug.is_its_error(failure.message)

@@ -20,6 +20,7 @@ from repro_runner.trial import Trial
 RECORDER = Probe("recorder", "RecordingWatcher")
 STALL_RECORDER = Probe("recorder", "RecordingStallWatcher")
 LEAK_SCREEN = Probe("leak_screen", "LeakScreenWatcher")
+CALL_COUNTER = Probe("call_counts", "CountingWatcher")
 MOST_LINES = 5000
 RECORDED_ITERATIONS = 8  # of a leaking loop: enough that what only the first one calls counts for little
 
@@ -28,7 +29,7 @@ Line = TypeVar("Line", bound=Record)
 
 
 class CallEntry(Record):
-    kind: Literal["returned", "raised", "wrong", "under_way", "leaks"]
+    kind: Literal["returned", "raised", "wrong", "under_way", "leaks", "counted"]
     call: CheckedCall
     within: CheckedCall | None = None
     message: Text = ""
@@ -95,6 +96,11 @@ def record_calls(launcher: Launcher, bug: Bug, seconds: float, save_values_of: S
     purpose = "recording its calls" + (" with their inputs" if save_values_of else "")
     instructions = {"wrong_op": bug.wrong_op, "save_values_of": list(save_values_of)}
     return Recording(run_instructed(launcher, purpose, instructions, "--stall-seconds", stall_seconds, seconds=seconds))
+
+
+def count_calls(launcher: Launcher, seconds: float) -> Recording:
+    counting, flags = replace(launcher, probe=CALL_COUNTER), ["--untouched", "--seconds", seconds]
+    return Recording(run_instructed(counting, "counting its calls", {}, *flags, seconds=2 * seconds))
 
 
 def screen_calls_for_leak(launcher: Launcher, bug: Bug, seconds: float) -> Recording:

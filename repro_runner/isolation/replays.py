@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field
 from repro_runner.contract import Name, Outcome, Record, Text
 from repro_runner.isolation.bug import Bug, Culprit
 from repro_runner.isolation.recording import read_lines, run_instructed
-from repro_runner.isolation.variations import main_tensor, with_plain_layout
+from repro_runner.isolation.variations import main_tensor, twin_of, with_plain_layout
 from repro_runner.launcher import Launcher
 from repro_runner.probe.backends import BACKENDS
 from repro_runner.probe.call_source import source_of_call
@@ -22,6 +22,7 @@ from repro_runner.trial import Trial
 
 REPLAYER = Probe("replayer", "ReplayWatcher")
 STILL_LEAKING = 0.1  # of the culprit's rate, scaled to the call's size
+STILL_SLOW = 0.5  # of the culprit's time, scaled up for a larger call
 LEAST_LEAK = 16  # bytes for each call, the smallest block that malloc gives
 CpuPart = Literal["unasked", "may_lack_it", "must_run_it", "alone"]
 
@@ -51,6 +52,15 @@ class LoopGrowthOfCall(Record):
     is_telling: bool
 
 
+class TimingOfCall(Record):
+    seconds: float = Field(gt=1e-12, lt=1e12)
+    twin_seconds: float = Field(gt=1e-12, lt=1e12)
+
+    @property
+    def slowdown(self) -> float:
+        return self.seconds / self.twin_seconds
+
+
 class ReplayEntry(Record):
     """The stage that a replay has reached, and at `done` what it found."""
 
@@ -63,6 +73,7 @@ class ReplayEntry(Record):
     error: Text | None = None
     check_error: Text | None = None
     growth: LoopGrowthOfCall | None = None
+    timing: TimingOfCall | None = None
     mistakes: list[WrongOp] = Field(default=[], max_length=20)
     ops: list[Name] = Field(default=[], max_length=100)
     values: list[float] | None = Field(default=None, max_length=MOST_RETURNED_VALUES)
@@ -121,13 +132,17 @@ class Replayer:
     def _run_process(self, purpose: str, replays: Sequence[Replay]) -> Trial:
         files: dict[str, bytes] = {}
         requests = []
+        is_on_a_gpu = BACKENDS[self.launcher.device].is_gpu
+
+        def written(call: RecordedCall) -> dict[str, object]:
+            source = source_of_call(call, file_prefix=f"{len(files)}_")
+            files.update(source.files)
+            return {"set_up": source.set_up, "expression": source.expression}
+
         for number, replay in enumerate(replays):
-            calls = enumerate(replay.alternatives)
-            sources = [source_of_call(call, file_prefix=f"{number}_{position}_") for position, call in calls]
-            for source in sources:
-                files |= source.files
-            alternatives = [{"set_up": source.set_up, "expression": source.expression} for source in sources]
-            requests.append({"number": number, "alternatives": alternatives, **self._manner(replay)})
+            twins = [twin_of(call, is_on_a_gpu) for call in replay.alternatives if self.bug.kind == "slow"]
+            sources = {"alternatives": list(map(written, replay.alternatives)), "twins": list(map(written, twins))}
+            requests.append({"number": number, **sources, **self._manner(replay)})
         stall_seconds = self.stall_seconds or self.launcher.context.job.limits.stall_seconds
         return run_instructed(
             replace(self.launcher, probe=REPLAYER),
@@ -154,9 +169,7 @@ class Replayer:
     def _expected_rate(self, call: RecordedCall) -> float:
         """A leak may be a copy of a tensor, and then a smaller call leaks less."""
         assert self.culprit
-        own, original = main_tensor(call), main_tensor(self.culprit.call)
-        share = own.elements / max(original.elements, 1) if own and original else 1
-        return self.culprit.bytes_per_call * min(share, 1)
+        return self.culprit.bytes_per_call * min(_relative_size(call, self.culprit), 1)
 
     def _answers_in(self, trial: Trial, replays: Sequence[Replay]) -> list[Replayed]:
         latest = {entry.number: entry for entry in read_lines(trial.calls, ReplayEntry)}
@@ -195,6 +208,8 @@ class Replayer:
         mistake = next((each for each in mistakes if each.certain), None)
         if entry.growth and entry.growth.bytes_per_call >= max(STILL_LEAKING * self._expected_rate(call), LEAST_LEAK):
             return Replayed("shows", f"it leaks {entry.growth.bytes_per_call:,.0f} bytes a call", mistake=mistake)
+        if entry.timing and self.culprit and not mistake:
+            return _by_its_timing(entry.timing, call, self.culprit)
         if mistake:
             return Replayed("shows" if kind == "wrong" else "other_failure", mistake.error, mistake=mistake)
         was_checked = is_rerouted or self.bug.wrong_op in entry.ops
@@ -213,6 +228,23 @@ class Replayer:
             both = self.run(purpose, [*own, *plain])
             actual, expected = both[: len(own)], both[len(own) :]
         return [_compared(answer, reference) for answer, reference in zip(actual, expected, strict=True)]
+
+
+def _relative_size(call: RecordedCall, culprit: Culprit) -> float:
+    own, original = main_tensor(call), main_tensor(culprit.call)
+    return own.elements / max(original.elements, 1) if own and original else 1
+
+
+def _by_its_timing(timing: TimingOfCall, call: RecordedCall, culprit: Culprit) -> Replayed:
+    """A slow call is both far behind its twin and about as long as the culprit.
+
+    Neither suffices: on a GPU every small call is behind the CPU, and on any device a large call is long.
+    """
+    is_behind = timing.slowdown >= culprit.least_slowdown
+    is_long = timing.seconds >= STILL_SLOW * culprit.seconds * max(_relative_size(call, culprit), 1)
+    if is_behind and is_long:
+        return Replayed("shows", f"it is {timing.slowdown:,.0f} times too slow")
+    return Replayed("unsure", "its timing says neither") if is_behind or is_long else Replayed("clear")
 
 
 def _compared(answer: Replayed, reference: Replayed) -> Replayed:

@@ -1,20 +1,30 @@
 """The whole isolation: find the call, prove its program, and learn what it needs."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
 from repro_runner.contract import BuildResult, Isolated
 from repro_runner.isolation.bug import Bug, Culprit, NoSingleCall, bug_in
 from repro_runner.isolation.conditions import find_conditions
-from repro_runner.isolation.locating import failing_call, leaking_call, record_the_failure, wrong_call_on_the_cpu
+from repro_runner.isolation.locating import (
+    failing_call,
+    leaking_call,
+    record_the_failure,
+    slow_call,
+    wrong_call_on_the_cpu,
+)
 from repro_runner.isolation.proof import run_isolated
 from repro_runner.isolation.replays import Replayer
 from repro_runner.isolation.writing import ProgramWriter, spellings
 from repro_runner.launcher import Launcher
 from repro_runner.probe.backends import BACKENDS
+from repro_runner.symptoms.refusals import is_ordinary
 
 RECORDING_COST = 3  # a recorded run gets this many time budgets
 STALL_SHARE = 4  # once a call is known to hang, a variation of it gets this fraction of the time
+# The op has no kernel there, or another signature. Such an error says nothing about the call's inputs.
+LACKS_THE_CALL = re.compile(r"Could not run|(keyword|positional|combination of) argument|\(\): argument")
 
 
 def isolate(
@@ -48,6 +58,8 @@ def isolate(
 def _locate(replayer: Replayer, seconds: float) -> Culprit:
     if replayer.bug.kind == "leak":
         return leaking_call(replayer.launcher, replayer.bug, seconds)
+    if replayer.bug.kind == "slow":
+        return slow_call(replayer, seconds)
     if replayer.bug.kind == "wrong_on_the_cpu":
         return wrong_call_on_the_cpu(replayer, seconds)
     return failing_call(replayer, record_the_failure(replayer, seconds), seconds)
@@ -73,7 +85,7 @@ def _proved(bug: Bug, culprit: Culprit, showing: Launcher, clear: Launcher | Non
 def _passes(result: BuildResult, bug: Bug) -> bool:
     """A failure on bad input may be mended by a plain error, so another error in its place is a pass too."""
     failure = result.failure
-    if result.outcome != "other_failure" or failure is None or failure.kind != "exception":
+    if result.outcome != "other_failure" or failure is None:
         return result.outcome == "clear"
-    lacks_the_call = failure.name in ("NotImplementedError", "AttributeError", "TypeError")
-    return bug.kind in ("crash", "hang", "exception") and not lacks_the_call
+    is_a_refusal = is_ordinary(failure) and not LACKS_THE_CALL.search(failure.message)
+    return bug.kind in ("crash", "hang", "exception") and is_a_refusal

@@ -134,6 +134,13 @@ def with_plain_layout(call: RecordedCall) -> RecordedCall:
     return plain
 
 
+def twin_of(call: RecordedCall, is_on_a_gpu: bool) -> RecordedCall:
+    """What a slow call is timed against on the CPU. For a bug of the CPU, that is the call in plain float32."""
+    if is_on_a_gpu:
+        return call
+    return with_plain_layout(other_dtypes(call).get("float32", call))
+
+
 def _reshaped(tensor: TensorSpec, shape: Shape) -> TensorSpec:
     """It keeps an offset, and stays contiguous or not, so that only the shape differs."""
     if shape == tensor.shape:
@@ -247,6 +254,14 @@ def scaled(call: RecordedCall, factor: float, most_elements: int) -> list[Record
         calls += [resized(call, dimension, max(round(size * factor), 1), everywhere) for everywhere in (False, True)]
     fitting = [each for each in calls if all(tensor.elements <= most_elements for tensor in each.tensors)]
     return _distinct([each for each in fitting if each != call])
+
+
+def at_its_oddest(call: RecordedCall, rank: int) -> list[RecordedCall]:
+    """With gaps and an offset, and at this rank or else at its own."""
+    calls = [*at_rank(call, rank), call]
+    for change in (with_gaps, with_offset):
+        calls = [next(iter(change(each)), each) for each in calls]
+    return calls
 
 
 def _distinct(calls: list[RecordedCall]) -> list[RecordedCall]:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from repro_runner.contract import IsolatedCall
 from repro_runner.isolation.bug import Bug, Culprit
 from repro_runner.isolation.replays import usual_tolerance
+from repro_runner.isolation.variations import twin_of
 from repro_runner.launcher import Launcher
 from repro_runner.probe.backends import BACKENDS
 from repro_runner.probe.call_source import CallSource, literal_source, source_of_call
@@ -46,7 +47,7 @@ class ProgramWriter:
         """The inputs share statements where they would otherwise make the program too long."""
         for assignments in range(MOST_ASSIGNMENTS, 0, -1):
             source = source_of_call(spelling, assignments)
-            program = self._program(source, spelling)
+            program = self._program(source, spelling, assignments)
             if sum(isinstance(node, ast.stmt) for node in ast.walk(ast.parse(program))) <= MOST_STATEMENTS:
                 break
         call = self._culprit.call
@@ -63,12 +64,16 @@ class ProgramWriter:
             leaks_its_inputs=self._culprit.on_new_inputs,
         )
 
-    def _program(self, source: CallSource, spelling: RecordedCall) -> str:
+    def _program(self, source: CallSource, spelling: RecordedCall, assignments: int) -> str:
         modules = {"os"} if self._variables else set()
         if self._bug.kind == "leak":
             body = self._loop(source)
             modules |= {"contextlib"} if self._culprit.raises else set()
             modules |= {"resource"} if self._bug.counter == "process" else set()
+        elif self._bug.kind == "slow":
+            twin = twin_of(spelling, BACKENDS[self._device].is_gpu)
+            body = self._race(source, source_of_call(twin, assignments))
+            modules |= {"timeit"}
         elif self._bug.kind == "wrong" and not self._culprit.is_accepted:
             body = self._comparison(source)
         else:
@@ -95,6 +100,15 @@ class ProgramWriter:
     def _comparison(self, source: CallSource) -> list[str]:
         function = ["def run(device):", *_indented([*source.set_up, f"return {source.expression}"])]
         return ["", *function, "", "", self._assertion(f'run("{self._device}"), run("cpu")', "check_device")]
+
+    def _race(self, source: CallSource, twin: CallSource) -> list[str]:
+        def timed(name: str, device: str, each: CallSource) -> list[str]:
+            call = each.expression if device == "cpu" else f"({each.expression}, torch.{device}.synchronize())"
+            inputs = [line for line in each.set_up if "manual_seed" not in line]
+            return [f'device = "{device}"', *inputs, f"{name} = min(timeit.repeat(lambda: {call}, number=1))", ""]
+
+        assertion = f"assert seconds < {self._culprit.least_slowdown:.0f} * baseline, (seconds, baseline)"
+        return [*timed("seconds", self._device, source), *timed("baseline", "cpu", twin), assertion]
 
     def _assertion(self, sides: str, unchecked: str) -> str:
         options = f"rtol={self._tolerance():g}, atol={self._tolerance():g}, equal_nan=True, {unchecked}=False"

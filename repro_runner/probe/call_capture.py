@@ -13,6 +13,7 @@ from repro_runner.probe.calls import (
     MOST_ARGUMENTS,
     MOST_SAVED_BYTES,
     TORCH_NAMESPACES,
+    UNSEEN_FUNCTIONS,
     VALUE_CODES,
     NotRecordable,
     RecordedCall,
@@ -32,14 +33,20 @@ NOT_WORTH_RECORDING = re.compile(
 REFLECTED_OPERATOR = re.compile(r"__[ri]?(add|sub|mul|div|pow|matmul)__")
 
 
+def torch_member(path: str) -> Any:
+    import torch
+
+    return functools.reduce(getattr, path.split(".")[1:], torch)
+
+
 @functools.lru_cache(maxsize=None)
 def torch_function_paths() -> dict[int, str]:
     """The dotted name of each torch function, by its id."""
     import torch
 
-    paths: dict[int, str] = {}
+    paths = {id(torch_member(path)): path for path in UNSEEN_FUNCTIONS}
     for namespace in TORCH_NAMESPACES:
-        owner: Any = functools.reduce(getattr, namespace.split(".")[1:], torch)
+        owner = torch_member(namespace)
         members = {name: getattr(owner, name) for name in dir(owner)} if owner is torch.Tensor else vars(owner)
         for name, member in members.items():
             is_own_name = getattr(member, "__name__", None) == name if callable(member) else False
@@ -60,7 +67,7 @@ def names_of_callable(function: Any) -> tuple[str, str] | None:
     if path is None:
         return None
     name = REFLECTED_OPERATOR.sub(r"\1", function.__name__)
-    is_an_op = not name.startswith("__") and hasattr(torch.ops.aten, name)
+    is_an_op = not name.startswith("__") and path not in UNSEEN_FUNCTIONS and hasattr(torch.ops.aten, name)
     return (f"aten::{name}" if is_an_op else path), path
 
 
@@ -160,6 +167,11 @@ class CallCapture:
             is_tested = str(value).startswith(running_backend().name)
             self.uses_device |= is_tested
             return {"device": is_tested}
+        if type(value).__name__ == "ndarray":
+            return {"array": [str(value.dtype), *value.shape]}
+        if isinstance(value, torch.nn.Module):
+            require_recordable(type(value) is getattr(torch.nn, type(value).__name__, None), "a layer of its own")
+            return {"layer": repr(value)}
         if isinstance(value, complex):
             return {"complex": [value.real, value.imag]}
         if value is Ellipsis:

@@ -135,6 +135,10 @@ class SourceWriter:
             return f"({self._listed(value)}{',' * (len(value) == 1)})"
         if kind == "device":
             return "device" if value else '"cpu"'
+        if kind == "array":
+            return f'torch.zeros({sizes_source(value[1:])}).numpy().astype("{value[0]}")'
+        if kind == "layer":
+            return f"torch.nn.{value}.to(device)"
         if kind == "constant":
             return f"torch.{value}"
         return "..." if kind == "ellipsis" else f"{kind}({self._listed(value)})"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import base64
 import math
 import re
@@ -34,11 +35,20 @@ TORCH_NAMESPACES = (
 )
 SPARSE_MAKERS = {"sparse_coo": "to_sparse", "sparse_csr": "to_sparse_csr", "sparse_csc": "to_sparse_csc"}
 WORD = r"[A-Za-z_][A-Za-z0-9_]{0,79}"
-FUNCTION_PATH = rf"torch\.ops\.{WORD}\.{WORD}\.{WORD}|({'|'.join(map(re.escape, TORCH_NAMESPACES))})\.{WORD}"
+# No torch mode sees a call of these, so the recorder wraps them.
+UNSEEN_FUNCTIONS = ("torch.from_numpy", "torch.jit.trace")
+FUNCTION_PATH = "|".join(
+    [
+        rf"torch\.ops\.{WORD}\.{WORD}\.{WORD}",
+        *(rf"{re.escape(namespace)}\.{WORD}" for namespace in TORCH_NAMESPACES),
+        *map(re.escape, UNSEEN_FUNCTIONS),
+    ]
+)
 # Functions that reach files or code are never part of a call, whatever the recording says.
 NOT_A_COMPUTATION = re.compile(r"load|save|file|import|compile|library|share_memory|print|reduce_ex|attr")
 # An option such as "mean", or einsum's "...ij,jk->...ik". It can name no file and end no literal.
 OPTION_TEXT = r"(\.\.\.|[A-Za-z0-9_ ,>-]){0,60}"
+ARRAY_DTYPE = r"[a-z]{1,12}[0-9]{0,3}(\[[a-zA-Z]{1,2}\])?"  # numpy's, such as datetime64[s]
 
 
 class NotRecordable(ValueError):
@@ -60,6 +70,19 @@ def is_count(value: Any) -> bool:
 
 def is_plain_number(value: Any) -> bool:
     return type(value) is float or (type(value) in (int, bool) and abs(value) <= 2**64)
+
+
+def is_plain_layer(text: Any) -> bool:
+    """A class's name with literal options, such as `Linear(8, 8, bias=True)`."""
+    if not is_text_like(r"[A-Z][A-Za-z0-9]{0,40}\([A-Za-z0-9_ ,.=()-]{0,200}\)", text):
+        return False
+    try:
+        call: Any = ast.parse(text, mode="eval").body
+        for option in [*call.args, *(keyword.value for keyword in call.keywords)]:
+            ast.literal_eval(option)
+        return isinstance(call.func, ast.Name)
+    except (SyntaxError, ValueError, AttributeError):
+        return False
 
 
 def dense_strides(shape: tuple[int, ...], order: list[int] | None = None) -> tuple[int, ...]:
@@ -129,6 +152,8 @@ class TensorSpec:
         return not self.elements or all(own == other for size, own, other in steps if size > 1)
 
     def describe(self) -> str:
+        if self.layout != "strided":
+            return f"{self.dtype} shape={self.shape} {self.layout}"
         offset = f" offset={self.offset}" if self.offset else ""
         return f"{self.dtype} shape={self.shape} strides={self.strides}{offset}"
 
@@ -160,7 +185,8 @@ class RecordedCall:
     """An argument is None, a number, an option's text, a list, or a dict with one of these keys.
 
     `tensor` is a position in `tensors`, `constant` a name below torch such as a dtype, and `device` says whether it is
-    the tested device or the CPU. `complex`, `tuple`, `slice` and `ellipsis` are Python's.
+    the tested device or the CPU. `complex`, `tuple`, `slice` and `ellipsis` are Python's. `array` is a numpy array's
+    dtype and then its sizes, and `layer` is how a layer of `torch.nn` is made.
     """
 
     op: str
@@ -197,6 +223,11 @@ class RecordedCall:
             return is_count(value) and value < len(self.tensors)
         if kind == "complex":
             return isinstance(value, list) and len(value) == 2 and all(map(is_plain_number, value))
+        if kind == "array":
+            has_a_form = isinstance(value, list) and 0 < len(value) <= MOST_DIMENSIONS
+            return has_a_form and is_text_like(ARRAY_DTYPE, value[0]) and all(map(is_count, value[1:]))
+        if kind == "layer":
+            return is_plain_layer(value)
         if kind == "constant":
             return is_text_like(WORD, value) and not NOT_A_COMPUTATION.search(value)
         return kind in ("device", "ellipsis") and isinstance(value, bool)

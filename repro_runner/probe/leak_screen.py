@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from types import CodeType
+from typing import Any
 
 from repro_runner.probe.call_growth import CallRunner, GrowthMeter
 from repro_runner.probe.call_source import source_of_call
@@ -18,6 +19,14 @@ from repro_runner.probe.recorder import CallRecorder, NotedCall
 
 ACCOUNTS_FOR = 0.6  # of the program's growth
 SECONDS_FOR_A_CALL = 2.0
+OWN_SHARE = 1 / 3  # of its leak has to stay when a function is given a layer that does nothing
+
+
+def with_idle_layers(call: RecordedCall) -> RecordedCall:
+    def idle(argument: Any) -> Any:
+        return {"layer": "Identity()"} if isinstance(argument, dict) and "layer" in argument else argument
+
+    return call.with_arguments(idle)
 
 
 @dataclass
@@ -73,8 +82,7 @@ class LeakScreenWatcher(MemoryWatcher):
         ]
         return rounds + [[replace(suspect, on_new_inputs=True) for suspect in earlier] for earlier in rounds]
 
-    def _growth_per_iteration(self, suspect: LeakSuspect) -> float:
-        journal = self._recorder.journal
+    def _rate(self, suspect: LeakSuspect) -> float:
         if time.monotonic() > self._deadline:
             raise SystemExit("the time for replays ran out")
         source, raises = source_of_call(suspect.call), suspect.noted.has_raised
@@ -82,11 +90,18 @@ class LeakScreenWatcher(MemoryWatcher):
         meter = GrowthMeter(self.plan.device, self._leak["counter"])
         try:
             runner = CallRunner(source.set_up, source.expression, self.plan.device, tolerates_errors=raises)
-            rate = meter.measure(runner, expected, SECONDS_FOR_A_CALL, suspect.on_new_inputs).bytes_per_call
+            return meter.measure(runner, expected, SECONDS_FOR_A_CALL, suspect.on_new_inputs).bytes_per_call
         except Exception:  # random inputs do not suit every call
             return 0
+
+    def _growth_per_iteration(self, suspect: LeakSuspect) -> float:
+        rate, idle = self._rate(suspect), replace(suspect, call=with_idle_layers(suspect.call))
+        if rate > 0 and idle.call != suspect.call and self._rate(idle) < OWN_SHARE * rate:
+            return 0  # the leak is the layer's, and not of the function that runs it
         if rate > 0:
             how = {"calls_per_iteration": suspect.calls_per_iteration, "on_new_inputs": suspect.on_new_inputs}
             calls = {**suspect.noted.facts, "call": suspect.call.as_fields()}
-            journal.note(kind="leaks", bytes_per_call=rate, raises=raises, **how, **calls)
+            self._recorder.journal.note(
+                kind="leaks", bytes_per_call=rate, raises=suspect.noted.has_raised, **how, **calls
+            )
         return max(rate, 0) * suspect.calls_per_iteration

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import CodeType
 from typing import Any, Callable, Iterator
 
-from repro_runner.probe.call_capture import CallCapture
+from repro_runner.probe.call_capture import CallCapture, torch_function_paths, torch_member
 from repro_runner.probe.call_journal import CallJournal
-from repro_runner.probe.calls import MOST_SAVED_BYTES, RecordedCall
+from repro_runner.probe.calls import MOST_SAVED_BYTES, UNSEEN_FUNCTIONS, RecordedCall
 from repro_runner.probe.interception import intercepting_functions, intercepting_ops, op_checker_for
 from repro_runner.probe.operands import OpCall
 from repro_runner.probe.stalls import StallWatcher
@@ -57,8 +57,22 @@ class CallRecorder:
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        with intercepting_ops(self._run_op), intercepting_functions(self._run_function):
+        torch_function_paths()  # while they are still torch's own
+        with ExitStack() as wrappers:
+            for path in UNSEEN_FUNCTIONS:
+                wrappers.enter_context(self._wrapping(path))
+            with intercepting_ops(self._run_op), intercepting_functions(self._run_function):
+                yield
+
+    @contextmanager
+    def _wrapping(self, path: str) -> Iterator[None]:
+        namespace, _, name = path.rpartition(".")
+        owner, function = torch_member(namespace), torch_member(path)
+        setattr(owner, name, lambda *args, **kwargs: self._run_function(function, args, kwargs))
+        try:
             yield
+        finally:
+            setattr(owner, name, function)
 
     @contextmanager
     def _own_work(self) -> Iterator[None]:

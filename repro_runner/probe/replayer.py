@@ -20,6 +20,7 @@ CPU_LACKS_IT = re.compile(r"not implemented for|Could not run")
 MOST_RETURNED_VALUES = 4096
 SECONDS_FOR_A_LOOP = 5.0
 MOST_REPEATS, SECONDS_FOR_REPEATS = 10, 0.05
+TIMINGS, SECONDS_FOR_TIMINGS = 5, 0.5
 
 
 def on_fresh_inputs(runner: CallRunner) -> Iterator[None]:
@@ -108,6 +109,8 @@ class ReplayWatcher(Watcher):
             if replay["leak"]:
                 self._enter("loop")
                 answer["growth"] = self._growth(runner, **replay["leak"])
+            elif replay["twins"]:
+                answer["timing"] = self._timing(runner, replay["twins"][self._progress["alternative"]])
             elif replay["untouched"]:
                 self._enter("call")
                 for _ in on_fresh_inputs(runner):
@@ -122,6 +125,24 @@ class ReplayWatcher(Watcher):
 
     def _growth(self, runner: CallRunner, counter: str, rate: float, on_new_inputs: bool) -> dict[str, Any]:
         return asdict(GrowthMeter(self.plan.device, counter).measure(runner, rate, SECONDS_FOR_A_LOOP, on_new_inputs))
+
+    def _timing(self, runner: CallRunner, twin_source: dict[str, Any]) -> dict[str, float]:
+        self._enter("cpu")
+        twin = CallRunner(device="cpu", **twin_source)
+        twin.set_up()
+        twin_seconds = self._best_time(twin)
+        self._enter("loop")
+        return {"seconds": self._best_time(runner), "twin_seconds": twin_seconds}
+
+    def _best_time(self, runner: CallRunner) -> float:
+        """Of two calls at least, since the first may compile a graph."""
+        times: list[float] = []
+        while len(times) < 2 or (len(times) < TIMINGS and sum(times) < SECONDS_FOR_TIMINGS):
+            started = time.perf_counter()
+            runner.call()
+            self.synchronize()
+            times.append(time.perf_counter() - started)
+        return min(times)
 
     def _checked(self, runner: CallRunner) -> dict[str, Any]:
         mistakes, checked = [], set()

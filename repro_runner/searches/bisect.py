@@ -10,6 +10,7 @@ from repro_runner.builds import Build
 from repro_runner.comparison import SIGNIFICANT, build_order
 from repro_runner.contract import Bisect, Bisected, BuildRequest, BuildResult, Outcome
 from repro_runner.errors import BuildUnavailable, RunnerError
+from repro_runner.isolation import held_to_the_same_samples
 from repro_runner.searches.assessor import TRIALS_TO_ASSESS, AnyExamination, Assessor
 from repro_runner.searches.boundary import Boundary, find_boundary
 from repro_runner.searches.session import Session
@@ -151,6 +152,7 @@ class _Runs:
         result = self.assessor.assess(examination) if number else self.assessor.assess_briefly(examination)
         if reference := self.assessor.reference:
             result = self._values.applied_to(result, examination, reference.launcher)
+            result = held_to_the_same_samples(result, examination.launcher, reference.launcher)
         return self._note(version, number, result)
 
     def _examination(self, version: str, number: int) -> AnyExamination | BuildResult:

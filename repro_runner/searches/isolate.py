@@ -19,7 +19,8 @@ def run(search: Isolate, session: Session) -> None:
     session.publish(Isolated(build=found.bad.launcher.build.name))
 
     def publish(finding: Isolated) -> None:
-        if finding.call:
+        # A sparse call is dispatched by other keys than the device's.
+        if finding.call and not any("sparse" in tensor for tensor in finding.call.inputs):
             _note_the_kernels(session, found, with_overload(finding.call.op, finding.call.overload))
         session.publish(finding)
 

@@ -3,7 +3,7 @@
 import re
 
 from repro_runner.builds import Build
-from repro_runner.contract import Drafted, DraftRuns, DraftTest
+from repro_runner.contract import Drafted, DraftRuns, DraftTest, Isolated
 from repro_runner.launcher import START_UP_SECONDS
 from repro_runner.sandbox import Command, Exit, scratch_folder
 from repro_runner.searches.assessor import AnyExamination
@@ -39,7 +39,8 @@ def run(search: DraftTest, session: Session) -> None:
 
 def _seen(session: Session, found: Survey) -> Seen:
     bad_row, good = establish(session, found), found.good
-    isolated = isolated_for(session, found)
+    # A timing is tested by the reporter's own comparison.
+    isolated = Isolated() if session.job.symptom == "slow" else isolated_for(session, found)
     recorded = record_values(isolated.call, good.launcher) if isolated.call and good else None
     good_row = found.results[good] if good else None
     return Seen(session.job, bad_row, good_row, _output(found.bad), _output(good), isolated, recorded)

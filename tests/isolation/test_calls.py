@@ -4,13 +4,16 @@ import json
 import struct
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
 from repro_runner.isolation import variations
 from repro_runner.isolation.recording import CallEntry, read_lines
 from repro_runner.probe.call_capture import CallCapture
+from repro_runner.probe.call_digests import digest_of_sample
 from repro_runner.probe.call_source import source_of_call
+from repro_runner.probe.op_samples import SampleCall
 from tests.isolation.material import call_of, tensor
 
 GOOD = call_of("gelu", tensor(2, 3)).as_fields()
@@ -49,6 +52,12 @@ def test_a_call_survives_its_journal():
         {"args": [{"constant": "float32; evil()"}]},
         {"args": [{"complex": ["evil()", 1]}]},
         {"args": [[[[[[[[[1]]]]]]]]]},
+        {"function": "torch.jit.load"},
+        {"args": [{"array": ['int8") + evil("', 2]}]},
+        {"args": [{"array": ["int8", "evil()"]}]},
+        {"args": [{"layer": "Linear(evil())"}]},
+        {"args": [{"layer": "Linear(1, 1).evil()"}]},
+        {"args": [{"layer": "Linear(1, 1), evil()"}]},
         {"args": [1] * 1000},
         {"kwargs": {"a=evil(), b": 1}},
         {"tensors": [{**GOOD["tensors"][0], "dtype": "float32)"}]},
@@ -98,3 +107,22 @@ def test_a_variation_changes_one_thing():
 def test_indices_stay_in_range_when_their_dimension_shrinks():
     call = call_of("embedding", tensor(100, 4), tensor(20, dtype="int64", low=0, high=99))
     assert variations.resized(call, 0, 10, everywhere=False).tensors[1].high == 9
+
+
+def test_an_array_is_made_again_in_its_dtype_and_shape():
+    call = CallCapture(torch.from_numpy, [np.zeros((2, 3), "datetime64[s]")], {}).call
+    array = eval(source_of_call(call).expression.replace("torch.from_numpy", ""))
+    assert (call.op, array.dtype, array.shape) == ("torch.from_numpy", np.dtype("datetime64[s]"), (2, 3))
+
+
+def test_a_layer_of_torch_is_made_again_from_its_options():
+    call = CallCapture(torch.jit.trace, [torch.nn.Linear(3, 2, bias=False), torch.ones(3)], {}).call
+    layer = "torch.nn.Linear(in_features=3, out_features=2, bias=False).to(device)"
+    assert (call.op, source_of_call(call).expression) == ("torch.jit.trace", f"torch.jit.trace({layer}, x)")
+
+
+def test_a_samples_digest_follows_its_values_layout_and_options():
+    ones = torch.ones(2, 2)
+    inputs = [(ones, 0), (ones.clone(), 0), (ones, 1), (ones * 2, 0), (ones.t(), 0), (ones.bfloat16(), 0)]
+    first, *others = (digest_of_sample(SampleCall("cumsum", torch.cumsum, "float32", args, {})) for args in inputs)
+    assert [each == first for each in others] == [True, False, False, False, False]

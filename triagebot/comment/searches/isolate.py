@@ -38,7 +38,10 @@ class IsolateDefinition(SearchDefinition[Isolated]):
             yield from _on_the_conditions(call.conditions, quote)
         if call.bytes_per_call:
             yield f"Each call leaks {size(call.bytes_per_call)}."
-        if finding.control:
+        if finding.control and found.result.symptom in ("exception", "crash", "hang"):
+            # It may refuse the call there, which is no pass.
+            yield f"The same program does not fail in that way on {prose(finding.control, quote)}."
+        elif finding.control:
             yield f"The same program passes on {prose(finding.control, quote)}."
         else:
             yield "No build is clear, so the program has never been seen to pass."

@@ -1,0 +1,37 @@
+"""Our draft takes its samples from each build's own torch, so a build may pass because it lacks the one that failed."""
+
+from dataclasses import replace
+
+from repro_runner.contract import BuildResult, Name, Record
+from repro_runner.isolation.recording import read_lines, run_instructed
+from repro_runner.launcher import Launcher
+from repro_runner.scripts import Probe
+
+DIGESTS = Probe("call_digests", "DigestWatcher")
+
+
+class Samples(Record):
+    digests: list[Name]
+
+
+def held_to_the_same_samples(result: BuildResult, launcher: Launcher, baseline: Launcher) -> BuildResult:
+    """On a draft, a build stays clear only if it has made every call that the baseline made."""
+    if result.outcome != "clear" or not launcher.context.job.claim.named_op:
+        return result
+    wanted, own = _samples_on(baseline), _samples_on(launcher)
+    if wanted and wanted <= own:
+        return result
+    reason = "its samples of the op could not be compared with those that showed the bug"
+    if wanted and own:
+        reason = f"its torch lacks {len(wanted - own)} of the {len(wanted)} samples on which the bug showed"
+    return result.model_copy(update={"outcome": "unsure", "reason": reason})
+
+
+def _samples_on(launcher: Launcher) -> set[str]:
+    listing, purpose, seconds = (
+        replace(launcher, probe=DIGESTS),
+        "listing its samples",
+        launcher.context.job.limits.seconds,
+    )
+    trial = listing.once(purpose, lambda: run_instructed(listing, purpose, {}, seconds=seconds))
+    return {digest for line in read_lines(trial.calls, Samples) for digest in line.digests}
