@@ -95,6 +95,7 @@ class Culprit:
     relative_error: float | None = None
     is_accepted: bool = False
     """What is wrong is that the device answers a call which the CPU refuses."""
+    is_random: bool = False
     expected: tuple[list[float], list[int]] | None = None
     """The right values and their shape, where the CPU is no reference since it has the bug."""
     seconds: float = 0

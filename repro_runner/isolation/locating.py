@@ -193,8 +193,8 @@ def _first_that_shows(replayer: Replayer, suspects: Sequence[Culprit]) -> Culpri
 
 def _as_it_showed(culprit: Culprit, answer: Replayed) -> Culprit:
     if answer.mistake:
-        is_accepted = answer.mistake.kind == "accepted"
-        return replace(culprit, relative_error=answer.mistake.relative_error, is_accepted=is_accepted)
+        kind, error = answer.mistake.kind, answer.mistake.relative_error
+        return replace(culprit, relative_error=error, is_accepted=kind == "accepted", is_random=kind == "random")
     if answer.reference and answer.reference.values:
         return replace(culprit, expected=(answer.reference.values, answer.reference.shape))
     return culprit

@@ -21,6 +21,7 @@ MOST_STATEMENTS = 10
 MOST_ASSIGNMENTS = 6
 LEAKED_BYTES = 2**27  # what the loop aims at: plain to see, and harmless
 FEWEST_ITERATIONS, MOST_ITERATIONS = 20, 1000
+DRAWN_VALUES, STATISTICS_TOLERANCE = 2**14, 0.1  # the statistics of so many values agree to about 0.01
 
 
 def spellings(culprit: Culprit) -> Iterator[RecordedCall]:
@@ -38,6 +39,15 @@ def spellings(culprit: Culprit) -> Iterator[RecordedCall]:
         yield culprit.forward
 
 
+def statistics_of(source: CallSource, call: RecordedCall) -> CallSource:
+    """Two devices draw different numbers, so they are compared by centre, spread, and repeats in and between calls."""
+    draw = source.expression + "[0]" * call.returns_several
+    draws = f"torch.stack([{draw}.clone() for _ in range(2 + {DRAWN_VALUES} // {draw}.numel())]).cpu().double()"
+    repeats = [f"draws.{steps}.eq(0).double().mean()" for steps in ("flatten().diff()", "diff(dim=0)")]
+    statistics = ", ".join(["draws.mean() / draws.std()", "draws.std().log()", *repeats])
+    return replace(source, set_up=[*source.set_up, f"draws = {draws}"], expression=f"torch.stack([{statistics}])")
+
+
 class ProgramWriter:
     def __init__(self, bug: Bug, culprit: Culprit, launcher: Launcher) -> None:
         self._bug, self._culprit, self._device = bug, culprit, launcher.device
@@ -47,6 +57,8 @@ class ProgramWriter:
         """The inputs share statements where they would otherwise make the program too long."""
         for assignments in range(MOST_ASSIGNMENTS, 0, -1):
             source = source_of_call(spelling, assignments)
+            if self._culprit.is_random:
+                source = statistics_of(source, spelling)
             program = self._program(source, spelling, assignments)
             if sum(isinstance(node, ast.stmt) for node in ast.walk(ast.parse(program))) <= MOST_STATEMENTS:
                 break
@@ -116,6 +128,8 @@ class ProgramWriter:
 
     def _tolerance(self) -> float:
         """Wide enough for a GPU's rounding, unless the error is smaller than that."""
+        if self._culprit.is_random:
+            return STATISTICS_TOLERANCE
         usual, error = usual_tolerance(self._culprit.call), self._culprit.relative_error
         return min(usual, float(f"{error / 10:.0e}")) if error else usual
 

@@ -10,9 +10,10 @@ import torch
 
 from repro_runner.isolation import variations
 from repro_runner.isolation.recording import CallEntry, read_lines
+from repro_runner.isolation.writing import STATISTICS_TOLERANCE, statistics_of
 from repro_runner.probe.call_capture import CallCapture
 from repro_runner.probe.call_digests import digest_of_sample
-from repro_runner.probe.call_source import source_of_call
+from repro_runner.probe.call_source import CallSource, source_of_call
 from repro_runner.probe.op_samples import SampleCall
 from tests.isolation.material import call_of, tensor
 
@@ -126,3 +127,24 @@ def test_a_samples_digest_follows_its_values_layout_and_options():
     inputs = [(ones, 0), (ones.clone(), 0), (ones, 1), (ones * 2, 0), (ones.t(), 0), (ones.bfloat16(), 0)]
     first, *others = (digest_of_sample(SampleCall("cumsum", torch.cumsum, "float32", args, {})) for args in inputs)
     assert [each == first for each in others] == [True, False, False, False, False]
+
+
+@pytest.mark.parametrize(
+    ("draw", "agrees"),
+    [
+        (torch.rand_like, True),
+        (lambda x: torch.rand(1).expand_as(x), False),
+        (lambda x: torch.rand_like(x) * 2, False),
+        (torch.randn_like, False),
+    ],
+)
+def test_a_random_op_is_compared_by_its_statistics(draw, agrees):
+    def statistics(draw, seed):
+        torch.manual_seed(seed)
+        source = statistics_of(CallSource(["x = torch.empty(50)"], "draw(x)", {}), call_of("rand_like"))
+        names = {"torch": torch, "draw": draw}
+        exec("\n".join(source.set_up), names)
+        return eval(source.expression, names)
+
+    ours, theirs = statistics(draw, 1), statistics(torch.rand_like, 2)
+    assert torch.allclose(ours, theirs, rtol=STATISTICS_TOLERANCE, atol=STATISTICS_TOLERANCE) is agrees
