@@ -78,13 +78,16 @@ def kernel_in(table: str, op: str, device: Device) -> Kernel | None:
         candidates = [(name, "" if overload == "default" else overload)]
     else:
         candidates = sorted((key for key in entries if key[0] == name), key=lambda key: key[1] != "")
-    kernels = [_kernel(f"aten::{name}", entries, key, device) for key in candidates if key in entries]
+    found = [_kernel(f"aten::{name}", entries, key, device) for key in candidates if key in entries]
+    kernels = [kernel for kernel in found if kernel]
     # Without an overload, the one that has a function for the device is the one that does the work.
     on_the_device = [kernel for kernel in kernels if kernel.kind in ("own", "shared")]
+    if not on_the_device and None in found:
+        return None
     return next(iter(on_the_device + kernels), None)
 
 
-def _kernel(op: str, entries: dict[Overload, _Entry], overload: Overload, device: Device) -> Kernel:
+def _kernel(op: str, entries: dict[Overload, _Entry], overload: Overload, device: Device) -> Kernel | None:
     entry, key = entries[overload], device.upper()
     functions = entry.functions
     if entry.delegate in entries:
@@ -97,6 +100,8 @@ def _kernel(op: str, entries: dict[Overload, _Entry], overload: Overload, device
             return Kernel(op=op, kind="composite", function=function)
     if not functions and entry.delegate is None:  # torchgen's default for an entry without `dispatch`
         return Kernel(op=op, kind="composite", function=overload[0])
+    if f"Sparse{key}" in functions or f"SparseCsr{key}" in functions:
+        return None  # the call may have been a sparse one, which does have a function
     return Kernel(op=op, kind="missing")
 
 

@@ -43,6 +43,10 @@ YAML = """\
 
 - func: chunk(Tensor self) -> Tensor[]
 
+- func: sspaddmm(Tensor self) -> Tensor
+  dispatch:
+    SparseMPS: sspaddmm_sparse_mps
+
 - func: geqrf(Tensor self) -> Tensor
   dispatch:
     CPU: geqrf
@@ -61,6 +65,7 @@ YAML = """\
         ("aten::convolution", ("composite", "convolution")),
         ("aten::chunk", ("composite", "chunk")),
         ("aten::geqrf", ("missing", None)),
+        ("aten::sspaddmm", None),  # it is not missing if the call was a sparse one
         ("aten::unknown", None),
         ("torch.nn.functional.gelu", None),
     ],
