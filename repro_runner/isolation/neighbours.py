@@ -90,11 +90,12 @@ def try_neighbours(replayer: Replayer, culprit: Culprit, showing: Launcher) -> N
         )
         if baseline and not _fails_alike(answer, baseline):
             new_failures.append(neighbours[-1])
+    has_enough = one_is_enough and any(answer.outcome == "shows" for _, answer in tried)
     return NeighbourTrials(
         _worst_of_each(neighbours),
         new_failures,
         passes_alone=bool(tried) and tried[0][1].outcome == "clear",
-        is_whole=all(answer is not NOT_REACHED for _, answer in tried) or (one_is_enough and bool(failing)),
+        is_whole=has_enough or all(answer is not NOT_REACHED for _, answer in tried),
     )
 
 

@@ -43,6 +43,7 @@ def statistics_of(source: CallSource, call: RecordedCall) -> CallSource:
     """Two devices draw different numbers, so they are compared by centre, spread, and repeats in and between calls."""
     draw = source.expression + "[0]" * call.returns_several
     draws = f"torch.stack([{draw}.clone() for _ in range(2 + {DRAWN_VALUES} // {draw}.numel())]).cpu().double()"
+    draws += ".asinh()"  # heavy tails, such as Cauchy's, have no mean or spread as they are
     repeats = [f"draws.{steps}.eq(0).double().mean()" for steps in ("flatten().diff()", "diff(dim=0)")]
     statistics = ", ".join(["draws.mean() / draws.std()", "draws.std().log()", *repeats])
     return replace(source, set_up=[*source.set_up, f"draws = {draws}"], expression=f"torch.stack([{statistics}])")

@@ -129,6 +129,14 @@ def test_a_samples_digest_follows_its_values_layout_and_options():
     assert [each == first for each in others] == [True, False, False, False, False]
 
 
+def statistics(draw, seed):
+    torch.manual_seed(seed)
+    source = statistics_of(CallSource(["x = torch.empty(50)"], "draw(x)", {}), call_of("rand_like"))
+    names = {"torch": torch, "draw": draw}
+    exec("\n".join(source.set_up), names)
+    return eval(source.expression, names)
+
+
 @pytest.mark.parametrize(
     ("draw", "agrees"),
     [
@@ -139,12 +147,12 @@ def test_a_samples_digest_follows_its_values_layout_and_options():
     ],
 )
 def test_a_random_op_is_compared_by_its_statistics(draw, agrees):
-    def statistics(draw, seed):
-        torch.manual_seed(seed)
-        source = statistics_of(CallSource(["x = torch.empty(50)"], "draw(x)", {}), call_of("rand_like"))
-        names = {"torch": torch, "draw": draw}
-        exec("\n".join(source.set_up), names)
-        return eval(source.expression, names)
-
     ours, theirs = statistics(draw, 1), statistics(torch.rand_like, 2)
     assert torch.allclose(ours, theirs, rtol=STATISTICS_TOLERANCE, atol=STATISTICS_TOLERANCE) is agrees
+
+
+@pytest.mark.parametrize("draw", [torch.Tensor.cauchy_, torch.Tensor.log_normal_])
+def test_right_draws_with_heavy_tails_agree(draw):
+    first, *others = (statistics(draw, seed) for seed in range(8))
+    for other in others:
+        assert torch.allclose(first, other, rtol=STATISTICS_TOLERANCE, atol=STATISTICS_TOLERANCE)

@@ -13,7 +13,7 @@ from repro_runner.isolation.conditions import find_conditions
 from repro_runner.isolation.locating import _accounting_for, _taking_the_time
 from repro_runner.isolation.neighbours import try_neighbours
 from repro_runner.isolation.recording import CallEntry
-from repro_runner.isolation.replays import Replayed, ReplayEntry, TimingOfCall, _by_its_timing
+from repro_runner.isolation.replays import NOT_REACHED, Replayed, ReplayEntry, TimingOfCall, _by_its_timing
 from repro_runner.isolation.search import _passes
 from tests.isolation.material import call_of, tensor
 
@@ -140,6 +140,16 @@ def test_a_dtype_with_no_others_like_it_is_untried():
 def test_what_is_left_of_a_bug_may_need_several_changes_at_once(is_left):
     trials = try_neighbours(StandInReplayer(is_left), Culprit(call_of("gelu", tensor(4, 4))), lambda x: True)
     assert any(each.still_shows for each in trials.neighbours)
+
+
+@pytest.mark.parametrize(("outcome", "is_whole"), [("shows", True), ("other_failure", False)])
+def test_only_a_neighbour_that_hangs_excuses_those_that_were_not_reached(outcome, is_whole):
+    class StopsEarly(StandInReplayer):
+        def run(self, purpose, replays, until_shown=False):
+            return super().run(purpose, replays[:2]) + [NOT_REACHED] * len(replays[2:])
+
+    clear = StopsEarly(lambda x: "clear" if x.dtype == "float32" else outcome, Bug("hang"))
+    assert try_neighbours(clear, Culprit(call_of("gelu", tensor(4, 4))), lambda x: outcome).is_whole is is_whole
 
 
 @pytest.mark.parametrize(
