@@ -50,6 +50,7 @@ def test_readings_that_words_cannot_tell_apart_are_left_to_a_run(code, title, re
 
 
 LOOPS = CODE + "for _ in range(9):\n    print(x.sum())\n"
+TIMED_LOOP = "import time\n" + LOOPS + "print(time.time())\n"
 
 
 @pytest.mark.parametrize(
@@ -60,6 +61,9 @@ LOOPS = CODE + "for _ in range(9):\n    print(x.sum())\n"
         (fenced(LOOPS) + "It leaks. There is no NaN.", "cumsum leaks on MPS", ["leak"]),
         (fenced(LOOPS) + "It gives NaN. Memory grows as well.", "cumsum is wrong on MPS", ["wrong_result", "leak"]),
         (fenced(CODE) + "It gives NaN. Memory grows as well.", "cumsum is wrong on MPS", ["wrong_result"]),
+        (fenced(TIMED_LOOP) + "It leaks. Once it swaps, it gets very slow.", "cumsum leaks on MPS", ["leak"]),
+        (fenced(TIMED_LOOP) + "It leaks. It is also slower than the CPU.", "cumsum leaks on MPS", ["leak", "slow"]),
+        (fenced(TIMED_LOOP) + "It leaks. It is also slower than in 2.3.", "cumsum leaks on MPS", ["leak", "slow"]),
     ],
 )
 def test_a_second_symptom_that_the_program_could_show_is_tried_too(body, title, readings):

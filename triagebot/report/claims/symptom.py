@@ -55,8 +55,8 @@ def read_symptom(
     first_words = next((symptoms for _, symptoms in worded if symptoms), [])
     others = list(titled) if shown else [*first_words, *remaining]
     if symptom in _MEASURING_NAMES:  # the program runs on, so it can have a second symptom
-        affirmed = [each for text in [*said, program.printed] for each in named_in(text)]
-        others += [each for each in affirmed if each in _MEASURING_NAMES and (each != "leak" or _loops(program))]
+        for text in [*said, program.printed]:
+            others += [each for each in named_in(text) if _may_be_a_second_symptom(each, text, program)]
     if not shown and symptom == "crash":
         others.append("exception")  # people call any traceback a crash
     if symptom == "exception" and not (shown and shown.is_pasted) and "exception" not in titled:
@@ -140,6 +140,13 @@ def _last_resort(said: list[str], program: Program) -> SymptomReading:
     if any(tone(each) == "fails" or MPS.search(each) or OTHER_DEVICE.search(each) for each in said):
         return SymptomReading("wrong_result", "a guess from the prose")
     return SymptomReading()
+
+
+def _may_be_a_second_symptom(symptom: Symptom, text: str, program: Program) -> bool:
+    """A leak takes a loop. Slowness takes a comparison, since any GPU loses to the CPU on a small program."""
+    if symptom == "slow":
+        return bool(OTHER_DEVICE.search(text)) or "than" in text.split()
+    return symptom == "wrong_result" or (symptom == "leak" and _loops(program))
 
 
 def _worth_a_run(
