@@ -1,3 +1,4 @@
+import gc
 import itertools
 import platform
 import sys
@@ -16,6 +17,17 @@ def has_cuda():
     import torch
 
     return torch.cuda.is_available()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Imports make millions of lasting objects, which the garbage collector would search again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_runtest_setup(item):

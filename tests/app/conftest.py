@@ -62,7 +62,7 @@ def started(github, folder, *arguments, **settings):
     return app.start()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def shared_app(tmp_path_factory):
     with closing(GitHub()) as github, closing(started(github, tmp_path_factory.mktemp("app"), **ACTIONS)) as app:
         github.webhook_url = app.webhook_url

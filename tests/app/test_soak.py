@@ -24,7 +24,7 @@ SETTINGS = {
 }
 
 
-@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+@pytest.mark.parametrize("database", [pytest.param("sqlite", marks=pytest.mark.long), "postgresql"])
 @pytest.mark.parametrize(("issues", "kills"), [(len(MISHAPS), 2), pytest.param(200, 20, marks=pytest.mark.long)])
 def test_every_open_report_ends_with_one_comment(github, gists, serve, database, issues, kills):
     github.has_runner_app, github.listing_lag = True, 0.3

@@ -22,11 +22,12 @@ PyTorch version: 2.6.0
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("report", "fault", "in_the_test"),
     [
         pytest.param(REPORT, RAISES, "torch.op(", id="exception"),
-        pytest.param(LEAK_REPORT, LEAKS, "driver_allocated_memory", id="leak", marks=pytest.mark.long),
+        pytest.param(LEAK_REPORT, LEAKS, "driver_allocated_memory", id="leak"),
     ],
 )
 def test_the_whole_story_of_an_issue(serve, github, tmp_path, report, fault, in_the_test):

@@ -34,7 +34,7 @@ def eventually(condition, seconds=PATIENCE_SECONDS, otherwise=lambda: "the condi
     while not (value := condition()):
         waited = time.monotonic() - began
         assert waited < seconds, otherwise()
-        time.sleep(min(0.03 + waited / 10, 0.5))
+        time.sleep(min(0.06 + waited / 5, 0.5))
     return value
 
 

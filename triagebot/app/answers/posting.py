@@ -20,6 +20,7 @@ from triagebot.store.tables import OUT_OF_SIGHT, Issue, Post, PostState, Run
 
 log = structlog.get_logger()
 
+_EARLIER = aliased(Post)
 _GARNISH_ATTEMPTS = 3  # a reaction or a label must not hold up the comments behind it
 
 
@@ -27,9 +28,8 @@ class Posting(Worker[Post]):
     table = Post
 
     def ready(self) -> Select[int]:
-        earlier = aliased(Post)
-        ahead = select(earlier.id).where(
-            earlier.issue_id == Post.issue_id, earlier.id < Post.id, earlier.state == "pending"
+        ahead = select(_EARLIER.id).where(
+            _EARLIER.issue_id == Post.issue_id, _EARLIER.id < Post.id, _EARLIER.state == "pending"
         )
         return select(Post.id).where(Post.state == "pending", ~ahead.exists()).order_by(Post.id)
 

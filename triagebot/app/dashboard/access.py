@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import hmac
+from functools import cache
 
 from pydantic import SecretStr
 from sqlalchemy import ColumnElement, case, func, select, true
@@ -34,6 +35,7 @@ def visible_issues(has_token: bool) -> ColumnElement[bool]:
     return in_public_repository() & Issue.state.not_in(OUT_OF_SIGHT)
 
 
+@cache  # an alias takes longer to build than the query takes to run
 def in_public_repository() -> ColumnElement[bool]:
     # A row says what its repository was when the issue was last seen, so the newest row speaks for the others.
     other = aliased(Issue)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from functools import cache
 
 import structlog
 from sqlalchemy import ColumnElement, Select, select
@@ -212,6 +213,7 @@ class Verifications(Worker[Verification]):
         return self.context.github.pulls(row.repository, row.issue.installation_id)
 
 
+@cache  # an alias takes longer to build than the query takes to run
 def _is_replaced() -> ColumnElement[bool]:
     """A later command has given the word for the same pull request. Comments' ids give their order."""
     later = aliased(Verification)
