@@ -1,3 +1,4 @@
+import fcntl
 import gc
 import itertools
 import platform
@@ -46,6 +47,9 @@ def private_data_dir(tmp_path, monkeypatch):
 def simulator():
     if sys.platform != "linux":
         pytest.skip("the simulated mps device needs Linux")
+    with Path(make_build.__file__).open() as lock:  # one worker compiles the device, and the others find it done
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        make_build.compiled_device(make_build.torch_folder())
     return make_build
 
 

@@ -49,6 +49,7 @@ def test_a_bad_variable_is_named(monkeypatch, name, value):
         Settings.load()
 
 
+@pytest.mark.long
 def test_deliveries_that_were_missed_are_caught_up_at_the_start_and_later(github, serve):
     github.page_size = 2
     missed = [github.open_issue(leak_report()) for _ in range(3)]
@@ -99,6 +100,7 @@ def test_polling_needs_no_webhook_and_no_secret(github, serve):
     assert (world.comments(old), len(world.dispatched)) == ([], 2)
 
 
+@pytest.mark.long
 def test_a_restart_collects_the_dispatched_job_without_waiting_for_a_lease(github, serve):
     world = World(serve(**ACTIONS, lease_seconds=3600, repositories="PyTorch/PyTorch, other/one"))
 

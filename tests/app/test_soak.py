@@ -24,8 +24,9 @@ SETTINGS = {
 }
 
 
-@pytest.mark.parametrize("database", [pytest.param("sqlite", marks=pytest.mark.long), "postgresql"])
-@pytest.mark.parametrize(("issues", "kills"), [(len(MISHAPS), 2), pytest.param(200, 20, marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+@pytest.mark.parametrize(("issues", "kills"), [(len(MISHAPS), 2), (200, 20)])
 def test_every_open_report_ends_with_one_comment(github, gists, serve, database, issues, kills):
     github.has_runner_app, github.listing_lag = True, 0.3
     github.files[".github/triagebot.yml"] = "verdict_labels: {reproducible: confirmed, fixed_in_nightly: fixed}"

@@ -10,6 +10,7 @@ from repro_runner.searches.sameness import is_same_bug
 from tests.searches.material import HEALTHY, LEAKS, RAISES, REPORT, build_flags
 
 
+@pytest.mark.long
 def test_the_command_writes_a_plain_program_that_still_fails(triagebot, toys, tmp_path):
     (tmp_path / "report.md").write_text(REPORT)
     pythons = toys({"2.7.0": RAISES})

@@ -85,6 +85,7 @@ def test_twenty_statements_come_down_to_ten_in_under_sixty_checks(name):
     assert symptom.shows(best.program)
 
 
+@pytest.mark.long
 def test_a_leaks_repro_keeps_its_loop_and_loses_its_other_layers():
     best = list(reduce_program(TRAINING, Calls("softplus").shows, keep_loop=True))[-1]
     assert "for step in range(3):" in best.program

@@ -38,6 +38,7 @@ def test_the_workflow_has_no_permissions_and_pins_what_it_uses():
         assert re.fullmatch(r"[\w/-]+@[0-9a-f]{40}", step["uses"]) if "uses" in step else "${{" not in step["run"]
 
 
+@pytest.mark.long
 def test_a_dispatch_ends_in_a_result_that_the_script_could_not_touch(simulated_build, tmp_path):
     spec = ReproSpec(
         symptom="exception",

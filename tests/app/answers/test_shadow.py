@@ -40,6 +40,7 @@ def test_settings_that_break_during_a_run_do_not_end_shadow_mode(world, mishap):
     assert writes_on(github, number) == []
 
 
+@pytest.mark.long
 def test_the_operators_shadow_mode_outranks_the_repositorys_file(github, serve):
     world = World(serve(**ACTIONS, shadow="true"))
     world.configure(LABELS + "shadow: false")

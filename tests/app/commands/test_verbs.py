@@ -219,6 +219,7 @@ def test_a_retracted_verdict_is_not_brought_back_by_an_edit(world):
     assert world.comments(number) == before
 
 
+@pytest.mark.long
 def test_a_command_passes_the_reports_in_the_queue(serve, github):
     world = World(serve(**ACTIONS, runner_slots=1))
     github.runner = None

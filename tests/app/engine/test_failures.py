@@ -168,6 +168,7 @@ def test_a_command_that_keeps_failing_still_gets_an_answer(world):
     assert world.dispatched == []
 
 
+@pytest.mark.long
 def test_an_absent_or_stuck_runner_ends_in_a_cancelled_workflow_and_an_answer(serve, github):
     world = World(serve(**ACTIONS, runner_wait_seconds=1, job_seconds=1))
     github.runner = None

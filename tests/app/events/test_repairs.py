@@ -177,6 +177,7 @@ def test_after_shadow_mode_only_the_verdicts_that_stand_are_posted(world):
     assert "fixed in" in headline(*world.comments(number)) and world.comments(retracted) == []
 
 
+@pytest.mark.long
 def test_what_waited_for_broken_settings_goes_on_once_they_are_mended(world):
     judged, _ = waiting_run(world)
     world.configure("shadow: maybe")
@@ -230,6 +231,7 @@ def test_a_comment_that_a_person_deleted_stays_deleted(world):
     assert [(post.state, post.repair_at) for post in world.posts(number, "edit")] == [("withheld", None)]
 
 
+@pytest.mark.long
 def test_a_rate_limited_gist_is_waited_for_and_a_missing_one_is_not(world, gists):
     link, gists.is_limited = gists.add(CODE), lambda: True
     number = world.github.open_issue(f"{NO_CODE}\nThe code is at {link}\n", announce=False)
@@ -261,6 +263,7 @@ def test_jobs_that_timed_out_while_the_mac_was_off_run_when_it_is_back(serve, gi
     assert "reproduc" in headline(*world.comment_arrives(number))
 
 
+@pytest.mark.long
 def test_a_job_folder_that_is_full_for_a_while_only_delays_the_job(serve, github):
     app = serve("--build=stable=/no/such/python", **ACTIONS | {"runner_repository": None})
     number = github.open_issue(leak_report(), announce=False)

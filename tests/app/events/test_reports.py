@@ -221,6 +221,7 @@ def test_a_repro_is_not_asked_for_twice_but_is_run_when_it_comes(world, asker):
     assert "reproduc" in headline(*world.comments(number))
 
 
+@pytest.mark.long
 def test_a_request_for_code_can_wait_for_the_repositorys_own_triage(serve, github):
     world = World(serve(**ACTIONS, ask_after_seconds=600))
     number = github.open_issue(NO_CODE)

@@ -31,6 +31,7 @@ def soon(condition):
     return eventually(condition, seconds=60)
 
 
+@pytest.mark.long
 def test_the_app_follows_a_reinstall_and_a_rename_of_which_it_was_not_told(serve, github):
     world = World(serve(**ACTIONS))
     world.configure("verdict_labels: {reproducible: confirmed}")
@@ -66,6 +67,7 @@ def test_the_app_follows_a_reinstall_and_a_rename_of_which_it_was_not_told(serve
     ]
 
 
+@pytest.mark.long
 def test_a_repository_that_is_taken_out_is_dropped_and_taken_up_again_when_it_is_back(serve, github):
     world = World(serve(**ACTIONS | {"repair_seconds": 0.1}))
     judged = world.open()
@@ -109,6 +111,7 @@ def test_a_repository_that_comes_back_during_a_survey_gets_another(serve, github
     soon(lambda: is_public(world, number))
 
 
+@pytest.mark.long
 def test_polling_notices_what_no_list_tells(serve, github):
     world = World(serve("--poll", **ACTIONS | {"poll_seconds": 0.1}, webhook_secret=None))
     github.webhook_url = None
@@ -133,6 +136,7 @@ def test_polling_notices_what_no_list_tells(serve, github):
     soon(lambda: world.issue(old).state == "uninstalled")
 
 
+@pytest.mark.long
 def test_the_catch_up_fetches_no_delivery_that_is_only_a_hint(serve, github):
     github.emit("workflow_run", "completed")
     github.emit("installation", "created", None)

@@ -121,6 +121,7 @@ def test_a_release_that_fixes_it_is_announced_once_and_ends_the_watch(world):
     assert len(world.comments(number)) == 2
 
 
+@pytest.mark.long
 def test_another_macos_on_a_runner_reruns_the_issues_that_have_not_met_it(world):
     number = world.open()
     world.mac.machine = Mac(macos="26.0").machine
@@ -129,6 +130,7 @@ def test_another_macos_on_a_runner_reruns_the_issues_that_have_not_met_it(world)
     assert (len(world.runs(number)), len(world.runs(other)), len(world.comments(number))) == (2, 1, 1)
 
 
+@pytest.mark.long
 def test_muted_closed_retracted_and_unapproved_issues_are_left_alone(world):
     unscreened = leak_report(f"import socket\n{CODE}")
     muted, closed, retracted, held, approved = numbers = [*map(world.open, [None] * 3 + [unscreened] * 2)]
@@ -142,6 +144,7 @@ def test_muted_closed_retracted_and_unapproved_issues_are_left_alone(world):
     assert "subprocess" not in world.dispatched[-1].job.program and world.comments(held) == []
 
 
+@pytest.mark.long
 def test_no_machine_is_spent_on_an_issue_that_went_away_unannounced(world):
     deleted, closed = world.open(), world.open()
     world.github.remove(deleted, "deleted", announce=False)
@@ -150,6 +153,7 @@ def test_no_machine_is_spent_on_an_issue_that_went_away_unannounced(world):
     assert len(world.dispatched) == 2
 
 
+@pytest.mark.long
 def test_a_rerun_posts_the_verdict_that_the_issue_never_got(world):
     world.github.fail("issues/create-comment", Fault(403))
     number = world.open()
@@ -159,6 +163,7 @@ def test_a_rerun_posts_the_verdict_that_the_issue_never_got(world):
     assert len(world.comments(number)) == 1
 
 
+@pytest.mark.long
 def test_an_old_issue_that_is_reopened_is_watched_again(world):
     number = world.open(age=90 * 24 * 3600, announce=False)
     world.say(number, "/repro")
@@ -169,6 +174,7 @@ def test_an_old_issue_that_is_reopened_is_watched_again(world):
     assert [run.kind for run in world.runs(number)] == ["repro", "watch"]
 
 
+@pytest.mark.long
 def test_a_nightly_without_an_answer_changes_nothing_and_an_improvement_is_said_once(world):
     number = world.open()
     world.night("not_run")
