@@ -9,11 +9,13 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from repro_runner.builds import Build, BuildStore, default_folder
-from repro_runner.contract import BuildRequest, BuildResult, ModelRequest, Result
 from repro_runner.errors import BuildUnavailable
 from repro_runner.launcher import JobContext
 from repro_runner.models import JobModels, LibraryPins
 from repro_runner.models.libraries import oldest_first
+from repro_runner.records.evidence import BuildResult
+from repro_runner.records.requests import BuildRequest, ModelRequest
+from repro_runner.records.result import Result
 from repro_runner.sandbox import self_test
 
 

@@ -9,9 +9,10 @@ import typer
 from pydantic import ValidationError
 
 from repro_runner.builds import default_folder
-from repro_runner.contract import Job, Result
 from repro_runner.doctor import doctor
 from repro_runner.errors import RunnerError
+from repro_runner.records.job import Job
+from repro_runner.records.result import Result
 from repro_runner.runner import RunnerOptions, run_job
 from repro_runner.terminal import run_command, say, version_option
 

@@ -16,9 +16,9 @@ from uv import find_uv_bin
 
 from repro_runner.builds import Build, BuildStore, default_folder
 from repro_runner.builds.location import breaks_compiling, builds_folder
-from repro_runner.contract import BuildRequest
 from repro_runner.errors import RunnerError
 from repro_runner.machine import ROSETTA_FAULT, describe_machine, is_under_rosetta, is_virtual_mac
+from repro_runner.records.requests import BuildRequest
 from repro_runner.sandbox import choose_sandbox, self_test
 from repro_runner.sandbox.base import KEEPER
 from repro_runner.sandbox.folders import SCRATCH_PREFIX, scratch_parent

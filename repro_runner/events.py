@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from repro_runner.contract import Counter, Divergence, Explanation, Failure, Name, Record, Text
+from repro_runner.records.base import Counter, Name, Record, Text
+from repro_runner.records.evidence import Divergence, Explanation, Failure
 
 MAX_EVENTS = 5000
 Count = Annotated[int, Field(ge=0, lt=2**62)]

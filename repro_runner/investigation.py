@@ -4,10 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 from repro_runner.builds import Build
-from repro_runner.contract import BuildResult
 from repro_runner.errors import BuildUnavailable
 from repro_runner.isolation import TimeShare, add_ops_and_neighbours
 from repro_runner.launcher import JobContext, Launcher
+from repro_runner.records.evidence import BuildResult
 from repro_runner.symptoms import Examination, examiner_for
 from repro_runner.symptoms.examiner import TrialOutcome, in_build_order
 from repro_runner.symptoms.experiments import explain

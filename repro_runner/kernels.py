@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from repro_runner.builds import Build
-from repro_runner.contract import BuildResult, Device, Kernel
+from repro_runner.records.base import Device
+from repro_runner.records.evidence import BuildResult, Kernel
 from repro_runner.sandbox import read_untrusted
 
 TABLE = Path("torchgen/packaged/ATen/native/native_functions.yaml")

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from repro_runner.builds import Build
-from repro_runner.contract import Device, Job
 from repro_runner.events import read_events
 from repro_runner.probe.backends import BACKENDS
 from repro_runner.probe.cpu_runs import REFERENCE_FILE
@@ -17,6 +16,8 @@ from repro_runner.probe.main import PROBE_VARIABLES, variables_before_torch
 from repro_runner.probe.plan import physical_ram
 from repro_runner.probe.standby import SCRIPT_FILE
 from repro_runner.processes import StandbyProcess, TrialProcess
+from repro_runner.records.base import Device
+from repro_runner.records.job import Job
 from repro_runner.sandbox import Exit, Sandbox, read_untrusted
 from repro_runner.scripts import Probe, settings_in, write_script
 from repro_runner.trial import Trial

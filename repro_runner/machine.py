@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from repro_runner.contract import Machine
+from repro_runner.records.result import Machine
 
 ROSETTA_FAULT = (
     "this Python runs under Rosetta, where the newest torch is 2.2: install repro-runner with an arm64 Python"

@@ -8,11 +8,14 @@ from pathlib import Path
 
 from repro_runner.build_provider import BuildProvider
 from repro_runner.builds import Build, BuildStore, Download, default_folder
-from repro_runner.contract import AnyFinding, BuildResult, CaseResult, Job, Result
 from repro_runner.investigation import Investigation
 from repro_runner.kernels import with_kernels
 from repro_runner.launcher import JobContext, Progress
 from repro_runner.machine import describe_machine
+from repro_runner.records.evidence import BuildResult
+from repro_runner.records.findings import AnyFinding
+from repro_runner.records.job import Job
+from repro_runner.records.result import CaseResult, Result
 from repro_runner.sandbox import choose_sandbox
 from repro_runner.screening import passes_screening
 from repro_runner.scripts import SYMPTOM_PROBES, ProgramSettings, write_script

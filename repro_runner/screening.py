@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from repro_runner.builds import Build
 from repro_runner.comparison import build_order
-from repro_runner.contract import BuildResult
 from repro_runner.investigation import Investigation
 from repro_runner.launcher import JobContext
+from repro_runner.records.evidence import BuildResult
 
 
 def passes_screening(context: JobContext, builds: Sequence[Build | BuildResult]) -> bool:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import get_args
 
-from repro_runner.contract import Symptom
 from repro_runner.inlining import inline_probe, source_of
+from repro_runner.records.base import Symptom
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
-from repro_runner.contract import Device, Failure
 from repro_runner.events import Event, Milestone, Raised, TorchImported
 from repro_runner.probe.backends import BACKENDS, Backend
 from repro_runner.probe.journal import PROGRAM_FILE
+from repro_runner.records.base import Device
+from repro_runner.records.evidence import Failure
 from repro_runner.sandbox import Exit
 
 E = TypeVar("E", bound=Event)

@@ -1,6 +1,7 @@
 """Made-up results."""
 
-from repro_runner.contract import BuildResult, Curve, Machine, Memory, Result
+from repro_runner.records.evidence import BuildResult, Curve, Memory
+from repro_runner.records.result import Machine, Result
 from triagebot.report.spec import ReproSpec
 
 SPEC = ReproSpec(symptom="leak", runnable=True, code="import torch\n")

@@ -6,11 +6,9 @@ The names in `__all__` are the public API, which docs/api.md describes. Every mo
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from repro_runner.compatibility import keep_former_names
-
 if TYPE_CHECKING:
-    from repro_runner.contract import Limits
     from repro_runner.errors import RunnerError
+    from repro_runner.records.requests import Limits
     from repro_runner.trend import Trend
     from triagebot.errors import BadInput, TriageError
     from triagebot.report.spec import ReproSpec
@@ -41,7 +39,7 @@ __all__ = [
 _HOMES = {
     "Answer": "triagebot.usecases.running",
     "BadInput": "triagebot.errors",
-    "Limits": "repro_runner.contract",
+    "Limits": "repro_runner.records.requests",
     "ReproSpec": "triagebot.report.spec",
     "RunOptions": "triagebot.usecases.options",
     "RunnerError": "repro_runner.errors",
@@ -60,6 +58,3 @@ if not TYPE_CHECKING:  # a type checker would take it to answer for every misspe
         if name not in _HOMES:
             raise AttributeError(f"module 'triagebot' has no attribute {name!r}")
         return getattr(import_module(_HOMES[name]), name)
-
-
-keep_former_names()

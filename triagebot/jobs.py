@@ -7,15 +7,9 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from repro_runner.contract import (
-    DEFAULT_DEVICE,
-    BuildRequest,
-    Device,
-    Job,
-    JobCase,
-    Limits,
-    WheelFile,
-)
+from repro_runner.records.base import DEFAULT_DEVICE, Device
+from repro_runner.records.job import Job, JobCase
+from repro_runner.records.requests import BuildRequest, Limits, WheelFile
 from triagebot.comment.searches.definition import definition_of
 from triagebot.errors import BadInput
 from triagebot.report.repro.models import model_requests
@@ -23,7 +17,7 @@ from triagebot.report.spec import ReproSpec
 from triagebot.script import claim_of, packages_of, program_of, trial_script
 
 SearchKind = str
-"""A key of `contract.SEARCH_REQUESTS`."""
+"""A key of `records.requests.SEARCH_REQUESTS`."""
 
 CHANNELS = ("stable", "nightly")
 

@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Literal
 
 from repro_runner.comparison import SIGNIFICANT, build_order, channel_of, fisher_p
-from repro_runner.contract import BuildResult, Neighbour, Outcome, Record, Result
+from repro_runner.records.base import Outcome, Record
+from repro_runner.records.evidence import BuildResult, Neighbour
+from repro_runner.records.result import Result
 from triagebot.report.spec import ReproSpec
 
 VerdictKind = Literal[

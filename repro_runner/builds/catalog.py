@@ -15,8 +15,8 @@ from repro_runner.builds.index import Listing, project_page
 from repro_runner.builds.resolution import CHANNELS, resolve
 from repro_runner.builds.versions import is_nightly, is_release, parse_version
 from repro_runner.builds.wheels import Wheel, matching, names_a_commit, wheels_in
-from repro_runner.contract import BuildRequest
 from repro_runner.errors import BuildUnavailable
+from repro_runner.records.requests import BuildRequest
 from repro_runner.variables import PYTORCH_INDEXES, nightly_index, torch_index
 
 FROM_AN_INDEX = "index"

@@ -22,9 +22,9 @@ from repro_runner.builds.untrusted import describe_untrusted, install_untrusted
 from repro_runner.builds.uv import Uv
 from repro_runner.builds.wheel_files import WheelFileCatalog
 from repro_runner.builds.wheels import PythonVersion, Wheel, best_wheel
-from repro_runner.contract import BuildRequest
 from repro_runner.errors import BuildUnavailable
 from repro_runner.machine import ROSETTA_FAULT, is_under_rosetta
+from repro_runner.records.requests import BuildRequest
 from repro_runner.variables import default_folder as default_folder
 
 BUILDS_GB = 30  # a Mac's torch unpacks to at most 0.6 GB: room for several bisections

@@ -16,8 +16,8 @@ from repro_runner.builds.catalog import BuildIdentity, Catalog
 from repro_runner.builds.index import Download, plain_download
 from repro_runner.builds.untrusted import unpack_torch
 from repro_runner.builds.wheels import Wheel, usable_wheels, wheels_in
-from repro_runner.contract import BuildRequest, WheelFile
 from repro_runner.errors import BuildUnavailable
+from repro_runner.records.requests import BuildRequest, WheelFile
 
 UNFINISHED = ".unfinished"
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import platform
 
 from repro_runner.by_hand.watching import size_in_words
-from repro_runner.contract import BuildResult, Divergence, Failure, Job, Memory
 from repro_runner.probe.main import chip_name, macos_version
+from repro_runner.records.evidence import BuildResult, Divergence, Failure, Memory
+from repro_runner.records.job import Job
 
 OPENINGS = {"shows": "The bug shows", "clear": "The repro is clear"}
 

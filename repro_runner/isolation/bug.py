@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from repro_runner.contract import BuildResult, Counter, Failure, Timing
 from repro_runner.launcher import Launcher
 from repro_runner.probe.backends import BACKENDS
 from repro_runner.probe.calls import RecordedCall
+from repro_runner.records.base import Counter
+from repro_runner.records.evidence import BuildResult, Failure, Timing
 from repro_runner.symptoms.messages import same_message, shares_a_line, telling_lines
 from repro_runner.symptoms.slow import LEAST_RATIO
 from repro_runner.trial import Trial

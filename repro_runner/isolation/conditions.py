@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
 
-from repro_runner.contract import Conditions, Need
 from repro_runner.isolation import variations
 from repro_runner.isolation.bug import Culprit
 from repro_runner.isolation.replays import Replay, Replayed, Replayer
 from repro_runner.isolation.variations import main_tensor
 from repro_runner.probe.calls import RecordedCall
+from repro_runner.records.base import Need
+from repro_runner.records.evidence import Conditions
 
 FEWEST_IN_A_ROW = 8  # elements; with fewer, a wrong kernel may be right by chance
 SHORTEST_DIMENSION = 2  # with one element, a dimension has no layout and nothing to reduce

@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from repro_runner.contract import BuildResult
 from repro_runner.isolation.bug import Bug, Culprit, NoSingleCall, bug_in
 from repro_runner.isolation.locating import OUT_OF_TIME, failing_call, leaking_call, record_the_failure, slow_call
 from repro_runner.isolation.neighbours import try_neighbours
@@ -12,6 +11,7 @@ from repro_runner.isolation.replays import Replayer
 from repro_runner.isolation.samples import held_to_the_same_samples
 from repro_runner.isolation.writing import ProgramWriter
 from repro_runner.launcher import JobContext, Launcher
+from repro_runner.records.evidence import BuildResult
 from repro_runner.symptoms.leak.examiner import SAME_RATE
 
 SHARE = 0.5  # of the verdict's own cost

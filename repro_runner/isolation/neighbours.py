@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from repro_runner.contract import Neighbour, Outcome
 from repro_runner.isolation import variations
 from repro_runner.isolation.bug import Culprit
 from repro_runner.isolation.replays import NOT_REACHED, CpuPart, Replay, Replayed, Replayer
 from repro_runner.isolation.variations import main_tensor
 from repro_runner.launcher import Launcher
 from repro_runner.probe.calls import RecordedCall
+from repro_runner.records.base import Outcome
+from repro_runner.records.evidence import Neighbour
 
 UNCHANGED = "on its own"
 HIGH_RANK = 5  # MPS has other code for more than four dimensions

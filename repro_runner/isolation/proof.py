@@ -4,9 +4,9 @@ import base64
 from dataclasses import replace
 from typing import Any
 
-from repro_runner.contract import BuildResult, IsolatedCall
 from repro_runner.isolation.bug import Bug
 from repro_runner.launcher import Launcher
+from repro_runner.records.evidence import BuildResult, IsolatedCall
 from repro_runner.scripts import PLAIN, SYMPTOM_PROBES
 from repro_runner.symptoms import Examination
 from repro_runner.symptoms.examiner import TrialOutcome

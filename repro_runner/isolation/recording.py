@@ -9,11 +9,11 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field, PlainValidator
 
-from repro_runner.contract import Record, Text
 from repro_runner.isolation.bug import Bug
 from repro_runner.launcher import Launcher
 from repro_runner.probe.call_journal import INSTRUCTIONS_FILE
 from repro_runner.probe.calls import RecordedCall, call_from_fields
+from repro_runner.records.base import Record, Text
 from repro_runner.scripts import Probe
 from repro_runner.trial import Trial
 

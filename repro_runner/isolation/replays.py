@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 from pydantic import ConfigDict, Field
 
-from repro_runner.contract import Name, Outcome, Record, Text
 from repro_runner.isolation.bug import Bug, Culprit
 from repro_runner.isolation.recording import read_lines, run_instructed
 from repro_runner.isolation.variations import main_tensor, twin_of, with_plain_layout
@@ -17,6 +16,7 @@ from repro_runner.probe.call_source import source_of_call
 from repro_runner.probe.calls import RecordedCall
 from repro_runner.probe.comparison import FULL_PRECISION, TOLERANCES
 from repro_runner.probe.replayer import MOST_RETURNED_VALUES
+from repro_runner.records.base import Name, Outcome, Record, Text
 from repro_runner.scripts import Probe
 from repro_runner.trial import Trial
 

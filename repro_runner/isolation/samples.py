@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from repro_runner.contract import BuildResult, Name, Record
 from repro_runner.isolation.recording import read_lines, run_instructed
 from repro_runner.launcher import Launcher
+from repro_runner.records.base import Name, Record
+from repro_runner.records.evidence import BuildResult
 from repro_runner.scripts import Probe
 
 DIGESTS = Probe("call_digests", "DigestWatcher")

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from repro_runner.contract import BuildResult, Isolated
 from repro_runner.isolation.bug import Bug, Culprit, NoSingleCall, bug_in
 from repro_runner.isolation.conditions import find_conditions
 from repro_runner.isolation.locating import (
@@ -19,6 +18,8 @@ from repro_runner.isolation.replays import Replayer
 from repro_runner.isolation.writing import ProgramWriter, spellings
 from repro_runner.launcher import Launcher
 from repro_runner.probe.backends import BACKENDS
+from repro_runner.records.evidence import BuildResult
+from repro_runner.records.findings import Isolated
 from repro_runner.symptoms.refusals import is_ordinary
 
 RECORDING_COST = 3  # a recorded run gets this many time budgets

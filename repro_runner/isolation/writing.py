@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from repro_runner.contract import IsolatedCall
 from repro_runner.isolation.bug import Bug, Culprit
 from repro_runner.isolation.replays import usual_tolerance
 from repro_runner.isolation.variations import twin_of
@@ -15,6 +14,7 @@ from repro_runner.probe.backends import BACKENDS
 from repro_runner.probe.call_source import CallSource, literal_source, source_of_call
 from repro_runner.probe.calls import RecordedCall
 from repro_runner.probe.main import constant_setting
+from repro_runner.records.evidence import IsolatedCall
 from repro_runner.scripts import settings_in
 
 MOST_STATEMENTS = 10

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from repro_runner.contract import ModelRequest
 from repro_runner.models import cutting, selection
 from repro_runner.models.refusal import ModelRefused, check_size
 from repro_runner.models.repositories import ModelRepository, Tensors
+from repro_runner.records.requests import ModelRequest
 
 MOST_FILES = 500  # each costs a request or two
 MOST_CONFIGURATION_BYTES = 32 * 2**20  # in all; they are read into the runner's memory

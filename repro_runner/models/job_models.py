@@ -7,10 +7,13 @@ from functools import cached_property
 from pathlib import Path
 
 from repro_runner.builds import Build
-from repro_runner.contract import BuildResult, Job, ModelRequest, ModelResult, Result
 from repro_runner.models.offline import lay_out_cache, with_cache
 from repro_runner.models.refusal import ModelRefused
 from repro_runner.models.store import ModelStore, StoredModel
+from repro_runner.records.evidence import BuildResult
+from repro_runner.records.job import Job
+from repro_runner.records.requests import ModelRequest
+from repro_runner.records.result import ModelResult, Result
 from repro_runner.sandbox import Command, Sandbox, scratch_folder
 
 NOT_PROVED = "a model that is cut down and has random weights can show a bug, but cannot clear a build"

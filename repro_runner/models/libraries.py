@@ -7,7 +7,8 @@ from packaging.version import InvalidVersion, Version
 
 from repro_runner.builds import Build
 from repro_runner.builds.packages import model_libraries_in
-from repro_runner.contract import BuildRequest, LibraryVersion
+from repro_runner.records.requests import BuildRequest
+from repro_runner.records.result import LibraryVersion
 
 
 class LibraryPins:

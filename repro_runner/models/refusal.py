@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from repro_runner.contract import ModelResult
 from repro_runner.errors import BuildUnavailable
+from repro_runner.records.result import ModelResult
 
 Refusal = Literal["missing", "gated", "pickle", "remote_code", "too_large", "unavailable"]
 

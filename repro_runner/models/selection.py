@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from repro_runner.contract import PATH_ON_THE_HUB, ModelRequest
 from repro_runner.models.refusal import ModelRefused
+from repro_runner.records.base import PATH_ON_THE_HUB
+from repro_runner.records.requests import ModelRequest
 
 Configurations = Mapping[str, Any]
 """The content of each JSON configuration file, by its path."""

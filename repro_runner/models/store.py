@@ -9,10 +9,11 @@ from pathlib import Path
 from repro_runner import variables
 from repro_runner.builds.cache import SIZE_FILE, EnvironmentCache
 from repro_runner.builds.configuration import gigabytes
-from repro_runner.contract import ModelRequest, ModelResult
 from repro_runner.models.fetching import Fetch
 from repro_runner.models.refusal import ModelRefused, check_size
 from repro_runner.models.repositories import CachedRepository, HubRepository, ModelRepository
+from repro_runner.records.requests import ModelRequest
+from repro_runner.records.result import ModelResult
 
 MODEL_GB = 5  # a 16 GB Mac has room for it on the GPU and again on the CPU, which it is compared with
 CACHE_GB = 40

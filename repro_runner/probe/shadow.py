@@ -12,7 +12,7 @@ from types import CodeType, FrameType
 from typing import Any, Iterator
 
 from repro_runner.probe.backends import running_backend
-from repro_runner.probe.comparison import describe_tensor, disagreement
+from repro_runner.probe.comparison import describe_tensor
 from repro_runner.probe.compiled import COMPILER, check_compiled_graphs
 from repro_runner.probe.cpu_runs import ReferenceMarker
 from repro_runner.probe.draws import DrawCheck
@@ -24,27 +24,6 @@ from repro_runner.probe.outcomes import OpOutcome
 from repro_runner.probe.references import NO_VALUES
 from repro_runner.probe.repeats import Repeats
 from repro_runner.probe.watcher import Watcher
-
-
-class Undecidable(Exception):
-    """The results differ, but both may be right."""
-
-
-def ambiguous_disagreement(name: str, ours: list[Any], theirs: list[Any], source: Any, is_stable: bool) -> str | None:
-    """How the indices of two results differ, where the input has no ties. Vectors may differ in their signs.
-
-    This is for a caller who has only the results. The op check has the call, and tests its properties instead.
-    """
-    pairs = [(one.cpu(), other) for one, other in zip(ours, theirs)]
-    if name in ("_linalg_svd", "linalg_svd", "svd", "_linalg_eigh", "linalg_eigh"):
-        if any(disagreement(one.abs(), other.abs()) for one, other in pairs):
-            raise Undecidable
-    elif name in ("sort", "topk", "kthvalue", "median", "nanmedian", "mode") and len(pairs) > 1:
-        difference = disagreement(*pairs[1])
-        if difference and not is_stable and source.unique().numel() < source.numel():
-            raise Undecidable
-        return difference and f"indices: {difference}"
-    return None
 
 
 @contextmanager

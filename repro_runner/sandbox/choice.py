@@ -2,9 +2,9 @@
 
 import platform
 
-from repro_runner.contract import DEFAULT_DEVICE, Device
 from repro_runner.errors import SandboxUnavailable
 from repro_runner.probe.backends import BACKENDS
+from repro_runner.records.base import DEFAULT_DEVICE, Device
 from repro_runner.sandbox.base import Sandbox, Unconfined
 from repro_runner.sandbox.bubblewrap import Bubblewrap
 from repro_runner.sandbox.seatbelt import Seatbelt

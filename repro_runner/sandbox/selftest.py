@@ -10,9 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from repro_runner.builds import Build, inspect_interpreter
-from repro_runner.contract import DEFAULT_DEVICE, Device
 from repro_runner.errors import SandboxUnavailable
 from repro_runner.probe.backends import BACKENDS
+from repro_runner.records.base import DEFAULT_DEVICE, Device
 from repro_runner.sandbox.base import KEEPER_PYTHON, Sandbox, Unconfined
 from repro_runner.sandbox.command import Command, Exit
 from repro_runner.sandbox.folders import scratch_folder

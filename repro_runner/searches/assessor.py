@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from repro_runner.contract import BuildResult, Job, Symptom
 from repro_runner.errors import BuildUnavailable
+from repro_runner.records.base import Symptom
+from repro_runner.records.evidence import BuildResult
+from repro_runner.records.job import Job
 from repro_runner.symptoms import Examination, Examiner, examiner_for
 from repro_runner.symptoms.examiner import TrialOutcome
 from repro_runner.symptoms.leak.examiner import CLEARING_ITERATIONS, SCREEN_SHARE

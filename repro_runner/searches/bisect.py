@@ -8,9 +8,12 @@ from packaging.version import InvalidVersion, Version
 
 from repro_runner.builds import Build
 from repro_runner.comparison import SIGNIFICANT, build_order
-from repro_runner.contract import Bisect, Bisected, BuildRequest, BuildResult, Outcome
 from repro_runner.errors import BuildUnavailable, RunnerError
 from repro_runner.isolation import held_to_the_same_samples
+from repro_runner.records.base import Outcome
+from repro_runner.records.evidence import BuildResult
+from repro_runner.records.findings import Bisected
+from repro_runner.records.requests import Bisect, BuildRequest
 from repro_runner.searches.assessor import TRIALS_TO_ASSESS, AnyExamination, Assessor
 from repro_runner.searches.boundary import Boundary, find_boundary
 from repro_runner.searches.session import Session

@@ -7,7 +7,7 @@ an earlier outcome needs no undoing, and there is a best range at every moment.
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
-from repro_runner.contract import Outcome
+from repro_runner.records.base import Outcome
 from repro_runner.searches.history import SearchHistory
 from repro_runner.searches.tally import SearchTally, chance_of_luck, runs_to_convince
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from repro_runner.comparison import SIGNIFICANT
-from repro_runner.contract import Outcome
+from repro_runner.records.base import Outcome
 from repro_runner.searches.bisection import WORKING, Bisection
 from repro_runner.searches.history import SearchHistory
 from repro_runner.searches.tally import SearchTally
@@ -34,14 +34,12 @@ def find_boundary(
     versions: Iterable[str],
     outcome_of: Callable[[str], Outcome],
     *,
-    retest: Callable[[str], Outcome] | None = None,
     reported: str | None = None,
     significance: float = SIGNIFICANT,
-    max_builds: int | None = None,
 ) -> Iterator[Boundary]:
     """Yield the best answer so far, at the start and after each run. Stop reading at any point to end the search.
 
-    `outcome_of` runs a build for the first time, and `retest` (by default the same) once more, independently.
+    `outcome_of` runs a build, independently of its earlier runs.
     A boundary is confirmed when Fisher's p between its two builds is under `significance`. At 0.01, one build has
     to show the bug in 4 runs and the other be clear in 5. At 0.2, which suits runs that rest on several trials each,
     two runs of each build are enough.
@@ -55,9 +53,9 @@ def find_boundary(
         bisection = Bisection(history, tallies, reported, significance)
         yield _boundary(history, tallies, bisection)
         build = bisection.next_build
-        if build is None or (build not in tallies and max_builds is not None and len(tallies) >= max_builds):
+        if build is None:
             return
-        outcome = (retest if retest and build in tallies else outcome_of)(history.names[build])
+        outcome = outcome_of(history.names[build])
         tallies.setdefault(build, SearchTally()).outcomes.append(outcome)
 
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from itertools import pairwise, product
 from math import prod
 
-from repro_runner.contract import MAX_POINTS, MAX_VARIABLES, Point
 from repro_runner.program.values import parse_variations, suggest_variations, with_values
+from repro_runner.records.base import MAX_POINTS, MAX_VARIABLES
+from repro_runner.records.findings import Point
 
 Values = dict[str, str]
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
-from repro_runner.contract import Isolate, Isolated
 from repro_runner.isolation import isolate
 from repro_runner.kernels import with_kernels, with_overload
+from repro_runner.records.findings import Isolated
+from repro_runner.records.requests import Isolate
 from repro_runner.searches.session import Session
 from repro_runner.searches.survey import Survey, survey
 

@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
-from repro_runner.contract import BuildResult, Minimize, Minimized
 from repro_runner.launcher import Launcher
 from repro_runner.probe.backends import BACKENDS, REPORTED_BACKEND
 from repro_runner.program.cuts import size_of
 from repro_runner.program.statements import checks_itself
+from repro_runner.records.evidence import BuildResult
+from repro_runner.records.findings import Minimized
+from repro_runner.records.requests import Minimize
 from repro_runner.scripts import PLAIN
 from repro_runner.searches.assessor import AnyExamination
 from repro_runner.searches.isolate import isolated_for

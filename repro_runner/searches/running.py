@@ -5,8 +5,10 @@ from importlib import import_module
 from typing import Any
 
 from repro_runner.build_provider import BuildProvider
-from repro_runner.contract import AnyFinding, BuildResult, Search
 from repro_runner.launcher import JobContext
+from repro_runner.records.evidence import BuildResult
+from repro_runner.records.findings import AnyFinding
+from repro_runner.records.requests import Search
 from repro_runner.searches.session import Budget, OutOfTime, Session
 
 MAX_ROWS = 200  # that a Result holds

@@ -3,7 +3,7 @@
 import ast
 import re
 
-from repro_runner.contract import BuildResult, Failure, Memory, Timing
+from repro_runner.records.evidence import BuildResult, Failure, Memory, Timing
 from repro_runner.symptoms.messages import same_message, shares_a_line, telling_lines
 
 # A cut may keep one of several layers that leak. A rate far below that is a lesser leak, and one above it a new one.

@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 
 from repro_runner.build_provider import BuildProvider
 from repro_runner.builds import Build
-from repro_runner.contract import AnyFinding, BuildResult, Job
 from repro_runner.launcher import JobContext, Launcher
+from repro_runner.records.evidence import BuildResult
+from repro_runner.records.findings import AnyFinding
+from repro_runner.records.job import Job
 from repro_runner.trial import Trial
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from repro_runner.builds import Build
 from repro_runner.comparison import build_order
-from repro_runner.contract import BuildResult
+from repro_runner.records.evidence import BuildResult
 from repro_runner.searches.assessor import AnyExamination, Assessor
 from repro_runner.searches.session import Session
 from repro_runner.symptoms import Examination

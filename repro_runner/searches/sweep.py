@@ -1,9 +1,12 @@
 """A sweep on real trials: every point runs once, and those on either side of a boundary get further trials."""
 
 from repro_runner.builds import Build
-from repro_runner.contract import MAX_POINTS, BuildResult, Point, Sweep, Swept
 from repro_runner.errors import RunnerError
 from repro_runner.program.values import with_values
+from repro_runner.records.base import MAX_POINTS
+from repro_runner.records.evidence import BuildResult
+from repro_runner.records.findings import Point, Swept
+from repro_runner.records.requests import Sweep
 from repro_runner.searches.assessor import AnyExamination, Assessor
 from repro_runner.searches.grid import Values, lines_of, name_of, planned_points, whole_number
 from repro_runner.searches.session import Session

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from repro_runner.comparison import fisher_p
-from repro_runner.contract import Outcome
+from repro_runner.records.base import Outcome
 
 FLUKE_AFTER = 5  # one showing in this many runs is taken for a fluke, until there is a second
 FLUKE_PROVEN = 14  # a bug that shows in half of its runs shows only once in this many, one time in a thousand

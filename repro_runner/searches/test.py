@@ -3,8 +3,9 @@
 import re
 
 from repro_runner.builds import Build
-from repro_runner.contract import Drafted, DraftRuns, DraftTest, Isolated
 from repro_runner.launcher import START_UP_SECONDS
+from repro_runner.records.findings import Drafted, DraftRuns, Isolated
+from repro_runner.records.requests import DraftTest
 from repro_runner.sandbox import Command, Exit, scratch_folder
 from repro_runner.searches.assessor import AnyExamination
 from repro_runner.searches.drafting import DraftedTest, Seen, drafts

@@ -5,7 +5,7 @@ The module defines `EXAMINER`, the class that judges its trials, and `PROBE`, th
 
 from typing import Any
 
-from repro_runner.contract import Job
+from repro_runner.records.job import Job
 from repro_runner.symptoms.examiner import Examination, Examiner, examiner_class
 
 __all__ = ["Examination", "Examiner", "examiner_for"]

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from repro_runner.contract import Failure
 from repro_runner.events import Raised
 from repro_runner.memory_errors import is_memory_error
 from repro_runner.program.statements import catches_by_design, is_at_the_end
+from repro_runner.records.evidence import Failure
 from repro_runner.symptoms.examiner import TrialOutcome
 from repro_runner.symptoms.messages import same_message
 from repro_runner.trial import Trial

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from typing import Tuple
 
 from repro_runner.comparison import SIGNIFICANT, fisher_p
-from repro_runner.contract import BuildResult, Failure, Outcome
 from repro_runner.launcher import Launcher
 from repro_runner.program.statements import lines_holding, statement_lines
+from repro_runner.records.base import Outcome
+from repro_runner.records.evidence import BuildResult, Failure
 from repro_runner.symptoms.completion import doubt, is_part_of_the_repro, never_started
 from repro_runner.symptoms.examiner import Examination, Examiner, TrialOutcome, in_build_order
 from repro_runner.symptoms.messages import same_message

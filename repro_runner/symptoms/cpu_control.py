@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from repro_runner.contract import Failure
 from repro_runner.launcher import Launcher
 from repro_runner.program.statements import statement_lines
+from repro_runner.records.evidence import Failure
 from repro_runner.trial import Trial
 
 FEW_ITERATIONS = 20  # of a leak's loops; other scripts ignore the flag

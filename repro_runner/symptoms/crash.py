@@ -1,6 +1,6 @@
 """Crashes: the same last words, or the same signal where there were none. A Metal assertion has no traceback."""
 
-from repro_runner.contract import Failure
+from repro_runner.records.evidence import Failure
 from repro_runner.scripts import Probe
 from repro_runner.symptoms.counting import Attempt, Cases
 from repro_runner.symptoms.examiner import Examination, TrialOutcome

@@ -2,11 +2,12 @@
 
 from functools import lru_cache
 
-from repro_runner.contract import Failure, Job
 from repro_runner.events import UnitTestEnded
 from repro_runner.launcher import Launcher
 from repro_runner.probe.wanted_test import without_device
 from repro_runner.program.statements import is_at_the_end
+from repro_runner.records.evidence import Failure
+from repro_runner.records.job import Job
 from repro_runner.scripts import Probe
 from repro_runner.symptoms.completion import OUR_ERRORS, doubt
 from repro_runner.symptoms.counting import Attempt, Cases, CountingExaminer

@@ -7,8 +7,10 @@ from importlib import import_module
 from typing import Any, Generic, TypeVar
 
 from repro_runner.comparison import build_order
-from repro_runner.contract import BuildResult, Divergence, Explanation, Failure, Job, Outcome, Symptom
 from repro_runner.launcher import Launcher
+from repro_runner.records.base import Outcome, Symptom
+from repro_runner.records.evidence import BuildResult, Divergence, Explanation, Failure
+from repro_runner.records.job import Job
 from repro_runner.trial import Trial
 
 Evidence = TypeVar("Evidence")

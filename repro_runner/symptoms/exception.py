@@ -1,6 +1,6 @@
 """Exceptions: the same type and message, from the same statement."""
 
-from repro_runner.contract import Failure
+from repro_runner.records.evidence import Failure
 from repro_runner.scripts import Probe
 from repro_runner.symptoms.completion import OUR_ERRORS, is_out_of_memory
 from repro_runner.symptoms.counting import Attempt, Cases, CountingExaminer

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from repro_runner.contract import Claim, Divergence
 from repro_runner.events import Diverged, OpRan
 from repro_runner.launcher import Launcher
+from repro_runner.records.claims import Claim
+from repro_runner.records.evidence import Divergence
 from repro_runner.symptoms.messages import operator_in
 from repro_runner.trial import Trial
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from repro_runner.contract import Failure
 from repro_runner.events import RefusedAlone
 from repro_runner.launcher import Launcher
+from repro_runner.records.evidence import Failure
 from repro_runner.symptoms.completion import OUR_ERRORS, is_out_of_memory
 from repro_runner.symptoms.cpu_control import at_the_statement_of, on_the_cpu
 from repro_runner.symptoms.messages import same_message

@@ -4,9 +4,9 @@ import re
 import statistics
 from dataclasses import dataclass, replace
 
-from repro_runner.contract import Timing
 from repro_runner.events import Timed
 from repro_runner.launcher import Launcher
+from repro_runner.records.evidence import Timing
 from repro_runner.scripts import Probe
 from repro_runner.symptoms.completion import doubt
 from repro_runner.symptoms.counting import Attempt, Cases, CountingExaminer

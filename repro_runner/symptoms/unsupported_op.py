@@ -1,6 +1,6 @@
 """Ops that MPS lacks: the same op, whatever the overload or the release's wording."""
 
-from repro_runner.contract import Failure
+from repro_runner.records.evidence import Failure
 from repro_runner.scripts import Probe
 from repro_runner.symptoms.exception import ExceptionExaminer
 from repro_runner.symptoms.messages import operator_in

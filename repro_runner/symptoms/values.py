@@ -4,9 +4,10 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from repro_runner.contract import BuildResult, Divergence, Job
 from repro_runner.launcher import Launcher
 from repro_runner.program.statements import catches_by_design, draws_data
+from repro_runner.records.evidence import BuildResult, Divergence
+from repro_runner.records.job import Job
 from repro_runner.scripts import Probe
 from repro_runner.symptoms.cpu_control import at_the_statement_of, on_the_cpu
 from repro_runner.symptoms.examiner import Examination, examiner_class

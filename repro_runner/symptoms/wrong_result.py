@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from repro_runner.contract import Divergence, Failure
 from repro_runner.launcher import Launcher
 from repro_runner.program.statements import checks_itself, draws_data, is_at_the_end, lines_holding, statement_lines
+from repro_runner.records.evidence import Divergence, Failure
 from repro_runner.scripts import Probe
 from repro_runner.symptoms.counting import Attempt, Cases
 from repro_runner.symptoms.cpu_control import on_the_cpu

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from repro_runner.contract import COUNTERS, Counter
+from repro_runner.records.base import COUNTERS, Counter
 from repro_runner.trend.noisy import read_noisy
 from repro_runner.trend.scale import LATE, SCALES, WARM_UP, Kind, Scale
 from repro_runner.trend.smooth import read_smooth

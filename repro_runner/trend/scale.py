@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from repro_runner.contract import Counter
+from repro_runner.records.base import Counter
 from repro_runner.trend.stretch import Slope, Stretch
 
 Kind = Literal["leak", "flat", "unsure"]

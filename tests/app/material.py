@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from repro_runner.contract import BuildResult, CaseResult, Machine, Memory, Result
+from repro_runner.records.evidence import BuildResult, Memory
+from repro_runner.records.result import CaseResult, Machine, Result
 
 REPORTS = Path(__file__).parents[1] / "reports"
 LSTM = (REPORTS / "leak-lstm-main-guard.md").read_text()

@@ -7,7 +7,7 @@ import psutil
 import pytest
 from sqlalchemy import select
 
-from repro_runner.contract import BuildRequest
+from repro_runner.records.requests import BuildRequest
 from tests.app.conftest import ACTIONS, World
 from tests.app.material import CODE, LSTM, headline, leak_report
 from tests.standin.served import HURRIED, eventually

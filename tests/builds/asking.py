@@ -1,6 +1,6 @@
 import subprocess
 
-from repro_runner.contract import BuildRequest
+from repro_runner.records.requests import BuildRequest
 
 
 def request(version, **options):

@@ -9,7 +9,7 @@ import pytest
 from repro_runner import builds
 from repro_runner.builds.catalog import Catalog, FolderCatalog, IndexCatalog, VersionCatalog
 from repro_runner.builds.wheel_files import WheelFileCatalog
-from repro_runner.contract import BuildRequest, WheelFile
+from repro_runner.records.requests import BuildRequest, WheelFile
 from tests.builds.package_index import write_wheel
 
 # From a wheel of torch 2.6.0, which the index has too, to the store's options and a request that the catalog serves.

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from repro_runner.builds import inspect_interpreter
-from repro_runner.contract import BuildRequest
 from repro_runner.errors import BuildUnavailable
+from repro_runner.records.requests import BuildRequest
 from repro_runner.sandbox import Command, choose_sandbox, scratch_folder
 
 IMPORT_HOOK = """

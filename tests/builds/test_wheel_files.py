@@ -10,8 +10,8 @@ import pytest
 from packaging import tags
 
 from repro_runner.builds import unpacking
-from repro_runner.contract import BuildRequest, WheelFile
 from repro_runner.errors import BuildUnavailable
+from repro_runner.records.requests import BuildRequest, WheelFile
 from tests.standin.server import Reply, Server
 from tests.standin.wheels import artifact_of, toy_artifact, toy_wheel, zipped
 

@@ -4,7 +4,9 @@ from typing import get_args
 
 import pytest
 
-from repro_runner.contract import CaseResult, Divergence, Explanation, Mistake
+from repro_runner.records.base import Mistake
+from repro_runner.records.evidence import Divergence, Explanation
+from repro_runner.records.result import CaseResult
 from tests.factories import SPEC, build, result
 from triagebot.comment import render_comment
 from triagebot.comment.summary import summary_of

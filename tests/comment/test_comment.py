@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from repro_runner.contract import Divergence, Failure
+from repro_runner.records.evidence import Divergence, Failure
 from tests.factories import SPEC, build, result
 from triagebot.comment import LONG_CHARACTERS, MAX_COMMENT_CHARACTERS, render_comment, render_script_reply
 from triagebot.comment.text import inert

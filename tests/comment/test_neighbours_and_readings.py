@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from repro_runner.contract import CaseResult, Explanation, IsolatedCall, Kernel, LibraryVersion, ModelResult, Neighbour
+from repro_runner.records.evidence import Explanation, IsolatedCall, Kernel, Neighbour
+from repro_runner.records.result import CaseResult, LibraryVersion, ModelResult
 from tests.factories import SPEC, build, result
 from triagebot.comment import render_comment
 from triagebot.comment.summary import summary_of

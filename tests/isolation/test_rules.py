@@ -6,7 +6,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from repro_runner.contract import BuildResult, Failure, Timing
 from repro_runner.isolation import TimeShare, in_verdicts, samples
 from repro_runner.isolation.bug import Bug, Culprit
 from repro_runner.isolation.conditions import find_conditions
@@ -15,6 +14,7 @@ from repro_runner.isolation.neighbours import try_neighbours
 from repro_runner.isolation.recording import CallEntry
 from repro_runner.isolation.replays import NOT_REACHED, Replayed, ReplayEntry, TimingOfCall, _by_its_timing
 from repro_runner.isolation.search import _passes
+from repro_runner.records.evidence import BuildResult, Failure, Timing
 from tests.isolation.material import call_of, tensor
 
 WRONG = Bug("wrong", wrong_op="aten::gelu")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from repro_runner.contract import BuildRequest, Isolate, Limits
+from repro_runner.records.requests import BuildRequest, Isolate, Limits
 from repro_runner.runner import RunnerOptions, run_job
 from triagebot.jobs import make_job
 from triagebot.report.spec import ReproSpec

@@ -7,12 +7,15 @@ from huggingface_hub import constants
 from repro_runner.build_provider import BuildProvider
 from repro_runner.builds import BuildStore
 from repro_runner.builds.packages import split_by_allowlist
-from repro_runner.contract import BuildRequest, BuildResult, Job, Machine, ModelRequest, Result
 from repro_runner.launcher import JobContext
 from repro_runner.models import JobModels, ModelRefused, ModelStore
 from repro_runner.models.cutting import write_random_weights
 from repro_runner.models.repositories import CachedRepository, HubRepository
 from repro_runner.processes import TrialProcess
+from repro_runner.records.evidence import BuildResult
+from repro_runner.records.job import Job
+from repro_runner.records.requests import BuildRequest, ModelRequest
+from repro_runner.records.result import Machine, Result
 from repro_runner.sandbox import choose_sandbox
 from tests import toy_torch
 

@@ -14,7 +14,7 @@ from repro_runner.probe.journal import EVENTS_FILE
 from triagebot.report.spec import ReproSpec
 from triagebot.script import render_script
 
-VALUES = Path(__file__).parents[2] / "evaluation" / "corpus" / "values"
+VALUES = Path(__file__).parents[1] / "evaluation" / "corpus" / "values"
 VARIED = """
     import sys, threading, torch
     torch.manual_seed(0)

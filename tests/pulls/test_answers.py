@@ -1,6 +1,8 @@
 import pytest
 
-from repro_runner.contract import BuildResult, CaseResult, DisabledTest, Machine, Result
+from repro_runner.records.claims import DisabledTest
+from repro_runner.records.evidence import BuildResult
+from repro_runner.records.result import CaseResult, Machine, Result
 from triagebot.comment import MARKS
 from triagebot.pulls.added_tests import AddedTests
 from triagebot.pulls.answers import answer_for, unanswered

@@ -3,7 +3,9 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from repro_runner.contract import Bisected, BuildResult, Machine, Result
+from repro_runner.records.evidence import BuildResult
+from repro_runner.records.findings import Bisected
+from repro_runner.records.result import Machine, Result
 from tests.standin.wheels import toy_artifact, toy_wheel
 from triagebot.cli.main import app
 from triagebot.jobs import make_search_job

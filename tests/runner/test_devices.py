@@ -8,8 +8,8 @@ from typing import get_args
 
 import pytest
 
-from repro_runner.contract import DEFAULT_DEVICE, Device
 from repro_runner.probe.backends import BACKENDS, REPORTED_BACKEND
+from repro_runner.records.base import DEFAULT_DEVICE, Device
 from repro_runner.sandbox import Command, scratch_folder
 from repro_runner.sandbox.bubblewrap import Bubblewrap
 from tests import toy_torch

@@ -6,8 +6,8 @@ import threading
 
 import pytest
 
-from repro_runner.contract import DisabledTest
 from repro_runner.events import UnitTestEnded, read_events
+from repro_runner.records.claims import DisabledTest
 from repro_runner.trial import Trial
 from tests.toy_torch import COMMIT
 from triagebot.report.spec import ReproSpec

@@ -5,8 +5,9 @@ from urllib.parse import parse_qs, urlparse
 import pytest
 
 from repro_runner.builds import Build, inspect_interpreter
-from repro_runner.contract import BuildResult, Divergence, Kernel, Machine, Result
 from repro_runner.kernels import MAX_TABLE_BYTES, TABLE, kernel_in, kernel_of, with_kernels
+from repro_runner.records.evidence import BuildResult, Divergence, Kernel
+from repro_runner.records.result import Machine, Result
 from tests import toy_torch
 from triagebot.comment.words.kernels import where_to_look
 

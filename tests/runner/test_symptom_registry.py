@@ -1,4 +1,4 @@
-"""Each part that a symptom needs. A new name in `contract.Symptom` fails here until it has them all."""
+"""Each part that a symptom needs. A new name in `records.base.Symptom` fails here until it has them all."""
 
 from importlib import import_module
 from pathlib import Path
@@ -6,8 +6,8 @@ from typing import get_args
 
 import pytest
 
-from repro_runner.contract import Symptom
 from repro_runner.probe.watcher import Watcher
+from repro_runner.records.base import Symptom
 from repro_runner.scripts import SYMPTOM_PROBES
 from repro_runner.symptoms.examiner import Examiner, examiner_class
 from repro_runner.symptoms.experiments import EXPERIMENTS

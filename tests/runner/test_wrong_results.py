@@ -3,7 +3,6 @@ import torch
 
 from repro_runner.probe import references
 from repro_runner.probe.comparison import copy_to_cpu, disagreement
-from repro_runner.probe.shadow import Undecidable, ambiguous_disagreement
 from repro_runner.symptoms.printed import read_output
 
 ONCE = {"trials": 1, "seconds": 60}
@@ -123,13 +122,6 @@ def test_an_assertion_about_something_else_clears_nothing(investigate):
 def test_a_final_exit_status_is_the_reporters_check_and_torchs_assertion_is_not(investigate, fault, outcome):
     run = investigate("wrong_result", "import sys\nok = torch.op() == 4\nsys.exit(0 if ok else 1)\n", stable=fault)
     assert run.stable.outcome == outcome
-
-
-def test_indices_must_match_unless_there_are_ties():
-    values, ours, theirs = torch.tensor([1.0, 2.0]), torch.tensor([1, 0]), torch.tensor([0, 1])
-    assert ambiguous_disagreement("sort", [values, ours], [values, theirs], values, False).startswith("indices")
-    with pytest.raises(Undecidable):
-        ambiguous_disagreement("sort", [values, ours], [values, theirs], torch.ones(2), False)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])

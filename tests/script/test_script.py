@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from pyflakes.checker import Checker
 from pyflakes.messages import ImportShadowedByLoopVar, RedefinedWhileUnused, UnusedImport
 
-from repro_runner.contract import Symptom
+from repro_runner.records.base import Symptom
 from repro_runner.scripts import ProgramSettings, write_script
 from repro_runner.symptoms.experiments.comparison import ROUNDING, SAME_DRAWS
 from repro_runner.symptoms.experiments.kept import EMPTYING

@@ -14,8 +14,10 @@ import pytest
 from repro_runner import carrying
 from repro_runner.by_hand import watching
 from repro_runner.by_hand.sentence import failure_in_words
-from repro_runner.contract import DisabledTest, Failure, Symptom
 from repro_runner.probe.journal import SAMPLE, SAMPLES_FILE
+from repro_runner.records.base import Symptom
+from repro_runner.records.claims import DisabledTest
+from repro_runner.records.evidence import Failure
 from tests import toy_torch
 from triagebot.report.spec import ReproSpec
 from triagebot.script import render_script, trial_script

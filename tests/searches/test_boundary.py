@@ -53,10 +53,10 @@ def test_with_under_two_working_builds_nothing_is_confirmed(picture):
 def test_both_ends_come_first_then_releases_then_nightlies():
     builds = releases("xxx..") | nightlies(2, "xxxx") | nightlies(3, "xxx....") | nightlies(4, "....")
     order = []
-    found = last(builds, lambda version: order.append(version) or builds[version], retest=builds.get)
+    found = last(builds, lambda version: order.append(version) or builds[version])
+    order = list(dict.fromkeys(order))
     assert set(order[:2]) == {"2.0.0", "2.4.0"}
     assert order == sorted(order, key=lambda version: "dev" in version)
-    assert len(order) == len(set(order))
     assert (found.before, found.after, found.releases) == (nightly(3, 122), nightly(3, 123), ("2.2.0", "2.3.0"))
 
 
@@ -101,7 +101,7 @@ def test_a_fix_older_than_every_nightly_is_bounded_by_releases():
 def test_one_false_outcome_of_any_build_does_not_move_the_boundary(liar):
     builds = releases("xxxxxxxxxx......")
     lie = {f"2.{liar}.0": "clear" if liar < 10 else "shows"}
-    found = last(builds, (builds | lie).get, retest=builds.get)
+    found = last(builds, lambda version: lie.pop(version, builds[version]))
     assert (found.before, found.after, found.confirmed) == ("2.9.0", "2.10.0", True)
 
 
@@ -119,12 +119,13 @@ def test_a_bug_too_rare_to_confirm_gives_the_whole_range_and_says_so():
 @pytest.mark.parametrize(("significance", "retests"), [(0.01, [3, 4]), (0.2, [1, 1])])
 def test_the_significance_sets_how_often_the_boundary_is_retested(significance, retests):
     builds, runs = releases("xxx...."), []
-    last(builds, builds.get, retest=lambda version: runs.append(version) or builds[version], significance=significance)
-    assert Counter(runs) == dict(zip(["2.2.0", "2.3.0"], retests, strict=True))
+    last(builds, lambda version: runs.append(version) or builds[version], significance=significance)
+    assert Counter(runs) - Counter(builds.keys()) == dict(zip(["2.2.0", "2.3.0"], retests, strict=True))
 
 
 def test_a_search_out_of_budget_gives_a_true_range_that_is_not_confirmed():
-    found = search(releases("x" * 21 + "." * 40), max_builds=4)
+    builds = releases("x" * 21 + "." * 40)
+    found = next(found for found in find_boundary(builds, builds.get) if len(found.tried) == 4)
     assert (found.before, found.after, len(found.tried)) == ("2.15.0", "2.30.0", 4)
     assert not found.confirmed and not found.finished
 

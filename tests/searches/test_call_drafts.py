@@ -7,18 +7,10 @@ import sys
 
 import pytest
 
-from repro_runner.contract import (
-    BuildRequest,
-    BuildResult,
-    Curve,
-    Divergence,
-    DraftTest,
-    Failure,
-    Isolated,
-    IsolatedCall,
-    Job,
-    Memory,
-)
+from repro_runner.records.evidence import BuildResult, Curve, Divergence, Failure, IsolatedCall, Memory
+from repro_runner.records.findings import Isolated
+from repro_runner.records.job import Job
+from repro_runner.records.requests import BuildRequest, DraftTest
 from repro_runner.searches.drafting import Seen, drafts
 from repro_runner.searches.drafting.recorded import RecordedValues
 

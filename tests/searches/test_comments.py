@@ -1,21 +1,9 @@
 import pytest
 from markdown_it import MarkdownIt
 
-from repro_runner.contract import (
-    Bisected,
-    BuildResult,
-    Conditions,
-    Drafted,
-    DraftRuns,
-    Isolated,
-    IsolatedCall,
-    Kernel,
-    Machine,
-    Minimized,
-    Point,
-    Result,
-    Swept,
-)
+from repro_runner.records.evidence import BuildResult, Conditions, IsolatedCall, Kernel
+from repro_runner.records.findings import Bisected, Drafted, DraftRuns, Isolated, Minimized, Point, Swept
+from repro_runner.records.result import Machine, Result
 from triagebot.comment import MAX_COMMENT_CHARACTERS
 from triagebot.comment.searches.definition import Found, definition_of
 from triagebot.comment.searches.markdown import render_finding

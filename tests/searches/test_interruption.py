@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from repro_runner.contract import Result
+from repro_runner.records.result import Result
 from tests.searches.material import RAISES, REPORT, build_flags
 from triagebot.jobs import build_requests, make_search_job
 from triagebot.sources import load_spec

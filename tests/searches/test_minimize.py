@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from repro_runner.contract import BuildResult, Divergence, Failure, Memory
 from repro_runner.program.standalone import standalone
+from repro_runner.records.evidence import BuildResult, Divergence, Failure, Memory
 from repro_runner.searches.reduction import reduce_program
 from repro_runner.searches.sameness import is_same_bug
 from tests.searches.material import HEALTHY, LEAKS, RAISES, REPORT, build_flags

@@ -6,7 +6,12 @@ from typing import get_args
 import pytest
 import typer
 
-from repro_runner.contract import SEARCH_REQUESTS, AnyFinding, BuildResult, Drafted, Job, Machine, Result, Symptom
+from repro_runner.records.base import Symptom
+from repro_runner.records.evidence import BuildResult
+from repro_runner.records.findings import AnyFinding, Drafted
+from repro_runner.records.job import Job
+from repro_runner.records.requests import SEARCH_REQUESTS
+from repro_runner.records.result import Machine, Result
 from repro_runner.searches.drafting.checks import CHECKS
 from repro_runner.searches.running import entry_point_of
 from triagebot.app.commands.verbs import VERBS

@@ -18,7 +18,7 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 KINDS = (
-    "driver_leak tensor_leak process_leak uncommitted graph_cache"
+    "driver_leak tensor_leak process_leak uncommitted graph_cache driver_cache scalar_cache"
     " wrong nan scaled last coarse repeated lenient raise unsupported abort hang slow"
 )
 CONDITIONS = ("", "strided", "offset", "rank5", "float16", "bfloat16")

@@ -11,7 +11,7 @@ import traceback
 import zipfile
 from dataclasses import dataclass
 
-from repro_runner.contract import Job
+from repro_runner.records.job import Job
 from tests.standin.description import make
 from tests.standin.server import ENTERPRISE_PATH, Reply, Server, error
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from repro_runner.contract import Divergence, Explanation, Failure
+from repro_runner.records.evidence import Divergence, Explanation, Failure
 from tests.app.dashboard.material import add_issue, add_run, build, result_of
 from tests.factories import SPEC, result
 from triagebot.comment import render_comment

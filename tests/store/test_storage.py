@@ -10,7 +10,10 @@ import pytest
 from sqlalchemy import select
 
 import repro_runner
-from repro_runner.contract import COUNTERS, MAX_CURVE_POINTS, BuildRequest, Curve, Job
+from repro_runner.records.base import COUNTERS, MAX_CURVE_POINTS
+from repro_runner.records.evidence import Curve
+from repro_runner.records.job import Job
+from repro_runner.records.requests import BuildRequest
 from tests.app.dashboard.material import VERSIONS, add_issue, add_run, build, result_of
 from tests.store.sizes import stored_bytes
 from triagebot.app.events.recurring import prune
@@ -53,15 +56,6 @@ def test_a_large_leak_run_takes_under_100_kb_and_its_scripts_are_not_stored_agai
     with database.read() as session:
         run, post = session.get_one(Run, 2), session.get_one(Post, 2)
     assert (run.verdict, run.executions[0].job, post.body) == (verdict, JOB, body)
-
-
-def test_what_is_stored_in_parts_can_be_selected_as_one_column(database):
-    verdict, body = add_leak_run(database, 1)
-    with database.read() as session:
-        selected = [
-            session.scalar(select(column).filter_by(id=1)) for column in (Run.verdict, Execution.job, Post.body)
-        ]
-    assert selected == [verdict, JOB, body]
 
 
 @pytest.mark.parametrize(("log_days", "expired"), [(30, [True, False, False]), (0, [False] * 3)])

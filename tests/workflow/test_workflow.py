@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from repro_runner.contract import BuildRequest, Result
+from repro_runner.records.requests import BuildRequest
+from repro_runner.records.result import Result
 from tests.workflow.steps import inputs_for, load_workflow, run_workflow
 from triagebot.jobs import make_job
 from triagebot.report.spec import ReproSpec

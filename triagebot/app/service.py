@@ -11,7 +11,7 @@ import structlog
 import uvicorn
 from fastapi import FastAPI
 
-from repro_runner.contract import Device
+from repro_runner.records.base import Device
 from triagebot.app.answers.conclusions import Conclusions
 from triagebot.app.answers.posting import Posting
 from triagebot.app.engine.context import Context

@@ -14,8 +14,9 @@ from triagebot.comment.drawing.charts import Chart, charts_of
 from triagebot.comment.summary import summary_of
 from triagebot.comment.text.units import size
 from triagebot.comment.words.cases import cases_of
+from triagebot.comment.words.headlines import headline
+from triagebot.comment.words.notes import notes
 from triagebot.comment.words.rows import OUTCOMES, Row, rows_of
-from triagebot.comment.words.wording import headline, notes
 from triagebot.report.spec import ReproSpec
 from triagebot.verdict import Verdict
 

@@ -6,17 +6,18 @@ from functools import cache
 
 from jinja2 import Environment, Template
 
-from repro_runner.contract import Outcome
+from repro_runner.records.base import Outcome
 from triagebot.comment.drawing.charts import charts_of
 from triagebot.comment.text import inert
 from triagebot.comment.text.packing import unpacker
 from triagebot.comment.text.prose import CLOSING_LINK, prose
 from triagebot.comment.text.units import size
-from triagebot.comment.words import wording
 from triagebot.comment.words.cases import cases_of, further_programs
 from triagebot.comment.words.duplicates import duplicate_remark, quiet_link
+from triagebot.comment.words.headlines import headline, machine_headline
 from triagebot.comment.words.isolation import build_with_isolated_program
-from triagebot.comment.words.rows import OUTCOMES, rows_of
+from triagebot.comment.words.notes import loop_notes, notes
+from triagebot.comment.words.rows import OUTCOMES, machine_name, rows_of
 from triagebot.report.spec import ReproSpec
 from triagebot.signature import Duplicate
 from triagebot.templating import template_environment
@@ -103,7 +104,11 @@ def _template() -> Template:
         linked=lambda note: CLOSING_LINK.sub(r"[\g<label>](\g<url>).", note),
     )
     environment.globals.update(
-        wording=wording,
+        headline=headline,
+        machine_headline=machine_headline,
+        machine_name=machine_name,
+        notes_of=notes,
+        loop_notes=loop_notes,
         further_programs=further_programs,
         isolated_on=lambda program: build_with_isolated_program(History(program)),
         duplicate_remark=duplicate_remark,

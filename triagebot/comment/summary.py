@@ -2,11 +2,14 @@
 
 from typing import Any
 
-from repro_runner.contract import BuildResult, ExplanationKind, Result
+from repro_runner.records.base import ExplanationKind
+from repro_runner.records.evidence import BuildResult
+from repro_runner.records.result import Result
 from repro_runner.terminal import printable
 from triagebot.comment.words.cases import cases_not_run, cases_of
+from triagebot.comment.words.headlines import headline
+from triagebot.comment.words.notes import notes
 from triagebot.comment.words.rows import first_wrong_op
-from triagebot.comment.words.wording import headline, notes
 from triagebot.report.spec import ReproSpec
 from triagebot.verdict import History, Verdict, in_order
 

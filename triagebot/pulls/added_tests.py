@@ -4,7 +4,8 @@ import ast
 import re
 import warnings
 
-from repro_runner.contract import DisabledTest, Record
+from repro_runner.records.base import Record
+from repro_runner.records.claims import DisabledTest
 from triagebot.github.errors import Refused, Unavailable
 from triagebot.github.models import PullRequest
 from triagebot.github.pulls import Pulls

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from repro_runner.contract import BuildResult, Record, Result
+from repro_runner.records.base import Record
+from repro_runner.records.evidence import BuildResult
+from repro_runner.records.result import Result
 from triagebot.comment.words.cases import cases_not_run
 from triagebot.pulls.check import BASE, HEAD, PullCheck
 from triagebot.pulls.finding import short

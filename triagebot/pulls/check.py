@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from repro_runner.contract import Record
+from repro_runner.records.base import Record
 from triagebot.github.models import PullRequest
 from triagebot.pulls.added_tests import AddedTests
 from triagebot.pulls.finding import CiWheel, Wheels

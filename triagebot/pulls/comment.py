@@ -5,7 +5,7 @@ from functools import cache
 
 from jinja2 import Template
 
-from repro_runner.contract import Result
+from repro_runner.records.result import Result
 from triagebot.comment import MAX_COMMENT_CHARACTERS, comment_environment
 from triagebot.comment.words.notes import notes
 from triagebot.comment.words.rows import machine_name

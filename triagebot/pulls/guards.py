@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from repro_runner.contract import BuildResult, DisabledTest, Record, Result
+from repro_runner.records.base import Record
+from repro_runner.records.claims import DisabledTest
+from repro_runner.records.evidence import BuildResult
+from repro_runner.records.result import Result
 from triagebot.pulls.answers import as_asked
 from triagebot.pulls.check import PullCheck
 

@@ -2,17 +2,10 @@
 
 from collections.abc import Callable, Mapping
 
-from repro_runner.contract import (
-    DEFAULT_DEVICE,
-    MAX_FURTHER_CASES,
-    BuildRequest,
-    Device,
-    DisabledTest,
-    Job,
-    JobCase,
-    Limits,
-    WheelFile,
-)
+from repro_runner.records.base import DEFAULT_DEVICE, MAX_FURTHER_CASES, Device
+from repro_runner.records.claims import DisabledTest
+from repro_runner.records.job import Job, JobCase
+from repro_runner.records.requests import BuildRequest, Limits, WheelFile
 from triagebot.jobs import make_job
 from triagebot.pulls.check import PullCheck
 from triagebot.pulls.finding import CiWheel

@@ -3,7 +3,10 @@
 from itertools import islice
 
 from repro_runner.comparison import channel_of
-from repro_runner.contract import Bisected, BuildResult, Record, Result
+from repro_runner.records.base import Record
+from repro_runner.records.evidence import BuildResult
+from repro_runner.records.findings import Bisected
+from repro_runner.records.result import Result
 from triagebot.comment.text.prose import Quote, prose
 from triagebot.errors import TriageError
 from triagebot.github.artifacts import Artifacts

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from repro_runner.contract import Result
+from repro_runner.records.result import Result
 from repro_runner.terminal import printable
 from triagebot.comment.summary import summary_of
 from triagebot.pulls.answers import IssueAnswer

@@ -1,6 +1,6 @@
 """The sentences of a check, for its comment and for the terminal. `quote` makes a stranger's text safe there."""
 
-from repro_runner.contract import BuildResult
+from repro_runner.records.evidence import BuildResult
 from triagebot.comment.text.prose import Quote, prose
 from triagebot.pulls.answers import IssueAnswer
 from triagebot.pulls.check import PullCheck

@@ -9,9 +9,11 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from repro_runner.builds import BuildStore, inspect_interpreter
-from repro_runner.contract import BuildRequest, Job, Result
 from repro_runner.errors import BuildUnavailable
 from repro_runner.machine import describe_machine
+from repro_runner.records.job import Job
+from repro_runner.records.requests import BuildRequest
+from repro_runner.records.result import Result
 from repro_runner.runner import RunnerOptions
 
 _WHERE_IS_TORCH = "import importlib.util; print(importlib.util.find_spec('torch').origin)"

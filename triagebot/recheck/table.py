@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from repro_runner.contract import BuildResult
+from repro_runner.records.evidence import BuildResult
 from triagebot.comment import comment_environment
 from triagebot.comment.summary import summary_of
-from triagebot.comment.words.wording import headline
+from triagebot.comment.words.headlines import headline
 from triagebot.report.spec import ReproSpec
 from triagebot.verdict import Verdict
 

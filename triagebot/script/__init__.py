@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from repro_runner.carrying import carry
-from repro_runner.contract import DEFAULT_DEVICE, Device, Symptom
 from repro_runner.inlining import probe_modules
+from repro_runner.records.base import DEFAULT_DEVICE, Device, Symptom
 from repro_runner.scripts import SYMPTOM_PROBES
 from triagebot.errors import BadInput
 from triagebot.report.spec import ReproSpec
@@ -16,8 +16,8 @@ __all__ = ["claim_of", "packages_of", "program_of", "render_script", "trial_scri
 _CHECK_OF_VALUES = "carrying_on"  # it imports the other watchers that the proof of a clear build runs
 _CARRIED = (
     "repro_runner.by_hand.judging:judge_by_hand",
-    "repro_runner.contract:Claim",
-    "repro_runner.contract:DisabledTest",
+    "repro_runner.records.claims:Claim",
+    "repro_runner.records.claims:DisabledTest",
 )
 
 

@@ -1,6 +1,6 @@
 """What runs for a report: the reporter's code, one of PyTorch's tests, or our own draft for an op that it names."""
 
-from repro_runner.contract import Claim
+from repro_runner.records.claims import Claim
 from triagebot.errors import BadInput
 from triagebot.report.spec import ReproSpec
 from triagebot.script.rendering import render

@@ -1,12 +1,10 @@
 """Column types that take a stranger's text alike on SQLite and PostgreSQL."""
 
 import zlib
-from collections.abc import Callable, Sequence
 from typing import Any
 
 from pydantic import TypeAdapter
 from sqlalchemy import Dialect, LargeBinary, Text, TypeDecorator
-from sqlalchemy.orm import Bundle
 
 
 def storable(text: str) -> str:
@@ -58,16 +56,3 @@ class Packed(TypeDecorator[Any]):
 
     def process_result_value(self, value: bytes | None, dialect: Dialect) -> Any:
         return None if value is None else self._adapter.validate_json(zlib.decompress(value))
-
-
-class Assembled(Bundle[Any]):
-    """Selects a value that is stored in parts, as if it were one column."""
-
-    def __init__(self, name: str, assemble: Callable[..., Any], *parts: Any) -> None:
-        super().__init__(name, *parts)
-        self._assemble = assemble
-
-    def create_row_processor(
-        self, query: Any, procs: Sequence[Callable[[Any], Any]], labels: Any
-    ) -> Callable[[Any], Any]:
-        return lambda row: self._assemble(*(read(row) for read in procs))

@@ -17,13 +17,15 @@ from sqlalchemy import (
     select,
 )
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import DeclarativeBase, Mapped, column_property, declared_attr, mapped_column, relationship
 
-from repro_runner.contract import SEARCH_REQUESTS, Job, Result, Symptom
+from repro_runner.records.base import Symptom
+from repro_runner.records.job import Job
+from repro_runner.records.requests import SEARCH_REQUESTS
+from repro_runner.records.result import Result
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
-from triagebot.store.columns import Assembled, JsonColumn, Packed, Prose, storable
+from triagebot.store.columns import JsonColumn, Packed, Prose, storable
 from triagebot.store.sharing import cut_results, cut_script, digest_of, with_results
 from triagebot.verdict import Verdict
 
@@ -293,26 +295,13 @@ class Run(Repairable, Work):
     )
     executions: Mapped[list["Execution"]] = relationship(back_populates="run", order_by="Execution.id", lazy="selectin")
 
-    @hybrid_property
+    @property
     def verdict(self) -> Verdict | None:
         """It is stored without the Results that the run's executions hold."""
         return _whole_verdict(self._verdict, self._results())
 
-    @verdict.inplace.expression
-    @classmethod
-    def _select_verdict(cls) -> Any:
-        def of_each_machine(column: Any) -> list[Any]:
-            own = select(column).where(Execution.run_id == cls.id).correlate_except(Execution).order_by(Execution.id)
-            return [own.offset(n).limit(1).label(f"{column.key}_{n}") for n in range(MOST_MACHINES)]
-
-        def assemble(stored: dict[str, Any] | None, *parts: Any) -> Verdict | None:
-            return _whole_verdict(stored, dict(zip(parts[:MOST_MACHINES], parts[MOST_MACHINES:], strict=True)))
-
-        parts = [*of_each_machine(Execution.job_id), *of_each_machine(Execution.result)]
-        return Assembled("verdict", assemble, cls._verdict, *parts)
-
-    @verdict.inplace.setter
-    def _set_verdict(self, verdict: Verdict | None) -> None:
+    @verdict.setter
+    def verdict(self, verdict: Verdict | None) -> None:
         results = {id: result.model_dump(mode="json") for id, result in self._results().items()}
         self._verdict = None if verdict is None else cut_results(verdict.model_dump(mode="json"), results)
 
@@ -353,17 +342,12 @@ class Execution(HoldsScript, Work):
 
     run: Mapped[Run] = relationship(back_populates="executions")
 
-    @hybrid_property
+    @property
     def job(self) -> Job:
         return _whole_job(self._job, self._script)
 
-    @job.inplace.expression
-    @classmethod
-    def _select_job(cls) -> Any:
-        return Assembled("job", _whole_job, cls._job, cls._script)
-
-    @job.inplace.setter
-    def _set_job(self, job: Job) -> None:
+    @job.setter
+    def job(self, job: Job) -> None:
         self._job = job.model_copy(update={"script": ""})
         self._hold(job.script)
 
@@ -393,18 +377,13 @@ class Post(HoldsScript, Repairable, Work):
 
     issue: Mapped[Issue] = relationship(lazy="joined", innerjoin=True)
 
-    @hybrid_property
+    @property
     def body(self) -> str:
         """The Markdown, the reaction's name, or the verdict whose label to set."""
         return _whole_body(self._body, self._script, self.script_at)
 
-    @body.inplace.expression
-    @classmethod
-    def _select_body(cls) -> Any:
-        return Assembled("body", _whole_body, cls._body, cls._script, cls.script_at)
-
-    @body.inplace.setter
-    def _set_body(self, body: str) -> None:
+    @body.setter
+    def body(self, body: str) -> None:
         self._body, script, self.script_at = cut_script(storable(body))
         self._hold(script)
 

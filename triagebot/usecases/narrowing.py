@@ -2,8 +2,10 @@
 
 import uuid
 
-from repro_runner.contract import Bisect, Job, Result
 from repro_runner.errors import RunnerError
+from repro_runner.records.job import Job
+from repro_runner.records.requests import Bisect
+from repro_runner.records.result import Result
 from repro_runner.runner import run_job
 from triagebot.errors import TriageError
 from triagebot.github.errors import GitHubError

@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from repro_runner.contract import DEFAULT_DEVICE, Device, Limits
+from repro_runner.records.base import DEFAULT_DEVICE, Device
+from repro_runner.records.requests import Limits
 from triagebot.report.spec import ReproSpec
 
 

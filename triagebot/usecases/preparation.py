@@ -4,8 +4,8 @@ import tempfile
 from pathlib import Path
 
 from repro_runner.builds import inspect_interpreter
-from repro_runner.contract import BuildRequest
 from repro_runner.errors import BuildUnavailable
+from repro_runner.records.requests import BuildRequest
 from repro_runner.runner import RunnerOptions
 from triagebot.errors import BadInput
 from triagebot.jobs import build_requests

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from repro_runner.contract import Symptom
+from repro_runner.records.base import Symptom
 from triagebot.report.spec import ReproSpec
 from triagebot.sources import load_spec
 

@@ -8,8 +8,10 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from repro_runner.contract import BuildRequest, Job, Result
 from repro_runner.errors import SandboxUnavailable
+from repro_runner.records.job import Job
+from repro_runner.records.requests import BuildRequest
+from repro_runner.records.result import Result
 from repro_runner.runner import run_job
 from triagebot.errors import TriageError
 from triagebot.jobs import build_requests

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from repro_runner.contract import BuildRequest, Job
+from repro_runner.records.job import Job
+from repro_runner.records.requests import BuildRequest
 from repro_runner.runner import run_job
 from triagebot.comment import render_comment
 from triagebot.comment.summary import summary_of

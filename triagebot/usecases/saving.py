@@ -4,7 +4,8 @@ import json
 import re
 from pathlib import Path
 
-from repro_runner.contract import Curve, Result
+from repro_runner.records.evidence import Curve
+from repro_runner.records.result import Result
 from triagebot.comment import render_comment
 from triagebot.comment.summary import summary_of
 from triagebot.curve_csv import write_curve

@@ -7,7 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from repro_runner.contract import Job, Result
+from repro_runner.records.job import Job
+from repro_runner.records.result import Result
 from repro_runner.runner import run_job
 from repro_runner.terminal import printable
 from triagebot.comment.searches.definition import Found, Json, SearchDefinition, definition_of
@@ -15,7 +16,8 @@ from triagebot.comment.searches.links import CommitLookups
 from triagebot.comment.searches.markdown import render_finding
 from triagebot.comment.searches.summary import finding_summary
 from triagebot.comment.text.inert import code
-from triagebot.comment.words import wording
+from triagebot.comment.words.headlines import headline
+from triagebot.comment.words.notes import notes
 from triagebot.errors import BadInput
 from triagebot.jobs import make_search_job
 from triagebot.pulls.narrowing import Narrowed
@@ -113,7 +115,7 @@ def run_search(
 def _refuse_what_cannot_run(spec: ReproSpec, options: RunOptions) -> None:
     verdict = verdict_without_running(spec, forced=options.forces(spec))
     if verdict:
-        why = [wording.headline(spec, verdict, printable), *wording.notes(spec, verdict, printable)]
+        why = [headline(spec, verdict, printable), *notes(spec, verdict, printable)]
         raise BadInput(" ".join(why))
 
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from repro_runner.contract import Job, Result
+from repro_runner.records.job import Job
+from repro_runner.records.result import Result
 from repro_runner.runner import run_job
 from repro_runner.terminal import printable
 from triagebot.errors import BadInput

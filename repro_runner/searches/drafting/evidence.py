@@ -9,8 +9,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from repro_runner.contract import BuildResult, Counter, Isolated, Job, Memory
 from repro_runner.probe.backends import BACKENDS, Backend
+from repro_runner.records.base import Counter
+from repro_runner.records.evidence import BuildResult, Memory
+from repro_runner.records.findings import Isolated
+from repro_runner.records.job import Job
 from repro_runner.searches.drafting.body import let_errors_through
 from repro_runner.searches.drafting.recorded import RecordedValues
 

@@ -8,10 +8,11 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from repro_runner.contract import DraftTest, IsolatedCall
 from repro_runner.probe.backends import REPORTED_BACKEND
 from repro_runner.probe.comparison import FULL_PRECISION, TOLERANCES
 from repro_runner.program.standalone import preamble, reads_arguments
+from repro_runner.records.evidence import IsolatedCall
+from repro_runner.records.requests import DraftTest
 from repro_runner.searches.drafting.body import Body, body_of
 from repro_runner.searches.drafting.call_checks import call_checks
 from repro_runner.searches.drafting.checks import program_checks

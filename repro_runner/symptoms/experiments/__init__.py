@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from repro_runner.contract import BuildResult, Explanation
+from repro_runner.records.evidence import BuildResult, Explanation
 from repro_runner.symptoms.examiner import Examination, examiner_class
 from repro_runner.symptoms.experiments.comparison import by_rounding_or_random_numbers
 from repro_runner.symptoms.experiments.kept import by_what_is_kept

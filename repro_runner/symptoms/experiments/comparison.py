@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from repro_runner.contract import BuildResult, Explanation, ExplanationKind
 from repro_runner.events import ProgramChanged
 from repro_runner.program.statements import draws_data
+from repro_runner.records.base import ExplanationKind
+from repro_runner.records.evidence import BuildResult, Explanation
 from repro_runner.scripts import Probe
 from repro_runner.symptoms.completion import doubt
 from repro_runner.symptoms.counting import Attempt

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from repro_runner.contract import BuildResult, Explanation
 from repro_runner.events import ProgramChanged
 from repro_runner.program.statements import fills_a_container
+from repro_runner.records.evidence import BuildResult, Explanation
 from repro_runner.scripts import Probe
 from repro_runner.symptoms.examiner import Examination
 from repro_runner.symptoms.leak import LeakExaminer

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from repro_runner.contract import BuildResult, Explanation
 from repro_runner.events import ProgramChanged
 from repro_runner.probe.mending import USAGE_RULES
 from repro_runner.program.statements import statement_lines
+from repro_runner.records.evidence import BuildResult, Explanation
 from repro_runner.scripts import Probe
 from repro_runner.symptoms.completion import doubt
 from repro_runner.symptoms.counting import Attempt

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from repro_runner.contract import COUNTERS, MAX_CURVE_POINTS, Counter, Curve
 from repro_runner.events import LoopBegan, LoopEnded, LoopReached
 from repro_runner.probe.journal import SAMPLE
+from repro_runner.records.base import COUNTERS, MAX_CURVE_POINTS, Counter
+from repro_runner.records.evidence import Curve
 from repro_runner.trial import Trial
 
 Column = NDArray[np.int64]

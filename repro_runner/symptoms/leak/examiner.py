@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from repro_runner.contract import BuildResult, Memory
+from repro_runner.records.evidence import BuildResult, Memory
 from repro_runner.symptoms.completion import doubt, never_started, on_another_device
 from repro_runner.symptoms.examiner import Examination, Examiner, TrialOutcome
 from repro_runner.symptoms.leak.growth import LoopGrowth

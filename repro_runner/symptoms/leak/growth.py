@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from repro_runner.contract import Counter, LeakPattern, Memory
+from repro_runner.records.base import Counter, LeakPattern
+from repro_runner.records.evidence import Memory
 from repro_runner.symptoms.leak.curves import Column, LoopCurve
 from repro_runner.trend import Trend, judge_counter
 

@@ -1,7 +1,7 @@
 import pytest
 from sqlalchemy import select
 
-from repro_runner.contract import Bisected, Drafted, Minimized, Swept
+from repro_runner.records.findings import Bisected, Drafted, Minimized, Swept
 from tests import toy_torch
 from tests.app.conftest import ACTIONS, World
 from tests.app.material import CODE, NIGHTLY, NO_CODE, STABLE, Mac, headline, leak_report

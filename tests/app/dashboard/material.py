@@ -9,7 +9,10 @@ import uvicorn
 from fastapi import FastAPI
 from pydantic import SecretStr
 
-from repro_runner.contract import Bisect, BuildRequest, BuildResult, Curve, Job, Machine, Memory, Result
+from repro_runner.records.evidence import BuildResult, Curve, Memory
+from repro_runner.records.job import Job
+from repro_runner.records.requests import Bisect, BuildRequest
+from repro_runner.records.result import Machine, Result
 from tests.app.material import CODE
 from triagebot.app.dashboard import dashboard_router
 from triagebot.app.engine.health import Condition

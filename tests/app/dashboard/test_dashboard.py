@@ -7,7 +7,8 @@ import httpx
 import pytest
 from sqlalchemy import event, update
 
-from repro_runner.contract import Bisected, Curve, Drafted, DraftRuns, Memory, Minimized, Point, Swept
+from repro_runner.records.evidence import Curve, Memory
+from repro_runner.records.findings import Bisected, Drafted, DraftRuns, Minimized, Point, Swept
 from tests.app.conftest import ACTIONS, World
 from tests.app.dashboard.material import (
     FIXED,

@@ -4,7 +4,8 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import sync_playwright
 
-from repro_runner.contract import CaseResult, Failure
+from repro_runner.records.evidence import Failure
+from repro_runner.records.result import CaseResult
 from tests.app.dashboard.material import (
     FIXED,
     HOSTILE,

@@ -7,7 +7,9 @@ import time
 import pytest
 from sqlalchemy import select
 
-from repro_runner.contract import Bisected, CaseResult, Explanation
+from repro_runner.records.evidence import Explanation
+from repro_runner.records.findings import Bisected
+from repro_runner.records.result import CaseResult
 from tests.app.dashboard.material import (
     FIXED,
     HOUR,

@@ -5,7 +5,7 @@ import time
 import pytest
 from sqlalchemy import select
 
-from repro_runner.contract import MAX_RESULT_BYTES
+from repro_runner.records.base import MAX_RESULT_BYTES
 from tests.app.conftest import ACTIONS, World
 from tests.app.material import CODE, headline, leak_report
 from tests.standin import Fault

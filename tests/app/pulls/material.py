@@ -8,7 +8,8 @@ import zipfile
 
 import httpx
 
-from repro_runner.contract import BuildResult, CaseResult
+from repro_runner.records.evidence import BuildResult
+from repro_runner.records.result import CaseResult
 from tests.app.material import Mac
 from tests.standin.issues import iso
 from tests.standin.wheels import zipped

@@ -2,7 +2,8 @@
 
 import pytest
 
-from repro_runner.contract import Bisected, BuildRequest
+from repro_runner.records.findings import Bisected
+from repro_runner.records.requests import BuildRequest
 from tests.app.pulls.material import FIXED, LEAKY, FetchingMac, artifact, built
 from tests.standin.served import eventually
 

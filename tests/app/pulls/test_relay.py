@@ -10,7 +10,8 @@ import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
-from repro_runner.contract import BuildRequest, Job, WheelFile
+from repro_runner.records.job import Job
+from repro_runner.records.requests import BuildRequest, WheelFile
 from tests.standin import APP_ID, private_key
 from tests.standin.issues import REPOSITORY
 from tests.standin.wheels import zipped

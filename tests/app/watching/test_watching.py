@@ -3,7 +3,7 @@ from contextlib import closing, nullcontext
 
 import pytest
 
-from repro_runner.contract import Explanation, Neighbour
+from repro_runner.records.evidence import Explanation, Neighbour
 from tests.app.conftest import ACTIONS
 from tests.app.material import CODE, NIGHTLY, STABLE, STILL_LEAKS, Mac, headline, leak_report
 from tests.app.watched import WATCHING, WatchedWorld

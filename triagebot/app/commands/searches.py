@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from repro_runner.contract import BuildRequest
+from repro_runner.records.requests import BuildRequest
 from triagebot.app.commands.request import Mistyped, Request
 from triagebot.app.issue.builds import Builds
 from triagebot.app.issue.config import BrokenConfig

@@ -9,7 +9,8 @@ from typing import Literal, cast, get_args
 
 from sqlalchemy import func, select
 
-from repro_runner.contract import SEARCH_REQUESTS, Symptom
+from repro_runner.records.base import Symptom
+from repro_runner.records.requests import SEARCH_REQUESTS
 from triagebot.app.commands.pulls import check_a_pull, check_this_pull
 from triagebot.app.commands.request import Mistyped, Request
 from triagebot.app.commands.searches import search

@@ -3,7 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from repro_runner.contract import COUNTERS, Bisected, Counter, Result
+from repro_runner.records.base import COUNTERS, Counter
+from repro_runner.records.findings import Bisected
+from repro_runner.records.result import Result
 from triagebot.comment.drawing.charts import Chart, Series, series_of
 from triagebot.comment.text.units import figure, size_unit
 from triagebot.verdict import in_order

@@ -9,17 +9,21 @@ from urllib.parse import quote as quote_url
 from jinja2 import Environment
 from markupsafe import Markup, escape
 
-from repro_runner.contract import Result
+from repro_runner.records.result import Result
 from triagebot.app.dashboard.curves import drawing_of
 from triagebot.app.dashboard.queries import GROUPS, ORDERS, RECENT_DAYS, runner_state
 from triagebot.comment.searches import wording as search_wording
+from triagebot.comment.searches.definition import counted
 from triagebot.comment.searches.links import compare_link, no_lookup
 from triagebot.comment.searches.plots import plots_of
+from triagebot.comment.searches.sweep import point_rows
 from triagebot.comment.text.prose import CLOSING_LINK
 from triagebot.comment.text.units import duration, figure, size
-from triagebot.comment.words import rows, wording
+from triagebot.comment.words import rows
 from triagebot.comment.words.cases import cases_of
 from triagebot.comment.words.duplicates import duplicate_remark
+from triagebot.comment.words.headlines import headline, machine_headline
+from triagebot.comment.words.notes import notes
 from triagebot.templating import template_environment
 
 _OPEN, _CLOSE = "\x02", "\x03"
@@ -43,7 +47,11 @@ def page_environment() -> Environment:
         recent_days=RECENT_DAYS,
         outcomes=rows.OUTCOMES,
         quote=_quote,
-        wording=wording,
+        headline=headline,
+        machine_headline=machine_headline,
+        notes_of=notes,
+        counted=counted,
+        point_rows=point_rows,
         search_wording=search_wording,
         cases_of=cases_of,
         duplicate_remark=duplicate_remark,
@@ -85,7 +93,7 @@ def _ago(moment: float) -> str:
     passed = time.time() - moment
     for name, span in _SPANS.items():
         if passed >= span:
-            return f"{search_wording.counted(int(passed // span), name)} ago"
+            return f"{counted(int(passed // span), name)} ago"
     return "just now"
 
 

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 from sqlalchemy import ColumnElement, case, func, select
 from sqlalchemy.orm import Session, aliased, defer, selectinload
 
-from repro_runner.contract import Machine
+from repro_runner.records.result import Machine
 from triagebot.app.dashboard.access import in_public_repository
 from triagebot.app.dashboard.search import is_issue, matching
 from triagebot.signature import Duplicate

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from repro_runner.contract import DEFAULT_DEVICE, Device
+from repro_runner.records.base import DEFAULT_DEVICE, Device
 from triagebot.app.engine.metrics import Metrics
 from triagebot.github.app import GitHubApp
 from triagebot.github.artifacts import Artifacts

@@ -112,11 +112,6 @@ class Poll:
             del self._unread_since[repository.id]
 
 
-def poll(context: Context, last: float | None) -> None:
-    """One round by itself. The service keeps a `Poll`, which remembers earlier rounds."""
-    Poll()(context, last)
-
-
 def prune(context: Context, _last: float | None) -> None:
     with context.database.write() as session:
         old = Delivery.created_at < time.time() - DELIVERY_LIFETIME

@@ -10,7 +10,8 @@ import zlib
 from collections.abc import Callable
 from typing import TypeVar
 
-from repro_runner.contract import MAX_RESULT_BYTES, Job
+from repro_runner.records.base import MAX_RESULT_BYTES
+from repro_runner.records.job import Job
 from triagebot.app.executors.base import JobTooLong, Progress, read_output
 from triagebot.app.executors.relay import WheelRelay
 from triagebot.github.actions import MAX_INPUT_CHARACTERS, Workflow

@@ -7,7 +7,9 @@ from typing import IO, Literal, Protocol
 
 from pydantic import ValidationError
 
-from repro_runner.contract import MAX_RESULT_BYTES, Job, Result
+from repro_runner.records.base import MAX_RESULT_BYTES
+from repro_runner.records.job import Job
+from repro_runner.records.result import Result
 from triagebot.errors import TriageError
 from triagebot.store.tables import Execution
 

@@ -16,7 +16,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from repro_runner import variables
-from repro_runner.contract import Result
+from repro_runner.records.result import Result
 from repro_runner.terminal import INTERRUPTED
 from triagebot.app.engine.instance import host_name
 from triagebot.app.executors.base import NotStarted, Progress, last_line, read_output

@@ -20,7 +20,7 @@ from typing import Self
 import structlog
 
 from repro_runner.builds.unpacking import MAX_PACKED_BYTES
-from repro_runner.contract import Job
+from repro_runner.records.job import Job
 from triagebot.app.engine.context import Context
 from triagebot.errors import TriageError
 from triagebot.github.errors import Refused

@@ -7,7 +7,11 @@ from dataclasses import dataclass
 
 from packaging.version import InvalidVersion, Version
 
-from repro_runner.contract import BuildRequest, BuildResult, Job, Outcome, Result
+from repro_runner.records.base import Outcome
+from repro_runner.records.evidence import BuildResult
+from repro_runner.records.job import Job
+from repro_runner.records.requests import BuildRequest
+from repro_runner.records.result import Result
 from triagebot.app.issue.config import BUILD_NAME, RepositoryConfig
 from triagebot.jobs import build_requests
 from triagebot.report.spec import ReproSpec

@@ -8,7 +8,9 @@ from functools import cached_property
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from repro_runner.contract import BuildRequest, Job, Symptom
+from repro_runner.records.base import Symptom
+from repro_runner.records.job import Job
+from repro_runner.records.requests import BuildRequest
 from triagebot.app.engine.budgets import next_try
 from triagebot.app.engine.context import Context
 from triagebot.app.engine.reconciler import FAULT_ATTEMPTS

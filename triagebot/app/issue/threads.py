@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from repro_runner.contract import MAX_FURTHER_CASES, Symptom
+from repro_runner.records.base import MAX_FURTHER_CASES, Symptom
 from triagebot.app.issue.config import RepositoryConfig
 from triagebot.app.issue.marker import is_marked
 from triagebot.app.issue.screen import code_hash

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session
 
-from repro_runner.contract import Job
+from repro_runner.records.job import Job
 from triagebot.app.issue.config import RepositoryConfig
 from triagebot.app.issue.screen import code_hash
 from triagebot.github import models

@@ -9,7 +9,8 @@ import structlog
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
-from repro_runner.contract import Bisect, Job
+from repro_runner.records.job import Job
+from repro_runner.records.requests import Bisect
 from triagebot.app.engine.budgets import DAY
 from triagebot.app.engine.reconciler import Worker
 from triagebot.app.executors.relay import NO_PUBLIC_URL, ArtifactName

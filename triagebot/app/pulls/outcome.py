@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from repro_runner.contract import Result
+from repro_runner.records.result import Result
 from triagebot.app.issue.replies import render_reply
 from triagebot.app.pulls.planning import CheckPlan
 from triagebot.pulls.answers import IssueAnswer, answer_for, as_asked, unanswered

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from repro_runner.contract import BuildResult
+from repro_runner.records.evidence import BuildResult
 from triagebot.app.engine.context import Context
 from triagebot.app.issue.replies import render_reply
 from triagebot.app.issue.transaction import IssueTransaction

@@ -9,7 +9,9 @@ import structlog
 from sqlalchemy import Select, func, or_, select
 from sqlalchemy.orm import Session, aliased
 
-from repro_runner.contract import BuildRequest, Job, Result
+from repro_runner.records.job import Job
+from repro_runner.records.requests import BuildRequest
+from repro_runner.records.result import Result
 from triagebot.app.engine.context import Context
 from triagebot.app.executors.base import Executor
 from triagebot.app.issue.approval import open_objections, without_waiting_cases

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from repro_runner.contract import BuildResult, Counter, Result
+from repro_runner.records.base import Counter
+from repro_runner.records.evidence import BuildResult
+from repro_runner.records.result import Result
 from triagebot.comment.text.units import size_unit
 from triagebot.verdict import in_order
 

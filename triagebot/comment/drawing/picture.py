@@ -4,7 +4,8 @@ import io
 
 from matplotlib.figure import Figure
 
-from repro_runner.contract import COUNTERS, Curve
+from repro_runner.records.base import COUNTERS
+from repro_runner.records.evidence import Curve
 
 
 def curves_png(curves: dict[str, Curve]) -> bytes:

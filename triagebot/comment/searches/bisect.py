@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from repro_runner.contract import Bisect, Bisected, BuildRequest
+from repro_runner.records.findings import Bisected
+from repro_runner.records.requests import Bisect, BuildRequest
 from triagebot.comment.searches.definition import Found, Json, SearchDefinition, counted
 from triagebot.comment.searches.links import backend_commits, compare_link, version_of
 from triagebot.comment.words.rows import Quote

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
-from repro_runner.contract import SEARCH_REQUESTS, BuildRequest, Result, Search, SearchFinding
 from repro_runner.program.standalone import standalone
+from repro_runner.records.findings import SearchFinding
+from repro_runner.records.requests import SEARCH_REQUESTS, BuildRequest, Search
+from repro_runner.records.result import Result
 from triagebot.comment.searches.links import CommitLookups, version_of
 from triagebot.comment.words.rows import Quote, Row, row_of
 from triagebot.errors import BadInput, TriageError

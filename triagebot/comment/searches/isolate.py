@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from repro_runner.contract import BuildRequest, Conditions, Isolate, Isolated, Need
+from repro_runner.records.base import Need
+from repro_runner.records.evidence import Conditions
+from repro_runner.records.findings import Isolated
+from repro_runner.records.requests import BuildRequest, Isolate
 from triagebot.comment.searches.definition import CodeListing, Found, Json, SearchDefinition, saved_inputs
 from triagebot.comment.summary import build_summary
 from triagebot.comment.text.prose import prose

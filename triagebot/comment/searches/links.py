@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from repro_runner.comparison import build_order, channel_of
-from repro_runner.contract import Bisected, BuildResult, Result
 from repro_runner.probe.backends import REPORTED_BACKEND
+from repro_runner.records.evidence import BuildResult
+from repro_runner.records.findings import Bisected
+from repro_runner.records.result import Result
 
 REPOSITORY_URL = "https://github.com/pytorch/pytorch"
 COMPARE_URL = f"{REPOSITORY_URL}/compare"

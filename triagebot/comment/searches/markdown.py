@@ -1,10 +1,11 @@
 """A search's finding to Markdown."""
 
-from repro_runner.contract import Result
+from repro_runner.records.result import Result
 from triagebot.comment import MAX_COMMENT_CHARACTERS, comment_environment
 from triagebot.comment.searches import wording
-from triagebot.comment.searches.definition import Found, definition_of
+from triagebot.comment.searches.definition import Found, build_rows, counted, definition_of
 from triagebot.comment.searches.links import CommitLookups, CommitsTouching, MainCommit, no_lookup
+from triagebot.comment.searches.sweep import point_rows
 from triagebot.comment.text import inert
 from triagebot.comment.words.rows import machine_name, row_of
 from triagebot.report.spec import ReproSpec
@@ -21,7 +22,10 @@ def render_finding(
 
     A bisection names its commits only if it is given the two functions of `triagebot.sources.commits`.
     """
-    environment, helpers = comment_environment(), {"wording": wording, "row_of": row_of}
+    environment, helpers = (
+        comment_environment(),
+        {"counted": counted, "build_rows": build_rows, "point_rows": point_rows, "row_of": row_of},
+    )
     finding, lookups = result.finding, CommitLookups(main_commit, commits_touching)
     template = environment.get_template(f"comments/{finding.kind if finding else 'finding'}.md.j2", globals=helpers)
     values = {

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from repro_runner.contract import BuildRequest, Minimize, Minimized
+from repro_runner.records.findings import Minimized
+from repro_runner.records.requests import BuildRequest, Minimize
 from triagebot.comment.searches.definition import CodeListing, Found, Json, SearchDefinition, counted
 from triagebot.comment.summary import build_summary
 from triagebot.comment.words.rows import Quote

@@ -4,7 +4,10 @@ import io
 import re
 from dataclasses import dataclass
 
-from repro_runner.contract import BuildResult, Outcome, Result, Swept
+from repro_runner.records.base import Outcome
+from repro_runner.records.evidence import BuildResult
+from repro_runner.records.findings import Swept
+from repro_runner.records.result import Result
 from repro_runner.searches.grid import GridLine, lines_of, name_of
 from triagebot.comment.text.units import size_unit
 

@@ -1,6 +1,6 @@
 """A finding as the JSON that `--json` prints."""
 
-from repro_runner.contract import Result
+from repro_runner.records.result import Result
 from repro_runner.terminal import printable
 from triagebot.comment.searches.definition import Found, Json, definition_of
 from triagebot.comment.searches.links import CommitLookups, CommitsTouching, MainCommit, no_lookup

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from repro_runner.contract import BuildRequest, Sweep, Swept
+from repro_runner.records.findings import Swept
+from repro_runner.records.requests import BuildRequest, Sweep
 from repro_runner.searches.grid import GridLine, lines_of, name_of, planned_points, whole_number
 from triagebot.comment.searches.definition import Found, Json, SearchDefinition, counted
 from triagebot.comment.searches.links import build_named

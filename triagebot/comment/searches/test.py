@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from repro_runner.contract import BuildRequest, Drafted, DraftRuns, DraftTest
+from repro_runner.records.findings import Drafted, DraftRuns
+from repro_runner.records.requests import BuildRequest, DraftTest
 from triagebot.comment.searches.definition import CodeListing, Found, Json, SearchDefinition, counted, saved_inputs
 from triagebot.comment.words.rows import Quote
 from triagebot.report.spec import ReproSpec

@@ -1,12 +1,9 @@
 """The headline of any search's finding and the notes under it, in fixed wording."""
 
-from repro_runner.contract import Result
-from triagebot.comment.searches.definition import CodeListing, Found, build_rows, counted, definition_of
-from triagebot.comment.searches.sweep import point_rows
+from repro_runner.records.result import Result
+from triagebot.comment.searches.definition import CodeListing, Found, definition_of
 from triagebot.comment.words.rows import Quote
 from triagebot.report.spec import ReproSpec
-
-__all__ = ["ENDINGS", "build_rows", "counted", "listings", "point_rows", "progress", "sentences"]
 
 ENDINGS = {
     "out_of_time": "The time budget ended first. This is what had been found by then.",

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from repro_runner.contract import BuildResult, Claim, Result
+from repro_runner.records.claims import Claim
+from repro_runner.records.evidence import BuildResult
+from repro_runner.records.result import Result
 from triagebot.comment.words.rows import Quote
 from triagebot.report.spec import OmittedCase, ReportedCase, ReproSpec
 from triagebot.verdict import History, VerdictKind, kind_of

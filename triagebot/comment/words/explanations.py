@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from repro_runner.contract import Device, Explanation, Mistake
+from repro_runner.records.base import Device, Mistake
+from repro_runner.records.evidence import Explanation
 from triagebot.comment.words.rows import Quote
 from triagebot.verdict import History
 

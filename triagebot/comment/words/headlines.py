@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from repro_runner.comparison import channel_of
-from repro_runner.contract import BuildResult, Result
 from repro_runner.probe.backends import BACKENDS
+from repro_runner.records.evidence import BuildResult
+from repro_runner.records.result import Result
 from triagebot.comment.text.prose import Quote
 from triagebot.comment.text.units import factor, size
 from triagebot.comment.words.cases import cases_not_run, cases_of

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from repro_runner.contract import BuildResult, Neighbour
+from repro_runner.records.evidence import BuildResult, Neighbour
 from triagebot.comment.text.prose import Quote, prose
 from triagebot.comment.words.rows import NAMED_IN_A_LIST
 from triagebot.verdict import History

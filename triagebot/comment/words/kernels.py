@@ -3,8 +3,9 @@
 import re
 from urllib.parse import urlencode
 
-from repro_runner.contract import BuildResult, Kernel, Result
 from repro_runner.probe.backends import BACKENDS
+from repro_runner.records.evidence import BuildResult, Kernel
+from repro_runner.records.result import Result
 from triagebot.comment.text.prose import Quote
 from triagebot.verdict import in_order
 

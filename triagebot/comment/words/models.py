@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from repro_runner.contract import Result
+from repro_runner.records.result import Result
 from triagebot.comment.text.prose import Quote
 from triagebot.comment.words.rows import first_few
 from triagebot.report.spec import ReproSpec

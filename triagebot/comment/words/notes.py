@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from repro_runner.contract import BuildResult, Claim, Curve, Result
+from repro_runner.records.claims import Claim
+from repro_runner.records.evidence import BuildResult, Curve
+from repro_runner.records.result import Result
 from triagebot.comment.text.prose import Quote, prose
 from triagebot.comment.text.units import figure, size
 from triagebot.comment.words.cases import cases_not_run, cases_of, claim_about

@@ -3,17 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from repro_runner.contract import (
-    BuildResult,
-    Divergence,
-    Failure,
-    LeakPattern,
-    Machine,
-    Memory,
-    Outcome,
-    Result,
-    Timing,
-)
+from repro_runner.records.base import LeakPattern, Outcome
+from repro_runner.records.evidence import BuildResult, Divergence, Failure, Memory, Timing
+from repro_runner.records.result import Machine, Result
 from triagebot.comment.text.prose import Quote as Quote
 from triagebot.comment.text.prose import prose
 from triagebot.comment.text.units import duration, figure, size, size_range
