@@ -45,7 +45,7 @@ class _Inliner:
         if isinstance(node, ast.Import):
             self.imports.add(ast.unparse(node))
         elif (module := node.module or "").startswith(_PROBE):
-            self.add(module.rpartition(".")[2])
+            self.add(module.removeprefix(f"{_PROBE}."))
         elif module != "__future__":
             self.names.setdefault(module, set()).update(map(ast.unparse, node.names))
 

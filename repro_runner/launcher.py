@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from repro_runner.builds import Build
-from repro_runner.events import read_events
+from repro_runner.judge.events import read_events
+from repro_runner.judge.trial import Trial
 from repro_runner.probe.backends import BACKENDS
-from repro_runner.probe.cpu_runs import REFERENCE_FILE
 from repro_runner.probe.journal import CALLS_FILE, EVENTS_FILE, SAMPLES_FILE, STACK_FILE, UNDER_WAY_FILE
 from repro_runner.probe.main import PROBE_VARIABLES, variables_before_torch
+from repro_runner.probe.op_check.cpu_runs import REFERENCE_FILE
 from repro_runner.probe.plan import physical_ram
 from repro_runner.probe.standby import SCRIPT_FILE
 from repro_runner.processes import StandbyProcess, TrialProcess
@@ -20,7 +21,6 @@ from repro_runner.records.base import Device
 from repro_runner.records.job import Job
 from repro_runner.sandbox import Exit, Sandbox, read_untrusted
 from repro_runner.scripts import Probe, settings_in, write_script
-from repro_runner.trial import Trial
 
 Progress = Callable[[str], None]
 

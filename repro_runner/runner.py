@@ -8,7 +8,7 @@ from pathlib import Path
 
 from repro_runner.build_provider import BuildProvider
 from repro_runner.builds import Build, BuildStore, Download, default_folder
-from repro_runner.investigation import Investigation
+from repro_runner.judge.investigation import Investigation
 from repro_runner.kernels import with_kernels
 from repro_runner.launcher import JobContext, Progress
 from repro_runner.machine import describe_machine

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from repro_runner.builds import Build
-from repro_runner.comparison import build_order
-from repro_runner.investigation import Investigation
+from repro_runner.judge.comparison import build_order
+from repro_runner.judge.investigation import Investigation
 from repro_runner.launcher import JobContext
 from repro_runner.records.evidence import BuildResult
 

@@ -21,15 +21,15 @@ class Probe:
 
 
 PLAIN = Probe("watcher", "Watcher")
-OP_CHECK = Probe("shadow", "ShadowWatcher")
-_STATED_PROBE = re.compile(r'^PROBE = Probe\("(\w+)", "(\w+)"\)$', re.MULTILINE)
+OP_CHECK = Probe("op_check.watcher", "ShadowWatcher")
+_STATED_PROBE = re.compile(r'^PROBE = Probe\("([\w.]+)", "(\w+)"\)$', re.MULTILINE)
 
 
 def _stated_probes() -> Iterator[tuple[Symptom, Probe]]:
     """Each symptom's module is read, not imported, since the bot writes scripts too and loads nothing that runs one."""
     for symptom in get_args(Symptom):
         with suppress(FileNotFoundError):  # a test names each part that a new symptom lacks
-            if stated := _STATED_PROBE.search(source_of(f"repro_runner.symptoms.{symptom}")):
+            if stated := _STATED_PROBE.search(source_of(f"repro_runner.judge.symptoms.{symptom}")):
                 yield symptom, Probe(*stated.groups())
 
 

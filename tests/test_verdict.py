@@ -3,7 +3,7 @@ from typing import get_args
 
 import pytest
 
-from repro_runner.comparison import channel_of, fisher_p
+from repro_runner.judge.comparison import channel_of, fisher_p
 from repro_runner.records.base import Outcome
 from tests.factories import SPEC, build, result
 from triagebot.verdict import FIXED, decide, is_news

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from repro_runner.errors import RunnerError
+    from repro_runner.judge.trend import Trend
     from repro_runner.records.requests import Limits
-    from repro_runner.trend import Trend
     from triagebot.errors import BadInput, TriageError
     from triagebot.report.spec import ReproSpec
     from triagebot.script import render_script
@@ -43,7 +43,7 @@ _HOMES = {
     "ReproSpec": "triagebot.report.spec",
     "RunOptions": "triagebot.usecases.options",
     "RunnerError": "repro_runner.errors",
-    "Trend": "repro_runner.trend",
+    "Trend": "repro_runner.judge.trend",
     "TriageError": "triagebot.errors",
     "Verdict": "triagebot.verdict",
     "judge_curve": "triagebot.usecases.judging",

@@ -8,9 +8,9 @@ import math
 import re
 from dataclasses import dataclass
 
+from repro_runner.judge.output.messages import operator_in, telling_lines
 from repro_runner.records.evidence import BuildResult, Divergence, Failure
 from repro_runner.records.result import Result
-from repro_runner.symptoms.messages import operator_in, telling_lines
 from triagebot.report.spec import ReproSpec
 from triagebot.verdict import History, Verdict, kind_of
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Literal
 
-from repro_runner.comparison import SIGNIFICANT, build_order, channel_of, fisher_p
+from repro_runner.judge.comparison import SIGNIFICANT, build_order, channel_of, fisher_p
 from repro_runner.records.base import Outcome, Record
 from repro_runner.records.evidence import BuildResult, Neighbour
 from repro_runner.records.result import Result

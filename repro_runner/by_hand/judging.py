@@ -14,6 +14,8 @@ from repro_runner.builds import Build
 from repro_runner.by_hand.launching import LocalContext, LocalLauncher
 from repro_runner.by_hand.sentence import closing_sentence
 from repro_runner.by_hand.watching import tell
+from repro_runner.judge.examiner import Examination, Examiner, TrialOutcome, examiner_class
+from repro_runner.judge.values import ValueProof
 from repro_runner.probe.plan import CANNOT_TELL, LIMIT_FLAGS
 from repro_runner.records.base import Symptom
 from repro_runner.records.claims import Claim
@@ -21,8 +23,6 @@ from repro_runner.records.evidence import BuildResult
 from repro_runner.records.job import Job
 from repro_runner.records.requests import BuildRequest, Limits
 from repro_runner.sandbox.command import Exit
-from repro_runner.symptoms.examiner import Examination, Examiner, TrialOutcome, examiner_class
-from repro_runner.symptoms.values import ValueProof
 
 CHECK_STATUSES = {"shows": 1, "clear": 0}
 

@@ -13,17 +13,17 @@ from typing import Callable, Mapping
 
 from repro_runner.builds import Build
 from repro_runner.by_hand.watching import OUTPUT_FILES, TrialView, tell
-from repro_runner.events import read_events
+from repro_runner.judge.events import read_events
+from repro_runner.judge.trial import Trial
 from repro_runner.launcher import START_UP_SECONDS
-from repro_runner.probe.cpu_runs import REFERENCE_FILE
 from repro_runner.probe.journal import EVENTS_FILE, SAMPLES_FILE, STACK_FILE
+from repro_runner.probe.op_check.cpu_runs import REFERENCE_FILE
 from repro_runner.probe.plan import physical_ram
 from repro_runner.records.base import Device
 from repro_runner.records.job import Job
 from repro_runner.sandbox.command import Exit
 from repro_runner.sandbox.output import Output
 from repro_runner.scripts import Probe
-from repro_runner.trial import Trial
 
 LOOK_SECONDS = 0.05
 KEPT_OUTPUT_BYTES = 2**20

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from repro_runner.judge.output.messages import same_message, shares_a_line, telling_lines
+from repro_runner.judge.symptoms.slow import LEAST_RATIO
+from repro_runner.judge.trial import Trial
 from repro_runner.launcher import Launcher
 from repro_runner.probe.backends import BACKENDS
-from repro_runner.probe.calls import RecordedCall
+from repro_runner.probe.calls.data import RecordedCall
 from repro_runner.records.base import Counter
 from repro_runner.records.evidence import BuildResult, Failure, Timing
-from repro_runner.symptoms.messages import same_message, shares_a_line, telling_lines
-from repro_runner.symptoms.slow import LEAST_RATIO
-from repro_runner.trial import Trial
 
 BugKind = Literal["leak", "wrong", "wrong_on_the_cpu", "exception", "crash", "hang", "slow"]
 _FAILING_SYMPTOMS: dict[str, BugKind] = {

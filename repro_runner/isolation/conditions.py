@@ -8,7 +8,7 @@ from repro_runner.isolation import variations
 from repro_runner.isolation.bug import Culprit
 from repro_runner.isolation.replays import Replay, Replayed, Replayer
 from repro_runner.isolation.variations import main_tensor
-from repro_runner.probe.calls import RecordedCall
+from repro_runner.probe.calls.data import RecordedCall
 from repro_runner.records.base import Need
 from repro_runner.records.evidence import Conditions
 

@@ -10,9 +10,9 @@ from repro_runner.isolation.neighbours import try_neighbours
 from repro_runner.isolation.replays import Replayer
 from repro_runner.isolation.samples import held_to_the_same_samples
 from repro_runner.isolation.writing import ProgramWriter
+from repro_runner.judge.symptoms.leak.examiner import SAME_RATE
 from repro_runner.launcher import JobContext, Launcher
 from repro_runner.records.evidence import BuildResult
-from repro_runner.symptoms.leak.examiner import SAME_RATE
 
 SHARE = 0.5  # of the verdict's own cost
 NO_TIME_FOR_NEIGHBOURS = "the time for trying the op's neighbours ran out"

@@ -8,12 +8,12 @@ from repro_runner.isolation.bug import Bug, Culprit, NoSingleCall
 from repro_runner.isolation.recording import CallEntry, Recording, count_calls, record_calls, screen_calls_for_leak
 from repro_runner.isolation.replays import NOT_REACHED, Replay, Replayed, Replayer, TimingOfCall
 from repro_runner.isolation.variations import with_random_values
+from repro_runner.judge.symptoms.slow import LEAST_RATIO
 from repro_runner.launcher import Launcher
 from repro_runner.probe.backends import BACKENDS
-from repro_runner.probe.calls import RecordedCall
-from repro_runner.probe.leak_screen import ACCOUNTS_FOR
-from repro_runner.probe.recorder import EVERY_OP
-from repro_runner.symptoms.slow import LEAST_RATIO
+from repro_runner.probe.calls.data import RecordedCall
+from repro_runner.probe.calls.leaks import ACCOUNTS_FOR
+from repro_runner.probe.calls.recorder import EVERY_OP
 
 MOST_SUSPECTS = 60
 OVERSHOOT = 4  # an op that leaks this many times the program's growth is not doing what it does in the program

@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from repro_runner.isolation.bug import Bug
+from repro_runner.judge.examiner import TrialOutcome
+from repro_runner.judge.symptoms import Examination
+from repro_runner.judge.symptoms.leak.observation import Effort, Observation
+from repro_runner.judge.trial import Trial
 from repro_runner.launcher import Launcher
 from repro_runner.records.evidence import BuildResult, IsolatedCall
 from repro_runner.scripts import PLAIN, SYMPTOM_PROBES
-from repro_runner.symptoms import Examination
-from repro_runner.symptoms.examiner import TrialOutcome
-from repro_runner.symptoms.leak.observation import Effort, Observation
-from repro_runner.trial import Trial
 
 JUDGED_BYTES = 2**28  # a leak's loop is as long as it takes to leak this much
 FEWEST_ITERATIONS, MOST_ITERATIONS = 100, 100_000

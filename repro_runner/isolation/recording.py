@@ -10,17 +10,17 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import Field, PlainValidator
 
 from repro_runner.isolation.bug import Bug
+from repro_runner.judge.trial import Trial
 from repro_runner.launcher import Launcher
-from repro_runner.probe.call_journal import INSTRUCTIONS_FILE
-from repro_runner.probe.calls import RecordedCall, call_from_fields
+from repro_runner.probe.calls.data import RecordedCall, call_from_fields
+from repro_runner.probe.calls.journal import INSTRUCTIONS_FILE
 from repro_runner.records.base import Record, Text
 from repro_runner.scripts import Probe
-from repro_runner.trial import Trial
 
-RECORDER = Probe("recorder", "RecordingWatcher")
-STALL_RECORDER = Probe("recorder", "RecordingStallWatcher")
-LEAK_SCREEN = Probe("leak_screen", "LeakScreenWatcher")
-CALL_COUNTER = Probe("call_counts", "CountingWatcher")
+RECORDER = Probe("calls.recorder", "RecordingWatcher")
+STALL_RECORDER = Probe("calls.recorder", "RecordingStallWatcher")
+LEAK_SCREEN = Probe("calls.leaks", "LeakScreenWatcher")
+CALL_COUNTER = Probe("calls.counts", "CountingWatcher")
 MOST_LINES = 5000
 RECORDED_ITERATIONS = 8  # of a leaking loop: enough that what only the first one calls counts for little
 

@@ -8,7 +8,7 @@ from repro_runner.records.base import Name, Record
 from repro_runner.records.evidence import BuildResult
 from repro_runner.scripts import Probe
 
-DIGESTS = Probe("call_digests", "DigestWatcher")
+DIGESTS = Probe("calls.digests", "DigestWatcher")
 
 
 class Samples(Record):

@@ -16,11 +16,11 @@ from repro_runner.isolation.locating import (
 from repro_runner.isolation.proof import run_isolated
 from repro_runner.isolation.replays import Replayer
 from repro_runner.isolation.writing import ProgramWriter, spellings
+from repro_runner.judge.refusals import is_ordinary
 from repro_runner.launcher import Launcher
 from repro_runner.probe.backends import BACKENDS
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.findings import Isolated
-from repro_runner.symptoms.refusals import is_ordinary
 
 RECORDING_COST = 3  # a recorded run gets this many time budgets
 STALL_SHARE = 4  # once a call is known to hang, a variation of it gets this fraction of the time

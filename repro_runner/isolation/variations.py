@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from repro_runner.probe.calls import (
+from repro_runner.probe.calls.data import (
     NotRecordable,
     RecordedCall,
     TensorSpec,

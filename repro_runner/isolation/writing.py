@@ -11,8 +11,8 @@ from repro_runner.isolation.replays import usual_tolerance
 from repro_runner.isolation.variations import twin_of
 from repro_runner.launcher import Launcher
 from repro_runner.probe.backends import BACKENDS
-from repro_runner.probe.call_source import CallSource, literal_source, source_of_call
-from repro_runner.probe.calls import RecordedCall
+from repro_runner.probe.calls.data import RecordedCall
+from repro_runner.probe.calls.source import CallSource, literal_source, source_of_call
 from repro_runner.probe.main import constant_setting
 from repro_runner.records.evidence import IsolatedCall
 from repro_runner.scripts import settings_in

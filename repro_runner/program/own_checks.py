@@ -3,8 +3,8 @@
 import ast
 from typing import Literal
 
+from repro_runner.judge.statements import checks_itself
 from repro_runner.program.bindings import called_name
-from repro_runner.program.statements import checks_itself
 
 CheckPart = Literal["assertion", "comparison", "printed value"]
 COMPARING_CALLS = ("allclose", "isclose", "equal", "array_equal", "isnan", "isinf", "isfinite", "dist")

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from repro_runner.errors import BuildUnavailable
+from repro_runner.judge.examiner import TrialOutcome
+from repro_runner.judge.symptoms import Examination, Examiner, examiner_for
+from repro_runner.judge.symptoms.leak.examiner import CLEARING_ITERATIONS, SCREEN_SHARE
 from repro_runner.records.base import Symptom
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.job import Job
-from repro_runner.symptoms import Examination, Examiner, examiner_for
-from repro_runner.symptoms.examiner import TrialOutcome
-from repro_runner.symptoms.leak.examiner import CLEARING_ITERATIONS, SCREEN_SHARE
 
 AnyExamination = Examination[Any]
 

@@ -7,9 +7,11 @@ from dataclasses import replace
 from packaging.version import InvalidVersion, Version
 
 from repro_runner.builds import Build
-from repro_runner.comparison import SIGNIFICANT, build_order
 from repro_runner.errors import BuildUnavailable, RunnerError
 from repro_runner.isolation import held_to_the_same_samples
+from repro_runner.judge.comparison import SIGNIFICANT, build_order
+from repro_runner.judge.symptoms import Examination
+from repro_runner.judge.values import ValueProof
 from repro_runner.records.base import Outcome
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.findings import Bisected
@@ -18,8 +20,6 @@ from repro_runner.searches.assessor import TRIALS_TO_ASSESS, AnyExamination, Ass
 from repro_runner.searches.boundary import Boundary, find_boundary
 from repro_runner.searches.session import Session
 from repro_runner.searches.tally import SearchTally
-from repro_runner.symptoms import Examination
-from repro_runner.symptoms.values import ValueProof
 
 # One run of a leak or a timing is a whole curve or several trials, so two runs on each build are enough to confirm it.
 SIGNIFICANT_FOR_LONG_RUNS = 0.2

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from repro_runner.comparison import SIGNIFICANT
+from repro_runner.judge.comparison import SIGNIFICANT
 from repro_runner.records.base import Outcome
 from repro_runner.searches.bisection import WORKING, Bisection
 from repro_runner.searches.history import SearchHistory

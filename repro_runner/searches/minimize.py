@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
+from repro_runner.judge.statements import checks_itself
+from repro_runner.judge.symptoms import Examination
 from repro_runner.launcher import Launcher
 from repro_runner.probe.backends import BACKENDS, REPORTED_BACKEND
 from repro_runner.program.cuts import size_of
-from repro_runner.program.statements import checks_itself
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.findings import Minimized
 from repro_runner.records.requests import Minimize
@@ -16,7 +17,6 @@ from repro_runner.searches.reduction import reduce_program
 from repro_runner.searches.sameness import fails_in_the_same_place, is_same_bug
 from repro_runner.searches.session import OutOfTime, Session
 from repro_runner.searches.survey import Survey, establish, is_flaky, survey
-from repro_runner.symptoms import Examination
 
 MAX_CHECKS = 1000  # the time budget ends long before
 VERIFYING_SHARE = 0.25  # of the budget: cutting stops with this much left, and verifying may take twice as much

@@ -3,8 +3,8 @@
 import ast
 import re
 
+from repro_runner.judge.output.messages import same_message, shares_a_line, telling_lines
 from repro_runner.records.evidence import BuildResult, Failure, Memory, Timing
-from repro_runner.symptoms.messages import same_message, shares_a_line, telling_lines
 
 # A cut may keep one of several layers that leak. A rate far below that is a lesser leak, and one above it a new one.
 LEAK_RATES = (1 / 8, 2)

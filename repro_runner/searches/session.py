@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 from repro_runner.build_provider import BuildProvider
 from repro_runner.builds import Build
+from repro_runner.judge.trial import Trial
 from repro_runner.launcher import JobContext, Launcher
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.findings import AnyFinding
 from repro_runner.records.job import Job
-from repro_runner.trial import Trial
 
 
 class OutOfTime(Exception):

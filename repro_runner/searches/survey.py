@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from repro_runner.builds import Build
-from repro_runner.comparison import build_order
+from repro_runner.judge.comparison import build_order
+from repro_runner.judge.symptoms import Examination
 from repro_runner.records.evidence import BuildResult
 from repro_runner.searches.assessor import AnyExamination, Assessor
 from repro_runner.searches.session import Session
-from repro_runner.symptoms import Examination
 
 STEADY_AFTER = 4  # trials; the fewest that a verdict takes from a build that shows
 

@@ -2,6 +2,7 @@
 
 from repro_runner.builds import Build
 from repro_runner.errors import RunnerError
+from repro_runner.judge.symptoms import Examination
 from repro_runner.program.values import with_values
 from repro_runner.records.base import MAX_POINTS
 from repro_runner.records.evidence import BuildResult
@@ -11,7 +12,6 @@ from repro_runner.searches.assessor import AnyExamination, Assessor
 from repro_runner.searches.grid import Values, lines_of, name_of, planned_points, whole_number
 from repro_runner.searches.session import Session
 from repro_runner.searches.survey import establish, is_flaky, survey
-from repro_runner.symptoms import Examination
 
 
 def run(search: Sweep, session: Session) -> None:

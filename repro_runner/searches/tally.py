@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from itertools import count
 
-from repro_runner.comparison import fisher_p
+from repro_runner.judge.comparison import fisher_p
 from repro_runner.records.base import Outcome
 
 FLUKE_AFTER = 5  # one showing in this many runs is taken for a fluke, until there is a second

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 
-from repro_runner.probe.operands import OpCall, is_tensor, leaves
+from repro_runner.probe.op_check.operands import OpCall, is_tensor, leaves
 from tests.op_check.devices import aten, checker_of
 
 BAR = 4

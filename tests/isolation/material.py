@@ -1,4 +1,4 @@
-from repro_runner.probe.calls import RecordedCall, TensorSpec, dense_strides
+from repro_runner.probe.calls.data import RecordedCall, TensorSpec, dense_strides
 
 
 def tensor(*shape, dtype="float32", **fields):

@@ -11,10 +11,10 @@ import torch
 from repro_runner.isolation import variations
 from repro_runner.isolation.recording import CallEntry, read_lines
 from repro_runner.isolation.writing import STATISTICS_TOLERANCE, statistics_of
-from repro_runner.probe.call_capture import CallCapture
-from repro_runner.probe.call_digests import digest_of_sample
-from repro_runner.probe.call_source import CallSource, source_of_call
-from repro_runner.probe.op_samples import SampleCall
+from repro_runner.probe.calls.capture import CallCapture
+from repro_runner.probe.calls.digests import digest_of_sample
+from repro_runner.probe.calls.source import CallSource, source_of_call
+from repro_runner.probe.suite.op_samples import SampleCall
 from tests.isolation.material import call_of, tensor
 
 GOOD = call_of("gelu", tensor(2, 3)).as_fields()

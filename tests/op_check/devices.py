@@ -3,11 +3,11 @@
 import numpy
 import torch
 
-from repro_runner.probe.cpu_runs import ReferenceMarker, run_reference, widened
-from repro_runner.probe.draws import DrawCheck
-from repro_runner.probe.op_check import OpChecker
-from repro_runner.probe.op_kinds import is_exact
-from repro_runner.probe.operands import OpCall, is_inexact, is_tensor
+from repro_runner.probe.op_check.checking import OpChecker
+from repro_runner.probe.op_check.cpu_runs import ReferenceMarker, run_reference, widened
+from repro_runner.probe.op_check.draws import DrawCheck
+from repro_runner.probe.op_check.op_kinds import is_exact
+from repro_runner.probe.op_check.operands import OpCall, is_inexact, is_tensor
 
 aten = torch.ops.aten
 

@@ -11,8 +11,8 @@ from contextlib import suppress
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from repro_runner.probe.operands import OpCall, is_inexact, is_tensor, leaves
-from repro_runner.probe.references import NO_VALUES, draws_random_numbers
+from repro_runner.probe.op_check.operands import OpCall, is_inexact, is_tensor, leaves
+from repro_runner.probe.op_check.references import NO_VALUES, draws_random_numbers
 from tests.op_check.devices import FAULTY, HEALTHY, PLANTED_ERROR, checker_of, cpu
 
 DTYPES = (torch.float32, torch.float16, torch.bfloat16)

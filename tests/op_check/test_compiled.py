@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from repro_runner.probe.compiled import CHECKED_RUNS, checked_graph
+from repro_runner.probe.op_check.compiled import CHECKED_RUNS, checked_graph
 from tests.op_check.survey import result_of
 
 

@@ -5,11 +5,11 @@ import itertools
 import pytest
 import torch
 
-from repro_runner.probe.cpu_runs import ReferenceMarker
-from repro_runner.probe.draws import DrawCheck
-from repro_runner.probe.op_check import OpChecker
-from repro_runner.probe.operands import OpCall
-from repro_runner.probe.repeats import REPEATS_OF_AN_OP, Repeats
+from repro_runner.probe.op_check.checking import OpChecker
+from repro_runner.probe.op_check.cpu_runs import ReferenceMarker
+from repro_runner.probe.op_check.draws import DrawCheck
+from repro_runner.probe.op_check.operands import OpCall
+from repro_runner.probe.op_check.repeats import REPEATS_OF_AN_OP, Repeats
 from tests.op_check.devices import a_few_ulps_off, aten
 
 

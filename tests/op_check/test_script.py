@@ -8,9 +8,9 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from repro_runner.events import Diverged, OpRan, read_events
-from repro_runner.probe.cpu_runs import REFERENCE_FILE
+from repro_runner.judge.events import Diverged, OpRan, read_events
 from repro_runner.probe.journal import EVENTS_FILE
+from repro_runner.probe.op_check.cpu_runs import REFERENCE_FILE
 from triagebot.report.spec import ReproSpec
 from triagebot.script import render_script
 

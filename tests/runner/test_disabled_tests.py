@@ -6,9 +6,9 @@ import threading
 
 import pytest
 
-from repro_runner.events import UnitTestEnded, read_events
+from repro_runner.judge.events import UnitTestEnded, read_events
+from repro_runner.judge.trial import Trial
 from repro_runner.records.claims import DisabledTest
-from repro_runner.trial import Trial
 from tests.toy_torch import COMMIT
 from triagebot.report.spec import ReproSpec
 from triagebot.script import trial_script

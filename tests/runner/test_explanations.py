@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from repro_runner.probe.emptying import Sighting, named_containers
+from repro_runner.probe.experiments.emptying import Sighting, named_containers
 
 ONCE = {"trials": 1, "seconds": 60}
 ONE_SEED = """

@@ -1,6 +1,6 @@
 import pytest
 
-from repro_runner.symptoms.messages import operator_in, same_message, shares_a_line
+from repro_runner.judge.output.messages import operator_in, same_message, shares_a_line
 
 CALL = "torch.op(1, 'mps')\ntorch.op(2, 'mps')\n"
 REPORTED = {"error_type": "RuntimeError", "error_message": "Input size 26 must be divisible by 4"}

@@ -4,8 +4,8 @@ import ast
 
 import pytest
 
+from repro_runner.judge.experiments.printed_comparison import is_mended
 from repro_runner.probe.first_iterations import FirstIterations
-from repro_runner.symptoms.experiments.printed_comparison import is_mended
 
 
 @pytest.mark.parametrize(

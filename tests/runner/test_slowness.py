@@ -1,6 +1,6 @@
 import pytest
 
-from repro_runner.symptoms.slow import printed_timings, reported_pair
+from repro_runner.judge.symptoms.slow import printed_timings, reported_pair
 
 # The toy's op returns its "duration", so that these tests do not depend on the machine's speed.
 PRINTS = "print('fp32: 2.0 ms')\nprint(f'fp16: {torch.op():.1f} ms')\n"

@@ -6,11 +6,11 @@ from typing import get_args
 
 import pytest
 
+from repro_runner.judge.examiner import Examiner, examiner_class
+from repro_runner.judge.experiments import EXPERIMENTS
 from repro_runner.probe.watcher import Watcher
 from repro_runner.records.base import Symptom
 from repro_runner.scripts import SYMPTOM_PROBES
-from repro_runner.symptoms.examiner import Examiner, examiner_class
-from repro_runner.symptoms.experiments import EXPERIMENTS
 
 ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.parametrize("symptom", get_args(Symptom))
@@ -24,7 +24,7 @@ def test_its_module_names_an_examiner_whose_experiment_exists(symptom):
 
 def test_its_module_names_a_watcher(symptom):
     probe = SYMPTOM_PROBES[symptom]
-    assert probe == import_module(f"repro_runner.symptoms.{symptom}").PROBE
+    assert probe == import_module(f"repro_runner.judge.symptoms.{symptom}").PROBE
     assert issubclass(getattr(import_module(f"repro_runner.probe.{probe.module}"), probe.watcher), Watcher)
 
 

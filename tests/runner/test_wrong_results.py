@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from repro_runner.probe import references
-from repro_runner.probe.comparison import copy_to_cpu, disagreement
-from repro_runner.symptoms.printed import read_output
+from repro_runner.judge.output.printed import read_output
+from repro_runner.probe.op_check import references
+from repro_runner.probe.op_check.comparison import copy_to_cpu, disagreement
 
 ONCE = {"trials": 1, "seconds": 60}
 TRAINING = """

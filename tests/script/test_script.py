@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 from pyflakes.checker import Checker
 from pyflakes.messages import ImportShadowedByLoopVar, RedefinedWhileUnused, UnusedImport
 
+from repro_runner.judge.experiments.comparison import ROUNDING, SAME_DRAWS
+from repro_runner.judge.experiments.kept import EMPTYING
+from repro_runner.judge.experiments.usage import MENDING
+from repro_runner.judge.values import CARRYING_ON, VALUES
 from repro_runner.records.base import Symptom
 from repro_runner.scripts import ProgramSettings, write_script
-from repro_runner.symptoms.experiments.comparison import ROUNDING, SAME_DRAWS
-from repro_runner.symptoms.experiments.kept import EMPTYING
-from repro_runner.symptoms.experiments.usage import MENDING
-from repro_runner.symptoms.values import CARRYING_ON, VALUES
 from tests import toy_torch
 from triagebot.errors import BadInput
 from triagebot.github.actions import MAX_INPUT_CHARACTERS

@@ -148,7 +148,7 @@ def test_the_programs_words_stay_text_in_the_sentence():
 
 def test_rules_that_need_another_library_cannot_be_carried():
     with pytest.raises(carrying.CannotCarry, match="import httpx"):
-        carrying.carry("repro_runner.symptoms.suite_files:fetch_test_files")
+        carrying.carry("repro_runner.suite_files:fetch_test_files")
 
 
 def evaluated(node):

@@ -5,7 +5,7 @@ from statistics import mean, median
 
 import pytest
 
-from repro_runner.trend import judge_counter
+from repro_runner.judge.trend import judge_counter
 from tests.trend import families
 from tests.trend.families import HEALTHY, LEAKING, Run, curves
 

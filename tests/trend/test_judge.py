@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from repro_runner.judge.trend import judge, judge_counter
 from repro_runner.records.base import COUNTERS
-from repro_runner.trend import judge, judge_counter
 from tests.trend.families import GIB, KIB, MIB
 from triagebot.curve_csv import read_curve
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from repro_runner.trend import Trend
+    from repro_runner.judge.trend import Trend
 
 
 def judge(

@@ -13,7 +13,7 @@ from triagebot.script.rendering import render
 
 __all__ = ["claim_of", "packages_of", "program_of", "render_script", "trial_script"]
 
-_CHECK_OF_VALUES = "carrying_on"  # it imports the other watchers that the proof of a clear build runs
+_CHECK_OF_VALUES = "op_check.carrying_on"  # it imports the other watchers that the proof of a clear build runs
 _CARRIED = (
     "repro_runner.by_hand.judging:judge_by_hand",
     "repro_runner.records.claims:Claim",
@@ -52,7 +52,7 @@ def _script(spec: ReproSpec, device: Device, judges_itself: bool) -> str:
 
 def _judge_for(spec: ReproSpec, symptom: Symptom) -> _Judge:
     modules = ("main", SYMPTOM_PROBES[symptom].module, _CHECK_OF_VALUES)
-    examiner = f"repro_runner.symptoms.{symptom}:EXAMINER"
+    examiner = f"repro_runner.judge.symptoms.{symptom}:EXAMINER"
     return _Judge(
         probe_modules=modules,
         source=carry(examiner, *_CARRIED, present=probe_modules(*modules)),

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from repro_runner.trend import Trend, judge
+from repro_runner.judge.trend import Trend, judge
 from triagebot.curve_csv import read_curve
 
 

@@ -4,8 +4,8 @@ import ast
 import re
 from collections.abc import Iterator
 
-from repro_runner.probe.comparison import FULL_PRECISION, TOLERANCES
-from repro_runner.program.statements import checks_itself
+from repro_runner.judge.statements import checks_itself
+from repro_runner.probe.op_check.comparison import FULL_PRECISION, TOLERANCES
 from repro_runner.records.evidence import IsolatedCall
 from repro_runner.searches.drafting.evidence import Check, LeakLimit, Reference, Seen, expected_refusal, leak_limit
 

@@ -6,12 +6,12 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from repro_runner.program.statements import checks_itself
+from repro_runner.judge.statements import checks_itself
+from repro_runner.judge.symptoms.slow import printed_timings, reported_pair
 from repro_runner.records.base import Symptom
 from repro_runner.records.evidence import BuildResult
 from repro_runner.searches.drafting.body import WithDevice, let_errors_through, loops_from, sample_in
 from repro_runner.searches.drafting.evidence import Check, LeakLimit, Seen, expected_refusal, leak_limit
-from repro_runner.symptoms.slow import printed_timings, reported_pair
 
 NUMBER = r"(?<![\w.])\d+(?:\.\d+)?(?:e[-+]?\d+)?(?![\d.])"
 MAX_LINES = 5

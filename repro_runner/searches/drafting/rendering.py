@@ -9,7 +9,7 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from repro_runner.probe.backends import REPORTED_BACKEND
-from repro_runner.probe.comparison import FULL_PRECISION, TOLERANCES
+from repro_runner.probe.op_check.comparison import FULL_PRECISION, TOLERANCES
 from repro_runner.program.standalone import preamble, reads_arguments
 from repro_runner.records.evidence import IsolatedCall
 from repro_runner.records.requests import DraftTest

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from repro_runner.comparison import build_order, channel_of
+from repro_runner.judge.comparison import build_order, channel_of
 from repro_runner.probe.backends import REPORTED_BACKEND
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.findings import Bisected

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from repro_runner.comparison import channel_of
+from repro_runner.judge.comparison import channel_of
 from repro_runner.probe.backends import BACKENDS
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.result import Result

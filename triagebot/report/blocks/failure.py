@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from repro_runner.memory_errors import EXHAUSTED, OVERSIZE
+from repro_runner.judge.memory_errors import EXHAUSTED, OVERSIZE
 from repro_runner.records.base import Symptom
 from triagebot.report.patterns import pattern, phrase
 from triagebot.report.python.lines import EXCEPTION, TRACEBACK, warning_end

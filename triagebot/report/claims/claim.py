@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from repro_runner.memory_errors import EXHAUSTED
+from repro_runner.judge.memory_errors import EXHAUSTED
 from repro_runner.records.base import Symptom
 from triagebot.report.blocks.failure import signal_in
 from triagebot.report.claims import expectations

@@ -2,7 +2,7 @@
 
 import re
 
-from repro_runner.memory_errors import EXHAUSTED
+from repro_runner.judge.memory_errors import EXHAUSTED
 from repro_runner.records.base import Symptom
 from triagebot.report.patterns import phrase
 from triagebot.report.prose.wording import CONTRAST, MPS, OTHER_DEVICE

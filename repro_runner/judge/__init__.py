@@ -1,0 +1,1 @@
+"""Decides which trial comes next, and what the trials show."""

@@ -1,0 +1,80 @@
+"""A comparison that fails although every op is right: by rounding, or by two devices' random numbers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from repro_runner.judge.completion import doubt
+from repro_runner.judge.counting import Attempt
+from repro_runner.judge.events import ProgramChanged
+from repro_runner.judge.examiner import Examination
+from repro_runner.judge.experiments.printed_comparison import is_mended
+from repro_runner.judge.op_report import CHECKING_COST, OpReport
+from repro_runner.judge.output.printed import sides_agree
+from repro_runner.judge.statements import draws_data
+from repro_runner.judge.symptoms.wrong_result import WrongResultExaminer
+from repro_runner.judge.trial import Trial
+from repro_runner.records.base import ExplanationKind
+from repro_runner.records.evidence import BuildResult, Explanation
+from repro_runner.scripts import Probe
+
+ROUNDING = Probe("experiments.same_rounding", "RoundingWatcher")
+# These take rounding out as well, so they are tried only where that alone does not explain the failure.
+SAME_DRAWS = (Probe("experiments.same_draws", "OneStreamWatcher"), Probe("experiments.same_draws", "SameDrawsWatcher"))
+PASSES = 3  # a comparison of unseeded data may pass by luck
+
+
+def by_rounding_or_random_numbers(
+    examination: Examination[Attempt], result: BuildResult, examinations: Sequence[Examination[Attempt]]
+) -> Explanation | None:
+    """The comparison has to fail while each op is checked: one that fails only untouched may be a race."""
+    examiner, program = WrongResultExaminer(examination.launcher.context.job), examination.launcher.program
+    reports = [OpReport(trial) for attempt in examination.evidence for trial in attempt if trial.checks_ops]
+    if result.outcome not in ("shows", "unsure", "clear") or any(one.divergences or one.unchecked for one in reports):
+        return None
+    trials = [report.trial for report in reports if report.checked]
+    failed = next((trial for trial in trials if examiner.comparison_fails(trial, program)), None)
+    if failed is None and result.outcome != "shows":
+        failed = next((trial for trial in trials if _may_print_a_comparison(examiner, trial, program)), None)
+    if failed is None:
+        return None
+    check = examiner.failed_check(failed, program)
+    plain_rounding = Explanation(kind="rounding", line=check.lines[-1] if check and check.lines else None)
+    if passed := _passing_trial(examiner, examination, ROUNDING, failed):
+        return _noted_in(passed, "rounding") or plain_rounding
+    for probe in SAME_DRAWS if draws_data(program) else ():
+        if passed := _passing_trial(examiner, examination, probe, failed):
+            return _noted_in(passed, "random_numbers")
+    return None
+
+
+def _may_print_a_comparison(examiner: WrongResultExaminer, trial: Trial, program: str) -> bool:
+    """Its digits need not be the pasted ones, since each machine rounds and draws in its own way."""
+    return bool(examiner.claim.output) and trial.finished and examiner.reading(trial, program) is None
+
+
+def _passing_trial(
+    examiner: WrongResultExaminer, examination: Examination[Attempt], probe: Probe, failed: Trial
+) -> Trial | None:
+    launcher, program = replace(examination.launcher, probe=probe), examination.launcher.program
+    for number in range(1, PASSES + 1):
+        purpose = f"experiment with the {probe.module.rpartition('.')[2].replace('_', ' ')}, trial {number}"
+        trial = launcher.run(purpose, seconds=examiner.limits.seconds * CHECKING_COST)
+        if doubt(trial, program, [failed]) or examiner.failed_check(trial, program):
+            return None
+        if not (examiner.failed_check(failed, program) or _prints_a_pass(examiner, failed, trial, program, probe)):
+            return None
+    return trial
+
+
+def _prints_a_pass(examiner: WrongResultExaminer, failed: Trial, trial: Trial, program: str, probe: Probe) -> bool:
+    """Output that is merely different proves nothing."""
+    before, after = failed.exit.stdout, trial.exit.stdout
+    if is_mended(examiner.claim.output or "", before, after, by_rounding=probe == ROUNDING):
+        return True
+    if not examiner.comparison_fails(failed, program) or examiner.comparison_fails(trial, program):
+        return False
+    return examiner.reading(trial, program) == "right" or sides_agree(after, before)
+
+
+def _noted_in(trial: Trial, kind: ExplanationKind) -> Explanation | None:
+    return next((change.explanation for change in trial.all(ProgramChanged) if change.kind == kind), None)

@@ -1,0 +1,53 @@
+"""Growth that the program's own list or dict holds: with it emptied, memory is level and the values are right."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from repro_runner.judge.events import ProgramChanged
+from repro_runner.judge.examiner import Examination
+from repro_runner.judge.op_report import OpReport
+from repro_runner.judge.statements import fills_a_container
+from repro_runner.judge.symptoms.leak import LeakExaminer
+from repro_runner.judge.symptoms.leak.observation import Observation
+from repro_runner.judge.values import checked_trial
+from repro_runner.records.evidence import BuildResult, Explanation
+from repro_runner.scripts import Probe
+
+EMPTYING = Probe("experiments.emptying", "EmptyingWatcher")
+# What a program keeps is on these. Growth of the driver's counter alone is more than the kept tensors account for.
+_HOLDS_OBJECTS = ("allocated", "process")
+
+
+def by_what_is_kept(
+    examination: Examination[Observation], result: BuildResult, examinations: Sequence[Examination[Observation]]
+) -> Explanation | None:
+    launcher = examination.launcher
+    if result.outcome != "shows" or not result.memory or result.memory.counter not in _HOLDS_OBJECTS:
+        return None
+    if not fills_a_container(launcher.program):
+        return None
+    examiner = LeakExaminer(launcher.context.job)
+    emptied: Examination[Observation] = Examination(
+        replace(launcher, probe=EMPTYING, label=f"{launcher.label}, emptied")
+    )
+    beside = [*examinations, emptied]
+    examiner.advance(emptied, beside)
+    change = emptied.evidence[0].trial.first(ProgramChanged)
+    if change is None:
+        return None
+    while examiner.advance(emptied, beside):
+        pass
+    if examiner.conclude(emptied, beside).outcome != "clear":
+        return None
+    if not _loops_run(examination) <= _loops_run(emptied):
+        return None  # an error that the emptying caused kept a later loop from being judged
+    if launcher.device != "cpu" and OpReport(checked_trial(launcher)).wrong():
+        return None
+    names = dict.fromkeys(each.subject for each in emptied.evidence[-1].trial.all(ProgramChanged) if each.subject)
+    return Explanation(kind="kept_by_program", line=change.line, subject=", ".join(names) or change.subject)
+
+
+def _loops_run(examination: Examination[Observation]) -> set[tuple[int, int]]:
+    """Each run of one of the program's own loops, by its turn and its line."""
+    begun = [loop.curve.began for observation in examination.evidence for loop in observation.loops]
+    return {(loop.number, loop.line) for loop in begun if loop.line}

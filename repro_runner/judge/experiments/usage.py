@@ -1,0 +1,32 @@
+"""An exception from a call that torch refuses by design: the program runs, with right values, once it is mended."""
+
+import re
+from collections.abc import Sequence
+
+from repro_runner.judge.completion import doubt
+from repro_runner.judge.counting import Attempt
+from repro_runner.judge.events import ProgramChanged
+from repro_runner.judge.examiner import Examination
+from repro_runner.judge.op_report import OpReport
+from repro_runner.judge.statements import statement_lines
+from repro_runner.judge.values import checked_trial
+from repro_runner.probe.experiments.mending import USAGE_RULES
+from repro_runner.records.evidence import BuildResult, Explanation
+from repro_runner.scripts import Probe
+
+MENDING = Probe("experiments.mending", "MendingWatcher")
+
+
+def by_usage(
+    examination: Examination[Attempt], result: BuildResult, examinations: Sequence[Examination[Attempt]]
+) -> Explanation | None:
+    failure, program = result.failure, examination.launcher.program
+    if result.outcome != "shows" or failure is None or examination.launcher.device == "cpu":
+        return None
+    if not any(re.search(words, failure.message) for _, words, _ in USAGE_RULES):
+        return None
+    trial = checked_trial(examination.launcher, MENDING)
+    if doubt(trial, program, showing=[]) or OpReport(trial).divergences:
+        return None
+    failing = statement_lines(program, failure.lines[-1:])
+    return next((mend.explanation for mend in trial.all(ProgramChanged) if mend.line in failing), None)

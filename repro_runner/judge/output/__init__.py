@@ -1,0 +1,1 @@
+"""Compares errors and printed output with the report's."""

@@ -1,0 +1,169 @@
+"""Holds what a program printed against the output that the reporter pasted, and the one that they expected."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from repro_runner.judge.output.output_lines import Line, Value, aligned, are_near, lines_of
+
+Reading = Literal["wrong", "right"]
+Pairs = list[tuple[Line, Line]]
+"""Each pasted line, and ours."""
+
+_A_DIFFERENCE = re.compile(r"diff|err|gap|mismatch|delta|deviation|wrong")
+_AN_AGREEMENT = re.compile(r"close|equal|\bmatch|same|correct|agree")
+_REFERENCE, _UNDER_TEST = re.compile(r"\b(expect|ref|correct|want|cpu)"), re.compile(r"\b(actual|got|result|mps)")
+VANISHED = 1e-3  # a printed difference is gone at this share of the reported one, and of 10
+
+
+def is_as_reported(stdout: str, pasted: str | None) -> bool:
+    pairs = aligned(lines_of(pasted or ""), lines_of(stdout))
+    return bool(pairs) and all(old.is_exactly(new) for old, new in pairs)
+
+
+def has_non_finite(stdout: str) -> bool:
+    return any(value.is_non_finite for line in lines_of(stdout) for value in line.values)
+
+
+def has_same_values(stdout: str, other: str) -> bool:
+    ours, theirs = lines_of(stdout), lines_of(other)
+    return len(ours) == len(theirs) and all(are_near(a.values, b.values) for a, b in zip(ours, theirs))
+
+
+def sides_agree(stdout: str, before: str) -> bool:
+    """Whether the expected and the actual value that a script prints differed in `before`, and no longer do."""
+    ours, earlier = lines_of(stdout), lines_of(before)
+    return (
+        _sides_differ(earlier) and len(ours) == len(earlier) and not _sides_differ(ours) and not has_non_finite(stdout)
+    )
+
+
+def read_output(stdout: str, pasted: str | None, expected: Sequence[str], is_random: bool = False) -> Reading | None:
+    """None where the report gives nothing to decide by. Output that merely differs from the pasted is not right.
+
+    `is_random` says that the program draws its data, so a number may change and mean nothing.
+    """
+    ours, wanted = lines_of(stdout), [lines_of(text) for text in expected]
+    if is_as_reported(stdout, pasted) or (pasted and stdout.split() == pasted.split()):
+        return "wrong"
+    if any(stdout.split() == text.split() for text in expected if text.strip()):
+        return "right"
+    pairs = aligned(lines_of(pasted or ""), ours)
+    if _sides_differ(ours) or any(_says_they_disagree(old) and _says_they_disagree(new) for old, new in pairs):
+        return "wrong"
+    if any(len(block) == len(ours) > 1 and all(map(_is_met, ours, block)) for block in wanted):
+        return "right"
+    hopes = [line for block in wanted for line in block]
+    if not pasted:
+        return None if not ours or (is_random and not ours[-1].values[-1].is_flag) else _against(hopes, ours[-1])
+    return _read_changes(pairs, hopes, is_random)
+
+
+def _read_changes(pairs: Pairs, hopes: list[Line], is_random: bool) -> Reading | None:
+    changed = [(old, new) for old, new in pairs if not old.is_exactly(new)]
+    readings = [_read_change(old, new, pairs, [] if is_random else hopes) for old, new in changed]
+    if is_random:
+        readings = [one for one, (old, _) in zip(readings, changed) if one or _is_telling(old)]
+    if "wrong" in readings and "right" not in readings:
+        return "wrong"
+    return "right" if set(readings) == {"right"} and _flags_turned_together(pairs, hopes) else None
+
+
+def _read_change(old: Line, new: Line, pairs: Pairs, hopes: list[Line]) -> Reading | None:
+    """A stated expectation decides, where the pasted line did not meet it already."""
+    unmet = [hope for hope in hopes if not _is_met(old, hope) or (_ends_with(new, hope) and not _ends_with(old, hope))]
+    if stated := _against(unmet, new):
+        return stated
+    if old.brackets == new.brackets and are_near(old.values, new.values) and not _is_a_sign_flip(old, new):
+        return "wrong"
+    return "right" if _now_agrees(old, new, pairs) or _has_healed(old, new) else None
+
+
+def _ends_with(line: Line, hope: Line) -> bool:
+    """To the last digit, for a bug that is within rounding."""
+    return line.values[-len(hope.values) :] == hope.values
+
+
+def _comparable(line: Line, hope: Line) -> Sequence[Value]:
+    """The values of this line that the expectation speaks of, if any."""
+    if hope.label and line.label and hope.label not in line.label:
+        return ()
+    wanted = hope.elements or hope.values
+    values = line.elements or line.values[-len(wanted) :]
+    is_same_kind = all((value.number is None) == (wanted[0].number is None) for value in values)
+    return values if is_same_kind and len(wanted) in (1, len(values)) else ()
+
+
+def _is_met(line: Line, hope: Line) -> bool:
+    values, wanted = _comparable(line, hope), hope.elements or hope.values
+    return bool(values) and are_near(values, wanted * (len(values) // len(wanted)))
+
+
+def _against(hopes: list[Line], line: Line) -> Reading | None:
+    if any(_is_met(line, hope) for hope in hopes):
+        return "right"
+    # One number beside a tensor may be about something else, so missing it proves nothing.
+    return "wrong" if any(len(_comparable(line, hope)) == len(hope.elements or hope.values) for hope in hopes) else None
+
+
+def _is_a_sign_flip(old: Line, new: Line) -> bool:
+    return all(a.meaning == b.meaning for a, b in zip(old.values, new.values))
+
+
+def _is_telling(line: Line) -> bool:
+    return bool(_A_DIFFERENCE.search(line.label)) or any(value.is_flag or value.is_non_finite for value in line.values)
+
+
+def _says_they_disagree(line: Line) -> bool:
+    return bool(_AN_AGREEMENT.search(line.label)) and line.values[-1].meaning is False
+
+
+def _now_agrees(old: Line, new: Line, pairs: Pairs) -> bool:
+    """With another line, or between its own halves, where the pasted output did not."""
+
+    def halves_agree(line: Line) -> bool:
+        return are_near(line.values[: len(line.values) // 2], line.values[len(line.values) // 2 :])
+
+    def agree(one: Line, other: Line) -> bool:
+        return one.is_exactly(other) or (are_near(one.values, other.values) and not _is_a_sign_flip(one, other))
+
+    others = [(before, now) for before, now in pairs if now is not new and "input" not in now.label]
+    if any(agree(new, now) and not agree(old, before) for before, now in others):
+        return True
+    return bool(_REFERENCE.search(new.label)) and halves_agree(new) and not halves_agree(old)
+
+
+def _has_healed(old: Line, new: Line) -> bool:
+    def is_healed(before: Value, now: Value) -> bool:
+        if before.number is None or now.number is None:
+            return before.is_flag and now.is_flag
+        if _A_DIFFERENCE.search(new.label):
+            return abs(now.number) <= VANISHED * min(10, abs(before.number))
+        return before.is_non_finite and not now.is_non_finite and now.number != 0
+
+    if (len(old.values), old.brackets) != (len(new.values), new.brackets):
+        return False
+    changes = [(a, b) for a, b in zip(old.values, new.values) if not a.is_exactly(b)]
+    return all(is_healed(*change) for change in changes) and not any(value.is_non_finite for value in new.values)
+
+
+def _flags_turned_together(pairs: Pairs, hopes: list[Line]) -> bool:
+    """If one False became True and another stayed, only part of it may be mended."""
+    named = [hope for hope in hopes if hope.label or hope.elements]
+    open_pairs = [(old, new) for old, new in pairs if not any(_is_met(new, hope) for hope in named)]
+    flags = {(a.meaning, b.meaning) for old, new in open_pairs for a, b in zip(old.values, new.values) if a.is_flag}
+    return not any((before, before) in flags for before, now in flags if before != now)
+
+
+def _sides_differ(ours: list[Line]) -> bool:
+    """The script prints an expected and an actual value, and they are not the same."""
+    references = [line for line in ours if _REFERENCE.search(line.label) and not _UNDER_TEST.search(line.label)]
+    tested = [line for line in ours if _UNDER_TEST.search(line.label) and not _REFERENCE.search(line.label)]
+    if len(references) != len(tested) or any(re.search(r"time|sec|\bms\b", line.label) for line in tested):
+        return False
+    numbers = [[value.number for value in line.elements or line.values] for line in references + tested]
+    return any(
+        len(a) == len(b)
+        and any(x is not None and y is not None and abs(x - y) > 1e-3 * max(abs(x), 1) for x, y in zip(a, b))
+        for a, b in zip(numbers[: len(tested)], numbers[len(tested) :])
+    )

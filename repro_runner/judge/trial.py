@@ -1,0 +1,139 @@
+"""One run of the script in a fresh process, and how it ended."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+from repro_runner.judge.events import Event, Milestone, Raised, TorchImported
+from repro_runner.probe.backends import BACKENDS, Backend
+from repro_runner.probe.journal import PROGRAM_FILE
+from repro_runner.records.base import Device
+from repro_runner.records.evidence import Failure
+from repro_runner.sandbox import Exit
+
+E = TypeVar("E", bound=Event)
+
+PRINTED_CHARACTERS = 1500
+_STACK_LINE = re.compile(rf'{re.escape(PROGRAM_FILE)}", line (\d{{1,9}}) in')
+_FAULTS = {"Segmentation": "SIGSEGV", "Floating": "SIGFPE", "Bus": "SIGBUS", "Illegal": "SIGILL"}
+_FALLBACK = re.compile(
+    r"'([\w:.]{1,200})' is not currently supported on the MPS backend and will fall back"
+    r"|MPS: (\w{1,200}) [^\n]{0,300}?[Ff]alling back (?:on|to) CPU"
+)
+
+
+@dataclass(frozen=True)
+class Trial:
+    device: Device
+    exit: Exit
+    events: list[Event]
+    samples: bytes = b""
+    stack: str = ""
+    """What faulthandler wrote."""
+    reference: str = ""
+    """The op whose reference was being computed when the process ended."""
+    checks_ops: bool = False
+    calls: bytes = b""
+    """What the recorder or the replayer of calls wrote."""
+    calls_under_way: bytes = b""
+
+    def all(self, kind: type[E]) -> list[E]:
+        return [event for event in self.events if isinstance(event, kind)]
+
+    def first(self, kind: type[E]) -> E | None:
+        return next(iter(self.all(kind)), None)
+
+    def raised(self, how: str) -> list[Raised]:
+        return [event for event in self.all(Raised) if event.event == how]
+
+    @property
+    def backend(self) -> Backend:
+        return BACKENDS[self.device]
+
+    @property
+    def _has_gpu_fault(self) -> bool:
+        return re.search(self.backend.gpu_fault, self.exit.stderr) is not None
+
+    @property
+    def torch(self) -> TorchImported | None:
+        return self.first(TorchImported)
+
+    @property
+    def finished(self) -> bool:
+        return Milestone(event="finished") in self.events
+
+    @property
+    def used_gpu(self) -> bool:
+        return Milestone(event="gpu_used") in self.events
+
+    @property
+    def was_cut(self) -> bool:
+        """Whether the check of values ended a loop early."""
+        return Milestone(event="loop_cut") in self.events
+
+    @property
+    def was_warmed_up(self) -> bool:
+        return Milestone(event="warmed_up") in self.events
+
+    @property
+    def exceptions(self) -> list[Failure]:
+        """Those that the script caught too: reporters often catch the error to print it."""
+        return [event.failure for event in self.raised("exception") + self.raised("caught")]
+
+    @property
+    def fallback_ops(self) -> set[str]:
+        return {"".join(names) for names in _FALLBACK.findall(self.exit.stderr)}
+
+    @cached_property
+    def crash(self) -> Failure | None:
+        """A fatal signal, a GPU fault that the program outlived, or a library's own exit."""
+        ended = self.finished or self.raised("exception") or self.raised("exit")
+        if self.exit.stopped_by or self.stall:
+            return None
+        if self.exit.signal:
+            return self._with_stack("crash", self.exit.signal)
+        if self.stack.startswith("Fatal"):
+            return self._with_stack("crash", "a worker's fatal signal")
+        if self._has_gpu_fault:
+            return self._with_stack("crash", "GPU fault")
+        return self._with_stack("crash", f"exit status {self.exit.code}") if self.exit.code and not ended else None
+
+    @property
+    def signals(self) -> set[str]:
+        """The fatal one, and any before it: a library's handler may answer one signal by aborting."""
+        first = {name for words, name in _FAULTS.items() if self.stack.startswith(f"Fatal Python error: {words}")}
+        return first | ({self.exit.signal} if self.exit.signal else set())
+
+    @property
+    def stall(self) -> Failure | None:
+        return self._with_stack("stall", "stall") if self.stack.startswith("Timeout") else None
+
+    @property
+    def failure(self) -> Failure | None:
+        """What kept the program from its end. A signal while Python shuts down afterwards did not."""
+        raised = self.raised("exception") + [event for event in self.raised("exit") if event.status]
+        if raised:
+            return raised[0].failure
+        at_shutdown = self.finished and self.exit.signal and not self._has_gpu_fault
+        return self.stall or (None if at_shutdown else self.crash)
+
+    @property
+    def printed(self) -> str:
+        """The whole lines at the end of its output that fit a Result."""
+        text = self.exit.stdout
+        if len(text) <= PRINTED_CHARACTERS:
+            return text
+        end = text[-PRINTED_CHARACTERS:]
+        return end.partition("\n")[2] if "\n" in end.rstrip() else end
+
+    @property
+    def last_words(self) -> str:
+        lines = [line[:400] for line in self.exit.stderr.splitlines() if line.strip()]
+        return "\n".join([line for line in lines if not line.startswith(("frame #", " "))][-4:])
+
+    def _with_stack(self, kind: str, name: str) -> Failure:
+        lines = [int(line) for line in _STACK_LINE.findall(self.stack)][:100][::-1]
+        stack = re.sub(r'File "[^"]*/(?=[^/"]*")', 'File "', self.stack.partition("\nExtension modules")[0])
+        message = self.last_words if kind == "crash" else ""
+        return Failure.model_validate({"kind": kind, "name": name, "message": message, "lines": lines, "stack": stack})

@@ -1,0 +1,167 @@
+"""Values before "fixed": a build without the symptom is clear only if what it computes is right."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from repro_runner.judge.cpu_control import at_the_statement_of, on_the_cpu
+from repro_runner.judge.examiner import Examination, examiner_class
+from repro_runner.judge.op_report import CHECKING_COST, DOUBTFUL_REASON, OpReport, is_named_in, run_checked
+from repro_runner.judge.output.messages import same_message
+from repro_runner.judge.output.printed import has_non_finite, has_same_values, read_output
+from repro_runner.judge.statements import catches_by_design, draws_data
+from repro_runner.judge.trial import Trial
+from repro_runner.launcher import Launcher
+from repro_runner.records.evidence import BuildResult, Divergence
+from repro_runner.records.job import Job
+from repro_runner.scripts import Probe
+
+VALUES = Probe("op_check.values", "ValueWatcher")
+CARRYING_ON = Probe("op_check.carrying_on", "CarryingOnWatcher")
+VALUE_RUNS = 3
+LIKE_CALLS = 3  # of each op with the same shapes and options
+REPEATED_ITERATIONS = 20  # of a loop that is there to pile up memory or time
+WHOLE_LOOP = 10**9
+# A program may try these to learn what the device can do.
+_REFUSED_ON_PURPOSE = (r"doesn't support float64", r"float64 is not supported", r"device type tensor to numpy")
+
+
+def checked_trial(launcher: Launcher, probe: Probe = VALUES, seconds: float | None = None, number: int = 1) -> Trial:
+    """The program with its ops checked. A loop that only repeats the same work gets its first iterations."""
+    job = launcher.context.job
+    repeats, budget = examiner_class(job.symptom).prints_measurements, job.limits.seconds
+    flags: list[object] = ["--first-calls", LIKE_CALLS, "--iterations", REPEATED_ITERATIONS if repeats else WHOLE_LOOP]
+    flags += ["--seconds", budget / 6 if repeats else budget]
+    checking, purpose = (
+        replace(launcher, probe=probe),
+        "checking its values" + (f", run {number}" if number > 1 else ""),
+    )
+    limit = seconds or budget * CHECKING_COST
+    return checking.once(purpose, lambda: run_checked(checking, purpose, *flags, seconds=limit))
+
+
+class ValueProof:
+    def __init__(self, job: Job) -> None:
+        self._job, self._claim = job, job.claim
+        examiner = examiner_class(job.symptom)
+        self._is_checked_already, self._prints_measurements = examiner.checks_values, examiner.prints_measurements
+        self.runs_a_trial = job.device != "cpu" and not self._is_checked_already
+
+    def applied_to(self, result: BuildResult, examination: Examination[Any], baseline: Launcher | None) -> BuildResult:
+        """The result again, unless it is `clear` and the build does not bear that out.
+
+        `baseline` is the nearest build that shows the bug. With none, nothing can be called fixed, and wrong ops are
+        only mentioned.
+        """
+        launcher = examination.launcher
+        # What our own draft catches on the baseline too is a sample that has nothing to do with the report.
+        if result.outcome == "clear" and baseline and launcher.device != "cpu" and not self._claim.named_op:
+            result = self._by_what_it_caught(result, examination)
+        if result.outcome == "clear" and result.failure and result.failure not in examination.caught:
+            result = self._by_what_follows_its_refusal(result, launcher)
+        if result.outcome != "clear" or self._is_checked_already:
+            return result
+        has_checked_ops = False
+        if self.runs_a_trial:
+            report = self._worst_report(launcher, has_baseline=baseline is not None)
+            result, has_checked_ops = self._by_its_ops(result, report, baseline), bool(report.checked)
+        if result.outcome == "clear" and baseline and not result.failure and not self._prints_measurements:
+            return self._by_its_output(result, launcher, baseline, has_checked_ops)
+        return result
+
+    def _worst_report(self, launcher: Launcher, has_baseline: bool) -> OpReport:
+        """A wrong value may come and go, so a fix takes several runs. A measured loop repeats its calls by itself."""
+        report = OpReport(checked_trial(launcher))
+        if not has_baseline or not report.checked or self._prints_measurements:
+            return report
+        for number in range(2, min(VALUE_RUNS, self._job.limits.trials) + 1):
+            again = OpReport(checked_trial(launcher, number=number))
+            if {each.op for each in again.wrong()} - {each.op for each in report.wrong()}:
+                return again
+        return report
+
+    def _by_what_it_caught(self, result: BuildResult, examination: Examination[Any]) -> BuildResult:
+        """An error that the baseline caught too is part of the repro if it is meant, and otherwise a second bug."""
+        program = examination.launcher.program
+        for error in examination.caught:
+            is_by_design = any(re.search(words, error.message) for words in _REFUSED_ON_PURPOSE)
+            if is_by_design or (self._job.symptom == "leak" and catches_by_design(program, error.lines)):
+                continue
+            if not at_the_statement_of(error, on_the_cpu(examination.launcher).exceptions, program):
+                reason = "the script still catches an error, which the CPU does not raise"
+                return _revised(result, outcome="other_failure", reason=reason, failure=error)
+        return result
+
+    def _by_what_follows_its_refusal(self, result: BuildResult, launcher: Launcher) -> BuildResult:
+        """The refusal ends the program, which may have had more calls with the reported fault."""
+        trial, reported = checked_trial(launcher, CARRYING_ON), self._claim.error_message
+        reason = "it refuses one call as the CPU does, but a later one still fails"
+        if wrong := [each for each in OpReport(trial).wrong() if (each.line or 0) >= min(_lines(result))]:
+            return _revised(result, outcome="other_failure", reason=reason, divergence=wrong[0], failure=None)
+        again = [error for error in trial.exceptions if reported and same_message(reported, error.message)]
+        if failure := next(iter(again), trial.crash):
+            return _revised(result, outcome="other_failure", reason=reason, failure=failure)
+        if trial.exit.stopped_by:
+            return _revised(result, outcome="unsure", reason="the calls after the refused one did not end")
+        return result
+
+    def _by_its_ops(self, result: BuildResult, report: OpReport, baseline: Launcher | None) -> BuildResult:
+        unchecked = sorted({event.op for event in report.unchecked})
+        if report.trial.was_cut and report.trial.failure:
+            unchecked.append("the code after a loop that was cut short")
+        result = _revised(result, unchecked_ops=unchecked[:100])
+        if baseline is None:
+            return _revised(result, other_divergences=report.wrong()[:20])
+        shared: list[Divergence] = []
+        if report.divergences:
+            # The baseline may hang, and has only to get as far as this build did.
+            older = OpReport(checked_trial(baseline, seconds=2 * report.trial.exit.seconds))
+            shared = [divergence for divergence in report.divergences if older.shares(divergence)]
+            if not self._prints_measurements:  # the op that used to fail has to be right, whatever else it did
+                shared = [each for each in shared if not is_named_in(self._claim, each.op, each.caller)]
+            if new := [divergence for divergence in report.wrong([older]) if divergence not in shared]:
+                reason = "the reported symptom is gone, but a result is wrong"
+                return _revised(result, outcome="other_failure", reason=reason, divergence=new[0])
+            if new := [divergence for divergence in report.doubtful([older]) if divergence not in shared]:
+                return _revised(result, outcome="unsure", reason=DOUBTFUL_REASON, divergence=new[0])
+        if not _got_as_far(report.trial, result):
+            reason = "the run that checks its values did not reach the end"
+            return _revised(result, outcome="unsure", reason=reason, failure=report.trial.failure)
+        named = {event.op for event in report.unchecked if is_named_in(self._claim, event.op, event.caller)}
+        if named:
+            return _revised(result, outcome="unsure", reason=f"could not be checked: {', '.join(sorted(named))}")
+        return _revised(result, other_divergences=[divergence for divergence in shared if divergence.certain][:20])
+
+    def _by_its_output(
+        self, result: BuildResult, launcher: Launcher, baseline: Launcher, has_checked_ops: bool
+    ) -> BuildResult:
+        printed, expected = result.output, self._claim.expected
+        asks_for_nan = re.search(r"\b(nan|inf)\b", " ".join([launcher.program, *expected]), re.I)
+        if not has_checked_ops and has_non_finite(printed) and not asks_for_nan:
+            return _revised(result, outcome="other_failure", reason="it prints nan or inf")
+        if not expected or read_output(printed, None, expected, draws_data(launcher.program)) != "wrong":
+            return result
+        if has_checked_ops and self._is_what_the_cpu_printed(printed, baseline):
+            return result
+        return _revised(result, outcome="other_failure", reason="it does not print what the report expects")
+
+    def _is_what_the_cpu_printed(self, printed: str, baseline: Launcher) -> bool:
+        """The expected value is read from prose, so it yields to a CPU that never had the bug."""
+        trial = on_the_cpu(baseline)
+        return trial.finished and has_same_values(printed, trial.printed)
+
+
+def _lines(result: BuildResult) -> list[int]:
+    return result.failure.lines if result.failure and result.failure.lines else [0]
+
+
+def _got_as_far(trial: Trial, result: BuildResult) -> bool:
+    """To the program's end, or to the refusal that ends it on this build, or past a loop that was cut."""
+    failure = trial.failure
+    if failure is None or failure.kind != "exception":
+        return trial.finished and failure is None
+    return trial.was_cut or (result.failure is not None and same_message(result.failure.message, failure.message))
+
+
+def _revised(result: BuildResult, **changes: object) -> BuildResult:
+    return BuildResult.model_validate({**dict(result), **changes})

@@ -1,0 +1,1 @@
+"""Records single calls of a program, and replays them alone."""

@@ -1,0 +1,175 @@
+"""Records the program's calls, both of torch functions and of the ops below them, and which of them fail."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from types import CodeType
+from typing import Any, Callable, Iterator
+
+from repro_runner.probe.calls.capture import CallCapture, torch_function_paths, torch_member
+from repro_runner.probe.calls.data import MOST_SAVED_BYTES, UNSEEN_FUNCTIONS, RecordedCall
+from repro_runner.probe.calls.interception import intercepting_functions, intercepting_ops, op_checker_for
+from repro_runner.probe.calls.journal import CallJournal
+from repro_runner.probe.op_check.operands import OpCall
+from repro_runner.probe.timing.stalls import StallWatcher
+from repro_runner.probe.watcher import Watcher
+
+MOST_DISTINCT_CALLS = 1000
+MOST_FORMS_OF_A_FUNCTION = 64  # so that one function with ever new arguments leaves room for the others
+MOST_RAISING_CALLS = 40
+MOST_JOURNALED_VALUES = 2 * MOST_SAVED_BYTES
+EVERY_OP = "*"
+
+
+@dataclass(eq=False)
+class NotedCall:
+    """`within` is the torch function that made this call of an op."""
+
+    call: RecordedCall
+    likeness: str
+    within: NotedCall | None = None
+    has_returned: bool = False
+    has_raised: bool = False
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        return {"call": self.call.as_fields(), "within": self.within and self.within.call.as_fields()}
+
+
+class CallRecorder:
+    """Follows two instructions: `wrong_op` is an op to check, and `save_values_of` lists those whose inputs to keep."""
+
+    def __init__(self, watcher: Watcher, on_call: Callable[[NotedCall], None] | None = None) -> None:
+        self._watcher, self._on_call = watcher, on_call
+        self.journal = CallJournal(watcher.plan.journal)
+        self._wrong_op = self.journal.instructions.get("wrong_op")
+        self._saved_ops = self.journal.instructions.get("save_values_of", [])
+        self._checker = op_checker_for(watcher)
+        self._distinct: dict[str, NotedCall] = {}
+        self._forms: Counter[str] = Counter()
+        self._function: NotedCall | None = None
+        self._is_own_work = False
+        self._raising_calls = self._journaled_values = 0
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        torch_function_paths()  # while they are still torch's own
+        with ExitStack() as wrappers:
+            for path in UNSEEN_FUNCTIONS:
+                wrappers.enter_context(self._wrapping(path))
+            with intercepting_ops(self._run_op), intercepting_functions(self._run_function):
+                yield
+
+    @contextmanager
+    def _wrapping(self, path: str) -> Iterator[None]:
+        namespace, _, name = path.rpartition(".")
+        owner, function = torch_member(namespace), torch_member(path)
+        setattr(owner, name, lambda *args, **kwargs: self._run_function(function, args, kwargs))
+        try:
+            yield
+        finally:
+            setattr(owner, name, function)
+
+    @contextmanager
+    def _own_work(self) -> Iterator[None]:
+        self._is_own_work = True
+        try:
+            yield
+        finally:
+            self._is_own_work = False
+
+    def _run_function(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if self._is_own_work or hasattr(function, "_schema"):
+            return function(*args, **kwargs)
+        with self._own_work():
+            noted = self._noted(function, args, kwargs)
+        outer, self._function = self._function, noted
+        try:
+            return self._run(noted, lambda: function(*args, **kwargs))
+        finally:
+            self._function = outer
+
+    def _run_op(self, op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if self._is_own_work:
+            return op(*args, **kwargs)
+        with self._own_work():
+            noted = self._noted(op, args, kwargs)
+            if noted and noted.call.op == self._wrong_op:
+                return self._run(noted, lambda: self._run_checked(noted, OpCall(op, args, kwargs)))
+            return self._run(noted, lambda: op(*args, **kwargs))
+
+    def _run_checked(self, noted: NotedCall, call: OpCall) -> Any:
+        result, outcome = self._checker.run(call)
+        if outcome.mistake:
+            self.journal.note(kind="wrong", **noted.facts)
+            os._exit(0)  # the rest of the program has nothing to add
+        return result
+
+    def _noted(self, function: Any, args: Any, kwargs: dict[str, Any]) -> NotedCall | None:
+        """None for a call that is not on the device, or has no plain form. Like calls share the first one's values."""
+        try:
+            capture = CallCapture(function, args, kwargs)
+            if not capture.uses_device:
+                return None
+            likeness = capture.call.likeness() + (self._function.likeness if self._function else "")
+            known = self._distinct.get(likeness)
+            if known and capture.call.op not in self._saved_ops:
+                return known
+            has_room = self._journaled_values < MOST_JOURNALED_VALUES
+            saves_all = capture.call.op in self._saved_ops or (EVERY_OP in self._saved_ops and has_room)
+            call = capture.with_values(saves_all)
+        except Exception:  # recording must never be what fails
+            return None
+        noted = NotedCall(call, likeness, self._function)
+        is_full = len(self._distinct) >= MOST_DISTINCT_CALLS or self._forms[call.function] >= MOST_FORMS_OF_A_FUNCTION
+        if known or is_full:
+            noted.has_returned = True  # so it is journaled only if it fails
+            return noted
+        self._distinct[likeness] = noted
+        self._forms[call.function] += 1
+        return noted
+
+    def _run(self, noted: NotedCall | None, run: Callable[[], Any]) -> Any:
+        if noted is None:
+            return run()
+        if self._on_call and self._distinct.get(noted.likeness) is noted:
+            self._on_call(noted)
+        with self.journal.under_way(kind="under_way", **noted.facts):
+            try:
+                result = run()
+                self._watcher.synchronize()  # or else a GPU would fail during some later call
+            except Exception as error:
+                self._note_raised(noted, error)
+                raise
+        if not noted.has_returned:
+            self._note_returned(noted, result)
+        return result
+
+    def _note_raised(self, noted: NotedCall, error: Exception) -> None:
+        if not noted.has_raised and self._raising_calls < MOST_RAISING_CALLS:
+            self._raising_calls += 1
+            self.journal.note(kind="raised", message=str(error)[:2000], **noted.facts)
+        noted.has_raised = True
+
+    def _note_returned(self, noted: NotedCall, result: Any) -> None:
+        noted.has_returned = True
+        noted.call = replace(noted.call, returns_several=isinstance(result, (tuple, list)))
+        calls = [noted.call, noted.within.call] if noted.within else [noted.call]
+        values = sum(len(tensor.data or b"") for call in calls for tensor in call.tensors)
+        if self._journaled_values < MOST_JOURNALED_VALUES or values < MOST_SAVED_BYTES / MOST_DISTINCT_CALLS:
+            self._journaled_values += values
+            self.journal.note(kind="returned", call=noted.call.as_fields(), within=noted.facts["within"])
+
+
+class RecordingWatcher(Watcher):
+    def execute(self, code: CodeType) -> None:
+        with CallRecorder(self).recording():
+            super().execute(code)
+
+
+class RecordingStallWatcher(RecordingWatcher, StallWatcher):
+    """Ends a program that hangs, which leaves its call under way."""

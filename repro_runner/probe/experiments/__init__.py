@@ -1,0 +1,1 @@
+"""Runs the program with one of its own possible mistakes taken out."""

@@ -1,0 +1,1 @@
+"""Samples memory in the program's loops."""

@@ -1,0 +1,1 @@
+"""Checks each op on the device against the CPU and float64."""

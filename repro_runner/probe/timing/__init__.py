@@ -1,0 +1,1 @@
+"""Times the program, and notices when it stalls."""

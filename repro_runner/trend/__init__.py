@@ -1,5 +1,0 @@
-"""Whether a memory curve is a leak, flat, or too early to say. The method is in docs/judge.md."""
-
-from repro_runner.trend.judgement import Trend, judge, judge_counter
-
-__all__ = ["Trend", "judge", "judge_counter"]
