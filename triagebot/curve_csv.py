@@ -1,6 +1,5 @@
 """Memory curves as CSV: a column `iteration`, and `allocated_bytes`, `driver_bytes` or `process_bytes`."""
 
-import codecs
 import csv
 import re
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from repro_runner.records.base import COUNTERS, Counter
 from repro_runner.records.evidence import Curve
+from triagebot.decoding import decoded
 from triagebot.errors import BadInput
 
 ITERATION = "iteration"
@@ -18,6 +18,8 @@ DELIMITERS = ",;\t|"
 # Three digits after a point could as well be a group of thousands, so 1.000 is refused and 1.0 is not.
 NUMBER = re.compile(r"\+?\d{1,19}(\.0{1,2}|\.0{4,})?|\d(\.\d{1,19})?[eE]\+?[01]?\d", re.ASCII)
 GROUPED = re.compile(r"\d{1,3}([,.' \u00a0\u202f])\d{3}(\1\d{3}){1,4}", re.ASCII)
+SPREADSHEET_ERROR = re.compile(r"#[^\s#]+[!?]|#N/?[A-Z]{1,2}")  # in any language: #REF!, #BEZUG!, #N/A, #NV
+TOO_NARROW = re.compile("#+")
 
 Row = tuple[int, list[str]]
 
@@ -41,17 +43,16 @@ def write_curve(path: Path, curve: Curve) -> None:
 def read_curve(path: Path) -> Samples:
     """Read a curve, also as a spreadsheet saves it. Other columns are ignored. Raises BadInput."""
     try:
-        return _samples(*_table(_decoded(path.read_bytes())))
+        return _samples(*_table(_text(path.read_bytes())))
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from error
     except (ValueError, csv.Error) as error:
         raise BadInput(f"{path}: {error}") from error
 
 
-def _decoded(data: bytes) -> str:
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
-    if "\0" in text:
+def _text(data: bytes) -> str:
+    text = decoded(data)
+    if text is None:
         raise ValueError("not a text file; save it as CSV")
     if not text.strip():
         raise ValueError("the file is empty")
@@ -73,8 +74,15 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
     reader = csv.reader(text.splitlines(keepends=True), delimiter=delimiter, skipinitialspace=True)
     for row in reader:
         cells = [cell.strip() for cell in row]
-        if any(cells) and not cells[0].startswith("#"):
+        if any(cells) and not _is_comment(cells):
             yield reader.line_num, cells
+
+
+def _is_comment(cells: list[str]) -> bool:
+    """Tell a remark from a sample whose first cell begins with `#`, as `#REF!` or a column that is too narrow does."""
+    first, *others = cells
+    has_values = any(pattern.fullmatch(cell) for cell in others for pattern in (NUMBER, GROUPED, TOO_NARROW))
+    return first.startswith("#") and not has_values and not SPREADSHEET_ERROR.fullmatch(first)
 
 
 def _samples(header: list[str], rows: list[Row]) -> Samples:

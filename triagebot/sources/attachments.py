@@ -5,11 +5,11 @@ import time
 from contextlib import closing, nullcontext
 from typing import TYPE_CHECKING
 
+from triagebot.decoding import decoded
 from triagebot.errors import BadInput
 from triagebot.report import parse
 from triagebot.report.limits import MAX_NOTEBOOK, MAX_TEXT, check_size
 from triagebot.report.thread import Attachment, Thread
-from triagebot.sources.files import decoded
 from triagebot.sources.links import Link, links_in
 
 if TYPE_CHECKING:
