@@ -145,6 +145,13 @@ def test_the_head_is_blamed_for_a_bug_only_if_the_base_is_clear_of_it(first, cas
     ("changes", "words"),
     [({"is_stacked": True}, "below it"), ({"wheels": CHECK.wheels.model_copy(update={"behind": 3})}, "3 commits")],
 )
-def test_a_fix_that_may_be_another_changes_says_so_in_its_headline(changes, words):
-    found = answer_for(1, SPEC, [result(rows("shows", "clear"))], CHECK.model_copy(update=changes))
-    assert found.result == "fixes" and words in found.reason
+def test_a_fix_that_may_be_another_changes_is_not_credited_and_its_range_is_named(changes, words):
+    test = DisabledTest(name="test_op", suite="TestMPS", file="test_mps.py")
+    check = CHECK.model_copy(update={**changes, "added": AddedTests(tests=[test])})
+    ran = [result(rows("shows", "clear"))]
+    found = answer_for(1, SPEC, ran, check)
+    assert found.result == "cannot_tell"
+    assert "bbbbbbbbbb...eeeeeeeeee" in found.reason and words in found.reason
+    assert [answer.result for answer in added_test_answers(check, ran)] == ["cannot_tell"]
+    assert "differ by more than this change" in render_pull_comment(check, [found], ran)
+    assert answer_for(1, SPEC, [result(rows("shows", "shows"))], check).result == "does_not_fix"

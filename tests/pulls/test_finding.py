@@ -4,6 +4,7 @@ from tests.standin import REPOSITORY
 from tests.standin import pulls as standin_pulls
 from tests.standin.server import error
 from triagebot.pulls.added_tests import find_added_tests
+from triagebot.pulls.check import PullCheck
 from triagebot.pulls.claims import claimed_issues
 from triagebot.pulls.finding import MOST_COMMITS_BACK, find_wheels
 from triagebot.sources.commits import commits_touching
@@ -77,6 +78,15 @@ def test_a_ghstack_request_is_compared_with_main_and_has_only_its_own_tests(gith
     assert [(test.suite, test.name, test.commit) for test in added.tests] == [
         ("TestMPS", "test_own", github.head_of(number))
     ]
+
+
+@pytest.mark.parametrize(("files", "is_stacked"), [({"aten/op.mm": "a fix"}, True), ({}, False)])
+def test_only_the_lowest_of_a_stack_differs_from_main_by_itself_alone(github, access, find, files, is_stacked):
+    github.branches["gh/me/2/base"] = github.commit_on(github.main[-1], files=files)
+    number = github.open_pull("", base="gh/me/2/base", files={"aten/other.mm": "a change"})
+    for commit in (github.main[-1], github.head_of(number)):
+        github.ci_run(commit, ZIP)
+    assert PullCheck.of(access.pulls, "o/r", access.pulls.get(number), find(number)).is_stacked == is_stacked
 
 
 def test_added_tests_are_read_from_large_mps_files_alone_and_a_broken_file_is_named(github, access):

@@ -1,6 +1,6 @@
 """From the runs on both wheels to `fixes`, `does_not_fix` or `cannot_tell`, by the rules in docs/pull-requests.md."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 from repro_runner.records.base import Record
@@ -59,7 +59,9 @@ def answer_for(number: int, spec: ReproSpec, results: Sequence[Result], check: P
     kind, reason = _finding(worst)
     detail = ""
     if kind == "fixes":
-        reason += "".join(f". {caveat}" for caveat in _caveats(spec, worst.result, check))
+        kind, reason = _credit(spec, worst.result, check)
+    elif (kind, reason) == _BY_VERDICT["regressed"] and check.other_changes:
+        reason += f", though the two also differ by {check.other_changes}"
     elif kind == "cannot_tell":
         detail = next((build.reason for build in worst.result.builds if build.outcome == "not_run"), "")
     verdict = Verdict(kind=worst.kind, machines=[worst, *others])
@@ -111,14 +113,14 @@ def _finding(machine: MachineVerdict) -> Finding:
     return _BY_VERDICT.get(machine.kind, _UNSETTLED)
 
 
-def _caveats(spec: ReproSpec, result: Result, check: PullCheck) -> Iterator[str]:
-    """What limits a `fixes`. It belongs in the reason, which is read and repeated without the rest of the comment."""
-    if check.is_stacked:
-        yield "Any pull requests below it count as part of the change"
-    if check.wheels.behind:
-        yield f"The change includes {check.wheels.skipped} of main, for want of a newer wheel"
+def _credit(spec: ReproSpec, result: Result, check: PullCheck) -> Finding:
+    """Give a fix to the pull request only if nothing else can have made it, and every program was put to it."""
     if left_out := cases_not_run(spec, result):
-        yield f"Of the programs in its thread, {len(left_out)} could not be run"
+        return "cannot_tell", f"it is gone on the head, but {len(left_out)} of its thread's programs could not be run"
+    if check.other_changes:
+        span = f"{short(check.wheels.base.commit)}...{short(check.wheels.head.commit)}"
+        return "cannot_tell", f"something in {span} fixes it, but that range also holds {check.other_changes}"
+    return _BY_VERDICT["fixed_in_nightly"]
 
 
 def _why_not_run(spec: ReproSpec) -> str:

@@ -32,17 +32,17 @@ def added_test_answers(check: PullCheck, results: Sequence[Result]) -> list[Adde
     machines = [as_asked(result, check).programs() for result in results]
     answers = []
     for index, test in enumerate(check.added.tests):
-        on_each = [_answer(test, *programs[index].builds) for programs in machines if index < len(programs)]
+        on_each = [_answer(check, test, *programs[index].builds) for programs in machines if index < len(programs)]
         not_run = AddedTestAnswer(test=test, result="cannot_tell")
         answers.append(min(on_each, key=lambda answer: _WORST_FIRST.index(answer.result), default=not_run))
     return answers
 
 
-def _answer(test: DisabledTest, base: BuildResult, head: BuildResult) -> AddedTestAnswer:
+def _answer(check: PullCheck, test: DisabledTest, base: BuildResult, head: BuildResult) -> AddedTestAnswer:
     kind: GuardKind = "cannot_tell"
     if head.outcome == "shows":
         kind = "fails_on_head"
-    elif head.outcome == "clear" and base.outcome == "shows":
+    elif head.outcome == "clear" and base.outcome == "shows" and not check.other_changes:
         kind = "guards"
     elif head.outcome == base.outcome == "clear":
         kind = "guards_nothing"

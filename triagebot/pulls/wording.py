@@ -40,6 +40,8 @@ def about_test(answer: AddedTestAnswer, quote: Quote) -> str:
         return f"{name} passes without the change too, so it does not guard it."
     if answer.result == "fails_on_head":
         return f"{name} fails with the change ({_count(answer.head)})."
+    if (answer.base.outcome, answer.head.outcome) == ("shows", "clear"):
+        return f"{name} fails on the base and passes on the head, which differ by more than this change."
     unsettled = answer.base if answer.head.outcome == "clear" else answer.head
     why = prose(unsettled.reason or "no clear outcome", quote)
     return f"{name} gave no answer on the {unsettled.name}: {why}."

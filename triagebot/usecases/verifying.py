@@ -16,7 +16,6 @@ from triagebot.errors import BadInput
 from triagebot.github.errors import GitHubError
 from triagebot.github.models import PullRequest
 from triagebot.github.tokens import explained
-from triagebot.pulls.added_tests import find_added_tests
 from triagebot.pulls.answers import IssueAnswer, answer_for, unanswered
 from triagebot.pulls.check import PullCheck
 from triagebot.pulls.claims import MOST_ISSUES, NAMES_NO_ISSUE, claimed_issues
@@ -105,7 +104,7 @@ def verify_pull(
             wheels = find_wheels(access.pulls, access.artifacts, access.settings, request, head)
             if isinstance(wheels, NoWheels):
                 return PullAnswers(name, head, wheels, [unanswered(one, wheels.message) for one in numbers])
-            check = PullCheck.of(repository, request, wheels, find_added_tests(access.pulls, request, head))
+            check = PullCheck.of(access.pulls, repository, request, wheels)
         except GitHubError as error:
             raise BadInput(f"cannot read the pull request {name}: {explained(error)}") from None
         except ValueError:

@@ -23,7 +23,6 @@ from triagebot.app.pulls.speaking import answer_the_issue, forget_a_deleted_comm
 from triagebot.github.errors import Gone, Refused, Unavailable
 from triagebot.github.models import PullRequest
 from triagebot.github.pulls import Pulls
-from triagebot.pulls.added_tests import find_added_tests
 from triagebot.pulls.check import PullCheck
 from triagebot.pulls.finding import NoWheels, Wheels, find_wheels
 from triagebot.store.database import lock_issue
@@ -110,7 +109,7 @@ class Verifications(Worker[Verification]):
         config = load_config(place.api(self.context))
         if isinstance(config, BrokenConfig):
             raise Unavailable(f"{CONFIG_PATH} cannot be used: {config.problem}")
-        check = PullCheck.of(row.repository, pull, wheels, find_added_tests(self._pulls(row), pull, row.head))
+        check = PullCheck.of(self._pulls(row), row.repository, pull, wheels)
         plan, runs = plan_runs(self.context, place, config, check, numbers)
         if runs and (problem := self._fetch(place, check)):
             return self._decline(lease, problem, render_reply("pull_unusable", check=row, problem=problem))
