@@ -1,54 +1,74 @@
-"""The first release's database, as a served App wrote it, is migrated and must read as it did."""
+"""Each release's database, as a served App wrote it, is migrated and must read as it did. So must its queued Job."""
 
 import gzip
 import json
 import sqlite3
+import zlib
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 
 import pytest
 from alembic import command
 from alembic.config import Config
-from pydantic import BaseModel
-from sqlalchemy import MetaData, func, select, text
+from pydantic_core import to_jsonable_python
+from sqlalchemy import MetaData, func, inspect, select, text
 
+from repro_runner.records.job import Job
 from tests.store.sizes import stored_bytes
+from triagebot.errors import BadInput
 from triagebot.store.database import Database
 from triagebot.store.signatures import stored_signatures
-from triagebot.store.tables import Delivery, Execution, HandledCommand, Issue, Post, RecurringTask, Run, Script
+from triagebot.store.tables import Base, Execution, Post, Run, Script
 
-TABLES = (Issue, Run, Execution, Post, HandledCommand, Delivery, RecurringTask)
+RELEASED = Path(__file__).with_name("released")
+VERSIONS = ["001", "004"]
+# The columns that a migration has replaced on purpose. A test below says what became of each one's values.
+REPLACED = set()
+
+each_release = pytest.mark.parametrize("version", VERSIONS)
 
 
-@pytest.fixture(scope="module")
-def released():
-    with closing(sqlite3.connect(":memory:")) as connection:
-        connection.executescript(
-            gzip.decompress(Path(__file__).with_name("released-v001.sql.gz").read_bytes()).decode()
-        )
-        connection.row_factory = sqlite3.Row
-        names = [table.__tablename__ for table in TABLES]
-        return {name: [dict(row) for row in connection.execute(f"SELECT * FROM {name}")] for name in names}
+def restore(version, path=":memory:"):
+    connection = sqlite3.connect(path)
+    connection.executescript(gzip.decompress((RELEASED / f"v{version}.sql.gz").read_bytes()).decode())
+    return closing(connection)
+
+
+def rows_in(connection):
+    connection.row_factory = sqlite3.Row
+    names = [name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+    return {name: [dict(row) for row in connection.execute(f"SELECT * FROM {name}")] for name in names}
+
+
+@cache
+def released_rows(version):
+    with restore(version) as connection:
+        return rows_in(connection)
 
 
 @pytest.fixture
-def old(url, released):
+def version():
+    return "001"
+
+
+@pytest.fixture
+def old(url, version):
     with closing(Database(url)) as database:
         with database.write() as session:
             config = Config(attributes={"connection": session.connection()})
             config.set_main_option("script_location", "triagebot.store:migrations")
-            command.upgrade(config, "001")
-            first = MetaData()
-            first.reflect(session.connection())
-            for name, rows in released.items():
-                session.execute(first.tables[name].insert(), rows)
+            command.upgrade(config, version)
+            tables = MetaData()
+            tables.reflect(session.connection())
+            for table in tables.sorted_tables:
+                if table.name != "alembic_version" and released_rows(version)[table.name]:
+                    session.execute(table.insert(), released_rows(version)[table.name])
         yield database
 
 
 def holds(new, old):
     """Records may have gained fields since."""
-    if isinstance(new, BaseModel):
-        return holds(new.model_dump(mode="json"), old)
     if isinstance(old, dict):
         return all(holds(new[key], value) for key, value in old.items() if key != "format")
     if isinstance(old, list):
@@ -56,19 +76,85 @@ def holds(new, old):
     return new == old
 
 
-def test_every_value_reads_as_it_did(old, released):
+def reads_as(now, stored):
+    now = to_jsonable_python(now)
+    if isinstance(stored, bytes):
+        return holds(now, json.loads(zlib.decompress(stored)))
+    return holds(now, json.loads(stored) if isinstance(now, dict | list) else stored)
+
+
+@each_release
+def test_every_value_reads_as_it_did(old, version):
+    old.migrate()
+    classes = {mapper.local_table.name: mapper.class_ for mapper in Base.registry.mappers}
+    with old.read() as session:
+        for name, released in released_rows(version).items():
+            if name == "alembic_version":
+                continue
+            table = classes[name]
+            rows = {row.id: row for row in session.scalars(select(table))}
+            attributes = {column.name: attribute for attribute, column in inspect(table).columns.items()}
+            for before in released:
+                for column in before.keys() - {column for of, column in REPLACED if of == name}:
+                    # The first release stored whole values. Later ones store them without their shared parts.
+                    attribute = column if version == "001" else attributes[column]
+                    assert reads_as(getattr(rows[before["id"]], attribute), before[column]), (
+                        name,
+                        before["id"],
+                        column,
+                    )
+
+
+@pytest.mark.parametrize("version", ["004"])
+def test_shared_parts_are_put_back_into_verdicts_and_jobs(old, version):
+    old.migrate()
+    scripts = {row["id"]: row["text"] for row in released_rows(version)["scripts"]}
+    with old.read() as session:
+        runs = session.scalars(select(Run).where(Run.verdict_kind.is_not(None))).all()
+        assert len(runs) > 100
+        for run in runs:
+            assert run.verdict.kind == run.verdict_kind
+            assert all(machine.result.builds for machine in run.verdict.machines)
+            assert all(reads_as(job.job.script, scripts[job.script_id]) for job in run.executions)
+
+
+def test_the_first_releases_scripts_are_stored_once(old):
     old.migrate()
     with old.read() as session:
-        for table in TABLES:
-            rows = session.scalars(select(table).order_by(table.id)).all()
-            for row, before in zip(rows, released[table.__tablename__], strict=True):
-                for name, value in before.items():
-                    now = getattr(row, name)
-                    is_document = isinstance(now, BaseModel | dict | list)
-                    assert holds(now, json.loads(value) if is_document else value), (table, row.id, name)
         scripts = session.scalar(select(func.count(Script.id)))
         holders = [session.scalar(select(func.count(table.script_id))) for table in (Execution, Post)]
     assert holders == [7, 4] and scripts < sum(holders)
+
+
+@each_release
+def test_a_job_that_waited_through_the_upgrade_opens_whole(version):
+    written = json.loads(gzip.decompress((RELEASED / f"v{version}-job.json.gz").read_bytes()))
+    written["builds"] = [{"name": "old", "python": "/usr/bin/python3"}]  # the sample names none
+    assert holds(to_jsonable_python(Job.model_validate_json(json.dumps(written), extra="forbid")), written)
+
+
+def test_a_sqlite_file_is_copied_before_it_is_migrated_and_not_otherwise(tmp_path):
+    path, backup = tmp_path / "app.db", tmp_path / "app.db.v001.backup"
+    with restore("001", path) as crashed, closing(Database.in_file(path)) as database:
+        crashed.execute("PRAGMA journal_mode=WAL")
+        crashed.executescript("UPDATE issues SET title = 'only in the write-ahead log'")
+        before = rows_in(crashed)
+        database.migrate()
+        database.migrate()
+    with closing(Database.in_file(tmp_path / "new.db")) as database:
+        database.migrate()
+    assert list(tmp_path.glob("*.v0*")) == [backup] and backup.stat().st_mode & 0o777 == 0o600
+    with closing(sqlite3.connect(backup)) as copy:
+        assert rows_in(copy) == before
+
+
+def test_nothing_is_migrated_without_a_copy(tmp_path):
+    (tmp_path / "app.db.v001.backup").mkdir()
+    with restore("001", tmp_path / "app.db") as stored, closing(Database.in_file(tmp_path / "app.db")) as database:
+        with pytest.raises(BadInput, match="was not upgraded, since it cannot be copied"):
+            database.migrate()
+        assert rows_in(stored) == released_rows("001")
+    assert list(tmp_path.glob("*.partial")) == []
 
 
 def test_what_was_lost_before_the_upgrade_is_due_for_repair(old):

@@ -3,11 +3,13 @@
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 from sqlalchemy import URL, Engine, create_engine, event, make_url, text
 from sqlalchemy.dialects import postgresql, sqlite
@@ -43,18 +45,41 @@ class Database:
             yield session
 
     def migrate(self) -> None:
-        """Brings the tables up to date, wholly or not at all. Instances that start together take turns."""
+        """Brings the tables up to date, wholly or not at all. Instances that start together take turns.
+
+        A SQLite file is copied first, since no migration can be undone.
+        """
         try:
             with self.write() as session:
                 if not self._is_sqlite:
                     session.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
                 config = Config(attributes={"connection": session.connection()})
                 config.set_main_option("script_location", "triagebot.store:migrations")
+                version = MigrationContext.configure(session.connection()).get_current_revision()
+                scripts = ScriptDirectory.from_config(config)
+                if self._is_sqlite and version and not scripts.get_revision(version).is_head:
+                    self._back_up(version)
                 command.upgrade(config, "head")
         except DBAPIError as error:
             raise BadInput(f"cannot use the database: {str(error.orig).splitlines()[0]}") from None
         except CommandError as error:
             raise BadInput(f"the database was written by a newer triagebot: {error}") from None
+
+    def _back_up(self, version: str) -> None:
+        """Copies the file to NAME.vVERSION.backup beside it. The caller holds the write lock, so no row is missed."""
+        backup = Path(f"{self.engine.url.database}.v{version}.backup")
+        partial = backup.with_suffix(".partial")
+        try:
+            partial.unlink(missing_ok=True)
+            partial.touch(mode=0o600)
+            with self.engine.connect() as connection:
+                connection.execute(text("VACUUM INTO :path"), {"path": str(partial)})
+            partial.replace(backup)
+        except (OSError, DBAPIError) as error:
+            with suppress(OSError):
+                partial.unlink()
+            reason = error.orig if isinstance(error, DBAPIError) else error.strerror
+            raise BadInput(f"the database was not upgraded, since it cannot be copied to {backup}: {reason}") from None
 
     def close(self) -> None:
         self.engine.dispose()
