@@ -18,12 +18,10 @@ def serve(
 ) -> None:
     """Run the GitHub App."""
     from triagebot.app import service
-    from triagebot.app.http.settings_text import check_settings
     from triagebot.settings import Settings
 
-    check_settings()
     service.serve(
-        Settings.load(),
+        Settings.load_for_serving(),
         host=host,
         port=port,
         poll=poll,

@@ -31,8 +31,7 @@ def setup(
 ) -> None:
     """Create the GitHub App and write its settings."""
     from triagebot.app.http.registration import Registration, register
-    from triagebot.app.http.settings_text import names_an_app
-    from triagebot.settings import Settings, settings_file
+    from triagebot.settings import Settings, names_an_app, settings_file
 
     if names_an_app() and not force:
         raise BadInput(f"{settings_file()} already holds an App's settings; pass --force to replace that App")

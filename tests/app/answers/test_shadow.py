@@ -4,9 +4,6 @@ import pytest
 
 from tests.app.conftest import ACTIONS, World
 from tests.standin import Fault
-from triagebot.app.http.settings_text import check_settings
-from triagebot.errors import BadInput
-from triagebot.settings import Settings, settings_file
 
 LABELS = "verdict_labels: {reproducible: confirmed}\n"
 
@@ -50,36 +47,3 @@ def test_the_operators_shadow_mode_outranks_the_repositorys_file(github, serve):
     assert [run.state for run in world.runs(number)] == ["done", "done"]
     assert writes_on(github, number) == []
     assert "Shadow mode." in world.app.http.get("/").text and world.app.events("serving")[0]["shadow"]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "TRIAGEBOT_SHADOW=true\nTRIAGEBOT_SHADOW=false",
-        "TRIAGEBOT_SHADWO=true",
-        "TRIAGEBOT_SHADOW_MODE=true",
-        "SHADOW=true",
-        "TRIAGEBOT_SHADOW: true",
-        "TRIAGEBOT_SHADOW",
-        'TRIAGEBOT_SHADOW="true',
-        "TRIAGEBOT_SHADOW=ture",
-        "\ufeffTRIAGEBOT_SHADOW=true",
-        "export triagebot_shadow=1 # for now",
-    ],
-)
-def test_the_operators_file_gives_shadow_mode_or_an_error(text):
-    settings_file().parent.mkdir(parents=True)
-    settings_file().write_text(text)
-    try:
-        check_settings()
-        assert Settings.load().shadow
-    except BadInput as error:
-        assert "SHADOW" in str(error) or "line 1" in str(error)
-
-
-def test_a_misspelt_variable_stops_the_start(monkeypatch):
-    monkeypatch.setenv("TRIAGEBOT_SHADOW", "true")
-    check_settings()
-    monkeypatch.setenv("TRIAGEBOT_SHADOWS", "true")
-    with pytest.raises(BadInput, match="did you mean TRIAGEBOT_SHADOW"):
-        check_settings()

@@ -14,11 +14,10 @@ from fastapi.responses import HTMLResponse
 from pydantic import ValidationError
 
 from triagebot.app.http.listener import listen
-from triagebot.app.http.settings_text import with_values
 from triagebot.errors import BadInput, TriageError
 from triagebot.github import manifest
 from triagebot.github.errors import GitHubError
-from triagebot.settings import settings_file
+from triagebot.settings import settings_file, with_values
 from triagebot.templating import template_environment
 
 _UNEXPECTED_REPLY = (
