@@ -146,6 +146,8 @@ class Issue(Base):
     installation_id: Mapped[int] = mapped_column(BigInteger)
     is_pull: Mapped[bool] = mapped_column(default=False)
     private: Mapped[bool] = mapped_column(default=True)
+    visibility_at: Mapped[float] = mapped_column(default=0)
+    """When GitHub last listed its repository, and so said whether that is private. 0 once it is taken out."""
     title: Mapped[str] = mapped_column(default="")
     author: Mapped[str] = mapped_column(default="")
     url: Mapped[str | None]
@@ -236,6 +238,10 @@ class Verification(Work):
     """The commit to check. No other commit of the pull request runs under this row."""
     doubt: Mapped[Doubt | None]
     """Why the command may not have meant `head`. With a doubt, nothing runs."""
+    newer_head: Mapped[str | None]
+    """The pull request's head when it was last read, if that was not `head`."""
+    issue_numbers: Mapped[list[int]] = mapped_column(JsonColumn(list[int]), default=list)
+    """The issues that it is to be checked against, once they are known."""
     base: Mapped[str | None]
     """The commit on the default branch that `head` is compared with."""
     state: Mapped[VerificationState] = mapped_column(default="pending", index=True)

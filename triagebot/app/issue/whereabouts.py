@@ -65,7 +65,7 @@ class IssueLocation:
 
 def stored_issue(session: Session, place: Place, number: int, **if_new: object) -> Issue:
     """The row of an issue or a pull request, which is made if there is none. It is not locked."""
-    insert_once(session, Issue, number=number, **asdict(place), **if_new)
+    insert_once(session, Issue, number=number, visibility_at=time.time(), **asdict(place), **if_new)
     return session.scalars(select(Issue).filter_by(repository=place.repository, number=number)).one()
 
 
@@ -83,9 +83,10 @@ def update_places(context: Context) -> list[Place]:
         for installation, repository in context.github.repositories()
     ]
     outdated = [place for place in stored if place.among(places) != place]
-    if outdated:
-        with context.database.write() as session:
-            _update(session, outdated, places)
+    with context.database.write() as session:
+        _update(session, outdated, places)
+        for place in places:
+            session.execute(update(Issue).where(_rows_of(place)).values(visibility_at=time.time()))
     return places
 
 
