@@ -5,8 +5,11 @@ import pytest
 
 from repro_runner.judge.comparison import channel_of, fisher_p
 from repro_runner.records.base import Outcome
+from repro_runner.records.evidence import Divergence, Neighbour
+from repro_runner.records.result import CaseResult
 from tests.factories import SPEC, build, result
-from triagebot.verdict import FIXED, decide, is_news
+from triagebot.report.spec import OmittedCase
+from triagebot.verdict import FIXED, decide, is_news, newest_outcome
 
 
 def verdict(*builds, **outcomes):
@@ -122,3 +125,35 @@ def test_a_change_due_only_to_a_missing_answer_is_not_news(before, after, news):
 def test_a_machine_that_drops_out_is_not_news():
     fixed, leaking = result(stable="shows", nightly="clear"), result(stable="shows", nightly="shows", macos="14.7")
     assert not is_news(decide(SPEC, [fixed, leaking]), decide(SPEC, [fixed]))
+
+
+TOO_BRIGHT = {"other_divergences": [Divergence(op="aten::avg_pool2d", error="it is too bright")]}
+
+
+def with_case(outcome, *builds):
+    return outcome.model_copy(update={"cases": [CaseResult(label="a comment", symptom="leak", builds=list(builds))]})
+
+
+def test_a_wrong_op_on_the_newest_build_leaves_it_partly_fixed():
+    in_the_first = result(build("nightly", "clear", **TOO_BRIGHT), stable="shows")
+    in_a_case = with_case(result(stable="shows", nightly="clear"), build("nightly", "clear", **TOO_BRIGHT))
+    for outcome in (in_the_first, in_a_case):
+        assert (decide(SPEC, [outcome]).kind, newest_outcome(outcome)) == ("partly_fixed", "other_failure")
+
+
+def test_a_release_with_a_wrong_op_does_not_have_the_whole_fix():
+    assert verdict(build("stable", "clear", **TOO_BRIGHT), reported="shows", nightly="clear").kind == "fixed_in_nightly"
+
+
+def test_a_case_that_was_not_run_leaves_it_partly_fixed():
+    fixed = result(stable="shows", nightly="clear")
+    left_out = SPEC.model_copy(update={"omitted_cases": [OmittedCase(label="a comment", reason="it needs a file")]})
+    assert decide(left_out, [fixed]).kind == "partly_fixed"
+    assert decide(SPEC, [with_case(fixed, build("nightly", "not_run"))]).kind == "partly_fixed"
+    assert is_news(verdict(stable="shows", nightly="shows"), decide(left_out, [fixed]))
+
+
+def test_a_neighbour_that_fails_is_not_cleared_by_the_same_change_to_another_op():
+    failing = Neighbour(op="aten::gelu", change="in float16", outcome="shows", baseline="shows")
+    passing = Neighbour(op="aten::sigmoid", change="in float16", outcome="clear")
+    assert verdict(build("nightly", "clear", neighbours=[failing, passing]), stable="shows").kind == "partly_fixed"

@@ -5,9 +5,9 @@ from typing import Literal
 
 from repro_runner.judge.comparison import SIGNIFICANT, build_order, channel_of, fisher_p
 from repro_runner.records.base import Outcome, Record
-from repro_runner.records.evidence import BuildResult, Neighbour
+from repro_runner.records.evidence import BuildResult, Divergence, Neighbour
 from repro_runner.records.result import Result
-from triagebot.report.spec import ReproSpec
+from triagebot.report.spec import OmittedCase, ReproSpec
 
 VerdictKind = Literal[
     "out_of_scope",
@@ -36,6 +36,21 @@ IMPROVED_FACTOR = 2  # by which a leak has to fall; two runs of one build differ
 class MachineVerdict(Record):
     kind: VerdictKind
     result: Result
+    omitted_cases: list[OmittedCase] = []
+    """The thread's programs that were never given to this machine."""
+
+    @property
+    def cases_not_run(self) -> list[OmittedCase]:
+        return _cases_that_failed_to_run(self.result) + self.omitted_cases
+
+    @property
+    def wrong_ops(self) -> list[Divergence]:
+        """The ops that are wrong on the newest build, in any program, though the reported symptom is gone there."""
+        return [divergence for program in self.result.programs() for divergence in History(program).wrong_ops]
+
+    @property
+    def is_fixed_as_far_as_it_ran(self) -> bool:
+        return _of_programs(self.result) in FIXED
 
     @property
     def leading(self) -> Result:
@@ -96,11 +111,18 @@ class History:
         return _failing_neighbours(self.since_last_shown)
 
     @property
+    def wrong_ops(self) -> list[Divergence]:
+        """The ops that are certainly wrong on the newest build, if that is clear of the reported symptom."""
+        if not self.ran or self.newest.outcome != "clear":
+            return []
+        return self.newest.other_divergences
+
+    @property
     def wholly_clear(self) -> list[BuildResult]:
-        """The builds since the last one on which the program, or a neighbour of its call, showed the bug."""
+        """The builds since the last one that showed the bug, in the program or in a neighbour, or had a wrong op."""
         later = self.since_last_shown
         for count in range(len(later), 0, -1):
-            if _failing_neighbours(later[:count]):
+            if _failing_neighbours(later[:count]) or later[count - 1].other_divergences:
                 return later[count:]
         return later
 
@@ -137,18 +159,19 @@ class History:
     def is_fixed_in_a_release(self) -> bool:
         return self.is_fixed() and any(channel_of(build.version) == "release" for build in self.wholly_clear)
 
-    def is_fixed_but_for_a_neighbour(self) -> bool:
-        return self.is_fixed() and bool(self.failing_neighbours)
+    def is_partly_fixed(self) -> bool:
+        return self.is_fixed() and bool(self.failing_neighbours or self.wrong_ops)
 
 
 def _failing_neighbours(builds: Sequence[BuildResult]) -> list[Neighbour]:
-    failing: dict[str, Neighbour] = {}
+    failing: dict[tuple[str | None, str], Neighbour] = {}
     for build in builds:
         for neighbour in build.neighbours:
+            key = (neighbour.op or build.neighbours_of, neighbour.change)
             if neighbour.still_shows:
-                failing[neighbour.change] = neighbour
+                failing[key] = neighbour
             elif neighbour.outcome == "clear":
-                failing.pop(neighbour.change, None)
+                failing.pop(key, None)
     return list(failing.values())
 
 
@@ -166,7 +189,7 @@ _RULES: dict[VerdictKind, Callable[[History], object]] = {
     "improved": lambda history: history.leakier,
     "reproducible": lambda history: history.newest.outcome == "shows",
     "changed": lambda history: history.showing and history.newest.outcome == "other_failure",
-    "partly_fixed": History.is_fixed_but_for_a_neighbour,
+    "partly_fixed": History.is_partly_fixed,
     "fixed_in_stable": History.is_fixed_in_a_release,
     "fixed_in_nightly": History.is_fixed,
     "not_reproduced": lambda history: all(build.outcome == "clear" for build in history.ran),
@@ -198,6 +221,8 @@ def _of_programs(result: Result) -> VerdictKind:
     # The report's own program has to have run before it is called fixed, and only its own mistake explains it.
     if worst in FIXED and first_kind == "cannot_run":
         return "inconclusive"
+    if worst in FIXED and any(History(program).wrong_ops for program in further):
+        return "partly_fixed"
     return first_kind if worst == "explained" else worst
 
 
@@ -214,13 +239,37 @@ def newest_outcome(result: Result) -> Outcome:
     outcomes = [build.outcome for build in builds]
     if "shows" in outcomes or any(History(program).failing_neighbours for program in result.programs()):
         return "shows"
-    if any(build.other_divergences and not History(result).showing for build in builds):
+    if any(build.other_divergences for build in builds):
         return "other_failure"
     return next((outcome for outcome in outcomes if outcome != "clear"), "clear")
 
 
-def _of_machines(results: Sequence[Result]) -> Verdict:
-    machines = [MachineVerdict(kind=_of_programs(result), result=result) for result in results]
+def _cases_that_failed_to_run(result: Result) -> list[OmittedCase]:
+    """Returns the further cases that did not run on the first program's newest build."""
+    first, *further = map(History, result.programs())
+    failed = []
+    for case, history in zip(result.cases, further, strict=True):
+        if not case.is_alternative and first.ran and all(build.name != first.newest.name for build in history.ran):
+            reasons = [build.reason for build in case.builds if build.name == first.newest.name and build.reason]
+            failed.append(OmittedCase(label=case.label, reason=reasons[0] if reasons else "no build could run it"))
+    return failed
+
+
+def _cases_left_out(spec: ReproSpec, result: Result) -> list[OmittedCase]:
+    answered = sum(not case.is_alternative for case in result.cases)
+    reason = "this runner is too old to run further cases"
+    return [OmittedCase(label=case.label, reason=reason) for case in spec.cases[answered:]] + spec.omitted_cases
+
+
+def _of_a_machine(result: Result, omitted: list[OmittedCase]) -> MachineVerdict:
+    """Decides on one machine. A case that was not run may still fail, so the issue is then partly fixed at best."""
+    kind = _of_programs(result)
+    if kind in FIXED and (omitted or _cases_that_failed_to_run(result)):
+        kind = "partly_fixed"
+    return MachineVerdict(kind=kind, result=result, omitted_cases=omitted)
+
+
+def _of_machines(machines: list[MachineVerdict]) -> Verdict:
     kinds: list[VerdictKind] = [machine.kind for machine in machines] or ["cannot_run"]
     return Verdict(kind=min(kinds, key=_WORST_FIRST.index), machines=machines)
 
@@ -243,7 +292,7 @@ def decide(spec: ReproSpec, results: Sequence[Result], *, forced: bool = False) 
     without_running = verdict_without_running(spec, forced=forced)
     if without_running:
         return without_running
-    verdict = _of_machines(results)
+    verdict = _of_machines([_of_a_machine(result, _cases_left_out(spec, result)) for result in results])
     if spec.is_drafted and not _shows_a_bug(verdict):
         # The program is our guess at the reporter's, so that it passes proves nothing.
         return Verdict(kind="needs_info", machines=verdict.machines)
@@ -260,10 +309,14 @@ def is_news(before: Verdict, after: Verdict) -> bool:
         return False
     if after.deciding is None:
         return True
-    earlier = {_machine_key(machine.result): machine.result for machine in before.machines}
-    filled = [_with_gaps_filled(now.result, earlier.pop(_machine_key(now.result), None)) for now in after.machines]
-    absent = list(earlier.values()) if len(after.machines) < len(before.machines) else []
-    return _of_machines(filled + absent).kind != before.kind
+    earlier = {_machine_key(machine.result): machine for machine in before.machines}
+    machines = []
+    for now in after.machines:
+        then = earlier.pop(_machine_key(now.result), None)
+        machines.append(_of_a_machine(_with_gaps_filled(now.result, then and then.result), now.omitted_cases))
+    if len(after.machines) < len(before.machines):
+        machines += earlier.values()
+    return _of_machines(machines).kind != before.kind
 
 
 def _machine_key(result: Result) -> tuple[str, str]:
@@ -290,6 +343,10 @@ def _with_earlier_answers(now: BuildResult, earlier: BuildResult) -> BuildResult
     """The earlier row if this one has no answer, and otherwise the earlier neighbours that have none this time."""
     if now.outcome in ("not_run", "unsure"):
         return earlier
-    answered = {neighbour.change for neighbour in now.neighbours if neighbour.outcome in ("clear", "not_run")}
-    unanswered = [neighbour for neighbour in earlier.neighbours if neighbour.change not in answered]
+    answered = {
+        (each.op or now.neighbours_of, each.change) for each in now.neighbours if each.outcome in ("clear", "not_run")
+    }
+    unanswered = [
+        each for each in earlier.neighbours if (each.op or earlier.neighbours_of, each.change) not in answered
+    ]
     return now.model_copy(update={"neighbours": [*unanswered, *now.neighbours]})

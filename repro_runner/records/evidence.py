@@ -140,7 +140,20 @@ class IsolatedCall(Record):
     bytes_per_call: float | None = None
     leaks_its_inputs: bool = False
     """The leak shows only with `set_up` inside the loop."""
+    wait: Name | None = None
+    """The statement that ends each iteration of a leak's loop, where the program waited for the GPU too."""
     conditions: Conditions | None = None
+
+
+class LeakingOp(Record):
+    """An op whose calls leak, each in a loop of its own."""
+
+    op: Name
+    counter: Counter
+    bytes_per_iteration: float
+    """What its calls lose in one iteration of the program."""
+    share: float
+    """Its part, from 0 to 1, of what all the leaking ops lose."""
 
 
 class Neighbour(Record):
@@ -153,6 +166,8 @@ class Neighbour(Record):
     baseline: Outcome | None = None
     """On the nearest build that shows. It is asked only about a neighbour that fails."""
     detail: Text = ""
+    op: Name | None = None
+    """The op whose call was varied. None stands for the build's `neighbours_of`."""
 
     @property
     def still_shows(self) -> bool:
@@ -189,15 +204,20 @@ class BuildResult(Record):
     output: Text = ""
     """The end of what the program printed in its last trial."""
     other_divergences: list[Divergence] = Field(default=[], max_length=20)
-    """Wrong ops that do not decide the outcome: the build that shows has them too, or no build shows."""
+    """Wrong ops that do not decide the outcome: those after the first, those that the baseline has too, or any
+    where no build shows."""
     explanation: Explanation | None = None
     leaking_op: Name | None = None
-    """The op whose calls, each in a loop of its own, account for this build's growth."""
+    """The first of `leaking_ops`."""
+    leaking_ops: list[LeakingOp] = Field(default=[], max_length=20)
+    """The ops that together account for this build's growth, the largest first."""
+    conditions: Conditions | None = None
+    """On the newest build that shows: what the call of its first wrong or leaking op needs."""
     isolated: IsolatedCall | None = None
     """On a build that shows: a call that showed the bug alone here, and passed on a clear build."""
     neighbours_of: Name | None = None
-    """On a clear build: the op whose call was varied."""
-    neighbours: list[Neighbour] = Field(default=[], max_length=32)
+    """On a clear build: the first of the ops whose calls were varied."""
+    neighbours: list[Neighbour] = Field(default=[], max_length=1000)
     isolation_note: Text = ""
     """A clause on why no leaking op is named (a build that shows), or neighbours were not tried (a clear one)."""
     isolation_skipped: bool = False

@@ -46,7 +46,7 @@ def comment(outcome, spec=SPEC):
         ("shows clear", "other_failure other_failure", "inconclusive"),
         ("shows clear", "clear clear", "fixed_in_nightly"),
         ("shows clear", "other_failure clear", "fixed_in_nightly"),
-        ("shows clear", "not_run not_run", "fixed_in_nightly"),
+        ("shows clear", "not_run not_run", "partly_fixed"),
         ("clear clear", "shows shows", "reproducible"),
         ("not_run not_run", "shows clear", "inconclusive"),
         ("clear clear", explained(), "not_reproduced"),
@@ -82,7 +82,7 @@ def test_the_headline_of_a_fix_names_a_case_that_was_not_run(outcome, fields):
 
 def test_a_case_that_gave_no_answer_this_time_is_no_news():
     before, after = (decide(SPEC, [with_case("shows clear", second)]) for second in ("shows shows", "not_run not_run"))
-    assert after.kind == "fixed_in_nightly" and not is_news(before, after)
+    assert after.kind == "partly_fixed" and not is_news(before, after)
 
 
 def test_a_label_and_printed_output_stay_text():

@@ -81,7 +81,31 @@ def test_a_repeat_that_runs_out_of_memory_does_not_fail_the_program():
     assert (outcome.status, outcome.mistake) == ("checked", None)
 
 
-def test_a_call_that_writes_is_made_once():
-    total = torch.zeros(3)
-    checker_of(Device()).run(OpCall(aten.add_.Tensor, (total, 1), {}))
-    assert total.tolist() == [1, 1, 1]
+def test_a_call_that_writes_changes_the_programs_tensor_once():
+    total, device = torch.zeros(3), Device()
+    outcome = checker_of(device).run(OpCall(aten.add_.Tensor, (total, 1), {}))[1]
+    assert (total.tolist(), outcome.mistake, device.calls) == ([1, 1, 1], None, 1 + REPEATS_OF_AN_OP)
+
+
+@pytest.mark.parametrize(
+    "call_on",
+    [
+        lambda view: OpCall(aten.exp_.default, (view,), {}),
+        lambda view: OpCall(aten.add.out, (view, view), {"out": view}),
+        lambda view: OpCall(aten._foreach_add_.Scalar, ([view], 1), {}),
+    ],
+    ids=["in place", "out", "foreach"],
+)
+def test_a_rare_fault_in_a_call_that_writes_is_seen_on_clones(call_on):
+    numbers, view, expected = itertools.count(1), torch.ones(9)[1::2], torch.ones(9)[1::2]
+
+    def device(call):
+        result = call.run()
+        assert (call.written[0].stride(), call.written[0].storage_offset()) == ((2,), 1)
+        if next(numbers) == 20:
+            call.written[0].add_(1)
+        return result
+
+    call_on(expected).run()
+    assert checker_of(device).run(call_on(view))[1].mistake.certain
+    assert view.equal(expected)

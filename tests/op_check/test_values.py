@@ -36,6 +36,27 @@ def test_a_long_sum_may_be_added_term_by_term_but_not_lose_a_part(dtype):
     assert result_of(check(giving(left[:, :-1024] @ right[:-1024]), aten.mm.default, left, right)) == "wrong"
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, *HALVES])
+def test_rounding_in_a_long_sum_is_tolerated_and_one_wrong_value_is_not(dtype):
+    left, right = torch.randn(64, 4096).to(dtype), torch.randn(4096, 64).to(dtype)
+    rounded = left.flip(1) @ right.flip(0)
+    assert result_of(check(giving(rounded), aten.mm.default, left, right)) == "right"
+    rounded[3, 5] += 50
+    outcome = check(giving(rounded), aten.mm.default, left, right)
+    assert result_of(outcome) == "wrong" and "[3, 5]" in outcome.mistake.error
+
+
+def test_small_gradients_that_are_all_lost_do_not_hide_in_the_tolerance():
+    gradient, output = torch.full((8,), 2e-5), torch.rand(8) / 2
+    assert result_of(check(altering(torch.zeros_like), aten.tanh_backward.default, gradient, output)) == "wrong"
+
+
+@pytest.mark.parametrize(("source", "result"), [([1.0, 2.0], "wrong"), ([1.0, 1.0], "right")])
+def test_indices_must_match_unless_there_are_ties(source, result):
+    swapped = giving(torch.tensor(source), torch.tensor([1, 0]))
+    assert result_of(check(swapped, aten.sort.default, torch.tensor(source))) == result
+
+
 def test_a_sum_that_cancels_is_held_to_the_size_of_its_terms():
     terms = torch.randn(50000)
     terms = torch.cat([terms, -terms.flip(0).roll(7)])

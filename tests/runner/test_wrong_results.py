@@ -3,7 +3,7 @@ import torch
 
 from repro_runner.judge.output.printed import read_output
 from repro_runner.probe.op_check import references
-from repro_runner.probe.op_check.comparison import copy_to_cpu, disagreement
+from repro_runner.probe.op_check.comparison import copy_to_cpu
 
 ONCE = {"trials": 1, "seconds": 60}
 TRAINING = """
@@ -122,20 +122,6 @@ def test_an_assertion_about_something_else_clears_nothing(investigate):
 def test_a_final_exit_status_is_the_reporters_check_and_torchs_assertion_is_not(investigate, fault, outcome):
     run = investigate("wrong_result", "import sys\nok = torch.op() == 4\nsys.exit(0 if ok else 1)\n", stable=fault)
     assert run.stable.outcome == outcome
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
-def test_rounding_in_a_long_sum_is_tolerated_and_one_wrong_value_is_not(dtype):
-    generator = torch.Generator().manual_seed(0)
-    left, right = torch.randn(2, 64, 4096, generator=generator).to(dtype)
-    exact, rounded = left.double() @ right.double().T, left.flip(1) @ right.flip(1).T
-    assert disagreement(rounded, exact) is None
-    rounded[3, 5] = -rounded[3, 5] + 50
-    assert disagreement(rounded, exact).startswith("1 of 4096 values differ; at [3, 5]")
-
-
-def test_small_gradients_that_are_all_lost_do_not_hide_in_the_tolerance():
-    assert disagreement(torch.zeros(8), torch.full((8,), 2e-5))
 
 
 def test_a_copy_keeps_the_gaps_and_offset_of_a_view():

@@ -6,7 +6,6 @@ from typing import Literal
 from repro_runner.records.base import Record
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.result import Result
-from triagebot.comment.words.cases import cases_not_run
 from triagebot.pulls.check import BASE, HEAD, PullCheck
 from triagebot.pulls.finding import short
 from triagebot.report.spec import ReproSpec
@@ -20,7 +19,7 @@ _BY_VERDICT: dict[VerdictKind, Finding] = {
     "reproducible": ("does_not_fix", "it still shows on the head"),
     "regressed": ("does_not_fix", "it shows on the head, and not on the base"),
     "improved": ("does_not_fix", "the head still leaks, at under half the rate of the base"),
-    "partly_fixed": ("does_not_fix", "it is gone in part, and still shows on the head in another case or variant"),
+    "partly_fixed": ("does_not_fix", "it is gone in part, but the head still fails in another case, variant or op"),
     "changed": ("does_not_fix", "it shows on the base, and the head gives a wrong result or fails in another way"),
     "explained": ("cannot_tell", "the symptom goes away with no change to torch, so it tests no fix"),
     "not_reproduced": ("cannot_tell", "the base does not show it here, so there was nothing to compare"),
@@ -59,7 +58,7 @@ def answer_for(number: int, spec: ReproSpec, results: Sequence[Result], check: P
     kind, reason = _finding(worst)
     detail = ""
     if kind == "fixes":
-        kind, reason = _credit(spec, worst.result, check)
+        kind, reason = _credit(worst, check)
     elif (kind, reason) == _BY_VERDICT["regressed"] and check.other_changes:
         reason += f", though the two also differ by {check.other_changes}"
     elif kind == "cannot_tell":
@@ -110,12 +109,14 @@ def _finding(machine: MachineVerdict) -> Finding:
         return "cannot_tell", "the base could not be run" + (", though it shows on the head" if still_showing else "")
     if machine.kind == "reproducible" and all(outcomes[BASE] == "clear" for outcomes in still_showing):
         return _BY_VERDICT["regressed"]
+    if machine.is_fixed_as_far_as_it_ran:
+        return _BY_VERDICT["fixed_in_nightly"]
     return _BY_VERDICT.get(machine.kind, _UNSETTLED)
 
 
-def _credit(spec: ReproSpec, result: Result, check: PullCheck) -> Finding:
+def _credit(machine: MachineVerdict, check: PullCheck) -> Finding:
     """Give a fix to the pull request only if nothing else can have made it, and every program was put to it."""
-    if left_out := cases_not_run(spec, result):
+    if left_out := machine.cases_not_run:
         return "cannot_tell", f"it is gone on the head, but {len(left_out)} of its thread's programs could not be run"
     if check.other_changes:
         span = f"{short(check.wheels.base.commit)}...{short(check.wheels.head.commit)}"

@@ -102,19 +102,20 @@ class OpChecker:
     def run(self, call: OpCall) -> tuple[Any, OpOutcome]:
         """The device's own result, or its own exception. Any failure of the check makes the call unchecked."""
         judge: Judge | None = None
+        before: OpCall | None = None
         with self._marker.naming(call.schema.name):
             try:
-                judge = self._prepare(call)
+                judge, before = self._prepare(call)
             except Exception as error:
                 outcome = unchecked_by(error)
         result = self._run_on_device(call)
         if judge is None:
             return result, outcome
-        guarded_judge = partial(self._judged, call, judge)
-        outcome = guarded_judge(result)
+        outcome = self._judged(call, judge, result)
         is_right = outcome.status == "checked" and not outcome.mistake
-        if self._repeats and is_right and self._is_worth_repeating(call, result):
-            outcome.mistake = self._repeats.mistake(call, result, guarded_judge)
+        if self._repeats and before and is_right and self._is_worth_repeating(call, result):
+            judge_outputs = partial(self._judged, call, partial(check_values, before))
+            outcome.mistake = self._repeats.mistake(call, before, result, judge_outputs)
         return result, outcome
 
     def _judged(self, call: OpCall, judge: Judge, result: Any) -> OpOutcome:
@@ -130,15 +131,15 @@ class OpChecker:
         is_random = draws_random_numbers(call.op, call.args, call.kwargs)
         return not is_random and fits_in_float64(call.tensors, leaves(result))
 
-    def _prepare(self, call: OpCall) -> Judge:
-        """Keeps what the call is about to overwrite, and returns what judges its result."""
+    def _prepare(self, call: OpCall) -> tuple[Judge, OpCall | None]:
+        """Returns what judges the call's result, and a copy of the call as it is before it runs. A view needs none."""
         self._require_plain_tensors(call)
         if call.is_view:
-            return lambda result: check_view(call, result)
+            return partial(check_view, call), None
         self._require_room(call.tensors)
         before = self._copied(call)
         if draws_random_numbers(call.op, call.args, call.kwargs):
-            return self._draws.prepare(call, before)
+            return self._draws.prepare(call, before), before
         bystanders = Bystanders(call, before)
 
         def judge(result: Any) -> OpOutcome:
@@ -149,7 +150,7 @@ class OpChecker:
                 outcome.mistake = bystanders.mistake()
             return outcome
 
-        return judge
+        return judge, before
 
     @staticmethod
     def _copied(call: OpCall) -> OpCall:

@@ -11,7 +11,7 @@ from typing import Any, Callable
 
 from repro_runner.probe.backends import running_backend
 from repro_runner.probe.op_check.comparison import copy_to_cpu, is_identical
-from repro_runner.probe.op_check.operands import OpCall, is_tensor
+from repro_runner.probe.op_check.operands import OpCall, copy_to_device, is_tensor
 from repro_runner.probe.op_check.outcomes import OpMistake, OpOutcome
 
 # A fault in one call of 20 then passes a trial one time in 12, and the three trials of a fix one time in 1,800.
@@ -19,11 +19,17 @@ REPEATS_OF_AN_OP = 48
 SECONDS_FOR_AN_OP = 0.05  # so that a program with 40 different ops takes at most two seconds longer
 
 
-def is_the_same(call: OpCall, result: Any, other: Any) -> bool:
+def are_the_same(outputs: list[Any], others: list[Any]) -> bool:
     with suppress(Exception):  # a dtype that cannot be compared is left to the op check
-        pairs = zip(call.outputs(result), call.outputs(other))
+        pairs = zip(outputs, others)
         return all(is_identical(copy_to_cpu(ours), copy_to_cpu(theirs)) for ours, theirs in pairs if is_tensor(ours))
     return False
+
+
+def on_clones(call: OpCall, before: OpCall) -> OpCall:
+    """Returns the call on new tensors with the values of `before`, so that it writes to nothing of the program's."""
+    copies = {id(tensor): copy for tensor, copy in zip(call.tensors, before.tensors)}
+    return call.changed(lambda leaf: copy_to_device(copies[id(leaf)], leaf.device) if is_tensor(leaf) else leaf)
 
 
 class Repeats:
@@ -34,21 +40,30 @@ class Repeats:
         self._repeats: dict[object, int] = defaultdict(int)
         self._seconds: dict[object, float] = defaultdict(float)
 
-    def mistake(self, call: OpCall, right_result: Any, judge: Callable[[Any], OpOutcome]) -> OpMistake | None:
-        """The first certain mistake among the repeats. Only one that differs from the right result is judged.
+    def mistake(
+        self, call: OpCall, before: OpCall, right_result: Any, judge: Callable[[list[Any]], OpOutcome]
+    ) -> OpMistake | None:
+        """Returns the first certain mistake among the repeats. Only outputs that differ from the right ones are judged.
 
-        A repeat's error reaches the program, since an error that has only become rare is not fixed.
+        `before` holds the call's inputs as they were before it ran. A repeat's error reaches the program, since an
+        error that has only become rare is not fixed.
         """
-        is_harmless_to_repeat = call.schema.name.startswith("aten::") and not call.written and not call.is_view
-        while is_harmless_to_repeat and self._has_allowance(call):
+        if not call.schema.name.startswith("aten::") or call.has_tag("inplace_view"):
+            return None  # a library's own op may have side effects, and an in-place view computes nothing
+        right_outputs = call.outputs(right_result)
+        while self._has_allowance(call):
             began = self._now()
             try:
-                result = self._run_on_device(call)
+                again = on_clones(call, before) if call.written else call
+            except RuntimeError:  # making clones is our own work, so its failure is not the program's
+                return None
+            try:
+                outputs = again.outputs(self._run_on_device(again))
             except RuntimeError as error:
                 if re.search(running_backend().out_of_memory, str(error)):
                     return None  # no room for a second result, which the program never asked for
                 raise
-            mistake = None if is_the_same(call, result, right_result) else judge(result).mistake
+            mistake = None if are_the_same(outputs, right_outputs) else judge(outputs).mistake
             self._repeats[call.op] += 1
             self._seconds[call.op] += self._now() - began
             if mistake and mistake.certain:
