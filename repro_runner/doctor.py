@@ -135,7 +135,7 @@ def _strays() -> Iterator[int]:
 
 
 def _is_keeper(process: psutil.Process) -> bool:
-    with suppress(psutil.AccessDenied):
+    with suppress(psutil.AccessDenied, SystemError):  # psutil 7.2 raises the last for some processes on macOS
         return any(Path(argument).name == KEEPER.name for argument in process.cmdline())
     return False
 

@@ -1,5 +1,6 @@
 """Whether a trial without the symptom really ran the reported code. Every symptom asks before it says `clear`."""
 
+import re
 from collections.abc import Callable, Sequence
 
 from repro_runner.judge.events import Raised
@@ -15,6 +16,16 @@ OUR_ERRORS = {
     *("NameError", "UnboundLocalError", "SyntaxError", "IndentationError", "ImportError", "ModuleNotFoundError"),
     *("FileNotFoundError", "PermissionError", "OSError", "URLError", "gaierror", "ConnectionError", "EOFError"),
 }
+# torch.compile and the model libraries wrap these in errors of their own, which quote them.
+_LACKING = re.compile(
+    r"No module named '?[\w.]+|cannot import name '?\w+|\bImportError\b(?!: cannot import)|No working C\+\+ compiler"
+)
+
+
+def what_is_lacking(failure: Failure) -> str | None:
+    """Returns the words in which an error of any class says that the build lacks a module or a compiler."""
+    found = _LACKING.search(failure.message)
+    return found[0] if found else None
 
 
 def is_out_of_memory(failure: Failure | None) -> bool:
@@ -43,7 +54,7 @@ def cut_short(trial: Trial, program: str) -> TrialOutcome | None:
         return TrialOutcome("unsure", "the time budget ended first")
     if limit or is_out_of_memory(failure):
         return TrialOutcome("not_run", f"it passed the runner's {limit or 'memory'} limit", failure)
-    if failure and failure.name in OUR_ERRORS:
+    if failure and (failure.name in OUR_ERRORS or what_is_lacking(failure)):
         return TrialOutcome("not_run", "the script is incomplete, or needs what the sandbox denies", failure)
     if failure:
         return TrialOutcome("other_failure", "it failed in another way", failure)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from repro_runner.judge.completion import OUR_ERRORS, is_out_of_memory
+from repro_runner.judge.completion import OUR_ERRORS, is_out_of_memory, what_is_lacking
 from repro_runner.judge.cpu_control import at_the_statement_of, on_the_cpu
 from repro_runner.judge.events import RefusedAlone
 from repro_runner.judge.output.messages import same_message
@@ -24,7 +24,7 @@ def is_ordinary(failure: Failure) -> bool:
     """An error that torch means its users to see. An op that is missing does not count."""
     if failure.kind != "exception" or failure.name in _NO_REFUSAL or is_out_of_memory(failure):
         return False
-    return not _INTERNAL.search(failure.message)
+    return not _INTERNAL.search(failure.message) and not what_is_lacking(failure)
 
 
 def cpu_refuses_too(failure: Failure, launcher: Launcher, baselines: Sequence[Launcher]) -> bool:

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from repro_runner.judge.events import Event, Milestone, Raised, TorchImported
 from repro_runner.probe.backends import BACKENDS, Backend
+from repro_runner.probe.failures import FALLS_BACK
 from repro_runner.probe.journal import PROGRAM_FILE
 from repro_runner.records.base import Device
 from repro_runner.records.evidence import Failure
@@ -17,10 +18,9 @@ E = TypeVar("E", bound=Event)
 PRINTED_CHARACTERS = 1500
 _STACK_LINE = re.compile(rf'{re.escape(PROGRAM_FILE)}", line (\d{{1,9}}) in')
 _FAULTS = {"Segmentation": "SIGSEGV", "Floating": "SIGFPE", "Bus": "SIGBUS", "Illegal": "SIGILL"}
-_FALLBACK = re.compile(
-    r"'([\w:.]{1,200})' is not currently supported on the MPS backend and will fall back"
-    r"|MPS: (\w{1,200}) [^\n]{0,300}?[Ff]alling back (?:on|to) CPU"
-)
+_FALLS_BACK = re.compile(FALLS_BACK, re.I)
+# As in "The operator 'aten::sort' ...", "MPS: nonzero op ..." and "linalg_qr: ...".
+_OP_IN_A_WARNING = re.compile(r"operator '?([\w:.]+)|((?:[A-Z][a-z]+ )?\w+) op\b|^(?!MPS)([\w.]+)(?::| is )")
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,13 @@ class Trial:
         return re.search(self.backend.gpu_fault, self.exit.stderr) is not None
 
     @property
+    def _raised_gpu_fault(self) -> Failure | None:
+        for error in self.exceptions:
+            if re.search(self.backend.gpu_fault, error.message):
+                return Failure(kind="crash", name="GPU fault", message=error.message, lines=error.lines)
+        return None
+
+    @property
     def torch(self) -> TorchImported | None:
         return self.first(TorchImported)
 
@@ -83,11 +90,16 @@ class Trial:
 
     @property
     def fallback_ops(self) -> set[str]:
-        return {"".join(names) for names in _FALLBACK.findall(self.exit.stderr)}
+        """The ops that torch warned it would run on the CPU. A warning counts even if it names none."""
+        ops = set()
+        for line in filter(_FALLS_BACK.search, self.exit.stderr.splitlines()):
+            named = _OP_IN_A_WARNING.search(line.rpartition("Warning: ")[2][:200])
+            ops.add("".join(named.groups("")) if named else "an op")
+        return ops
 
     @cached_property
     def crash(self) -> Failure | None:
-        """A fatal signal, a GPU fault that the program outlived, or a library's own exit."""
+        """A fatal signal, a GPU fault, whether printed or raised, or a library's own exit."""
         ended = self.finished or self.raised("exception") or self.raised("exit")
         if self.exit.stopped_by or self.stall:
             return None
@@ -95,6 +107,8 @@ class Trial:
             return self._with_stack("crash", self.exit.signal)
         if self.stack.startswith("Fatal"):
             return self._with_stack("crash", "a worker's fatal signal")
+        if self._raised_gpu_fault:
+            return self._raised_gpu_fault
         if self._has_gpu_fault:
             return self._with_stack("crash", "GPU fault")
         return self._with_stack("crash", f"exit status {self.exit.code}") if self.exit.code and not ended else None

@@ -44,7 +44,7 @@ class Backend:
     out_of_memory: str = "(?!)"
     """A pattern for its allocator's error, without the sizes that differ from run to run."""
     gpu_fault: str = "(?!)"
-    """A pattern for what it prints when queued work has failed and the process goes on."""
+    """A pattern for what it prints or raises when queued work has failed."""
 
     def is_available(self) -> bool:
         ask = torch_function(*self.availability)
@@ -58,7 +58,7 @@ class Backend:
 
     def counter(self, name: str) -> Callable[[], int]:
         """Reading it neither synchronizes nor frees anything. MPS has no counters before torch 2.0."""
-        read = torch_function(self.counters[name]) if name in self.counters else None
+        read = torch_function(self.counters[name], self.public_counters[name]) if name in self.counters else None
         return read or (lambda: NOT_MEASURED)
 
     def default_generator(self) -> Any:
@@ -89,7 +89,8 @@ MPS = Backend(
     public_counters={"allocated": "mps.current_allocated_memory", "driver": "mps.driver_allocated_memory"},
     generator=lambda torch: torch._C._mps_get_default_generator(),
     out_of_memory="MPS backend out of memory",
-    gpu_fault="command buffer exited with error status",
+    # Metal prints the first and goes on. From torch 2.15, the next wait for the GPU raises the second.
+    gpu_fault="command buffer exited with error status|MPS command buffer execution failed",
 )
 CUDA = Backend(
     "cuda",

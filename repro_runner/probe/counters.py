@@ -8,7 +8,6 @@ import platform
 from typing import Callable
 
 from repro_runner.probe.backends import BACKENDS
-from repro_runner.probe.journal import NOT_MEASURED
 
 COUNTER_NAMES = ("allocated", "driver", "process")
 
@@ -29,7 +28,13 @@ def footprint_reader() -> Callable[[], int]:
     """Activity Monitor's figure. RSS would miss Metal's buffers and compressed memory."""
     pid_rusage, pid, info = ctypes.CDLL("/usr/lib/libproc.dylib").proc_pid_rusage, os.getpid(), RusageInfo()
     pointer = ctypes.byref(info)
-    return lambda: info.phys_footprint if pid_rusage(pid, 0, pointer) == 0 else NOT_MEASURED
+
+    def read() -> int:
+        if pid_rusage(pid, 0, pointer) != 0:  # without this counter, a leak outside Metal's buffers would be clear
+            raise PermissionError("the process's memory footprint cannot be read")
+        return int(info.phys_footprint)
+
+    return read
 
 
 def rss_reader() -> Callable[[], int]:

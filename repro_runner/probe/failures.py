@@ -13,7 +13,8 @@ from repro_runner.probe.journal import PROGRAM_FILE, Journal
 
 CAUGHT_HOOK = "__caught__"
 MAX_CAUGHT = 50
-FALLBACK_WARNING = r"(?s).*fall(ing)? back (to run on the|on|to) CPU"
+FALLS_BACK = r"fall(?:ing)? back (?:to run on the|on|to) CPU"
+FALLBACK_WARNING = rf"(?s).*{FALLS_BACK}"
 CONTROL_FLOW = (StopIteration, KeyboardInterrupt, SystemExit, GeneratorExit, ImportError)
 
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import ast
-import contextlib
+import ctypes
 import faulthandler
 import gc
 import itertools
 import os
 import platform
-import subprocess
 import sys
 import tempfile
 import traceback
@@ -59,10 +58,13 @@ def import_torch_as_the_program_would(source: str) -> None:
 
 
 def sysctl_value(name: str) -> str | None:
-    with contextlib.suppress(OSError, subprocess.SubprocessError):
-        if platform.system() == "Darwin":
-            return subprocess.check_output(["/usr/sbin/sysctl", "-n", name], text=True).strip()
-    return None
+    """Reads one of macOS's text values. The `sysctl` program would print a refusal among the trial's last words."""
+    if platform.system() != "Darwin":
+        return None
+    value = ctypes.create_string_buffer(256)
+    size = ctypes.c_size_t(len(value))
+    failed = ctypes.CDLL(None).sysctlbyname(name.encode(), value, ctypes.byref(size), None, ctypes.c_size_t(0))
+    return None if failed else value.value.decode()
 
 
 def chip_name() -> str:

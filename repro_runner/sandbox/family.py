@@ -67,7 +67,7 @@ class Family:
     def _is_stray(self, process: psutil.Process) -> bool:
         """macOS hands orphans to launchd, so they are known by their sandbox or else by their HOME."""
         if sys.platform == "darwin":
-            with suppress(psutil.Error, OSError):
+            with suppress(psutil.Error, OSError, SystemError):  # psutil 7.2 raises the last for some processes
                 if process.create_time() < self._folder.stat().st_birthtime - 1:
                     return False
                 if darwin.is_confined_to(process.pid, self._folder.resolve()):

@@ -1,8 +1,9 @@
-"""The ops that only MPS has. No simulator has them, so each reference is held against the CPU's own autograd."""
+"""The ops that only MPS has. Each reference is held against the CPU's own autograd."""
 
 import pytest
 import torch
 
+from repro_runner.probe.op_check.references import CPU_REFERENCES
 from tests.op_check.devices import aten, check
 from tests.op_check.survey import result_of
 
@@ -36,6 +37,41 @@ def test_linear_backward_ignores_what_was_not_asked_for():
     x, weight, upstream = torch.randn(2, 3), torch.randn(4, 3), torch.randn(2, 4)
     args, answer = (x, upstream, weight, [True, True, False]), (upstream @ weight, upstream.T @ x, torch.empty(4))
     assert results_with_and_without_an_error(aten.linear_backward.default, args, answer) == ["right", "wrong"]
+
+
+def test_linear_backward_conjugates():
+    x, weight = (torch.randn(rows, 3, dtype=torch.complex64, requires_grad=True) for rows in (2, 4))
+    upstream = torch.randn(2, 4, dtype=torch.complex64)
+    answer = (*torch.autograd.grad(torch.nn.functional.linear(x, weight), [x, weight], upstream), None)
+    args = (x, upstream, weight, [True, True, False])
+    assert results_with_and_without_an_error(aten.linear_backward.default, args, answer) == ["right", "wrong"]
+
+
+@pytest.mark.parametrize(("has_bias", "is_causal", "key_heads"), [(False, False, 4), (True, True, 4), (False, True, 2)])
+def test_efficient_attention_and_its_backward(has_bias, is_causal, key_heads):
+    torch.manual_seed(0)
+    query, key, value = (torch.randn(1, heads, 5, 8, requires_grad=True) for heads in (4, key_heads, key_heads))
+    bias = torch.randn(1, 4, 5, 5, requires_grad=True) if has_bias else None
+    keys, values = (part.repeat_interleave(4 // key_heads, 1) for part in (key, value))
+    scores = query @ keys.mT / 8**0.5 + (bias if has_bias else 0)
+    if is_causal:
+        scores = scores.masked_fill(torch.ones(5, 5).triu(1).bool(), -torch.inf)
+    result, saved = scores.softmax(-1) @ values, torch.zeros(1)
+    args, op = (query, key, value, bias, True, 0.0, is_causal), aten._scaled_dot_product_efficient_attention.default
+    assert results_with_and_without_an_error(op, args, [result, saved, saved, saved]) == ["right", "wrong"]
+
+    upstream = torch.randn_like(result)
+    answer = [*torch.autograd.grad(result, [query, key, value, *[bias] * has_bias], upstream), None][:4]
+    args = (upstream, query, key, value, bias, *[saved] * 4, 0.0, [True, True, True, has_bias], is_causal)
+    op = aten._scaled_dot_product_efficient_attention_backward.default
+    assert results_with_and_without_an_error(op, args, answer) == ["right", "wrong"]
+
+
+def test_rms_norm_takes_a_shape_or_its_number_of_dimensions():
+    x, weight = torch.randn(3, 2, 4), torch.randn(2, 4)
+    expected = x * (x.square().mean((1, 2), keepdim=True) + 0.1).rsqrt() * weight
+    for shape in (2, [2, 4]):
+        torch.testing.assert_close(CPU_REFERENCES["_fused_rms_norm"](x, shape, weight, 0.1), expected)
 
 
 def test_max_pool_backward_may_pick_any_of_equal_maxima():

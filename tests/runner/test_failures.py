@@ -69,6 +69,23 @@ def test_a_gpu_fault_that_only_prints_is_a_crash(investigate):
     assert run.verdict == "reproducible"
 
 
+def test_a_gpu_fault_that_a_newer_build_raises_is_the_same_crash(investigate):
+    message = "Error: command buffer exited with error status."
+    raises = "raise RuntimeError('MPS command buffer execution failed: Internal Error (0000000e)')"
+    run = investigate("crash", CALL, nightly=raises, error_message=message)
+    assert (run.nightly.outcome, run.nightly.failure.name) == ("shows", "GPU fault")
+
+
+@pytest.mark.parametrize(
+    ("reported", "outcome"), [("CppCompileError: C++ compile error", "not_run"), ("No module named 'sympy'", "shows")]
+)
+def test_a_failed_import_is_ours_however_it_is_wrapped_unless_it_is_the_report(investigate, reported, outcome):
+    wrapper = "backend='inductor' raised:\n"
+    fault = f"raise RuntimeError({wrapper + 'ModuleNotFoundError: No module named ' + repr('sympy')!r})"
+    run = investigate("exception", CALL, stable=fault, error_type="RuntimeError", error_message=wrapper + reported)
+    assert run.stable.outcome == outcome
+
+
 REFUSES = "if size == 2: raise ValueError('size 2 is not supported')"
 
 

@@ -11,7 +11,8 @@ import pytest
 
 from repro_runner.errors import SandboxUnavailable
 from repro_runner.machine import describe_machine
-from repro_runner.sandbox import Command, darwin, escape_attempts, seatbelt, self_test
+from repro_runner.probe.counters import footprint_reader
+from repro_runner.sandbox import Command, darwin, escape_attempts, family, seatbelt, self_test
 from repro_runner.sandbox.seatbelt import UserFolders, profile
 from repro_runner.sandbox.selftest import gpu_fault
 from repro_runner.sandbox.toolchain import toolchain_in
@@ -70,7 +71,8 @@ def rules_on(rules, operation):
 
 
 def test_the_profile_closes_what_denying_by_default_leaves_open(rules):
-    assert rules_on(rules, "process-info*") == [["deny"], ["allow", ["target", "same-sandbox"]]]
+    own = ("self", "same-sandbox")
+    assert rules_on(rules, "process-info*") == [["deny"], *(["allow", ["target", whose]] for whose in own)]
     assert rules_on(rules, "system-fcntl") == [["deny", ["fcntl-command", "80", "110"]]]
 
 
@@ -136,6 +138,42 @@ def test_the_profile_opens_the_gpu_and_names_each_service(rules):
     assert ["iokit-user-client-class", "AGXDeviceUserClient"] in filters(rules, "iokit-open")
     assert ["xpc-service-name", "com.apple.MTLCompilerService"] in filters(rules, "mach-lookup")
     assert not any("kern.procargs2".startswith(name) for _, name in filters(rules, "sysctl-read"))
+
+
+@pytest.mark.parametrize("name", ["sysctl.oidfmt.6.24", "sysctl.name.6.24", "kern.sysv.semmns"])
+def test_the_profile_allows_what_sysctl_and_a_process_pool_read(rules, name):
+    assert any(name.startswith(start) for kind, start in filters(rules, "sysctl-read") if kind == "sysctl-name-prefix")
+
+
+def test_a_footprint_that_is_refused_is_an_error_and_not_a_missing_counter(monkeypatch):
+    monkeypatch.setattr(ctypes, "CDLL", lambda name: SimpleNamespace(proc_pid_rusage=lambda *arguments: -1))
+    with pytest.raises(PermissionError, match="footprint"):
+        footprint_reader()()
+
+
+def test_a_process_that_psutil_cannot_read_does_not_end_the_watchdog(monkeypatch):
+    def environ():
+        raise SystemError("returned a result with an exception set")
+
+    unreadable = SimpleNamespace(pid=7, ppid=lambda: 0, create_time=lambda: 5, environ=environ)
+    folder = SimpleNamespace(stat=lambda: SimpleNamespace(st_birthtime=5), resolve=lambda: None)
+    monkeypatch.setattr(family, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(darwin, "is_confined_to", lambda pid, folder: False)
+    monkeypatch.setattr(psutil, "pids", lambda: [7])
+    monkeypatch.setattr(psutil, "Process", lambda pid: unreadable)
+    processes = family.Family(3, folder)
+    processes.refresh()
+    assert processes.members == {}
+
+
+@pytest.mark.mac
+def test_sysctl_and_a_process_pool_work_inside_seatbelt(run):
+    code = """
+        import concurrent.futures, subprocess
+        concurrent.futures.ProcessPoolExecutor(1).shutdown()
+        print(subprocess.check_output(["/usr/sbin/sysctl", "-n", "hw.memsize"], text=True), end="")
+    """
+    assert run(code).stdout == f"{psutil.virtual_memory().total}\n"
 
 
 def test_the_footprint_lies_where_the_kernel_puts_it():

@@ -14,6 +14,7 @@ _VARYING = re.compile(r"-?\[\w+,? \w+(:\w*)*\]|(?<=\d) ?([kmgt]i?b|bytes)\b")
 # These end unrelated crashes.
 _GENERIC = re.compile(r"mlir pass manager failed|failed to infer result type")
 _OUT_OF_GPU_MEMORY = re.compile("|".join(backend.out_of_memory for backend in BACKENDS.values()))
+_GPU_FAULT = re.compile("|".join(backend.gpu_fault for backend in BACKENDS.values()))
 _PATH = re.compile(r"[/\\]|\.(mm|cpp|cc|h|py|metal)\b")
 # A name such as float16 or conv2d keeps its digits.
 _WORD = re.compile(r"(?<![\w])[a-z_]\w*")
@@ -53,6 +54,8 @@ def telling_lines(text: str) -> list[list[str]]:
 
 def shares_a_line(reported: str, printed: str) -> bool:
     """A line that ends many crashes counts only if the report has no other."""
+    if _GPU_FAULT.search(reported) and _GPU_FAULT.search(printed):  # releases word it in two ways
+        return True
     lines, ours = telling_lines(reported)[:20], telling_lines(printed[-20_000:])
     specific = [words for words in lines if not _GENERIC.search(" ".join(words))]
     return any(_same_line(line, other) for line in specific or lines for other in ours)

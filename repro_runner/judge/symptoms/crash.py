@@ -29,7 +29,8 @@ class CrashExaminer(ExceptionExaminer):
         if crash is None or self._is_in_set_up(crash, examination.launcher.program):
             return None
         if telling_lines(message):
-            is_same = any(shares_a_line(message, stream) for stream in (trial.exit.stderr, trial.exit.stdout))
+            said = (trial.exit.stderr, trial.exit.stdout, crash.message)
+            is_same = any(shares_a_line(message, text) for text in said)
         else:
             is_same = signal is None or bool(trial.signals & (_WILD_POINTER if signal in _WILD_POINTER else {signal}))
         return TrialOutcome("shows", failure=crash) if is_same else None

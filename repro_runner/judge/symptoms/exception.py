@@ -1,6 +1,6 @@
 """Exceptions: the same type and message, from the same statement."""
 
-from repro_runner.judge.completion import OUR_ERRORS, is_out_of_memory
+from repro_runner.judge.completion import OUR_ERRORS, is_out_of_memory, what_is_lacking
 from repro_runner.judge.counting import Attempt, Cases, CountingExaminer
 from repro_runner.judge.examiner import Examination, TrialOutcome
 from repro_runner.judge.output.messages import same_exception_family, same_message
@@ -22,6 +22,9 @@ class ExceptionExaminer(CountingExaminer):
     def is_reported(self, failure: Failure) -> bool:
         claim = self.claim
         if failure.name in OUR_ERRORS and not (claim.error_message and failure.name != "NameError"):
+            return False
+        lacking = what_is_lacking(failure)
+        if lacking and lacking not in (claim.error_message or ""):
             return False
         if not claim.error_type and not claim.error_message:
             return failure.name not in _WRONG_API and not is_out_of_memory(failure)

@@ -11,12 +11,13 @@ NO_VALUES = {
     *("resize_", "resize_as_", "set_", "_resize_output_", "record_stream", "is_pinned", "_pin_memory"),
     *("is_set_to", "_has_compatible_shallow_copy_type", "_efficientzerotensor"),
 }
-DEVICE_FORMATS = {"_convert_weight_to_int4pack", "_weight_int4pack_mm"}
+# Each device packs their weights or scales in its own way.
+DEVICE_FORMATS = {"_convert_weight_to_int4pack", "_weight_int4pack_mm", "_scaled_grouped_mm_v2"}
 
 
 def linear_backward(x: Any, upstream: Any, weight: Any, wanted: list[bool]) -> Any:
     rows = upstream.reshape(-1, weight.shape[0])
-    results = (upstream @ weight, rows.T @ x.reshape(-1, weight.shape[1]), rows.sum(0))
+    results = (upstream @ weight.conj(), rows.T @ x.reshape(-1, weight.shape[1]).conj(), rows.sum(0))
     return tuple(result if is_wanted else None for result, is_wanted in zip(results, wanted))
 
 
@@ -37,6 +38,15 @@ def attention(
         key, value = (part.repeat_interleave(query.shape[-3] // key.shape[-3], -3) for part in (key, value))
     scale = {"scale": named["scale"]} if named.get("scale") is not None else {}
     return torch.nn.functional.scaled_dot_product_attention(query, key, value, mask, dropout, causal, **scale)
+
+
+def efficient_attention(
+    query: Any, key: Any, value: Any, bias: Any, _: bool, dropout: float = 0, causal: bool = False, **named: Any
+) -> Any:
+    """Unlike the public function, this op takes a bias and a causal mask together."""
+    if causal and bias is not None:
+        bias, causal = bias + query.new_full((query.shape[-2], key.shape[-2]), -float("inf")).triu(1), False
+    return attention(query, key, value, bias, dropout, causal, **named)
 
 
 def lstm(*arguments: Any) -> Any:
@@ -60,6 +70,18 @@ def gradients_of(forward: Callable[..., Any], inputs: list[Any], upstream: list[
         return thread.submit(differentiate).result()
 
 
+def efficient_attention_backward(upstream: Any, *arguments: Any, **named: Any) -> Any:
+    """The device's saved result and sums are not used, so an error in them shows here."""
+    inputs = [tensor for tensor in arguments[:4] if tensor is not None]
+    dropout, wanted, *causal = arguments[8:]
+
+    def forward(query: Any, key: Any, value: Any, bias: Any = None) -> Any:
+        return [efficient_attention(query, key, value, bias, False, dropout, *causal, **named)]
+
+    gradients = [*gradients_of(forward, inputs, [upstream]), None]
+    return tuple(gradient if is_wanted else None for gradient, is_wanted in zip(gradients, wanted))
+
+
 def lstm_backward(*arguments: Any) -> Any:
     """The device's saved states are not used, so an error in them shows here."""
     import torch
@@ -72,6 +94,13 @@ def lstm_backward(*arguments: Any) -> Any:
 
     gradients = gradients_of(forward, [x, *states, *weights], upstream)
     return gradients[0], gradients[1:3], gradients[3:]
+
+
+def rms_norm(x: Any, shape: list[int] | int, weight: Any, eps: float | None) -> Any:
+    """torch 2.8 gives the number of dimensions in place of their shape."""
+    import torch
+
+    return torch.rms_norm(x, x.shape[-shape:] if isinstance(shape, int) else shape, weight, eps)
 
 
 def rms_norm_backward(upstream: Any, x: Any, shape: list[int], scale: Any, weight: Any, wanted: list[bool]) -> Any:
@@ -94,8 +123,11 @@ CPU_REFERENCES: dict[str, Callable[..., Any]] = {
     "linear_backward": linear_backward,
     "max_pool2d_backward": max_pool2d_backward,
     "_scaled_dot_product_attention_math_for_mps": attention,
+    "_scaled_dot_product_efficient_attention": efficient_attention,
+    "_scaled_dot_product_efficient_attention_backward": efficient_attention_backward,
     "_lstm_mps": lstm,
     "lstm_mps_backward": lstm_backward,
+    "_fused_rms_norm": rms_norm,
     "_fused_rms_norm_backward": rms_norm_backward,
     "log_sigmoid_backward": log_sigmoid_backward,
 }
