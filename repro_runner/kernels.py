@@ -6,7 +6,7 @@ to a limit, and only names made of letters, digits and underscores are taken fro
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from repro_runner.builds import Build
@@ -40,7 +40,7 @@ def with_kernels(
     if op is None:
         return list(rows)
     kernels = {build.name: kernel_of(build, op, device) for build in builds}
-    return [row.model_copy(update={"kernel": kernels.get(row.name)}) for row in rows]
+    return [replace(row, kernel=kernels.get(row.name)) for row in rows]
 
 
 def blamed_op(rows: Sequence[BuildResult]) -> str | None:

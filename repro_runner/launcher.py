@@ -18,6 +18,7 @@ from repro_runner.probe.plan import physical_ram
 from repro_runner.probe.standby import SCRIPT_FILE
 from repro_runner.processes import StandbyProcess, TrialProcess
 from repro_runner.records.base import Device
+from repro_runner.records.checking import checked
 from repro_runner.records.job import Job
 from repro_runner.sandbox import Exit, Sandbox, read_untrusted
 from repro_runner.scripts import Probe, settings_in, write_script
@@ -126,7 +127,7 @@ class Launcher:
             folder = process.folder
             own_flags = ["--journal", str(folder), "--program", "given.py"]
             ended = process.run(inputs, own_flags + arguments, seconds + START_UP_SECONDS)
-            events = read_events(read_untrusted(folder / EVENTS_FILE, JOURNAL_BYTES))
+            events = read_events(read_untrusted(folder / EVENTS_FILE, JOURNAL_BYTES), checked)
             samples = read_untrusted(folder / SAMPLES_FILE, SAMPLES_BYTES)
             stack = read_untrusted(folder / STACK_FILE, JOURNAL_BYTES).decode(errors="replace")
             calls = read_untrusted(folder / CALLS_FILE, CALLS_BYTES)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from repro_runner.errors import RunnerError
     from repro_runner.judge.trend import Trend
-    from repro_runner.records.requests import Limits
+    from repro_runner.records.repro import Limits
     from triagebot.errors import BadInput, TriageError
     from triagebot.report.spec import ReproSpec
     from triagebot.script import render_script
@@ -39,7 +39,7 @@ __all__ = [
 _HOMES = {
     "Answer": "triagebot.usecases.running",
     "BadInput": "triagebot.errors",
-    "Limits": "repro_runner.records.requests",
+    "Limits": "repro_runner.records.repro",
     "ReproSpec": "triagebot.report.spec",
     "RunOptions": "triagebot.usecases.options",
     "RunnerError": "repro_runner.errors",

@@ -25,7 +25,7 @@ from pydantic import (
 )
 
 from repro_runner import variables
-from repro_runner.records.requests import Limits
+from repro_runner.records.repro import Limits
 from repro_runner.variables import PREFIX as PREFIX
 from triagebot.decoding import decoded
 from triagebot.errors import BadInput
@@ -146,10 +146,10 @@ class Settings(BaseModel):
         if not isinstance(limits, dict):
             raise ValueError('it must be JSON, such as {"seconds": 30}')
         for key in limits:
-            if key not in Limits.model_fields:
-                if meant := _closest(key.lower(), Limits.model_fields):
+            if key not in Limits.__dataclass_fields__:
+                if meant := _closest(key.lower(), Limits.__dataclass_fields__):
                     raise ValueError(f'{key!a} is not a limit; did you mean "{meant}"?')
-                raise ValueError(f"{key!a} is not a limit; they are {', '.join(Limits.model_fields)}")
+                raise ValueError(f"{key!a} is not a limit; they are {', '.join(Limits.__dataclass_fields__)}")
         return limits
 
     @field_validator("data_dir", "private_key_file", "runner_private_key_file")

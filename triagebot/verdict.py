@@ -1,10 +1,12 @@
 """Result to Verdict, by the fixed rules in docs/verdicts.md."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from repro_runner.judge.comparison import SIGNIFICANT, build_order, channel_of, fisher_p
-from repro_runner.records.base import Outcome, Record
+from repro_runner.records.base import Outcome
+from repro_runner.records.checking import Record
 from repro_runner.records.evidence import BuildResult, Divergence, Neighbour
 from repro_runner.records.result import Result
 from triagebot.report.spec import OmittedCase, ReproSpec
@@ -349,4 +351,4 @@ def _with_earlier_answers(now: BuildResult, earlier: BuildResult) -> BuildResult
     unanswered = [
         each for each in earlier.neighbours if (each.op or earlier.neighbours_of, each.change) not in answered
     ]
-    return now.model_copy(update={"neighbours": [*unanswered, *now.neighbours]})
+    return replace(now, neighbours=[*unanswered, *now.neighbours])

@@ -21,7 +21,8 @@ from repro_runner.records.base import Symptom
 from repro_runner.records.claims import Claim
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.job import Job
-from repro_runner.records.requests import BuildRequest, Limits
+from repro_runner.records.repro import Limits
+from repro_runner.records.requests import BuildRequest
 from repro_runner.sandbox.command import Exit
 
 CHECK_STATUSES = {"shows": 1, "clear": 0}

@@ -13,7 +13,7 @@ from typing import Callable, Mapping
 
 from repro_runner.builds import Build
 from repro_runner.by_hand.watching import OUTPUT_FILES, TrialView, tell
-from repro_runner.judge.events import read_events
+from repro_runner.judge.events import from_fields, read_events
 from repro_runner.judge.trial import Trial
 from repro_runner.launcher import START_UP_SECONDS
 from repro_runner.probe.journal import EVENTS_FILE, SAMPLES_FILE, STACK_FILE
@@ -65,7 +65,10 @@ class LocalLauncher:
             command = [self.build.python, "-u", self.context.script, "--journal", folder, "--device", self.device]
             command += ["--program", folder / "given.py", *(["--watcher", self.probe.watcher] if self.probe else [])]
             ended = run_process([str(part) for part in (*command, *flags)], folder, limit, is_first)
-            events, samples = read_events(content_of(folder / EVENTS_FILE)), content_of(folder / SAMPLES_FILE)
+            events, samples = (
+                read_events(content_of(folder / EVENTS_FILE), from_fields),
+                content_of(folder / SAMPLES_FILE),
+            )
             stack = content_of(folder / STACK_FILE).decode(errors="replace")
             reference = content_of(folder / REFERENCE_FILE).decode(errors="replace").strip("\0 \n")
         self.context.trials.append(Trial(self.device, ended, events, samples, stack, reference))

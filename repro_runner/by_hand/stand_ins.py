@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
-import json
 import re
 from dataclasses import dataclass
 from typing import Any, Iterator
@@ -58,15 +56,6 @@ class Record:
 
     def model_copy(self, update: dict[str, object]) -> Record:
         return type(self)(**{**vars(self), **update})
-
-
-def read_events(journal: bytes) -> list[Record]:
-    events = []
-    for line in journal.splitlines():
-        with contextlib.suppress(ValueError, KeyError):  # a line that was cut short, or that no rule asks for
-            facts = json.loads(line)
-            events.append(Record.by_event[facts["event"]](**facts))
-    return events
 
 
 def build_order(*identity: object) -> int:

@@ -78,12 +78,12 @@ def _with_the_op(
             results[position] = _noted(results[position], why.reason, why.ran_out_of_time)
         return results
     if is_leak:
-        results[last] = results[last].model_copy(update={"leaking_op": culprit.call.op})
+        results[last] = replace(results[last], leaking_op=culprit.call.op)
     if clear:
         results[-1], passes_alone = _with_neighbours(results[-1], bug, culprit, launchers[last], clear, share)
         if is_leak and passes_alone:
             isolated = ProgramWriter(bug, culprit, launchers[last]).isolated_call(culprit.call)
-            results[last] = results[last].model_copy(update={"isolated": isolated})
+            results[last] = replace(results[last], isolated=isolated)
     for position in range(len(results) - 2, last, -1) if clear else []:  # "fixed in stable" takes its neighbours too
         if results[position].outcome == "clear":
             found = _with_neighbours(results[position], bug, culprit, launchers[last], launchers[position], share)
@@ -114,7 +114,7 @@ def _with_neighbours(
     """The clear build's result, and whether the call itself passes there."""
     replayer = Replayer(clear, bug, share.seconds, culprit, may_start=share.may_start)
     trials = try_neighbours(replayer, culprit, showing)
-    result = result.model_copy(update={"neighbours_of": culprit.call.op, "neighbours": trials.neighbours})
+    result = replace(result, neighbours_of=culprit.call.op, neighbours=trials.neighbours)
     if not trials.is_whole:
         result = _noted(result, NO_TIME_FOR_NEIGHBOURS, skipped=True)
     elif not trials.neighbours:
@@ -122,7 +122,7 @@ def _with_neighbours(
     if trials.new_failures and not any(neighbour.still_shows for neighbour in trials.neighbours):
         failure = trials.new_failures[0]
         reason = f"the reported symptom is gone, but {culprit.call.op} fails {failure.change}: {failure.detail[:300]}"
-        result = result.model_copy(update={"outcome": "other_failure", "reason": reason})
+        result = replace(result, outcome="other_failure", reason=reason)
     return result, trials.passes_alone
 
 
@@ -137,8 +137,8 @@ def _with_leaking_op(
             culprit = _find_call(launcher, bug, None, share)
     except NoSingleCall as why:
         return _noted(result, why.reason, why.ran_out_of_time)
-    return result.model_copy(update={"leaking_op": culprit.call.op})
+    return replace(result, leaking_op=culprit.call.op)
 
 
 def _noted(result: BuildResult, note: str, skipped: bool) -> BuildResult:
-    return result.model_copy(update={"isolation_note": note, "isolation_skipped": skipped})
+    return replace(result, isolation_note=note, isolation_skipped=skipped)

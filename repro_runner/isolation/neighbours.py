@@ -86,7 +86,10 @@ def try_neighbours(replayer: Replayer, culprit: Culprit, showing: Launcher) -> N
         baseline = next(baselines) if answer.outcome in ("shows", "other_failure") else None
         neighbours.append(
             Neighbour(
-                change=phrase, outcome=answer.outcome, baseline=baseline and baseline.outcome, detail=answer.detail
+                change=phrase,
+                outcome=answer.outcome,
+                baseline=baseline.outcome if baseline else None,
+                detail=answer.detail,
             )
         )
         if baseline and not _fails_alike(answer, baseline):

@@ -14,7 +14,8 @@ from repro_runner.judge.trial import Trial
 from repro_runner.launcher import Launcher
 from repro_runner.probe.calls.data import RecordedCall, call_from_fields
 from repro_runner.probe.calls.journal import INSTRUCTIONS_FILE
-from repro_runner.records.base import Record, Text
+from repro_runner.records.base import Text
+from repro_runner.records.checking import Record
 from repro_runner.scripts import Probe
 
 RECORDER = Probe("calls.recorder", "RecordingWatcher")

@@ -17,7 +17,8 @@ from repro_runner.probe.calls.data import RecordedCall
 from repro_runner.probe.calls.replayer import MOST_RETURNED_VALUES
 from repro_runner.probe.calls.source import source_of_call
 from repro_runner.probe.op_check.comparison import FULL_PRECISION, TOLERANCES
-from repro_runner.records.base import Name, Outcome, Record, Text
+from repro_runner.records.base import Name, Outcome, Text
+from repro_runner.records.checking import Record
 from repro_runner.scripts import Probe
 
 REPLAYER = Probe("calls.replayer", "ReplayWatcher")

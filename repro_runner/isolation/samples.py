@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from repro_runner.isolation.recording import read_lines, run_instructed
 from repro_runner.launcher import Launcher
-from repro_runner.records.base import Name, Record
+from repro_runner.records.base import Name
+from repro_runner.records.checking import Record
 from repro_runner.records.evidence import BuildResult
 from repro_runner.scripts import Probe
 
@@ -25,7 +26,7 @@ def held_to_the_same_samples(result: BuildResult, launcher: Launcher, baseline: 
     reason = "its samples of the op could not be compared with those that showed the bug"
     if wanted and own:
         reason = f"its torch lacks {len(wanted - own)} of the {len(wanted)} samples on which the bug showed"
-    return result.model_copy(update={"outcome": "unsure", "reason": reason})
+    return replace(result, outcome="unsure", reason=reason)
 
 
 def _samples_on(launcher: Launcher) -> set[str]:

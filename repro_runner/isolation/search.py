@@ -51,7 +51,7 @@ def isolate(
         if replayer.bug.kind == "hang":
             replayer = replace(replayer, stall_seconds=limits.stall_seconds / STALL_SHARE)
         conditions = find_conditions(replace(replayer, culprit=culprit), culprit)
-        finding = finding.model_copy(update={"call": finding.call.model_copy(update={"conditions": conditions})})
+        finding = finding.model_copy(update={"call": replace(finding.call, conditions=conditions)})
     publish(finding)
     return finding
 

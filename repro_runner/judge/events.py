@@ -1,33 +1,44 @@
 """The probe's journal, read back. The program could have written any of it, so lines that do not fit are dropped."""
 
+from __future__ import annotations
+
+import json
+import re
 from contextlib import suppress
-from typing import Annotated, Literal
+from dataclasses import dataclass, field, fields
+from typing import Any, Callable, Literal, TypeVar
 
-from pydantic import Field, TypeAdapter, ValidationError
-
-from repro_runner.records.base import Counter, Name, Record, Text
+from repro_runner.records.base import Count, Counter, Facts, Name, Text
 from repro_runner.records.evidence import Divergence, Explanation, Failure
 
+F = TypeVar("F", bound=Facts)
+
 MAX_EVENTS = 5000
-Count = Annotated[int, Field(ge=0, lt=2**62)]
 
 
-class TorchImported(Record):
+class Event(Facts):
+    """A line of the journal. A subclass reads the lines whose `event` its own field of that name lists."""
+
+
+@dataclass(frozen=True)
+class TorchImported(Event):
     event: Literal["torch"]
     version: Name
     commit: Name | None
     gpu: bool
 
 
-class Milestone(Record):
+@dataclass(frozen=True)
+class Milestone(Event):
     event: Literal["gpu_used", "finished", "loop_cut", "warmed_up"]
 
 
-class Raised(Record):
+@dataclass(frozen=True)
+class Raised(Event):
     event: Literal["exception", "caught", "exit", "repetition_failed"]
     name: Name
     message: Text
-    lines: list[int] = Field(max_length=100)
+    lines: list[int] = field(metadata={"max_length": 100})
     status: int = 1
 
     @property
@@ -35,7 +46,8 @@ class Raised(Record):
         return Failure(kind="exception", name=self.name, message=self.message, lines=self.lines)
 
 
-class LoopBegan(Record):
+@dataclass(frozen=True)
+class LoopBegan(Event):
     event: Literal["loop"]
     number: Count
     line: Count
@@ -44,13 +56,15 @@ class LoopBegan(Record):
     has_inner: bool
 
 
-class LoopReached(Record):
+@dataclass(frozen=True)
+class LoopReached(Event):
     event: Literal["loop_exhausted", "lap"]
     number: Count
     iterations: Count
 
 
-class LoopEnded(Record):
+@dataclass(frozen=True)
+class LoopEnded(Event):
     event: Literal["loop_end"]
     number: Count
     iterations: Count
@@ -61,7 +75,8 @@ class LoopEnded(Record):
     record_bytes: Count = 0
 
 
-class OpRan(Record):
+@dataclass(frozen=True)
+class OpRan(Event):
     event: Literal["op"]
     status: Literal["checked", "unchecked", "random"]
     op: Name
@@ -72,59 +87,65 @@ class OpRan(Record):
     """The worst so far, where the float64 result was computed."""
 
 
-class Diverged(Divergence):
-    event: Literal["divergence"] = Field(exclude=True)
+@dataclass(frozen=True)
+class Diverged(Divergence, Event):
+    event: Literal["divergence"] = "divergence"
+
+    @property
+    def divergence(self) -> Divergence:
+        return from_fields(Divergence, vars(self))
 
 
-class ProgramChanged(Explanation):
+@dataclass(frozen=True)
+class ProgramChanged(Explanation, Event):
     """An experiment has acted."""
 
-    event: Literal["changed"] = Field(exclude=True)
+    event: Literal["changed"] = "changed"
 
     @property
     def explanation(self) -> Explanation:
-        return Explanation.model_validate(self.model_dump())
+        return from_fields(Explanation, vars(self))
 
 
-class RefusedAlone(Record):
+@dataclass(frozen=True)
+class RefusedAlone(Event):
     """The device raised on a call that the CPU answers."""
 
     event: Literal["refused_alone"]
     message: Text
 
 
-class Timed(Record):
+@dataclass(frozen=True)
+class Timed(Event):
     event: Literal["timed"]
-    seconds: float = Field(gt=1e-12, lt=1e12)
+    seconds: float = field(metadata={"gt": 1e-12, "lt": 1000000000000.0})
 
 
-class UnitTestEnded(Record):
+@dataclass(frozen=True)
+class UnitTestEnded(Event):
     event: Literal["test"]
-    id: Text = ""
     status: Literal["passed", "failed", "skipped"]
     message: Text
+    id: Text = ""
 
 
-Event = (
-    TorchImported
-    | Milestone
-    | Raised
-    | LoopBegan
-    | LoopReached
-    | LoopEnded
-    | OpRan
-    | Diverged
-    | ProgramChanged
-    | RefusedAlone
-    | Timed
-    | UnitTestEnded
-)
-_EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="event")])
+def from_fields(kind: type[F], values: dict[str, Any]) -> F:
+    """Makes a record from those of the values that it has a field for, with no checks."""
+    names = {each.name for each in fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: value for name, value in values.items() if name in names})
 
 
-def read_events(journal: bytes) -> list[Event]:
+def read_events(journal: bytes, make: Callable[[type[Event], Any], Event]) -> list[Event]:
+    """Reads each line with `make`. The runner passes one that checks it, and a script passes `from_fields`."""
+    kinds = {name: kind for kind in Event.__subclasses__() for name in _names_of(kind)}
     events = []
     for line in journal.splitlines()[:MAX_EVENTS]:
-        with suppress(ValidationError):
-            events.append(_EVENT.validate_json(line))
+        with suppress(ValueError, TypeError, KeyError, RecursionError):
+            values = json.loads(line)
+            events.append(make(kinds[values["event"]], values))
     return events
+
+
+def _names_of(kind: type[Event]) -> list[str]:
+    """Reads them from the annotation's text, since Python 3.8 cannot evaluate the class's other annotations."""
+    return re.findall(r"'(\w+)'", kind.__annotations__["event"])

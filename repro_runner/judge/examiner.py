@@ -46,18 +46,16 @@ class Examination(Generic[Evidence]):
         if trial.torch:
             self.version, self.commit = trial.torch.version, trial.torch.commit
 
-    def result(self, finding: TrialOutcome, **details: object) -> BuildResult:
+    def result(self, finding: TrialOutcome, **details: Any) -> BuildResult:
         build = self.launcher.build
-        identity = {"name": build.name, "version": self.version or build.version, "commit": self.commit}
-        return BuildResult.model_validate(
-            {
-                **identity,
-                "position": build.position,
-                "note": build.note,
-                "output": self.output,
-                **vars(finding),
-                **details,
-            }
+        return BuildResult(
+            name=build.name,
+            version=self.version or build.version,
+            commit=self.commit,
+            position=build.position,
+            note=build.note,
+            output=self.output,
+            **{**vars(finding), **details},
         )
 
 

@@ -131,9 +131,13 @@ class Investigation:
         result = self._results[examination]
         explanation = explain(examination, result, self._examinations)
         if explanation and result.outcome != "shows":  # the experiment has proved what its output only suggested
-            changes = {"outcome": "shows", "reason": "its own comparison fails", "shown": max(result.shown, 1)}
-            result = result.model_copy(update=changes)
-        self._results[examination] = result.model_copy(update={"explanation": explanation})
+            changes: dict[str, Any] = {
+                "outcome": "shows",
+                "reason": "its own comparison fails",
+                "shown": max(result.shown, 1),
+            }
+            result = replace(result, **changes)
+        self._results[examination] = replace(result, explanation=explanation)
         return explanation is not None
 
     def _has_a_real_bug_as_well(self) -> bool:
@@ -150,9 +154,7 @@ class Investigation:
                 examination.launcher, examination.evidence = replace(examination.launcher, probe=EMPTYING), []
         self._judge()
         for examination in self._with_outcome("clear"):
-            self._results[examination] = self._results[examination].model_copy(
-                update={"explanation": explanations[examination]}
-            )
+            self._results[examination] = replace(self._results[examination], explanation=explanations[examination])
 
     def _with_outcome(self, outcome: str) -> list[Examination[Any]]:
         return [

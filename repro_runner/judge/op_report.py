@@ -55,7 +55,7 @@ class OpReport:
 
     @cached_property
     def divergences(self) -> list[Divergence]:
-        return [Divergence.model_validate(event.model_dump()) for event in self.trial.all(Diverged)]
+        return [event.divergence for event in self.trial.all(Diverged)]
 
     @property
     def checked(self) -> set[str]:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from repro_runner.judge.events import Event, Milestone, Raised, TorchImported
 from repro_runner.probe.backends import BACKENDS, Backend
@@ -146,8 +146,8 @@ class Trial:
         lines = [line[:400] for line in self.exit.stderr.splitlines() if line.strip()]
         return "\n".join([line for line in lines if not line.startswith(("frame #", " "))][-4:])
 
-    def _with_stack(self, kind: str, name: str) -> Failure:
+    def _with_stack(self, kind: Literal["crash", "stall"], name: str) -> Failure:
         lines = [int(line) for line in _STACK_LINE.findall(self.stack)][:100][::-1]
         stack = re.sub(r'File "[^"]*/(?=[^/"]*")', 'File "', self.stack.partition("\nExtension modules")[0])
         message = self.last_words if kind == "crash" else ""
-        return Failure.model_validate({"kind": kind, "name": name, "message": message, "lines": lines, "stack": stack})
+        return Failure(kind, name, message, lines, stack)

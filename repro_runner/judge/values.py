@@ -163,5 +163,5 @@ def _got_as_far(trial: Trial, result: BuildResult) -> bool:
     return trial.was_cut or (result.failure is not None and same_message(result.failure.message, failure.message))
 
 
-def _revised(result: BuildResult, **changes: object) -> BuildResult:
-    return BuildResult.model_validate({**dict(result), **changes})
+def _revised(result: BuildResult, **changes: Any) -> BuildResult:
+    return replace(result, **changes)

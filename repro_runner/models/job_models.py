@@ -3,8 +3,10 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from repro_runner.builds import Build
 from repro_runner.models.offline import lay_out_cache, with_cache
@@ -99,9 +101,9 @@ def _all_unproved(rows: Sequence[BuildResult], control: BuildResult | None) -> l
 
 
 def _unproved(row: BuildResult, shows_on_the_cpu: bool) -> BuildResult:
-    changes: dict[str, object] = {"explanation": None}
+    changes: dict[str, Any] = {"explanation": None}
     if row.outcome == "shows" and (row.explanation or (shows_on_the_cpu and not row.divergence)):
         changes |= {"outcome": "unsure", "reason": "what it shows may come from the cut-down model, and not from torch"}
     if row.outcome == "clear":
         changes |= {"outcome": "unsure", "reason": NOT_PROVED}
-    return row.model_copy(update=changes)
+    return replace(row, **changes)

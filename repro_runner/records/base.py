@@ -1,8 +1,10 @@
-"""The vocabulary, the limits and the base class of every record."""
+"""The vocabulary and the size limits of every record. A standalone script carries this, so it needs no pydantic."""
 
-from typing import Annotated, Literal
+from __future__ import annotations
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+import sys
+from dataclasses import dataclass
+from typing import Any, Literal
 
 Device = Literal["mps", "cuda", "cpu"]  # each has a record in probe/backends.py
 Symptom = Literal["leak", "wrong_result", "exception", "crash", "unsupported_op", "hang", "slow", "disabled_test"]
@@ -26,29 +28,58 @@ MAX_MODEL_LOADS = 8  # of one program
 _HUB_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,95}"
 MODEL_ID = rf"^({_HUB_NAME}/)?{_HUB_NAME}$"
 PATH_ON_THE_HUB = rf"^({_HUB_NAME}/){{0,3}}{_HUB_NAME}$"
+COMMIT_SHA = r"^[0-9a-f]{40}$"
 MAX_SAVED_BYTES = 4 * 2**20  # of an isolated call's real inputs
 
 
-def _clipped_to(length: int) -> BeforeValidator:
-    def clip(text: object) -> object:
+class Facts:
+    """The base of the records that the judge uses, which are standard dataclasses.
+
+    Making one checks nothing. pydantic holds it to its types and limits when it is read, or put into a `Record`.
+    """
+
+    __pydantic_config__ = {"revalidate_instances": "always", "allow_inf_nan": False}
+
+
+@dataclass(frozen=True)
+class _ClippedTo:
+    """Has pydantic shorten a text that is too long, where `max_length` would refuse it."""
+
+    length: int
+
+    def __get_pydantic_core_schema__(self, source: type, handler: Any) -> Any:
+        from pydantic_core import core_schema
+
+        return core_schema.no_info_before_validator_function(self._clip, handler(source))
+
+    def _clip(self, text: object) -> object:
         if not isinstance(text, str):
             return text
-        clipped = text if len(text) <= length else text[: length - 1] + "…"
+        clipped = text if len(text) <= self.length else text[: self.length - 1] + "…"
         return clipped.encode(errors="replace").decode()
 
-    return BeforeValidator(clip)
+
+class _Held:
+    """Has pydantic hold a value to the rules of its `Field`, such as `max_length=8`."""
+
+    def __init__(self, **rules: object) -> None:
+        self._rules = rules
+
+    def __get_pydantic_core_schema__(self, source: type, handler: Any) -> Any:
+        return {**handler(source), **self._rules}
 
 
-Name = Annotated[str, _clipped_to(200)]
-Text = Annotated[str, _clipped_to(2000)]
-Source = Annotated[str, _clipped_to(MAX_SOURCE_CHARACTERS)]
-SavedInputs = Annotated[
-    dict[Annotated[str, Field(pattern=r"^\w{1,40}\.bin$")], Annotated[str, Field(max_length=2 * MAX_SAVED_BYTES)]],
-    Field(max_length=64),
-]
-CommitSha = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
-Series = Annotated[list[int], Field(max_length=MAX_CURVE_POINTS)]
+if sys.version_info >= (3, 9):
+    from typing import Annotated
 
-
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    Name = Annotated[str, _ClippedTo(200)]
+    Text = Annotated[str, _ClippedTo(2000)]
+    Source = Annotated[str, _ClippedTo(MAX_SOURCE_CHARACTERS)]
+    Count = Annotated[int, _Held(ge=0, lt=2**62)]
+    Series = Annotated[list[int], _Held(max_length=MAX_CURVE_POINTS)]
+    _SavedName = Annotated[str, _Held(pattern=r"^\w{1,40}\.bin$")]
+    _SavedText = Annotated[str, _Held(max_length=2 * MAX_SAVED_BYTES)]
+    SavedInputs = Annotated[dict[_SavedName, _SavedText], _Held(max_length=64)]
+else:  # only a script gets here, and it checks nothing
+    Name = Text = Source = str
+    Count, Series, SavedInputs = int, list, dict

@@ -1,45 +1,49 @@
 """What a report says happens."""
 
-from pydantic import Field
+from __future__ import annotations
 
-from repro_runner.records.base import CommitSha, Counter, Record
+from dataclasses import dataclass, field
+
+from repro_runner.records.base import COMMIT_SHA, Counter, Facts
 
 MAX_FURTHER_TESTS = 10
+NAMED_OP = r"^(aten::)?[A-Za-z_][A-Za-z0-9_.]{0,99}$"
 
 
-class DisabledTest(Record):
+@dataclass(frozen=True)
+class DisabledTest(Facts):
     """The test of PyTorch's suite that a `DISABLED test_name (__main__.Suite)` issue, or another report, is about."""
 
-    name: str = Field(pattern=r"^\w+$")
-    suite: str | None = Field(default=None, pattern=r"^\w+$")
-    file: str | None = Field(default=None, pattern=r"^(\w+/)*\w+\.py$")
+    name: str = field(metadata={"pattern": r"^\w+$"})
+    suite: str | None = field(default=None, metadata={"pattern": r"^\w+$"})
+    file: str | None = field(default=None, metadata={"pattern": r"^(\w+/)*\w+\.py$"})
     """Below pytorch's `test/` folder."""
-    platforms: list[str] = []
+    platforms: list[str] = field(default_factory=list)
     """Empty means all."""
-    keywords: list[str] = []
+    keywords: list[str] = field(default_factory=list)
     """The words of a `-k` option. With any, the report is about each test whose name holds them all."""
-    excluded: list[str] = []
+    excluded: list[str] = field(default_factory=list)
     """The words after a `not` in that option."""
-    further: list["DisabledTest"] = Field(default=[], max_length=MAX_FURTHER_TESTS)
+    further: list[DisabledTest] = field(default_factory=list, metadata={"max_length": MAX_FURTHER_TESTS})
     """Other tests of the same file that the report says fail. They run with it, and each has to pass."""
     is_disabled: bool = True
     """False where an ordinary report names the test."""
+    commit: str | None = field(default=None, metadata={"pattern": COMMIT_SHA})
+    """Take the file from this commit on every build, as for a test that a pull request adds."""
+    with_variants: bool = False
+    """Also run what `@parametrize` and the device-type classes make of it."""
 
     @property
     def label(self) -> str:
         return f"{self.suite}.{self.name}" if self.suite else self.name
-
-    commit: CommitSha | None = None
-    """Take the file from this commit on every build, as for a test that a pull request adds."""
-    with_variants: bool = False
-    """Also run what `@parametrize` and the device-type classes make of it."""
 
     @property
     def path(self) -> str:
         return f"test/{self.file or 'test_mps.py'}"
 
 
-class Claim(Record):
+@dataclass(frozen=True)
+class Claim(Facts):
     """What the report says happens, which is what a trial is compared with."""
 
     error_type: str | None = None
@@ -54,9 +58,9 @@ class Claim(Record):
     """The reporter says that the call should be refused. Only the CPU's own refusal can make an error the fix."""
     output: str | None = None
     """What the program printed when it went wrong, as pasted."""
-    expected: list[str] = []
+    expected: list[str] = field(default_factory=list)
     """Values or whole outputs that the reporter says a healthy run prints."""
-    subjects: list[str] = []
+    subjects: list[str] = field(default_factory=list)
     """The torch functions, modules and operators that the title and prose name, in lower case."""
     out_of_memory: bool = False
     counter: Counter | None = None
@@ -64,5 +68,5 @@ class Claim(Record):
     slowdown: float | None = None
     """The ratio that the title or prose states, as in "50 times slower"."""
     test: DisabledTest | None = None
-    named_op: str | None = Field(default=None, pattern=r"^(aten::)?[A-Za-z_][A-Za-z0-9_.]{0,99}$")
+    named_op: str | None = field(default=None, metadata={"pattern": NAMED_OP})
     """The op that a report without a program is about. Where a Job has one, its program is our own draft."""

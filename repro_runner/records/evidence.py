@@ -1,18 +1,19 @@
 """What was measured on one build."""
 
-from typing import Literal
+from __future__ import annotations
 
-from pydantic import Field
+from dataclasses import dataclass, field
+from typing import Literal
 
 from repro_runner.records.base import (
     Counter,
     ExplanationKind,
+    Facts,
     LeakPattern,
     Mistake,
     Name,
     Need,
     Outcome,
-    Record,
     SavedInputs,
     Series,
     Source,
@@ -20,7 +21,8 @@ from repro_runner.records.base import (
 )
 
 
-class Curve(Record):
+@dataclass(frozen=True)
+class Curve(Facts):
     """Memory in bytes over one run of one of the reporter's loops."""
 
     line: int
@@ -31,7 +33,8 @@ class Curve(Record):
     """The iteration at which the reporter's loop had ended and our repetition began."""
 
 
-class Memory(Record):
+@dataclass(frozen=True)
+class Memory(Facts):
     """The loop that grew, or else the one with the highest bound."""
 
     counter: Counter | None = None
@@ -50,28 +53,30 @@ class Memory(Record):
     curve: Curve | None = None
 
 
-class Failure(Record):
+@dataclass(frozen=True)
+class Failure(Facts):
     """An exception, a fatal signal, a GPU fault or a stall."""
 
     kind: Literal["exception", "crash", "stall"]
     name: Name
     """The exception's class or the signal's name."""
     message: Text = ""
-    lines: list[int] = Field(default=[], max_length=100)
+    lines: list[int] = field(default_factory=list, metadata={"max_length": 100})
     """The program's own lines on the stack, outermost first."""
     stack: Text = ""
 
 
-class Divergence(Record):
+@dataclass(frozen=True)
+class Divergence(Facts):
     """An op whose result on the device was not right."""
 
     op: Name
+    error: Text
     caller: Name | None = None
     """The torch function or autograd node that ran the op."""
     line: int | None = None
-    inputs: list[Name] = Field(default=[], max_length=16)
+    inputs: list[Name] = field(default_factory=list, metadata={"max_length": 16})
     """Each tensor's dtype, shape and strides."""
-    error: Text
     kind: Literal["value", "accepted", "random"] = "value"
     """`accepted` is a call that the CPU refuses and the device answers. `random` covers seeds and generators too."""
     relative_error: float | None = None
@@ -82,7 +87,8 @@ class Divergence(Record):
     """False for an error that is above the allowance, but not by enough to be called a bug by itself."""
 
 
-class Timing(Record):
+@dataclass(frozen=True)
+class Timing(Facts):
     ratio: float
     """The slow side of the reporter's comparison over the fast side: the median of the trials."""
     interval: tuple[float, float]
@@ -92,7 +98,8 @@ class Timing(Record):
     reported_ratio: float | None = None
 
 
-class Explanation(Record):
+@dataclass(frozen=True)
+class Explanation(Facts):
     """What a second experiment changed in the program, with no change to torch, that removed the symptom."""
 
     kind: ExplanationKind
@@ -103,37 +110,39 @@ class Explanation(Record):
     """Which of torch's rules a `usage` broke."""
 
 
-class Conditions(Record):
+@dataclass(frozen=True)
+class Conditions(Facts):
     """What a call needs to show its bug, from varying one thing at a time."""
 
-    needs: list[Need] = Field(default=[], max_length=5)
+    needs: list[Need] = field(default_factory=list, metadata={"max_length": 5})
     """Sorted. Without any one of these, the bug goes away."""
-    untried: list[Need] = Field(default=[], max_length=5)
+    untried: list[Need] = field(default_factory=list, metadata={"max_length": 5})
     """The call could not be varied in these, or the variation proved nothing."""
-    dtypes: list[Name] = Field(default=[], max_length=8)
+    dtypes: list[Name] = field(default_factory=list, metadata={"max_length": 8})
     """Those in which it showed."""
-    ranks: list[int] = Field(default=[], max_length=8)
+    ranks: list[int] = field(default_factory=list, metadata={"max_length": 8})
     """Those at which it showed."""
     least_elements: int | None = None
     """Where it needs `size`: the smallest input that showed it."""
 
 
-class IsolatedCall(Record):
+@dataclass(frozen=True)
+class IsolatedCall(Facts):
     """One call that shows the bug alone. The runner writes its source from checked names and numbers."""
 
     op: Name
     """Such as `aten::gelu`, or the torch function's full name where no op has that name."""
-    overload: Name | None = None
-    """Such as `default` or `Tensor`. None if it takes the whole torch function to show the bug."""
-    inputs: list[Name] = Field(default=[], max_length=16)
-    """Each tensor's dtype, shape and strides."""
-    set_up: list[Source] = Field(default=[], max_length=10)
-    """One-line statements that make the inputs, alike each time. They read only the names `torch` and `device`."""
     expression: Source
     """The call. Its value is the result: a tensor, or a sequence of tensors and Nones."""
     program: Source
     """The text of `isolated.py`."""
-    files: SavedInputs = {}
+    overload: Name | None = None
+    """Such as `default` or `Tensor`. None if it takes the whole torch function to show the bug."""
+    inputs: list[Name] = field(default_factory=list, metadata={"max_length": 16})
+    """Each tensor's dtype, shape and strides."""
+    set_up: list[Source] = field(default_factory=list, metadata={"max_length": 10})
+    """One-line statements that make the inputs, alike each time. They read only the names `torch` and `device`."""
+    files: SavedInputs = field(default_factory=dict)
     """Real inputs, where random ones do not show it: raw values in base64, which `set_up` reads from its folder."""
     tolerance: float | None = None
     """The rtol and atol at which `program` compares a wrong result."""
@@ -145,7 +154,8 @@ class IsolatedCall(Record):
     conditions: Conditions | None = None
 
 
-class LeakingOp(Record):
+@dataclass(frozen=True)
+class LeakingOp(Facts):
     """An op whose calls leak, each in a loop of its own."""
 
     op: Name
@@ -156,7 +166,8 @@ class LeakingOp(Record):
     """Its part, from 0 to 1, of what all the leaking ops lose."""
 
 
-class Neighbour(Record):
+@dataclass(frozen=True)
+class Neighbour(Facts):
     """The bug's call with one thing changed, on a build that is clear."""
 
     change: Name
@@ -174,42 +185,44 @@ class Neighbour(Record):
         return self.outcome == self.baseline == "shows"
 
 
-class Kernel(Record):
+@dataclass(frozen=True)
+class Kernel(Facts):
     """What a build's own dispatch table says about an op on the job's device."""
 
     op: Name
     kind: Literal["own", "shared", "composite", "missing"]
     """`shared` is the CPU's function too, and `composite` one that calls other ops."""
-    function: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_]{1,100}$")
+    function: str | None = field(default=None, metadata={"pattern": r"^[A-Za-z0-9_]{1,100}$"})
 
 
-class BuildResult(Record):
+@dataclass(frozen=True)
+class BuildResult(Facts):
     name: Name
+    outcome: Outcome
     version: Name | None = None
     """What the imported torch called itself."""
     commit: Name | None = None
-    position: int | None = Field(default=None, ge=0)
+    position: int | None = field(default=None, metadata={"ge": 0})
     """As in its request."""
     note: Text = ""
     """How this build differs from the one asked for."""
-    outcome: Outcome
     reason: Text = ""
-    shown: int = Field(default=0, ge=0)
-    trials: int = Field(default=0, ge=0)
+    shown: int = field(default=0, metadata={"ge": 0})
+    trials: int = field(default=0, metadata={"ge": 0})
     memory: Memory | None = None
     failure: Failure | None = None
     divergence: Divergence | None = None
-    unchecked_ops: list[Name] = Field(default=[], max_length=100)
+    unchecked_ops: list[Name] = field(default_factory=list, metadata={"max_length": 100})
     timing: Timing | None = None
     output: Text = ""
     """The end of what the program printed in its last trial."""
-    other_divergences: list[Divergence] = Field(default=[], max_length=20)
+    other_divergences: list[Divergence] = field(default_factory=list, metadata={"max_length": 20})
     """Wrong ops that do not decide the outcome: those after the first, those that the baseline has too, or any
     where no build shows."""
     explanation: Explanation | None = None
     leaking_op: Name | None = None
     """The first of `leaking_ops`."""
-    leaking_ops: list[LeakingOp] = Field(default=[], max_length=20)
+    leaking_ops: list[LeakingOp] = field(default_factory=list, metadata={"max_length": 20})
     """The ops that together account for this build's growth, the largest first."""
     conditions: Conditions | None = None
     """On the newest build that shows: what the call of its first wrong or leaking op needs."""
@@ -217,7 +230,7 @@ class BuildResult(Record):
     """On a build that shows: a call that showed the bug alone here, and passed on a clear build."""
     neighbours_of: Name | None = None
     """On a clear build: the first of the ops whose calls were varied."""
-    neighbours: list[Neighbour] = Field(default=[], max_length=1000)
+    neighbours: list[Neighbour] = field(default_factory=list, metadata={"max_length": 1000})
     isolation_note: Text = ""
     """A clause on why no leaking op is named (a build that shows), or neighbours were not tried (a clear one)."""
     isolation_skipped: bool = False

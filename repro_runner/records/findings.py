@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from repro_runner.records.base import MAX_POINTS, MAX_VARIABLES, Name, Record, SavedInputs, Source, Text
+from repro_runner.records.base import MAX_POINTS, MAX_VARIABLES, Name, SavedInputs, Source, Text
+from repro_runner.records.checking import Record
 from repro_runner.records.evidence import BuildResult, IsolatedCall
 
 

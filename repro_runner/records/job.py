@@ -11,11 +11,12 @@ from repro_runner.records.base import (
     MAX_MODEL_LOADS,
     Device,
     Name,
-    Record,
     Symptom,
 )
+from repro_runner.records.checking import Record
 from repro_runner.records.claims import Claim
-from repro_runner.records.requests import BuildRequest, Limits, ModelRequest, Search
+from repro_runner.records.repro import Limits
+from repro_runner.records.requests import BuildRequest, ModelRequest, Search
 
 
 class JobCase(Record):

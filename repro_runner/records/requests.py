@@ -4,7 +4,8 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
-from repro_runner.records.base import MODEL_ID, PATH_ON_THE_HUB, CommitSha, Record
+from repro_runner.records.base import MODEL_ID, PATH_ON_THE_HUB
+from repro_runner.records.checking import CommitSha, Record
 
 
 class WheelFile(Record):
@@ -29,19 +30,6 @@ class BuildRequest(Record):
     wheel: WheelFile | None = None
     position: int | None = Field(default=None, ge=0)
     """Its place among the job's CI wheels, oldest first. Their versions do not tell."""
-
-
-class Limits(Record):
-    seconds: float = Field(default=60, gt=0)
-    """The time budget of one loop in a leak trial, and of any other trial."""
-    iterations: int | None = Field(default=None, gt=0)
-    """Run each loop exactly this long, in place of the investigation's own choice."""
-    memory_bytes: int | None = Field(default=None, gt=0)
-    """A loop ends when a counter passes this. The default is half of the machine's RAM."""
-    stall_seconds: float = Field(default=20, gt=0)
-    """One statement that takes this long is a hang."""
-    trials: int = Field(default=20, gt=0)
-    """The most that one build gets."""
 
 
 class Bisect(Record):

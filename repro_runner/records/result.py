@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from repro_runner.records.base import MAX_ALTERNATIVES, MAX_FURTHER_CASES, Device, Name, Record, Symptom, Text
+from repro_runner.records.base import MAX_ALTERNATIVES, MAX_FURTHER_CASES, Device, Name, Symptom, Text
+from repro_runner.records.checking import Record
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.findings import AnyFinding
 

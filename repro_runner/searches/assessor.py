@@ -42,7 +42,7 @@ class Assessor:
             self._advance(self._screening, examination, self._beside([examination]))
         result = self._conclude(self._screening, examination, self._beside([examination]))
         if result.shown == result.trials > 0:
-            return result.model_copy(update={"outcome": "shows", "reason": ""})
+            return replace(result, outcome="shows", reason="")
         return self.assess(examination) if result.outcome == "unsure" else result
 
     def assess(self, examination: AnyExamination) -> BuildResult:
@@ -77,8 +77,8 @@ class Assessor:
         if result.shown == result.trials and not limits.iterations:
             self._screening = self._examiner(iterations=CLEARING_ITERATIONS, seconds=limits.seconds / SCREEN_SHARE)
 
-    def _examiner(self, **limits: float) -> Examiner[Any]:
-        return examiner_for(self._job.model_copy(update={"limits": self._job.limits.model_copy(update=limits)}))
+    def _examiner(self, **limits: Any) -> Examiner[Any]:
+        return examiner_for(self._job.model_copy(update={"limits": replace(self._job.limits, **limits)}))
 
     def _beside(self, examinations: Sequence[AnyExamination]) -> list[AnyExamination]:
         everyone = _distinct([self.reference, *self.peers, *examinations])

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
@@ -178,7 +179,10 @@ class _Runs:
         self._results[version][number] = result
         results = list(self._results[version].values())
         outcome = SearchTally([each.outcome for each in results]).outcome
-        counts = {"shown": sum(each.shown for each in results), "trials": sum(each.trials for each in results)}
+        counts: dict[str, Any] = {
+            "shown": sum(each.shown for each in results),
+            "trials": sum(each.trials for each in results),
+        }
         typical = next((each for each in reversed(results) if each.outcome == outcome), result)
-        self._session.rows[result.name] = typical.model_copy(update=counts)
+        self._session.rows[result.name] = replace(typical, **counts)
         return result.outcome

@@ -172,5 +172,5 @@ class _Reducer:
         result = self._assessor.repeat(examination, trials)
         is_rarer = 2 * result.shown * original.trials <= original.shown * result.trials
         if is_rarer and result.memory is None:
-            return result.model_copy(update={"outcome": "unsure"})
+            return replace(result, outcome="unsure")
         return result

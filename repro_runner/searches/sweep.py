@@ -1,5 +1,7 @@
 """A sweep on real trials: every point runs once, and those on either side of a boundary get further trials."""
 
+from dataclasses import replace
+
 from repro_runner.builds import Build
 from repro_runner.errors import RunnerError
 from repro_runner.judge.symptoms import Examination
@@ -41,7 +43,7 @@ class _Points:
         self._session, self._build, self._planned = session, build, planned
         job = session.job
         # The values that the report expects are those of its own sizes.
-        self._assessor = Assessor(job.model_copy(update={"claim": job.claim.model_copy(update={"expected": []})}))
+        self._assessor = Assessor(job.model_copy(update={"claim": replace(job.claim, expected=[])}))
         if reference:
             self._assessor.refer_to(reference)
         self._examinations: dict[str, AnyExamination] = {}
@@ -78,4 +80,4 @@ class _Points:
 
 def _without_bulk(result: BuildResult) -> BuildResult:
     """Hundreds of curves would pass the limit on a Result's size."""
-    return result.model_copy(update={"memory": result.memory and result.memory.model_copy(update={"curve": None})})
+    return replace(result, memory=result.memory and replace(result.memory, curve=None))

@@ -1,6 +1,7 @@
 import ast
 import random
 import re
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -203,7 +204,7 @@ def test_no_text_changes_the_comments_structure_or_mentions_anyone(text):
         row = build("stable", "shows", failure=failure, divergence=divergence, note=text, reason=text, commit=text)
         fields = {"repairs": [text], "arguments": [text], "reported": Reported(chip=text), "code": f"# {text}\n{text}"}
         spec = SPEC.model_copy(update=fields)
-        return comment(result(row.model_copy(update={"name": text})), spec=spec, script="pass")
+        return comment(result(replace(row, name=text)), spec=spec, script="pass")
 
     written = with_text(text)
     assert outside_code(written) == outside_code(with_text("harmless"))

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from repro_runner.records.claims import DisabledTest
@@ -66,7 +68,7 @@ def test_a_torch_of_another_commit_proves_nothing(commit):
 
 def test_a_nightly_never_stands_in_for_the_base():
     base, head = rows("shows", "clear")
-    assert answer(result([base.model_copy(update={"name": "nightly"}), head])).result == "cannot_tell"
+    assert answer(result([replace(base, name="nightly"), head])).result == "cannot_tell"
 
 
 def test_a_few_lucky_passes_are_no_fix():

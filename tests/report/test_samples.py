@@ -1,5 +1,6 @@
 import pytest
 
+from repro_runner.records.checking import as_json
 from tests.report.material import SAMPLES, labels, sample
 from triagebot.report import parse
 from triagebot.report.python.source import Source
@@ -91,7 +92,7 @@ def test_a_download_is_an_obstacle_and_nothing_is_asked_of_the_reporter():
 
 def test_a_disabled_test_is_named_with_its_file_and_platforms():
     spec = parse(sample("disabled-index-reduce-mps"))
-    assert spec.test.model_dump(include={"name", "suite", "file", "platforms"}) == {
+    assert as_json(spec.test, include={"name", "suite", "file", "platforms"}) == {
         "name": "test_index_reduce_reduce_mean_mps_int32",
         "suite": "TestIndexingMPS",
         "file": "test_indexing.py",

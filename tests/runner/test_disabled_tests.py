@@ -3,6 +3,7 @@ import http.server
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 
 import pytest
 
@@ -73,9 +74,7 @@ def test_a_skipped_test_has_not_passed(investigate, pytorch_source):
 
 @pytest.mark.parametrize("change", [{"name": "test_renamed"}, {"file": "test_moved.py"}])
 def test_a_test_that_is_gone_has_not_passed(investigate, pytorch_source, change):
-    assert (
-        investigate("disabled_test", "", stable="return 4", test=TEST.model_copy(update=change)).verdict == "cannot_run"
-    )
+    assert investigate("disabled_test", "", stable="return 4", test=replace(TEST, **change)).verdict == "cannot_run"
 
 
 def run_briefly(investigate, name, **keywords):

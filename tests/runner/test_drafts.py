@@ -2,7 +2,8 @@
 
 import pytest
 
-from repro_runner.records.requests import BuildRequest, Limits
+from repro_runner.records.repro import Limits
+from repro_runner.records.requests import BuildRequest
 from repro_runner.runner import RunnerOptions, run_job
 from triagebot.jobs import make_job
 from triagebot.report.spec import OpHints, ReproSpec

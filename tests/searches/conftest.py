@@ -9,7 +9,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from repro_runner.records.requests import BuildRequest, Limits
+from repro_runner.records.repro import Limits
+from repro_runner.records.requests import BuildRequest
 from repro_runner.runner import RunnerOptions, run_job
 from tests import toy_torch
 from triagebot.jobs import make_search_job

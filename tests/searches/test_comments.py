@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from markdown_it import MarkdownIt
 
@@ -120,7 +122,7 @@ def test_a_nightly_names_its_commit_on_main_and_a_release_has_a_merge_base(githu
 
 def hostile_findings(text, points=2):
     row = BuildResult(name=text, version=text, commit=text, outcome="shows", reason=text)
-    rows = [row.model_copy(update={"outcome": ("shows", "clear")[n % 2]}) for n in range(points)]
+    rows = [replace(row, outcome=("shows", "clear")[n % 2]) for n in range(points)]
     runs = DraftRuns(build=text, runs=1, message=text)
     conditions = Conditions(needs=["dtype"], dtypes=[text])
     call = IsolatedCall(op=text, expression=text, program=text, conditions=conditions)

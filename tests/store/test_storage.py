@@ -3,6 +3,7 @@
 import io
 import random
 import time
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -30,8 +31,8 @@ def noisy_leak(name):
     noise, steps = random.Random(name), list(range(MAX_CURVE_POINTS))
     counters = {each: [16384 * (9000 + 49 * step + noise.randrange(64)) for step in steps] for each in COUNTERS}
     leak = build(name, "shows")
-    memory = leak.memory.model_copy(update={"curve": Curve(line=4, iterations=steps, counters=counters)})
-    return leak.model_copy(update={"memory": memory})
+    memory = replace(leak.memory, curve=Curve(line=4, iterations=steps, counters=counters))
+    return replace(leak, memory=memory)
 
 
 def add_leak_run(database, number):

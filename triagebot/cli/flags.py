@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from repro_runner.records.requests import Limits
+from repro_runner.records.repro import Limits
 from repro_runner.terminal import say
 from triagebot.cli import options
 from triagebot.errors import BadInput

@@ -3,6 +3,7 @@
 from typing import Any
 
 from repro_runner.records.base import ExplanationKind
+from repro_runner.records.checking import as_json
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.result import Result
 from repro_runner.terminal import printable
@@ -16,7 +17,7 @@ from triagebot.verdict import History, Verdict, in_order
 
 def build_summary(build: BuildResult) -> dict[str, Any]:
     return {
-        **build.model_dump(mode="json", exclude={"memory": {"curve"}, "isolated": {"files"}}),
+        **as_json(build, exclude={"memory": {"curve"}, "isolated": {"files"}}),
         "counter": build.memory and build.memory.counter,
         "bytes_per_iteration": build.memory and build.memory.bytes_per_iteration,
         "first_wrong_op": build.divergence and first_wrong_op(build.divergence),

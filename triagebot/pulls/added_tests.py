@@ -4,7 +4,7 @@ import ast
 import re
 import warnings
 
-from repro_runner.records.base import Record
+from repro_runner.records.checking import Record
 from repro_runner.records.claims import DisabledTest
 from triagebot.github.errors import Refused, Unavailable
 from triagebot.github.models import PullRequest

@@ -1,9 +1,10 @@
 """From the runs on both wheels to `fixes`, `does_not_fix` or `cannot_tell`, by the rules in docs/pull-requests.md."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
-from repro_runner.records.base import Record
+from repro_runner.records.checking import Record
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.result import Result
 from triagebot.pulls.check import BASE, HEAD, PullCheck
@@ -87,7 +88,7 @@ def _base_and_head(builds: Sequence[BuildResult], check: PullCheck) -> list[Buil
     rows = []
     for position, (name, wheel) in enumerate(check.builds.items()):
         build = by_name.get(name) or BuildResult(name=name, outcome="not_run", reason="the runner gave no result")
-        rows.append(of_commit(build.model_copy(update={"position": position}), wheel.commit))
+        rows.append(of_commit(replace(build, position=position), wheel.commit))
     return rows
 
 

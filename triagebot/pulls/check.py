@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from repro_runner.records.base import Record
+from repro_runner.records.checking import Record
 from triagebot.github.errors import Refused
 from triagebot.github.models import PullRequest
 from triagebot.github.pulls import Pulls

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Literal, get_args
 
 from repro_runner.builds.unpacking import MAX_PACKED_BYTES
-from repro_runner.records.base import CommitSha, Record
+from repro_runner.records.checking import CommitSha, Record
 from triagebot.comment.text.inert import code
 from triagebot.github.artifacts import Artifacts
 from triagebot.github.errors import Refused

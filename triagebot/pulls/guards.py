@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from repro_runner.records.base import Record
+from repro_runner.records.checking import Record
 from repro_runner.records.claims import DisabledTest
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.result import Result

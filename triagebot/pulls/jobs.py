@@ -1,11 +1,13 @@
 """The jobs of a check: one for each issue, and one for the tests that the pull request adds."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from repro_runner.records.base import DEFAULT_DEVICE, MAX_FURTHER_CASES, Device
 from repro_runner.records.claims import DisabledTest
 from repro_runner.records.job import Job, JobCase
-from repro_runner.records.requests import BuildRequest, Limits, WheelFile
+from repro_runner.records.repro import Limits
+from repro_runner.records.requests import BuildRequest, WheelFile
 from triagebot.jobs import make_job
 from triagebot.pulls.check import PullCheck
 from triagebot.pulls.finding import CiWheel
@@ -60,7 +62,7 @@ def added_tests_job(
     if not check.added.tests:
         return None
     first, *further = map(_spec_of, check.added.tests[:MOST_TESTS])
-    limits = (limits or Limits()).model_copy(update={"trials": TEST_TRIALS})
+    limits = replace(limits or Limits(), trials=TEST_TRIALS)
     job = issue_job(first, check, link, job_id=job_id, device=device, limits=limits)
     cases = [
         JobCase(label=spec.title, symptom="disabled_test", program=program_of(spec), claim=spec.claim())

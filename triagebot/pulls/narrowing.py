@@ -3,7 +3,7 @@
 from itertools import islice
 
 from repro_runner.judge.comparison import channel_of
-from repro_runner.records.base import Record
+from repro_runner.records.checking import Record
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.findings import Bisected
 from repro_runner.records.result import Result

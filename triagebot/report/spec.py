@@ -1,11 +1,13 @@
 """ReproSpec: what a maintainer would read from a report."""
 
+from dataclasses import fields
 from typing import Literal
 
 from pydantic import Field
 
-from repro_runner.records.base import MAX_ALTERNATIVES, MAX_FURTHER_CASES, Record, Symptom
-from repro_runner.records.claims import Claim
+from repro_runner.records.base import MAX_ALTERNATIVES, MAX_FURTHER_CASES, Symptom
+from repro_runner.records.checking import Record
+from repro_runner.records.claims import NAMED_OP, Claim
 
 
 class Reported(Record):
@@ -17,7 +19,15 @@ class Reported(Record):
     python: str | None = None
 
 
-class ReportedCase(Claim):
+class _ClaimRecord(Record, Claim):
+    """A Claim as a pydantic model. It inherits plain defaults, so only those made with `field()` are said again."""
+
+    expected: list[str] = []
+    subjects: list[str] = []
+    named_op: str | None = Field(default=None, pattern=NAMED_OP)
+
+
+class ReportedCase(_ClaimRecord):
     """A further program in the thread that claims a failure, with what is said about that program alone."""
 
     label: str
@@ -57,7 +67,7 @@ class OpHints(Record):
     backward: bool = False
 
 
-class ReproSpec(Claim):
+class ReproSpec(_ClaimRecord):
     """Filled in whatever the scope, since `--device` and `/repro` override that."""
 
     format: Literal[1] = 1
@@ -99,7 +109,7 @@ class ReproSpec(Claim):
         return bool(self.named_op and self.symptom) and not self.runnable and self.test is None
 
     def claim(self) -> Claim:
-        return Claim(**{field: getattr(self, field) for field in Claim.model_fields})
+        return Claim(**{field.name: getattr(self, field.name) for field in fields(Claim)})
 
     def programs(self) -> list["ReproSpec"]:
         """All that may be run, each as a spec of its own: the first program, the further cases, the alternatives."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from repro_runner.carrying import carry
 from repro_runner.inlining import probe_modules
 from repro_runner.records.base import DEFAULT_DEVICE, Device, Symptom
+from repro_runner.records.claims import Claim
 from repro_runner.scripts import SYMPTOM_PROBES
 from triagebot.errors import BadInput
 from triagebot.report.spec import ReproSpec
@@ -27,7 +28,7 @@ class _Judge:
 
     probe_modules: tuple[str, ...]
     source: str
-    claim: dict[str, object]
+    claim: Claim
 
 
 def render_script(spec: ReproSpec, device: Device = DEFAULT_DEVICE) -> str:
@@ -56,5 +57,5 @@ def _judge_for(spec: ReproSpec, symptom: Symptom) -> _Judge:
     return _Judge(
         probe_modules=modules,
         source=carry(examiner, *_CARRIED, present=probe_modules(*modules)),
-        claim=claim_of(spec).model_dump(exclude={"test"}, exclude_defaults=True),
+        claim=claim_of(spec),
     )

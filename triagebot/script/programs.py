@@ -1,5 +1,7 @@
 """What runs for a report: the reporter's code, one of PyTorch's tests, or our own draft for an op that it names."""
 
+from dataclasses import replace
+
 from repro_runner.records.claims import Claim
 from triagebot.errors import BadInput
 from triagebot.report.spec import ReproSpec
@@ -26,8 +28,8 @@ def program_of(spec: ReproSpec) -> str:
 def claim_of(spec: ReproSpec) -> Claim:
     """What a trial of that code is compared with. The reporter's output says nothing about a draft's."""
     if not spec.is_drafted:
-        return spec.claim().model_copy(update={"named_op": None})
-    return spec.claim().model_copy(update={"failing_statement": _DRAFTED_CALL, "output": None, "expected": []})
+        return replace(spec.claim(), named_op=None)
+    return replace(spec.claim(), failing_statement=_DRAFTED_CALL, output=None, expected=[])
 
 
 def packages_of(spec: ReproSpec) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from repro_runner.records.base import DEFAULT_DEVICE, Device
-from repro_runner.records.requests import Limits
+from repro_runner.records.repro import Limits
 from triagebot.report.spec import ReproSpec
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pydantic import Field, ValidationError
 
 from repro_runner.launcher import Launcher
-from repro_runner.records.base import Record
+from repro_runner.records.checking import Record
 from repro_runner.records.evidence import IsolatedCall
 from repro_runner.scripts import PLAIN
 

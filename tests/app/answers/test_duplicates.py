@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from tests.app.material import leak_report
 
 
@@ -6,7 +8,7 @@ def leak_in(world, op):
 
     def runner(run):
         result = world.mac.result(run.job)
-        builds = [build.model_copy(update={"leaking_op": op}) for build in result.builds]
+        builds = [replace(build, leaking_op=op) for build in result.builds]
         return {"result.json": result.model_copy(update={"builds": builds}).model_dump_json()}
 
     world.github.runner = runner

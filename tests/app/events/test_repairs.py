@@ -4,6 +4,7 @@ import fcntl
 import os
 import time
 from contextlib import closing, nullcontext
+from dataclasses import replace
 
 import pytest
 from sqlalchemy import select, update
@@ -193,7 +194,7 @@ def test_what_waited_for_broken_settings_goes_on_once_they_are_mended(world):
 
 def no_build_can_be_had(run):
     result = Mac().result(run.job)
-    builds = [build.model_copy(update={"outcome": "not_run", "version": None}) for build in result.builds]
+    builds = [replace(build, outcome="not_run", version=None) for build in result.builds]
     return {"result.json": result.model_copy(update={"builds": builds}).model_dump_json()}
 
 

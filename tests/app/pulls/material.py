@@ -5,6 +5,7 @@ import json
 import tempfile
 import time
 import zipfile
+from dataclasses import replace
 
 import httpx
 
@@ -86,4 +87,4 @@ class FetchingMac(Mac):
     def _row(self, request, behaviour, program) -> BuildResult:
         commit, version = behaviour["commit"], f"2.10.0a0+git{behaviour['commit'][:7]}"
         row = self._build(request.model_copy(update={"version": version}), {version: behaviour[program]})
-        return row.model_copy(update={"commit": commit, "position": request.position})
+        return replace(row, commit=commit, position=request.position)

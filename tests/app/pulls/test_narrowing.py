@@ -1,5 +1,7 @@
 """`/repro bisect` goes on from two nightlies to a commit, on a Mac that makes its findings up."""
 
+from dataclasses import replace
+
 import pytest
 
 from repro_runner.records.findings import Bisected
@@ -23,7 +25,7 @@ class BisectingMac(FetchingMac):
             result = super().result(
                 job.model_copy(update={"builds": [BuildRequest(name=v, version=v) for v in self.nightlies]})
             )
-            builds = [build.model_copy(update={"commit": self.nightlies[build.name]}) for build in result.builds]
+            builds = [replace(build, commit=self.nightlies[build.name]) for build in result.builds]
         finding = Bisected(ending="finished")
         if showing := [build.name for build in builds if build.outcome == "shows"]:
             ends = {"before": showing[-1], "after": builds[len(showing)].name}

@@ -1,5 +1,6 @@
 import os
 from contextlib import closing, nullcontext
+from dataclasses import replace
 
 import pytest
 
@@ -27,10 +28,10 @@ class BuildingMac(Mac):
     def _build(self, request, outcomes):
         build = super()._build(request, outcomes)
         if build.memory and (rate := self.rates.get(build.version)):
-            build = build.model_copy(update={"memory": build.memory.model_copy(update={"bytes_per_iteration": rate})})
+            build = replace(build, memory=replace(build.memory, bytes_per_iteration=rate))
         if build.outcome == "clear":
-            build = build.model_copy(update={"neighbours": self.neighbours})
-        return build.model_copy(update={"commit": self.commits.get(build.version), "explanation": self.explanation})
+            build = replace(build, neighbours=self.neighbours)
+        return replace(build, commit=self.commits.get(build.version), explanation=self.explanation)
 
 
 class Nights(WatchedWorld):

@@ -11,16 +11,17 @@ import re
 import textwrap
 from collections.abc import Iterable, Iterator
 
+from repro_runner.records.checking import as_json
 from triagebot.app.issue import screen_rules as rules
 from triagebot.report.spec import ReproSpec
 
 
 def code_hash(spec: ReproSpec) -> str:
     """Covers all in a report that decides what gets executed."""
-    test = spec.test and spec.test.model_dump(include={"name", "suite", "file"})
+    test = spec.test and as_json(spec.test, include={"name", "suite", "file"})
     parts: list[object] = [spec.code, spec.arguments, spec.environment, sorted(spec.packages), test]
     if spec.test and (spec.test.keywords or spec.test.further):
-        parts.append(spec.test.model_dump(include={"keywords", "excluded", "further"}))
+        parts.append(as_json(spec.test, include={"keywords", "excluded", "further"}))
     if spec.is_drafted:
         parts.append([spec.named_op, spec.op_hints.model_dump(exclude={"words"})])
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from repro_runner.records.base import Record
+from repro_runner.records.checking import Record
 from repro_runner.records.job import Job
 from triagebot.app.engine.context import Context
 from triagebot.app.executors.relay import ArtifactName

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from repro_runner.records.base import Need
+from repro_runner.records.checking import as_json
 from repro_runner.records.evidence import Conditions
 from repro_runner.records.findings import Isolated
 from repro_runner.records.requests import BuildRequest, Isolate
@@ -62,7 +63,7 @@ class IsolateDefinition(SearchDefinition[Isolated]):
             "op": call and call.op,
             "outcome": finding.result.outcome if call and finding.result else "not_run",
             "needs": sorted(conditions.needs) if conditions else None,
-            "conditions": conditions and conditions.model_dump(),
+            "conditions": conditions and as_json(conditions),
             "inputs": call and call.inputs,
             "program": call and call.program,
             "files": sorted(call.files) if call else [],

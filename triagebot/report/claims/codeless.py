@@ -1,5 +1,7 @@
 """What can still be run for a report that has no program of its own: a test that it names, or our draft for its op."""
 
+from dataclasses import replace
+
 from repro_runner.records.claims import MAX_FURTHER_TESTS, DisabledTest
 from triagebot.report.claims.disabled import named_tests
 from triagebot.report.claims.named_op import named_op, op_hints
@@ -42,5 +44,5 @@ def _with_tests(spec: ReproSpec, tests: list[DisabledTest]) -> ReproSpec:
         )
     unused: dict[str, object] = {"code": "", "arguments": [], "repairs": [], "missing": [], "obstacle": None}
     sources = spec.sources | {"test": _PLACE, "symptom": _PLACE}
-    read = {"test": first.model_copy(update={"further": further}), "symptom": "disabled_test", "sources": sources}
+    read = {"test": replace(first, further=further), "symptom": "disabled_test", "sources": sources}
     return spec.model_copy(update={**read, "omitted_cases": omitted, **unused})

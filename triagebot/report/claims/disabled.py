@@ -3,6 +3,7 @@
 import re
 from urllib.parse import unquote
 
+from repro_runner.records.checking import checked
 from repro_runner.records.claims import DisabledTest
 from triagebot.report.patterns import pattern, phrase
 from triagebot.report.prose.wording import MPS
@@ -100,7 +101,7 @@ def _by_keywords(lines: list[str], text: str) -> list[DisabledTest]:
 
 def _test_in(line: str, text: str, **fields: object) -> DisabledTest | None:
     place = line if _FILE.search(line) else text
-    test = DisabledTest.model_validate({"file": _file_in(place), "is_disabled": False, **fields})
+    test = checked(DisabledTest, {"file": _file_in(place), "is_disabled": False, **fields})
     names_no_file = not _FILE.search(place)
     return test if test.file or (names_no_file and MPS.search(test.label)) else None
 

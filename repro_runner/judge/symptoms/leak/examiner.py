@@ -53,7 +53,7 @@ class LeakExaminer(Examiner[Observation]):
         memory = self._memory(last, self._leaks_elsewhere(examination, examinations))
         if memory and finding.outcome == "shows" and not self._is_confirmed(examination):
             # Only a confirming trial waits for Metal to give memory back.
-            memory = memory.model_copy(update={"returned_bytes": None, "pattern": None})
+            memory = replace(memory, returned_bytes=None, pattern=None)
         return examination.result(finding, memory=memory, **counts)
 
     def _screen(self) -> Effort:

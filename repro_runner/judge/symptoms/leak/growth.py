@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -118,8 +119,8 @@ class LoopGrowth:
         grown = int(values[-1] - values[1])
         left = curve.ended.after_clean_up.get(trend.counter) if curve.ended else None
         returned = None if left is None else min(max(int(values[-1]) - left, 0), max(grown, 0))
-        growth = {"counter": trend.counter, "grown_bytes": grown, "returned_bytes": returned}
-        return common.model_copy(update={**growth, "pattern": self._pattern(grown, returned)})
+        growth: dict[str, Any] = {"counter": trend.counter, "grown_bytes": grown, "returned_bytes": returned}
+        return replace(common, **growth, pattern=self._pattern(grown, returned))
 
     def _pattern(self, grown: int, returned: int | None) -> LeakPattern | None:
         curve, counter = self.curve, self.trend.counter
