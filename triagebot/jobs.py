@@ -11,7 +11,7 @@ from repro_runner.records.base import DEFAULT_DEVICE, Device
 from repro_runner.records.job import Job, JobCase
 from repro_runner.records.repro import Limits
 from repro_runner.records.requests import BuildRequest, WheelFile
-from triagebot.comment.searches.definition import definition_of
+from triagebot.answer.searches.definition import definition_of
 from triagebot.errors import BadInput
 from triagebot.report.repro.models import model_requests
 from triagebot.report.spec import ReproSpec

@@ -43,18 +43,6 @@ class Signature:
     """The words of the error, without its paths, numbers and boilerplate."""
 
 
-@dataclass(frozen=True)
-class Duplicate:
-    """Another issue of the same repository whose standing verdict shares a signature."""
-
-    repository: str
-    number: int
-    title: str
-    url: str | None
-    is_open: bool
-    was_fixed: bool
-
-
 def signatures_of(spec: ReproSpec, verdict: Verdict) -> list[Signature]:
     """One for each bug that a program showed, from the newest build that showed it."""
     found = []

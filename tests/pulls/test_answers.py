@@ -5,14 +5,14 @@ import pytest
 from repro_runner.records.claims import DisabledTest
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.result import CaseResult, Machine, Result
-from triagebot.comment import MARKS
+from triagebot.answer.markdown import MARKS
 from triagebot.pulls.added_tests import AddedTests
 from triagebot.pulls.answers import answer_for, unanswered
 from triagebot.pulls.check import PullCheck
 from triagebot.pulls.claims import fixed_numbers
-from triagebot.pulls.comment import render_pull_comment
 from triagebot.pulls.finding import CiWheel, Wheels
 from triagebot.pulls.guards import added_test_answers
+from triagebot.pulls.wording import render_pull_comment
 from triagebot.report.spec import ReproSpec
 
 COMMITS = {"base": "b" * 40, "head": "e" * 40}

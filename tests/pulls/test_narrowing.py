@@ -48,7 +48,7 @@ def test_the_fix_is_found_among_mains_wheels_without_fetching_them_all(github):
     for count, commit in enumerate(commits):
         github.ci_run(commit, toy_artifact(commit, RAISES if count < 6 else "pass"))
     found = narrow_to_commit(make_search_job(SPEC, "bisect"), nightlies(github, commits), RunOptions())
-    assert found.sentence(str).startswith(f"The fix came with commit {commits[6][:10]}, Change 6,")
+    assert str(found.sentence()).startswith(f"The fix came with commit {commits[6][:10]}, Change 6,")
     assert {commits[5], commits[6]} <= set(github.artifact_downloads)
     assert len(github.artifact_downloads) < 7
 
@@ -76,7 +76,9 @@ def test_releases_and_expired_wheels_cannot_be_narrowed(github, span_of):
     with pytest.raises(CannotNarrow, match="between two nightlies"):
         span_of(nightlies(github, commits, ("2.8.0", "2.9.0")))
     found = narrow_to_commit(make_search_job(SPEC, "bisect"), nightlies(github, commits), RunOptions())
-    assert found.sentence(str) == "It could not be narrowed to a commit, because CI's wheels of that day have expired."
+    assert (
+        str(found.sentence()) == "It could not be narrowed to a commit, because CI's wheels of that day have expired."
+    )
 
 
 @pytest.mark.long

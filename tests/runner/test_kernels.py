@@ -9,7 +9,7 @@ from repro_runner.kernels import MAX_TABLE_BYTES, TABLE, kernel_in, kernel_of, w
 from repro_runner.records.evidence import BuildResult, Divergence, Kernel
 from repro_runner.records.result import Machine, Result
 from tests import toy_torch
-from triagebot.comment.words.kernels import where_to_look
+from triagebot.answer.words.kernels import where_to_look
 
 YAML = """\
 - func: gelu.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)
@@ -103,7 +103,8 @@ def test_a_table_that_is_too_large_or_lies_outside_the_build_is_not_read(tmp_pat
 
 def note_on(rows):
     machine = Machine(system="macOS 15.5", chip="M2", ram_bytes=2**34)
-    return where_to_look(Result(job_id="j", symptom="wrong_result", device="mps", machine=machine, builds=rows), str)
+    result = Result(job_id="j", symptom="wrong_result", device="mps", machine=machine, builds=rows)
+    return [str(note) for note in where_to_look(result)]
 
 
 def test_the_note_names_the_function_links_to_its_commit_and_compares_the_builds(tmp_path):

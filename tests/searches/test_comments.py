@@ -6,10 +6,9 @@ from markdown_it import MarkdownIt
 from repro_runner.records.evidence import BuildResult, Conditions, IsolatedCall, Kernel
 from repro_runner.records.findings import Bisected, Drafted, DraftRuns, Isolated, Minimized, Point, Swept
 from repro_runner.records.result import Machine, Result
-from triagebot.comment import MAX_COMMENT_CHARACTERS
-from triagebot.comment.searches.definition import Found, definition_of
-from triagebot.comment.searches.markdown import render_finding
-from triagebot.comment.searches.summary import finding_summary
+from triagebot.answer.markdown import MAX_COMMENT_CHARACTERS
+from triagebot.answer.searches.definition import Found, definition_of
+from triagebot.answer.searches.finding import finding_summary, render_finding
 from triagebot.github.models import Commit
 from triagebot.report.spec import ReproSpec
 from triagebot.sources.commits import main_commit

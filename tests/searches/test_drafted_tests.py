@@ -3,7 +3,8 @@ import sys
 import pytest
 
 from tests.searches.material import CALL, ERROR, HEALTHY, LEAKS, LOOP, RAISES
-from triagebot.comment.searches.wording import sentences
+from triagebot.answer.searches.finding import finding_summary
+from triagebot.report.spec import ReproSpec
 
 IN_MAIN = """
     import sys
@@ -48,7 +49,9 @@ def test_a_draft_for_the_cpu_needs_no_gpu(search):
 
 def test_with_no_clear_build_it_says_that_the_test_never_passed(search):
     result = search("test", "leak", LOOP, {"2.7.0": LEAKS}, title="`op`\nimport evil")
-    assert sentences(result, str)[0].endswith("No build is clear, so it has never been seen to pass.")
+    assert finding_summary(ReproSpec(), result)["headline"].endswith(
+        "No build is clear, so it has never been seen to pass."
+    )
     assert "\nimport evil" not in result.finding.test
 
 
@@ -56,13 +59,15 @@ def test_a_program_that_prints_its_result_has_that_asserted_or_else_the_lack_is_
     builds = {"2.7.0": RAISES, "2.8.0": "return 5"}
     assert "assertIn('5'" in search("test", "exception", f"print({CALL})", builds, **ERROR).finding.test
     silent = search("test", "exception", CALL, builds, **ERROR)
-    assert silent.finding.discriminates and "no assertion on the values" in " ".join(sentences(silent, str))
+    assert silent.finding.discriminates and "no assertion on the values" in " ".join(
+        finding_summary(ReproSpec(), silent)["notes"]
+    )
 
 
 def test_a_draft_that_misses_the_bug_is_called_that(search):
     only_in_the_script = f"if 'unittest' not in sys.modules: {RAISES}"
     result = search("test", "exception", CALL, {"2.7.0": only_in_the_script, "2.8.0": HEALTHY}, **ERROR)
-    assert "does not tell a bad build from a good one" in sentences(result, str)[0]
+    assert "does not tell a bad build from a good one" in finding_summary(ReproSpec(), result)["headline"]
 
 
 @pytest.mark.long

@@ -14,12 +14,10 @@ from repro_runner.records.requests import SEARCH_REQUESTS
 from repro_runner.records.result import Machine, Result
 from repro_runner.searches.drafting.checks import CHECKS
 from repro_runner.searches.running import entry_point_of
+from triagebot.answer.searches.definition import Found, definition_of
+from triagebot.answer.searches.finding import finding_summary, render_finding
 from triagebot.app.commands.verbs import VERBS
 from triagebot.cli.main import app
-from triagebot.comment.searches import wording
-from triagebot.comment.searches.definition import Found, definition_of
-from triagebot.comment.searches.markdown import render_finding
-from triagebot.comment.searches.summary import finding_summary
 from triagebot.errors import BadInput
 from triagebot.jobs import make_search_job
 from triagebot.report.spec import ReproSpec
@@ -86,4 +84,4 @@ def test_each_symptom_with_a_program_has_a_test_drafter(symptom):
     ],
 )
 def test_a_missing_draft_is_given_its_true_reason(ending, builds, said):
-    assert said in wording.sentences(result_of(Drafted(ending=ending), *builds), str)[0]
+    assert said in finding_summary(ReproSpec(), result_of(Drafted(ending=ending), *builds))["headline"]

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.searches.material import BROKEN, ERROR, LEAKS, RAISES, REPORT, build_flags
-from triagebot.comment.searches.wording import sentences
+from triagebot.answer.searches.finding import finding_summary
 from triagebot.errors import BadInput
 from triagebot.jobs import make_search_job
 from triagebot.report.spec import ReproSpec
@@ -18,7 +18,8 @@ def test_a_leak_is_swept_on_the_newest_build_that_shows_it(search):
     faults = {"2.6.0": LEAKS, "2.7.0": f"if size > 2: {LEAKS}", "2.8.0": "pass"}
     result = search("sweep", "leak", code, faults, "C=1..4")
     assert outcomes(result) == {"1": "clear", "2": "clear", "3": "shows", "4": "shows"}
-    assert sentences(result, str) == [
+    summary = finding_summary(ReproSpec(), result)
+    assert [summary["headline"], *summary["notes"]] == [
         "On 2.7.0 it shows at 2 of 4 points.",
         "Boundary: clear at C=1,2; shows at C=3,4.",
     ]

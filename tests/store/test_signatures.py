@@ -5,8 +5,8 @@ import pytest
 from repro_runner.records.evidence import Divergence, Explanation, Failure
 from tests.app.dashboard.material import add_issue, add_run, build, result_of
 from tests.factories import SPEC, result
-from triagebot.comment import render_comment
-from triagebot.signature import Duplicate
+from triagebot.answer.verdict import render_comment
+from triagebot.answer.words.duplicates import Duplicate
 from triagebot.store.database import Database
 from triagebot.store.signatures import duplicates_of, stored_signatures
 from triagebot.verdict import decide

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -45,6 +46,10 @@ class RunFlags:
             out=self.out,
             progress=say,
         )
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(document, indent=2), flush=True)
 
 
 def limits_of(seconds: float, iterations: int | None, max_memory: str | None, stall_seconds: float) -> Limits:

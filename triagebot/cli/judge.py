@@ -36,7 +36,7 @@ def _as_json(path: Path, trend: "Trend") -> str:
 
 
 def _as_text(path: Path, trend: "Trend") -> str:
-    from triagebot.comment.text.units import size
+    from triagebot.answer.units import size
 
     if trend.kind == "flat":
         return f"{path}: flat, any growth in {trend.counter} is under {size(trend.noise_floor)} per iteration"

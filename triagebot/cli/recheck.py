@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from triagebot.cli import options
-from triagebot.cli.flags import RunFlags, with_run_flags
+from triagebot.cli.flags import RunFlags, print_json, with_run_flags
 
 BUDGET = 8 * 3600  # a night
 
@@ -20,7 +20,6 @@ def recheck(
     fresh: Annotated[bool, typer.Option("--fresh", help="Run every report again, in place of resuming.")] = False,
 ) -> None:
     """Run many reports and give one table. It posts nothing, and resumes where it stopped."""
-    from triagebot.cli.display import print_json
     from triagebot.recheck.listing import reports_in
     from triagebot.usecases.rechecking import Recheck
 

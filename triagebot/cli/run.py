@@ -8,7 +8,7 @@ import typer
 from repro_runner.errors import RunnerError
 from repro_runner.terminal import say
 from triagebot.cli import options
-from triagebot.cli.flags import RunFlags, with_run_flags
+from triagebot.cli.flags import RunFlags, print_json, with_run_flags
 from triagebot.errors import TriageError
 
 CANNOT_TELL = 125  # `git bisect run` skips the commit
@@ -31,7 +31,8 @@ def run(
     debug_profiler: Annotated[bool, typer.Option("--debug-profiler", help="Log the MPS profiler's output.")] = False,
 ) -> None:
     """Run a report on several builds of torch, and give the verdict."""
-    from triagebot.cli import display
+    from triagebot.answer.terminal import show
+    from triagebot.answer.verdict import verdict_answer
     from triagebot.usecases.reading import read_report
     from triagebot.usecases.running import run_report
     from triagebot.verdict import newest_outcome
@@ -42,7 +43,10 @@ def run(
         if cut_down:
             spec = spec.model_copy(update={"cut_down_models": True})
         answer = run_report(spec, replace(chosen, environment={**logging, **chosen.environment}))
-        display.show_verdict(answer.spec, answer.verdict, flags.as_json)
+        if flags.as_json:
+            print_json(answer.summary())
+        else:
+            show(verdict_answer(answer.spec, answer.verdict))
         if flags.out:
             answer.save(flags.out)
     except (TriageError, RunnerError, OSError) as error:

@@ -2,13 +2,8 @@
 
 from collections.abc import Sequence
 
-from rich.console import Console
-from rich.text import Text
-
-from repro_runner.terminal import printable
-from triagebot.cli import display
-from triagebot.cli.flags import RunFlags
-from triagebot.comment.searches.wording import sentences
+from triagebot.answer.terminal import show
+from triagebot.cli.flags import RunFlags, print_json
 from triagebot.report.spec import ReproSpec
 from triagebot.usecases.searching import SearchAnswer, run_search
 
@@ -42,24 +37,6 @@ def _report(answer: SearchAnswer, flags: RunFlags) -> None:
             answer.save(flags.out)
     finally:
         if flags.as_json:
-            display.print_json(answer.summary())
+            print_json(answer.summary())
         else:
-            _show(answer)
-
-
-def _show(answer: SearchAnswer) -> None:
-    console, definition, found = Console(highlight=False), answer.definition, answer.found
-    headline, *notes = sentences(answer.result, printable)
-    console.print(Text(headline, style="bold"))
-    heading, rows = definition.table(found, printable)
-    if rows:
-        console.print(display.table_of(rows, heading))
-    for note in notes:
-        console.print(Text(note))
-    for pointer in definition.pointers(found, printable):
-        console.print(Text(pointer), soft_wrap=True)
-    if answer.narrowed:
-        console.print(Text(answer.narrowed.sentence(printable), style="bold"))
-    for listing in definition.listings(found):
-        code = "".join(character if character.isprintable() or character == "\n" else " " for character in listing.code)
-        console.print(Text(f"\n{code.rstrip()}"), soft_wrap=True)
+            show(answer.words())

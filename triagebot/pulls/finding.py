@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 from repro_runner.builds.unpacking import MAX_PACKED_BYTES
 from repro_runner.records.checking import CommitSha, Record
-from triagebot.comment.text.inert import code
+from triagebot.answer.inert import code
 from triagebot.github.artifacts import Artifacts
 from triagebot.github.errors import Refused
 from triagebot.github.models import Artifact, PullRequest, WorkflowRun

@@ -7,7 +7,8 @@ from repro_runner.records.checking import Record
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.findings import Bisected
 from repro_runner.records.result import Result
-from triagebot.comment.text.prose import Quote, prose
+from triagebot.answer import text
+from triagebot.answer.text import Text
 from triagebot.errors import TriageError
 from triagebot.github.artifacts import Artifacts
 from triagebot.github.commits import Commits
@@ -36,18 +37,16 @@ class Narrowed(Record):
     """The change is in one of these, oldest first. There are several if some have no wheel, or a broken one."""
     why_not: str = ""
 
-    def sentence(self, quote: Quote) -> str:
+    def sentence(self) -> Text:
         if not self.commits:
-            return f"It could not be narrowed to a commit, because {prose(self.why_not, quote)}."
-        what = "The fix" if self.change == "fixed" else "The bug"
-        first, last = self.commits[0], self.commits[-1]
-        if first == last:
-            subject = quote(last.message.partition("\n")[0])
-            return f"{what} came with commit {short(last.sha)}, {subject}, as CI's wheels of it and its parent show."
-        return (
-            f"{what} came with one of the {len(self.commits)} commits from {short(first.sha)} to {short(last.sha)}. "
-            "CI has no usable wheel between them."
-        )
+            return Text("It could not be narrowed to a commit, because {:prose}.", self.why_not)
+        what = Text("The fix") if self.change == "fixed" else Text("The bug")
+        first, last = text.commit(short(self.commits[0].sha)), text.commit(short(self.commits[-1].sha))
+        if len(self.commits) == 1:
+            subject = self.commits[0].message.partition("\n")[0]
+            return Text("{} came with commit {}, {}, as CI's wheels of it and its parent show.", what, last, subject)
+        span = Text("{} commits from {} to {}", len(self.commits), first, last)
+        return Text("{} came with one of the {}. CI has no usable wheel between them.", what, span)
 
 
 def commit_range(result: Result, commits: Commits, artifacts: Artifacts, settings: Settings) -> CommitRange:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from repro_runner.records.evidence import BuildResult
-from triagebot.comment import comment_environment
-from triagebot.comment.summary import summary_of
-from triagebot.comment.words.headlines import headline
+from triagebot.answer.markdown import comment_environment
+from triagebot.answer.summary import summary_of
+from triagebot.answer.words.headlines import headline
 from triagebot.report.spec import ReproSpec
 from triagebot.verdict import Verdict
 

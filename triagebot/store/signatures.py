@@ -6,7 +6,8 @@ from dataclasses import asdict
 from sqlalchemy import ColumnElement, ForeignKey, and_, or_, select, true
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from triagebot.signature import Duplicate, Signature
+from triagebot.answer.words.duplicates import Duplicate
+from triagebot.signature import Signature
 from triagebot.store.tables import OUT_OF_SIGHT, Base, Issue, Run
 from triagebot.verdict import FIXED
 

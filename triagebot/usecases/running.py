@@ -7,8 +7,8 @@ from typing import Any
 from repro_runner.records.job import Job
 from repro_runner.records.requests import BuildRequest
 from repro_runner.runner import run_job
-from triagebot.comment import render_comment
-from triagebot.comment.summary import summary_of
+from triagebot.answer.summary import summary_of
+from triagebot.answer.verdict import render_comment
 from triagebot.jobs import make_job
 from triagebot.report.spec import ReproSpec
 from triagebot.script import render_script

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from repro_runner.records.evidence import Curve
 from repro_runner.records.result import Result
-from triagebot.comment import render_comment
-from triagebot.comment.summary import summary_of
+from triagebot.answer.summary import summary_of
+from triagebot.answer.verdict import render_comment
 from triagebot.curve_csv import write_curve
 from triagebot.report.spec import ReproSpec
 from triagebot.verdict import Verdict, in_order
@@ -27,7 +27,7 @@ def save_run(folder: Path, spec: ReproSpec, verdict: Verdict, script: str | None
         if text:
             (folder / name).write_text(text, "utf-8")
     if verdict.deciding and (curves := _curves(verdict.deciding.result)):
-        from triagebot.comment.drawing.picture import curves_png
+        from triagebot.answer.picture import curves_png
 
         for name, curve in curves.items():
             write_curve(folder / f"curve-{re.sub(r'[^A-Za-z0-9._+-]+', '-', name)}.csv", curve)

@@ -10,14 +10,12 @@ from typing import Any
 from repro_runner.records.job import Job
 from repro_runner.records.result import Result
 from repro_runner.runner import run_job
-from repro_runner.terminal import printable
-from triagebot.comment.searches.definition import Found, Json, SearchDefinition, definition_of
-from triagebot.comment.searches.links import CommitLookups
-from triagebot.comment.searches.markdown import render_finding
-from triagebot.comment.searches.summary import finding_summary
-from triagebot.comment.text.inert import code
-from triagebot.comment.words.headlines import headline
-from triagebot.comment.words.notes import notes
+from triagebot.answer.model import Answer, Json
+from triagebot.answer.searches.definition import Found, SearchDefinition, definition_of
+from triagebot.answer.searches.finding import finding_answer, finding_summary, render_finding
+from triagebot.answer.searches.links import CommitLookups
+from triagebot.answer.text import joined
+from triagebot.answer.verdict import verdict_answer
 from triagebot.errors import BadInput
 from triagebot.jobs import make_search_job
 from triagebot.pulls.narrowing import Narrowed
@@ -54,6 +52,11 @@ class SearchAnswer:
         """A bisection's answer, after a second one among CI's wheels."""
         return replace(self, narrowed=narrow_to_commit(self.job, self.result, options))
 
+    def words(self) -> Answer:
+        """Give what the terminal shows."""
+        answer = finding_answer(self.spec, self.result, self.lookups)
+        return replace(answer, notes=[*answer.notes, self.narrowed.sentence()]) if self.narrowed else answer
+
     def summary(self) -> Json:
         """What `--json` prints."""
         summary = finding_summary(self.spec, self.result, self.lookups.main_commit, self.lookups.commits_touching)
@@ -65,7 +68,7 @@ class SearchAnswer:
         finding = render_finding(
             self.spec, self.result, main_commit=lookups.main_commit, commits_touching=lookups.commits_touching
         )
-        return f"{finding}\n{self.narrowed.sentence(code)}\n" if self.narrowed else finding
+        return f"{finding}\n{self.narrowed.sentence().markdown()}\n" if self.narrowed else finding
 
     def save_result(self, folder: Path) -> None:
         """`result.json` is replaced in one step, so that a search which is killed leaves a whole file."""
@@ -115,8 +118,8 @@ def run_search(
 def _refuse_what_cannot_run(spec: ReproSpec, options: RunOptions) -> None:
     verdict = verdict_without_running(spec, forced=options.forces(spec))
     if verdict:
-        why = [headline(spec, verdict, printable), *notes(spec, verdict, printable)]
-        raise BadInput(" ".join(why))
+        answer = verdict_answer(spec, verdict)
+        raise BadInput(str(joined([answer.headline, *answer.notes], " ")))
 
 
 def _lookups(job: Job, options: RunOptions) -> CommitLookups:

@@ -19,10 +19,9 @@ from triagebot.github.tokens import explained
 from triagebot.pulls.answers import IssueAnswer, answer_for, unanswered
 from triagebot.pulls.check import PullCheck
 from triagebot.pulls.claims import MOST_ISSUES, NAMES_NO_ISSUE, claimed_issues
-from triagebot.pulls.comment import render_pull_comment
 from triagebot.pulls.finding import NoWheels, find_wheels, short
 from triagebot.pulls.jobs import added_tests_job, can_run, issue_job
-from triagebot.pulls.summary import issues_summary, pull_summary
+from triagebot.pulls.wording import issues_summary, pull_summary, render_pull_comment
 from triagebot.report import parse
 from triagebot.sources import with_attachments
 from triagebot.sources.issues import fetch_issue, require_known_host

@@ -7,13 +7,13 @@ from typing import Literal
 import structlog
 from sqlalchemy import Select, select
 
+from triagebot.answer.verdict import render_comment
 from triagebot.app.answers.findings import answer_search
 from triagebot.app.engine.budgets import next_try_of_run
 from triagebot.app.engine.reconciler import Worker
 from triagebot.app.issue.replies import render_reply
 from triagebot.app.issue.transaction import IssueTransaction
 from triagebot.app.watching.news import announce_rerun, newest_build
-from triagebot.comment import render_comment
 from triagebot.signature import signatures_of
 from triagebot.store.leases import Lease
 from triagebot.store.signatures import duplicates_of, keep_signatures

@@ -5,12 +5,10 @@ from functools import cache
 
 from sqlalchemy import select
 
+from triagebot.answer.searches.finding import progress, render_finding
 from triagebot.app.engine.context import Context
 from triagebot.app.issue.replies import render_reply
 from triagebot.app.issue.transaction import IssueTransaction
-from triagebot.comment.searches.markdown import render_finding
-from triagebot.comment.searches.wording import progress
-from triagebot.comment.text import inert
 from triagebot.sources.commits import commits_touching, main_commit
 from triagebot.store.database import lock_issue
 from triagebot.store.leases import Lease
@@ -70,5 +68,5 @@ def _progress(run: Run) -> str:
         kind=run.kind,
         began=execution.running_at and time.strftime("%H:%M UTC", time.gmtime(execution.running_at)),
         minutes=round(execution.job.search.seconds / 60),
-        so_far=progress(execution.result, inert.code),
+        so_far=progress(execution.result),
     )

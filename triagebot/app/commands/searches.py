@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from repro_runner.records.requests import BuildRequest
+from triagebot.answer.searches.definition import definition_of
 from triagebot.app.commands.request import Mistyped, Request
 from triagebot.app.issue.builds import Builds
 from triagebot.app.issue.config import BrokenConfig
-from triagebot.comment.searches.definition import definition_of
 from triagebot.jobs import SearchKind, make_search_job
 from triagebot.store.tables import Run
 from triagebot.verdict import verdict_without_running

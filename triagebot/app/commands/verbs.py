@@ -11,6 +11,8 @@ from sqlalchemy import func, select
 
 from repro_runner.records.base import Symptom
 from repro_runner.records.requests import SEARCH_REQUESTS
+from triagebot.answer.script_reply import render_script_reply
+from triagebot.answer.searches.definition import definition_of
 from triagebot.app.commands.pulls import check_a_pull, check_this_pull
 from triagebot.app.commands.request import Mistyped, Request
 from triagebot.app.commands.searches import search
@@ -20,8 +22,6 @@ from triagebot.app.issue.replies import render_reply
 from triagebot.app.issue.screen import objections
 from triagebot.app.issue.threads import read_report
 from triagebot.app.issue.transaction import HISTORY_RUNS, IssueTransaction
-from triagebot.comment import render_script_reply
-from triagebot.comment.searches.definition import definition_of
 from triagebot.errors import BadInput
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from repro_runner.records.base import COUNTERS, Counter
 from repro_runner.records.findings import Bisected
 from repro_runner.records.result import Result
-from triagebot.comment.drawing.charts import Chart, Series, series_of
-from triagebot.comment.text.units import figure, size_unit
+from triagebot.answer.charts import Chart, Series, series_of
+from triagebot.answer.units import figure, size_unit
 from triagebot.verdict import in_order
 
 MAX_LINES = 6  # the style sheet has this many colours

@@ -11,9 +11,9 @@ from sqlalchemy import ColumnElement, case, func, select
 from sqlalchemy.orm import Session, aliased, defer, selectinload
 
 from repro_runner.records.result import Machine
+from triagebot.answer.words.duplicates import Duplicate
 from triagebot.app.dashboard.access import in_public_repository
 from triagebot.app.dashboard.search import is_issue, matching
-from triagebot.signature import Duplicate
 from triagebot.store.signatures import duplicates_of, stored_signatures
 from triagebot.store.tables import (
     OUT_OF_SIGHT,

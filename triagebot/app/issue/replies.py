@@ -4,7 +4,7 @@ from functools import cache
 
 from jinja2 import Template
 
-from triagebot.comment import comment_environment
+from triagebot.answer.markdown import comment_environment
 
 MAX_COMMENT_CHARACTERS = 65_000  # GitHub takes 65,536, and the marker needs a few
 

@@ -16,7 +16,6 @@ from triagebot.app.engine.reconciler import Worker
 from triagebot.app.executors.relay import NO_PUBLIC_URL, ArtifactName
 from triagebot.app.issue.config import load_config
 from triagebot.app.issue.transaction import IssueTransaction
-from triagebot.comment.text.inert import code
 from triagebot.github.errors import Refused
 from triagebot.pulls.finding import CiWheel
 from triagebot.pulls.jobs import wheel_requests
@@ -85,9 +84,9 @@ class Narrowings(Worker[Run]):
             run.note = found.why_not
             transaction = IssueTransaction(session, run.issue)
             if found.commits:
-                transaction.comment(found.sentence(code), run=run)
+                transaction.comment(found.sentence().markdown(), run=run)
             elif answer := _answer_to(session, bisection):
-                transaction.edit(answer, f"{answer.body}\n\n{found.sentence(code)}", asked=True, run=run)
+                transaction.edit(answer, f"{answer.body}\n\n{found.sentence().markdown()}", asked=True, run=run)
 
 
 def _among_commits(job: Job, span: CommitRange, run: Run) -> Job:

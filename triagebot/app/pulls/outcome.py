@@ -8,7 +8,7 @@ from triagebot.app.issue.replies import render_reply
 from triagebot.app.pulls.planning import CheckPlan
 from triagebot.pulls.answers import IssueAnswer, answer_for, as_asked, unanswered
 from triagebot.pulls.check import BASE, PullCheck
-from triagebot.pulls.comment import render_pull_comment
+from triagebot.pulls.wording import render_pull_comment
 from triagebot.store.tables import Run
 
 

@@ -1,0 +1,162 @@
+"""The first line of a verdict, which has to be enough for a maintainer who reads no further."""
+
+from collections.abc import Callable
+
+from repro_runner.judge.comparison import channel_of
+from repro_runner.probe.backends import BACKENDS
+from repro_runner.records.evidence import BuildResult
+from repro_runner.records.result import Result
+from triagebot.answer.text import Text, first_few, joined
+from triagebot.answer.words.cases import cases_of
+from triagebot.answer.words.explanations import explanation_headline
+from triagebot.answer.words.isolation import changes_of, varied_op
+from triagebot.answer.words.models import libraries_that_differ
+from triagebot.answer.words.rows import machine_name
+from triagebot.report.spec import ReproSpec
+from triagebot.verdict import FIXED, History, MachineVerdict, Verdict, VerdictKind, leak_rate
+
+_WITHOUT_A_RUN: dict[VerdictKind, Text] = {
+    "out_of_scope": Text("Out of scope: this is not an MPS bug report."),
+    "needs_info": Text("More information is needed to reproduce this."),
+}
+
+
+def headline(spec: ReproSpec, verdict: Verdict) -> Text:
+    deciding = verdict.deciding
+    if deciding is None:
+        return _WITHOUT_A_RUN.get(verdict.kind, Text("This could not be run."))
+    sentences = [machine_headline(deciding)]
+    if spec.is_drafted:
+        sentences.append(Text("That is with a program of our own."))
+    left_out = [case.label for case in deciding.cases_not_run]
+    if left_out:
+        sentences.append(Text("Programs in the thread that were not run: {}.", first_few(left_out)))
+    if len({machine.kind for machine in verdict.machines}) > 1:
+        sentences.append(Text("That is on {}; the machines differ.", machine_name(deciding.result.machine)))
+    return joined(sentences, " ")
+
+
+def machine_headline(machine: MachineVerdict) -> Text:
+    sentences = [_finding_on_all_programs(machine)]
+    leading = machine.leading
+    leaking_ops = [build.leaking_op for build in History(leading).showing if build.leaking_op]
+    if leaking_ops and machine.kind != "explained":
+        sentences.append(Text("The leak {:prose} in {}.", "was" if machine.kind in FIXED else "is", leaking_ops[-1]))
+    if leading.control and leading.control.outcome == "shows" and machine.kind != "explained":
+        device = BACKENDS[leading.device].title
+        sentences.append(Text("It shows on the CPU too, so the cause is not specific to {:prose}.", device))
+    if machine.kind in FIXED and any(map(_has_another_wrong_op, machine.result.programs())):
+        sentences.append(Text("Another op is wrong on both builds, as noted below."))
+    if machine.kind in FIXED and any(map(_has_skipped_neighbours, machine.result.programs())):
+        sentences.append(Text("There was no time to try it in all other dtypes, layouts and sizes."))
+    differing = libraries_that_differ(machine.result)
+    if differing and machine.kind in (*FIXED, "regressed"):
+        sentences.append(Text("The builds also differ in their version of {}.", first_few(differing)))
+    absent = [build.name for build in leading.builds if build.outcome == "not_run"]
+    if absent and machine.kind != "cannot_run":
+        sentences.append(Text("Not run: {}.", first_few(absent)))
+    return joined(sentences, " ")
+
+
+def _has_another_wrong_op(program: Result) -> bool:
+    history = History(program)
+    return bool(history.ran and history.newest.other_divergences)
+
+
+def _has_skipped_neighbours(program: Result) -> bool:
+    return any(build.isolation_skipped for build in History(program).since_last_shown[-1:])
+
+
+def _finding_on_all_programs(machine: MachineVerdict) -> Text:
+    history, cases = History(machine.leading), cases_of(machine.result)
+
+    def cases_that_are(*kinds: VerdictKind) -> Text:
+        return joined([case.name for case in cases if case.kind in kinds], " and ")
+
+    if machine.kind == "partly_fixed" and history.newest.outcome == "shows":
+        gone, showing = cases_that_are(*FIXED, "partly_fixed"), cases_that_are("reproducible", "improved")
+        return Text(
+            "Partly fixed: on {} it is gone in {}, and still shows in {}.", _named(history.newest), gone, showing
+        )
+    finding, alike = _FINDINGS[machine.kind](history), cases_that_are(machine.kind)
+    if len(cases) == 1 or machine.kind in ("not_reproduced", "cannot_run") or not alike:
+        return finding
+    if all(case.kind == machine.kind for case in cases):
+        return Text("{} That holds for all {} cases.", finding, len(cases))
+    unseen = cases_that_are("not_reproduced")
+    if unseen:
+        return Text("{} That is for {}; no build showed {}.", finding, alike, unseen)
+    return Text("{} That is for {}.", finding, alike)
+
+
+def _named(build: BuildResult) -> str:
+    return build.version or build.name
+
+
+def _regressed(history: History) -> Text:
+    assert history.stable
+    return Text("Regressed: it shows on {}, and not on {}.", _named(history.newest), _named(history.stable))
+
+
+def _improved(history: History) -> Text:
+    assert history.leakier
+    before, now = leak_rate(history.leakier), leak_rate(history.newest)
+    return Text(
+        "Improved, not fixed: the leak fell {times:factor} times, from {before:size} per iteration on {older} to "
+        "{now:size} on {newest}.",
+        times=before / now,
+        before=before,
+        older=_named(history.leakier),
+        now=now,
+        newest=_named(history.newest),
+    )
+
+
+def _reproducible(history: History) -> Text:
+    return Text("Reproducible on {}.", _named(history.newest))
+
+
+def _explained(history: History) -> Text:
+    assert history.newest.explanation
+    return explanation_headline(history.newest.explanation)
+
+
+def _changed(history: History) -> Text:
+    last_shown, newest = _named(history.showing[-1]), _named(history.newest)
+    other_way = Text("gives a wrong result") if history.newest.divergence else Text("fails in another way")
+    return Text("Changed, not fixed: it shows on {}, and {} {}.", last_shown, newest, other_way)
+
+
+def _fixed_but_for_a_neighbour(history: History) -> Text:
+    newest, op, changes = _named(history.newest), varied_op(history), changes_of(history.failing_neighbours)
+    return Text("Partly fixed: the program passes on {}, but {} still fails {}.", newest, op, changes)
+
+
+def _fixed_in_stable(history: History) -> Text:
+    releases = [build for build in history.wholly_clear if channel_of(build.version) == "release"]
+    return Text("Fixed in stable: {}.", _gone_in(releases[0], history))
+
+
+def _fixed_in_nightly(history: History) -> Text:
+    first_clear = history.wholly_clear[0]
+    where = Text("a source build") if channel_of(first_clear.version) == "source" else Text("nightly")
+    return Text("Fixed in {}: {}.", where, _gone_in(first_clear, history))
+
+
+def _gone_in(clear: BuildResult, history: History) -> Text:
+    return Text("it shows on {} and is gone in {}", _named(history.showing[-1]), _named(clear))
+
+
+_FINDINGS: dict[VerdictKind, Callable[[History], Text]] = {
+    "regressed": _regressed,
+    "improved": _improved,
+    "reproducible": _reproducible,
+    "explained": _explained,
+    "changed": _changed,
+    "partly_fixed": _fixed_but_for_a_neighbour,
+    "fixed_in_stable": _fixed_in_stable,
+    "fixed_in_nightly": _fixed_in_nightly,
+    "not_reproduced": lambda history: Text("Not reproduced on any build that ran."),
+    "cannot_run": lambda history: Text("This could not be run on any build."),
+    "inconclusive": lambda history: Text("Inconclusive: these runs do not settle it."),
+}

@@ -1,0 +1,60 @@
+"""The words for what a verdict learnt about the one call that has the bug, and about that call's neighbours."""
+
+from collections.abc import Iterator, Sequence
+
+from repro_runner.records.evidence import Neighbour
+from triagebot.answer.model import Listing
+from triagebot.answer.text import NAMED_IN_A_LIST, Text, joined, prose, quoted
+from triagebot.verdict import History
+
+LONGEST_ISOLATED_PROGRAM = 2500  # characters
+
+
+def isolated_program(history: History) -> list[Listing]:
+    """List the newest isolated call that is short and needs no files beside it, if there is one."""
+    for build in reversed(history.showing):
+        call = build.isolated
+        if call and not call.files and len(call.program) <= LONGEST_ISOLATED_PROGRAM:
+            return [Listing(call.program, Text("This call alone shows the bug on {}", build.name))]
+    return []
+
+
+def varied_op(history: History) -> Text:
+    ops = [build.neighbours_of for build in history.since_last_shown if build.neighbours_of]
+    return quoted(ops[-1]) if ops else Text("the same call")
+
+
+def changes_of(neighbours: Sequence[Neighbour]) -> Text:
+    changes = [prose(neighbour.change) for neighbour in neighbours]
+    if len(changes) <= NAMED_IN_A_LIST + 1:
+        return joined(changes)
+    return Text("{}, and in {} other variations", joined(changes[:NAMED_IN_A_LIST]), len(changes) - NAMED_IN_A_LIST)
+
+
+def isolation_notes(history: History) -> Iterator[Text]:
+    yield from _on_the_neighbours(history)
+    if history.showing and not any(build.leaking_op for build in history.showing):
+        reason = history.showing[-1].isolation_note
+        if reason:
+            yield Text("No leaking op is named, because {:prose}.", reason)
+
+
+def _on_the_neighbours(history: History) -> Iterator[Text]:
+    if not history.is_fixed():
+        return
+    op, later = varied_op(history), history.since_last_shown
+    for neighbour in history.failing_neighbours[:1]:
+        evidence = Text(": {:prose}", neighbour.detail) if neighbour.detail else Text()
+        yield Text(
+            "{} fails {:prose} on the older build too, so the fix is incomplete{}.", op, neighbour.change, evidence
+        )
+    tried = [build for build in later if build.neighbours]
+    for build in tried[-1:]:
+        passing = [neighbour for neighbour in build.neighbours if neighbour.outcome == "clear"]
+        if passing:
+            yield Text("On {}, {} also passes {}.", build.name, op, changes_of(passing))
+    noted = [build for build in later if build.isolation_note or build.isolation_skipped]
+    for build in noted[-1:]:
+        which = Text("not all tried") if build.neighbours else Text("not tried")
+        reason = build.isolation_note or "the time for them ran out"
+        yield Text("Other dtypes, layouts and sizes were {} on {}, because {:prose}.", which, build.name, reason)

@@ -1,1 +1,0 @@
-"""Memory curves as charts and pictures."""

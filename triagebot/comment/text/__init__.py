@@ -1,1 +1,0 @@
-"""A stranger's text made inert, and figures made readable."""
