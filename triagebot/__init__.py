@@ -10,13 +10,11 @@ if TYPE_CHECKING:
     from repro_runner.errors import RunnerError
     from repro_runner.judge.trend import Trend
     from repro_runner.records.repro import Limits
+    from triagebot.api import Answer, RunOptions, read_report, run_report
+    from triagebot.curve_csv import judge_curve
     from triagebot.errors import BadInput, TriageError
     from triagebot.report.spec import ReproSpec
     from triagebot.script import render_script
-    from triagebot.usecases.judging import judge_curve
-    from triagebot.usecases.options import RunOptions
-    from triagebot.usecases.reading import read_report
-    from triagebot.usecases.running import Answer, run_report
     from triagebot.verdict import Verdict
 
 __all__ = [
@@ -37,19 +35,19 @@ __all__ = [
 
 # Each is imported on first use, so that `triagebot --help` loads neither the runner nor numpy.
 _HOMES = {
-    "Answer": "triagebot.usecases.running",
+    "Answer": "triagebot.api",
     "BadInput": "triagebot.errors",
     "Limits": "repro_runner.records.repro",
     "ReproSpec": "triagebot.report.spec",
-    "RunOptions": "triagebot.usecases.options",
+    "RunOptions": "triagebot.api",
     "RunnerError": "repro_runner.errors",
     "Trend": "repro_runner.judge.trend",
     "TriageError": "triagebot.errors",
     "Verdict": "triagebot.verdict",
-    "judge_curve": "triagebot.usecases.judging",
-    "read_report": "triagebot.usecases.reading",
+    "judge_curve": "triagebot.curve_csv",
+    "read_report": "triagebot.api",
     "render_script": "triagebot.script",
-    "run_report": "triagebot.usecases.running",
+    "run_report": "triagebot.api",
 }
 
 if not TYPE_CHECKING:  # a type checker would take it to answer for every misspelt name

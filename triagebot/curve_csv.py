@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
+from repro_runner.judge.trend import Trend, judge
 from repro_runner.records.base import COUNTERS, Counter
 from repro_runner.records.evidence import Curve
 from triagebot.decoding import decoded
@@ -117,3 +118,9 @@ def _numbers(name: str, cells: dict[int, str]) -> list[int]:
             raise ValueError(f"line {line}: {name} is {cell[:40]!r}; write a whole number in plain digits")
         numbers.append(int(Decimal(digits)))
     return numbers
+
+
+def judge_curve(path: Path | str) -> Trend:
+    """Judge whether a curve leaks. The file is a CSV of iterations and byte counters, as `run --out` writes them."""
+    samples = read_curve(Path(path))
+    return judge(samples.iterations, samples.counters)

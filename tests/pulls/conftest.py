@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from tests.standin import REPOSITORY, GitHub
-from triagebot.usecases.ci_access import ci_access
+from triagebot.cli.ci_access import ci_access
 
 TOKEN = "a-maintainers-token"
 

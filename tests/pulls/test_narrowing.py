@@ -7,12 +7,12 @@ from repro_runner.records.evidence import BuildResult
 from repro_runner.records.findings import Bisected
 from repro_runner.records.result import Machine, Result
 from tests.standin.wheels import toy_artifact, toy_wheel
+from triagebot.api import RunOptions
 from triagebot.cli.main import app
+from triagebot.cli.searching import narrow_to_commit
 from triagebot.jobs import make_search_job
 from triagebot.pulls.narrowing import CannotNarrow, commit_range, narrowed
 from triagebot.report.spec import ReproSpec
-from triagebot.usecases.narrowing import narrow_to_commit
-from triagebot.usecases.options import RunOptions
 
 CODE = 'import torch\ntorch.op(device="mps")\n'
 SPEC = ReproSpec(symptom="exception", runnable=True, code=CODE, error_type="RuntimeError", error_message="no kernel")

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from tests.searches.material import HEALTHY, RAISES, REPORT, build_flags
+from triagebot.cli.rechecking import reports_in
 from triagebot.errors import BadInput
-from triagebot.recheck.listing import reports_in
 
 
 @pytest.mark.long

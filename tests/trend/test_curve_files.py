@@ -3,7 +3,7 @@ import json
 import pytest
 
 from repro_runner.records.evidence import Curve
-from triagebot.cli.judge import judge
+from triagebot.cli.main import judge
 from triagebot.curve_csv import Samples, read_curve, write_curve
 from triagebot.errors import BadInput
 

@@ -44,12 +44,12 @@ class Chart:
 
     @property
     def end(self) -> int:
-        """Of the range that all series share: Mermaid would stretch a shorter one to look complete."""
+        """The last iteration that all series have. Mermaid would stretch a shorter one to look complete."""
         return min(series.iterations[-1] for series in self.series)
 
     @property
     def least_height(self) -> int:
-        """In bytes. A leak fills the chart, however small it is."""
+        """The least height of the chart, in bytes. A leak fills the chart, however small it is."""
         has_a_leak = any(series.leaks and series.at(self.end) > 0 for series in self.series)
         return 1 if has_a_leak else LEAST_HEIGHT * 2**20
 
@@ -76,7 +76,7 @@ class Chart:
         return lines
 
     def close_up(self) -> "Chart | None":
-        """The same without the larger leaks, if they make a smaller one look level."""
+        """Draw the same without the larger leaks, if they make a smaller one look level."""
         level = [series for series in self.series if series.at(self.end) < LEAST_VISIBLE_CLIMB * self.height]
         if len(level) == len(self.series) or not any(series.leaks for series in level):
             return None
@@ -104,7 +104,7 @@ class Chart:
         return "\n".join(text)
 
     def legend(self) -> list[tuple[str, list[str]]]:
-        """Each line's colour and its builds. A build keeps the colour that it had, if that is still free."""
+        """List each line's colour and its builds. A build keeps the colour that it had, if that is still free."""
         legend, free = [], list(COLOURS)
         for names, _ in self.lines:
             known = self.known_marks.get(names[0])
@@ -122,7 +122,7 @@ def _distance(values: Sequence[int], others: Sequence[int]) -> int:
 
 
 def series_of(build: BuildResult, counter: Counter) -> Series | None:
-    """None if the build has no curve of that counter that can be drawn."""
+    """Take one counter from the build's curve. None if it has no such curve that can be drawn."""
     if build.memory is None or build.memory.curve is None:
         return None
     iterations, values = build.memory.curve.iterations, build.memory.curve.counters.get(counter, [])
@@ -135,7 +135,7 @@ def series_of(build: BuildResult, counter: Counter) -> Series | None:
 
 
 def chart_of(result: Result) -> Chart | None:
-    """The counter that grew, on the newest builds that have a curve."""
+    """Draw the counter that grew, on the newest builds that have a curve."""
     builds = in_order(result.builds)
     counter = _counter_to_draw(builds)
     series = list(filter(None, (series_of(build, counter) for build in builds)))
@@ -143,7 +143,7 @@ def chart_of(result: Result) -> Chart | None:
 
 
 def charts_of(result: Result) -> list[Chart]:
-    """The chart, and its close-up where it needs one."""
+    """Draw the chart, and its close-up where it needs one."""
     chart = chart_of(result)
     if chart is None:
         return []

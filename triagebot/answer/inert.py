@@ -22,7 +22,7 @@ def _fence(text: str, least: int) -> str:
 
 
 def code(text: str, limit: int = 200) -> str:
-    """A code span, which is safe in a table's cell too."""
+    """Write a code span, which is safe in a table's cell too."""
     text = " ".join(_visible(text).split())
     text = text if len(text) <= limit else text[: limit - 1] + "…"
     text = (
@@ -33,7 +33,7 @@ def code(text: str, limit: int = 200) -> str:
 
 
 def block(text: str, language: str = "") -> str:
-    """A fenced block. Python is broken up with plain spaces, so that it still runs when copied."""
+    """Write a fenced block. Python is broken up with plain spaces, so that it still runs when copied."""
     text = _visible(text.replace("\r\n", "\n"), keep="\n\t").rstrip()
     if language == "python":
         text = _SLASH_COMMAND.sub(r"\1 ", _DECORATOR_OR_PRODUCT.sub(lambda at: "@ " if at[1] else at[0], text))

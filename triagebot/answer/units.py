@@ -4,7 +4,7 @@ _SIZES = {"GiB": 2**30, "MiB": 2**20, "KiB": 2**10}
 
 
 def size_unit(count: float) -> tuple[str, int]:
-    """The name and the bytes of the largest unit that the count fills."""
+    """Give the name and the bytes of the largest unit that the count fills."""
     for name, scale in _SIZES.items():
         if abs(count) >= scale:
             return name, scale
@@ -12,7 +12,7 @@ def size_unit(count: float) -> tuple[str, int]:
 
 
 def figure(value: float) -> str:
-    """Three significant digits, or the whole number if it has more."""
+    """Write three significant digits, or the whole number if it has more."""
     if abs(value) >= 100:
         return f"{value:,.0f}"
     if abs(value) >= 0.01:
@@ -21,7 +21,7 @@ def figure(value: float) -> str:
 
 
 def factor(ratio: float) -> str:
-    """Two significant digits, since a ratio of two measured rates is no surer than that."""
+    """Write two significant digits, since a ratio of two measured rates is no surer than that."""
     return figure(float(f"{ratio:.2g}"))
 
 

@@ -1,1 +1,1 @@
-"""The `triagebot` command: one module for each subcommand."""
+"""The `triagebot` command: `main` declares the subcommands, and the other modules do their work."""

@@ -1,13 +1,24 @@
-"""Arguments and options that several commands share."""
+"""The arguments and flags that several commands share, declared once."""
 
+import functools
+import inspect
+import json
+import math
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from repro_runner.records.base import Device, Symptom
+from repro_runner.records.repro import Limits
+from repro_runner.terminal import say
 from triagebot.errors import BadInput
+
+if TYPE_CHECKING:
+    from triagebot.api import RunOptions
 
 ReportArgument = Annotated[
     str,
@@ -40,6 +51,7 @@ BudgetOption = Annotated[
 EnvironmentOption = Annotated[
     list[str] | None, typer.Option("--env", metavar="NAME=VALUE", help="A variable for the script. Repeatable.")
 ]
+DEFAULTS = Limits()
 
 
 def byte_count(text: str) -> int:
@@ -54,3 +66,62 @@ def variables(settings: list[str]) -> dict[str, str]:
         if not re.match(r"[A-Za-z_]\w*=", setting):
             raise BadInput(f"--env {setting} should be NAME=VALUE")
     return dict(setting.split("=", 1) for setting in settings)
+
+
+@dataclass(frozen=True)
+class RunFlags:
+    build: BuildsOption = None
+    device: DeviceOption = None
+    wheels: WheelsOption = None
+    out: OutOption = None
+    as_json: JsonOption = False
+    seconds: SecondsOption = DEFAULTS.seconds
+    iterations: IterationsOption = None
+    max_memory: MaxMemoryOption = None
+    stall_seconds: StallOption = DEFAULTS.stall_seconds
+    env: EnvironmentOption = None
+    sandbox: SandboxOption = True
+
+    def run_options(self) -> "RunOptions":
+        from triagebot.api import RunOptions
+
+        return RunOptions(
+            builds=self.build or (),
+            device=self.device,
+            limits=limits_of(self.seconds, self.iterations, self.max_memory, self.stall_seconds),
+            environment=variables(self.env or []),
+            wheels=self.wheels,
+            sandbox=self.sandbox,
+            out=self.out,
+            progress=say,
+        )
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(document, indent=2), flush=True)
+
+
+def limits_of(seconds: float, iterations: int | None, max_memory: str | None, stall_seconds: float) -> Limits:
+    ceiling = byte_count(max_memory) if max_memory else None
+    if not math.isfinite(seconds + stall_seconds):
+        raise BadInput("A number of seconds has to be finite.")
+    return Limits(seconds=seconds, iterations=iterations, memory_bytes=ceiling, stall_seconds=stall_seconds)
+
+
+def with_run_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer the fields of RunFlags in place of the command's parameter `flags`, and gathers them again."""
+    shared = inspect.signature(RunFlags).parameters
+    parameters: list[inspect.Parameter] = []
+    for parameter in inspect.signature(command).parameters.values():
+        parameters += shared.values() if parameter.name == "flags" else [parameter]
+    signature = inspect.Signature(parameters)
+
+    @functools.wraps(command)
+    def gathering(*arguments: object, **named: object) -> None:
+        given = signature.bind(*arguments, **named).arguments
+        flags = RunFlags(**{name: given.pop(name) for name in shared if name in given})
+        command(flags=flags, **given)
+
+    vars(gathering)["__signature__"] = signature
+    gathering.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return gathering

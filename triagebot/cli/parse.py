@@ -95,5 +95,5 @@ def _origin_rows(spec: "ReproSpec") -> Rows:
 
 
 def _inert(text: str) -> str:
-    """A stranger's text must not move the cursor, recolour the terminal or reverse the line."""
+    """Escape the characters with which a stranger's text could move the cursor, recolour or reverse the line."""
     return "".join(char if char.isprintable() or char in "\n\t" else ascii(char)[1:-1] for char in text)

@@ -36,7 +36,7 @@ class Plot:
         return [_plain(value, 20) for value in self.line.values]
 
     def mermaid(self) -> str:
-        """Points without an answer are left out, since a bar of no height would read as clear."""
+        """Draw the points that have an answer, since a bar of no height would read as clear."""
         drawn = [at for at, point in enumerate(self.line.points) if point.result.outcome in ("shows", "clear")]
         labels = ", ".join(f'"{self.labels[at]}"' for at in drawn)
         theme = f'"themeVariables": {{"xyChart": {{"plotColorPalette": "{COLOURS["shows"]}"}}}}'
@@ -52,12 +52,12 @@ class Plot:
 
 
 def _plain(text: str, limit: int) -> str:
-    """Values are a stranger's text, and both Mermaid and matplotlib have a syntax."""
+    """Drop the characters of a stranger's value that Mermaid or matplotlib would read as syntax."""
     return re.sub(r"[^\w.,=() -]", "", text, flags=re.ASCII)[:limit] or "_"
 
 
 def plots_of(result: Result) -> list[Plot]:
-    """One for each variable; of a grid, for each line along its longest. Those with a boundary come first."""
+    """Make a plot for each variable, or for each of a grid's longest lines. Those with a boundary come first."""
     if not isinstance(result.finding, Swept):
         return []
     lines = [line for line in lines_of(result.finding.points) if _has_an_answer(line)]

@@ -12,6 +12,9 @@ from repro_runner.records.job import Job
 from repro_runner.records.result import Result
 from repro_runner.runner import run_job
 from repro_runner.terminal import printable
+from triagebot.answer.terminal import show
+from triagebot.api import RunOptions, runner_options, save_run
+from triagebot.cli.ci_access import CiAccess, ci_access
 from triagebot.errors import BadInput
 from triagebot.github.errors import GitHubError
 from triagebot.github.models import PullRequest
@@ -21,14 +24,17 @@ from triagebot.pulls.check import PullCheck
 from triagebot.pulls.claims import MOST_ISSUES, NAMES_NO_ISSUE, claimed_issues
 from triagebot.pulls.finding import NoWheels, find_wheels, short
 from triagebot.pulls.jobs import added_tests_job, can_run, issue_job
-from triagebot.pulls.wording import issues_summary, pull_summary, render_pull_comment
+from triagebot.pulls.wording import (
+    added_tests_answers,
+    issue_answer,
+    issues_summary,
+    pull_summary,
+    render_pull_comment,
+    what_ran,
+)
 from triagebot.report import parse
 from triagebot.sources import with_attachments
 from triagebot.sources.issues import fetch_issue, require_known_host
-from triagebot.usecases.ci_access import CiAccess, ci_access
-from triagebot.usecases.options import RunOptions
-from triagebot.usecases.preparation import runner_options
-from triagebot.usecases.saving import save_run
 from triagebot.verdict import verdict_without_running
 
 _REPOSITORY = r"(?P<repository>[\w-]+/(?!\.+[/#])[\w.-]+)"
@@ -58,6 +64,16 @@ class PullAnswers:
             issues, no_wheels = issues_summary(self.answers), self.check.model_dump()
             found = {"base": None, "merge_base": None, "issues": issues, "tests": [], "no_wheels": no_wheels}
         return {"pull": self.name, "head": self.head, **found, "pushed_since": self.pushed_since}
+
+    def show(self) -> None:
+        """Print it on the terminal."""
+        if isinstance(self.check, NoWheels):
+            print(f"{self.name} cannot be judged. {self.check.message}")
+            return
+        show(*map(issue_answer, self.answers), *added_tests_answers(self.check, self.test_results))
+        print(f"\n{what_ran(self.check)}")
+        if self.pushed_since:
+            print(f"{short(self.pushed_since)} has been pushed since, and was not run.")
 
     def comment(self) -> str:
         """The Markdown that the App would post."""

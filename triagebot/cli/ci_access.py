@@ -16,7 +16,7 @@ from triagebot.settings import Settings
 
 @dataclass(frozen=True)
 class CiAccess:
-    """The token stays in this process: the runner asks it for a wheel's bytes, and only when it lacks that wheel."""
+    """Access with a token that stays in this process. The runner asks here for the bytes of a wheel that it lacks."""
 
     settings: Settings
     pulls: Pulls
@@ -29,7 +29,7 @@ class CiAccess:
         return address
 
     def serving(self, runner: RunnerOptions) -> RunnerOptions:
-        """The same options, for a job whose wheels have our links."""
+        """Make the options download the wheels that have our links."""
         return replace(runner, download=self._download)
 
     def _download(self, link: str) -> Iterator[bytes]:

@@ -1,1 +1,0 @@
-"""Many reports against chosen builds: which reports, what has been run already, and the table."""

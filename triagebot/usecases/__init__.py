@@ -1,1 +1,0 @@
-"""What the product does for a person: the command line and `import triagebot` are two ways in to these."""
