@@ -15,7 +15,7 @@ import typer
 from uv import find_uv_bin
 
 from repro_runner.builds import Build, BuildStore, default_folder
-from repro_runner.builds.location import breaks_compiling, builds_folder
+from repro_runner.builds.store import breaks_compiling, builds_folder
 from repro_runner.errors import RunnerError
 from repro_runner.machine import ROSETTA_FAULT, describe_machine, is_under_rosetta, is_virtual_mac
 from repro_runner.records.requests import BuildRequest
@@ -149,7 +149,7 @@ def _check_sandbox() -> Diagnosis:
 def _check_gpu(store: BuildStore, given: Sequence[Path]) -> Diagnosis:
     if not given and describe_machine("none").macos is None:
         return Diagnosis("warn", "not a Mac: run reports with --device cpu")
-    pythons = given or store.cached()[:CACHED_BUILDS_TO_TRY]
+    pythons = given or store.cached(CACHED_BUILDS_TO_TRY)
     if not pythons:
         return Diagnosis("warn", "not tested, as no build is cached yet: pass --build PYTHON")
     for python in pythons:

@@ -1,24 +1,27 @@
 """Where builds come from: what any catalog provides, and those of the indexes and of one folder."""
 
 import platform
+import shutil
+import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from packaging.version import Version
 
-from repro_runner.builds.archive import Archive
+from repro_runner.builds.cache import Cache
 from repro_runner.builds.configuration import Sources
-from repro_runner.builds.index import Listing, project_page
-from repro_runner.builds.resolution import CHANNELS, resolve
-from repro_runner.builds.versions import is_nightly, is_release, parse_version
+from repro_runner.builds.index import Listing, download, project_page
+from repro_runner.builds.versions import is_nightly, is_release, nearest, parse_version
 from repro_runner.builds.wheels import Wheel, matching, names_a_commit, wheels_in
 from repro_runner.errors import BuildUnavailable
 from repro_runner.records.requests import BuildRequest
 from repro_runner.variables import PYTORCH_INDEXES, nightly_index, torch_index
 
+CHANNELS = ("stable", "nightly")
 FROM_AN_INDEX = "index"
 
 
@@ -72,7 +75,33 @@ class VersionCatalog(Catalog):
         return request.wheel is None
 
     def wheels_for(self, request: BuildRequest) -> tuple[list[Wheel], str]:
-        return resolve(self, request.version or request.name, or_nearest=request.nearest)
+        name = request.version or request.name
+        if name in CHANNELS:
+            return self._newest(name), ""
+        wanted = parse_version(name)
+        if request.nearest:
+            return self._nearest(wanted)
+        if wheels := self.find(wanted):
+            return wheels, ""
+        raise BuildUnavailable(f"there is no wheel of torch {wanted} {self.place}")
+
+    def _newest(self, channel: str) -> list[Wheel]:
+        wheels = self.releases() if channel == "stable" else self.nightlies()
+        if not wheels:
+            raise BuildUnavailable(f"there is no {channel} wheel of torch {self.place}")
+        return matching(max(wheel.public_version for wheel in wheels), wheels)
+
+    def _nearest(self, wanted: Version) -> tuple[list[Wheel], str]:
+        with suppress(BuildUnavailable):
+            if wheels := self.find(wanted):
+                return wheels, ""
+        candidates = self.releases()
+        if wanted.is_prerelease or all(wheel.version.release < wanted.release for wheel in candidates):
+            candidates += self.reachable_nightlies()
+        chosen = nearest(wanted, {wheel.public_version for wheel in candidates})
+        if chosen is None:
+            raise BuildUnavailable(f"there is no wheel of torch {self.place}")
+        return matching(chosen, candidates), f"{wanted} cannot be had; {chosen} is the nearest"
 
     @abstractmethod
     def releases(self) -> list[Wheel]: ...
@@ -118,9 +147,11 @@ class FolderCatalog(VersionCatalog):
 
 
 class IndexCatalog(VersionCatalog):
+    """It archives each nightly wheel that it fetches, because the index lists only the newest 60."""
+
     place = "for this platform"
 
-    def __init__(self, archive: Archive, sources: Callable[[], Sources]) -> None:
+    def __init__(self, archive: Cache, sources: Callable[[], Sources]) -> None:
         # Linux's default wheels bring gigabytes of CUDA; macOS has the same wheels in both places.
         cpu_index = f"{PYTORCH_INDEXES}/cpu" if platform.system() == "Linux" else ""
         preferred = torch_index(cpu_index)
@@ -141,7 +172,12 @@ class IndexCatalog(VersionCatalog):
         return BuildIdentity(_folder_name(Version(parse_version(name).public)), FROM_AN_INDEX)
 
     def to_install(self, wheel: Wheel) -> Wheel:
-        return self._archive.keep(wheel) if is_nightly(wheel.version) else wheel
+        if not is_nightly(wheel.version):
+            return wheel
+        with self._archive.hold(wheel.filename):
+            self._archive.make(wheel.filename, lambda path: _fetch(wheel, path))
+            self._archive.evict()
+        return replace(wheel, url=self._archive.path(wheel.filename).as_uri())
 
     def releases(self) -> list[Wheel]:
         wheels = _if_reachable(self._preferred) or [*self._extra_wheels(), *self._default_wheels()]
@@ -150,16 +186,17 @@ class IndexCatalog(VersionCatalog):
     def nightlies(self) -> list[Wheel]:
         if self._nightly is None:
             raise BuildUnavailable("nightlies are switched off: TRIAGEBOT_NIGHTLY_INDEX is empty")
-        return [wheel for wheel in [*self._nightly.wheels(), *self._archive.wheels()] if is_nightly(wheel.version)]
+        return self._with_the_archive(self._nightly.wheels())
 
     def reachable_nightlies(self) -> list[Wheel]:
-        return [
-            wheel for wheel in [*_if_reachable(self._nightly), *self._archive.wheels()] if is_nightly(wheel.version)
-        ]
+        return self._with_the_archive(_if_reachable(self._nightly))
+
+    def _with_the_archive(self, listed: list[Wheel]) -> list[Wheel]:
+        return [wheel for wheel in [*listed, *wheels_in(self._archive.folder)] if is_nightly(wheel.version)]
 
     def find(self, version: Version) -> list[Wheel]:
         if is_nightly(version):
-            archived = matching(version, self._archive.wheels())
+            archived = matching(version, wheels_in(self._archive.folder))
             return matching(version, self.reachable_nightlies() if archived else self.nightlies())
         return (
             matching(version, _if_reachable(self._preferred))
@@ -174,6 +211,15 @@ class IndexCatalog(VersionCatalog):
         sources = self._sources()
         places = [*sources.find_links, *(project_page(index, "torch") for index in sources.extra_indexes)]
         return [wheel for place in places for wheel in _if_reachable(Listing(place))]
+
+
+def _fetch(wheel: Wheel, path: Path) -> None:
+    if wheel.path:
+        shutil.copyfile(wheel.path, path)
+    else:
+        download(wheel, path)
+    if not zipfile.is_zipfile(path):  # a proxy's error page must not be served from the archive for ever
+        raise BuildUnavailable(f"what the index gave for {wheel.filename} is not a wheel")
 
 
 def _folder_name(version: Version) -> str:

@@ -2,7 +2,6 @@
 
 import ast
 import os
-import re
 import subprocess
 import sys
 import tomllib
@@ -31,21 +30,16 @@ class Sources:
 
 def configured_sources() -> Sources:
     """uv's default index if it has been given one, and otherwise all that pip would use."""
+    from pypi_simple import PYPI_SIMPLE_ENDPOINT  # slow to import, and most runs need no index
+
     if index := _uv_index():
         return Sources(index)
     settings = _pip_settings()
     return Sources(
-        index=settings.get("index-url") or _pips_own_index(),
+        index=settings.get("index-url") or PYPI_SIMPLE_ENDPOINT,
         extra_indexes=_existing(settings.get("extra-index-url", "")),
         find_links=_existing(settings.get("find-links", "")),
     )
-
-
-def gigabytes(variable: str, default: float) -> int:
-    try:
-        return int(float(os.environ.get(variable) or default) * 10**9)
-    except (ValueError, OverflowError):
-        raise BuildUnavailable(f"{variable} must be a number of gigabytes") from None
 
 
 def _uv_index() -> str | None:
@@ -75,7 +69,8 @@ def _index_in(file: Path) -> str | None:
 
 
 def _pip_settings() -> dict[str, str]:
-    listed = _ask_pip("config", "list")
+    argv = [sys.executable, "-I", "-m", "pip", "--no-color", "config", "list"]
+    listed = subprocess.run(argv, capture_output=True, text=True, check=False).stdout
     values = dict(line.split("=", 1) for line in listed.splitlines() if "=" in line)
     return {
         key.removeprefix(section): ast.literal_eval(value)
@@ -83,20 +78,6 @@ def _pip_settings() -> dict[str, str]:
         for key, value in values.items()
         if key.startswith(section)
     }
-
-
-def _pips_own_index() -> str:
-    """pip has no public name for it, but its help states it."""
-    stated = re.search(r"--index-url <url>[^(]*\(default\s+(https://\S+?)\)", _ask_pip("install", "--help"))
-    if not stated:
-        raise BuildUnavailable("pip does not tell its default index: set UV_DEFAULT_INDEX")
-    return stated[1]
-
-
-def _ask_pip(*arguments: str) -> str:
-    argv = [sys.executable, "-I", "-m", "pip", *arguments]
-    plain = {**os.environ, "COLUMNS": "1000", "NO_COLOR": "1", "FORCE_COLOR": ""}
-    return subprocess.run(argv, capture_output=True, text=True, check=False, env=plain).stdout
 
 
 def _existing(locations: str) -> tuple[str, ...]:

@@ -8,10 +8,9 @@ import ssl
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from html.parser import HTMLParser
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urlsplit
 
 from repro_runner.builds.wheels import Wheel, local_path, usable_wheels
 from repro_runner.errors import BuildUnavailable
@@ -54,7 +53,7 @@ class Listing:
             raise BuildUnavailable(f"{without_credentials(self._location)} is out of reach: it does not answer")
         try:
             with _get(self._location, PAGE_SECONDS) as response:
-                return _links_in(response.read().decode(errors="replace"), str(response.url))
+                return _links_in(response.read(), str(response.url))
         except BuildUnavailable:
             if time.monotonic() - began >= CONNECT_SECONDS:
                 self._silent_until = time.monotonic() + SILENCE_REMEMBERED_SECONDS
@@ -65,15 +64,15 @@ def project_page(index: str, project: str) -> str:
     return f"{index.rstrip('/')}/{project}/"
 
 
-def download(url: str, destination: Path) -> None:
+def download(wheel: Wheel, destination: Path) -> None:
     digest = hashlib.sha256()
-    with _get(url, DOWNLOAD_STALL_SECONDS) as response, destination.open("wb") as file:
+    with _get(wheel.url, DOWNLOAD_STALL_SECONDS) as response, destination.open("wb") as file:
         for chunk in response.iter_bytes():
             file.write(chunk)
             digest.update(chunk)
-    algorithm, _, promised = urlsplit(url).fragment.partition("=")
+    algorithm, _, promised = urlsplit(wheel.url).fragment.partition("=")
     if algorithm == "sha256" and promised.lower() != digest.hexdigest():
-        raise BuildUnavailable(f"{destination.name} does not have the SHA-256 that its index gives")
+        raise BuildUnavailable(f"{wheel.filename} does not have the SHA-256 that its index gives")
 
 
 def plain_download(link: str) -> Iterator[bytes]:
@@ -131,26 +130,20 @@ def _certificates() -> ssl.SSLContext:
 def _local_links(path: Path) -> list[str]:
     page = path / "index.html" if path.is_dir() else path
     if page.is_file():
-        return _links_in(page.read_text(errors="replace"), page.as_uri())
+        return _links_in(page.read_bytes(), page.as_uri())
     if not path.is_dir():
         raise BuildUnavailable(f"there is no folder {path}")
     return [file.as_uri() for file in sorted(path.iterdir())]
 
 
-class _Anchors(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.targets: list[str] = []
+def _links_in(html: bytes, page_url: str) -> list[str]:
+    """Returns the files that are not yanked. A remote page may not name a file on this machine."""
+    from pypi_simple import RepositoryPage, UnsupportedRepoVersionError  # slow to import, as httpx is
 
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        attributes = dict(attrs)
-        if tag == "a" and "data-yanked" not in attributes and (target := attributes.get("href")):
-            self.targets.append(target)
-
-
-def _links_in(html: str, page_url: str) -> list[str]:
-    anchors = _Anchors()
-    anchors.feed(html)
-    links = [urljoin(page_url, target) for target in anchors.targets]
+    try:
+        page = RepositoryPage.from_html(html, page_url)
+    except (UnsupportedRepoVersionError, ValueError) as error:
+        raise BuildUnavailable(without_credentials(f"{page_url} cannot be read: {error}")) from None
+    links = [link.url for link in page.links if "data-yanked" not in link.attrs]
     is_remote = local_path(page_url) is None
     return [link for link in links if not (is_remote and local_path(link))]

@@ -1,4 +1,7 @@
-"""Finds out what an interpreter holds and which folders it needs."""
+"""Finds out what an interpreter holds, and which of its folders a stranger's program may see.
+
+That is enough to import, and nothing personal.
+"""
 
 import json
 import os
@@ -11,11 +14,32 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from repro_runner.builds.exposure import import_paths, installation_paths, package_paths
 from repro_runner.errors import BuildUnavailable
 
 INTROSPECTION = Path(__file__).with_name("introspection.py")
 ANSWER_SECONDS = 60  # it takes some 30 ms
+LIBRARY_FOLDERS = ("site-packages", "dist-packages", "lib-dynload")
+INSTALLATION_PARTS = ("bin", "lib", "lib64", "include", "pyvenv.cfg")
+TORCH_PARTS = ("torch", "torchgen", "functorch", "torch.egg-info", "build/lib")
+IMPORTABLE_SUFFIXES = (".py", ".so", ".dist-info", ".egg-info", ".libs")
+
+
+@dataclass(frozen=True)
+class Build:
+    name: str
+    python: Path
+    version: str | None
+    """What the installed distribution calls itself; None if it does not say."""
+    read_paths: tuple[Path, ...]
+    """What a sandbox must show for this interpreter to work."""
+    note: str = ""
+    """How this build differs from the one asked for."""
+    position: int | None = None
+    """Its place among the job's CI wheels, oldest first."""
+    is_trusted: bool = True
+    """False for a wheel that is anybody's code. Its interpreter may start only inside the sandbox."""
+    variables: tuple[tuple[str, str], ...] = ()
+    """What its programs are told, such as where their models are."""
 
 
 @dataclass(frozen=True)
@@ -71,9 +95,9 @@ def _ask(python: Path, modules: Sequence[str]) -> dict[str, Any]:
 def _read_paths(prefixes: list[Path], entries: list[Path], packages: Iterable[list[Path]]) -> list[Path]:
     paths = [path for prefix in dict.fromkeys(prefixes) for path in installation_paths(prefix)]
     for entry in entries:
-        paths += [] if _is_within(entry, paths) else import_paths(entry)
+        paths += [] if _is_within(entry, paths) else _import_paths(entry)
     for package in (place for places in packages for place in places):
-        paths += [] if _is_within(package, paths) else package_paths(package)
+        paths += [] if _is_within(package, paths) else _package_paths(package)
     return [path for path in dict.fromkeys(paths) if path.exists()]
 
 
@@ -92,3 +116,41 @@ def _torch_version(entries: list[Path], torch_folders: list[Path]) -> str | None
             if stated := re.search(r"^__version__ = ['\"](.+)['\"]", (folder / "version.py").read_text(), re.M):
                 return stated[1]
     return None
+
+
+def installation_paths(prefix: Path) -> list[Path]:
+    """A Python installation or environment. One made in the home or working folder is shown only in part."""
+    if _is_personal(prefix):
+        return [prefix / part for part in INSTALLATION_PARTS]
+    return [prefix]
+
+
+def _import_paths(entry: Path) -> list[Path]:
+    """An entry of sys.path. A source checkout also holds .git, .env and the like, so only its code is shown."""
+    if entry.name in LIBRARY_FOLDERS or not entry.is_dir():
+        return [entry]
+    if _is_personal(entry):
+        return [entry / part for part in TORCH_PARTS] if (entry / "torch").is_dir() else []
+    code = [path for path in entry.iterdir() if path.suffix in IMPORTABLE_SUFFIXES or _is_package(path)]
+    return [*code, entry / "build/lib"]
+
+
+def _package_paths(package: Path) -> list[Path]:
+    """A package that an import hook finds outside sys.path, as in an editable install."""
+    if _is_personal(package):
+        return []
+    return [package.parent / part for part in TORCH_PARTS] if package.name == "torch" else [package]
+
+
+def _is_package(path: Path) -> bool:
+    try:
+        return (path / "__init__.py").exists()
+    except OSError:
+        return False
+
+
+def _is_personal(folder: Path) -> bool:
+    personal = [Path.home(), Path.home() / ".local"]
+    with suppress(FileNotFoundError):
+        personal.append(Path.cwd())
+    return any(path.resolve().is_relative_to(folder.resolve()) for path in personal)

@@ -33,6 +33,7 @@ _MODULES = {
     "scipy": "scipy",
     "sentence-transformers": "sentence_transformers",
     "sentencepiece": "sentencepiece",
+    "setuptools": "setuptools",
     "timm": "timm",
     "tokenizers": "tokenizers",
     "torch-geometric": "torch_geometric",
@@ -45,6 +46,8 @@ _MODULES = {
 }
 _STAND_INS = {"opencv-python": "opencv-python-headless"}  # the sandbox has no display
 ALLOWED_PACKAGES = frozenset({*_MODULES, *_STAND_INS})
+# torch.compile and torch's test library import setuptools, which wheels up to 2.10 do not ask for.
+IN_EVERY_BUILD = ("numpy", "setuptools")
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?")
 
 MODEL_LIBRARIES = ("diffusers", "sentence-transformers", "timm", "transformers")
@@ -67,13 +70,13 @@ def model_libraries_in(packages: Iterable[str]) -> list[str]:
 
 
 def split_by_allowlist(packages: Iterable[str], extra: Iterable[str]) -> tuple[list[str], list[str]]:
-    """The requirements for the allowed packages, with numpy always among them; and the others as given.
+    """The requirements for the allowed packages, with those of every build among them; and the others as given.
 
     A package is a plain name. Only a library that loads models may have a version, as in `timm==1.0.15`.
     """
     from_operator = variables.extra_packages()
     allowlist = ALLOWED_PACKAGES | {canonicalize_name(name) for name in [*extra, *from_operator]}
-    allowed, refused = {"numpy"}, []
+    allowed, refused = set(IN_EVERY_BUILD), []
     pins: dict[str, str] = {}
     for package in packages:
         name = canonicalize_name(package)

@@ -4,28 +4,28 @@ import errno
 import functools
 import hashlib
 import os
+import re
+import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import islice
 from pathlib import Path
 
-from repro_runner.builds.archive import Archive
-from repro_runner.builds.build import Build
-from repro_runner.builds.cache import EnvironmentCache
+import platformdirs
+
+from repro_runner.builds.cache import Cache, gigabytes
 from repro_runner.builds.catalog import BuildIdentity, Catalog, FolderCatalog, IndexCatalog
-from repro_runner.builds.configuration import configured_sources, gigabytes
+from repro_runner.builds.configuration import configured_sources
 from repro_runner.builds.index import Download
-from repro_runner.builds.installer import Installer
-from repro_runner.builds.interpreter import Interpreter, inspect_interpreter
-from repro_runner.builds.location import builds_folder
+from repro_runner.builds.installer import Installer, Uv
+from repro_runner.builds.interpreter import Build, Interpreter, inspect_interpreter
 from repro_runner.builds.packages import split_by_allowlist
 from repro_runner.builds.untrusted import describe_untrusted, install_untrusted
-from repro_runner.builds.uv import Uv
 from repro_runner.builds.wheel_files import WheelFileCatalog
 from repro_runner.builds.wheels import PythonVersion, Wheel, best_wheel
 from repro_runner.errors import BuildUnavailable
 from repro_runner.machine import ROSETTA_FAULT, is_under_rosetta
 from repro_runner.records.requests import BuildRequest
-from repro_runner.variables import default_folder as default_folder
 
 BUILDS_GB = 30  # a Mac's torch unpacks to at most 0.6 GB: room for several bisections
 ARCHIVE_GB = 30  # about a year of Mac nightlies
@@ -49,28 +49,27 @@ class BuildStore:
         self._extra_packages = extra_packages
         self._folder = folder
         self._limit_bytes = gigabytes("TRIAGEBOT_BUILDS_GB", BUILDS_GB)
-        self._archive = Archive(folder / "nightlies", gigabytes("TRIAGEBOT_ARCHIVE_GB", ARCHIVE_GB))
-        self._catalog = FolderCatalog(wheels) if wheels else IndexCatalog(self._archive, sources)
+        archive = Cache(folder / "nightlies", gigabytes("TRIAGEBOT_ARCHIVE_GB", ARCHIVE_GB), zipfile.is_zipfile)
+        self._catalog = FolderCatalog(wheels) if wheels else IndexCatalog(archive, sources)
         self.catalogs: list[Catalog] = [
-            WheelFileCatalog(folder / "ci-wheels", CI_WHEELS_GB * 10**9, download, progress),
+            WheelFileCatalog(Cache(folder / "ci-wheels", CI_WHEELS_GB * 10**9), download, progress),
             self._catalog,
         ]
         self._uv = Uv(folder / "uv-cache")
         self._installer = Installer(self._uv, sources, wheels)
 
     @functools.cached_property
-    def _cache(self) -> EnvironmentCache:
-        """Where builds have a folder of their own, it takes over those that are still in the data folder."""
+    def _cache(self) -> Cache:
+        """Where builds have a folder of their own, those that are still in the data folder are removed."""
         place, former_place = builds_folder(self._folder), self._folder / "builds"
-        cache = EnvironmentCache(place, self._limit_bytes)
         if place != former_place:
-            cache.take_over(EnvironmentCache(former_place, self._limit_bytes))
-        return cache
+            Cache(former_place, limit_bytes=0).evict()
+        return Cache(place, self._limit_bytes, _has_its_python)
 
     @functools.cached_property
-    def _untrusted_cache(self) -> EnvironmentCache:
+    def _untrusted_cache(self) -> Cache:
         """Apart from released builds, which it can then never replace, evict or be mistaken for."""
-        return EnvironmentCache(builds_folder(self._folder).with_name("untrusted-builds"), self._limit_bytes)
+        return Cache(builds_folder(self._folder).with_name("untrusted-builds"), self._limit_bytes, _has_its_python)
 
     def releases(self) -> list[str]:
         """Those that can be had for this platform, oldest first."""
@@ -80,9 +79,10 @@ class BuildStore:
         """Those that can be had for this platform, archived ones included, oldest first."""
         return _versions(self._catalog.nightlies())
 
-    def cached(self) -> list[Path]:
+    def cached(self, most: int | None = None) -> list[Path]:
         """The trusted interpreters that are installed already, the most recently used first."""
-        return [_python(self._cache, key) for key in self._cache.recent() if self._cache.has(key)]
+        usable = filter(self._cache.has, self._cache.recent())
+        return [_python(self._cache, key) for key in islice(usable, most)]
 
     @contextmanager
     def provide(self, request: BuildRequest, packages: Sequence[str] = ()) -> Iterator[Build]:
@@ -139,7 +139,7 @@ class BuildStore:
         else:
             install_untrusted(self._installer, folder, catalog.to_install(wheel), python, packages)
 
-    def _make(self, cache: EnvironmentCache, key: str, wheel: Wheel, fill: Callable[[Path], None]) -> None:
+    def _make(self, cache: Cache, key: str, wheel: Wheel, fill: Callable[[Path], None]) -> None:
         self._evict(cache)
         try:
             cache.make(key, fill)
@@ -150,9 +150,31 @@ class BuildStore:
             raise BuildUnavailable(f"cannot install torch {wheel.version}: {error}") from error
         self._evict(cache)
 
-    def _evict(self, cache: EnvironmentCache) -> None:
+    def _evict(self, cache: Cache) -> None:
         if cache.evict():
             self._uv.clear_cache()  # it shares the evicted files, so their space is not free before
+
+
+def builds_folder(data_folder: Path) -> Path:
+    """Builds are kept in the data folder.
+
+    A Mac's usual one, in "Application Support", would break torch.compile, so its builds are in the user's cache
+    folder. A folder that the operator chose keeps its builds, since it may have been chosen for its disk.
+    """
+    is_the_usual_one = data_folder.resolve() == platformdirs.user_data_path("triagebot").resolve()
+    if is_the_usual_one and breaks_compiling(data_folder):
+        return platformdirs.user_cache_path("triagebot") / "builds"
+    return data_folder / "builds"
+
+
+def breaks_compiling(folder: Path) -> bool:
+    """torch.compile puts torch's own folder in the compiler's command line without quoting it."""
+    return re.search(r"""[\s'"\\]""", str(folder.absolute())) is not None
+
+
+def _has_its_python(environment: Path) -> bool:
+    """It is a link, which leads nowhere once the base Python has been uninstalled."""
+    return (environment / "bin" / "python").exists()
 
 
 def _build(request: BuildRequest, interpreter: Interpreter, note: str = "", *, is_trusted: bool = True) -> Build:
@@ -162,7 +184,7 @@ def _build(request: BuildRequest, interpreter: Interpreter, note: str = "", *, i
     return Build(request.name, interpreter.python, version, read_paths, note, request.position, is_trusted)
 
 
-def _python(cache: EnvironmentCache, key: str) -> Path:
+def _python(cache: Cache, key: str) -> Path:
     return cache.path(key) / "bin" / "python"
 
 

@@ -13,9 +13,8 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from repro_runner.builds.exposure import LIBRARY_FOLDERS
 from repro_runner.builds.installer import COMPANION_FLOORS, Installer, requirements
-from repro_runner.builds.interpreter import Interpreter, inspect_interpreter
+from repro_runner.builds.interpreter import LIBRARY_FOLDERS, Interpreter, inspect_interpreter
 from repro_runner.builds.packages import module_of
 from repro_runner.builds.unpacking import unpack_wheel
 from repro_runner.builds.wheels import PythonVersion, Wheel

@@ -1,17 +1,14 @@
 """The catalog of wheels that a request brings along: a file on this machine, or a CI artifact behind a link."""
 
 import hashlib
-import os
 import re
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from filelock import FileLock
-
 from repro_runner.builds import unpacking
+from repro_runner.builds.cache import Cache
 from repro_runner.builds.catalog import BuildIdentity, Catalog
 from repro_runner.builds.index import Download, plain_download
 from repro_runner.builds.untrusted import unpack_torch
@@ -19,18 +16,14 @@ from repro_runner.builds.wheels import Wheel, usable_wheels, wheels_in
 from repro_runner.errors import BuildUnavailable
 from repro_runner.records.requests import BuildRequest, WheelFile
 
-UNFINISHED = ".unfinished"
-
 
 class WheelFileCatalog(Catalog):
     """It keeps each wheel that it fetched or unzipped, since another set of packages needs it again."""
 
     is_trusted = False
 
-    def __init__(
-        self, folder: Path, limit_bytes: int, download: Download | None, progress: Callable[[str], None]
-    ) -> None:
-        self._folder, self._limit_bytes = folder, limit_bytes
+    def __init__(self, cache: Cache, download: Download | None, progress: Callable[[str], None]) -> None:
+        self._cache = cache
         self._download, self._progress = download or plain_download, progress
 
     def serves(self, request: BuildRequest) -> bool:
@@ -50,19 +43,15 @@ class WheelFileCatalog(Catalog):
             _check_digest(Path(file.location), file)
             return [_checked(Path(file.location).absolute(), file)], ""
         identity = self.known_identity(request)
-        place = self._folder / f"{identity.name}-{hashlib.sha256(identity.origin.encode()).hexdigest()[:32]}"
-        self._folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(self._folder / ".lock"):
-            if not wheels_in(place):
-                self._keep(file, place, request.name)
-            os.utime(place)
-            self._trim(spare=place)
-        return wheels_in(place), ""
+        key = f"{identity.name}-{hashlib.sha256(identity.origin.encode()).hexdigest()[:32]}"
+        with self._cache.hold(key):
+            self._cache.make(key, lambda place: self._keep(file, place, request.name))
+            self._cache.evict()
+        return wheels_in(self._cache.path(key)), ""
 
     def _keep(self, file: WheelFile, place: Path, name: str) -> None:
-        for leftover in [place, *self._folder.glob(f"{UNFINISHED}*")]:  # of a process that was killed
-            shutil.rmtree(leftover, ignore_errors=True)
-        with tempfile.TemporaryDirectory(prefix=UNFINISHED, dir=self._folder) as scratch:
+        place.mkdir()
+        with tempfile.TemporaryDirectory(dir=place) as scratch:
             fetched = Path(file.location)
             if _is_link(file):
                 self._progress(f"{name}: downloading its wheel")
@@ -71,15 +60,7 @@ class WheelFileCatalog(Catalog):
             wheel = fetched if fetched.suffix == ".whl" else unpacking.wheel_from_artifact(fetched, Path(scratch))
             _checked(wheel, file)
             unpack_torch(wheel, Path(scratch, "unpacked"))  # so that only a wheel that can be installed is kept
-            place.mkdir()
             wheel.rename(place / wheel.name)
-
-    def _trim(self, spare: Path) -> None:
-        room = self._limit_bytes
-        for wheel in sorted(self._folder.glob("*/*.whl"), key=lambda path: -path.parent.stat().st_mtime_ns):
-            room -= wheel.stat().st_size
-            if room < 0 and wheel.parent != spare:
-                shutil.rmtree(wheel.parent)
 
 
 def _file_of(request: BuildRequest) -> WheelFile:

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from packaging import tags
-from packaging.utils import parse_wheel_filename
+from packaging.utils import BuildTag, parse_wheel_filename
 from packaging.version import Version
 
 PythonVersion = tuple[int, int]
@@ -30,6 +30,11 @@ class Wheel:
     @property
     def filename(self) -> str:
         return _filename(self.url)
+
+    @property
+    def build_number(self) -> BuildTag:
+        """A release that was packed again has a higher one."""
+        return parse_wheel_filename(self.filename)[2]
 
     @property
     def path(self) -> Path | None:
@@ -60,9 +65,10 @@ def wheels_in(folder: Path) -> list[Wheel]:
 
 
 def best_wheel(wheels: Sequence[Wheel], installed: Sequence[PythonVersion]) -> tuple[Wheel, PythonVersion]:
-    """Among the wheels of one version: a CPU build before a CUDA one, then a Python that needs no download."""
+    """Among the wheels of one version: a CPU build, then a Python that needs no download, then the last packed."""
     preference = [*installed, COMMON_PYTHON, *_OTHER_PYTHONS]
-    choices = [(wheel, python) for wheel in wheels for python in wheel.pythons]
+    last_packed_first = sorted(wheels, key=lambda wheel: wheel.build_number, reverse=True)
+    choices = [(wheel, python) for wheel in last_packed_first for python in wheel.pythons]
     wheel, python = min(choices, key=lambda choice: (choice[0].version.local != "cpu", preference.index(choice[1])))
     return wheel, HOST_PYTHON if wheel.filename.endswith("-py3-none-any.whl") else python
 

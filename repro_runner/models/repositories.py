@@ -3,6 +3,7 @@
 `huggingface_hub` is imported only when it is needed, since most jobs load no model.
 """
 
+import hashlib
 import json
 import re
 import shutil
@@ -20,6 +21,7 @@ Tensors = dict[str, tuple[str, list[int]]]
 LISTING_SECONDS = 60
 MOST_HEADER_BYTES = 25 * 10**6  # the client's own limit
 _COMMIT = re.compile(r"[0-9a-f]{40}")
+_DIGEST = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _GATED = "is gated, and the runner holds no token"
 _MISSING = "is not on the Hugging Face Hub, or is private"
 
@@ -52,7 +54,9 @@ class HubRepository:
         if not _COMMIT.fullmatch(listing.sha or ""):
             raise ModelRefused(model, "unavailable", "has no revision that could be pinned")
         self.commit = str(listing.sha)
-        self._sizes = {file.rfilename: file.size for file in listing.siblings or []}
+        listed = listing.siblings or []
+        self._sizes = {file.rfilename: file.size for file in listed}
+        self._digests = {file.rfilename: file.lfs.sha256 if file.lfs else file.blob_id for file in listed}
         self.files = list(self._sizes)
 
     def size_of(self, file: str) -> int:
@@ -74,6 +78,7 @@ class HubRepository:
         shutil.rmtree(folder / ".cache", ignore_errors=True)  # the client's notes on the download
         if (folder / file).stat().st_size > self.size_of(file):
             raise ModelRefused(self._model, "unavailable", "has a file that is larger than the Hub said")
+        _check_copy(self._model, folder / file, self.size_of(file), self._digests[file])
 
     def tensors_in(self, file: str) -> Tensors:
         with self._asking():
@@ -102,8 +107,8 @@ class HubRepository:
 class CachedRepository:
     """A snapshot below HF_HUB_CACHE. It is only read, and the same rules choose among its files."""
 
-    def __init__(self, snapshot: Path) -> None:
-        self._snapshot, self.commit = snapshot, snapshot.name
+    def __init__(self, model: str, snapshot: Path) -> None:
+        self._model, self._snapshot, self.commit = model, snapshot, snapshot.name
         self.files = sorted(path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*") if path.is_file())
 
     @classmethod
@@ -114,7 +119,7 @@ class CachedRepository:
         reference = folder / "refs" / revision
         commit = reference.read_text().strip() if reference.is_file() else revision
         snapshot = folder / "snapshots" / commit
-        return cls(snapshot) if _COMMIT.fullmatch(commit) and snapshot.is_dir() else None
+        return cls(model, snapshot) if _COMMIT.fullmatch(commit) and snapshot.is_dir() else None
 
     def size_of(self, file: str) -> int:
         return (self._snapshot / file).stat().st_size
@@ -122,12 +127,25 @@ class CachedRepository:
     def copy(self, file: str, folder: Path) -> None:
         (folder / file).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(self._snapshot / file, folder / file)
+        # A snapshot's file is a link to a blob, which is named by its digest.
+        _check_copy(self._model, folder / file, self.size_of(file), (self._snapshot / file).resolve().name)
 
     def tensors_in(self, file: str) -> Tensors:
         with (self._snapshot / file).open("rb") as stream:
             length = int.from_bytes(stream.read(8), "little")
             header = json.loads(stream.read(min(length, MOST_HEADER_BYTES)))
         return {name: (entry["dtype"], entry["shape"]) for name, entry in header.items() if name != "__metadata__"}
+
+
+def _check_copy(model: str, path: Path, size: int, digest: str | None) -> None:
+    """Refuses a file that is cut short or corrupt. The Hub gives a large file's SHA-256, and git's id of any other."""
+    is_sound = path.stat().st_size == size
+    if is_sound and digest and _DIGEST.fullmatch(digest):
+        start = hashlib.sha256() if len(digest) == 64 else hashlib.sha1(b"blob %d\0" % size)
+        with path.open("rb") as content:
+            is_sound = hashlib.file_digest(content, lambda: start).hexdigest() == digest
+    if not is_sound:
+        raise ModelRefused(model, "unavailable", "has a file that arrived cut short or corrupt")
 
 
 def cache_folder_name(model: str) -> str:

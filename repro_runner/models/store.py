@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from repro_runner import variables
-from repro_runner.builds.cache import SIZE_FILE, EnvironmentCache
-from repro_runner.builds.configuration import gigabytes
+from repro_runner.builds.cache import SIZE_FILE, Cache, gigabytes, size_of
 from repro_runner.models.fetching import Fetch
 from repro_runner.models.refusal import ModelRefused, check_size
 from repro_runner.models.repositories import CachedRepository, HubRepository, ModelRepository
@@ -28,18 +27,13 @@ class StoredModel:
     folder: Path
 
 
-class _ModelCache(EnvironmentCache):
-    def has(self, key: str) -> bool:
-        return (self.path(key) / SIZE_FILE).exists()
-
-
 class ModelStore:
     """A model that it hands out stays on disk until `held` is closed."""
 
     def __init__(self, folder: Path, held: ExitStack, progress: Callable[[str], None] = lambda message: None) -> None:
         self._held, self._progress = held, progress
         self._limit_bytes = gigabytes(variables.MAX_MODEL_GB, MODEL_GB)
-        self._cache = _ModelCache(folder.resolve(), gigabytes(variables.MODEL_CACHE_GB, CACHE_GB))
+        self._cache = Cache(folder.resolve(), gigabytes(variables.MODEL_CACHE_GB, CACHE_GB), _is_unchanged)
         self._repositories: dict[tuple[str, str], HubRepository] = {}
 
     def provide(self, loads: Sequence[ModelRequest], *, may_cut_down: bool = False) -> StoredModel:
@@ -55,7 +49,7 @@ class ModelStore:
         model, revision = loads[0].id, loads[0].revision
         try:
             key = self._fetched(loads, is_cut_down)
-            size_bytes = int((self._cache.path(key) / SIZE_FILE).read_text())
+            size_bytes = size_of(self._cache.path(key))
         except (OSError, ValueError, KeyError, RecursionError) as error:
             raise ModelRefused(model, "unavailable", f"could not be prepared ({str(error)[:200]})") from error
         check_size(model, size_bytes, self._limit_bytes)  # the limit may have been higher when it was fetched
@@ -115,6 +109,12 @@ class ModelStore:
                 if self._cache.has(key):  # another job may have evicted it just before
                     return key
         return None
+
+
+def _is_unchanged(entry: Path) -> bool:
+    """Tells whether no file was written to after it was checked. To hash gigabytes for each job would be too slow."""
+    checked_at = (entry / SIZE_FILE).stat().st_mtime_ns
+    return all(file.stat().st_mtime_ns <= checked_at for file in (entry / FILES).rglob("*") if file.is_file())
 
 
 def _prefix(wanted: object) -> str:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from repro_runner.builds.exposure import installation_paths
+from repro_runner.builds.interpreter import installation_paths
 from repro_runner.errors import SandboxUnavailable
 from repro_runner.sandbox.base import DISK_SLACK_BYTES, KEEPER, KEEPER_PYTHON, Sandbox
 from repro_runner.sandbox.command import Command, Exit

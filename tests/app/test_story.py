@@ -5,7 +5,7 @@ import pytest
 from tests import toy_torch
 from tests.app.material import headline
 from tests.app.watched import WATCHING, WatchedWorld
-from tests.builds.package_index import write_wheel
+from tests.builds.package_index import write_what_every_build_needs, write_wheel
 from tests.searches.material import HEALTHY, LEAKS, LOOP, RAISES, REPORT
 from tests.standin.served import HURRIED
 
@@ -31,7 +31,7 @@ PyTorch version: 2.6.0
     ],
 )
 def test_the_whole_story_of_an_issue(serve, github, tmp_path, report, fault, in_the_test):
-    wheels = write_wheel(tmp_path / "wheels", "numpy", "2.1.0").parent
+    wheels = write_what_every_build_needs(tmp_path / "wheels")
 
     def publish(version, op, commit):
         source = toy_torch.SOURCE.format(

@@ -21,6 +21,7 @@ def indexes(tmp_path, monkeypatch):
         monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
         monkeypatch.setenv("UV_CONFIG_FILE", os.devnull)
         served["default"].add("numpy", "1.26.4", "2.1.0")
+        served["default"].add("setuptools", "69.5.1", "82.0.0")
         yield SimpleNamespace(**served)
 
 

@@ -6,6 +6,8 @@ import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote
 
+from repro_runner.builds.packages import IN_EVERY_BUILD
+
 
 def write_wheel(folder, name, version, *, requires=(), tag="py3-none-any", source=""):
     info = f"{name}-{version}.dist-info"
@@ -22,6 +24,13 @@ def write_wheel(folder, name, version, *, requires=(), tag="py3-none-any", sourc
         for path, text in files.items():
             archive.writestr(path, text)
     return wheel
+
+
+def write_what_every_build_needs(folder):
+    """So that a folder of wheels needs no index."""
+    for name in IN_EVERY_BUILD:
+        write_wheel(folder, name, "2.1.0")
+    return folder
 
 
 class PackageIndex:

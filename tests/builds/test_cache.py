@@ -15,7 +15,7 @@ INSTALL = """
 import signal, sys
 from pathlib import Path
 from repro_runner.builds import BuildStore
-from repro_runner.contract import BuildRequest
+from repro_runner.records.requests import BuildRequest
 from repro_runner.errors import BuildUnavailable
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -97,10 +97,12 @@ def test_a_full_disk_gets_one_line_and_leaves_no_build(indexes, tmp_path):
     assert said == "the disk is too full to install torch 2.6.0 []\n"
 
 
-def test_a_build_that_lost_its_python_is_made_again(store, indexes):
+@pytest.mark.parametrize("lost", ["bin", "lib/*/site-packages/torch", "lib/*/site-packages/numpy"])
+def test_a_build_that_lost_a_folder_is_made_again(store, indexes, lost):
     indexes.cpu.add("torch", "2.6.0")
-    shutil.rmtree(provided(store, "2.6.0").python.parent)
-    assert imported(provided(store, "2.6.0"), "torch") == "2.6.0"
+    shutil.rmtree(next(provided(store, "2.6.0").python.parents[1].glob(lost)))
+    build = provided(store, "2.6.0")
+    assert (imported(build, "torch"), imported(build, "numpy")) == ("2.6.0", "2.1.0")
 
 
 def test_a_data_folder_that_is_a_file_gets_one_line(store, tmp_path):

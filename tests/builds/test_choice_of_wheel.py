@@ -7,7 +7,7 @@ from packaging.tags import mac_platforms
 from packaging.version import Version
 from uv import find_uv_bin
 
-from repro_runner.builds.uv import uv_defaults
+from repro_runner.builds.installer import uv_defaults
 from repro_runner.builds.versions import nearest
 from repro_runner.builds.wheels import best_wheel, usable_wheels
 
@@ -61,6 +61,13 @@ def test_a_mac_is_offered_only_wheels_for_its_chip_and_macos():
 def test_a_python_is_downloaded_only_if_the_installed_one_is_too_new(version, file):
     wheels = [wheel for wheel in on_macos(15) if str(wheel.version) == version]
     assert best_wheel(wheels, installed=[(3, 13)])[0].filename == file
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_of_two_files_of_a_release_the_one_packed_last_is_chosen(order):
+    files = [f"torch-2.10.0{number}-cp311-none-macosx_11_0_arm64.whl" for number in ("", "-2", "-10")]
+    wheels = usable_wheels(files[::order], platforms=list(mac_platforms((15, 0), "arm64")))
+    assert best_wheel(wheels, installed=[(3, 11)])[0].filename == files[-1]
 
 
 def test_uv_resolves_for_the_real_macos(indexes):

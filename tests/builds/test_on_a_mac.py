@@ -1,6 +1,5 @@
 """A Mac's folders and Rosetta, as far as they can be shown on any machine."""
 
-import errno
 import platform
 import sys
 from pathlib import Path
@@ -23,7 +22,7 @@ def library(tmp_path):
 @pytest.fixture
 def upgrade(library, monkeypatch, indexes):
     """Until it is called the usual folder is not known as such, so builds go into it as an earlier version's did."""
-    indexes.cpu.add("torch", "2.5.0", "2.6.0")
+    indexes.cpu.add("torch", "2.6.0")
 
     def upgrade():
         monkeypatch.delenv("TRIAGEBOT_DATA_DIR")
@@ -45,28 +44,12 @@ def test_an_operators_own_folder_keeps_its_builds(upgrade, tmp_path):
     assert provided(BuildStore(tmp_path / "Big Disk"), "2.6.0").python.is_relative_to(tmp_path / "Big Disk")
 
 
-@pytest.mark.parametrize("disks", [1, 2])
-def test_earlier_builds_move_over_as_soon_as_they_are_not_in_use(disks, upgrade, library, installs, monkeypatch):
+def test_earlier_builds_are_removed_as_soon_as_they_are_not_in_use(upgrade, library):
     usual = library / "Application Support/triagebot"
-    earlier = BuildStore(usual)
-    provided(earlier, "2.5.0")
-    rename = Path.rename
-
-    def rename_within_a_disk(source, target):
-        if disks == 2 and source.is_relative_to(usual) != target.is_relative_to(usual):
-            raise OSError(errno.EXDEV, "Cross-device link")
-        return rename(source, target)
-
-    monkeypatch.setattr(Path, "rename", rename_within_a_disk)
-    with earlier.provide(request("2.6.0")) as in_use:
+    with BuildStore(usual).provide(request("2.6.0")) as in_use:
         upgrade()
-        assert len(BuildStore(usual).cached()) == 1
-        assert imported(in_use, "torch") == "2.6.0"
-    store = BuildStore(usual, progress=installs.append)
-    for version in ("2.5.0", "2.6.0"):
-        build = provided(store, version)
-        assert build.python.is_relative_to(library / "Caches") and imported(build, "torch") == version
-    assert installs == [] and list((usual / "builds").iterdir()) == []
+        assert BuildStore(usual).cached() == [] and imported(in_use, "torch") == "2.6.0"
+    assert BuildStore(usual).cached() == list((usual / "builds").iterdir()) == []
 
 
 @pytest.mark.parametrize("telling", ["sysctl.proc_translated", "hw.optional.arm64"])

@@ -114,10 +114,14 @@ def test_a_wheel_for_this_python_is_chosen_among_several(store, indexes):
     assert imported(provided(store, "2.6.0"), "torch", "built_for") == str(sys.version_info.minor)
 
 
-@pytest.mark.parametrize(("torch", "numpy"), [("2.2.2", "1.26.4"), ("2.3.0", "2.1.0")])
-def test_each_torch_gets_a_numpy_that_it_can_use(store, indexes, torch, numpy):
+@pytest.mark.parametrize(
+    ("torch", "versions"),
+    [("2.1.2", ["1.26.4", "69.5.1"]), ("2.2.2", ["1.26.4", "82.0.0"]), ("2.3.0", ["2.1.0", "82.0.0"])],
+)
+def test_each_torch_gets_a_numpy_and_a_setuptools_that_it_can_use(store, indexes, torch, versions):
     indexes.cpu.add("torch", torch)
-    assert imported(provided(store, torch), "numpy") == numpy
+    build = provided(store, torch)
+    assert [imported(build, "numpy"), imported(build, "setuptools")] == versions
 
 
 def test_torchvision_is_matched_to_the_torch_and_never_the_reverse(store, indexes):

@@ -10,6 +10,13 @@ from huggingface_hub import constants
 from repro_runner.models import ModelStore
 
 
+def described(name, data):
+    if name.endswith(".safetensors"):
+        large = {"size": len(data), "sha256": hashlib.sha256(data).hexdigest(), "pointerSize": 130}
+        return {"rfilename": name, "size": len(data), "blobId": "0" * 40, "lfs": large}
+    return {"rfilename": name, "size": len(data), "blobId": hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()}
+
+
 class HubHandler(BaseHTTPRequestHandler):
     """The Hub's listing and its files. Like a mirror, it tells a file's size only when asked about that file."""
 
@@ -22,13 +29,14 @@ class HubHandler(BaseHTTPRequestHandler):
         files = hub.models[model]
         commit = hashlib.sha1(repr(files).encode()).hexdigest()
         if path.startswith("/api/"):
-            siblings = [{"rfilename": name} for name in files]
+            siblings = [described(name, files[name]) if hub.lists_digests else {"rfilename": name} for name in files]
             listing = {"id": model, "sha": commit, "gated": model in hub.gated, "siblings": siblings}
             return self.answer(200, json.dumps(listing).encode(), {})
         name = path.partition(f"/resolve/{commit}/")[2]
         if self.command == "GET" and "range" not in self.headers:
             hub.fetched.append(name)
-        return self.answer(200, files[name], {"X-Repo-Commit": commit, "ETag": hashlib.sha1(files[name]).hexdigest()})
+        body = hub.damaged.get(name, files[name])
+        return self.answer(200, body, {"X-Repo-Commit": commit, "ETag": hashlib.sha1(body).hexdigest()})
 
     do_HEAD = do_GET
 
@@ -47,6 +55,7 @@ class HubHandler(BaseHTTPRequestHandler):
 def hub(monkeypatch, tmp_path):
     server = ThreadingHTTPServer(("127.0.0.1", 0), HubHandler)
     server.models, server.gated, server.fetched, server.tokens = {}, set(), [], []
+    server.lists_digests, server.damaged = False, {}
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
     url = f"http://127.0.0.1:{server.server_port}"
     # The client has read its variables by now.

@@ -1,4 +1,6 @@
 import json
+import os
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -36,6 +38,27 @@ def test_only_plain_data_is_fetched_and_without_a_token(hub, store):
     folder = store.provide(LOAD).folder
     assert sorted(hub.fetched) == sorted(path.name for path in folder.iterdir()) == sorted(SMALL)
     assert hub.tokens == []
+
+
+@pytest.mark.parametrize("name", ["vocab.txt", "model.safetensors"])
+@pytest.mark.parametrize("damage", [lambda data: data[:-1], bytes.upper], ids=["cut short", "corrupt"])
+def test_a_file_that_arrives_damaged_is_not_kept(hub, store, name, damage):
+    hub.models["a/b"], hub.lists_digests = SMALL, True
+    hub.damaged = {name: damage(SMALL[name])}
+    with pytest.raises(ModelRefused, match="cut short or corrupt"):
+        store.provide(LOAD)
+    hub.damaged = {}
+    assert (store.provide(LOAD).folder / name).read_bytes() == SMALL[name]
+
+
+@pytest.mark.parametrize("damaged", [b"wei", b"WEIGHTS"])
+def test_a_file_that_was_damaged_in_the_cache_is_fetched_again(hub, store, damaged):
+    hub.models["a/b"] = SMALL
+    weights = store.provide(LOAD).folder / "model.safetensors"
+    weights.chmod(0o644)
+    weights.write_bytes(damaged)
+    os.utime(weights, (0, time.time() + 1))
+    assert (store.provide(LOAD).folder / "model.safetensors").read_bytes() == b"weights"
 
 
 @pytest.mark.parametrize(
@@ -116,7 +139,7 @@ def test_a_model_that_is_cut_down_never_clears_a_build(hub, tmp_path):
         result = models.applied_to(Result(job_id="1", symptom="crash", device="mps", machine=machine, builds=rows))
     (folder,) = (tmp_path / "models").glob("*/files")
     assert json.loads((folder / "config.json").read_text()) == {"num_hidden_layers": 2}
-    assert list(CachedRepository(folder).tensors_in("model.safetensors")) == ["layer.0.weight", "layer.1.weight"]
+    assert list(CachedRepository("a/b", folder).tensors_in("model.safetensors")) == ["layer.0.weight", "layer.1.weight"]
     assert set(hub.fetched) == {"config.json"}
     assert [row.outcome for row in result.builds] == ["shows", "unsure"]
 
@@ -143,7 +166,10 @@ def test_a_trial_reads_its_model_offline_and_cannot_change_it(hub, tmp_path):
 
 def test_only_a_library_of_models_may_be_pinned():
     allowed, refused = split_by_allowlist(["timm", "transformers", "transformers==4.57.1", "scipy==1.0"], [])
-    assert (allowed, refused) == (["numpy", "timm", "torchvision", "transformers[torch]==4.57.1"], ["scipy==1.0"])
+    assert (allowed, refused) == (
+        ["numpy", "setuptools", "timm", "torchvision", "transformers[torch]==4.57.1"],
+        ["scipy==1.0"],
+    )
 
 
 @pytest.mark.long

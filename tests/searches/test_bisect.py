@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests import toy_torch
-from tests.builds.package_index import write_wheel
+from tests.builds.package_index import write_what_every_build_needs, write_wheel
 from tests.searches.material import BROKEN, CALL, ERROR, HEALTHY, LEAKS, LOOP, RAISES, REPORT
 from triagebot.report.spec import Reported
 
@@ -52,7 +52,7 @@ def test_the_command_searches_a_folder_of_wheels_and_links_the_commits_on_main(t
         write_wheel(tmp_path / "wheels", "torch", version, source=source)
         subject = f"2025-05-0{day} nightly release ({'-abc'[day] * 40})"
         github.answers[f"/repos/pytorch/pytorch/git/commits/{commit}"] = {"message": subject}
-    write_wheel(tmp_path / "wheels", "numpy", "2.1.0")
+    write_what_every_build_needs(tmp_path / "wheels")
     found = json.loads(triagebot("bisect", "report.md", "--wheels=wheels", "--json", "--out=out").stdout)
     assert (found["before"], found["after"], found["builds_tried"]) == ("2.8.0.dev20250502", "2.8.0.dev20250503", 3)
     assert found["compare_url"] == f"https://github.com/pytorch/pytorch/compare/{'b' * 40}...{'c' * 40}"

@@ -4,6 +4,7 @@ import io
 import textwrap
 import zipfile
 
+from repro_runner.builds.packages import IN_EVERY_BUILD
 from tests.toy_torch import SOURCE
 
 
@@ -38,4 +39,5 @@ def toy_artifact(commit, fault="pass", **details):
     return artifact_of(*toy_wheel(commit, fault, **details))
 
 
-_ASKED_FOR = ("numpy", "expecttest", "hypothesis", "psutil", "pytest", "yaml")  # by every job, or by one of tests
+# By every job, or by one of tests.
+_ASKED_FOR = (*IN_EVERY_BUILD, "expecttest", "hypothesis", "psutil", "pytest", "yaml")

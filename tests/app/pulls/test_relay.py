@@ -116,7 +116,7 @@ def test_the_cache_drops_what_is_old_and_then_what_was_used_least_recently(githu
     relay.prune()
     assert [path.exists() for path in (stale, unused, used)] == [False, True, True]
     monkeypatch.setattr(relay_module, "MAX_CACHE_BYTES", 2 * len(CONTENT))
-    newest = fetched(relay, github)
+    newest = fetched(instance(), github)
     assert [path.exists() for path in (unused, used, newest)] == [False, True, True]
 
 

@@ -7,7 +7,7 @@ from tests.app.material import headline
 from tests.app.pulls.material import MINUTE, built, open_pull, unheard_command
 from tests.app.test_story import LEAK_REPORT
 from tests.app.watched import WATCHING, WatchedWorld
-from tests.builds.package_index import write_wheel
+from tests.builds.package_index import write_what_every_build_needs, write_wheel
 from tests.searches.material import HEALTHY, LEAKS
 from tests.standin.served import HURRIED, eventually
 from tests.standin.wheels import artifact_of, toy_artifact
@@ -100,7 +100,7 @@ def test_one_pull_request_of_a_stack_gets_each_kind_of_answer(serve, github, tmp
 
 @pytest.mark.long
 def test_a_leak_goes_from_its_report_through_its_pull_request_to_fixed_in_nightly(serve, github, tmp_path):
-    wheels = write_wheel(tmp_path / "wheels", "numpy", "2.1.0").parent
+    wheels = write_what_every_build_needs(tmp_path / "wheels")
 
     def publish(version, op, commit):
         source = SOURCE.format(version=version, commit=commit, has_gpu=True, fault=f"    {op}", cpu_fault="    pass")

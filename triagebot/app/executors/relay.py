@@ -7,18 +7,16 @@ that name's place only when it is handed over. So no link is ever stored, and no
 import hashlib
 import hmac
 import math
-import os
-import secrets
 import time
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import structlog
 
+from repro_runner.builds.cache import Cache
 from repro_runner.builds.unpacking import MAX_PACKED_BYTES
 from repro_runner.records.job import Job
 from triagebot.app.engine.context import Context
@@ -30,7 +28,6 @@ log = structlog.get_logger()
 
 MAX_CACHE_BYTES = 10 * 2**30
 NO_PUBLIC_URL = "TRIAGEBOT_PUBLIC_URL is not set, so a runner has no address at which to fetch the wheels from the App"
-_ABANDONED_SECONDS = 3600  # of a download that a crash cut short
 _SIGNATURE_BYTES = 16  # the links of a bisection among commits have to fit a workflow's input
 _NO_DIGEST = "artifact"
 
@@ -58,6 +55,11 @@ class ArtifactName:
         stem = file.removesuffix(".zip")
         return cls(int(installation_id), f"{owner}/{name}", int(artifact_id), None if stem == _NO_DIGEST else stem)
 
+    @property
+    def file(self) -> str:
+        """Its name in the cache."""
+        return f"{self.artifact_id}-{self.sha256 or _NO_DIGEST}.zip"
+
     def __str__(self) -> str:
         return f"{self.installation_id}/{self.repository}/{self.artifact_id}/{self.sha256 or _NO_DIGEST}.zip"
 
@@ -67,16 +69,14 @@ class WheelRelay:
         """All instances share `secret`, from which the key for links is derived. `own_url` reaches this one locally."""
         self._context, self._settings, self._own_url = context, context.settings, own_url
         self._key = hmac.digest(secret, b"links to wheels", "sha256")
-        self._folder = context.settings.app_dir / "wheels"
+        self._cache = Cache(context.settings.app_dir / "wheels", MAX_CACHE_BYTES, zipfile.is_zipfile)
 
     def cached(self, name: ArtifactName) -> Path | None:
         """The artifact's zip file, which then counts as just used."""
-        path = self._path(name)
-        try:
-            os.utime(path)
-        except FileNotFoundError:
+        if not self._cache.has(name.file):
             return None
-        return path
+        self._cache.touch(name.file)
+        return self._cache.path(name.file)
 
     def fetch(self, name: ArtifactName) -> None:
         """Brings the artifact into the cache, unless it is there."""
@@ -86,10 +86,9 @@ class WheelRelay:
 
     def download(self, name: ArtifactName) -> Iterator[bytes]:
         """Yields the artifact as it arrives. The cache gets it once it is whole and checked, and never unpacks it."""
-        self._folder.mkdir(parents=True, exist_ok=True)
-        partial, digest = self._folder / f"{secrets.token_hex(8)}.partial", hashlib.sha256()
+        digest = hashlib.sha256()
         artifacts = self._context.ci_artifacts(name.repository, name.installation_id)
-        try:
+        with self._cache.filling(name.file) as partial:
             with artifacts.stream(name.artifact_id) as chunks, partial.open("wb") as file:
                 for chunk in chunks:
                     digest.update(chunk)
@@ -101,14 +100,11 @@ class WheelRelay:
                 raise DamagedArtifact("the downloaded artifact does not match its digest")
             if not zipfile.is_zipfile(partial):
                 raise Refused("the artifact is not a zip file")
-            partial.replace(self._path(name))
-        finally:
-            partial.unlink(missing_ok=True)
         log.info("wheel_fetched", artifact=name.artifact_id)
         self.prune()
 
     def forget(self, name: ArtifactName) -> None:
-        self._path(name).unlink(missing_ok=True)
+        self._cache.remove(name.file)
 
     def with_paths(self, job: Job) -> Job:
         """For a runner on this machine. An artifact that is not cached gets a link, since the job may never need it."""
@@ -125,19 +121,7 @@ class WheelRelay:
 
     def prune(self) -> None:
         """Drops what has gone unused for long, and then the least recently used until the rest fits."""
-        files = []
-        for path in self._folder.glob("*"):
-            with suppress(FileNotFoundError):  # another thread's download has just ended
-                files.append((path.stat(), path))
-        kept_bytes = 0
-        for status, path in sorted(files, key=lambda file: file[0].st_mtime, reverse=True):
-            kept_bytes += status.st_size
-            lifetime = _ABANDONED_SECONDS if path.suffix == ".partial" else KEPT_SECONDS
-            if kept_bytes > MAX_CACHE_BYTES or status.st_mtime < time.time() - lifetime:
-                path.unlink(missing_ok=True)
-
-    def _path(self, name: ArtifactName) -> Path:
-        return self._folder / f"{name.artifact_id}-{name.sha256 or _NO_DIGEST}.zip"
+        self._cache.evict(unused_since=time.time() - KEPT_SECONDS)
 
     def _link(self, address: str | None, name: ArtifactName) -> str:
         """It lasts for as long as its job may wait and run."""
