@@ -37,7 +37,11 @@ def stored_signatures(session: Session, run: Run) -> list[Signature]:
 
 
 def duplicates_of(
-    session: Session, issue: Issue, signatures: Sequence[Signature], among: ColumnElement[bool] | None = None
+    session: Session,
+    issue: Issue,
+    signatures: Sequence[Signature],
+    among: ColumnElement[bool] | None = None,
+    limit: int | None = MOST_DUPLICATES,
 ) -> list[Duplicate]:
     """The repository's other issues whose standing verdict shares a signature: fixed ones first, then the oldest.
 
@@ -54,7 +58,7 @@ def duplicates_of(
         .where(true() if issue.private else ~Issue.private)
         .where(Run.retracted_by.is_(None), shares_one.exists())
         .order_by(was_fixed.desc(), Issue.number)
-        .limit(MOST_DUPLICATES)
+        .limit(limit)
     )
     if among is not None:
         query = query.where(among)

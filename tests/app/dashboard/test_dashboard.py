@@ -1,9 +1,8 @@
 import html
 import re
 import time
-from contextlib import closing, nullcontext
+from contextlib import closing
 
-import httpx
 import pytest
 from sqlalchemy import event, update
 
@@ -11,77 +10,32 @@ from repro_runner.records.evidence import Curve, Memory
 from repro_runner.records.findings import Bisected, Drafted, DraftRuns, Minimized, Point, Swept
 from tests.app.conftest import ACTIONS, World
 from tests.app.dashboard.material import (
+    BEARER,
     FIXED,
     HOSTILE,
-    MAC,
+    ISSUE,
+    RUN,
     TOKEN,
     add_issue,
-    add_missing_machine,
-    add_post,
     add_run,
+    add_second_machine,
+    add_secrets,
     build,
     failed,
+    listed,
+    not_taken,
     result_of,
-    served,
+    visitor,
+    words,
 )
-from tests.standin.postgres import new_database
 from triagebot.store.database import Database
-from triagebot.store.tables import Base, Execution, Issue, Verification
-from triagebot.verdict import decide
+from triagebot.store.tables import Issue
 
-ISSUE = "/issues/example/pytorch/1"
-RUN = f"{ISSUE}/runs/1"
-LISTS = ["/", "/?verdict=fixed", "/queue", "/runners"]
+LISTS = ["/", "/pulls", "/?verdict=fixed", "/queue", "/runners"]
 SECRET_ISSUE = "/issues/example/secret/1"
 SECRET_PAGES = [
     SECRET_ISSUE + end for end in ("", "/runs/1", "/runs/1/script", "/runs/1/jobs/1/script", "/runs/1/jobs/1/logs/1")
-]
-BEARER = {"Authorization": f"Bearer {TOKEN}"}
-
-
-@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
-def shared_database(request, tmp_path_factory):
-    file = tmp_path_factory.mktemp("dashboard") / "app.db"
-    server = nullcontext(f"sqlite:///{file}") if request.param == "sqlite" else new_database()
-    with server as url, closing(Database(url)) as database:
-        database.migrate()
-        yield database
-
-
-@pytest.fixture
-def database(shared_database):
-    with shared_database.write() as session:
-        for table in reversed(Base.metadata.sorted_tables):
-            session.execute(table.delete())
-    return shared_database
-
-
-@pytest.fixture(scope="module")
-def client(shared_database):
-    with served(shared_database) as url, httpx.Client(base_url=url, trust_env=False, timeout=120) as client:
-        yield client
-
-
-def words(response):
-    assert response.status_code == 200
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", response.text)).split())
-
-
-def listed(response):
-    return [int(number) for number in re.findall(r'class="title" href="/issues/\w+/\w+/(\d+)', response.text)]
-
-
-def add_secrets(database):
-    with database.write() as session:
-        issue = add_issue(session, 1, "secret title", "example/secret", private=True)
-        result = result_of(FIXED, machine=MAC.model_copy(update={"chip": "secret chip"}))
-        add_run(session, issue, result, code="secret code", age=1, job={"logs": {"a.log": "secret log"}})
-        add_run(session, issue, **failed("secret error", age=0))
-        add_run(session, issue, job={"runner": "secret runner"})
-        add_run(session, issue, state="held", note="secret reason")
-        refused = add_run(session, add_issue(session, 2, "secret too", "example/secret", private=True), result)
-        add_post(session, refused, "failed", "secret refusal")
-        add_missing_machine(session, refused, "secret machine")
+] + ["/pulls/example/secret/3"]
 
 
 def test_fixed_but_still_open_comes_first_and_holds_only_verdicts_that_stand(database, client):
@@ -115,7 +69,7 @@ def test_pages_hold_every_issue_once_and_keep_the_filter(database, client):
     assert 'rel="next"' not in second.text
 
 
-def test_lists_of_issues_and_jobs_read_no_curves_logs_or_scripts(database, client):
+def test_lists_read_no_curves_logs_or_scripts_of_their_rows(database, client):
     add_secrets(database)
     statements = []
 
@@ -125,8 +79,9 @@ def test_lists_of_issues_and_jobs_read_no_curves_logs_or_scripts(database, clien
     event.listen(database.engine, "before_cursor_execute", record)
     assert all("secret title" in words(client.get(path, headers=BEARER)) for path in ("/", "/queue"))
     event.remove(database.engine, "before_cursor_execute", record)
-    assert 3 <= len(statements) < 12
-    assert not re.findall(r"\.(verdict|result|logs|job|spec|thread)\b", " ".join(statements))
+    assert 3 <= len(statements) < 30
+    large = re.findall(r"\.(result|logs|job|spec|thread)\b", " ".join(statements))
+    assert large == ["result"] * 3  # the last one of each runner
 
 
 def test_a_run_shows_its_verdict_table_curves_and_files(database, client):
@@ -186,11 +141,7 @@ def test_a_search_under_way_is_not_called_stopped(database, client):
 
 def test_each_machine_of_a_run_has_its_own_headline_and_logs(database, client):
     with database.write() as session:
-        run = add_run(session, add_issue(session, 1), result_of())
-        other = result_of(FIXED, job_id="other", machine=MAC.model_copy(update={"chip": "Apple M4"}))
-        run.verdict = decide(run.spec, [result_of(), other])
-        columns = {"job_id": "other", "runner": "m4", "extra_packages": [], "logs": {"a.log": "from the M4"}}
-        session.add(Execution(run=run, job=run.executions[0].job, state="done", result=other, **columns))
+        add_second_machine(session, add_run(session, add_issue(session, 1), result_of()), result_of(FIXED))
     page = words(client.get(RUN))
     assert "runner macos-15 Reproducible on" in page
     assert "runner m4 Fixed in nightly" in page
@@ -214,10 +165,10 @@ def test_a_job_that_no_runner_took_is_a_failure_and_no_sign_of_life(database, cl
         issue = add_issue(session, 1)
         add_run(session, issue, result_of(), age=2.5 * 24 * 3600)
         add_run(session, issue, **failed("long ago", age=30 * 24 * 3600))
-        add_run(session, issue, **failed("no runner took the job"))
+        add_run(session, issue, **not_taken())
         add_run(session, issue, job={"runner": "new"}, age=60)
     page = client.get("/runners")
-    assert "macos-15 failing Last seen2 days ago MachineApple M2, macOS 15.5, 16 GiB" in words(page)
+    assert "macos-15 offline Last seen2 days ago MachineApple M2, macOS 15.5, 16 GiB" in words(page)
     assert "1 done, 1 failed" in words(page)
     assert "no runner took the job new awaited Last seennever" in words(page)
     assert f'href="{ISSUE}/runs/3"' in page.text
@@ -234,7 +185,7 @@ def test_private_data_changes_no_byte_of_what_a_visitor_gets(database, client):
     before = answers()
     add_secrets(database)
     assert answers() == before
-    assert [status for status, *_ in before] == [200] * 6 + [404] * len(SECRET_PAGES)
+    assert [status for status, *_ in before] == [200] * 7 + [404] * len(SECRET_PAGES)
 
 
 @pytest.mark.parametrize("credentials", [{"headers": BEARER}, {"auth": ("anyone", TOKEN)}, {"auth": ("", TOKEN)}])
@@ -248,8 +199,9 @@ def test_the_token_shows_private_data_and_no_cache_may_keep_it(database, client,
 
 @pytest.mark.parametrize("header", ["Bearer", f"Bearer {TOKEN[:-1]}", TOKEN, "Basic !", "Basic Og==", b"Bearer \xff"])
 def test_a_wrong_token_is_refused_whether_or_not_the_page_exists(database, client, header):
+    missing = client.get(SECRET_ISSUE, headers={"Authorization": header})
     add_secrets(database)
-    private, missing = (client.get(path, headers={"Authorization": header}) for path in (SECRET_ISSUE, ISSUE))
+    private = client.get(SECRET_ISSUE, headers={"Authorization": header})
     assert (private.status_code, private.text) == (401, missing.text)
 
 
@@ -259,12 +211,12 @@ def test_a_token_in_the_address_opens_nothing(database, client):
 
 
 @pytest.mark.parametrize("token", [None, ""])
-def test_with_no_token_set_nothing_opens_private_data(database, client, token):
+def test_with_no_token_set_nothing_opens_private_data(database, token):
     add_secrets(database)
-    with served(database, token) as url:
+    with visitor(database, token) as client:
         for header in ("Bearer", "Bearer None", "Basic Og=="):
-            assert client.get(url + SECRET_ISSUE, headers={"Authorization": header}).status_code == 404
-        assert "Sign in" not in words(client.get(url))
+            assert client.get(SECRET_ISSUE, headers={"Authorization": header}).status_code == 404
+        assert "Sign in" not in words(client.get("/"))
 
 
 def test_what_is_no_longer_public_is_hidden(database, client):
@@ -291,9 +243,9 @@ def test_a_bad_address_gets_a_page_that_says_so_and_nothing_can_be_posted(databa
     assert client.post(RUN).status_code == 405
 
 
-def test_a_database_that_does_not_answer_gets_a_page_that_says_so(client, tmp_path):
-    with closing(Database.in_file(tmp_path / "missing" / "app.db")) as database, served(database) as url:
-        response = client.get(url)
+def test_a_database_that_does_not_answer_gets_a_page_that_says_so(tmp_path):
+    with closing(Database.in_file(tmp_path / "missing" / "app.db")) as database, visitor(database) as client:
+        response = client.get("/")
     assert (response.status_code, "The database does not answer" in response.text) == (503, True)
 
 
@@ -325,25 +277,9 @@ def test_an_issue_names_the_visible_issues_of_its_repository_that_share_its_sign
         for number in (8, 9):
             add_run(session, add_issue(session, number, state="closed"), leak_in("aten::lstm"))
     page = client.get(ISSUE)
-    assert re.findall(r'<li><a href="/issues/(\S+)">#', page.text) == [f"example/pytorch/{n}" for n in (7, 2, 8)]
+    assert re.findall(r'<li><a href="/issues/(\S+)">#', page.text) == [f"example/pytorch/{n}" for n in (7, 2, 8, 9)]
     assert "(was fixed, so this may be its return) #2 same #8 A leak (closed)" in words(page)
     assert "<script>" not in page.text
-
-
-def test_an_issue_shows_the_newest_check_of_each_pull_request(database, client):
-    with database.write() as session:
-        issue = add_issue(session, 1)
-        add_run(session, issue, result_of())
-        pull = add_issue(session, 50, is_pull=True)
-        for head, answer in (("a" * 40, "does_not_fix"), ("b" * 40, "fixes")):
-            asked = {"issue": pull, "asked_on": pull, "requested_by": "maintainer", "comment_id": 1}
-            check = Verification(**asked, repository=issue.repository, number=50, head=head, base="c" * 40)
-            add_run(session, issue, kind="pull", state="done", verification=check, pull_answer=answer)
-    checks, runs = words(client.get(ISSUE)).partition("Pull requests")[2].split(" Runs ")
-    assert "#50 at bbbbbbb" in checks and checks.endswith("fixes") and "aaaaaaa" not in checks
-    assert "#50 at aaaaaaa" in runs and "does not fix" in runs
-    assert "against its base at ccccccc" in words(client.get(f"{ISSUE}/runs/3"))
-    assert client.get("/issues/example/pytorch/50").status_code == 404
 
 
 def test_a_leak_that_fell_far_has_a_panel_of_its_own(database, client):

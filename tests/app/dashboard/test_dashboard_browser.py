@@ -4,12 +4,13 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import sync_playwright
 
-from repro_runner.records.evidence import Failure
+from repro_runner.records.evidence import Failure, IsolatedCall
 from repro_runner.records.result import CaseResult
 from tests.app.dashboard.material import (
     FIXED,
     HOSTILE,
     TOKEN,
+    add_check,
     add_issue,
     add_missing_machine,
     add_post,
@@ -26,7 +27,7 @@ CHROMIUM = shutil.which("chromium")
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 TITLE = HOSTILE + "W" * 150
 RUN = "/issues/example/pytorch/1/runs/1"
-PAGES = ["/", "/issues/example/pytorch/1", RUN, "/queue", "/runners"]
+PAGES = ["/", "/issues/example/pytorch/1", RUN, "/queue", "/runners", "/pulls", "/pulls/example/pytorch/50"]
 OTHER_OUTCOMES = [("clear", "clear", "shows"), ("shows",) * 3, ("clear",) * 3, ("unsure",) * 3, ("not_run",) * 3]
 
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on PATH")
@@ -50,6 +51,13 @@ def site(tmp_path_factory):
             for number, outcomes in enumerate(OTHER_OUTCOMES, 2):
                 run = add_run(session, add_issue(session, number, f"Report {number}"), result_of(outcomes))
             add_missing_machine(session, run, TITLE)
+            pull = add_issue(session, 50, TITLE, is_pull=True)
+            add_check(session, pull, "a", {issue: ("fixes", "it is gone on the head")})
+            add_check(session, pull, "b", {issue: ("cannot_tell", "the head could not be run")})
+            add_check(session, pull, "d", state="waiting", note=TITLE)
+            call = IsolatedCall(op="aten::gelu", expression="x", program="x", files={"x.bin": "AP8="})
+            closed = add_issue(session, 7, "\xdcberlauf in 'gelu'", state="closed")
+            add_run(session, closed, result_of(builds=[build("stable", "shows", isolated=call)]))
         with served(database) as url:
             yield url
 
@@ -107,7 +115,7 @@ def test_on_a_phone_every_filter_shows_and_a_search_keeps_the_chosen_one(page):
     page.set_viewport_size({"width": 360, "height": 740})
     page.goto("/")
     boxes = [link.bounding_box() for link in page.locator(".filters a").all()]
-    assert len(boxes) == 7 and all(0 <= box["x"] < box["x"] + box["width"] <= 360 for box in boxes)
+    assert len(boxes) == 8 and all(0 <= box["x"] < box["x"] + box["width"] <= 360 for box in boxes)
     page.get_by_role("searchbox").fill("report")
     page.get_by_label("Order").select_option(label="Highest number first")
     page.get_by_role("button", name="Search").click()
@@ -118,6 +126,31 @@ def test_on_a_phone_every_filter_shows_and_a_search_keeps_the_chosen_one(page):
     page.keyboard.press("Enter")
     page.get_by_text("No issue matches").wait_for()
     assert "verdict=regressed" in page.url and page.locator("script, img").count() == 0
+    assert page.locator(".filters [aria-current]").inner_text().split() == ["Regressed", "0"]
+
+
+def test_a_maintainer_finds_a_pull_request_and_sees_no_green_for_its_old_commits(page):
+    page.goto("/")
+    page.get_by_role("searchbox").fill("#50")
+    page.keyboard.press("Enter")
+    page.locator("a[href='/pulls/example/pytorch/50']").click()
+    page.get_by_role("heading", name="Earlier checks").wait_for()
+    assert page.locator(".badge").all_inner_texts() == ["waiting", "outdated", "outdated"]
+    page.get_by_role("link", name="Run 5").click()
+    assert "the head could not be run" in page.locator(".headline").inner_text()
+    assert not page.locator("table").is_visible()
+    page.get_by_text("What this machine measured").click()
+    assert page.locator("table").is_visible()
+
+
+def test_a_maintainer_finds_a_closed_issue_and_saves_the_inputs_of_its_call(page):
+    page.goto('/?sort=newest&q="\xfcberlauf in"')
+    assert page.locator(".rows .badge").all_inner_texts() == ["closed", "reproducible"]
+    page.locator("a.title").click()
+    page.get_by_role("link", name="Save it with them").click()
+    with page.expect_download() as saving:
+        page.get_by_role("link", name="Save x.bin").click()
+    assert (saving.value.suggested_filename, saving.value.path().read_bytes()) == ("x.bin", b"\x00\xff")
 
 
 def test_the_set_up_page_fits_a_phone_with_a_long_address(page, github):
@@ -129,7 +162,7 @@ def test_the_set_up_page_fits_a_phone_with_a_long_address(page, github):
 
 
 def test_signing_in_returns_to_the_private_page_that_was_asked_for(page):
-    page.goto("/issues/example/secret/1")
+    page.goto("/issues/example/secret/1?from=(mail)*[1]|{2}")
     page.get_by_role("link", name="Sign in").click()
     assert page.locator("h1").inner_text() == "A private leak"
 

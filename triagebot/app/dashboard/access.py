@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import hmac
+import time
 from functools import cache
 
 from pydantic import SecretStr
@@ -10,6 +11,9 @@ from sqlalchemy import ColumnElement, case, func, select, true
 from sqlalchemy.orm import aliased
 
 from triagebot.store.tables import OUT_OF_SIGHT, Issue
+
+# How long GitHub's word that a repository is public holds. An outage of GitHub is mostly over by then.
+TRUST_SECONDS = 3600
 
 
 def presents(authorization: str, token: SecretStr) -> bool:
@@ -28,9 +32,14 @@ def presents(authorization: str, token: SecretStr) -> bool:
     return hmac.compare_digest(hashlib.sha256(offered).digest(), hashlib.sha256(expected).digest())
 
 
-def visible_issues(has_token: bool) -> ColumnElement[bool]:
+def visible_issues(has_token: bool, trust_seconds: float) -> ColumnElement[bool]:
     if has_token:
         return true()
+    # A repository that GitHub has not listed for a while may have become private since.
+    return was_public() & (Issue.visibility_at > time.time() - trust_seconds)
+
+
+def was_public() -> ColumnElement[bool]:
     # What the App can no longer see may no longer be public either.
     return in_public_repository() & Issue.state.not_in(OUT_OF_SIGHT)
 

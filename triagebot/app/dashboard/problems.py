@@ -8,7 +8,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import aliased
 
-from triagebot.app.dashboard.queries import LACKS_A_MACHINE, PATIENCE_SECONDS, Reader, recently, runner_state
+from triagebot.app.dashboard.queries import PATIENCE_SECONDS, Reader, recently
+from triagebot.app.dashboard.runners import list_runners
 from triagebot.app.issue.config import CONFIG_PATH
 from triagebot.store.tables import CI_KINDS, Issue, Post, Run
 from triagebot.verdict import FIXED
@@ -17,8 +18,16 @@ EXAMPLES = 5
 
 _RUNNER_ADVICE = {
     "offline": (
-        "has jobs waiting and takes none",
+        "takes none of the jobs that come for it",
         "Check that the Mac is on and logged in, that its runner service is running, and that it has these labels.",
+    ),
+    "unreachable": (
+        "could not be sent its last job",
+        "Read the reason under Runners, and check the runner repository, its workflow and the App's access to it.",
+    ),
+    "no_builds": (
+        "could install no build for its last job",
+        "Read the reason under Runners. Check the Mac's disk, and that it reaches the indexes of torch.",
     ),
     "overdue": (
         "has a job that should have ended by now",
@@ -47,9 +56,9 @@ def problems_of(reader: Reader) -> list[Problem]:
 
 
 def _runner_problems(reader: Reader) -> Iterator[Problem]:
-    for runner in reader.runners(1).rows:
-        if advice := _RUNNER_ADVICE.get(runner_state(runner)):
-            yield Problem(*advice, runner=runner.runner)
+    for runner in list_runners(reader, 1).rows:
+        if advice := _RUNNER_ADVICE.get(runner.state):
+            yield Problem(*advice, runner=runner.name)
 
 
 def _issue_problems(reader: Reader) -> Iterator[Problem]:
@@ -77,9 +86,9 @@ def _issue_problems(reader: Reader) -> Iterator[Problem]:
             _failed_runs(),
         ),
         (
-            "Called fixed, but not every machine reported",
+            "Called fixed, but not every machine ran it",
             "Do not close it yet. Bring the missing machine back, and comment /repro.",
-            _incomplete_fixes(),
+            _incomplete_fixes(reader),
         ),
     ]
     for text, remedy, query in kinds:
@@ -119,6 +128,8 @@ def _failed_runs() -> Any:
     return query.where(has_failed, is_current, ~has_later).order_by(Run.id.desc())
 
 
-def _incomplete_fixes() -> Any:
-    query = select(Issue.repository, Issue.number, Run.note).join_from(Issue, Run, Run.id == Issue.verdict_run_id)
-    return query.where(Run.verdict_kind.in_(FIXED), Run.retracted_by.is_(None), LACKS_A_MACHINE).order_by(Run.id.desc())
+def _incomplete_fixes(reader: Reader) -> Any:
+    is_fixed = Run.verdict_kind.in_(FIXED) & Run.retracted_by.is_(None)
+    lacking = reader.lacking_a_machine(is_fixed & (Run.id == Issue.verdict_run_id) & (Issue.state == "open"))
+    query = select(Issue.repository, Issue.number, Run.note).join_from(Run, Issue)
+    return query.where(Run.id.in_(lacking)).order_by(Run.id.desc())

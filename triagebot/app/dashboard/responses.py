@@ -1,5 +1,6 @@
 """What every answer of the dashboard has in common: its headers, and a page for each error."""
 
+import string
 from collections.abc import Callable, Coroutine
 from functools import cache
 from typing import Any
@@ -27,7 +28,7 @@ _HEADERS = {
 }
 _PROBLEMS = {
     401: ("The token is needed", "Give the dashboard's token as the password. Any user name will do."),
-    404: ("Not found", "There is no such page, or it belongs to a private repository."),
+    404: ("Not found", "There is no such page, or its repository is not known to be public."),
     503: ("The database does not answer", "Try again in a moment."),
 }
 _environment = cache(page_environment)
@@ -36,13 +37,14 @@ _environment = cache(page_environment)
 def render(request: Request, name: str, status: int = 200, /, **values: object) -> Response:
     visitor = {flag: getattr(request.state, flag, False) for flag in ("has_token", "can_sign_in")}
     template = _environment().get_template(f"pages/dashboard/{name}.html.j2")
-    sign_in_path = "/sign-in" if status == 401 else _sign_in_path(request)
-    return HTMLResponse(template.render(visitor | values, sign_in_path=sign_in_path), status)
+    return HTMLResponse(template.render(visitor | values, sign_in_path=_sign_in_path(request)), status)
 
 
 def _sign_in_path(request: Request) -> str:
-    query = request.scope["query_string"].decode("latin-1")
+    query = quote(request.scope["query_string"], safe=string.punctuation)
     here = quote(request.scope["path"]) + (f"?{query}" if query else "")
+    if request.scope["path"] == "/sign-in":  # the visitor dismissed the browser's question, and may try again
+        return here
     return "/sign-in" if here == "/" else f"/sign-in?{urlencode({'next': here})}"
 
 

@@ -4,17 +4,19 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Annotated, TypeVar
+from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
 from fastapi.responses import PlainTextResponse, RedirectResponse
-from pydantic import SecretStr
 
-from triagebot.app.dashboard.access import presents, visible_issues
+from triagebot.app.dashboard import pulls
+from triagebot.app.dashboard.access import TRUST_SECONDS, presents, visible_issues
+from triagebot.app.dashboard.files import files_of, spec_by_hand
 from triagebot.app.dashboard.problems import problems_of
 from triagebot.app.dashboard.queries import GROUPS, ORDERS, IssueFilter, Reader
 from triagebot.app.dashboard.responses import DashboardRoute, render, style_sheet
+from triagebot.app.dashboard.runners import list_runners, recent_failures
 from triagebot.app.engine.health import Condition
-from triagebot.errors import BadInput
 from triagebot.script import render_script
 from triagebot.settings import Settings
 from triagebot.store.database import Database
@@ -29,7 +31,7 @@ _ISSUE = "/issues/{owner}/{name}/{number}"
 _RUN = _ISSUE + "/runs/{run_number}"
 _SCRIPT_NAME = {"Content-Disposition": 'inline; filename="repro.py"'}
 # One slash and then no other, nor the backslash that browsers read as one, so that it names no other site.
-_OWN_PATH = re.compile(r"/(?!/)[\w%/?&=+.~:@,-]*", re.ASCII)
+_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 Number = Annotated[int, Path(ge=1, lt=2**31)]
 PageNumber = Annotated[int, Query(ge=1, le=10**6)]
@@ -39,17 +41,14 @@ _pages = APIRouter(route_class=DashboardRoute)
 
 
 def dashboard_router(
-    database: Database,
-    token: SecretStr | None,
-    condition: Callable[[], Condition] = Condition,
-    job_seconds: float = Settings.model_fields["job_seconds"].default,
+    database: Database, settings: Settings, condition: Callable[[], Condition] = Condition
 ) -> APIRouter:
-    """Without a token, or with an empty one, nothing private is ever shown."""
-    turns = asyncio.Semaphore(MAX_READERS)
+    """Makes the pages. Without a token in the settings, or with an empty one, nothing private is ever shown."""
+    turns, token = asyncio.Semaphore(MAX_READERS), settings.dashboard_token
 
     async def admit(request: Request) -> AsyncIterator[None]:
         offered = request.headers.get("authorization")
-        request.state.database, request.state.condition, request.state.job_seconds = database, condition, job_seconds
+        request.state.database, request.state.settings, request.state.condition = database, settings, condition
         request.state.has_token = bool(token and offered and presents(offered, token))
         request.state.can_sign_in = bool(token) and not request.state.has_token
         if offered and request.state.can_sign_in:
@@ -73,8 +72,11 @@ def _nth(values: Sequence[T], number: int) -> T:
 
 
 def _reader(request: Request) -> Iterator[Reader]:
+    settings = request.state.settings
+    # The App asks for its repositories once in each repair round.
+    visible = visible_issues(request.state.has_token, max(TRUST_SECONDS, 2 * settings.repair_seconds))
     with request.state.database.read() as session:
-        yield Reader(session, visible_issues(request.state.has_token), request.state.job_seconds)
+        yield Reader(session, visible, settings.job_seconds)
 
 
 Reading = Annotated[Reader, Depends(_reader)]
@@ -101,17 +103,19 @@ def issues_page(
     view = IssueFilter(verdict or None, q.strip()[:MAX_QUERY], sort or IssueFilter.sort)
     if (view.verdict and view.verdict not in GROUPS) or view.sort not in ORDERS:
         raise HTTPException(404)
-    sizes = reader.group_sizes(view.q)
+    sizes, listed = reader.group_sizes(view.q), reader.issues(view.verdict, page, view.q, view.sort)
     return render(
         request,
         "issues",
         view=view,
         sizes=sizes,
-        page=reader.issues(view.verdict, page, view.q, view.sort),
+        page=listed,
+        lacking_a_machine=reader.lacking_a_machine(Run.id.in_([row.run_id for row in listed.rows if row.run_id])),
+        pulls=pulls.newest_checks(reader, query=view.q) if view.q and page == 1 else None,
         max_query=MAX_QUERY,
         condition=request.state.condition(),
         problems=[] if view.q or page > 1 else problems_of(reader),
-        has_hidden_issues=not sizes and reader.has_hidden_issues(),
+        why_hidden=reader.why_hidden(),
     )
 
 
@@ -122,42 +126,73 @@ def all_issues() -> Response:
 
 @_pages.get("/issues/{number}")
 def issue_by_number(reader: Reading, number: Number) -> Response:
-    """Leads to the issue, or to a list if several repositories have one of that number."""
-    issues = reader.issues_numbered(number)
-    if len(issues) > 1:
+    """Leads to the issue or the pull request, or to a list if several repositories have that number."""
+    paths = [f"/issues/{issue.repository}/{number}" for issue in reader.issues_numbered(number)]
+    for check in pulls.newest_checks(reader, query=f"#{number}").rows:
+        if check.number == number:
+            paths.append(f"/pulls/{check.repository}/{number}")
+    if len(set(paths)) > 1:
         return RedirectResponse(f"/?q=%23{number}", 303)
-    return RedirectResponse(f"/issues/{_nth(issues, 1).repository}/{number}", 303)
+    return RedirectResponse(_nth(paths, 1), 303)
 
 
 @_pages.get(_ISSUE)
-def issue_page(request: Request, reader: Reading, issue: VisibleIssue, page: PageNumber = 1) -> Response:
-    answers = reader.answers(issue)
-    standing = [answer.run for answer in answers if answer.run.id == issue.verdict_run_id]
+def issue_page(
+    request: Request, reader: Reading, owner: Name, name: Name, number: Number, page: PageNumber = 1
+) -> Response:
+    issue = reader.issue(f"{owner}/{name}", number)
+    if issue is None:  # GitHub too leads from an issue's address to the pull request of that number
+        check = _nth(pulls.checks_of_pull(reader, f"{owner}/{name}", number), 1)
+        return RedirectResponse(f"/pulls/{check.repository}/{number}", 303)
+    answers, standing_id = reader.answers(issue), reader.standing_id(issue)
+    standing = next((answer.run for answer in answers if answer.run.id == standing_id), None)
+    checks = pulls.checks_of_issue(reader, issue)
     return render(
         request,
         "issue",
         issue=issue,
         answers=answers,
-        duplicates=reader.duplicates(standing[0]) if standing else [],
-        pull_checks=reader.pull_checks(issue),
+        standing_id=standing_id,
+        why_held=reader.why_held(issue),
+        duplicates=reader.duplicates(standing) if standing else [],
+        ops=reader.ops(standing) if standing else [],
+        pulls=checks,
+        outdated_runs=pulls.outdated_runs(checks, issue),
         page=reader.runs(issue, page),
     )
 
 
 @_pages.get(_RUN)
 def run_page(request: Request, reader: Reading, run: VisibleRun, run_number: Number) -> Response:
-    stage, post = reader.stage(run), reader.last_post(run)
-    return render(request, "run", issue=run.issue, run=run, run_number=run_number, stage=stage, post=post)
+    bisection = reader.session.get(Run, run.retry_of) if run.kind == "narrowing" and run.retry_of else run
+    return render(
+        request,
+        "run",
+        issue=run.issue,
+        run=run,
+        run_number=run_number,
+        standing_id=reader.standing_id(run.issue),
+        stage=reader.stage(run),
+        post=reader.last_post(run),
+        check=pulls.check_of_run(reader, run),
+        narrowing=bisection and reader.narrowing(bisection),
+        has_script_by_hand=spec_by_hand(run) is not None,
+    )
 
 
 @_pages.get(_RUN + "/script")
 def script_to_run_by_hand(run: VisibleRun) -> Response:
     """Unlike the one that a machine is sent, it ends with its own judgement."""
-    try:
-        text = render_script(run.spec, _nth(run.executions, 1).job.device)
-    except BadInput:
-        raise HTTPException(404) from None
+    text = render_script(_found(spec_by_hand(run)), run.executions[0].job.device)
     return PlainTextResponse(text, headers=_SCRIPT_NAME)
+
+
+@_pages.get(_RUN + "/jobs/{job}/cases/{case}/{file}")
+def written_file(run: VisibleRun, job: Number, case: Number, file: Name) -> Response:
+    program = _nth(_found(_nth(run.executions, job).result).programs(), case)
+    content = _found(files_of(run.spec, program).get(file))
+    headers = {"Content-Disposition": f'attachment; filename="{quote(file)}"'}
+    return Response(content, media_type="application/octet-stream", headers=headers)
 
 
 @_pages.get(_RUN + "/jobs/{job}/script")
@@ -172,16 +207,27 @@ def log_text(run: VisibleRun, job: Number, log: Number) -> Response:
     return PlainTextResponse(_nth(list(logs.values()), log))
 
 
+@_pages.get("/pulls")
+def pulls_page(request: Request, reader: Reading, page: PageNumber = 1) -> Response:
+    return render(request, "pulls", page=pulls.newest_checks(reader, page))
+
+
+@_pages.get("/pulls/{owner}/{name}/{number}")
+def pull_page(request: Request, reader: Reading, owner: Name, name: Name, number: Number) -> Response:
+    checks = pulls.checks_of_pull(reader, f"{owner}/{name}", number)
+    return render(request, "pull", newest=_nth(checks, 1), earlier=checks[1:])
+
+
 @_pages.get("/queue")
 def queue_page(request: Request, reader: Reading, page: PageNumber = 1) -> Response:
-    return render(request, "queue", page=reader.queue(page))
+    return render(request, "queue", page=reader.queue(page), checks=pulls.newest_checks(reader, only_waiting=True))
 
 
 @_pages.get("/runners")
 def runners_page(request: Request, reader: Reading, page: PageNumber = 1) -> Response:
-    runners = reader.runners(page)
-    health = {row.runner: reader.health(row.runner) for row in runners.rows}
-    return render(request, "runners", page=runners, health=health)
+    runners = list_runners(reader, page)
+    failures = {runner.name: recent_failures(reader, runner.name) for runner in runners.rows}
+    return render(request, "runners", page=runners, failures=failures)
 
 
 @_pages.get("/sign-in")

@@ -45,7 +45,7 @@ def create_app(
 
     app = FastAPI(openapi_url=None)
     app.add_exception_handler(404, not_found)
-    app.include_router(dashboard_router(context.database, settings.dashboard_token, condition, settings.job_seconds))
+    app.include_router(dashboard_router(context.database, settings, condition))
 
     if relay:
         app.include_router(wheel_router(relay))
