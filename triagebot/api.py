@@ -17,8 +17,10 @@ from repro_runner.records.repro import Limits
 from repro_runner.records.requests import BuildRequest
 from repro_runner.records.result import Result
 from repro_runner.runner import RunnerOptions, run_job
+from triagebot.answer.charts import CONTROL
 from triagebot.answer.summary import summary_of
 from triagebot.answer.verdict import render_comment
+from triagebot.answer.words.headlines import headline
 from triagebot.curve_csv import write_curve
 from triagebot.errors import BadInput
 from triagebot.jobs import build_requests, make_job
@@ -145,9 +147,11 @@ def save_run(folder: Path, spec: ReproSpec, verdict: Verdict, script: str | None
 
         for name, curve in curves.items():
             write_curve(folder / f"curve-{re.sub(r'[^A-Za-z0-9._+-]+', '-', name)}.csv", curve)
-        (folder / "curves.png").write_bytes(curves_png(curves))
+        picture = curves_png(headline(spec, verdict), verdict.deciding.result)
+        if picture:
+            (folder / "curves.png").write_bytes(picture)
 
 
 def _curves(result: Result) -> dict[str, Curve]:
-    builds = {build.name: build for build in in_order(result.builds)} | {"CPU control": result.control}
+    builds = {build.name: build for build in in_order(result.builds)} | {CONTROL: result.control}
     return {name: build.memory.curve for name, build in builds.items() if build and build.memory and build.memory.curve}

@@ -2,10 +2,10 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from repro_runner.records.base import Counter
+from repro_runner.records.base import COUNTERS, Counter
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.result import Result
 from triagebot.answer.units import size_unit
@@ -13,6 +13,7 @@ from triagebot.verdict import in_order
 
 # Mermaid has no legend before 11.17, so each colour has an emoji that a line of text can show.
 COLOURS = {"🟥": "#dd2e44", "🟦": "#55acee", "🟧": "#f4900c", "🟩": "#78b159", "🟪": "#aa8ed6", "🟫": "#c1694f"}
+CONTROL = "CPU control"
 CHART_POINTS = 51
 LEAST_HEIGHT = 4  # MiB, so that noise on a level curve is not drawn as a climb
 LINE_WIDTH = 1 / 200  # of a chart's height
@@ -59,7 +60,7 @@ class Chart:
 
     @cached_property
     def lines(self) -> list[tuple[list[str], list[int]]]:
-        """The builds' names and their bytes on one grid.
+        """Put the builds' names and their bytes on one grid.
 
         Builds whose lines would hide each other share one, unless only one of them leaks.
         """
@@ -134,26 +135,49 @@ def series_of(build: BuildResult, counter: Counter) -> Series | None:
     return Series(build.name, iterations[1:], [value - values[1] for value in values[1:]], leaks)
 
 
-def chart_of(result: Result) -> Chart | None:
-    """Draw the counter that grew, on the newest builds that have a curve."""
-    builds = in_order(result.builds)
-    counter = _counter_to_draw(builds)
-    series = list(filter(None, (series_of(build, counter) for build in builds)))
-    return Chart(counter, series[-len(COLOURS) :]) if series else None
-
-
 def charts_of(result: Result) -> list[Chart]:
-    """Draw the chart, and its close-up where it needs one."""
-    chart = chart_of(result)
-    if chart is None:
+    """Draw each counter that moved, on the newest builds that have a curve, with a close-up where it needs one."""
+    builds, charts = in_order(result.builds), []
+    for counter in _counters_to_draw(builds, result.control):
+        series = list(filter(None, (series_of(build, counter) for build in builds)))
+        series += _control_beside(series, result.control, counter)
+        if not series:
+            continue
+        chart = Chart(counter, series[-len(COLOURS) :])
+        charts.append(chart)
+        close_up = chart.close_up()
+        if close_up:
+            charts.append(close_up)
+    return charts
+
+
+def _control_beside(series: Sequence[Series], control: BuildResult | None, counter: Counter) -> list[Series]:
+    """Give the CPU control's series where it says whether the device is to blame: if it leaks, or a build does."""
+    own = series_of(control, counter) if control else None
+    if own is None:
         return []
-    close_up = chart.close_up()
-    return [chart, close_up] if close_up else [chart]
+    leaking = [one for one in series if one.leaks]
+    # A chart ends with its shortest series, so a brief look at the CPU must not cut the leak off.
+    is_a_contrast = bool(leaking) and 2 * own.iterations[-1] >= min(one.iterations[-1] for one in leaking)
+    return [replace(own, name=CONTROL)] if own.leaks or is_a_contrast else []
 
 
-def _counter_to_draw(builds: Sequence[BuildResult]) -> Counter:
-    """The one that last grew. If none did, the driver's where the device has one, and else the process's."""
-    for build in reversed(builds):
-        if build.memory and build.memory.counter:
-            return build.memory.counter
+def _counters_to_draw(builds: Sequence[BuildResult], control: BuildResult | None) -> list[Counter]:
+    """List the counters that were judged to grow, the newest build's first. If there is none, pick one."""
+    grown: list[Counter] = []
+    for build in [*reversed(builds), control]:
+        if build and build.memory and build.memory.counter and build.memory.counter not in grown:
+            grown.append(build.memory.counter)
+    return grown or [_counter_that_moved_most(builds)]
+
+
+def _counter_that_moved_most(builds: Sequence[BuildResult]) -> Counter:
+    """Pick the counter that an unsure build left in doubt. Otherwise the driver's, or the process's if it has none."""
+    heights: dict[Counter, int] = {}
+    for counter in COUNTERS:
+        series = filter(None, (series_of(build, counter) for build in builds if build.outcome == "unsure"))
+        heights[counter] = max((max(one.gained) for one in series), default=0)
+    highest = max(heights, key=lambda counter: heights[counter])
+    if heights[highest] > 0:
+        return highest
     return "driver" if any(series_of(build, "driver") for build in builds) else "process"

@@ -11,6 +11,7 @@ from triagebot.answer.words.explanations import explanation_notes
 from triagebot.answer.words.isolation import isolation_notes
 from triagebot.answer.words.kernels import where_to_look
 from triagebot.answer.words.models import model_notes
+from triagebot.answer.words.next_steps import next_step
 from triagebot.answer.words.rows import clean_up_note, first_wrong_op, machine_name
 from triagebot.report.spec import ReproSpec
 from triagebot.verdict import FIXED, STILL_SHOWING, History, MachineVerdict, Verdict, in_order
@@ -118,6 +119,8 @@ def _on_the_verdict(spec: ReproSpec, machine: MachineVerdict, history: History) 
         yield Text("Stable still has it, so the fix is a backport candidate.")
     if machine.kind == "inconclusive" and history.since_last_shown and history.newest.outcome == "clear":
         yield Text("The newest build passed, but these counts do not rule out luck.")
+    if machine.kind == "inconclusive":
+        yield next_step(machine)
 
 
 def _on_the_newest_leak(history: History) -> Iterator[Text]:
