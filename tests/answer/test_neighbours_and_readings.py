@@ -147,3 +147,10 @@ def test_a_fix_names_the_models_revision_and_a_library_that_differs():
 def test_cutting_down_is_offered_for_a_large_model_and_said_to_clear_nothing(fields, offered, cut):
     text = comment(result(nightly="not_run").model_copy(update={"models": [ModelResult(id="org/big", **fields)]}))
     assert ("`/repro cut-down`" in text, "cannot clear a build" in text) == (offered, cut)
+
+
+def test_a_comment_says_only_once_that_no_op_was_found():
+    why = "no single op accounts for the growth when it runs alone"
+    builds = build("stable", "shows", isolation_note=why), build("nightly", "clear", isolation_note=why)
+    text = render_comment(SPEC, decide(SPEC, [result(*builds)]), None)
+    assert text.count(why) == 1 and "So other dtypes, layouts and sizes were not tried." in text

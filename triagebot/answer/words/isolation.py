@@ -32,11 +32,18 @@ def changes_of(neighbours: Sequence[Neighbour]) -> Text:
 
 
 def isolation_notes(history: History) -> Iterator[Text]:
-    yield from _on_the_neighbours(history)
+    why_no_op = ""
     if history.showing and not any(build.leaking_op for build in history.showing):
-        reason = history.showing[-1].isolation_note
-        if reason:
-            yield Text("No leaking op is named, because {:prose}.", reason)
+        why_no_op = history.showing[-1].isolation_note
+    if not why_no_op:
+        yield from _on_the_neighbours(history)
+        return
+    note = Text("No leaking op is named, because {:prose}.", why_no_op)
+    if any(build.neighbours for build in history.since_last_shown):
+        yield from _on_the_neighbours(history)
+    elif history.is_fixed():  # the neighbours' own note would only repeat that there is no op
+        note += Text(" So other dtypes, layouts and sizes were not tried.")
+    yield note
 
 
 def _on_the_neighbours(history: History) -> Iterator[Text]:
