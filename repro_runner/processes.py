@@ -6,32 +6,31 @@ Either way it is a fresh process that serves one trial. Forking would be quicker
 import json
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 
 from repro_runner.builds import Build
-from repro_runner.probe import standby
+from repro_runner.probe.standby import ORDER_FILE, PACKAGE, START_FILE, starting_files
 from repro_runner.sandbox import Command, Exit, Sandbox, scratch_folder
 from repro_runner.sandbox.command import Deadline
 
 
 class TrialProcess:
-    """Starts when it is run. `close` removes its folder."""
+    """Starts when it is run, and can read the build and our own package. `close` removes its folder."""
 
     def __init__(self, sandbox: Sandbox, build: Build, environment: Mapping[str, str], memory_bytes: int) -> None:
         self._sandbox, self._held = sandbox, ExitStack()
         self.folder = self._held.enter_context(scratch_folder())
         environment = {**environment, **dict(build.variables)}
         # Without -u, what a C library prints just before it aborts stays in its buffer.
-        self._command = Command([str(build.python), "-u"], self.folder, build.read_paths, environment, 0, memory_bytes)
+        argv, read_paths = [str(build.python), "-u", START_FILE], (*build.read_paths, PACKAGE)
+        self._command = Command(argv, self.folder, read_paths, environment, 0, memory_bytes)
 
-    def run(self, files: Mapping[str, bytes], flags: Sequence[str], seconds: float) -> Exit:
-        self._write(files)
-        argv = [*self._command.argv, standby.SCRIPT_FILE, *flags]
-        return self._sandbox.run(replace(self._command, argv=argv, seconds=seconds))
+    def run(self, files: Mapping[str, bytes], seconds: float) -> Exit:
+        self._write({**starting_files(), **files})
+        return self._sandbox.run(replace(self._command, seconds=seconds))
 
     def close(self) -> None:
         self._held.close()
@@ -55,19 +54,18 @@ class StandbyProcess(TrialProcess):
         variables: Mapping[str, str],
     ) -> None:
         super().__init__(sandbox, build, environment, memory_bytes)
-        source = Path(standby.__file__)
-        self._write({source.name: source.read_bytes()})
+        self._write(starting_files())
         self._deadline = Deadline(math.inf)
-        argv = [*self._command.argv, source.name, json.dumps(variables)]
+        argv = [*self._command.argv, json.dumps(variables)]
         thread = self._held.enter_context(ThreadPoolExecutor(max_workers=1))
         self._exit = thread.submit(sandbox.run, replace(self._command, argv=argv, deadline=self._deadline))
 
-    def run(self, files: Mapping[str, bytes], flags: Sequence[str], seconds: float) -> Exit:
-        """The Exit's seconds count from this call."""
-        began, unfinished = time.monotonic(), standby.FLAGS_FILE + ".part"
-        self._write({**files, unfinished: json.dumps(list(flags)).encode()})
+    def run(self, files: Mapping[str, bytes], seconds: float) -> Exit:
+        """Sets the waiting process going. The Exit's seconds count from this call."""
+        began, unfinished = time.monotonic(), ORDER_FILE + ".part"
+        self._write({unfinished if name == ORDER_FILE else name: content for name, content in files.items()})
         self._deadline.at = began + seconds
-        (self.folder / unfinished).rename(self.folder / standby.FLAGS_FILE)
+        (self.folder / unfinished).rename(self.folder / ORDER_FILE)
         return replace(self._exit.result(), seconds=time.monotonic() - began)
 
     def close(self) -> None:

@@ -8,8 +8,6 @@ from pathlib import Path
 
 from repro_runner.build_provider import BuildProvider
 from repro_runner.builds import Build, BuildStore, Download, default_folder
-from repro_runner.judge.investigation import Investigation
-from repro_runner.kernels import with_kernels
 from repro_runner.launcher import JobContext, Progress
 from repro_runner.machine import describe_machine
 from repro_runner.records.evidence import BuildResult
@@ -18,10 +16,7 @@ from repro_runner.records.job import Job
 from repro_runner.records.result import CaseResult, Result
 from repro_runner.sandbox import choose_sandbox
 from repro_runner.screening import passes_screening
-from repro_runner.scripts import SYMPTOM_PROBES, ProgramSettings, write_script
-
-Investigated = tuple[list[BuildResult], BuildResult | None]
-"""Each build's row, and the CPU control's."""
+from repro_runner.verdicts import judge_builds
 
 
 @dataclass(frozen=True)
@@ -43,7 +38,7 @@ def run_job(
     keep: Callable[[Result], None] = lambda result: None,
 ) -> Result:
     """A search hands `keep` a Result after each of its steps, so that an interruption loses nothing."""
-    started = time.monotonic()
+    started, job = time.monotonic(), job.without_its_script()
     context = JobContext(job, choose_sandbox(options.sandbox, job.device), progress, options.logs)
     machine = describe_machine(context.sandbox.name)
 
@@ -70,25 +65,15 @@ def run_job(
     with ExitStack() as held:
         store = BuildStore(options.data_dir, options.wheels, progress, download=options.download)
         provider = BuildProvider(context, store, held, options.data_dir)
+        held.callback(context.stop_looking_ahead)
         if job.search is None:
             builds = provider.provide(job.builds)
-            rows, control = _investigate(context, builds)
+            rows, control = judge_builds(context, builds)
             return result(rows, control, cases=_investigate_cases(context, provider, builds))
         from repro_runner.searches.running import run_search
 
         finding, rows = run_search(job.search, context, provider, lambda found, rows: keep(result(rows, finding=found)))
         return result(rows, finding=finding)
-
-
-def _investigate(context: JobContext, builds: Sequence[Build | BuildResult], label: str = "") -> Investigated:
-    investigation = Investigation(context)
-    cases = [investigation.add(one, label=label + one.name) if isinstance(one, Build) else one for one in builds]
-    investigation.settle()
-    control = investigation.control()
-    investigation.look_at_the_op()
-    rows = [case if isinstance(case, BuildResult) else investigation.result(case) for case in cases]
-    ran = [build for build in builds if isinstance(build, Build)]
-    return with_kernels(rows, ran, context.job.device), control
 
 
 def _investigate_cases(
@@ -97,13 +82,14 @@ def _investigate_cases(
     results: list[CaseResult] = []
     for position, case in enumerate([*context.job.cases, *context.job.alternatives]):
         is_alternative = position >= len(context.job.cases)
-        script = write_script(SYMPTOM_PROBES[case.symptom], ProgramSettings(case.arguments, case.environment))
-        changes = {"symptom": case.symptom, "program": case.program, "claim": case.claim, "script": script}
-        own = context.for_job(context.job.model_copy(update=changes))
+        program = {"symptom": case.symptom, "program": case.program, "claim": case.claim}
+        settings = {"arguments": case.arguments, "report_environment": case.environment}
+        own = context.for_job(context.job.model_copy(update=program | settings))
         own_builds = provider.with_packages(builds, case.packages, case.models)
         if not is_alternative or passes_screening(own, own_builds):
-            rows, control = _investigate(own, own_builds, f"case {len(results) + 2}, ")
+            rows, control = judge_builds(own, own_builds, f"case {len(results) + 2}, ")
             found = CaseResult(label=case.label, symptom=case.symptom, builds=rows, control=control)
             results.append(found.model_copy(update={"is_alternative": is_alternative}))
+        own.stop_looking_ahead()
         context.trial_seconds += own.trial_seconds
     return results

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from repro_runner.builds import Build
 from repro_runner.judge.comparison import build_order
-from repro_runner.judge.investigation import Investigation
 from repro_runner.launcher import JobContext
 from repro_runner.records.evidence import BuildResult
+from repro_runner.verdicts import judge_and_explain
 
 
 def passes_screening(context: JobContext, builds: Sequence[Build | BuildResult]) -> bool:
@@ -14,10 +14,7 @@ def passes_screening(context: JobContext, builds: Sequence[Build | BuildResult])
     build = reporters_build(builds)
     if build is None:
         return False
-    investigation = Investigation(context)
-    examination = investigation.add(build, label=f"screening as {context.job.symptom}, {build.name}")
-    investigation.settle()
-    result = investigation.result(examination)
+    (result,) = judge_and_explain(context, [build], f"screening as {context.job.symptom}, ").values()
     return result.outcome == "shows" and result.explanation is None
 
 

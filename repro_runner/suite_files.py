@@ -7,7 +7,7 @@ from dataclasses import replace
 import httpx
 
 from repro_runner.errors import BuildUnavailable
-from repro_runner.launcher import Launcher
+from repro_runner.judge.launching import Launcher
 from repro_runner.variables import torch_source_url
 
 MAX_FILE_BYTES = 8 * 2**20

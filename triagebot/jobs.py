@@ -15,7 +15,7 @@ from triagebot.answer.searches.definition import definition_of
 from triagebot.errors import BadInput
 from triagebot.report.repro.models import model_requests
 from triagebot.report.spec import ReproSpec
-from triagebot.script import claim_of, packages_of, program_of, trial_script
+from triagebot.script import claim_of, packages_of, program_of, symptom_of, what_runs
 
 SearchKind = str
 """A key of `records.requests.SEARCH_REQUESTS`."""
@@ -65,16 +65,16 @@ def make_job(
     limits: Limits | None = None,
     environment: dict[str, str] | None = None,
 ) -> Job:
-    script = trial_script(spec, device)
-    assert spec.symptom, "trial_script refuses a spec without one"
+    program = program_of(spec)
     labels = [case.label for case in [*spec.cases, *spec.alternatives]]
     others = [_job_case(label, program) for label, program in zip(labels, spec.programs()[1:], strict=True)]
     return Job(
         id=job_id or uuid.uuid4().hex,
-        symptom=spec.symptom,
+        symptom=symptom_of(spec),
         device=device,
-        program=program_of(spec),
-        script=script,
+        program=program,
+        arguments=what_runs(spec).arguments,
+        report_environment=what_runs(spec).environment,
         claim=claim_of(spec),
         builds=builds or build_requests([], spec),
         packages=packages_of(spec),

@@ -1,9 +1,10 @@
 """From a build's name to an interpreter with that torch."""
 
 from repro_runner.builds.index import Download
-from repro_runner.builds.interpreter import Build, Interpreter, inspect_interpreter
+from repro_runner.builds.interpreter import Interpreter, inspect_interpreter
 from repro_runner.builds.packages import ALLOWED_PACKAGES
 from repro_runner.builds.store import BuildStore
+from repro_runner.records.repro import Build
 from repro_runner.variables import default_folder
 
 __all__ = [

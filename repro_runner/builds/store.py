@@ -18,13 +18,14 @@ from repro_runner.builds.catalog import BuildIdentity, Catalog, FolderCatalog, I
 from repro_runner.builds.configuration import configured_sources
 from repro_runner.builds.index import Download
 from repro_runner.builds.installer import Installer, Uv
-from repro_runner.builds.interpreter import Build, Interpreter, inspect_interpreter
+from repro_runner.builds.interpreter import Interpreter, inspect_interpreter
 from repro_runner.builds.packages import split_by_allowlist
 from repro_runner.builds.untrusted import describe_untrusted, install_untrusted
 from repro_runner.builds.wheel_files import WheelFileCatalog
 from repro_runner.builds.wheels import PythonVersion, Wheel, best_wheel
 from repro_runner.errors import BuildUnavailable
 from repro_runner.machine import ROSETTA_FAULT, is_under_rosetta
+from repro_runner.records.repro import Build
 from repro_runner.records.requests import BuildRequest
 
 BUILDS_GB = 30  # a Mac's torch unpacks to at most 0.6 GB: room for several bisections

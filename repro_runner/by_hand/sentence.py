@@ -7,12 +7,12 @@ import platform
 from repro_runner.by_hand.watching import size_in_words
 from repro_runner.probe.main import chip_name, macos_version
 from repro_runner.records.evidence import BuildResult, Divergence, Failure, Memory
-from repro_runner.records.job import Job
+from repro_runner.records.repro import StandaloneJob
 
 OPENINGS = {"shows": "The bug shows", "clear": "The repro is clear"}
 
 
-def closing_sentence(result: BuildResult, job: Job) -> str:
+def closing_sentence(result: BuildResult, job: StandaloneJob) -> str:
     torch = f"torch {result.version}" if result.version else "an unknown torch"
     macos = macos_version()
     system = f"macOS {macos}" if macos else platform.system()

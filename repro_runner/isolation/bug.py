@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from repro_runner.judge.launching import Launcher
 from repro_runner.judge.output.messages import same_message, shares_a_line, telling_lines
 from repro_runner.judge.symptoms.slow import LEAST_RATIO
 from repro_runner.judge.trial import Trial
-from repro_runner.launcher import Launcher
 from repro_runner.probe.backends import BACKENDS
 from repro_runner.probe.calls.data import RecordedCall
 from repro_runner.records.base import Counter

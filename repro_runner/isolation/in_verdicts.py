@@ -8,10 +8,10 @@ from repro_runner.isolation.bug import Bug, Culprit, NoSingleCall, bug_in
 from repro_runner.isolation.locating import OUT_OF_TIME, failing_call, leaking_call, record_the_failure, slow_call
 from repro_runner.isolation.neighbours import try_neighbours
 from repro_runner.isolation.replays import Replayer
-from repro_runner.isolation.samples import held_to_the_same_samples
 from repro_runner.isolation.writing import ProgramWriter
+from repro_runner.judge.launching import Launcher
 from repro_runner.judge.symptoms.leak.examiner import SAME_RATE
-from repro_runner.launcher import JobContext, Launcher
+from repro_runner.launcher import JobContext
 from repro_runner.records.evidence import BuildResult
 
 SHARE = 0.5  # of the verdict's own cost
@@ -51,11 +51,7 @@ def add_ops_and_neighbours(builds: Sequence[tuple[Launcher, BuildResult]], share
     showing = [position for position, result in enumerate(results) if result.outcome == "shows"]
     if not showing:
         return results
-    results = _with_the_op(launchers, results, showing, share)
-    for position, launcher in enumerate(launchers):
-        baseline = max((older for older in showing if older < position), default=showing[0])
-        results[position] = held_to_the_same_samples(results[position], launcher, launchers[baseline])
-    return results
+    return _with_the_op(launchers, results, showing, share)
 
 
 def _with_the_op(

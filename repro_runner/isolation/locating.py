@@ -8,8 +8,8 @@ from repro_runner.isolation.bug import Bug, Culprit, NoSingleCall
 from repro_runner.isolation.recording import CallEntry, Recording, count_calls, record_calls, screen_calls_for_leak
 from repro_runner.isolation.replays import NOT_REACHED, Replay, Replayed, Replayer, TimingOfCall
 from repro_runner.isolation.variations import with_random_values
+from repro_runner.judge.launching import Launcher
 from repro_runner.judge.symptoms.slow import LEAST_RATIO
-from repro_runner.launcher import Launcher
 from repro_runner.probe.backends import BACKENDS
 from repro_runner.probe.calls.data import RecordedCall
 from repro_runner.probe.calls.leaks import ACCOUNTS_FOR

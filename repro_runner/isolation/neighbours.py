@@ -7,7 +7,7 @@ from repro_runner.isolation import variations
 from repro_runner.isolation.bug import Culprit
 from repro_runner.isolation.replays import NOT_REACHED, CpuPart, Replay, Replayed, Replayer
 from repro_runner.isolation.variations import main_tensor
-from repro_runner.launcher import Launcher
+from repro_runner.judge.launching import Launcher
 from repro_runner.probe.calls.data import RecordedCall
 from repro_runner.records.base import Outcome
 from repro_runner.records.evidence import Neighbour

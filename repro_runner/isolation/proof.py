@@ -5,13 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from repro_runner.isolation.bug import Bug
-from repro_runner.judge.examiner import TrialOutcome
-from repro_runner.judge.symptoms import Examination
+from repro_runner.judge.examiner import Examination, TrialOutcome, probe_of
+from repro_runner.judge.launching import Launcher
 from repro_runner.judge.symptoms.leak.observation import Effort, Observation
 from repro_runner.judge.trial import Trial
-from repro_runner.launcher import Launcher
+from repro_runner.probe.watcher import Watcher
 from repro_runner.records.evidence import BuildResult, IsolatedCall
-from repro_runner.scripts import PLAIN, SYMPTOM_PROBES
 
 JUDGED_BYTES = 2**28  # a leak's loop is as long as it takes to leak this much
 FEWEST_ITERATIONS, MOST_ITERATIONS = 100, 100_000
@@ -22,7 +21,7 @@ SAME_RATE = 4  # the judge and the replay measure a rate within this factor of e
 def run_isolated(call: IsolatedCall, bug: Bug, launcher: Launcher) -> BuildResult:
     """`shows` is the same bug, `clear` a run to the end without it, and anything else is `other_failure`."""
     limits = launcher.context.job.limits
-    probe = SYMPTOM_PROBES[bug.kind] if bug.kind in ("leak", "hang") else PLAIN
+    probe = probe_of(bug.kind) if bug.kind in ("leak", "hang") else Watcher
     examination: Examination[Any] = Examination(replace(launcher, program=call.program, probe=probe))
     rate = call.bytes_per_call or 1
     effort = Effort(int(min(max(JUDGED_BYTES / rate, FEWEST_ITERATIONS), MOST_ITERATIONS)), limits.seconds / LOOP_SHARE)

@@ -10,18 +10,20 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import Field, PlainValidator
 
 from repro_runner.isolation.bug import Bug
+from repro_runner.judge.launching import Launcher
 from repro_runner.judge.trial import Trial
-from repro_runner.launcher import Launcher
+from repro_runner.probe.calls.counts import CountingWatcher
 from repro_runner.probe.calls.data import RecordedCall, call_from_fields
 from repro_runner.probe.calls.journal import INSTRUCTIONS_FILE
+from repro_runner.probe.calls.leaks import LeakScreenWatcher
+from repro_runner.probe.calls.recorder import RecordingStallWatcher, RecordingWatcher
 from repro_runner.records.base import Text
 from repro_runner.records.checking import Record
-from repro_runner.scripts import Probe
 
-RECORDER = Probe("calls.recorder", "RecordingWatcher")
-STALL_RECORDER = Probe("calls.recorder", "RecordingStallWatcher")
-LEAK_SCREEN = Probe("calls.leaks", "LeakScreenWatcher")
-CALL_COUNTER = Probe("calls.counts", "CountingWatcher")
+RECORDER = RecordingWatcher
+STALL_RECORDER = RecordingStallWatcher
+LEAK_SCREEN = LeakScreenWatcher
+CALL_COUNTER = CountingWatcher
 MOST_LINES = 5000
 RECORDED_ITERATIONS = 8  # of a leaking loop: enough that what only the first one calls counts for little
 

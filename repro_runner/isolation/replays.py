@@ -10,18 +10,17 @@ from pydantic import ConfigDict, Field
 from repro_runner.isolation.bug import Bug, Culprit
 from repro_runner.isolation.recording import read_lines, run_instructed
 from repro_runner.isolation.variations import main_tensor, twin_of, with_plain_layout
+from repro_runner.judge.launching import Launcher
 from repro_runner.judge.trial import Trial
-from repro_runner.launcher import Launcher
 from repro_runner.probe.backends import BACKENDS
 from repro_runner.probe.calls.data import RecordedCall
-from repro_runner.probe.calls.replayer import MOST_RETURNED_VALUES
+from repro_runner.probe.calls.replayer import MOST_RETURNED_VALUES, ReplayWatcher
 from repro_runner.probe.calls.source import source_of_call
 from repro_runner.probe.op_check.comparison import FULL_PRECISION, TOLERANCES
 from repro_runner.records.base import Name, Outcome, Text
 from repro_runner.records.checking import Record
-from repro_runner.scripts import Probe
 
-REPLAYER = Probe("calls.replayer", "ReplayWatcher")
+REPLAYER = ReplayWatcher
 STILL_LEAKING = 0.1  # of the culprit's rate, scaled to the call's size
 STILL_SLOW = 0.5  # of the culprit's time, scaled up for a larger call
 LEAST_LEAK = 16  # bytes for each call, the smallest block that malloc gives

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from repro_runner.isolation.recording import read_lines, run_instructed
-from repro_runner.launcher import Launcher
+from repro_runner.judge.launching import Launcher
+from repro_runner.probe.calls.digests import DigestWatcher
 from repro_runner.records.base import Name
 from repro_runner.records.checking import Record
 from repro_runner.records.evidence import BuildResult
-from repro_runner.scripts import Probe
 
-DIGESTS = Probe("calls.digests", "DigestWatcher")
+DIGESTS = DigestWatcher
 
 
 class Samples(Record):

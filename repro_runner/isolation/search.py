@@ -16,8 +16,8 @@ from repro_runner.isolation.locating import (
 from repro_runner.isolation.proof import run_isolated
 from repro_runner.isolation.replays import Replayer
 from repro_runner.isolation.writing import ProgramWriter, spellings
+from repro_runner.judge.launching import Launcher
 from repro_runner.judge.refusals import is_ordinary
-from repro_runner.launcher import Launcher
 from repro_runner.probe.backends import BACKENDS
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.findings import Isolated

@@ -9,13 +9,12 @@ from dataclasses import replace
 from repro_runner.isolation.bug import Bug, Culprit
 from repro_runner.isolation.replays import usual_tolerance
 from repro_runner.isolation.variations import twin_of
-from repro_runner.launcher import Launcher
+from repro_runner.judge.launching import Launcher
 from repro_runner.probe.backends import BACKENDS
 from repro_runner.probe.calls.data import RecordedCall
 from repro_runner.probe.calls.source import CallSource, literal_source, source_of_call
 from repro_runner.probe.main import constant_setting
 from repro_runner.records.evidence import IsolatedCall
-from repro_runner.scripts import settings_in
 
 MOST_STATEMENTS = 10
 MOST_ASSIGNMENTS = 6
@@ -155,7 +154,7 @@ def _indented(lines: list[str]) -> list[str]:
 def _torch_variables(launcher: Launcher) -> dict[str, str]:
     """Those of the report's and the maintainer's variables that torch reads, since the bug may need them."""
     job = launcher.context.job
-    variables = {**job.environment, **settings_in(job.script).environment}
+    variables = {**job.environment, **job.report_environment}
     with suppress(SyntaxError, ValueError):
         for statement in ast.parse(launcher.program).body:
             variables |= constant_setting(statement)

@@ -1,9 +1,13 @@
 """How builds are ordered and their counts compared. The investigation and the verdict must agree on both."""
 
+from __future__ import annotations
+
+from contextlib import suppress
 from math import comb
 from typing import Literal
 
-from packaging.version import InvalidVersion, Version
+with suppress(ImportError):  # a script has one build, and so reads no versions
+    from packaging.version import InvalidVersion, Version
 
 SIGNIFICANT = 0.01
 Channel = Literal["release", "nightly", "source"]

@@ -1,7 +1,9 @@
 """Whether a trial without the symptom really ran the reported code. Every symptom asks before it says `clear`."""
 
+from __future__ import annotations
+
 import re
-from collections.abc import Callable, Sequence
+from typing import Callable, Sequence
 
 from repro_runner.judge.events import Raised
 from repro_runner.judge.examiner import TrialOutcome

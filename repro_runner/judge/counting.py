@@ -1,18 +1,19 @@
 """Symptoms that a trial either shows or does not. Trials are added until the builds' counts really differ."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Tuple
+from typing import Sequence, Tuple
 
 from repro_runner.judge.comparison import SIGNIFICANT, fisher_p
 from repro_runner.judge.completion import doubt, is_part_of_the_repro, never_started
 from repro_runner.judge.examiner import Examination, Examiner, TrialOutcome, in_build_order
+from repro_runner.judge.launching import Launcher
 from repro_runner.judge.output.messages import same_message
 from repro_runner.judge.refusals import cpu_refuses_too, is_ordinary
 from repro_runner.judge.statements import lines_holding, statement_lines
 from repro_runner.judge.trial import Trial
-from repro_runner.launcher import Launcher
 from repro_runner.records.base import Outcome
 from repro_runner.records.evidence import BuildResult, Failure
 
@@ -61,7 +62,7 @@ class CountingExaminer(Examiner[Attempt]):
         """A `shows` finding, if the attempt has the reported symptom."""
 
     def attempt(self, launcher: Launcher, purpose: str) -> Attempt:
-        return (launcher.run(purpose, "--seconds", self.limits.seconds, seconds=self.limits.seconds),)
+        return (launcher.trial(purpose, "--seconds", self.limits.seconds, seconds=self.limits.seconds),)
 
     def further_attempt(self, examination: Examination[Attempt], purpose: str, showing: list[Attempt]) -> Attempt:
         """Each attempt after the first. `showing` are those of any build that had the symptom."""

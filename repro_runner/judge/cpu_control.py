@@ -1,11 +1,13 @@
 """What a program does on the CPU of the same build, for telling the device's doing from the program's."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from __future__ import annotations
 
+from dataclasses import replace
+from typing import Sequence
+
+from repro_runner.judge.launching import Launcher
 from repro_runner.judge.statements import statement_lines
 from repro_runner.judge.trial import Trial
-from repro_runner.launcher import Launcher
 from repro_runner.records.evidence import Failure
 
 FEW_ITERATIONS = 20  # of a leak's loops; other scripts ignore the flag
@@ -14,7 +16,7 @@ FEW_ITERATIONS = 20  # of a leak's loops; other scripts ignore the flag
 def on_the_cpu(launcher: Launcher) -> Trial:
     moved, seconds = replace(launcher, device="cpu", probe=None), launcher.context.job.limits.seconds
     purpose, flags = "asking the CPU", ("--untouched", "--iterations", FEW_ITERATIONS, "--seconds", seconds)
-    return moved.once(purpose, lambda: moved.run(purpose, *flags, seconds=seconds))
+    return moved.once(purpose, lambda: moved.trial(purpose, *flags, seconds=seconds))
 
 
 def at_the_statement_of(failure: Failure, others: Sequence[Failure | None], program: str) -> list[Failure]:

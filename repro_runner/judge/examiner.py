@@ -1,17 +1,22 @@
 """What each symptom provides to an investigation."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any, Generic, TypeVar
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Generic, Sequence, TypeVar
 
 from repro_runner.judge.comparison import build_order
+from repro_runner.judge.launching import Launcher, TrialRequest, trial_wanted_by
 from repro_runner.judge.trial import Trial
-from repro_runner.launcher import Launcher
+from repro_runner.probe.watcher import Watcher
 from repro_runner.records.base import Outcome, Symptom
 from repro_runner.records.evidence import BuildResult, Divergence, Explanation, Failure
-from repro_runner.records.job import Job
+
+if TYPE_CHECKING:
+    from repro_runner.records.job import AnyJob
 
 Evidence = TypeVar("Evidence")
 
@@ -39,6 +44,8 @@ class Examination(Generic[Evidence]):
     """The errors that the program caught in its latest trial."""
     explanation: Explanation | None = None
     """A mistake of the program's own, which an experiment has proved, and which is to be looked past."""
+    unavailable: str = ""
+    """Why its trials cannot run, once that is known."""
 
     def identify(self, trial: Trial) -> None:
         """Keeps what the build's latest trial says of it."""
@@ -60,7 +67,9 @@ class Examination(Generic[Evidence]):
 
 
 def in_build_order(examinations: Sequence[Examination[Evidence]]) -> list[Examination[Evidence]]:
-    """Oldest first."""
+    """Sorts them, oldest first."""
+    if len(examinations) == 1:  # as in a script, which may have no `packaging` to read versions with
+        return list(examinations)
     return sorted(
         examinations,
         key=lambda examination: build_order(
@@ -70,7 +79,10 @@ def in_build_order(examinations: Sequence[Examination[Evidence]]) -> list[Examin
 
 
 class Examiner(ABC, Generic[Evidence]):
-    """`examinations` are all the builds under comparison, since one build is clear only beside the others."""
+    """The rules of one symptom. They start no process: see `launching.py`.
+
+    `examinations` are all the builds under comparison, since one build is clear only beside the others.
+    """
 
     measures = False
     """Its trials measure time or memory, so no other process may run beside them."""
@@ -81,30 +93,42 @@ class Examiner(ABC, Generic[Evidence]):
     """Its own trials check values, so a clear build needs no further proof."""
     experiment: str | None = None
     """The module of `experiments` that may explain the symptom as the program's own mistake."""
-    libraries: tuple[str, ...] = ()
-    """What its rules import besides the standard library. A script that is run by hand may have to do without."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: AnyJob) -> None:
         self.job, self.claim, self.limits = job, job.claim, job.limits
 
     @abstractmethod
     def advance(self, examination: Examination[Evidence], examinations: Sequence[Examination[Evidence]]) -> bool:
-        """Run one more trial if the build needs it, and say whether it did."""
+        """Adds one more trial to the evidence if the build needs it, and says whether it did."""
 
     @abstractmethod
     def conclude(
         self, examination: Examination[Evidence], examinations: Sequence[Examination[Evidence]]
     ) -> BuildResult: ...
 
-    def wants_more(self, examination: Examination[Evidence], examinations: Sequence[Examination[Evidence]]) -> bool:
-        """A guess at whether `advance` would run a trial, so that its process can start ahead."""
-        return not examination.evidence
+    def next_trial(
+        self, examination: Examination[Evidence], examinations: Sequence[Examination[Evidence]]
+    ) -> TrialRequest | None:
+        """Returns the trial that the build needs next, or None if it is ready to be concluded."""
+        return trial_wanted_by(lambda: self.advance(examination, examinations))
 
     def is_control(self, launcher: Launcher) -> bool:
         return launcher.device != self.job.device
 
 
 def examiner_class(symptom: Symptom) -> type[Examiner[Any]]:
-    """The `EXAMINER` of the module that is named after the symptom."""
-    found: type[Examiner[Any]] = import_module(f"repro_runner.judge.symptoms.{symptom}").EXAMINER
+    found: type[Examiner[Any]] = _module_of(symptom).EXAMINER
     return found
+
+
+def examiner_for(job: AnyJob) -> Examiner[Any]:
+    return examiner_class(job.symptom)(job)
+
+
+def probe_of(symptom: Symptom) -> type[Watcher]:
+    found: type[Watcher] = _module_of(symptom).PROBE
+    return found
+
+
+def _module_of(symptom: Symptom) -> ModuleType:
+    return import_module(f"repro_runner.judge.symptoms.{symptom}")

@@ -1,5 +1,7 @@
 """Which errors say that memory could not be had. The parser asks it of pasted errors, and the runner of its trials."""
 
+from __future__ import annotations
+
 import re
 
 EXHAUSTED = re.compile(

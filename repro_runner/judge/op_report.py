@@ -1,14 +1,16 @@
 """Runs the op check on a build, and reads what it found."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Sequence
 
 from repro_runner.judge.events import Diverged, OpRan
+from repro_runner.judge.launching import Launcher
 from repro_runner.judge.output.messages import operator_in
 from repro_runner.judge.trial import Trial
-from repro_runner.launcher import Launcher
 from repro_runner.records.claims import Claim
 from repro_runner.records.evidence import Divergence
 
@@ -24,7 +26,7 @@ def run_checked(launcher: Launcher, purpose: str, *flags: object, seconds: float
     skipped: list[str] = []
     while True:
         skips = [flag for op in skipped for flag in ("--skip-op", op)]
-        trial = launcher.run(purpose, *flags, *skips, seconds=seconds)
+        trial = launcher.trial(purpose, *flags, *skips, seconds=seconds)
         if not trial.reference or trial.finished or not (trial.exit.signal or trial.exit.stopped_by):
             return replace(trial, checks_ops=True)
         if len(skipped) == MOST_SKIPPED_OPS or trial.exit.stopped_by == "time":
@@ -66,7 +68,7 @@ class OpReport:
         """An op is among them if any one of its calls could not be checked."""
         return [event for event in self.trial.all(OpRan) if event.status != "checked"]
 
-    def wrong(self, others: Sequence["OpReport"] = ()) -> list[Divergence]:
+    def wrong(self, others: Sequence[OpReport] = ()) -> list[Divergence]:
         """Errors far outside the allowance, and those just outside it on an op that another build gets far better."""
         return [
             divergence
@@ -74,7 +76,7 @@ class OpReport:
             if divergence.certain or any(other._is_far_better(divergence) for other in others)
         ]
 
-    def doubtful(self, others: Sequence["OpReport"] = ()) -> list[Divergence]:
+    def doubtful(self, others: Sequence[OpReport] = ()) -> list[Divergence]:
         """The remaining errors just outside the allowance, unless another build gets that op far worse."""
         wrong_ops = {divergence.op for divergence in self.wrong(others)}
         return [

@@ -1,14 +1,16 @@
 """When a new error is the fix: the reported call is now refused in plain words, and the CPU refuses it too."""
 
+from __future__ import annotations
+
 import re
-from collections.abc import Sequence
+from typing import Sequence
 
 from repro_runner.judge.completion import OUR_ERRORS, is_out_of_memory, what_is_lacking
 from repro_runner.judge.cpu_control import at_the_statement_of, on_the_cpu
 from repro_runner.judge.events import RefusedAlone
+from repro_runner.judge.launching import Launcher
 from repro_runner.judge.output.messages import same_message
 from repro_runner.judge.values import checked_trial
-from repro_runner.launcher import Launcher
 from repro_runner.records.evidence import Failure
 
 _INTERNAL = re.compile(

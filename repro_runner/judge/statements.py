@@ -1,8 +1,10 @@
 """Questions about where in a program something happened."""
 
+from __future__ import annotations
+
 import ast
 import re
-from collections.abc import Iterator
+from typing import Iterator
 
 
 def _parsed(program: str) -> ast.Module:

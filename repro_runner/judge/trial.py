@@ -1,5 +1,7 @@
 """One run of the script in a fresh process, and how it ended."""
 
+from __future__ import annotations
+
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +13,7 @@ from repro_runner.probe.failures import FALLS_BACK
 from repro_runner.probe.journal import PROGRAM_FILE
 from repro_runner.records.base import Device
 from repro_runner.records.evidence import Failure
-from repro_runner.sandbox import Exit
+from repro_runner.records.repro import Exit
 
 E = TypeVar("E", bound=Event)
 

@@ -1,23 +1,29 @@
 """Values before "fixed": a build without the symptom is clear only if what it computes is right."""
 
+from __future__ import annotations
+
 import re
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from repro_runner.judge.cpu_control import at_the_statement_of, on_the_cpu
 from repro_runner.judge.examiner import Examination, examiner_class
+from repro_runner.judge.launching import Launcher
 from repro_runner.judge.op_report import CHECKING_COST, DOUBTFUL_REASON, OpReport, is_named_in, run_checked
 from repro_runner.judge.output.messages import same_message
 from repro_runner.judge.output.printed import has_non_finite, has_same_values, read_output
 from repro_runner.judge.statements import catches_by_design, draws_data
 from repro_runner.judge.trial import Trial
-from repro_runner.launcher import Launcher
+from repro_runner.probe.op_check.carrying_on import CarryingOnWatcher
+from repro_runner.probe.op_check.values import ValueWatcher
+from repro_runner.probe.watcher import Watcher
 from repro_runner.records.evidence import BuildResult, Divergence
-from repro_runner.records.job import Job
-from repro_runner.scripts import Probe
 
-VALUES = Probe("op_check.values", "ValueWatcher")
-CARRYING_ON = Probe("op_check.carrying_on", "CarryingOnWatcher")
+if TYPE_CHECKING:
+    from repro_runner.records.job import AnyJob
+
+VALUES = ValueWatcher
+CARRYING_ON = CarryingOnWatcher
 VALUE_RUNS = 3
 LIKE_CALLS = 3  # of each op with the same shapes and options
 REPEATED_ITERATIONS = 20  # of a loop that is there to pile up memory or time
@@ -26,7 +32,9 @@ WHOLE_LOOP = 10**9
 _REFUSED_ON_PURPOSE = (r"doesn't support float64", r"float64 is not supported", r"device type tensor to numpy")
 
 
-def checked_trial(launcher: Launcher, probe: Probe = VALUES, seconds: float | None = None, number: int = 1) -> Trial:
+def checked_trial(
+    launcher: Launcher, probe: type[Watcher] = VALUES, seconds: float | None = None, number: int = 1
+) -> Trial:
     """The program with its ops checked. A loop that only repeats the same work gets its first iterations."""
     job = launcher.context.job
     repeats, budget = examiner_class(job.symptom).prints_measurements, job.limits.seconds
@@ -41,7 +49,7 @@ def checked_trial(launcher: Launcher, probe: Probe = VALUES, seconds: float | No
 
 
 class ValueProof:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: AnyJob) -> None:
         self._job, self._claim = job, job.claim
         examiner = examiner_class(job.symptom)
         self._is_checked_already, self._prints_measurements = examiner.checks_values, examiner.prints_measurements

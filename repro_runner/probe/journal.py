@@ -9,6 +9,7 @@ from pathlib import Path
 
 EVENTS_FILE, SAMPLES_FILE, STACK_FILE, PROGRAM_FILE = "events.jsonl", "samples.bin", "stack.txt", "program.py"
 CALLS_FILE, UNDER_WAY_FILE = "calls.jsonl", "under-way.jsonl"
+REFERENCE_FILE = "reference.txt"
 SAMPLE = struct.Struct("<5q")  # loop number, iteration, then the allocated, driver and process counters
 NOT_MEASURED = -1
 STDERR = 2

@@ -1,4 +1,4 @@
-"""The script's entry point: set the environment, prove what is running, run the program, record its end."""
+"""One run of the program: set the environment, prove what is running, run the program, record its end."""
 
 from __future__ import annotations
 
@@ -13,13 +13,12 @@ import sys
 import tempfile
 import traceback
 from pathlib import Path
-from typing import Sequence
 
 from repro_runner.probe.backends import running_backend, select_backend
 from repro_runner.probe.device import ToDevice, gpus_to_leave
 from repro_runner.probe.failures import describe_error, keep_fallback_warnings
 from repro_runner.probe.journal import PROGRAM_FILE, Journal
-from repro_runner.probe.plan import CANNOT_TELL, physical_ram, read_plan
+from repro_runner.probe.plan import CANNOT_TELL, Plan, physical_ram
 from repro_runner.probe.watcher import Watcher
 
 PROBE_VARIABLES = {"MPLBACKEND": "agg"}
@@ -46,13 +45,17 @@ def variables_before_torch(source: str) -> dict[str, str]:
     return variables
 
 
-def import_torch_as_the_program_would(source: str) -> None:
-    """torch reads some variables on import and others on first use, and the probe does both before the program."""
-    os.environ.update(variables_before_torch(source))
+def import_torch() -> None:
     gc.disable()  # collecting while torch makes its many lasting objects takes a fifth of the import's time
     __import__("torch")
     gc.freeze()
     gc.enable()
+
+
+def import_torch_as_the_program_would(source: str) -> None:
+    """torch reads some variables on import and others on first use, and the probe does both before the program."""
+    os.environ.update(variables_before_torch(source))
+    import_torch()
     for statement in ast.parse(source).body:
         os.environ.update(constant_setting(statement))
 
@@ -108,24 +111,10 @@ def run_to_the_end(watcher: Watcher, source: str, path: Path) -> int:
     return 0
 
 
-def main(
-    source: str,
-    watcher: type[Watcher],
-    device: str,
-    arguments: list[str],
-    environment: dict[str, str],
-    other_watchers: Sequence[type[Watcher]] = (),
-) -> int:
-    """One run of the program. `--watcher` picks one of `other_watchers` in place of the symptom's own."""
-    plan = read_plan(device)
-    if plan.check:
-        print("--check needs the file that `triagebot render` writes, and no flag of a single run.", file=sys.stderr)
-        return CANNOT_TELL
-    if plan.watcher:
-        watcher = {each.__name__: each for each in (watcher, *other_watchers)}[plan.watcher]
+def run_once(source: str, watcher: type[Watcher], plan: Plan, arguments: list[str], environment: dict[str, str]) -> int:
+    """Runs the program in this process, and returns its exit status."""
     journal = Journal(plan.journal)
     sys.stdout.reconfigure(line_buffering=True, errors="replace")  # type: ignore[union-attr]
-    source = plan.program.read_text("utf-8") if plan.program else source
     backend = select_backend(plan.device)
     os.environ.update({**PROBE_VARIABLES, **backend.environment, **environment})
     import_torch_as_the_program_would(source)

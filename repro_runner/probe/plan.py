@@ -1,4 +1,4 @@
-"""The script's command line."""
+"""The flags of a trial, which are also the script's command line."""
 
 from __future__ import annotations
 
@@ -19,7 +19,6 @@ LIMIT_FLAGS = ("iterations", "seconds", "memory_bytes", "stall_seconds")
 @dataclass
 class Plan:
     device: str
-    program: Path | None = None
     journal: Path | None = None
     iterations: int = 1000
     to_end: bool = False
@@ -31,9 +30,7 @@ class Plan:
     untouched: bool = False
     skip_op: Sequence[str] = ()
     first_calls: int | None = None
-    check: bool = False
     once: bool = False
-    watcher: str | None = None
 
     @property
     def ceiling(self) -> int:
@@ -55,20 +52,8 @@ def positive_count(text: str) -> int:
     return int(text)
 
 
-def read_plan(device: str) -> Plan:
-    return Plan(**read_flags(device))
-
-
-def is_one_run(flags: dict[str, Any]) -> bool:
-    """Whether to run the program once, in this process, and judge nothing.
-
-    Any flag that says how a single trial goes asks for that. So does a script that is no file, and cannot start again.
-    """
-    return bool(flags.keys() - {"device", "program", "check", *LIMIT_FLAGS}) or not Path(sys.argv[0]).is_file()
-
-
-def read_flags(device: str) -> dict[str, Any]:
-    """Those that were given, and the device."""
+def read_flags(device: str, given: Sequence[str]) -> dict[str, Any]:
+    """Returns the flags that were given, and the device."""
     parser = argparse.ArgumentParser(description="Run the reported program.", argument_default=argparse.SUPPRESS)
     add = parser.add_argument
     add("--device", choices=list(BACKENDS), default=device)
@@ -86,8 +71,7 @@ def read_flags(device: str) -> dict[str, Any]:
     add("--untouched", action="store_true", help="do not check each op (wrong results), or warm up (slowness)")
     add("--skip-op", action="append", help="wrong results: leave this op unchecked, such as aten::grid_sampler_2d")
     add("--first-calls", type=int, help="wrong results: of like calls of an op, check only this many")
-    add("--watcher", help=argparse.SUPPRESS)
     try:
-        return vars(parser.parse_args())
+        return vars(parser.parse_args(given))
     except SystemExit as ending:  # argparse's 2 would tell `git bisect run` that the commit is bad
-        sys.exit(CANNOT_TELL if ending.code and "--check" in sys.argv else ending.code)
+        sys.exit(CANNOT_TELL if ending.code and "--check" in given else ending.code)

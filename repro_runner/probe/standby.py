@@ -1,35 +1,44 @@
-"""Imports torch ahead of a trial, waits for the trial's flags, and then becomes `python repro.py FLAGS`.
-
-This file is copied and run by itself. Its one argument is the variables to set before the import, as JSON.
-"""
+"""The process of one trial. It may start ahead of the trial, and then imports torch while it waits for its order."""
 
 from __future__ import annotations
 
-import gc
 import json
 import os
 import sys
 import time
+from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 
-FLAGS_FILE, SCRIPT_FILE = "flags.json", "repro.py"
+from repro_runner.probe.main import import_torch, run_once
+from repro_runner.probe.plan import Plan, read_flags
+
+PACKAGE = Path(__file__).resolve().parents[1]
+START_FILE, GIVEN_FILE, ORDER_FILE = "repro.py", "given.py", "order.json"
 POLL_SECONDS = 0.01
 
 
-def stand_by() -> None:
-    os.environ.update(json.loads(sys.argv[1]))
-    gc.disable()  # as in the script, for a quicker import
-    __import__("torch")
-    gc.freeze()
-    gc.enable()
-    while not Path(FLAGS_FILE).exists():
+def starting_files() -> dict[str, bytes]:
+    """Returns the files that make `python FOLDER/repro.py` a trial's process.
+
+    A module with a `__path__` is a package. So the trial and its workers can import ours from where it is installed,
+    and nothing else that is installed beside it.
+    """
+    start = f"from {__name__} import serve_one_trial\n\nraise SystemExit(serve_one_trial(__file__))\n"
+    return {"repro_runner.py": f"__path__ = [{str(PACKAGE)!a}]\n".encode(), START_FILE: start.encode()}
+
+
+def serve_one_trial(start_file: str) -> int:
+    """Runs the order in the file's folder. A process that starts ahead is given its variables, as a JSON argument."""
+    folder = Path(start_file).absolute().parent
+    if sys.argv[1:]:
+        os.environ.update(json.loads(sys.argv[1]))
+        import_torch()
+    while not (folder / ORDER_FILE).exists():
         time.sleep(POLL_SECONDS)
-    sys.argv = [SCRIPT_FILE, *json.loads(Path(FLAGS_FILE).read_text("utf-8"))]
-    script = sys.modules["__main__"] = ModuleType("__main__")
-    script.__file__ = SCRIPT_FILE
-    exec(compile(Path(SCRIPT_FILE).read_bytes(), SCRIPT_FILE, "exec", dont_inherit=True), vars(script))
-
-
-if __name__ == "__main__":
-    stand_by()
+    order = json.loads((folder / ORDER_FILE).read_text("utf-8"))
+    module, name = order["watcher"]
+    watcher = getattr(import_module(module), name)
+    sys.path[:0] = order["import_path"]
+    plan = Plan(journal=folder, **read_flags(order["device"], order["flags"]))
+    source = (folder / GIVEN_FILE).read_text("utf-8")
+    return run_once(source, watcher, plan, order["arguments"], order["environment"])

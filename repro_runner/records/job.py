@@ -1,5 +1,7 @@
 """All that the bot hands to a runner."""
 
+import ast
+from contextlib import suppress
 from typing import Literal
 
 from pydantic import Field
@@ -15,12 +17,12 @@ from repro_runner.records.base import (
 )
 from repro_runner.records.checking import Record
 from repro_runner.records.claims import Claim
-from repro_runner.records.repro import Limits
+from repro_runner.records.repro import Limits, StandaloneJob
 from repro_runner.records.requests import BuildRequest, ModelRequest, Search
 
 
 class JobCase(Record):
-    """A further program of the thread. The runner writes its script, since a Job has to fit a workflow's input."""
+    """A further program of the thread."""
 
     label: str
     symptom: Symptom
@@ -39,8 +41,11 @@ class Job(Record):
     device: Device = DEFAULT_DEVICE
     program: str
     """The reporter's code, repaired."""
-    script: str
-    """The standalone script. It holds `program`, and can be given another in its place."""
+    arguments: list[str] = []
+    report_environment: dict[str, str] = {}
+    """The arguments and variables with which the report starts its program."""
+    script: str = ""
+    """Only a Job that was stored by version 0.4 or earlier has one. It is never run."""
     claim: Claim = Claim()
     builds: list[BuildRequest] = Field(min_length=1)
     packages: list[str] = []
@@ -49,7 +54,7 @@ class Job(Record):
     cut_down_models: bool = False
     """Run a model that is too large with fewer layers and random weights. A search never does."""
     environment: dict[str, str] = {}
-    """Variables that a maintainer asked for. The report's own are in the script."""
+    """Variables that a maintainer asked for."""
     limits: Limits = Limits()
     search: Search | None = None
     """With none, the job compares its builds for a verdict."""
@@ -58,3 +63,15 @@ class Job(Record):
     """Other readings of the report. One that shows on the reporter's build is then run as a case."""
     written_by: Name | None = None
     """The version of triagebot that made it, which a runner that cannot read it asks for."""
+
+    def without_its_script(self) -> "Job":
+        """Returns a stored Job in today's form. Its script stated the report's settings as two literals."""
+        names, settings = {"ARGUMENTS": "arguments", "ENVIRONMENT": "report_environment"}, {}
+        with suppress(SyntaxError, ValueError):
+            for statement in ast.parse(self.script).body:
+                if isinstance(statement, ast.Assign) and (name := names.get(ast.unparse(statement.targets[0]))):
+                    settings[name] = ast.literal_eval(statement.value)
+        return self.model_copy(update={**settings, "script": ""})
+
+
+AnyJob = Job | StandaloneJob

@@ -1,10 +1,15 @@
-"""What the judge is told: the program, what the report claims of it, and the limits of its trials."""
+"""What the judge is told: the job and its limits, the build, and how a process ended."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
 
-from repro_runner.records.base import Facts
+from repro_runner.records.base import Device, Facts, Symptom
+from repro_runner.records.claims import Claim
+
+Limit = Literal["time", "memory", "processes", "disk"]
 
 
 @dataclass(frozen=True)
@@ -19,3 +24,49 @@ class Limits(Facts):
     """One statement that takes this long is a hang."""
     trials: int = field(default=20, metadata={"gt": 0})
     """The most that one build gets."""
+
+
+@dataclass(frozen=True)
+class StandaloneJob:
+    """What the judge reads of a Job, for a script that has no pydantic."""
+
+    symptom: Symptom
+    device: Device
+    program: str
+    claim: Claim
+    limits: Limits
+    arguments: list[str]
+    report_environment: dict[str, str]
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Build:
+    """A torch that is ready to run."""
+
+    name: str
+    python: Path
+    version: str | None
+    """What the installed distribution calls itself; None if it does not say."""
+    read_paths: tuple[Path, ...]
+    """What a sandbox must show for this interpreter to work."""
+    note: str = ""
+    """How this build differs from the one asked for."""
+    position: int | None = None
+    """Its place among the job's CI wheels, oldest first."""
+    is_trusted: bool = True
+    """False for a wheel that is anybody's code. Its interpreter may start only inside the sandbox."""
+    variables: tuple[tuple[str, str], ...] = ()
+    """What its programs are told, such as where their models are."""
+
+
+@dataclass(frozen=True)
+class Exit:
+    code: int | None
+    """None if a signal ended the program."""
+    signal: str | None
+    """Such as SIGABRT. A program that the watchdog had to stop has SIGKILL."""
+    stopped_by: Limit | None
+    stdout: str
+    stderr: str
+    seconds: float

@@ -12,8 +12,9 @@ from pathlib import Path
 import psutil
 
 from repro_runner.errors import SandboxUnavailable
+from repro_runner.records.repro import Exit
 from repro_runner.sandbox import keeper
-from repro_runner.sandbox.command import Command, Exit
+from repro_runner.sandbox.command import Command
 from repro_runner.sandbox.family import Family
 from repro_runner.sandbox.trial import SupervisedProcess
 

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from repro_runner.builds.interpreter import installation_paths
 from repro_runner.errors import SandboxUnavailable
+from repro_runner.records.repro import Exit
 from repro_runner.sandbox.base import DISK_SLACK_BYTES, KEEPER, KEEPER_PYTHON, Sandbox
-from repro_runner.sandbox.command import Command, Exit
+from repro_runner.sandbox.command import Command
 from repro_runner.sandbox.paths import view_of
 
 SYSTEM_PATHS = (

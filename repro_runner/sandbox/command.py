@@ -1,11 +1,8 @@
-"""What goes into a sandbox, and what comes out."""
+"""What goes into a sandbox."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
-
-Limit = Literal["time", "memory", "processes", "disk"]
 
 
 @dataclass
@@ -33,15 +30,3 @@ class Command:
     """How much of each stream is kept: half from its start, half from its end."""
     deadline: Deadline | None = None
     """Takes the place of `seconds`."""
-
-
-@dataclass(frozen=True)
-class Exit:
-    code: int | None
-    """None if a signal ended the program."""
-    signal: str | None
-    """Such as SIGABRT. A program that the watchdog had to stop has SIGKILL."""
-    stopped_by: Limit | None
-    stdout: str
-    stderr: str
-    seconds: float

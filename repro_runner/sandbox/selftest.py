@@ -13,8 +13,9 @@ from repro_runner.builds import Build, inspect_interpreter
 from repro_runner.errors import SandboxUnavailable
 from repro_runner.probe.backends import BACKENDS
 from repro_runner.records.base import DEFAULT_DEVICE, Device
+from repro_runner.records.repro import Exit
 from repro_runner.sandbox.base import KEEPER_PYTHON, Sandbox, Unconfined
-from repro_runner.sandbox.command import Command, Exit
+from repro_runner.sandbox.command import Command
 from repro_runner.sandbox.folders import scratch_folder
 from repro_runner.sandbox.trial import last_line
 

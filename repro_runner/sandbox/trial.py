@@ -12,7 +12,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from repro_runner.errors import SandboxUnavailable
-from repro_runner.sandbox.command import Command, Exit, Limit
+from repro_runner.records.repro import Exit, Limit
+from repro_runner.sandbox.command import Command
 from repro_runner.sandbox.family import Family
 from repro_runner.sandbox.keeper import STARTED
 from repro_runner.sandbox.output import Output

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from repro_runner.sandbox.command import Command, Deadline, Limit
+from repro_runner.records.repro import Limit
+from repro_runner.sandbox.command import Command, Deadline
 from repro_runner.sandbox.family import Family
 
 # Memory fills at a few GB/s, so a program overshoots its limit by some 100 MB between two checks.

@@ -9,15 +9,14 @@ from packaging.version import InvalidVersion, Version
 
 from repro_runner.builds import Build
 from repro_runner.errors import BuildUnavailable, RunnerError
-from repro_runner.isolation import held_to_the_same_samples
 from repro_runner.judge.comparison import SIGNIFICANT, build_order
-from repro_runner.judge.symptoms import Examination
-from repro_runner.judge.values import ValueProof
+from repro_runner.judge.examiner import Examination
+from repro_runner.judge.investigation import AnyExamination
 from repro_runner.records.base import Outcome
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.findings import Bisected
 from repro_runner.records.requests import Bisect, BuildRequest
-from repro_runner.searches.assessor import TRIALS_TO_ASSESS, AnyExamination, Assessor
+from repro_runner.searches.assessor import TRIALS_TO_ASSESS, Assessor
 from repro_runner.searches.boundary import Boundary, find_boundary
 from repro_runner.searches.session import Session
 from repro_runner.searches.tally import SearchTally
@@ -121,8 +120,7 @@ class _Runs:
         self._builds: dict[str, Build | BuildResult] = {}
         self._examinations: defaultdict[str, list[AnyExamination]] = defaultdict(list)
         self._results: defaultdict[str, dict[int, BuildResult]] = defaultdict(dict)
-        self._values = ValueProof(session.job)
-        self.assessor = Assessor(session.job)
+        self.assessor = Assessor(session.context)
 
     def start_with_the_ends(self) -> None:
         """Side by side: a clear build alone has to run a leak's loop to its end, and a timing has no baseline."""
@@ -154,9 +152,6 @@ class _Runs:
         if isinstance(examination, BuildResult):
             return self._note(version, number, examination)
         result = self.assessor.assess(examination) if number else self.assessor.assess_briefly(examination)
-        if reference := self.assessor.reference:
-            result = self._values.applied_to(result, examination, reference.launcher)
-            result = held_to_the_same_samples(result, examination.launcher, reference.launcher)
         return self._note(version, number, result)
 
     def _examination(self, version: str, number: int) -> AnyExamination | BuildResult:

@@ -2,20 +2,21 @@
 
 from dataclasses import replace
 
+from repro_runner.judge.examiner import Examination
+from repro_runner.judge.investigation import AnyExamination
+from repro_runner.judge.launching import Launcher
 from repro_runner.judge.statements import checks_itself
-from repro_runner.judge.symptoms import Examination
-from repro_runner.launcher import Launcher
+from repro_runner.launcher import OutOfTime
 from repro_runner.probe.backends import BACKENDS, REPORTED_BACKEND
+from repro_runner.probe.watcher import Watcher
 from repro_runner.program.cuts import size_of
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.findings import Minimized
 from repro_runner.records.requests import Minimize
-from repro_runner.scripts import PLAIN
-from repro_runner.searches.assessor import AnyExamination
 from repro_runner.searches.isolate import isolated_for
 from repro_runner.searches.reduction import reduce_program
 from repro_runner.searches.sameness import fails_in_the_same_place, is_same_bug
-from repro_runner.searches.session import OutOfTime, Session
+from repro_runner.searches.session import Session
 from repro_runner.searches.survey import Survey, establish, is_flaky, survey
 
 MAX_CHECKS = 1000  # the time budget ends long before
@@ -77,7 +78,7 @@ class _Reducer:
         return self._control.build.name if self._control.device == self._launcher.device else "the CPU"
 
     def _is_harmless(self, launcher: Launcher) -> bool:
-        outcome = self._assessor.assess_briefly(Examination(launcher)).outcome
+        outcome = self._assessor.glance(Examination(launcher)).outcome
         # The CPU's only counter is the noisy one, and an unsure curve is no leak.
         return outcome == "clear" or (outcome == "unsure" and self._session.job.symptom == "leak")
 
@@ -120,7 +121,7 @@ class _Reducer:
         self._publish(checks=self._finding.checks + 1)
         launcher = replace(self._launcher, program=program, label=f"cut {self._finding.checks}")
         for _ in range(FLAKY_TRIES if is_flaky(self._original) else 1):
-            result = self._assessor.assess_briefly(Examination(launcher))
+            result = self._assessor.glance(Examination(launcher))
             if result.outcome != "clear":
                 break
         if not self._is_same(result, program):
@@ -138,7 +139,7 @@ class _Reducer:
         return control is None or not self._fails_its_assertion(replace(control, program=launcher.program))
 
     def _fails_its_assertion(self, launcher: Launcher) -> bool:
-        trial = replace(launcher, probe=PLAIN).run("running its own check", seconds=self._session.job.limits.seconds)
+        trial = replace(launcher, probe=Watcher).run("running its own check", seconds=self._session.job.limits.seconds)
         return any(failure.name == "AssertionError" for failure in trial.exceptions)
 
     def _is_same(self, result: BuildResult, program: str) -> bool:

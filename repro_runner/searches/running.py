@@ -5,11 +5,11 @@ from importlib import import_module
 from typing import Any
 
 from repro_runner.build_provider import BuildProvider
-from repro_runner.launcher import JobContext
+from repro_runner.launcher import JobContext, OutOfTime
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.findings import AnyFinding
 from repro_runner.records.requests import Search
-from repro_runner.searches.session import Budget, OutOfTime, Session
+from repro_runner.searches.session import Session
 
 MAX_ROWS = 200  # that a Result holds
 
@@ -30,7 +30,7 @@ def run_search(
         latest[:] = [finding]
         keep(finding, rows[-MAX_ROWS:])
 
-    session = Session(context, provider, Budget(search.seconds), on_finding)
+    session = Session(context, provider, on_finding)
     try:
         entry_point_of(search.kind)(search, session)
         ending = "finished"

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from repro_runner.builds import Build
 from repro_runner.judge.comparison import build_order
-from repro_runner.judge.symptoms import Examination
+from repro_runner.judge.examiner import Examination
+from repro_runner.judge.investigation import AnyExamination
 from repro_runner.records.evidence import BuildResult
-from repro_runner.searches.assessor import AnyExamination, Assessor
+from repro_runner.searches.assessor import Assessor
 from repro_runner.searches.session import Session
 
 STEADY_AFTER = 4  # trials; the fewest that a verdict takes from a build that shows
@@ -47,7 +48,7 @@ def survey(session: Session) -> Survey:
     examinations: list[AnyExamination] = [
         Examination(session.launcher(build)) for build in provided if isinstance(build, Build)
     ]
-    assessor = Assessor(session.job)
+    assessor = Assessor(session.context)
     results = assessor.assess_all(examinations)
     if assessor.reference is None:
         results = assessor.examine(*examinations)  # it may be flaky

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 from repro_runner.builds import Build
 from repro_runner.errors import RunnerError
-from repro_runner.judge.symptoms import Examination
+from repro_runner.judge.examiner import Examination
+from repro_runner.judge.investigation import AnyExamination
 from repro_runner.program.values import with_values
 from repro_runner.records.base import MAX_POINTS
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.findings import Point, Swept
 from repro_runner.records.requests import Sweep
-from repro_runner.searches.assessor import AnyExamination, Assessor
+from repro_runner.searches.assessor import Assessor
 from repro_runner.searches.grid import Values, lines_of, name_of, planned_points, whole_number
 from repro_runner.searches.session import Session
 from repro_runner.searches.survey import establish, is_flaky, survey
@@ -43,7 +44,7 @@ class _Points:
         self._session, self._build, self._planned = session, build, planned
         job = session.job
         # The values that the report expects are those of its own sizes.
-        self._assessor = Assessor(job.model_copy(update={"claim": replace(job.claim, expected=[])}))
+        self._assessor = Assessor(session.context, job.model_copy(update={"claim": replace(job.claim, expected=[])}))
         if reference:
             self._assessor.refer_to(reference)
         self._examinations: dict[str, AnyExamination] = {}

@@ -3,11 +3,11 @@
 import re
 
 from repro_runner.builds import Build
-from repro_runner.launcher import START_UP_SECONDS
+from repro_runner.judge.investigation import AnyExamination
+from repro_runner.judge.launching import START_UP_SECONDS
 from repro_runner.records.findings import Drafted, DraftRuns, Isolated
 from repro_runner.records.requests import DraftTest
 from repro_runner.sandbox import Command, Exit, scratch_folder
-from repro_runner.searches.assessor import AnyExamination
 from repro_runner.searches.drafting import DraftedTest, Seen, drafts
 from repro_runner.searches.drafting.recorded import record_values
 from repro_runner.searches.isolate import isolated_for

@@ -16,7 +16,7 @@ from triagebot.answer.script_reply import render_script_reply
 from triagebot.answer.text import prose
 from triagebot.answer.verdict import LONG_CHARACTERS, render_comment
 from triagebot.report.spec import Reported
-from triagebot.script import render_script, trial_script
+from triagebot.script import render_head, render_script
 from triagebot.verdict import decide
 
 MARKDOWN = MarkdownIt("commonmark").enable("table")
@@ -140,15 +140,11 @@ def test_the_longest_result_still_fits_a_comment():
 
 
 @pytest.mark.parametrize("symptom", ["leak", "wrong_result"])
-def test_the_reply_with_the_script_gives_it_whole(symptom, tmp_path, monkeypatch):
+def test_the_reply_with_the_script_gives_its_head_whole(symptom):
     spec = SPEC.model_copy(update={"symptom": symptom, "code": "@torch.no_grad()\ndef f(a, b):\n    return a@b\n"})
-    script = trial_script(spec)
+    script = render_head(spec)
     reply = render_script_reply(script)
     (code,) = python_blocks(reply)
-    if "unpack.py" in reply:
-        monkeypatch.chdir(tmp_path)
-        exec(code, {})
-        code = (tmp_path / "repro.py").read_text()
     assert code == script and len(reply) <= MAX_COMMENT_CHARACTERS
 
 

@@ -31,7 +31,7 @@ def main():
             with app.database() as database:
                 sizes = stored_bytes(database)
     (execution,) = run.executions
-    texts = {"script": execution.job.script, "Result": execution.result.model_dump_json(), "comment": comment}
+    texts = {"Job": execution.job.model_dump_json(), "Result": execution.result.model_dump_json(), "comment": comment}
     print(f"{run.verdict_kind}; as text:", ", ".join(f"{name} {len(text):,}" for name, text in texts.items()))
     print("stored:", ", ".join(f"{column} {size:,}" for column, size in sizes.most_common(7)))
     print(f"{sizes.total():,} bytes in all (bar: {BAR:,})")

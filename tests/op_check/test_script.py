@@ -9,8 +9,8 @@ import pytest
 import torch
 
 from repro_runner.judge.events import Diverged, OpRan, read_events
-from repro_runner.probe.journal import EVENTS_FILE
-from repro_runner.probe.op_check.cpu_runs import REFERENCE_FILE
+from repro_runner.probe.journal import EVENTS_FILE, REFERENCE_FILE
+from repro_runner.records.checking import checked
 from triagebot.report.spec import ReproSpec
 from triagebot.script import render_script
 
@@ -45,7 +45,7 @@ def run_script(python, code, folder, *flags):
     script = folder / "repro.py"
     script.write_text(render_script(ReproSpec(symptom="wrong_result", runnable=True, code=textwrap.dedent(code))))
     ended = subprocess.run([python, script, "--journal", folder, *flags], capture_output=True, text=True)
-    events = read_events((folder / EVENTS_FILE).read_bytes())
+    events = read_events((folder / EVENTS_FILE).read_bytes(), checked)
     ops = [event for event in events if isinstance(event, OpRan)]
     return SimpleNamespace(
         lines=ended.stdout.splitlines(),

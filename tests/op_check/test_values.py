@@ -1,9 +1,10 @@
 import pytest
 import torch
 
+from repro_runner.probe.journal import REFERENCE_FILE
 from repro_runner.probe.op_check import value_check
 from repro_runner.probe.op_check.checking import OpChecker
-from repro_runner.probe.op_check.cpu_runs import REFERENCE_FILE, ReferenceMarker
+from repro_runner.probe.op_check.cpu_runs import ReferenceMarker
 from repro_runner.probe.op_check.operands import OpCall
 from tests.op_check.devices import altering, answering, aten, check, checker_of, cpu, exact, in_another_order
 from tests.op_check.survey import result_of

@@ -9,10 +9,11 @@ import pytest
 
 from repro_runner.judge.events import UnitTestEnded, read_events
 from repro_runner.judge.trial import Trial
+from repro_runner.records.checking import checked
 from repro_runner.records.claims import DisabledTest
 from tests.toy_torch import COMMIT
 from triagebot.report.spec import ReproSpec
-from triagebot.script import trial_script
+from triagebot.script import render_script
 
 TEST = DisabledTest(name="test_op_mps", suite="TestOpsMPS", file="test_ops.py")
 SUITE = """
@@ -151,7 +152,7 @@ def test_names_that_torch_generates_are_found(tmp_path, test, ended):
     (tmp_path / "test").mkdir()
     (tmp_path / "test/test_ops.py").write_text(GENERATED_SUITE)
     spec = ReproSpec(symptom="disabled_test", test=DisabledTest(file="test_ops.py", **test))
-    (tmp_path / "repro.py").write_text(trial_script(spec, "cpu"))
+    (tmp_path / "repro.py").write_text(render_script(spec, "cpu"))
     subprocess.run([sys.executable, "repro.py", "--journal", "."], cwd=tmp_path, check=True, capture_output=True)
-    events = Trial("cpu", None, read_events((tmp_path / "events.jsonl").read_bytes())).all(UnitTestEnded)
+    events = Trial("cpu", None, read_events((tmp_path / "events.jsonl").read_bytes(), checked)).all(UnitTestEnded)
     assert {event.id.rpartition(".")[2]: event.status for event in events} == ended

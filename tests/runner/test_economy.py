@@ -6,6 +6,7 @@ import psutil
 import pytest
 
 from repro_runner import launcher, processes
+from repro_runner.probe.standby import PACKAGE
 
 LOOP = "while True:\n    torch.op()\n"
 
@@ -49,3 +50,20 @@ def test_a_clear_build_repeats_only_the_kind_of_run_that_showed_the_bug(investig
     run = investigate("wrong_result", "assert torch.op() == 4\n", stable="return 5", nightly="return 4")
     on_nightly = [name for name in run.logs if "nightly" in name]
     assert (run.verdict, run.nightly.trials, len(on_nightly)) == ("fixed_in_nightly", 5, 6)
+
+
+def test_a_trial_imports_the_probe_from_where_it_is_installed_and_cannot_change_it(investigate, tmp_path):
+    code = """
+    import importlib.util, multiprocessing, os
+    def work():
+        from repro_runner.probe import main
+        print(main.__file__, os.access(main.__file__, os.W_OK), importlib.util.find_spec("pydantic"))
+    if __name__ == "__main__":
+        worker = multiprocessing.get_context("spawn").Process(target=work)
+        worker.start()
+        worker.join()
+        torch.op()
+    """
+    run = investigate("exception", code, stable="raise RuntimeError('it fails')")
+    assert (run.stable.output, run.stable.failure.lines) == (f"{PACKAGE}/probe/main.py False None\n", [11])
+    assert f'File "{PACKAGE}/probe/watcher.py"' in (tmp_path / "logs" / run.logs[0]).read_text()

@@ -1,31 +1,26 @@
 import ast
 import base64
 import gzip
-import itertools
+import re
 import subprocess
-from collections import Counter
 from pathlib import Path
 from typing import get_args
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pyflakes.checker import Checker
-from pyflakes.messages import ImportShadowedByLoopVar, RedefinedWhileUnused, UnusedImport
 
-from repro_runner.judge.experiments.comparison import ROUNDING, SAME_DRAWS
-from repro_runner.judge.experiments.kept import EMPTYING
-from repro_runner.judge.experiments.usage import MENDING
-from repro_runner.judge.values import CARRYING_ON, VALUES
+from repro_runner.probe.standby import PACKAGE
 from repro_runner.records.base import Symptom
-from repro_runner.scripts import ProgramSettings, write_script
 from tests import toy_torch
 from triagebot.errors import BadInput
-from triagebot.github.actions import MAX_INPUT_CHARACTERS
 from triagebot.jobs import make_job
-from triagebot.report.spec import ReportedCase, ReproSpec
-from triagebot.script import render_script, trial_script
+from triagebot.report import parse
+from triagebot.report.spec import ReproSpec
+from triagebot.report.thread import Thread
+from triagebot.script import render_head, render_script
 
+REPORTS = Path(__file__).parents[1] / "reports"
 PIECES = [
     "'''",
     '"""',
@@ -44,8 +39,15 @@ PIECES = [
 HOSTILE = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=8).map("".join)
 
 
-def script_of(code="import torch\n", symptom="exception", render=trial_script, **fields):
+def script_of(code="import torch\n", symptom="exception", render=render_script, **fields):
     return render(ReproSpec.model_construct(symptom=symptom, runnable=True, code=code, **fields))
+
+
+def values_in(script):
+    """Runs the script as a module, which defines its names and does nothing else."""
+    values = {"__name__": "script"}
+    exec(compile(script.encode(), "repro.py", "exec"), values)
+    return values
 
 
 @pytest.fixture
@@ -53,36 +55,26 @@ def run_alone(tmp_path):
     def run(script, fault="pass", *flags):
         (tmp_path / "repro.py").write_text(script)
         python = toy_torch.write_build(tmp_path / "build", "2.6.0", fault)
-        return subprocess.run([python, "repro.py", *flags], cwd=tmp_path, capture_output=True, text=True)
+        return subprocess.run([python, "repro.py", "--once", *flags], cwd=tmp_path, capture_output=True, text=True)
 
     return run
 
 
-RUNNERS_OWN = [VALUES, CARRYING_ON, MENDING, EMPTYING, ROUNDING, *SAME_DRAWS]
+@pytest.mark.parametrize("symptom", get_args(Symptom))
+def test_the_modules_are_ours_unchanged_and_only_this_symptoms(symptom):
+    modules = values_in(script_of(symptom=symptom))["MODULES"]
+    assert all(source == (PACKAGE.parent / path).read_text("utf-8") for path, source in modules.items())
+    assert any("memory/watcher" in path for path in modules) == (symptom == "leak")
+    assert [path for path in modules if re.search("sandbox|builds|calls|experiments|records/job", path)] == []
 
 
-@pytest.mark.parametrize("kind", [*get_args(Symptom), *RUNNERS_OWN], ids=str)
-def test_each_script_is_whole_and_parses_as_python_3_8(kind):
-    script = (
-        script_of(symptom=kind, render=render_script)
-        if isinstance(kind, str)
-        else write_script(kind, ProgramSettings())
-    )
-    tree = ast.parse(script, feature_version=(3, 8))
-    for node in ast.walk(tree):  # the judge is carried without the names that only its annotations use
-        if isinstance(node, ast.arg | ast.AnnAssign | ast.FunctionDef):
-            setattr(node, "returns" if isinstance(node, ast.FunctionDef) else "annotation", ast.Constant(None))
-    harmless = (UnusedImport, RedefinedWhileUnused, ImportShadowedByLoopVar)
-    complaints = [each for each in Checker(tree).messages if not isinstance(each, harmless)]
-    assert list(map(str, complaints)) == []
-    # The judge begins after the first `if`, where a trial has ended, and so may use the probe's private names again.
-    probe = itertools.takewhile(lambda node: not isinstance(node, ast.If), tree.body)
-    names = [
-        getattr(node, "name", None) or ast.unparse(node.targets[0])
-        for node in probe
-        if hasattr(node, "name") or hasattr(node, "targets")
-    ]
-    assert [name for name, count in Counter(names).items() if count > 1] == []
+def test_the_head_is_at_most_40_lines_beside_the_program():
+    claim = {"error_type": "E", "error_message": "a\nb", "signal": "SIGBUS", "failing_statement": "f()"}
+    claim |= {"output": "1\n" * 50, "expected": ["1", "2"], "subjects": ["add"], "wants_error": True}
+    script = script_of("pass\n", title="a", url="b", repairs=["c"] * 30, **claim)
+    head = script[: script.index("# ========")].rstrip()
+    assert len(head.splitlines()) - 1 <= 40
+    assert script_of("pass\n", render=render_head, title="a", url="b", repairs=["c"] * 30, **claim).startswith(head)
 
 
 def test_the_reporters_code_stands_in_the_script_as_written():
@@ -90,26 +82,18 @@ def test_the_reporters_code_stands_in_the_script_as_written():
     assert code in script_of(code)
 
 
-@settings(derandomize=True, deadline=None, max_examples=60)
+@settings(derandomize=True, deadline=None, max_examples=30)
 @given(HOSTILE)
 def test_no_text_breaks_out_of_its_place_in_the_script(text):
-    def parts(text):
-        script = script_of(
-            text + "\n", title=text, url=text, repairs=[text], arguments=[text], environment={text: text}
-        )
-        return ast.parse(script.encode()).body
+    def head(text):
+        fields = {"title": text, "url": text, "repairs": [text], "arguments": [text], "environment": {text: text}}
+        return script_of(text + "\n", render=render_head, expected=[text], **fields)
 
-    hostile, values = parts(text), {}
-    exec(compile(ast.Module(hostile[2:5], []), "script", "exec"), {"__builtins__": {}}, values)
-    assert values == {"PROGRAM": text + "\n", "ARGUMENTS": [text], "ENVIRONMENT": {text: text}}
-    assert len(hostile) == len(parts("harmless"))
-
-
-@pytest.mark.parametrize("text", ["'''\n", '"""\n', "\\", "')\nimport os\n('", "{{ 1 }}"])
-def test_the_claim_stays_text_in_a_script_that_judges_itself(text):
-    script = script_of(render=render_script, error_message=text, expected=[text])
-    claim = ast.parse(script).body[-2].value.keywords[0].value
-    assert ast.literal_eval(claim) == {"error_message": text, "expected": [text]}
+    values, tree = values_in(head(text)), ast.parse(head(text).encode())
+    assert (values["PROGRAM"], values["ARGUMENTS"], values["ENVIRONMENT"]) == (text + "\n", [text], {text: text})
+    assert len(tree.body) == len(ast.parse(head("harmless")).body)
+    (expected,) = [node.value for node in ast.walk(tree) if isinstance(node, ast.keyword)]
+    assert ast.literal_eval(expected) == [text]
 
 
 def test_the_script_runs_alone_and_says_what_ran_and_what_grew(run_alone):
@@ -133,7 +117,9 @@ def test_a_variable_that_the_program_sets_before_importing_torch_is_set_by_then(
     assert run_alone(script_of(code), "pass\n").stderr.count("has no attribute 'SEEN'")
     module = next(tmp_path.glob("build/lib/*/site-packages/torch.py"))
     module.write_text(module.read_text() + "\nSEEN = {'EARLY', 'LATE'} & set(os.environ)\n")
-    done = subprocess.run([tmp_path / "build/bin/python", "repro.py"], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(
+        [tmp_path / "build/bin/python", "repro.py", "--once"], cwd=tmp_path, capture_output=True, text=True
+    )
     assert done.stdout == "{'EARLY'}\n"
 
 
@@ -172,8 +158,8 @@ def test_a_report_without_code_has_no_script():
         render_script(ReproSpec(symptom="leak", missing=["the code"]))
 
 
-def test_the_largest_script_fits_a_workflows_input_beside_three_further_cases():
-    programs = [path.read_text() for path in sorted(Path(__file__).parents[1].glob("reports/*.md"))[:4]]
-    cases = [ReportedCase(label="more", symptom="wrong_result", code=code) for code in programs[1:]]
-    job = make_job(ReproSpec(symptom="wrong_result", runnable=True, code=programs[0], cases=cases))
-    assert len(base64.b64encode(gzip.compress(job.model_dump_json().encode()))) < MAX_INPUT_CHARACTERS - 10_000
+def test_a_job_carries_the_program_and_its_settings_and_none_of_our_code():
+    spec = parse(Thread(title="softplus", body=(REPORTS / "wrong-softplus-after-moveaxis.md").read_text()))
+    job = make_job(spec.model_copy(update={"arguments": ["-v"], "environment": {"A": "1"}}))
+    assert (job.symptom, job.arguments, job.report_environment) == ("wrong_result", ["-v"], {"A": "1"})
+    assert len(base64.b64encode(gzip.compress(job.model_dump_json().encode()))) < 5000

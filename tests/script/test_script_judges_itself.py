@@ -1,26 +1,25 @@
 import ast
 import os
+import re
 import shutil
 import signal
 import subprocess
 import time
 from pathlib import Path
 from types import SimpleNamespace
-from typing import get_args
 
 import numpy
 import pytest
 
-from repro_runner import carrying
 from repro_runner.by_hand import watching
 from repro_runner.by_hand.sentence import failure_in_words
 from repro_runner.probe.journal import SAMPLE, SAMPLES_FILE
-from repro_runner.records.base import Symptom
+from repro_runner.probe.standby import PACKAGE
 from repro_runner.records.claims import DisabledTest
 from repro_runner.records.evidence import Failure
 from tests import toy_torch
 from triagebot.report.spec import ReproSpec
-from triagebot.script import render_script, trial_script
+from triagebot.script import render_head, render_script
 
 CALL = "import torch\ntorch.op()\n"
 LOOP = "import torch\nfor step in range(300):\n    torch.op()\n"
@@ -44,7 +43,9 @@ def by_hand(tmp_path):
     def run(symptom, code, fault, *flags, **keywords):
         command, environment = prepare(symptom, code, fault, **keywords)
         done = subprocess.run([*command, *flags], cwd=tmp_path, env=environment, capture_output=True, text=True)
-        return SimpleNamespace(status=done.returncode, stdout=done.stdout, sentence=done.stderr.splitlines()[-1])
+        return SimpleNamespace(
+            status=done.returncode, stdout=done.stdout, sentence=(done.stderr or done.stdout).splitlines()[-1]
+        )
 
     run.prepare = prepare
     return run
@@ -102,7 +103,7 @@ def test_without_check_the_status_and_the_output_are_the_programs_own(by_hand, f
         (["--seconds=-1"], {}),
         (["--once"], {}),
         (["--program=missing.py"], {}),
-        ([], {"render": trial_script}),
+        ([], {"render": render_head}),
     ],
 )
 def test_what_cannot_be_judged_is_neither_good_nor_bad(by_hand, flags, keywords):
@@ -146,13 +147,24 @@ def test_the_programs_words_stay_text_in_the_sentence():
     assert failure_in_words(failure) == "it raises `Error: '@someone  [2J`"
 
 
-def test_rules_that_need_another_library_cannot_be_carried():
-    with pytest.raises(carrying.CannotCarry, match="import httpx"):
-        carrying.carry("repro_runner.suite_files:fetch_test_files")
+def test_the_head_alone_judges_where_triagebot_is_installed(by_hand, tmp_path):
+    (tmp_path / "repro_runner").symlink_to(PACKAGE)
+    assert by_hand("exception", CALL, RAISES, "--check", render=render_head, **REPORTED).status == 1
+
+
+def test_the_program_imports_what_lies_beside_the_script_and_nothing_is_left_behind(by_hand, tmp_path, monkeypatch):
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
+    (tmp_path / "helper.py").write_text("print('found')")
+    run = by_hand("crash", "import helper\n" + CALL, "os.abort()")
+    assert (run.status, run.stdout) == (-signal.SIGABRT, "found\n")
+    assert list(tmp_path.glob("tmp/triagebot-*")) == []
 
 
 def evaluated(node):
     yield node
+    if isinstance(node, ast.If) and re.search("version_info|TYPE_CHECKING", ast.unparse(node.test)):
+        return
     for child in ast.iter_child_nodes(node):
         if child not in (getattr(node, "annotation", None), getattr(node, "returns", None)):
             yield from evaluated(child)
@@ -171,10 +183,15 @@ def is_newer_than_python_3_8(node):
     return name in ("removeprefix", "removesuffix", "unparse", "pairwise", "cache", "strict", "kw_only", "Annotated")
 
 
-@pytest.mark.parametrize("symptom", get_args(Symptom))
-def test_the_judge_uses_nothing_that_python_3_8_lacks(symptom):
-    tree = ast.parse(render_script(ReproSpec(symptom=symptom, runnable=True, code=CALL)), feature_version=(3, 8))
-    assert [ast.unparse(node) for node in evaluated(tree) if is_newer_than_python_3_8(node)] == []
+def test_the_probe_and_the_judge_use_nothing_that_python_3_8_lacks():
+    paths = [path for folder in ("probe", "judge", "by_hand") for path in (PACKAGE / folder).rglob("*.py")]
+    paths += [PACKAGE / f"records/{name}.py" for name in ("base", "claims", "evidence", "repro")]
+    found = []
+    for path in paths:
+        if "judge/experiments" not in str(path):  # only a runner makes them
+            tree = ast.parse(path.read_text("utf-8"), feature_version=(3, 8))
+            found += [f"{path.name}: {ast.unparse(node)}" for node in evaluated(tree) if is_newer_than_python_3_8(node)]
+    assert found == []
 
 
 def python_3_8():
@@ -184,7 +201,6 @@ def python_3_8():
     pytest.skip("needs Python 3.8")
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(
     ("symptom", "code", "fault", "status"),
     [

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from repro_runner.records.base import Symptom
 from repro_runner.records.claims import Claim
 from triagebot.errors import BadInput
 from triagebot.report.spec import ReproSpec
@@ -23,6 +24,19 @@ def program_of(spec: ReproSpec) -> str:
         why = spec.obstacle or f"it lacks {'; '.join(spec.missing) or 'code'}"
         raise BadInput(f"The report has nothing to run: {why}")
     return spec.code if spec.code.endswith("\n") else spec.code + "\n"
+
+
+def symptom_of(spec: ReproSpec) -> Symptom:
+    if spec.symptom is None:
+        raise BadInput("The report does not say what goes wrong. Name the symptom with --symptom.")
+    return spec.symptom
+
+
+def what_runs(spec: ReproSpec) -> ReproSpec:
+    """Drops the repairs and settings of the reporter's own fragment, where our draft runs in its place."""
+    if spec.is_drafted:
+        return spec.model_copy(update={"repairs": [], "arguments": [], "environment": {}})
+    return spec
 
 
 def claim_of(spec: ReproSpec) -> Claim:

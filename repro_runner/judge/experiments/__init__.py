@@ -1,7 +1,8 @@
 """Second experiments: each changes the reporter's program, never torch, and sees whether the symptom goes away."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from __future__ import annotations
+
+from typing import Any, Callable, Sequence
 
 from repro_runner.judge.examiner import Examination, examiner_class
 from repro_runner.judge.experiments.comparison import by_rounding_or_random_numbers

@@ -1,7 +1,9 @@
 """A comparison that fails although every op is right: by rounding, or by two devices' random numbers."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
 from dataclasses import replace
+from typing import Sequence
 
 from repro_runner.judge.completion import doubt
 from repro_runner.judge.counting import Attempt
@@ -13,13 +15,15 @@ from repro_runner.judge.output.printed import sides_agree
 from repro_runner.judge.statements import draws_data
 from repro_runner.judge.symptoms.wrong_result import WrongResultExaminer
 from repro_runner.judge.trial import Trial
+from repro_runner.probe.experiments.same_draws import OneStreamWatcher, SameDrawsWatcher
+from repro_runner.probe.experiments.same_rounding import RoundingWatcher
+from repro_runner.probe.watcher import Watcher
 from repro_runner.records.base import ExplanationKind
 from repro_runner.records.evidence import BuildResult, Explanation
-from repro_runner.scripts import Probe
 
-ROUNDING = Probe("experiments.same_rounding", "RoundingWatcher")
+ROUNDING = RoundingWatcher
 # These take rounding out as well, so they are tried only where that alone does not explain the failure.
-SAME_DRAWS = (Probe("experiments.same_draws", "OneStreamWatcher"), Probe("experiments.same_draws", "SameDrawsWatcher"))
+SAME_DRAWS = (OneStreamWatcher, SameDrawsWatcher)
 PASSES = 3  # a comparison of unseeded data may pass by luck
 
 
@@ -53,12 +57,12 @@ def _may_print_a_comparison(examiner: WrongResultExaminer, trial: Trial, program
 
 
 def _passing_trial(
-    examiner: WrongResultExaminer, examination: Examination[Attempt], probe: Probe, failed: Trial
+    examiner: WrongResultExaminer, examination: Examination[Attempt], probe: type[Watcher], failed: Trial
 ) -> Trial | None:
     launcher, program = replace(examination.launcher, probe=probe), examination.launcher.program
     for number in range(1, PASSES + 1):
-        purpose = f"experiment with the {probe.module.rpartition('.')[2].replace('_', ' ')}, trial {number}"
-        trial = launcher.run(purpose, seconds=examiner.limits.seconds * CHECKING_COST)
+        purpose = f"experiment with the {probe.__module__.rpartition('.')[2].replace('_', ' ')}, trial {number}"
+        trial = launcher.trial(purpose, seconds=examiner.limits.seconds * CHECKING_COST)
         if doubt(trial, program, [failed]) or examiner.failed_check(trial, program):
             return None
         if not (examiner.failed_check(failed, program) or _prints_a_pass(examiner, failed, trial, program, probe)):
@@ -66,7 +70,9 @@ def _passing_trial(
     return trial
 
 
-def _prints_a_pass(examiner: WrongResultExaminer, failed: Trial, trial: Trial, program: str, probe: Probe) -> bool:
+def _prints_a_pass(
+    examiner: WrongResultExaminer, failed: Trial, trial: Trial, program: str, probe: type[Watcher]
+) -> bool:
     """Output that is merely different proves nothing."""
     before, after = failed.exit.stdout, trial.exit.stdout
     if is_mended(examiner.claim.output or "", before, after, by_rounding=probe == ROUNDING):

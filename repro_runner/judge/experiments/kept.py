@@ -1,7 +1,9 @@
 """Growth that the program's own list or dict holds: with it emptied, memory is level and the values are right."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
 from dataclasses import replace
+from typing import Sequence
 
 from repro_runner.judge.events import ProgramChanged
 from repro_runner.judge.examiner import Examination
@@ -10,10 +12,10 @@ from repro_runner.judge.statements import fills_a_container
 from repro_runner.judge.symptoms.leak import LeakExaminer
 from repro_runner.judge.symptoms.leak.observation import Observation
 from repro_runner.judge.values import checked_trial
+from repro_runner.probe.experiments.emptying import EmptyingWatcher
 from repro_runner.records.evidence import BuildResult, Explanation
-from repro_runner.scripts import Probe
 
-EMPTYING = Probe("experiments.emptying", "EmptyingWatcher")
+EMPTYING = EmptyingWatcher
 # What a program keeps is on these. Growth of the driver's counter alone is more than the kept tensors account for.
 _HOLDS_OBJECTS = ("allocated", "process")
 

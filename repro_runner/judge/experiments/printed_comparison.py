@@ -1,5 +1,7 @@
 """A comparison that the program only prints: whether it fails as the report's does, and passes in an experiment."""
 
+from __future__ import annotations
+
 from repro_runner.judge.op_report import ORDERS_OF_MAGNITUDE
 from repro_runner.judge.output.output_lines import Line, aligned, are_near, lines_of
 

@@ -1,7 +1,9 @@
 """An exception from a call that torch refuses by design: the program runs, with right values, once it is mended."""
 
+from __future__ import annotations
+
 import re
-from collections.abc import Sequence
+from typing import Sequence
 
 from repro_runner.judge.completion import doubt
 from repro_runner.judge.counting import Attempt
@@ -10,11 +12,10 @@ from repro_runner.judge.examiner import Examination
 from repro_runner.judge.op_report import OpReport
 from repro_runner.judge.statements import statement_lines
 from repro_runner.judge.values import checked_trial
-from repro_runner.probe.experiments.mending import USAGE_RULES
+from repro_runner.probe.experiments.mending import USAGE_RULES, MendingWatcher
 from repro_runner.records.evidence import BuildResult, Explanation
-from repro_runner.scripts import Probe
 
-MENDING = Probe("experiments.mending", "MendingWatcher")
+MENDING = MendingWatcher
 
 
 def by_usage(

@@ -1,5 +1,7 @@
 """Whether two error messages are the same, apart from paths, numbers and boilerplate."""
 
+from __future__ import annotations
+
 import builtins
 import re
 

@@ -1,9 +1,11 @@
 """Printed output as lines of values, so that it can be compared across devices, releases and print widths."""
 
+from __future__ import annotations
+
 import math
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Sequence
 
 _INCIDENTAL = re.compile(r"(device|grad_fn)=[^,)\s]+|\b\d+\.\d+\.\d\S*|\b(mps|cpu|cuda):\d|\bnp\.\w+|0x[0-9a-f]+")
 _YES, _NO = r"ok|pass(?:ed)?|yes|✓|✅", r"fail(?:ed)?|no|mismatch|✗|❌"
@@ -32,10 +34,10 @@ class Value:
     def is_non_finite(self) -> bool:
         return self.number is not None and not math.isfinite(self.number)
 
-    def is_exactly(self, other: "Value") -> bool:
+    def is_exactly(self, other: Value) -> bool:
         return repr(self.meaning) == repr(other.meaning)
 
-    def is_near(self, other: "Value") -> bool:
+    def is_near(self, other: Value) -> bool:
         """Within the digits that were printed. Whole numbers are exact."""
         ours, theirs = self.number, other.number
         if ours is None or theirs is None or self.is_non_finite or other.is_non_finite:
@@ -56,7 +58,7 @@ class Line:
     elements: tuple[Value, ...]
     """The values within its brackets."""
 
-    def is_exactly(self, other: "Line") -> bool:
+    def is_exactly(self, other: Line) -> bool:
         is_alike = (self.brackets, len(self.values)) == (other.brackets, len(other.values))
         return is_alike and all(map(Value.is_exactly, self.values, other.values))
 

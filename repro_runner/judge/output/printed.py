@@ -1,13 +1,14 @@
 """Holds what a program printed against the output that the reporter pasted, and the one that they expected."""
 
+from __future__ import annotations
+
 import re
-from collections.abc import Sequence
-from typing import Literal
+from typing import List, Literal, Sequence, Tuple
 
 from repro_runner.judge.output.output_lines import Line, Value, aligned, are_near, lines_of
 
 Reading = Literal["wrong", "right"]
-Pairs = list[tuple[Line, Line]]
+Pairs = List[Tuple[Line, Line]]
 """Each pasted line, and ours."""
 
 _A_DIFFERENCE = re.compile(r"diff|err|gap|mismatch|delta|deviation|wrong")

@@ -1,12 +1,14 @@
 """Crashes: the same last words, or the same signal where there were none. A Metal assertion has no traceback."""
 
+from __future__ import annotations
+
 from repro_runner.judge.counting import Attempt, Cases
 from repro_runner.judge.examiner import Examination, TrialOutcome
 from repro_runner.judge.output.messages import shares_a_line, telling_lines
 from repro_runner.judge.symptoms.exception import ExceptionExaminer
 from repro_runner.judge.trial import Trial
+from repro_runner.probe.watcher import Watcher
 from repro_runner.records.evidence import Failure
-from repro_runner.scripts import Probe
 
 # A wild pointer gives either, depending on where it lands.
 _WILD_POINTER = {"SIGBUS", "SIGSEGV"}
@@ -37,4 +39,4 @@ class CrashExaminer(ExceptionExaminer):
 
 
 EXAMINER = CrashExaminer
-PROBE = Probe("watcher", "Watcher")
+PROBE = Watcher

@@ -1,19 +1,17 @@
 """Tests of PyTorch's suite: a failure shows the bug, and only a pass of the very tests that failed clears a build."""
 
-from functools import lru_cache
+from __future__ import annotations
 
 from repro_runner.judge.completion import OUR_ERRORS, doubt
 from repro_runner.judge.counting import Attempt, Cases, CountingExaminer
 from repro_runner.judge.events import UnitTestEnded
 from repro_runner.judge.examiner import Examination, TrialOutcome
+from repro_runner.judge.launching import Launcher
 from repro_runner.judge.statements import is_at_the_end
 from repro_runner.judge.trial import Trial
-from repro_runner.launcher import Launcher
 from repro_runner.probe.suite.wanted_test import without_device
+from repro_runner.probe.suite.watcher import SuiteWatcher
 from repro_runner.records.evidence import Failure
-from repro_runner.records.job import Job
-from repro_runner.scripts import Probe
-from repro_runner.suite_files import files_of_the_test
 
 LOADING_COST = 5  # time budgets; test_mps.py generates thousands of tests as it loads
 
@@ -34,12 +32,8 @@ class DisabledTestExaminer(CountingExaminer):
     least_showing_trials = 10  # tests are disabled for being flaky, so the answer is a rate
     least_clear_trials = 10
 
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        self._files_for = lru_cache(maxsize=None)(files_of_the_test)
-
     def attempt(self, launcher: Launcher, purpose: str) -> Attempt:
-        return (launcher.run(purpose, seconds=self.limits.seconds * LOADING_COST, files=self._files_for(launcher)),)
+        return (launcher.trial(purpose, seconds=self.limits.seconds * LOADING_COST),)
 
     def symptom_in(
         self, attempt: Attempt, examination: Examination[Attempt], examinations: Cases
@@ -85,4 +79,4 @@ class DisabledTestExaminer(CountingExaminer):
 
 
 EXAMINER = DisabledTestExaminer
-PROBE = Probe("suite.watcher", "SuiteWatcher")
+PROBE = SuiteWatcher

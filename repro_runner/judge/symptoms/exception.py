@@ -1,12 +1,14 @@
 """Exceptions: the same type and message, from the same statement."""
 
+from __future__ import annotations
+
 from repro_runner.judge.completion import OUR_ERRORS, is_out_of_memory, what_is_lacking
 from repro_runner.judge.counting import Attempt, Cases, CountingExaminer
 from repro_runner.judge.examiner import Examination, TrialOutcome
 from repro_runner.judge.output.messages import same_exception_family, same_message
 from repro_runner.judge.trial import Trial
+from repro_runner.probe.watcher import Watcher
 from repro_runner.records.evidence import Failure
-from repro_runner.scripts import Probe
 
 # With no error quoted, these are more likely a build that lacks the API than the bug.
 _WRONG_API = {"AttributeError", "TypeError", "SystemExit"}
@@ -61,4 +63,4 @@ class ExceptionExaminer(CountingExaminer):
 
 
 EXAMINER = ExceptionExaminer
-PROBE = Probe("watcher", "Watcher")
+PROBE = Watcher

@@ -1,11 +1,13 @@
 """Hangs: one statement of the program stalls."""
 
+from __future__ import annotations
+
 from repro_runner.judge.counting import Attempt, Cases, CountingExaminer
 from repro_runner.judge.examiner import Examination, TrialOutcome
+from repro_runner.judge.launching import Launcher
 from repro_runner.judge.statements import lines_holding
 from repro_runner.judge.trial import Trial
-from repro_runner.launcher import Launcher
-from repro_runner.scripts import Probe
+from repro_runner.probe.timing.stalls import StallWatcher
 
 
 class HangExaminer(CountingExaminer):
@@ -16,7 +18,7 @@ class HangExaminer(CountingExaminer):
 
     def attempt(self, launcher: Launcher, purpose: str) -> Attempt:
         stall = self.limits.stall_seconds
-        return (launcher.run(purpose, "--stall-seconds", stall, seconds=self.limits.seconds + stall),)
+        return (launcher.trial(purpose, "--stall-seconds", stall, seconds=self.limits.seconds + stall),)
 
     def symptom_in(
         self, attempt: Attempt, examination: Examination[Attempt], examinations: Cases
@@ -30,4 +32,4 @@ class HangExaminer(CountingExaminer):
 
 
 EXAMINER = HangExaminer
-PROBE = Probe("timing.stalls", "StallWatcher")
+PROBE = StallWatcher

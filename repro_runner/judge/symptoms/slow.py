@@ -1,5 +1,7 @@
 """Slowness: the reporter's own comparison if the script prints one, else MPS against the CPU and the other builds."""
 
+from __future__ import annotations
+
 import re
 import statistics
 from dataclasses import dataclass, replace
@@ -8,10 +10,10 @@ from repro_runner.judge.completion import doubt
 from repro_runner.judge.counting import Attempt, Cases, CountingExaminer
 from repro_runner.judge.events import Timed
 from repro_runner.judge.examiner import Examination, TrialOutcome
+from repro_runner.judge.launching import Launcher
 from repro_runner.judge.trial import Trial
-from repro_runner.launcher import Launcher
+from repro_runner.probe.timing.clocks import ClockWatcher
 from repro_runner.records.evidence import Timing
-from repro_runner.scripts import Probe
 
 LEAST_RATIO = 2
 TIMING_COST = 4  # a slow program and its warm-up get this many time budgets
@@ -88,9 +90,9 @@ class SlowExaminer(CountingExaminer):
     def _time(self, launcher: Launcher, purpose: str) -> Trial:
         """A program that cannot run twice in one process, such as one that registers an op, gets no warm-up."""
         flags, seconds = ("--seconds", self.limits.seconds), self.limits.seconds * TIMING_COST
-        trial = launcher.run(purpose, *flags, seconds=seconds)
+        trial = launcher.trial(purpose, *flags, seconds=seconds)
         if trial.was_warmed_up and trial.exceptions:
-            return launcher.run(f"{purpose}, with no warm-up", *flags, "--untouched", seconds=seconds)
+            return launcher.trial(f"{purpose}, with no warm-up", *flags, "--untouched", seconds=seconds)
         return trial
 
     def symptom_in(
@@ -180,4 +182,4 @@ class SlowExaminer(CountingExaminer):
 
 
 EXAMINER = SlowExaminer
-PROBE = Probe("timing.clocks", "ClockWatcher")
+PROBE = ClockWatcher

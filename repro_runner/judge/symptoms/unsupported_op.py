@@ -1,9 +1,11 @@
 """Ops that MPS lacks: the same op, whatever the overload or the release's wording."""
 
+from __future__ import annotations
+
 from repro_runner.judge.output.messages import operator_in
 from repro_runner.judge.symptoms.exception import ExceptionExaminer
+from repro_runner.probe.watcher import Watcher
 from repro_runner.records.evidence import Failure
-from repro_runner.scripts import Probe
 
 
 class UnsupportedOpExaminer(ExceptionExaminer):
@@ -20,4 +22,4 @@ class UnsupportedOpExaminer(ExceptionExaminer):
 
 
 EXAMINER = UnsupportedOpExaminer
-PROBE = Probe("watcher", "Watcher")
+PROBE = Watcher

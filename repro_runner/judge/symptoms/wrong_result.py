@@ -1,18 +1,20 @@
 """Wrong results: each op against its reference, and the script untouched against the reporter's own checks."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 
 from repro_runner.judge.counting import Attempt, Cases
 from repro_runner.judge.cpu_control import on_the_cpu
 from repro_runner.judge.examiner import Examination, TrialOutcome, in_build_order
+from repro_runner.judge.launching import Launcher
 from repro_runner.judge.op_report import CHECKING_COST, DOUBTFUL_REASON, OpReport, is_named_in, run_checked
 from repro_runner.judge.output.printed import Reading, has_non_finite, is_as_reported, read_output
 from repro_runner.judge.statements import checks_itself, draws_data, is_at_the_end, lines_holding, statement_lines
 from repro_runner.judge.symptoms.exception import ExceptionExaminer
 from repro_runner.judge.trial import Trial
-from repro_runner.launcher import Launcher
+from repro_runner.probe.op_check.watcher import ShadowWatcher
 from repro_runner.records.evidence import Divergence, Failure
-from repro_runner.scripts import Probe
 
 _CHECKING_WORDS = ("assert", "gradcheck", "raise")
 _FAILED_CHECKS = {"AssertionError", "GradcheckError"}
@@ -89,7 +91,7 @@ class WrongResultExaminer(ExceptionExaminer):
         return run_checked(replace(launcher, probe=PROBE), f"{purpose}, checking each op", seconds=seconds)
 
     def _run_untouched(self, launcher: Launcher, purpose: str) -> Trial:
-        return launcher.run(f"{purpose}, untouched", "--untouched", seconds=self.limits.seconds)
+        return launcher.trial(f"{purpose}, untouched", "--untouched", seconds=self.limits.seconds)
 
     def is_reported(self, failure: Failure) -> bool:
         is_own_verdict = failure.name == self.claim.error_type and super().is_reported(failure)
@@ -245,4 +247,4 @@ class WrongResultExaminer(ExceptionExaminer):
 
 
 EXAMINER = WrongResultExaminer
-PROBE = Probe("op_check.watcher", "ShadowWatcher")
+PROBE = ShadowWatcher

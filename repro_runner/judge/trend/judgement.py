@@ -1,7 +1,9 @@
 """From samples to a Trend: set one-off jumps aside, then read the curve by its shape or through its noise."""
 
-from collections.abc import Mapping, Sequence
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import Mapping, Sequence
 
 import numpy as np
 

@@ -1,5 +1,7 @@
 """Reading a curve that keeps rising and falling. A leak lifts its troughs and its peaks alike."""
 
+from __future__ import annotations
+
 from repro_runner.judge.trend.scale import LATE, Reading, Scale
 from repro_runner.judge.trend.stretch import Slope, Stretch
 

@@ -1,5 +1,7 @@
 """How much growth means something on each counter, and the words that the two ways of reading a curve share."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Literal
 

@@ -1,5 +1,7 @@
 """Reading a curve that hardly ever falls. Chance plays no part in it, so its shape decides."""
 
+from __future__ import annotations
+
 from repro_runner.judge.trend.scale import LATE, WARM_UP, Kind, Reading, Scale
 from repro_runner.judge.trend.stretch import Slope, Stretch
 

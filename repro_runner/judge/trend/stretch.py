@@ -1,8 +1,10 @@
 """A stretch of one counter's samples, and what can be measured on it."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +29,7 @@ class Stretch:
     iterations: Floats
     values: Floats
 
-    def since(self, share: float) -> "Stretch":
+    def since(self, share: float) -> Stretch:
         """What follows this share of the iterations. The first sample, taken before any work, is always left out."""
         start = int(np.searchsorted(self.iterations, self.iterations[0] + share * self.span, side="right")) - 1
         start = max(1, min(start, len(self.values) - MIN_SAMPLES))
@@ -87,11 +89,11 @@ class Stretch:
         """The line through each block's lowest sample, which temporaries and garbage do not move."""
         return self._slope_of_blocks(lambda block: (block.iterations[block.values.argmin()], block.values.min()))
 
-    def blocks(self, count: int) -> list["Stretch"]:
+    def blocks(self, count: int) -> list[Stretch]:
         count = min(count, len(self.values))
         return list(map(Stretch, np.array_split(self.iterations, count), np.array_split(self.values, count)))
 
-    def _slope_of_blocks(self, summary: Callable[["Stretch"], tuple[float, float]]) -> Slope:
+    def _slope_of_blocks(self, summary: Callable[[Stretch], tuple[float, float]]) -> Slope:
         x, y = np.array([summary(block) for block in self.blocks(BLOCKS)]).T
         rate, freedom = _least_squares_rate(x, y), len(x) - 2
         residuals = y - y.mean() - rate * (x - x.mean())

@@ -7,14 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Callable, Iterator
 
+from repro_runner.probe.journal import REFERENCE_FILE
 from repro_runner.probe.op_check.allowance import FLOAT32_ROUNDING, rounding_of
 from repro_runner.probe.op_check.comparison import copy_to_cpu
 from repro_runner.probe.op_check.op_kinds import works_on_whole_matrices
 from repro_runner.probe.op_check.operands import OpCall, is_inexact, is_tensor
 from repro_runner.probe.op_check.outcomes import CannotCheck
 from repro_runner.probe.op_check.references import CPU_REFERENCES, DEVICE_FORMATS
-
-REFERENCE_FILE = "reference.txt"
 
 
 class ReferenceMarker:

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import inspect
 import math
 import re
 from bisect import bisect_left
@@ -10,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from repro_runner.probe.backends import BACKENDS, Backend
+from repro_runner.probe.suite import op_samples
 from repro_runner.records.base import Counter
 from repro_runner.records.evidence import BuildResult, Memory
 from repro_runner.records.findings import Isolated
@@ -49,7 +51,7 @@ class Seen:
         tree = ast.parse(self.job.program)
         if self.bad.failure and self.bad.failure.kind == "exception":
             let_errors_through(tree, self.bad.failure.lines)
-        return tree
+        return _with_our_modules_written_out(tree) if self.job.claim.named_op else tree
 
     @property
     def repeats(self) -> int:
@@ -71,6 +73,17 @@ class Seen:
         if self.job.symptom == "wrong_result" and self.bad.failure:
             return f"AssertionError|{re.escape(self.bad.failure.name)}"
         return re.escape(self.bad.failure.name) if self.bad.failure else "AssertionError"
+
+
+def _with_our_modules_written_out(draft: ast.Module) -> ast.Module:
+    """Puts the module that chooses a draft's samples in place of its import, since a test has to stand alone."""
+    body: list[ast.stmt] = []
+    for statement in draft.body:
+        if isinstance(statement, ast.ImportFrom) and statement.module == op_samples.__name__:
+            body += ast.parse(inspect.getsource(op_samples)).body[1:]
+        else:
+            body.append(statement)
+    return ast.parse(ast.unparse(ast.Module(body, [])))
 
 
 @dataclass(frozen=True)

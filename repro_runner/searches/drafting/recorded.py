@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from pydantic import Field, ValidationError
 
-from repro_runner.launcher import Launcher
+from repro_runner.judge.launching import Launcher
+from repro_runner.probe.watcher import Watcher
 from repro_runner.records.checking import Record
 from repro_runner.records.evidence import IsolatedCall
-from repro_runner.scripts import PLAIN
 
 MOST_VALUES = 8
 _PRINTING = f"""
@@ -44,7 +44,7 @@ def record_values(call: IsolatedCall, good: Launcher) -> RecordedValues | None:
     """None if the call fails there, or returns no finite values."""
     body = textwrap.indent("\n".join([*call.set_up, f"return {call.expression}"]), "    ")
     program = f"import torch\ndevice = {good.device!r}\ndef run(device):\n{body}\n{_PRINTING}"
-    trial = replace(good, program=program, probe=PLAIN).run(
+    trial = replace(good, program=program, probe=Watcher).run(
         "recording the call's values", seconds=good.context.job.limits.seconds, files=decoded(call.files)
     )
     for line in reversed(trial.printed.splitlines()):

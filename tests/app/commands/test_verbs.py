@@ -1,8 +1,6 @@
 """What each command does, on a served App."""
 
 import re
-import subprocess
-import sys
 
 import pytest
 
@@ -126,17 +124,7 @@ def test_anyone_can_have_the_script_and_nothing_runs(world):
     (answer,) = world.say(world.open(announce=False), "/repro script", author="passer-by")
     script = re.search(r"^(`{3,})python\n(.*)\n\1$", answer, re.M | re.S)[2]
     compile(script, "repro.py", "exec")
-    assert CODE in script and world.dispatched == []
-
-
-def test_a_script_that_is_longer_than_a_comment_arrives_whole(world, tmp_path):
-    number = world.open(WRONG_RESULT, announce=False)
-    (answer,) = world.say(number, "/repro script", author="passer-by")
-    unpacker = re.search(r"^(`{3,})python\n(.*)\n\1$", answer, re.M | re.S)[2]
-    subprocess.run([sys.executable, "-c", unpacker], cwd=tmp_path, check=True)
-    world.say(number, "/repro")
-    script = world.dispatched[0].job.script
-    assert len(script) > 65_536 and (tmp_path / "repro.py").read_text() == script
+    assert CODE in script and "run_script(" in script and "triagebot render" in answer and world.dispatched == []
 
 
 def test_a_maintainer_corrects_the_symptom_for_good(world):

@@ -202,7 +202,7 @@ def no_build_can_be_had(run):
 def test_a_run_that_failed_on_our_side_is_tried_again(world, mishap):
     world.github.runner = lambda run: mishap(run) if len(world.dispatched) < 3 else world.mac(run)
     assert "reproduc" in headline(*world.comment_arrives(world.open()))
-    assert len({run.job.script for run in world.dispatched}) == 1 and len(world.dispatched) == 3
+    assert len({run.job.program for run in world.dispatched}) == 1 and len(world.dispatched) == 3
 
 
 def test_a_command_hears_of_its_first_and_last_failure_and_then_takes_no_more_machines(world):

@@ -27,7 +27,7 @@ def test_a_run_keeps_its_report_job_result_and_logs(world):
     (run,) = world.runs(world.open(LSTM))
     (execution,) = world.app.rows(select(Execution).filter_by(run_id=run.id))
     assert (run.state, run.verdict.kind, run.spec.symptom, run.issue.private) == ("done", "reproducible", "leak", False)
-    assert "nn.LSTM" in run.thread.body and "nn.LSTM" in execution.job.script
+    assert "nn.LSTM" in run.thread.body and "nn.LSTM" in execution.job.program
     assert execution.result.machine.chip == "Apple M2"
     assert world.app.rows(select(Execution.logs).filter_by(run_id=run.id)) == [{"stable-1.log": "1/100000 done\n"}]
 

@@ -47,7 +47,7 @@ class Conclusions(Worker[Run]):
         signatures = signatures_of(spec, verdict)
         with self.context.database.read() as session:
             duplicates = duplicates_of(session, lease.row.issue, signatures)
-        script = executions[0].job.script if executions else None
+        script = executions[0].job.program if executions else None
         body = render_comment(spec, verdict, script, duplicates=duplicates)
         if failures:
             body += "\n\n" + render_reply("machines_missing", reasons=failures)

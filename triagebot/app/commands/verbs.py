@@ -25,7 +25,7 @@ from triagebot.app.issue.transaction import HISTORY_RUNS, IssueTransaction
 from triagebot.errors import BadInput
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
-from triagebot.script import trial_script
+from triagebot.script import render_head
 from triagebot.store.tables import VERDICT_KINDS, HandledCommand, Run
 from triagebot.verdict import verdict_without_running
 
@@ -184,7 +184,7 @@ def _script(request: Request, _: Sequence[str]) -> None:
     if verdict_without_running(spec, forced=True):
         body = render_reply("no_script", missing=spec.missing, obstacle=spec.obstacle)
     else:
-        body = _script_reply(spec, trial_script(spec, request.event.context.device), thread.url)
+        body = _script_reply(spec, render_head(spec, request.event.context.device), thread.url)
     with request.commit() as transaction:
         transaction.comment(body)
 

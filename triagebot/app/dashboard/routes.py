@@ -182,7 +182,6 @@ def run_page(request: Request, reader: Reading, run: VisibleRun, run_number: Num
 
 @_pages.get(_RUN + "/script")
 def script_to_run_by_hand(run: VisibleRun) -> Response:
-    """Unlike the one that a machine is sent, it ends with its own judgement."""
     text = render_script(_found(spec_by_hand(run)), run.executions[0].job.device)
     return PlainTextResponse(text, headers=_SCRIPT_NAME)
 
@@ -197,7 +196,9 @@ def written_file(run: VisibleRun, job: Number, case: Number, file: Name) -> Resp
 
 @_pages.get(_RUN + "/jobs/{job}/script")
 def script(run: VisibleRun, job: Number) -> Response:
-    return PlainTextResponse(_nth(run.executions, job).job.script, headers=_SCRIPT_NAME)
+    """Gives the script that a Job of version 0.4 or earlier held, and for a later Job the one that judges itself."""
+    stored = _nth(run.executions, job).job.script
+    return PlainTextResponse(stored, headers=_SCRIPT_NAME) if stored else script_to_run_by_hand(run)
 
 
 @_pages.get(_RUN + "/jobs/{job}/logs/{log}")

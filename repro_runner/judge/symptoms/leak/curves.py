@@ -1,5 +1,7 @@
 """From a trial's samples to one curve for each run of a loop."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from dataclasses import dataclass
 

@@ -1,7 +1,9 @@
 """Which leak trial comes next: a short screen, a longer one to confirm growth, longer ones while in doubt."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
 from dataclasses import replace
+from typing import Sequence
 
 from repro_runner.judge.completion import doubt, never_started, on_another_device
 from repro_runner.judge.examiner import Examination, Examiner, TrialOutcome
@@ -33,7 +35,6 @@ class LeakExaminer(Examiner[Observation]):
     measures = True
     prints_measurements = True
     experiment = "kept"
-    libraries = ("numpy",)
 
     def advance(self, examination: Examination[Observation], examinations: Cases) -> bool:
         step = self._next_step(examination, examinations) if examination.evidence else ("screening", self._screen())

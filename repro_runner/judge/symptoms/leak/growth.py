@@ -1,5 +1,7 @@
 """Whether one loop grew. The judge reads the curve; this knows which part of it is the reporter's."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any

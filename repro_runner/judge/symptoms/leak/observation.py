@@ -1,14 +1,16 @@
 """One leak trial: how hard it tried, and what its loops did."""
 
+from __future__ import annotations
+
 import re
 from dataclasses import dataclass
 from functools import cached_property
 
 from repro_runner.judge.completion import is_out_of_memory
+from repro_runner.judge.launching import Launcher
 from repro_runner.judge.symptoms.leak.curves import read_curves
 from repro_runner.judge.symptoms.leak.growth import LoopGrowth
 from repro_runner.judge.trial import Trial
-from repro_runner.launcher import Launcher
 
 _NOTHING_ALLOCATED = re.compile(r"MPS allocated: 0 bytes, other allocations: (0|[\d.]+ (bytes|Ki?B))")
 LOOP_BUDGETS = 5  # a trial may hold several loops, each with its own time budget
@@ -22,12 +24,14 @@ class Effort:
     to_end: bool = False
     repeat_program: bool = False
 
-    def run(self, launcher: Launcher, purpose: str, settle_seconds: float) -> "Observation":
+    def run(self, launcher: Launcher, purpose: str, settle_seconds: float) -> Observation:
         flags: list[object] = ["--iterations", self.iterations, "--seconds", self.seconds]
         flags += ["--settle-seconds", settle_seconds, "--memory-bytes", launcher.context.ceiling]
         flags += ["--to-end"] * self.to_end + ["--repeat-program"] * self.repeat_program
         length = "to the end of the loop" if self.to_end else f"{self.iterations:,} iterations"
-        trial = launcher.run(f"{purpose}, {length} or {self.seconds:g} s", *flags, seconds=self.seconds * LOOP_BUDGETS)
+        trial = launcher.trial(
+            f"{purpose}, {length} or {self.seconds:g} s", *flags, seconds=self.seconds * LOOP_BUDGETS
+        )
         return Observation(self, trial)
 
 
