@@ -55,6 +55,17 @@ def test_the_base_is_the_merge_base_and_not_the_top_of_main(github, find):
     assert (wheels.base.commit, wheels.head.commit, wheels.behind) == (merge_base, github.head_of(number), 0)
 
 
+def test_a_wheel_is_found_behind_a_thousand_runs_of_other_workflows(github, access, find):
+    access.settings.ci_workflows.append("renamed.yml")
+    merge_base = github.push("The tip of main")
+    number = github.open_pull("")
+    for commit in (merge_base, github.head_of(number)):
+        github.ci_run(commit, ZIP, workflow="trunk.yml")
+    for _ in range(standin_pulls.MOST_LISTED_RUNS):
+        github.ci_run(merge_base, workflow="on-each-comment.yml")
+    assert find(number).base.commit == merge_base
+
+
 def test_a_base_without_a_wheel_is_replaced_by_the_nearest_before_it(github, find):
     older, built, *_, merge_base = (github.push(str(count)) for count in range(4))
     number = github.open_pull("")

@@ -11,6 +11,7 @@ from tests.standin.issues import iso, user
 from tests.standin.server import Reply, error
 
 ARTIFACT = "macos-py3-arm64"
+MOST_LISTED_RUNS = 1000
 LARGEST_CONTENT = 2**20
 
 
@@ -81,7 +82,17 @@ class Pulls:
     def actions_list_workflow_runs_for_repo(self, call, owner, repo):
         self._require_reader(call)
         runs = [run for run in reversed(self.ci_runs) if run.commit == call.query["head_sha"]]
-        return self.paged(call, [*map(_described_run, runs)], "workflow_runs")
+        return self.paged(call, [*map(_described_run, runs[:MOST_LISTED_RUNS])], "workflow_runs")
+
+    def actions_list_workflow_runs(self, call, owner, repo, workflow_id):
+        if "head_sha" not in call.query:
+            return super().actions_list_workflow_runs(call, owner, repo, workflow_id)
+        self._require_reader(call)
+        if workflow_id not in {"mac-mps.yml", "trunk.yml", *(run.workflow.partition("@")[0] for run in self.ci_runs)}:
+            raise error(404, "Not Found")
+        runs = [run for run in reversed(self.ci_runs) if run.commit == call.query["head_sha"]]
+        runs = [run for run in runs if run.workflow.partition("@")[0] == workflow_id]
+        return self.paged(call, [*map(_described_run, runs[:MOST_LISTED_RUNS])], "workflow_runs")
 
     def actions_list_workflow_run_artifacts(self, call, owner, repo, run_id):
         if (run := self._ci_run(run_id)) is None:

@@ -1,9 +1,11 @@
 """What one repository's workflows have built for a commit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
+from urllib.parse import quote
 
 from triagebot.github.connection import Connection
+from triagebot.github.errors import NotFound
 from triagebot.github.models import Artifact, WorkflowRun
 
 
@@ -15,6 +17,23 @@ class Artifacts:
         """Those of every workflow, newest first."""
         listed = self._connection.items(f"{self._path}/runs", "workflow_runs", head_sha=commit)
         return [WorkflowRun.model_validate(run) for run in listed]
+
+    def runs_in(self, workflows: Sequence[str], commit: str) -> list[WorkflowRun]:
+        """Returns the commit's runs of these workflow files, newest first. One that does not exist has none.
+
+        Each workflow is asked, because a listing ends at 1,000 runs and many workflows carry the tip of main.
+        """
+        runs: list[WorkflowRun] = []
+        missing = []
+        for workflow in workflows:
+            path = f"{self._path}/workflows/{quote(workflow, safe='')}/runs"
+            try:
+                runs += map(WorkflowRun.model_validate, self._connection.items(path, "workflow_runs", head_sha=commit))
+            except NotFound as error:
+                missing.append(error)
+        if missing and len(missing) == len(workflows):  # which is also how GitHub refuses access
+            raise missing[0]
+        return sorted(runs, key=lambda run: (run.created_at, run.id), reverse=True)
 
     def named(self, run_id: int, name: str) -> Artifact | None:
         """A run that was repeated can have several. The newest is taken."""

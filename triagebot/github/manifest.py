@@ -14,9 +14,15 @@ _MAX_NAME_CHARACTERS = 34
 _RUNNER_SUFFIX = "-runners"
 
 
+class Owner(Model):
+    login: str = ""
+    """An enterprise has none."""
+
+
 class Credentials(Model):
     id: int
     html_url: str
+    owner: Owner | None = None
     pem: SecretStr
     webhook_secret: SecretStr | None = None
 

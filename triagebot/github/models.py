@@ -137,7 +137,6 @@ class PullRequest(GitHubIssue):
 class WorkflowRun(Model):
     id: int
     display_title: str = ""
-    path: str = ""
     event: str = ""
     head_sha: str = ""
     created_at: Timestamp = 0

@@ -14,7 +14,7 @@ from triagebot.github.models import Artifact, PullRequest, WorkflowRun
 from triagebot.github.pulls import Pulls
 from triagebot.settings import Settings
 
-# Only the top of a pushed stack is built, and a stack has up to a dozen commits. Each one tried costs two requests.
+# Only the top of a pushed stack is built, and a stack has up to a dozen commits. Each one tried costs three requests.
 MOST_COMMITS_BACK = 30
 KEPT_SECONDS = 14 * 24 * 3600  # for which CI keeps an artifact
 Absence = Literal["building", "too_large", "expired", "none_coming"]
@@ -73,7 +73,7 @@ def wheel_of(artifacts: Artifacts, settings: Settings, commit: str, *, is_landed
 
     For a commit that `is_landed`, no run of a pull request counts: its author chooses what such a run uploads.
     """
-    runs = [run for run in artifacts.runs_of(commit) if run.head_sha == commit and _builds_wheels(run, settings)]
+    runs = [run for run in artifacts.runs_in(settings.ci_workflows, commit) if run.head_sha == commit]
     if is_landed:
         runs = [run for run in runs if not run.event.startswith("pull_request")]
     absences: set[Absence] = {"none_coming"}
@@ -92,11 +92,6 @@ def wheel_of(artifacts: Artifacts, settings: Settings, commit: str, *, is_landed
 def short(commit: str) -> str:
     """As GitHub shows a commit, and links it."""
     return commit[:10]
-
-
-def _builds_wheels(run: WorkflowRun, settings: Settings) -> bool:
-    """A run's path can end in the ref that its workflow was read from, as in `.github/workflows/trunk.yml@main`."""
-    return run.path.partition("@")[0].rpartition("/")[2] in settings.ci_workflows
 
 
 def _why_absent(run: WorkflowRun, expired: Artifact | None) -> Absence:

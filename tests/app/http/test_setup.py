@@ -60,6 +60,15 @@ def test_setup_creates_the_app_and_writes_settings_that_only_the_owner_can_read(
         setup()
 
 
+@pytest.mark.parametrize("flags", [["--org", "another"], []])
+def test_the_runners_app_is_made_under_the_owner_of_their_repository(github, flags):
+    with setting_up(github, *flags, "--runner-repository", RUNNERS) as (_, url):
+        submit_the_form(url)
+        as_a_person = re.search(r'href="/\?(state=[^"]*personal=true)', httpx.get(url, timeout=60).text)[1]
+        assert "/organizations/" not in httpx.get(f"{url.partition('?')[0]}?{html.unescape(as_a_person)}").text
+        assert "/organizations/pytorch/settings/apps/new" in submit_the_form(url)[0]
+
+
 def test_an_app_without_a_url_or_runners_asks_for_no_webhook_and_no_actions(github):
     with setting_up(github) as (process, url):
         submit_the_form(url)

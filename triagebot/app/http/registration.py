@@ -69,20 +69,43 @@ class _Flow:
         app.get("/created")(self.finish)
         self.server = uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=2))
 
-    def start(self, state: str = "") -> HTMLResponse:
+    def start(self, state: str = "", personal: bool = False) -> HTMLResponse:
         if not self._is_ours(state):
             return _page("problem", 403, problem="Open the address that the command printed.")
         wish = self.registration
+        organization = wish.organization
+        if self.wants_runner_app:
+            organization = None if personal else self._organization_of_the_runners()
         description = manifest.manifest(
             manifest.runner_app_name(wish.name) if self.wants_runner_app else wish.name,
-            homepage=f"{manifest.web_url(wish.api_url)}/{wish.organization or ''}",
+            homepage=f"{manifest.web_url(wish.api_url)}/{organization or ''}",
             redirect_url=f"{self.origin}/created",
             webhook_url=wish.webhook_url,
             actions=self.wants_runner_app,
             pull_requests=wish.pull_requests,
         )
-        action = manifest.registration_url(wish.api_url, wish.organization, self.state)
-        return _page("start", action=action, manifest=description, manifest_json=json.dumps(description))
+        action = manifest.registration_url(wish.api_url, organization, self.state)
+        may_be_personal = organization and organization != wish.organization
+        return _page(
+            "start",
+            action=action,
+            manifest=description,
+            manifest_json=json.dumps(description),
+            organization=organization,
+            personal_url=f"/?state={self.state}&personal=true" if may_be_personal else None,
+        )
+
+    def _organization_of_the_runners(self) -> str | None:
+        """Returns the owner of the runner repository, on which alone a private App of theirs can be installed.
+
+        None stands for the person's own account, which is known only if it owns the first App.
+        """
+        assert self.credentials and self.registration.runner_repository
+        owner = self.registration.runner_repository.partition("/")[0]
+        first_owner = self.credentials.owner
+        if not self.registration.organization and first_owner and first_owner.login.lower() == owner.lower():
+            return None
+        return owner
 
     def finish(self, code: str = "", state: str = "") -> HTMLResponse:
         if not (self._is_ours(state) and code):
