@@ -72,7 +72,7 @@ def test_each_faulty_op_is_named_and_not_those_that_pass_its_values_on(varied):
         ("aten::sqrt", "value", True, 8),
         ("aten::take", "accepted", True, 9),
         ("aten::rand_like", "random", True, 10),
-        ("aten::addmm", "value", True, 13),
+        ("aten::linear", "value", True, 13),
     ]
     assert {"aten::sin", "aten::tanh", "aten::rand", "aten::randn", "aten::sort"} <= varied.checked
 

@@ -21,7 +21,7 @@ TRAINING = """
 @pytest.mark.parametrize(
     ("fault", "op", "caller"),
     [
-        pytest.param("linear:wrong:1", "aten::addmm", "linear", marks=pytest.mark.long),
+        pytest.param("linear:wrong:1", "aten::linear", "linear", marks=pytest.mark.long),
         ("softplus_backward:nan", "aten::softplus_backward", "SoftplusBackward0"),
         pytest.param("tanh_:wrong:1", "aten::tanh_", "tanh_", marks=pytest.mark.long),
     ],
