@@ -88,7 +88,7 @@ def _investigate_cases(
         own_builds = provider.with_packages(builds, case.packages, case.models)
         if not is_alternative or passes_screening(own, own_builds):
             rows, control = judge_builds(own, own_builds, f"case {len(results) + 2}, ")
-            found = CaseResult(label=case.label, symptom=case.symptom, builds=rows, control=control)
+            found = CaseResult(label=case.label, symptom=own.job.symptom, builds=rows, control=control)
             results.append(found.model_copy(update={"is_alternative": is_alternative}))
         own.stop_looking_ahead()
         context.trial_seconds += own.trial_seconds

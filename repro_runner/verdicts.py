@@ -43,6 +43,8 @@ def judge_and_explain(context: JobContext, builds: Sequence[Build], label: str =
     examinations: list[AnyExamination] = [
         Examination(context.launcher(build, label=label + build.name)) for build in builds
     ]
+    if reading := Investigation(context).reading_by_first_trials(examinations):
+        context.job = context.job.read_as(*reading)
     results = _judge(context, examinations)
     explanations = _explanations(context, results)
     if explanations and _has_a_real_bug_as_well(results, explanations):

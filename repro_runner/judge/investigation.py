@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING, Any, Callable, Sequence
 from repro_runner.errors import BuildUnavailable
 from repro_runner.judge.examiner import Examination, Examiner, TrialOutcome, examiner_for, in_build_order
 from repro_runner.judge.launching import Launcher, TrialContext, trial_wanted_by
+from repro_runner.judge.lookup import OPEN_TO_REREADING, reread
 from repro_runner.judge.values import ValueProof
+from repro_runner.records.base import Symptom
+from repro_runner.records.claims import Claim
 from repro_runner.records.evidence import BuildResult
 
 if TYPE_CHECKING:
@@ -40,13 +43,33 @@ class Investigation:
 
     def run_trials(self, examinations: Sequence[AnyExamination], beside: Sequence[AnyExamination] = ()) -> None:
         """Takes turns, which spreads a slow spell of the machine over all builds."""
-        has_advanced = True
-        while has_advanced:
-            has_advanced = False
-            for position, examination in enumerate(examinations, 1):
-                everyone = _available([*beside, *examinations])
-                self._look_ahead([*examinations[position:], *examinations[:position]], everyone)
-                has_advanced |= self.advance(examination, everyone)
+        while self._take_turns(examinations, beside):
+            pass
+
+    def reading_by_first_trials(self, examinations: Sequence[AnyExamination]) -> tuple[Symptom, Claim] | None:
+        """Gives each build one trial, and looks up what it did in the report.
+
+        Returns the symptom and claim to judge by, if they are not the job's. Otherwise those trials count.
+        """
+        job = self._examiner.job
+        if job.claim.named_op or job.symptom not in OPEN_TO_REREADING:
+            return None
+        self._take_turns(examinations)
+        results = [self.sighting(each, examinations) for each in in_build_order(examinations)]
+        reading = reread(job.symptom, job.claim, job.program, results)
+        if reading:
+            for examination in examinations:
+                examination.evidence = []
+        return reading
+
+    def _take_turns(self, examinations: Sequence[AnyExamination], beside: Sequence[AnyExamination] = ()) -> bool:
+        """Offers each build one turn, and says whether any wanted it."""
+        has_advanced = False
+        for position, examination in enumerate(examinations, 1):
+            everyone = _available([*beside, *examinations])
+            self._look_ahead([*examinations[position:], *examinations[:position]], everyone)
+            has_advanced |= self.advance(examination, everyone)
+        return has_advanced
 
     def advance(self, examination: AnyExamination, beside: Sequence[AnyExamination]) -> bool:
         """Gives the build one turn, and says whether it wanted one."""

@@ -19,12 +19,26 @@ def _span(node: ast.stmt) -> range:
 
 
 def _tail(body: list[ast.stmt]) -> Iterator[ast.stmt]:
-    for last in body[-1:]:
-        if isinstance(last, (ast.If, ast.With, ast.Try)):
-            yield from _tail(last.body)
-            yield from _tail(getattr(last, "orelse", []))
-        elif not isinstance(last, (ast.For, ast.While)):
-            yield last
+    """Yield the statements after which the body does no more work, and at most says how it went."""
+    for statement in reversed(body):
+        if isinstance(statement, (ast.If, ast.With, ast.Try)):
+            yield from _tail(statement.body)
+            yield from _tail(getattr(statement, "orelse", []))
+        elif not isinstance(statement, (ast.For, ast.While)):
+            yield statement
+        if not _only_reports(statement):
+            return
+
+
+def _only_reports(statement: ast.stmt) -> bool:
+    """Say whether it prints or exits with what is already computed."""
+    if not isinstance(statement, (ast.Expr, ast.Raise)):
+        return False
+    nodes = list(ast.walk(statement))
+    calls = [node.func for node in nodes if isinstance(node, ast.Call)]
+    names = {getattr(called, "attr", None) or getattr(called, "id", "") for called in calls}
+    computes = any(isinstance(node, (ast.BinOp, ast.Subscript, ast.Compare)) for node in nodes)
+    return names <= {"print", "exit", "SystemExit"} and not computes
 
 
 def is_at_the_end(program: str, stack: list[int]) -> bool:

@@ -60,6 +60,10 @@ class Claim(Facts):
     """What the program printed when it went wrong, as pasted."""
     expected: list[str] = field(default_factory=list)
     """Values or whole outputs that the reporter says a healthy run prints."""
+    quotes: list[str] = field(default_factory=list)
+    """The report's passages about what went wrong, in which a run's error or output is looked up."""
+    exit_status: int | None = None
+    """The status with which the program says that it sees the bug, where that is not a failing one."""
     subjects: list[str] = field(default_factory=list)
     """The torch functions, modules and operators that the title and prose name, in lower case."""
     out_of_memory: bool = False

@@ -64,6 +64,19 @@ class Job(Record):
     written_by: Name | None = None
     """The version of triagebot that made it, which a runner that cannot read it asks for."""
 
+    def read_as(self, symptom: Symptom, claim: Claim) -> "Job":
+        """Returns the job with the reading that a run has found in the report.
+
+        The parser's other guesses about this program go, and a case that says nothing of its own follows the symptom.
+        """
+        cases = []
+        for case in self.cases:
+            says_its_own = case.claim.output or case.claim.expected or case.claim.error_message or case.claim.signal
+            follows = case.symptom == self.symptom and not says_its_own
+            cases.append(case.model_copy(update={"symptom": symptom}) if follows else case)
+        others = [each for each in self.alternatives if each.program != self.program]
+        return self.model_copy(update={"symptom": symptom, "claim": claim, "cases": cases, "alternatives": others})
+
     def without_its_script(self) -> "Job":
         """Returns a stored Job in today's form. Its script stated the report's settings as two literals."""
         names, settings = {"ARGUMENTS": "arguments", "ENVIRONMENT": "report_environment"}, {}

@@ -1,9 +1,5 @@
 """How much text the parser takes. Below these limits its time is linear in the text."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from triagebot.errors import BadInput
 from triagebot.report.thread import Thread
 
@@ -12,21 +8,6 @@ MAX_TEXT = 1_000_000  # GitHub allows 65,536 characters, or 262,144 bytes, in a 
 MAX_THREAD = 8_000_000
 MAX_PARTS = 5_000  # GitHub closes a thread to comments at 2,500
 MAX_NOTEBOOK = 5_000_000  # a notebook's size is mostly pictures, which are never read
-_NEVER = 2**30
-
-
-@contextmanager
-def without_full_collections() -> Iterator[None]:
-    """A full collection walks every syntax tree read so far, and frees none. Young garbage is still collected."""
-    young, middle, old = gc.get_threshold()
-    if old == _NEVER:  # another thread is parsing, and will put the threshold back
-        yield
-        return
-    gc.set_threshold(young, middle, _NEVER)
-    try:
-        yield
-    finally:
-        gc.set_threshold(young, middle, old)
 
 
 def check_size(thread: Thread) -> None:

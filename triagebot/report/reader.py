@@ -16,7 +16,7 @@ from triagebot.report.claims.scope import why_not_a_bug, why_not_mps
 from triagebot.report.claims.shown import pasted_failure, reported_failure
 from triagebot.report.claims.symptom import SymptomReading, read_symptom
 from triagebot.report.claims.versions import read_versions
-from triagebot.report.limits import check_size, without_full_collections
+from triagebot.report.limits import check_size
 from triagebot.report.prose.refusals import misses_an_error
 from triagebot.report.prose.wording import STRAIGHT_QUOTES, sentences
 from triagebot.report.repro.choice import choose_program
@@ -29,7 +29,6 @@ from triagebot.report.thread import Thread
 _MOST_FROM_A_DOCSTRING = 30  # sentences
 
 
-@without_full_collections()
 def parse(thread: Thread, *, code_from: str | None = None, symptom: Symptom | None = None) -> ReproSpec:
     """What a maintainer would read.
 
@@ -120,8 +119,10 @@ def _first_spec(
         reading = read_symptom(said, shown, program, misses_one)
 
     reported, version_places = read_versions(title, own)
-    evidence = Evidence(said, program, shown, reported.torch)
+    evidence = Evidence(said, program, shown, reported.torch, misses_one and not shown)
     findings = read_claim(evidence, reading.symptom)
+    if given and given != "exception":
+        findings.fields.pop("quotes", None)  # no run overrules a maintainer
     findings.note("symptom", reading.symptom, reading.place)
     if program.runnable:
         alternatives = [_read_as(other, evidence) for other in reading.alternatives[:MAX_ALTERNATIVES]]
@@ -129,6 +130,7 @@ def _first_spec(
 
     is_a_file = program.draft is not None and program.draft.page.document.is_file
     shows_a_bug = (shown is not None and shown.is_pasted) or (program.runnable and (reading.is_stated or is_a_file))
+    shows_a_bug |= shown is not None and reading.symptom == "unsupported_op" and bool(shown.failure.message)
     has_code = program.draft is not None
     reason = not_mps or why_not_a_bug(
         title, thread.labels, own[0], shows_a_bug=shows_a_bug, has_code=has_code, complains=reading.is_stated
@@ -149,4 +151,5 @@ def _first_spec(
 
 def _read_as(symptom: Symptom, evidence: Evidence) -> ReportedCase:
     label = f"the same program, read as {symptom}"
-    return ReportedCase(label=label, symptom=symptom, **read_claim(evidence, symptom).of_a_case())
+    fields = read_claim(evidence, symptom).of_a_case() | {"quotes": []}  # the first reading looks them up
+    return ReportedCase(label=label, symptom=symptom, **fields)

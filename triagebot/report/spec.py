@@ -23,6 +23,7 @@ class _ClaimRecord(Record, Claim):
     """A Claim as a pydantic model. It inherits plain defaults, so only those made with `field()` are said again."""
 
     expected: list[str] = []
+    quotes: list[str] = []
     subjects: list[str] = []
     named_op: str | None = Field(default=None, pattern=NAMED_OP)
 

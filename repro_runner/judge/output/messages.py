@@ -9,7 +9,8 @@ from repro_runner.probe.backends import BACKENDS
 
 _BOILERPLATE = re.compile(
     r"please report a bug to pytorch|^libc\+\+abi(\.dylib)?: terminating.*?of type [\w:]+|^\s*what\(\):"
-    r"|(if you want this op|as a temporary fix|use pytorch_mps_high|exception raised from|\(could this error).*",
+    r"|(if you want this op|as a temporary fix|use pytorch_mps_high|exception raised from|\(could this error).*"
+    r"|backend='\w+' raised:|the following operation failed in the torchscript interpreter",
 )
 # These vary by macOS and by release within one failure: Metal's method names, and a size's unit.
 _VARYING = re.compile(r"-?\[\w+,? \w+(:\w*)*\]|(?<=\d) ?([kmgt]i?b|bytes)\b")
@@ -23,6 +24,7 @@ _WORD = re.compile(r"(?<![\w])[a-z_]\w*")
 _NOTICE = re.compile(r"warn|^(zsh|bash|sh):|^\[\d+\]|^(segmentation fault|abort|bus error|floating point exc|killed)")
 _TORCH_ERRORS = dict.fromkeys(["OutOfMemoryError", "AcceleratorError", "LinAlgError", "_LinAlgError"], RuntimeError)
 DISTINCTIVE = 3  # words; fewer match only as a whole
+DISTINCTIVE_PART = 5  # words; "not implemented for bool" ends many messages
 
 
 def _words(line: str) -> list[str]:
@@ -44,8 +46,26 @@ def same_message(reported: str, ours: str) -> bool:
     """The first lines decide: the rest is a C++ stack or a list of backends."""
     if _OUT_OF_GPU_MEMORY.search(reported) and _OUT_OF_GPU_MEMORY.search(ours):  # the rest names sizes and pools
         return True
-    first, other = (next(filter(None, map(_words, text.splitlines())), []) for text in (reported, ours))
-    return _same_line(first, other)
+    return _same_line(_words(_first_line(reported)), _words(_first_line(ours)))
+
+
+def is_quoted(message: str, passage: str) -> bool:
+    """Say whether the passage holds the message's first sentence, or a line that ends in a long piece of it."""
+    line = _first_line(message)
+    ours, sentence = _words(line), _words(re.split(r"[.!] ", line)[0])
+    if _holds(_words(passage.replace("\n", " ")), sentence if len(sentence) >= DISTINCTIVE_PART else ours):
+        return True
+    for words in map(_words, passage.splitlines()):
+        if len(words) >= DISTINCTIVE_PART and _holds(ours, words):
+            return True
+        if any(words[-count:] == ours[:count] for count in range(DISTINCTIVE_PART, len(ours) + 1)):  # cut short
+            return True
+    return False
+
+
+def _first_line(message: str) -> str:
+    """Return the first line that says something."""
+    return next((line for line in message.splitlines() if _words(line)), "")
 
 
 def telling_lines(text: str) -> list[list[str]]:
@@ -64,10 +84,14 @@ def shares_a_line(reported: str, printed: str) -> bool:
 
 
 def same_exception_family(reported: str, ours: str) -> bool:
-    """Whether one class is the other or derives from it: releases narrow RuntimeError to its subclasses."""
+    """Say whether one message under these two classes is one error.
+
+    Releases narrow RuntimeError to its subclasses, and rename or wrap torch's own classes. To go from one of Python's
+    classes to another is a change that someone may have asked for.
+    """
     one, other = (_TORCH_ERRORS.get(name) or getattr(builtins, name, None) for name in (reported, ours))
     if not (isinstance(one, type) and isinstance(other, type)):
-        return reported == ours
+        return True
     return issubclass(one, other) or issubclass(other, one)
 
 

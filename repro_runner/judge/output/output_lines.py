@@ -7,7 +7,10 @@ import re
 from dataclasses import dataclass
 from typing import Sequence
 
-_INCIDENTAL = re.compile(r"(device|grad_fn)=[^,)\s]+|\b\d+\.\d+\.\d\S*|\b(mps|cpu|cuda):\d|\bnp\.\w+|0x[0-9a-f]+")
+_INCIDENTAL = re.compile(
+    r"(device|grad_fn)=[^,)\s]+|\b\d+\.\d+\.\d\S*|\b(mps|cpu|cuda):\d|\bnp\.\w+|0x[0-9a-f]+|\bout ?\[\d+\]:?"
+)
+_ATTRIBUTE = re.compile(r"(dtype|requires_grad)=[\w.]+")
 _YES, _NO = r"ok|pass(?:ed)?|yes|✓|✅", r"fail(?:ed)?|no|mismatch|✗|❌"
 _VALUE = re.compile(
     r"(?<![\w.])[-+]?(?:\d{1,30}(?:\.\d{0,30})?(?:e[-+]?\d{1,3})?|\.\d{1,30}|nan\b|inf\b)|\b(?:true|false|none)\b"
@@ -37,6 +40,15 @@ class Value:
     def is_exactly(self, other: Value) -> bool:
         return repr(self.meaning) == repr(other.meaning)
 
+    def is_retyped_as(self, typed: Value) -> bool:
+        """Say whether a person could have written `typed` for it: as 3 for 3.0, or with fewer digits."""
+        ours, theirs = self.number, typed.number
+        if ours is None or theirs is None or self.is_non_finite or typed.is_non_finite:
+            return self.is_exactly(typed)
+        if math.copysign(1, ours) != math.copysign(1, theirs):
+            return False
+        return ours == theirs or (self.precision < typed.precision and self.is_near(typed))
+
     def is_near(self, other: Value) -> bool:
         """Within the digits that were printed. Whole numbers are exact."""
         ours, theirs = self.number, other.number
@@ -61,6 +73,21 @@ class Line:
     def is_exactly(self, other: Line) -> bool:
         is_alike = (self.brackets, len(self.values)) == (other.brackets, len(other.values))
         return is_alike and all(map(Value.is_exactly, self.values, other.values))
+
+
+@dataclass(frozen=True, eq=False)
+class Item:
+    """One tensor or list, or one value that stands in neither."""
+
+    values: tuple[Value, ...]
+    brackets: int = 0
+
+    def is_shaped_like(self, other: Item) -> bool:
+        is_same_kind = self.values[0].is_flag == other.values[0].is_flag
+        return is_same_kind and (self.brackets, len(self.values)) == (other.brackets, len(other.values))
+
+    def is_retyped_as(self, typed: Item) -> bool:
+        return self.is_shaped_like(typed) and all(map(Value.is_retyped_as, self.values, typed.values))
 
 
 def are_near(ours: Sequence[Value], theirs: Sequence[Value]) -> bool:
@@ -95,6 +122,22 @@ def lines_of(text: str) -> list[Line]:
         if not depth and not line.rstrip().endswith(":"):
             joined.append("")
     return [line for line in map(_line, joined) if line.values][:MAX_LINES]
+
+
+def items_of(text: str) -> list[Item]:
+    """Split the text into its tensors and single values, without regard to lines and labels."""
+    items: list[Item] = []
+    inside, depth = "", 0
+    for piece in re.split(r"([\[\]])", _ATTRIBUTE.sub("", _INCIDENTAL.sub("", text[:200_000].lower()))):
+        if not depth and piece != "[":
+            items += [Item((_value(word),)) for word in _VALUE.findall(piece)]
+            continue
+        inside += piece
+        depth += (piece == "[") - (piece == "]")
+        if not depth:
+            items.append(Item(tuple(map(_value, _VALUE.findall(inside))), inside.count("[")))
+            inside = ""
+    return [item for item in items if item.values][:MAX_LINES]
 
 
 def aligned(pasted: list[Line], ours: list[Line]) -> list[tuple[Line, Line]]:

@@ -11,7 +11,7 @@ from repro_runner.probe.watcher import Watcher
 from repro_runner.records.evidence import Failure
 
 # With no error quoted, these are more likely a build that lacks the API than the bug.
-_WRONG_API = {"AttributeError", "TypeError", "SystemExit"}
+WRONG_API = {"AttributeError", "TypeError", "SystemExit"}
 
 
 def exceptions_in(trial: Trial) -> list[Failure]:
@@ -29,7 +29,7 @@ class ExceptionExaminer(CountingExaminer):
         if lacking and lacking not in (claim.error_message or ""):
             return False
         if not claim.error_type and not claim.error_message:
-            return failure.name not in _WRONG_API and not is_out_of_memory(failure)
+            return failure.name not in WRONG_API and not is_out_of_memory(failure)
         reported_type = (claim.error_type or failure.name).rpartition(".")[2]
         if not claim.error_message:
             return reported_type == failure.name

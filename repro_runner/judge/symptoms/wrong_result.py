@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from repro_runner.judge.completion import on_another_device, sidestepped
 from repro_runner.judge.counting import Attempt, Cases
 from repro_runner.judge.cpu_control import on_the_cpu
 from repro_runner.judge.examiner import Examination, TrialOutcome, in_build_order
@@ -53,6 +54,14 @@ def _runs_that_showed(showing: list[Attempt]) -> tuple[bool, bool]:
         else:
             untouched = True
     return checked, untouched
+
+
+def _own_status(trial: Trial, program: str) -> int | None:
+    """Return the status with which the program ended, or None if it did not get through its work."""
+    exits = trial.raised("exit")
+    if exits:
+        return exits[0].status if is_at_the_end(program, exits[0].lines) else None
+    return 0 if trial.finished else None
 
 
 class WrongResultExaminer(ExceptionExaminer):
@@ -118,6 +127,8 @@ class WrongResultExaminer(ExceptionExaminer):
         for trial in attempt[::-1]:
             if failed := self.failed_check(trial, program):
                 return TrialOutcome("shows", "the reporter's own check fails", failed)
+        if self.claim.exit_status is not None and _own_status(last, program) == self.claim.exit_status:
+            return TrialOutcome("shows", "it exits with the status that stands for the bug")
         if is_as_reported(last.exit.stdout, self.claim.output):
             return TrialOutcome("shows", "it prints what the report shows")
         checked = checked_run(attempt, *examination.evidence)
@@ -149,6 +160,9 @@ class WrongResultExaminer(ExceptionExaminer):
         failed_checks = [self.failed_check(trial, program) for trial in attempt]
         if examination.explanation and finding.failure and finding.failure in failed_checks:
             finding = TrialOutcome("clear")
+        if self.claim.exit_status == 0 and all(_own_status(trial, program) == 1 for trial in attempt):
+            caught = sidestepped(attempt[-1], showing, lambda error: False)
+            finding = caught or on_another_device(attempt[-1]) or TrialOutcome("clear")
         if finding.outcome != "clear":
             return finding
         was_wrong = [divergence for trial in showing for divergence in OpReport(trial).divergences]
@@ -215,11 +229,14 @@ class WrongResultExaminer(ExceptionExaminer):
             is_a_check = failure.name not in _FAILED_CHECKS or set(failure.lines[-1:]) & checks
             if self.is_reported(failure) and is_a_check and not self._is_in_set_up(failure, program):
                 return failure
-        verdicts = [event for event in trial.raised("exit") if event.status and is_at_the_end(program, event.lines)]
-        return verdicts[0].failure if verdicts else None
+        if self.claim.exit_status is None and _own_status(trial, program):
+            return trial.raised("exit")[0].failure
+        return None
 
     def _has_own_check(self, program: str, showing: list[Trial]) -> bool:
         """An assertion may be about something else. It clears a build only if it is what fails on the others."""
+        if self.claim.exit_status is not None:
+            return True
         if showing:
             raised = any(self.is_reported(failure) for trial in showing for failure in trial.exceptions)
             return raised or any(event.status for trial in showing for event in trial.raised("exit"))

@@ -61,7 +61,7 @@ _DEVICE_LABEL = phrase(
 )
 _FRAME = pattern(
     r"^\s*+(?:File \"(?P<quoted>[^\"]{1,500})\", line|File (?P<bare>\S{1,500}):\d|Cell In|Input In|<ipython"
-    r"|(?P<old>[~/]\S{1,500}) in |-{1,6}> {0,6}\d++ (?P<statement>.*))",
+    r"|(?P<old>\S{1,500}\.py) in |-{1,6}> {0,6}\d++ (?P<statement>.*))",
     "----> 3 loss.backward()",
     "File not found",
 )
@@ -221,8 +221,8 @@ def _exception(lines: list[str]) -> PastedFailure | None:
     if not raised:
         return None
     message = raised["message"]
-    if message is not None and not message.strip():  # it starts on the next line
-        message = "\n".join(map(str.strip, lines[end + 1 : end + 3]))
+    if message is not None and (not message.strip() or message.endswith("raised:")):  # it goes on in the next line
+        message = "\n".join(map(str.strip, [message, *lines[end + 1 : end + 3]]))
     message = (message or "").strip() or None
     statements, in_library = _own_statements(lines[start:end])
     if not statements:

@@ -29,9 +29,14 @@ def _unnumbered(text: str) -> str:
     return textwrap.dedent(_LINE_NUMBER.sub("", text)) if "import" in text else text
 
 
+def _without_backticks(text: str) -> str:
+    return "\n".join(line.strip("`") for line in text.split("\n"))
+
+
 _MENDS: dict[str, Callable[[str], str]] = {
     "Replaced IPython's magics with plain Python.": without_magics,
     "Replaced typographic quotes.": lambda text: text.translate(STRAIGHT_QUOTES),
+    "Removed stray backticks.": _without_backticks,
     "Replaced tabs with spaces.": lambda text: text.expandtabs(4),
     "Aligned the first line with the rest.": _aligned,
     "Removed line numbers.": _unnumbered,
@@ -63,7 +68,7 @@ class Snippet:
     def printed(self) -> str:
         """The output in it, which people also paste into a string below their code."""
         if not self.is_code:
-            return self.block.text
+            return OUTPUT_MARK.sub("", self.block.text)
         bare = [node.value for node in self.source.tree.body[1:] if isinstance(node, ast.Expr)] if self.source else []
         pasted = [text for text in map(string, bare) if text and re.search(r"tensor\(|Error|assertion|fault", text)]
         return self.output or "\n".join(text.strip("\n") for text in pasted)
@@ -82,6 +87,9 @@ def read_snippet(block: Block) -> Snippet:
     if block.language in _OTHER_LANGUAGES and "import torch" not in block.text:
         return Snippet(block)
     start = session_start(lines)
+    opens_with_an_error = scan.TRACEBACK.match(lines[0]) or scan.EXCEPTION.match(lines[0])
+    if opens_with_an_error and start is None and "\nimport " not in block.text:
+        return Snippet(block)  # the code in it is quoted by the error
     if start is not None:
         code, output, repairs = read_transcript(lines[start:])
         above = _separated(block, "\n".join(lines[:start]))
@@ -136,7 +144,7 @@ def _is_output(statement: ast.stmt, source: Source) -> bool:
 def _separated(block: Block, text: str) -> Snippet:
     """Keeps the statements that compile, and takes the rest for output."""
     code, output, broken = list[str](), list[str](), None
-    for piece, looks_like_code in _pieces(without_magics(text).split("\n")):
+    for piece, looks_like_code in _pieces(without_magics(_without_backticks(text)).split("\n")):
         error = syntax_error(textwrap.dedent(piece) + "\n") if looks_like_code and piece.strip() else None
         if looks_like_code and not error:
             code.append(textwrap.dedent(piece))

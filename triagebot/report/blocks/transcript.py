@@ -10,7 +10,7 @@ from triagebot.report.python.lines import EXCEPTION, PROMPT, logical_line_end, s
 from triagebot.report.python.source import Source, callee
 
 _CONTINUATION = pattern(r"^[ \t]*+(?:\.\.\.:?|…)(?: |$)", "   ...: f(x)", "...,")
-OUTPUT_MARK = pattern(r"^[ \t]*+(?:Out ?\[\d{0,6}\]:|>>>) ?", "Out[3]: 1", "Output: 1")
+OUTPUT_MARK = pattern(r"(?m)^[ \t]*+(?:Out ?\[\d{0,6}\]:?|>>>) ?", "Out[3]: 1", "Output: 1")
 _MAGIC = pattern(
     r"^(?P<margin>[ \t]*+)(?:%(?P<timer>timeit|time)(?: -[a-z] ?\d*+){0,4} ++(?P<timed>.+)|(?:%%?|!)[a-z].*)",
     "%timeit -n 5 f(x)",

@@ -166,7 +166,7 @@ def _read_case(label: str, page: Page, program: Program, first: ReproSpec) -> Re
     misses_one = program.fails_on_the_cpu or misses_an_error([first.title[:1000], *said])
     shown = reported_failure("", page, program, misses_one)
     symptom = _symptom_of(said, shown, program, first)
-    evidence = Evidence([*said, "", first.title[:1000]], program, shown, first.reported.torch)
+    evidence = Evidence([*said, "", first.title[:1000]], program, shown, first.reported.torch, misses_one and not shown)
     own = read_claim(evidence, symptom).of_a_case()
     subjects = [name for name in [*own.get("subjects", []), *first.subjects] if is_called(name, program.code)]
     inherited = {"environment": first.environment, "warns_of_system_hang": first.warns_of_system_hang}
@@ -190,7 +190,9 @@ def _symptom_of(said: list[str], shown: Shown | None, program: Program, first: R
         return own
     outputs = program.steps[-1].outputs
     ran_to_its_end = first.symptom in ENDS_THE_PROGRAM and any("tensor(" in each.printed for each in outputs)
-    return "wrong_result" if ran_to_its_end else first.symptom
+    # On the CPU, values that nobody calls wrong cannot be judged, so such a program is only held to running through.
+    can_be_judged = program.draft is not None and (program.draft.uses_mps or program.draft.is_blamed)
+    return "wrong_result" if ran_to_its_end and (can_be_judged or program.steps[-1].fails_too) else first.symptom
 
 
 def _failure_of(first: ReproSpec, program: Program) -> dict[str, object]:

@@ -6,8 +6,9 @@ from typing import Any
 from repro_runner.judge.memory_errors import EXHAUSTED
 from repro_runner.records.base import Symptom
 from triagebot.report.blocks.failure import signal_in
-from triagebot.report.claims import expectations
+from triagebot.report.claims import expectations, quotes
 from triagebot.report.claims.shown import Shown
+from triagebot.report.claims.symptom import ENDS_THE_PROGRAM
 from triagebot.report.prose import quantities, refusals
 from triagebot.report.prose.cues import SYSTEM_HANG
 from triagebot.report.prose.subjects import read_subjects
@@ -43,6 +44,7 @@ class Evidence:
     program: Program
     shown: Shown | None
     torch: str | None
+    misses_an_error: bool
 
 
 def _read_program(program: Program, findings: Findings) -> None:
@@ -67,12 +69,29 @@ def read_claim(evidence: Evidence, symptom: Symptom | None) -> Findings:
     if program.draft and not program.missing:
         output, place = expectations.pasted_output(program, evidence.torch, every_block=symptom == "slow")
         findings.note("output", output if output != findings.fields.get("error_message") else None, place)
-        findings.note("expected", expectations.expected_values(program.draft), program.draft.page.document.name)
+        findings.note(
+            "expected", expectations.expected_values(program.draft, evidence.torch), program.draft.page.document.name
+        )
+    if program.runnable and symptom in ("wrong_result", *ENDS_THE_PROGRAM):
+        _read_quotes(evidence, symptom, findings)
     if symptom == "slow":
         findings.note("slowdown", quantities.slowdown(said), _WORDS)
     if symptom == "leak":
         _read_growth(evidence, findings)
     return findings
+
+
+def _read_quotes(evidence: Evidence, symptom: Symptom | None, findings: Findings) -> None:
+    """Note the passages in which a run may find what the parser has missed."""
+    shown, program = evidence.shown, evidence.program
+    if symptom == "wrong_result" and quotes.exits_with_0_on_the_bug(evidence.said, program.code):
+        findings.fields["exit_status"], findings.sources["exit_status"] = 0, _WORDS
+    if evidence.misses_an_error or (shown and shown.failure.is_crash):
+        return  # an error that such a report quotes is the one that it wishes for
+    is_pasted = shown is not None and shown.is_pasted and not shown.is_another_programs
+    findings.note("quotes", quotes.passages([] if is_pasted else evidence.said, program, evidence.torch), "the report")
+    if not is_pasted:
+        findings.note("failing_statement", quotes.marked_statement(program.code), "a comment in the code")
 
 
 def _wants_error(evidence: Evidence) -> bool:

@@ -8,9 +8,10 @@ from triagebot.report.blocks.shell import is_shell
 from triagebot.report.blocks.snippet import Snippet
 from triagebot.report.patterns import pattern, phrase
 from triagebot.report.prose.wording import CONTRAST, INLINE_CODE, MPS, inline_code, tone, with_headings
+from triagebot.report.python.lines import logical_line_end
 from triagebot.report.python.source import Source, callee
 from triagebot.report.repro.drafts import Draft
-from triagebot.report.repro.page import Step
+from triagebot.report.repro.page import PRINTERS, Step
 from triagebot.report.repro.program import Program
 
 _EXPECTS = phrase(
@@ -50,8 +51,9 @@ _BARE_VALUE = phrase(
 _RESULT = phrase(r"\b(?:g[ai]ves?|g[eo]t|print(?:s|ed)|return(?:s|ed)) `([^`]{1,200})`", "gives `3`", "calls `f`")
 # What stands around the value in a comment beside a print.
 _AROUND_A_VALUE = phrase(
-    r"^#+ *+(?:(?:[-=]*+>++|→|prints?:?|output:|out:|gives|got:?|actual:|returns) *+)?", "# -> 3", "-> 3"
+    r"\A(?:[-=]*+>++|→|prints?:?|outputs?:?|out:|result:|gives|got:?|actual:|returns)\s*+", "-> 3", "3 -> 4"
 )
+_RELEASE = pattern(r"(?<![\d.])[12]\.\d{1,2}(?:\.\d)?(?!\d)", "On v2.4.1:", "macOS 15.1")
 _MOST_KEPT = 20_000  # characters; a longer paste is a log, and no run will print the same
 
 
@@ -68,19 +70,31 @@ def pasted_output(program: Program, torch: str | None, every_block: bool) -> tup
     remarks = [each for step in steps for each in _remarks(step.source)]
     # Values beside some prints only are as likely the right ones, such as the CPU's.
     if remarks and all(map(_VALUE.match, remarks)):
-        values = [_EXPECTS.split(remark)[0].partition("  ")[0].partition(" <-")[0].rstrip(" ,(") for remark in remarks]
-        return "\n".join(values)[:_MOST_KEPT], "comments in the code"
+        return "\n".join(map(_leading_value, remarks))[:_MOST_KEPT], "comments in the code"
     return None, ""
 
 
-def expected_values(draft: Draft) -> list[str]:
+def _leading_value(remark: str) -> str:
+    """Cut `[0., 1.]  <- wrong` and `3, expected 4` down to the value."""
+    value = _EXPECTS.split(remark)[0].partition(" <-")[0]
+    end = value.rfind("]") + 1
+    return (value[:end] + value[end:].partition("  ")[0]).rstrip(" ,(")
+
+
+def expected_values(draft: Draft, torch: str | None) -> list[str]:
     page, output = draft.page, "\n".join(each.printed[:_MOST_KEPT] for step in draft.steps for each in step.outputs)
-    pasted = [each for each in page.snippets if not each.is_code and not each.block.inline]
-    blocks = [_stdout(each.printed) for each in pasted if _is_expected(each)]
-    remarks = [text for source in draft.sources for text in _remarks(source)][:300]
+    blocks = [_stdout(each.printed) for each in healthy_outputs(draft, torch)]
+    remarks = [text for source in draft.sources for _, text in source.remarks][:300]
     stated = [value for text in [*with_headings(page.document.sentences), *remarks] for value in _stated(text, output)]
     stated += [value for text in page.document.sentences if output for value in _from_healthy_runs(text, output)]
     return list(dict.fromkeys(text[:_MOST_KEPT] for text in [*blocks, *stated] if text))[:20]
+
+
+def healthy_outputs(draft: Draft, torch: str | None) -> list[Snippet]:
+    """List the blocks that are labelled as the expected output, or as an older version's."""
+    pasted = [each for each in draft.page.snippets if not each.is_code and not each.block.inline]
+    older = [each for step in draft.steps for each in _from_older_versions(step, torch)]
+    return [*filter(_is_expected, pasted), *older]
 
 
 def expects_a_pasted_error(draft: Draft) -> bool:
@@ -117,7 +131,34 @@ def _blocks_after(step: Step, torch: str | None, every_block: bool) -> list[Snip
             bool(MPS.search(lead)),
         )
 
-    return sorted((each for each in blocks if not step.is_aside(each)), key=rank, reverse=True)[:1]
+    older = _from_older_versions(step, torch)
+    return sorted((each for each in blocks if not step.is_aside(each) and each not in older), key=rank, reverse=True)[
+        :1
+    ]
+
+
+def _from_older_versions(step: Step, torch: str | None) -> list[Snippet]:
+    """Find the outputs that are given for comparison, under an older version of torch than another output is.
+
+    People report what broke, so these are the right ones, unless the older version is the reporter's own.
+    """
+    outputs = step.outputs[:10]
+    versions = {each: _version_in(each.block.lead) for each in outputs}
+    for first in outputs[:1]:  # "On 2.4 this: CODE prints: OUTPUT"
+        versions[first] = versions[first] or _version_in(step.snippet.block.lead)
+    newest = max((version for each, version in versions.items() if not step.is_aside(each)), default=())
+    older = []
+    for output, version in versions.items():
+        is_the_reporters = _version_in(torch or "")[: len(version)] == version
+        looks_broken = output.block.tone == "fails" or re.search(r"\b(?:nan|inf|False)\b", output.printed)
+        if version < newest and not is_the_reporters and not looks_broken:
+            older.append(output)
+    return older
+
+
+def _version_in(text: str) -> tuple[int, ...]:
+    found = _RELEASE.search(text)
+    return tuple(map(int, found[0].split("."))) if found else ()
 
 
 def _stdout(text: str) -> str:
@@ -160,14 +201,12 @@ def _like_a_line_of(span: str, output: str) -> bool:
 
 
 def _remarks(source: Source) -> list[str]:
-    """For each call that prints, the comment beside it or just under it, where people paste what was printed."""
-    lines, printers = source.text.split("\n"), {"print", "sys.displayhook"}
-    printers |= {node.name for node in source.tree.body if isinstance(node, ast.FunctionDef)}
-    calls = [node for node in source.tree.body if callee(node) in printers]
+    """List the comment of each call that prints, where people paste what was printed. It is empty if there is none."""
+    printers = {*PRINTERS, *(node.name for node in source.tree.body if isinstance(node, ast.FunctionDef))}
+    top_level = set(source.tree.body)
     remarks = []
-    for node in calls[:300]:
-        number = node.end_lineno or node.lineno
-        beside = lines[number - 1][:2000].encode()[node.end_col_offset :].decode(errors="ignore").strip()
-        remark = beside or "".join(lines[number : number + 1]).strip()
-        remarks.append(_AROUND_A_VALUE.sub("", remark[:1000]) if remark.startswith("#") else "")
+    for node, remark in source.remarks:
+        if node in top_level and callee(node) in printers:
+            lines = _AROUND_A_VALUE.sub("", remark).split("\n")
+            remarks.append("\n".join(lines[: logical_line_end(lines, 0)]))
     return remarks

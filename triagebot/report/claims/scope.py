@@ -6,7 +6,16 @@ from triagebot.report.blocks.document import Document
 from triagebot.report.claims.shown import pasted_failure
 from triagebot.report.claims.versions import runs_elsewhere
 from triagebot.report.patterns import phrase
-from triagebot.report.prose.wording import MPS, NOT_ABOUT_MPS, clauses, names_another_device, names_mps, tone
+from triagebot.report.prose.wording import (
+    MPS,
+    NOT_ABOUT_MPS,
+    OTHER_DEVICE,
+    OTHER_FRAMEWORK,
+    clauses,
+    names_another_device,
+    names_mps,
+    tone,
+)
 from triagebot.report.repairs.device import only_offers_mps, takes_a_device
 from triagebot.report.repro.page import Page
 
@@ -91,16 +100,42 @@ def why_not_mps(title: str, labels: list[str], pages: list[Page]) -> str | None:
         return "Its MPS is not Apple's Metal Performance Shaders."
     if "module: mps" in labels:
         return None
+    if _is_about_another_framework(title, pages):
+        return "It is about another framework than PyTorch."
     if not MPS.search(text):
         return "It does not mention MPS."
     if runs_elsewhere(body) and not (_A_MAC.search(text) or _runs_on_mps(pages)):
         return "It was not seen on a Mac."
+    if _is_the_side_that_works(title, body.sentences):
+        return _ELSEWHERE
     if MPS.search(title):
-        is_cleared = all(tone(clause) == "works" for clause in clauses(title) if MPS.search(clause))
-        return _ELSEWHERE if is_cleared and _titles_another_device(title) else None
+        return None
     if any(map(_is_on_every_device, body.sentences)):
         return "The reporter sees the same without MPS."
     return None if _body_blames_mps(title, pages) else _ELSEWHERE
+
+
+def _is_about_another_framework(title: str, pages: list[Page]) -> bool:
+    """Say whether the code, or the words where there is no code, have another framework in them and no torch."""
+    code = "\n".join(step.source.text for page in pages for step in page.steps)
+    text = code or f"{title}\n{pages[0].document.text}"
+    return bool(OTHER_FRAMEWORK.search(text)) and "torch" not in f"{title}\n{text}".lower()
+
+
+def _is_the_side_that_works(title: str, sentences: list[str]) -> bool:
+    """Say whether the report clears MPS and blames another device.
+
+    The title decides. One that only compares the two devices leaves it to the sentences.
+    """
+    if not OTHER_DEVICE.search(title):
+        return False
+    said = clauses(title)
+    if _COMPARES.search(title) or not MPS.search(title):
+        said = [clause for sentence in sentences for clause in clauses(sentence)]
+    sides = [clause for clause in said if not (MPS.search(clause) and OTHER_DEVICE.search(clause))]
+    of_mps = {tone(clause) for clause in sides if MPS.search(clause)} - {None}
+    of_others = {tone(clause) for clause in sides if names_another_device(clause)}
+    return of_mps == {"works"} and bool(of_others) and "works" not in of_others
 
 
 def _is_on_every_device(sentence: str) -> bool:
@@ -124,6 +159,10 @@ def _body_blames_mps(title: str, pages: list[Page]) -> bool:
         return False
     titles_another = _titles_another_device(title)
     blames_another = titles_another or any(names_another_device(each) and tone(each) == "fails" for each in said)
+    steps = [step for page in pages for step in page.steps]
+    is_a_bare_file = not pages[0].steps and any(page.document.is_file for page in pages)
+    if is_a_bare_file and any(step.uses_mps for step in steps) and not titles_another:
+        return True
     if "works" in tones_of_mps:
         return _runs_on_mps(pages) and not blames_another
     if _runs_on_mps(pages):
@@ -133,13 +172,11 @@ def _body_blames_mps(title: str, pages: list[Page]) -> bool:
     if any(names_mps(snippet.printed) for page in pages for snippet in page.snippets):
         return True
 
-    steps = [step for page in pages for step in page.steps]
     if any(step.uses_mps for step in steps):  # as one choice among several, so the words have to place it on a Mac
         if blames_another or (shown and shown.failure.symptom == "exception" and not shown.failure.is_a_kernels):
             return False
-        is_a_bare_file = not pages[0].steps and any(page.document.is_file for page in pages)
         is_on_a_mac = _A_MAC.search(" ".join([title, *said])) and any(takes_a_device(step.source) for step in steps)
-        return bool(is_a_bare_file or tones_of_mps or is_on_a_mac)
+        return bool(tones_of_mps or is_on_a_mac)
     # Words do not outweigh a whole program that has no device in it.
     programs = [step.snippet.block.text for step in steps if "torch" in step.modules]
     has_a_device = not programs or re.search(r"(?i)device|cpu|cuda|mps|accelerator", "\n".join(programs))
@@ -151,6 +188,10 @@ def _runs_on_mps(pages: list[Page]) -> bool:
         if step.uses_mps and not only_offers_mps(step.source):
             return True
         if "mps_device" in step.needs:  # its name in PyTorch's own example
+            return True
+        if step.uses_mps and not step.source.identifiers.isdisjoint(
+            {"driverallocatedmemory", "currentallocatedmemory"}
+        ):
             return True
     return False
 

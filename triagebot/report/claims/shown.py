@@ -13,7 +13,6 @@ _HYPOTHETICAL = phrase(
     "it should raise ",
     "it raises ",
 )
-_FEWEST_WORDS = 4  # a shorter line may be a value, such as a shape
 
 
 @dataclass(frozen=True)
@@ -32,9 +31,15 @@ def reported_failure(title: str, body: Page, program: Program, misses_an_error: 
     if shown and program.source and not shown.failure.statement and "assert" not in program.source.text.lower():
         shown = replace(shown, failure=replace(shown.failure, in_library=True))  # it cannot be the reporter's check
     is_on_mps = any(step.beside_mps for step in program.steps)
-    if shown and misses_an_error and (is_on_mps or not shown.is_pasted) and _is_a_refusal(shown.failure):
+    if shown and misses_an_error and _is_a_refusal(shown.failure) and (is_on_mps or not _is_its_end(shown, program)):
         return None
     return shown
+
+
+def _is_its_end(shown: Shown, program: Program) -> bool:
+    """Say whether the failure was pasted as output, or as a comment on the program's last statement."""
+    ending = "\n".join(program.code.text.rstrip().split("\n")[-2:])
+    return shown.is_pasted or bool(shown.failure.message and shown.failure.message in ending)
 
 
 def _likeliest_failure(title: str, body: Page, program: Program) -> Shown | None:
@@ -53,7 +58,7 @@ def _bare_message(title: str, program: Program) -> Shown | None:
     """An error that is pasted without its class: a sentence that is both the title and the last line of output."""
     outputs = program.draft.steps[-1].outputs if program.draft else []
     line = outputs[0].printed.strip().rpartition("\n")[2].rstrip(".") if outputs else ""
-    is_sentence = len(line.split()) >= _FEWEST_WORDS and line in title
+    is_sentence = len(line.split()) >= 4 and line in title  # a shorter line may be a value, such as a shape
     if not is_sentence or not program.source or line[:20] in program.source.text:
         return None
     return Shown(PastedFailure(message=line), outputs[0].block.place, is_pasted=False)

@@ -19,7 +19,7 @@ _MEASURING_NAMES: dict[Symptom, set[str]] = {
     "slow": {"perfcounter", "timeit", "timer", "monotonic", "time"},
     "wrong_result": {"allclose", "assertclose", "assertallclose", "equal", "isclose", "assertequal"},
 }
-ENDS_THE_PROGRAM: set[Symptom | None] = {"exception", "unsupported_op", "crash"}
+ENDS_THE_PROGRAM: set[Symptom] = {"exception", "unsupported_op", "crash"}
 
 Grade = tuple[str, list[Symptom]]
 """Where a piece of evidence is, and the symptoms that it allows."""
@@ -57,6 +57,8 @@ def read_symptom(
     if symptom in _MEASURING_NAMES:  # the program runs on, so it can have a second symptom
         for text in [*said, program.printed]:
             others += [each for each in named_in(text) if _may_be_a_second_symptom(each, text, program)]
+    if shown and shown.is_pasted and symptom == "leak" and shown.failure.symptom in ENDS_THE_PROGRAM:
+        others.append(shown.failure.symptom)
     if not shown and symptom == "crash":
         others.append("exception")  # people call any traceback a crash
     if symptom == "exception" and not (shown and shown.is_pasted) and "exception" not in titled:
@@ -99,6 +101,8 @@ def _from_the_paste(shown: Shown | None, titled: list[Symptom], said: list[str],
         return ["leak" if may_loop and any("leak" in named_in(sentence) for sentence in said) else "exception"]
     if failure.is_failed_check:  # of values, memory or time
         return ["wrong_result", *measured, *(symptom for symptom in titled if symptom not in ENDS_THE_PROGRAM)]
+    if "leak" in titled and ENDS_THE_PROGRAM.isdisjoint(titled) and (_loops(program) or "leak" in measured):
+        return ["leak"]  # a long run's log has all sorts of lines. The failure stays as an alternative
     is_an_aside = shown.is_another_programs or not shown.is_pasted or failure.symptom == "hang"
     if is_an_aside and titled and ENDS_THE_PROGRAM.isdisjoint(titled):
         return [failure.symptom, *titled]
@@ -158,7 +162,7 @@ def _worth_a_run(
     if program.code.all(ast.Try):
         needless.add("exception")  # an error that it catches on purpose would pass for the bug
     if shown:
-        needless.update(symptom for symptom in others if symptom in ENDS_THE_PROGRAM)  # the paste says how it ends
+        needless.update(ENDS_THE_PROGRAM - {shown.failure.symptom})  # the paste says how it ends
     return [symptom for symptom in dict.fromkeys(others) if symptom not in needless]
 
 

@@ -19,11 +19,13 @@ MPS = pattern(
 )
 # Some errors list every device or backend that torch knows, and torch warns about MPS on any Mac.
 NOT_ABOUT_MPS = pattern(
-    r"\b(?:\w{1,40}+, ){4,200}+\w++|\b\w{0,20}MPS: (?:registered|fallthrough).*|Warning: 'pin_memory'.*",
+    r"\b(?:\w{1,40}+, ){4,200}+\w++|\b\w{0,20}MPS: (?:registered|fallthrough).*|Warning: 'pin_memory'.*"
+    r"|(?i:\bmps[ ._](?:is[ _])?(?:available|built)\W{1,5}(?:true|false))|\(mps\), used: False",
     "one of cpu, cuda, ipu, xpu, mps, meta",
     "on cpu, cuda and mps",
 )
 OTHER_DEVICE = phrase(r"(?<![.a-z])(?:cpu|cuda|nvidia|rocm|xpu)(?![a-z(])", "on the CPU", "after x.cpu()")
+OTHER_FRAMEWORK = phrase(r"\b(?:mlx|tensorflow|jax|llama[._]cpp)(?![a-z])", "import mlx.core", "an ajax call")
 CONTRAST = phrase(r";|\b(?:but|while|whereas|however|although|yet|unlike)\b", "fine, but slow", "an attribute")
 
 _NOT = r"(?:\bnot|n't|\bno longer|\bnever|\bcannot|\bdoesnt|\bdont)"

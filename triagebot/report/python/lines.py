@@ -168,7 +168,7 @@ def traceback_end(lines: list[str], start: int) -> int:
         line = lines[index]
         if EXCEPTION.match(line) and not TRACEBACK.match(line):
             return index + 1
-        in_frames = not line or line[0] in " \t-<~/^" or line[0].isdigit() or line.startswith("...")
+        in_frames = not line or line[0] in " \t-<~/^" or line[0].isdigit() or line.startswith(("...", "[.."))
         if not in_frames and not TRACEBACK.match(line) and (index == start or not TRACEBACK.match(lines[index - 1])):
             return max(index, start + 1)
     return len(lines)

@@ -1,6 +1,7 @@
 """A stranger's Python, parsed and resolved but never run."""
 
 import ast
+import itertools
 import re
 import threading
 import warnings
@@ -20,6 +21,7 @@ Edit = tuple[ast.stmt | ast.expr, str]
 _REFUSALS = (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError)
 _MAX_KEYWORDS = 500  # the compiler compares every pair of a call's keywords
 _MARGIN = 200  # bytes beside a statement that are looked at; it keeps a line of thousands of them linear
+_MOST_REMARKS = 300
 _BUILTINS = set(checker.Checker(ast.parse("")).builtIns)
 _WARNINGS = threading.Lock()  # catch_warnings changes state that all threads share
 
@@ -154,6 +156,25 @@ class Source:
     @cached_property
     def _editable(self) -> ProgramText:
         return ProgramText(self.text)
+
+    @cached_property
+    def remarks(self) -> list[tuple[ast.stmt, str]]:
+        """Pair each simple statement with its comment: the one beside it, or else the lines of comments under it."""
+        lines = self.text.split("\n")
+        statements = [node for node in self.all(ast.stmt) if not hasattr(node, "body")]
+        remarks = []
+        for node in sorted(statements, key=lambda node: node.lineno)[:_MOST_REMARKS]:
+            end = node.end_lineno or node.lineno
+            beside = lines[end - 1][:2000].encode()[node.end_col_offset :].decode(errors="ignore").strip()
+            under = list(itertools.takewhile(lambda line: line.lstrip().startswith("#"), lines[end : end + 20]))
+            if not beside.startswith("#"):
+                comments = under
+            elif beside.count("[") > beside.count("]"):  # a tensor of several lines
+                comments = [beside, *under]
+            else:
+                comments = [beside]
+            remarks.append((node, "\n".join(line[:1000].strip().lstrip("#").strip() for line in comments)))
+        return remarks
 
     def segment(self, node: ast.stmt | ast.expr) -> str:
         return self._editable.segment(node)

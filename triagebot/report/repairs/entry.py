@@ -4,7 +4,7 @@ import ast
 import itertools
 
 from triagebot.report.prose.wording import inline_code
-from triagebot.report.python.source import Source, callee, dotted, string
+from triagebot.report.python.source import Source, arguments_of, callee, dotted, string
 from triagebot.report.repairs.device import is_device_name
 from triagebot.report.repairs.imports import Repaired
 
@@ -12,13 +12,15 @@ _TEST_RUNNERS = ("unittest.main", "pytest.main", "run_tests")  # each would swal
 _MOST_CALLS = 20
 
 
-def call_entry_points(source: Source, sentences: list[str]) -> Repaired:
+def call_entry_points(source: Source, sentences: list[str], is_blamed: bool) -> Repaired:
     """Calls the definitions that end the program, as a sentence does if one does. One above other code is unused."""
     runners = [node for node in source.all(ast.Expr) if callee(node) in _TEST_RUNNERS]
     ending = itertools.takewhile(_is_definition, reversed(source.tree.body))
     definitions = source.tree.body if runners else list(ending)[::-1]
     calls = []
     for node in definitions[-200:]:
+        if isinstance(node, ast.FunctionDef) and "self" in _required(node) and not is_blamed:
+            continue  # a quotation from a test suite
         calls += _calls_for(node, source) or _call_in_a_sentence(node, source, sentences)
     del calls[_MOST_CALLS:]
     kept = source.edited((node, "") for node in runners) if calls else None
@@ -43,11 +45,19 @@ def _calls_for(node: ast.stmt, source: Source) -> list[str]:
         return []
     loops = _parametrized(node, source)
     looped = {name.strip() for names in loops for name in names.split(",")}
-    required = [each.arg for each in node.args.args[: len(node.args.args) - len(node.args.defaults)]]
-    if not all(name in looped or is_device_name(name) for name in required):
-        return []
-    arguments = ", ".join(name if name in looped else '"mps"' for name in required)
-    lines = [*(f"for {names} in {values}:" for names, values in loops.items()), f"{node.name}({arguments})"]
+    arguments = []
+    for name in _required(node):
+        if name in looped:
+            arguments.append(name)
+        elif is_device_name(name):
+            arguments.append('"mps"')
+        elif name == "self" and node.name.startswith("test"):
+            # Only torch's own test class can compare tensors.
+            arguments.append("TestCase()" if "assertequal" in source.identifiers else "unittest.TestCase()")
+        else:
+            return []
+    call = f"{node.name}({', '.join(arguments)})"
+    lines = [*(f"for {names} in {values}:" for names, values in loops.items()), call]
     return ["\n".join("    " * depth + line for depth, line in enumerate(lines))]
 
 
@@ -58,8 +68,21 @@ def _call_in_a_sentence(node: ast.stmt, source: Source, sentences: list[str]) ->
     for span in spans[:_MOST_CALLS]:
         call = Source.of(span)
         if call and span.startswith(f"{node.name}(") and call.loaded <= source.defined:
-            return [span]
+            given = arguments_of(call.called[node.name]) if node.name in call.called else []
+            if len(given) >= len(_required(node)):  # people write `f()` for the function's name
+                return [span]
     return []
+
+
+def _required(function: ast.FunctionDef) -> list[str]:
+    """List the parameters that have no default."""
+    parameters = function.args
+    positional = [*parameters.posonlyargs, *parameters.args]
+    required = positional[: len(positional) - len(parameters.defaults)]
+    required += [
+        each for each, default in zip(parameters.kwonlyargs, parameters.kw_defaults, strict=True) if not default
+    ]
+    return [each.arg for each in required]
 
 
 def _parametrized(function: ast.FunctionDef, source: Source) -> dict[str, str]:

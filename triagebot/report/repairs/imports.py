@@ -16,6 +16,8 @@ _FROM = {
     "torch.nn": "Module",
     "torch.optim": "SGD Adam AdamW",
     "torch.autograd": "Variable Function gradcheck",
+    "torch.export": "Dim",
+    "torch.testing._internal.common_utils": "TestCase",
     "torch.testing": "assert_close make_tensor",
     "torch.nn.utils.rnn": "pad_sequence pack_padded_sequence pad_packed_sequence",
     "torch.utils.data": "DataLoader Dataset TensorDataset",

@@ -40,9 +40,12 @@ def _without(module: str, source: Source) -> Source | None:
     looped_over = {node.iter for node in source.nodes if isinstance(node, ast.For | ast.comprehension)}
     for node in source.nodes:
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-            function = _function(node.value, names, source)
+            call = node.value
+            if dotted(call.func) == "sys.displayhook" and call.args and isinstance(call.args[0], ast.Call):
+                call = call.args[0]  # the last line of a notebook's cell
+            function = _function(call, names, source)
             if function in _PRINTS:
-                messages.append((node.value, _printed(node.value, source)))
+                messages.append((node.value, _printed(call, source)))
             elif function in _SETTINGS:
                 edits.append((node, ""))
         elif isinstance(node, ast.Call) and node.args and _function(node, names, source) in _BARS:

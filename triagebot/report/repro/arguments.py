@@ -29,7 +29,9 @@ def _for_argparse(source: Source, topic: Topic) -> Iterator[str | None]:
         if is_positional or getattr(keyword(call, "required"), "value", False):
             if not is_positional:
                 yield flag
-            yield _guess(flag.lstrip("-"), choices, topic)
+            default = getattr(keyword(call, "default"), "value", None)  # argparse ignores it, but the writer means it
+            is_plain = isinstance(default, int | float | str)
+            yield _guess(flag.lstrip("-"), choices, topic) or (str(default) if is_plain else None)
         elif topic.is_mps and flag in ("--mps", "--use-mps", "--use_mps") and keyword(call, "action"):
             yield flag
 

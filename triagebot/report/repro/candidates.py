@@ -9,7 +9,15 @@ from dataclasses import dataclass, replace
 
 from triagebot.report.patterns import phrase
 from triagebot.report.prose.refusals import GOES_THROUGH
-from triagebot.report.prose.wording import ASIDE, MPS, clauses, names_another_device, states_a_pass, tone
+from triagebot.report.prose.wording import (
+    ASIDE,
+    MPS,
+    OTHER_FRAMEWORK,
+    clauses,
+    names_another_device,
+    states_a_pass,
+    tone,
+)
 from triagebot.report.repairs.device import can_define
 from triagebot.report.repro.changes import FirstProgram, is_loose, loose_steps, patched
 from triagebot.report.repro.drafts import Draft, drafts
@@ -18,7 +26,6 @@ from triagebot.report.repro.setups import borrowed_set_up, substituted
 from triagebot.report.repro.topic import Topic
 
 _MOST_LENDERS = 20  # blocks; it keeps a report of thousands of them linear
-_OTHER_FRAMEWORKS = {"tensorflow", "jax", "mlx"}
 _DISOWNS = phrase(
     rf"{ASIDE}|(?:not|n't|unable to) (?:\w+ )?repro|\byou (?:can|could)\b", "I can't reproduce it", "I can reproduce it"
 )
@@ -122,7 +129,7 @@ def _is_for_another_device(candidate: Candidate, base: FirstProgram, topic: Topi
     """
     step = candidate.steps[-1]
     modules = {module for each in candidate.steps for module in each.modules}
-    if modules & _OTHER_FRAMEWORKS and "torch" not in modules and not step.uses_mps:
+    if any(map(OTHER_FRAMEWORK.match, modules)) and "torch" not in modules and not step.uses_mps:
         return True
     lead = step.snippet.block.lead
     if not topic.is_mps or MPS.search(lead) or any(each.uses_mps for each in candidate.steps):

@@ -36,6 +36,7 @@ fastai gym gymnasium huggingface_hub hypothesis ignite jax jaxtyping kornia libr
 memory_profiler mlx monai numba omegaconf onnx onnxruntime open_clip packaging pandas peft psutil rich safetensors scipy
 seaborn sentence_transformers sentencepiece soundfile spacy speechbrain stable_baselines3 tabulate tensordict tensorflow
 tiktoken timm tokenizers tqdm transformers triton trl TTS typing_extensions ultralytics wandb xformers
+setuptools
 """
 _DOWNLOADS = pattern(
     r"(?:from_pretrained|hub\.load\w*|load_state_dict_from_url|download_url\w*|load_dataset|hf_hub_download|"

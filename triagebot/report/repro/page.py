@@ -1,18 +1,25 @@
 """A document's blocks as steps: each block of code, with the output that follows it."""
 
 import ast
-import re
 from dataclasses import dataclass
 from functools import cached_property
 
 from triagebot.report.blocks.document import Document
 from triagebot.report.blocks.failure import PastedFailure, failure_in_output
 from triagebot.report.blocks.snippet import Snippet, read_snippet
+from triagebot.report.patterns import pattern, phrase
 from triagebot.report.prose.wording import Tone, clauses, names_another_device, says_it_fails_too, tone
 from triagebot.report.python.source import EMPTY, Source, callee
 from triagebot.report.repairs.device import uses_cuda, uses_mps
 from triagebot.report.repairs.imports import import_statements, is_importable, usual_import
 
+PRINTERS = ("print", "sys.displayhook")
+MARKS_AN_ERROR = phrase(
+    r"#\W{0,8}(?:(?:this|it) (?:line )?)?(?:will )?(?:raises?|throws?|errors?|exception|\w{1,40}Error)\b",
+    "f(x)  # error: no kernel",
+    "f(x)  # no error",
+)
+_EQUALITY = pattern(r"==|close\(|equal\(", "torch.allclose(a, b)", "a.isnan()")
 _IDLE_CALLS = {"print", "displayhook", "device", "is_available", "is_built", "manual_seed", "set_default_device"}
 
 
@@ -82,7 +89,21 @@ class Step:
 
     @cached_property
     def is_control(self) -> bool:
-        return (self.tone == "works" and not self.failure) or (self.is_elsewhere and self.tone != "fails")
+        if self.tone == "fails" or self.failure:
+            return False
+        return self.tone == "works" or self.is_elsewhere or self._passes_its_comparisons
+
+    @property
+    def _passes_its_comparisons(self) -> bool:
+        """Say whether it only prints whether values are equal, and the report gives True for each."""
+        prints = [(node, remark) for node, remark in self.source.remarks if callee(node) in PRINTERS]
+        if not prints or self.fails_too or not all(_EQUALITY.search(self.source.segment(node)) for node, _ in prints):
+            return False
+        shown = [remark for _, remark in prints if remark] or [
+            each.printed for each in [self.snippet, *self.outputs[:1]]
+        ]
+        text = "\n".join(shown)
+        return "True" in text and "False" not in text and tone(text) != "fails"
 
     @cached_property
     def fails_too(self) -> bool:
@@ -135,7 +156,7 @@ class Step:
 
     @cached_property
     def remarks_a_failure(self) -> bool:
-        return bool(re.search(r"# {0,4}(?:raises |-> )?[A-Z]\w{1,40}Error\b", self.snippet.block.text))
+        return bool(MARKS_AN_ERROR.search(self.snippet.block.text))
 
     @property
     def modules(self) -> set[str]:

@@ -65,7 +65,7 @@ def repaired(draft: Draft, topic: Topic) -> Program:
     if not source:
         return Program(draft, missing=broken or ["code that compiles"])
     invocation = read_invocation(draft, source, topic)
-    for repair in _repairs_for(draft, topic.is_mps, invocation.selects_mps):
+    for repair in _repairs_for(draft, topic, invocation.selects_mps):
         source, done = repair(source)
         repairs += done
     last = draft.steps[-1]
@@ -82,13 +82,14 @@ def repaired(draft: Draft, topic: Topic) -> Program:
     return Program(draft, source, repairs, missing, obstacle, invocation, fails_on_the_cpu)
 
 
-def _repairs_for(draft: Draft, is_mps: bool, selects_mps: bool) -> list[Callable[[Source], Repaired]]:
+def _repairs_for(draft: Draft, topic: Topic, selects_mps: bool) -> list[Callable[[Source], Repaired]]:
     repairs = [] if _has_failed_as_written(draft) else [uncomment_failing_line]
     repairs += [drop_plots, drop_progress_bars, drop_profilers, drop_prompts, drop_loggers, drop_download_settings]
-    repairs.append(lambda source: call_entry_points(source, draft.page.document.sentences))
-    if is_mps:
+    is_blamed = bool(topic.failure or topic.symptoms) or draft.is_blamed or draft.steps[-1].has_output
+    repairs.append(lambda source: call_entry_points(source, draft.page.document.sentences, is_blamed))
+    if topic.is_mps:
         repairs.append(define_device)
-    if is_mps and not selects_mps:
+    if topic.is_mps and not selects_mps:
         repairs += [replace_cuda_calls, switch_to_mps]
     return [*repairs, lambda source: add_imports(source, draft.page.imports), drop_unused_imports]
 

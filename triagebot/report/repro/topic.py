@@ -23,7 +23,7 @@ class Topic:
         return words(self.title)
 
     @cached_property
-    def _symptoms(self) -> set[str]:
+    def symptoms(self) -> set[str]:
         title = self.title[:1000]
         return {*named_in(title), *{"exception"}.intersection(hinted_in(title))}
 
@@ -35,4 +35,4 @@ class Topic:
         """A failure fits the title, unless it is an exception under a title about values, memory or time alone."""
         if failure is None:
             return False
-        return not self._symptoms or bool(self._symptoms & {failure.symptom, "exception", "crash", "unsupported_op"})
+        return not self.symptoms or bool(self.symptoms & {failure.symptom, "exception", "crash", "unsupported_op"})
