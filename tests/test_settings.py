@@ -9,6 +9,7 @@ import pytest
 
 import repro_runner
 from repro_runner import variables
+from triagebot.cli.main import serve
 from triagebot.errors import BadInput
 from triagebot.settings import Settings, settings_file, with_values
 
@@ -160,6 +161,12 @@ def test_the_environment_overrides_the_file_and_may_hold_the_runners_variables(m
     assert Settings.load_for_serving().webhook_secret.get_secret_value() == "other"
     monkeypatch.setenv("TRIAGEBOT_BUILDS_GB", "30GB")
     assert "a number of gigabytes" in refusal()
+
+
+def test_serve_stops_at_a_mistake(monkeypatch):
+    monkeypatch.setenv("TRIAGEBOT_SHADOW", "")
+    with pytest.raises(BadInput, match=r"TRIAGEBOT_SHADOW .* it is empty"):
+        serve(port=0, poll=True)
 
 
 def test_other_commands_pass_over_what_they_do_not_need(monkeypatch):

@@ -120,32 +120,31 @@ def test_failed_runs_are_counted_and_leave_the_home_page_once_run_again(database
     assert "example/pytorch#7: the disk is full" in home and "and 2 more" in home
 
 
-@pytest.mark.parametrize(
-    ("query", "found"),
-    [
-        ("42", [42, 7]),
-        ("#420", [420]),
-        ("  LEAK lstm ", [42]),
-        ("Example/PyTorch#42", [42]),
-        ("https://github.com/example/pytorch/issues/420#issuecomment-1", [420]),
-        ("%", [420]),
-        ("_", [7]),
-        ('"leaks memory"', [42]),
-        ('"memory leaks"', []),
-        ("\u201cleaks  MEMORY\u201d `lstm`", [42]),
-        ("'max_pool'", [7]),
-        ("\xfcberlauf \u0443\u0442\u0435\u0447\u043a\u0430", [8]),
-        ("U\u0308BERLAUF", [8]),
-        ("softplus", [9]),
-        ("aten::softplus.out", [9]),
-        ("F.Softplus() slowly", [9]),
-        ("(.*) [", []),
-        ("secret", []),
-        ("\0' OR 1=1 --", []),
-        ("9" * 400, []),
-    ],
-)
-def test_an_issue_is_found_by_its_number_its_op_or_words_of_its_title(database, client, query, found):
+SEARCHES = [
+    ("42", [42, 7]),
+    ("#420", [420]),
+    ("  LEAK lstm ", [42]),
+    ("Example/PyTorch#42", [42]),
+    ("https://github.com/example/pytorch/issues/420#issuecomment-1", [420]),
+    ("%", [420]),
+    ("_", [7]),
+    ('"leaks memory"', [42]),
+    ('"memory leaks"', []),
+    ("\u201cleaks  MEMORY\u201d `lstm`", [42]),
+    ("'max_pool'", [7]),
+    ("\xfcberlauf \u0443\u0442\u0435\u0447\u043a\u0430", [8]),
+    ("U\u0308BERLAUF", [8]),
+    ("softplus", [9]),
+    ("aten::softplus.out", [9]),
+    ("F.Softplus() slowly", [9]),
+    ("(.*) [", []),
+    ("secret", []),
+    ("\0' OR 1=1 --", []),
+    ("9" * 400, []),
+]
+
+
+def test_an_issue_is_found_by_its_number_its_op_or_words_of_its_title(database, client):
     add_secrets(database)
     with database.write() as session:
         for number, title in {42: "LSTM leaks memory", 420: "A leak of 5%", 7: "max_pool returns 42"}.items():
@@ -153,9 +152,9 @@ def test_an_issue_is_found_by_its_number_its_op_or_words_of_its_title(database, 
         add_run(session, add_issue(session, 8, "\xdcberlauf: \u0423\u0422\u0415\u0427\u041a\u0410"))
         leaking = build("stable", "shows", leaking_op="aten::softplus")
         add_run(session, add_issue(session, 9, "It grows slowly"), result_of(builds=[leaking]))
-    page = client.get("/", params={"q": query, "sort": "newest"})
-    assert listed(page) == found
-    assert ("No issue matches" in words(page)) == (not found)
+    for query, found in SEARCHES:
+        page = client.get("/", params={"q": query, "sort": "newest"})
+        assert (listed(page), "No issue matches" in words(page)) == (found, not found), query
 
 
 def test_issues_are_sorted_and_links_keep_the_search(database, client):
@@ -401,4 +400,5 @@ def test_every_link_on_the_pages_of_the_released_database_leads_somewhere(tmp_pa
     commit = re.search(r"came with commit (\w+)", words(bisected))[1]
     assert f"/pytorch/pytorch/commit/{commit}" in bisected.text
     assert "the head could not be run (its torch reports commit ffffffffff" in words(pages["/issues/pytorch/pytorch/4"])
-    assert "the report lacks code" in words(pages["/pulls/pytorch/pytorch/29"])
+    for path in ("/pulls/pytorch/pytorch/29", "/issues/pytorch/pytorch/18"):
+        assert "it was not run (the report lacks code" in words(pages[path])

@@ -94,11 +94,13 @@ def checks_of_issue(reader: Reader, issue: Issue) -> list[list[Check]]:
     """Lists the checks of each pull request that was ever held against the issue, newest first."""
     has_a_run = Verification.id.in_(select(Run.verification_id).where(Run.issue_id == issue.id, Run.kind == "pull"))
     is_linked = (Verification.asked_on_id == issue.id) | has_a_run
-    columns = select(Verification.issue_id, Verification.number, Verification.issue_numbers, is_linked)
+    # A check by an earlier release names the issues that it did not run in its answer alone.
+    answer = case((Verification.issue_numbers == [], Verification.answer))
+    columns = select(Verification.issue_id, Verification.number, Verification.issue_numbers, answer, is_linked)
     in_repository = columns.join(Verification.issue).where(Issue.repository == issue.repository)
     pulls = set()
-    for answered_on, number, claimed, linked in reader.session.execute(in_repository):
-        if linked or issue.number in claimed:
+    for answered_on, number, claimed, said, linked in reader.session.execute(in_repository):
+        if linked or issue.number in claimed or issue.number in _sentences(said):
             pulls.add((answered_on, number))
     found = []
     for answered_on, number in sorted(pulls, reverse=True):
@@ -155,7 +157,7 @@ def _with_results(reader: Reader, rows: Sequence[Verification]) -> list[Check]:
 
 
 def _results(reader: Reader, row: Verification, runs: dict[int, Any]) -> list[IssueResult]:
-    sentences = {int(line["number"]): line[1] for line in _ANSWER_LINE.finditer(row.answer or "")}
+    sentences = _sentences(row.answer)
     results = []
     for number in sorted({*runs, *sentences} - _hidden_numbers(reader, row, sentences.keys() - runs.keys())):
         run = runs.get(number)
@@ -167,6 +169,10 @@ def _results(reader: Reader, row: Verification, runs: dict[int, Any]) -> list[Is
             status = row.state
         results.append(IssueResult(number, status, sentences.get(number, ""), run))
     return results
+
+
+def _sentences(answer: str | None) -> dict[int, str]:
+    return {int(line["number"]): line[1] for line in _ANSWER_LINE.finditer(answer or "")}
 
 
 def _hidden_numbers(reader: Reader, row: Verification, numbers: set[int]) -> set[int]:

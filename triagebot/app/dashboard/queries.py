@@ -211,10 +211,12 @@ class Reader:
         return self.session.scalar(query.options(defer(Run.thread), selectinload(Run.executions)))
 
     def standing_id(self, issue: Issue) -> int | None:
-        return self.session.scalar(select(_VERDICT_ID).where(Issue.id == issue.id))
+        run_id: int | None = self.session.scalar(select(_VERDICT_ID).where(Issue.id == issue.id))
+        return run_id
 
     def why_held(self, issue: Issue) -> str | None:
-        return self.session.scalar(select(_WHY_HELD).where(Issue.id == issue.id))
+        reason: str | None = self.session.scalar(select(_WHY_HELD).where(Issue.id == issue.id))
+        return reason
 
     def ops(self, run: Run) -> list[str]:
         return sorted({signature.op for signature in stored_signatures(self.session, run) if signature.op})
