@@ -98,6 +98,8 @@ class BuildProvider:
         context = self._context
         if builds and context.sandbox.confines and not self._is_tested:
             context.progress("testing the sandbox")
+            if builds[0].is_trusted and not context.job.models:  # a model would change what the build is shown
+                context.start_ahead_on(builds[0])
             started = time.monotonic()
             self_test(context.sandbox, builds, context.job.device)
             context.trial_seconds += time.monotonic() - started

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from repro_runner.builds import Build
-from repro_runner.judge.examiner import probe_of
+from repro_runner.judge.examiner import examiner_class, probe_of
 from repro_runner.judge.launching import START_UP_SECONDS, Launcher, TrialContext, TrialRequest
 from repro_runner.judge.trial import Trial
 from repro_runner.probe.backends import BACKENDS
@@ -103,6 +103,12 @@ class JobContext(TrialContext):
 
     def expect(self, launchers: Iterable[Launcher]) -> None:
         self._upcoming = [self._start_up_of(each) for each in itertools.islice(launchers, MOST_STANDING_BY)]
+
+    def start_ahead_on(self, build: Build) -> None:
+        """Starts the process of the job's first trial, which gets no program until that trial is run."""
+        if not examiner_class(self.job.symptom).measures:
+            self.expect([self.launcher(build)])
+            self._start_one_ahead()
 
     def stop_looking_ahead(self) -> None:
         self._upcoming = []

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from dataclasses import dataclass, field
 from typing import Sequence, Tuple
 
 from repro_runner.judge.comparison import SIGNIFICANT, fisher_p
@@ -13,8 +12,8 @@ from repro_runner.judge.launching import Launcher
 from repro_runner.judge.output.messages import same_message
 from repro_runner.judge.refusals import cpu_refuses_too, is_ordinary
 from repro_runner.judge.statements import lines_holding, statement_lines
+from repro_runner.judge.tally import Tally
 from repro_runner.judge.trial import Trial
-from repro_runner.records.base import Outcome
 from repro_runner.records.evidence import BuildResult, Failure
 
 Attempt = Tuple[Trial, ...]
@@ -25,30 +24,6 @@ CLEAR_TRIALS = 5  # 4 of 4 against 0 of 5 is the least that reaches p < 0.01
 FAILING_TRIALS = 2  # the other failure may be the intermittent one
 # Stopping as soon as p is low flatters p, so a bug that comes and goes is held to a stricter level.
 SIGNIFICANT_IF_FLAKY = SIGNIFICANT / 10
-_WORST_FIRST: tuple[Outcome, ...] = ("shows", "not_run", "other_failure", "unsure", "clear")
-
-
-@dataclass
-class Tally:
-    findings: list[TrialOutcome] = field(default_factory=list)
-    blind: int = 0
-    """How many of them passed in a kind of run in which the bug was never seen. Those are not counted."""
-
-    @property
-    def finding(self) -> TrialOutcome:
-        return min(self.findings, key=lambda finding: _WORST_FIRST.index(finding.outcome))
-
-    @property
-    def shown(self) -> int:
-        return sum(finding.outcome == "shows" for finding in self.findings)
-
-    @property
-    def trials(self) -> int:
-        return sum(finding.outcome != "not_run" for finding in self.findings) - self.blind
-
-    def differs_from(self, clear_trials: int) -> bool:
-        level = SIGNIFICANT if self.shown == self.trials else SIGNIFICANT_IF_FLAKY
-        return fisher_p(self.shown, self.trials, 0, max(clear_trials, CLEAR_TRIALS)) < level
 
 
 class CountingExaminer(Examiner[Attempt]):
@@ -139,7 +114,7 @@ class CountingExaminer(Examiner[Attempt]):
     def conclude(self, examination: Examination[Attempt], examinations: Cases) -> BuildResult:
         tally = self._tallies(examinations)[examination]
         return examination.result(
-            tally.finding, shown=tally.shown, trials=tally.trials, **self.details(examination, examinations)
+            tally.worst, shown=tally.shown, trials=tally.trials, **self.details(examination, examinations)
         )
 
     def _sightings(self, examinations: Cases) -> list[tuple[Examination[Attempt], Attempt, TrialOutcome | None]]:
@@ -175,11 +150,17 @@ class CountingExaminer(Examiner[Attempt]):
         pairs = _disagreeing_neighbours(
             [tally for other, tally in tallies.items() if not self.is_control(other.launcher)]
         )
-        undecided = any(not shows.differs_from(clear.trials) for shows, clear in pairs if own is shows or own is clear)
+        undecided = any(not _differ(shows, clear) for shows, clear in pairs if own is shows or own is clear)
         least = {"shows": self.least_showing_trials, "clear": self.least_clear_trials, "other_failure": FAILING_TRIALS}
         if examination.evidence[-1][0].finished:  # one noisy timing should not leave it unsure
             least["unsure"] = self.least_showing_trials
-        return undecided or count < least.get(own.finding.outcome, 1)
+        return undecided or count < least.get(own.worst.outcome, 1)
+
+
+def _differ(showing: Tally, clear: Tally) -> bool:
+    """Says whether the counts really differ, or will once the clear build has had its least number of trials."""
+    level = SIGNIFICANT if showing.shown == showing.trials else SIGNIFICANT_IF_FLAKY
+    return fisher_p(showing.shown, showing.trials, 0, max(clear.trials, CLEAR_TRIALS)) < level
 
 
 def _shows(finding: TrialOutcome | None) -> bool:
@@ -192,8 +173,8 @@ def _disagreeing_neighbours(tallies: list[Tally]) -> list[tuple[Tally, Tally]]:
     for direction in (tallies, tallies[::-1]):
         nearest = None
         for tally in direction:
-            if tally.finding.outcome == "shows":
+            if tally.worst.outcome == "shows":
                 nearest = tally
-            elif nearest and tally.finding.outcome == "clear":
+            elif nearest and tally.worst.outcome == "clear":
                 pairs.append((nearest, tally))
     return pairs

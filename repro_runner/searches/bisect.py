@@ -10,8 +10,9 @@ from packaging.version import InvalidVersion, Version
 from repro_runner.builds import Build
 from repro_runner.errors import BuildUnavailable, RunnerError
 from repro_runner.judge.comparison import SIGNIFICANT, build_order
-from repro_runner.judge.examiner import Examination
+from repro_runner.judge.examiner import Examination, TrialOutcome
 from repro_runner.judge.investigation import AnyExamination
+from repro_runner.judge.tally import Tally
 from repro_runner.records.base import Outcome
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.findings import Bisected
@@ -19,7 +20,6 @@ from repro_runner.records.requests import Bisect, BuildRequest
 from repro_runner.searches.assessor import TRIALS_TO_ASSESS, Assessor
 from repro_runner.searches.boundary import Boundary, find_boundary
 from repro_runner.searches.session import Session
-from repro_runner.searches.tally import SearchTally
 
 # One run of a leak or a timing is a whole curve or several trials, so two runs on each build are enough to confirm it.
 SIGNIFICANT_FOR_LONG_RUNS = 0.2
@@ -173,7 +173,7 @@ class _Runs:
         """A build's row is its last run of the prevailing outcome, with the counts of them all."""
         self._results[version][number] = result
         results = list(self._results[version].values())
-        outcome = SearchTally([each.outcome for each in results]).outcome
+        outcome = Tally([TrialOutcome(each.outcome) for each in results]).prevailing
         counts: dict[str, Any] = {
             "shown": sum(each.shown for each in results),
             "trials": sum(each.trials for each in results),

@@ -7,9 +7,9 @@ an earlier outcome needs no undoing, and there is a best range at every moment.
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
+from repro_runner.judge.tally import Tally, chance_of_luck, runs_to_convince
 from repro_runner.records.base import Outcome
 from repro_runner.searches.history import SearchHistory
-from repro_runner.searches.tally import SearchTally, chance_of_luck, runs_to_convince
 
 Pair = tuple[int, int]
 
@@ -24,9 +24,7 @@ class _Needed(Exception):
 
 
 class Bisection:
-    def __init__(
-        self, history: SearchHistory, tallies: Mapping[int, SearchTally], reported: str | None, significance: float
-    ):
+    def __init__(self, history: SearchHistory, tallies: Mapping[int, Tally], reported: str | None, significance: float):
         self._history, self._tallies, self._reported, self._significance = history, tallies, reported, significance
         self.is_fix = False
         self.range: Pair | None = None
@@ -103,7 +101,7 @@ class Bisection:
 
     def _narrow(self, line: Sequence[int], places: Sequence[int] | None = None) -> Pair:
         """Close the range in on two builds that differ as the line's ends do. `places` spaces the builds out."""
-        seen = {index: self._tallies[build].outcome for index, build in enumerate(line) if build in self._tallies}
+        seen = {index: self._tallies[build].prevailing for index, build in enumerate(line) if build in self._tallies}
         # The range hangs on the showing side, as a flaky build that seemed clear may lie anywhere in it.
         showing = [index for index, outcome in seen.items() if outcome == "shows"]
         clear = [index for index, outcome in seen.items() if outcome == "clear"]
@@ -130,25 +128,25 @@ class Bisection:
             self._run_again(clear)
         if chance_of_luck(self._tallies[showing], self._tallies[clear]) < self._significance:
             return True
-        self._run_again(min(clear, showing, key=lambda build: len(self._tallies[build].outcomes)))
+        self._run_again(min(clear, showing, key=lambda build: len(self._tallies[build].findings)))
         return False
 
     def _repeat(self, build: int) -> None:
         """Before saying that nothing changed, give a flaky build the runs to show its other side."""
         tally = self._tallies[build]
-        enough = 2 if tally.outcome == "shows" else 1 + runs_to_convince(self._significance)
-        count = tally.shown if tally.outcome == "shows" else tally.decisive
-        if tally.outcome in WORKING and (count < enough or tally.has_unproven_fluke):
+        enough = 2 if tally.prevailing == "shows" else 1 + runs_to_convince(self._significance)
+        count = tally.shown if tally.prevailing == "shows" else tally.decisive
+        if tally.prevailing in WORKING and (count < enough or tally.has_unproven_fluke):
             self._run_again(build)
 
     def _run_again(self, build: int) -> None:
-        if len(self._tallies[build].outcomes) < MAX_RUNS:
+        if len(self._tallies[build].findings) < MAX_RUNS:
             raise _Needed(build)
 
     def _outcome(self, build: int) -> Outcome:
         if build not in self._tallies:
             raise _Needed(build)
-        return self._tallies[build].outcome
+        return self._tallies[build].prevailing
 
 
 def _next_index(tried: list[int], places: Sequence[int]) -> int | None:

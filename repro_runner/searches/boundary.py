@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from repro_runner.judge.comparison import SIGNIFICANT
+from repro_runner.judge.examiner import TrialOutcome
+from repro_runner.judge.tally import Tally
 from repro_runner.records.base import Outcome
 from repro_runner.searches.bisection import WORKING, Bisection
 from repro_runner.searches.history import SearchHistory
-from repro_runner.searches.tally import SearchTally
 
 Change = Literal["fixed", "regressed", "none"]
 
@@ -48,7 +49,7 @@ def find_boundary(
     if not 0 < significance < 1:
         raise ValueError(f"significance must be between 0 and 1, not {significance}")
     history = SearchHistory(versions)
-    tallies: dict[int, SearchTally] = {}
+    tallies: dict[int, Tally] = {}
     while True:
         bisection = Bisection(history, tallies, reported, significance)
         yield _boundary(history, tallies, bisection)
@@ -56,12 +57,12 @@ def find_boundary(
         if build is None:
             return
         outcome = outcome_of(history.names[build])
-        tallies.setdefault(build, SearchTally()).outcomes.append(outcome)
+        tallies.setdefault(build, Tally()).findings.append(TrialOutcome(outcome))
 
 
-def _boundary(history: SearchHistory, tallies: dict[int, SearchTally], bisection: Bisection) -> Boundary:
+def _boundary(history: SearchHistory, tallies: dict[int, Tally], bisection: Bisection) -> Boundary:
     names, finished = history.names, bisection.next_build is None
-    tried = {names[build]: tallies[build].outcome for build in sorted(tallies)}
+    tried = {names[build]: tallies[build].prevailing for build in sorted(tallies)}
     if bisection.range is None:
         return Boundary("none", None, None, None, bisection.confirmed, finished, tried, [])
     before, after = bisection.range

@@ -2,9 +2,11 @@
 
     python -m tests.benchmarks.verdict_run [COMMIT]
 
+Each side is timed from the start of the command to its answer, so the op's neighbours count too.
 Needs Linux, the test extra and this repository's history.
 """
 
+import compileall
 import io
 import json
 import os
@@ -21,7 +23,7 @@ ROOT = Path(__file__).parents[2]
 REPORT = ROOT / "tests" / "reports" / "wrong-softplus-after-moveaxis.md"
 BUILDS = {"reported": ("2.3.1", ["softplus:wrong:1"]), "stable": ("2.4.0", []), "nightly": ("2.5.0.dev20240801", [])}
 FIRST_RELEASE = "11971cf"
-BAR = 1.7
+BAR = 2
 
 
 def unpack(commit: str, folder: Path) -> Path:
@@ -34,6 +36,8 @@ def unpack(commit: str, folder: Path) -> Path:
 def timed_verdict(checkout: Path, flags: list[str], out: Path) -> tuple[float, str, int]:
     """The wall time, the verdict, and how many processes ran a trial."""
     command = [sys.executable, "-m", "triagebot", "run", str(REPORT), *flags, "--out", str(out), "--json"]
+    for package in ("triagebot", "repro_runner"):  # as an installation does
+        compileall.compile_dir(checkout / package, quiet=1)
     environment = {**os.environ, "PYTHONPATH": str(checkout)}
     started = time.perf_counter()
     done = subprocess.run(command, cwd=checkout, env=environment, check=True, capture_output=True)

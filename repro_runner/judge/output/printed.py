@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import List, Literal, Sequence, Tuple
 
 from repro_runner.judge.output.output_lines import Line, Value, aligned, are_near, lines_of
@@ -15,13 +16,17 @@ _A_DIFFERENCE = re.compile(r"diff|err|gap|mismatch|delta|deviation|wrong")
 _AN_AGREEMENT = re.compile(r"close|equal|\bmatch|same|correct|agree")
 _REFERENCE, _UNDER_TEST = re.compile(r"\b(expect|ref|correct|want|cpu)"), re.compile(r"\b(actual|got|result|mps)")
 VANISHED = 1e-3  # a printed difference is gone at this share of the reported one, and of 10
+# Every trial is judged anew after each further one, and reading its output is the slow part of that.
+_remembered = lru_cache(maxsize=256)
 
 
+@_remembered
 def is_as_reported(stdout: str, pasted: str | None) -> bool:
     pairs = aligned(lines_of(pasted or ""), lines_of(stdout))
     return bool(pairs) and all(old.is_exactly(new) for old, new in pairs)
 
 
+@_remembered
 def has_non_finite(stdout: str) -> bool:
     return any(value.is_non_finite for line in lines_of(stdout) for value in line.values)
 
@@ -44,6 +49,11 @@ def read_output(stdout: str, pasted: str | None, expected: Sequence[str], is_ran
 
     `is_random` says that the program draws its data, so a number may change and mean nothing.
     """
+    return _read_output(stdout, pasted, tuple(expected), is_random)
+
+
+@_remembered
+def _read_output(stdout: str, pasted: str | None, expected: tuple[str, ...], is_random: bool) -> Reading | None:
     ours, wanted = lines_of(stdout), [lines_of(text) for text in expected]
     if is_as_reported(stdout, pasted) or (pasted and stdout.split() == pasted.split()):
         return "wrong"
