@@ -8,16 +8,14 @@ import re
 import socket
 import sys
 import textwrap
-from contextlib import closing
 
 import pytest
 from sqlalchemy import select
 
 from repro_runner.sandbox.command import Command
-from tests.app.conftest import World
+from tests import toy_torch
 from tests.app.material import headline
-from tests.standin import GitHub
-from tests.standin.served import HURRIED, Served
+from tests.app.world import LOCAL, World
 from triagebot.store.tables import Execution
 
 MEMORY_BYTES = 600 * 2**20
@@ -25,7 +23,7 @@ REPORT = """# RuntimeError on MPS
 
 ```python
 import torch
-x = torch.ones(3, device="mps") + 1
+torch.op(1, device="mps")
 {code}
 raise RuntimeError(said)
 ```
@@ -43,19 +41,14 @@ OVER_A_LIMIT = {
     "processes": f"children = [subprocess.Popen(['sleep', '20']) for _ in range({Command.processes + 10})]",
 }
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the simulated mps device needs Linux")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the limits are those of Linux's sandbox")
 
 
-@pytest.fixture(scope="module")
-def world(tmp_path_factory, simulated_build):
-    settings = {**HURRIED, "limits": json.dumps({"memory_bytes": MEMORY_BYTES, "trials": 1})}
-    folder, build = tmp_path_factory.mktemp("contained"), f"--build=stable={simulated_build('2.6.0')}"
-    with closing(GitHub()) as github, closing(Served(github, folder, build, **settings).start()) as app:
-        github.webhook_url = app.webhook_url
-        yield World(app)
-        # Whatever ran before, the next job runs.
-        assert "reproduc" in headline(run(World(app), 'said = "the reported error"')[0])
-    assert github.violations == []
+@pytest.fixture
+def world(serve, tmp_path):
+    limits = json.dumps({"memory_bytes": MEMORY_BYTES, "trials": 1})
+    build = toy_torch.write_build(tmp_path / "build", "2.6.0", "pass")
+    return World(serve(f"--build=stable={build}", **LOCAL, limits=limits))
 
 
 def run(world, code):
@@ -104,10 +97,10 @@ def test_a_script_reaches_no_file_no_listener_no_result_and_no_person(world, tmp
     assert not re.search(r"@someone|@pytorchbot|^/repro|canary's song", answer, re.M)
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("limit", ["processes", "memory", "disk"])
 def test_a_script_that_passes_a_limit_is_stopped_and_proves_nothing(world, limit):
     code = f"import os, subprocess, time\n{textwrap.dedent(OVER_A_LIMIT[limit])}\ntime.sleep(15)\nsaid = 'unstopped'"
     _, result, logs = run(world, code)
     assert f"stopped at its {limit} limit" in logs
     assert result.builds[0].outcome not in ("shows", "clear")
+    assert "reproduc" in headline(run(world, 'said = "the reported error"')[0])  # the next job runs

@@ -10,7 +10,7 @@ import pytest
 from tests.app.material import headline
 from tests.standin import REPOSITORY
 from tests.standin.served import Served, eventually
-from triagebot.app.issue.marker import is_marked
+from triagebot.app.issue.replies import is_marked
 from triagebot.github.connection import HEADERS
 
 _NAMES = ("repository", "token", "app_id", "private_key_file")

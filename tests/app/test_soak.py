@@ -1,83 +1,87 @@
-"""Nothing lost and nothing twice: once the faults stop, each open report has its one comment."""
+"""Nothing lost and nothing twice: once the faults stop, each open report and each pull request has its one comment."""
 
-import time
-from contextlib import nullcontext
+from contextlib import contextmanager
 
 import pytest
-from sqlalchemy import select
+from sqlalchemy import event, select
+from sqlalchemy.orm import Session
 
-from tests.app.conftest import ACTIONS
-from tests.app.storm import MISHAPS, SILENT, Storm
-from tests.standin.postgres import new_database
-from tests.standin.served import eventually
-from triagebot.store.tables import Issue, RecurringTask, Run
+from tests.app.material import headline
+from tests.app.storm import SILENT, Storm
+from tests.app.world import ACTIONS, DAY, World
+from triagebot.store.tables import Issue, Run
 
-SETTINGS = {
-    **ACTIONS,
-    "lease_seconds": 3,
-    "catch_up_seconds": 1,
-    "poll_seconds": 1,
-    "repair_seconds": 0.5,
-    "runner_wait_seconds": 2,
-    "comment_grace_seconds": 3,
-    "dispatch_grace_seconds": 3,
-}
+ISSUES, PULLS, CRASHES = 200, 20, 20
+SETTINGS = {**ACTIONS, "runs_per_day": 140, "runner_slots": 32, "runner_wait_seconds": 60, "repair_seconds": 60}
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
-@pytest.mark.parametrize(("issues", "kills"), [(len(MISHAPS), 2), (200, 20)])
-def test_every_open_report_ends_with_one_comment(github, gists, serve, database, issues, kills):
-    github.has_runner_app, github.listing_lag = True, 0.3
+@pytest.fixture(params=["sqlite", "postgresql"])
+def app_database(request):
+    return request.getfixturevalue(request.param)
+
+
+@contextmanager
+def crashing(storm):
+    event.listen(Session, "before_commit", storm.before_commit)
+    try:
+        yield
+    finally:
+        event.remove(Session, "before_commit", storm.before_commit)
+
+
+def test_every_open_report_and_pull_request_ends_with_one_comment(github, clock, serve, app_database):
+    github.has_runner_app, github.listing_lag, github.checks_replies = True, 10, False
     github.files[".github/triagebot.yml"] = "verdict_labels: {reproducible: confirmed, fixed_in_nightly: fixed}"
-    patience = 180 + 5 * issues
-    with new_database() if database == "postgresql" else nullcontext() as url:
-        # With PostgreSQL there are two instances, and GitHub is an Enterprise Server.
-        settings = SETTINGS | {"database_url": url, "github_api_url": github.enterprise_url if url else github.url}
-        names = ("one", "two") if url else ("one",)
-        apps = [serve("--poll", name=name, environment=gists.environment, **settings) for name in names]
-        github.webhook_url, began = None, time.monotonic()
-        with github.lock:  # so that no poll sees half of it
-            storm = Storm(github, gists, issues, kills)
-            storm.begin(apps)
-        eventually(storm.blow, patience)
-        eventually(lambda: not _differences(storm, apps[0]), patience, otherwise=lambda: _differences(storm, apps[0]))
-        calm = time.time()
-        eventually(
-            lambda: apps[0].rows(
-                select(RecurringTask.id).where(RecurringTask.name == "repair", RecurringTask.cursor > calm)
-            )
-        )
-        apps[0].settle()
-        print(f"{time.monotonic() - began:.0f} s, {storm.summary()}")
+    if app_database.engine.dialect.name == "sqlite":
+        apps = [serve("--poll", **SETTINGS)]
+    else:  # two instances, on an Enterprise Server
+        apps = [serve(name=name, github_api_url=github.enterprise_url, **SETTINGS) for name in ("one", "two")]
+    world, storm = World(apps[0]), Storm(github, clock, apps)
+    with crashing(storm):
+        storm.blow(ISSUES, PULLS, CRASHES)
+    storm.tick(10)
+    assert apps[0].rows(select(Run).where(Run.state == "held", Run.note.endswith("runs in a day")))
+    clock.advance(DAY)
+    for _ in range(50):
+        storm.tick(3)
+        if not _differences(storm, world):
+            break
+    storm.tick(6)
+    print(storm.summary())
 
-        assert _differences(storm, apps[0]) == {}
-        judged = apps[0].rows(select(Issue.number).join(Run).where(Run.verdict_kind == "reproducible"))
-        for app in apps:
-            app.stop()
-
+    assert _differences(storm, world) == {}
+    assert (storm.crashes, storm.struck) == (CRASHES, set(storm.mishaps)) and github.gists.refusals
+    judged = apps[0].rows(select(Issue.number).join(Run).where(Run.verdict_kind == "reproducible"))
     assert len(judged) == len(set(judged))
     assert len({run.inputs["job_id"] for run in github.runs}) == len(github.runs)
-    assert all(len(comments) == len(set(comments)) for comments in map(github.bot_comments, storm.mishaps))
-    assert storm.kills == kills and gists.refusals and all(app.events("job_started") for app in apps)
+    for number, mishap in storm.mishaps.items():
+        if mishap in ("deleted", "transferred", "closed"):
+            assert world.is_public(number) == (mishap == "closed")
 
 
-def _differences(storm, app):
-    """The issues that are not as they should be."""
-    github, rows = storm.github, {issue.number: issue for issue in app.rows(select(Issue))}
-    unfinished = app.rows(select(Issue.number).join(Run).where((Run.state == "running") | (Run.repair_at > 0)))
+def _differences(storm, world):
+    """Returns the issues and pull requests that are not as they should be."""
+    github, rows = storm.github, {issue.number: issue for issue in world.app.rows(select(Issue))}
+    unfinished = world.app.rows(select(Issue.number).join(Run).where((Run.state == "running") | (Run.retry_at > 0)))
+    asked_again = [storm.claims[pull] for pull in storm.claims if storm.mishaps[pull] == "asked again"]
     wrong = {}
     for number, mishap in storm.mishaps.items():
         row, comments = rows.get(number), github.bot_comments(number)
-        if mishap in ("deleted", "transferred"):
+        if number in storm.claims:
+            is_right = len(comments) == 1 and f"#{storm.claims[number]} is fixed" in comments[0]
+            is_right = is_right and "checking" not in headline(comments[0]) and row.state == "open"
+            is_right = is_right and (mishap != "many claims" or "#5039" in comments[0])
+        elif mishap in ("deleted", "transferred"):
             is_right = not comments and row.state == mishap
         elif mishap in SILENT:
             is_right = not comments
         else:
-            answers = {"cancel overtakes": (2, 3), "unmute overtakes": (2, 3)}.get(mishap, (1,))
+            # A cancel that is delivered late leaves its run the time to fail for want of a Mac, and to say so.
+            answers = {"cancel overtakes": (1, 2), "unmute overtakes": (1, 2)}.get(mishap, (asked_again.count(number),))
             is_right = (
                 len(storm.verdicts(number)) == 1
-                and len(comments) in answers
+                and len(comments) - 1 in answers
+                and len(set(comments)) == len(comments)
                 and ("fixed" in github.labels(number)) == (mishap == "labelled by a person")
                 and "confirmed" in github.labels(number)
                 and (row.state, row.muted, row.private) == ("open", False, False)
@@ -85,5 +89,5 @@ def _differences(storm, app):
                 and number not in unfinished
             )
         if not is_right:
-            wrong[number] = (mishap, row and row.state, [comment[:40] for comment in comments], github.labels(number))
+            wrong[number] = (mishap, row and row.state, [comment[:60] for comment in comments], github.labels(number))
     return wrong

@@ -16,9 +16,10 @@ from pathlib import Path
 
 import psutil
 
-from tests.app.conftest import ACTIONS, World, started
 from tests.app.pulls.material import FIXED, FetchingMac, artifact, built, open_pull
+from tests.app.world import ACTIONS, World
 from tests.standin import GitHub
+from tests.standin.served import Served
 
 MB = 10**6
 ARTIFACT_MB, BAR_MB = 300, 50
@@ -73,10 +74,10 @@ def main():
     with (
         tempfile.TemporaryDirectory() as scratch,
         closing(GitHub()) as github,
-        closing(started(github, Path(scratch, "app"), **ACTIONS)) as app,
+        closing(Served(github, Path(scratch, "app"), **ACTIONS).start()) as app,
     ):
         world, github.webhook_url = World(app), app.webhook_url
-        github.runner = mac = FetchingMac()
+        github.runner = mac = FetchingMac(github)
         samples, seconds, answers = measure(world, Path(scratch))
     growth = (max(samples) - samples[0]) / MB
     most_downloads = max(Counter(github.artifact_downloads).values())

@@ -6,7 +6,6 @@ each, and every tenth has not met the newest nightly, so it is read from GitHub 
 
 import os
 import shutil
-import statistics
 import sys
 import tempfile
 import time
@@ -16,24 +15,20 @@ from pathlib import Path
 import structlog
 from sqlalchemy import func, select
 
-from tests.app.conftest import ACTIONS
 from tests.app.dashboard.material import add_issue, add_run, build, result_of
 from tests.app.material import NIGHTLY, NOT_MPS, STABLE, leak_report
+from tests.app.world import ACTIONS
+from tests.benchmarks.burst import help_seconds
 from tests.builds.package_index import PackageIndex
 from tests.standin import APP_ID, REPOSITORY, RUNNERS, GitHub, private_key
 from tests.standin.served import Served, eventually
-from triagebot.app.engine.context import Context
-from triagebot.app.engine.metrics import Metrics
-from triagebot.app.executors.actions import ActionsExecutor
 from triagebot.app.issue.screen import code_hash
-from triagebot.app.watching.rounds import watch
-from triagebot.github.app import GitHubApp
+from triagebot.app.service import Options, assembled
 from triagebot.settings import Settings
 from triagebot.store.database import Database
 from triagebot.store.tables import Issue, RecurringTask, Run
 
 FEW, MANY, CPU_BAR, HELP_BAR = 500, 5000, 12, 3
-COMMANDS = 11
 
 
 def fill(path, github, issues):
@@ -52,13 +47,12 @@ def fill(path, github, issues):
 
 def cpu_seconds(path, github, issues):
     """Of the thread that takes the round, which leaves out the stand-in's."""
-    settings = Settings(runner_repository=RUNNERS, watch_runs_per_day=MANY)
-    with (
-        closing(Database.in_file(path)) as database,
-        closing(GitHubApp(github.url, str(APP_ID), private_key())) as app,
-    ):
-        context, began = Context(settings, database, app, Metrics(database)), time.thread_time()
-        watch(ActionsExecutor(settings, app, RUNNERS), None, context, None)
+    (key := path.with_name("key.pem")).write_text(private_key())
+    identity = {"app_id": str(APP_ID), "private_key_file": key, "github_api_url": github.url}
+    settings = Settings(runner_repository=RUNNERS, watch_runs_per_day=MANY, data_dir=path.parent / "data", **identity)
+    with closing(Database.in_file(path)) as database, assembled(settings, Options(), database, "") as app:
+        began = time.thread_time()
+        app.reconciler.run_until_idle()
         seconds = time.thread_time() - began
         with database.read() as session:
             assert session.scalar(select(func.count()).where(Run.kind == "watch")) == issues // 10
@@ -66,22 +60,9 @@ def cpu_seconds(path, github, issues):
     return seconds
 
 
-def help_seconds(github, number):
-    """The median, from the comment to the answer."""
-    times = []
-    for _ in range(COMMANDS):
-        before, began = len(github.comments), time.perf_counter()
-        github.say(number, "/repro help")
-        while len(github.comments) < before + 2:
-            time.sleep(0.005)
-        times.append(time.perf_counter() - began)
-        time.sleep(0.1)
-    return statistics.median(times)
-
-
 def help_idle_and_during_a_round(folder, github, index):
     """An App that watches starts with a round, which must outlast the commands."""
-    settings = ACTIONS | {"torch_index": index.url, "nightly_index": index.url, "check_seconds": 30, "retry_seconds": 2}
+    settings = ACTIONS | {"torch_index": index.url, "nightly_index": index.url}
     number = github.open_issue(NOT_MPS, announce=False)
     with closing(Served(github, folder, **settings).start()) as app:
         github.webhook_url = app.webhook_url
@@ -99,7 +80,7 @@ def help_idle_and_during_a_round(folder, github, index):
 def main():
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
     with tempfile.TemporaryDirectory() as scratch, closing(GitHub()) as github:
-        folder = Path(scratch)
+        folder, github.checks_replies = Path(scratch), False
         with closing(PackageIndex(folder / "index")) as index:
             index.add("torch", STABLE, NIGHTLY, tag="cp311-none-macosx_14_0_arm64")
             os.environ.update(TRIAGEBOT_TORCH_INDEX=index.url, TRIAGEBOT_NIGHTLY_INDEX=index.url)

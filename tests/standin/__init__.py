@@ -1,4 +1,4 @@
-"""A stateful stand-in for GitHub, over real HTTP on loopback. It tests our logic, never GitHub's."""
+"""A stateful stand-in for GitHub, on loopback or in-process. It tests our logic, never GitHub's."""
 
 from tests.standin.actions import RUNNERS
 from tests.standin.github import SECRET, GitHub, private_key

@@ -56,13 +56,31 @@ class Actions:
         self.listing_lag = 0
         self._closing = threading.Event()
         self._blobs = Server(self._blob)  # another origin, as on GitHub
-        self._thread = threading.Thread(target=self._take_runs, daemon=True)
-        self._thread.start()
+        self._thread = threading.Thread(target=self._keep_taking_runs, daemon=True)
 
     def close(self):
         self._closing.set()
-        self._thread.join()
+        if self._thread.is_alive():
+            self._thread.join()
         self._blobs.close()
+
+    def take_runs(self):
+        """Offers each queued run to the runner. Returns whether any has ended."""
+        has_ended = False
+        for run in [run for run in self.runs if run.status == "queued" and self.runner]:
+            try:
+                files = self.runner(run)
+            except Exception:
+                self.violations.append(traceback.format_exc())
+                files = {}
+            if files is not None and run.status != "completed":
+                self.complete(run, files, "failure" if "error.txt" in files or not files else "success")
+                has_ended = True
+        return has_ended
+
+    def take_runs_in_the_background(self):
+        if not self._thread.is_alive():
+            self._thread.start()
 
     def complete(self, run, files, conclusion="success"):
         run.artifact, run.status, run.conclusion = _zipped(files), "completed", conclusion
@@ -119,13 +137,6 @@ class Actions:
         title = run.inputs["job_id"]
         return make("workflow-run", id=run.id, display_title=title, status=run.status, conclusion=run.conclusion)
 
-    def _take_runs(self):
+    def _keep_taking_runs(self):
         while not self._closing.wait(0.02):
-            for run in [run for run in self.runs if run.status == "queued" and self.runner]:
-                try:
-                    files = self.runner(run)
-                except Exception:
-                    self.violations.append(traceback.format_exc())
-                    files = {}
-                if files is not None and run.status != "completed":
-                    self.complete(run, files, "failure" if "error.txt" in files or not files else "success")
+            self.take_runs()

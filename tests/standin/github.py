@@ -17,10 +17,12 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from tests.standin.actions import RUNNERS, Actions
 from tests.standin.commits import Commits
 from tests.standin.description import make
+from tests.standin.gists import URL as GISTS_URL
+from tests.standin.gists import Gists
 from tests.standin.installation import APP_ID, RUNNER_APP_ID, Installation
 from tests.standin.issues import REPOSITORY, Issues, iso
 from tests.standin.pulls import Pulls
-from tests.standin.server import Api, Reply, error
+from tests.standin.server import Api, Reply, error, in_process
 
 PUBLIC = ("git/get-commit", "repos/compare-commits-with-basehead", "repos/list-commits")
 SLUG = "mps-repro"
@@ -49,6 +51,8 @@ class GitHub(Pulls, Installation, Issues, Commits, Actions, Api):
         """Events go here as they happen. With None they are only recorded, as failed deliveries."""
         self.events, self.deliveries, self.manifests = [], [], {}
         self._http = httpx.Client(timeout=10, trust_env=False)
+        self.hosts, self.gists = {}, Gists()
+        """The clients of the Apps in this process, by address. That of one which is down is None."""
         Pulls.__init__(self)
         Installation.__init__(self)
         Issues.__init__(self)
@@ -60,6 +64,16 @@ class GitHub(Pulls, Installation, Issues, Commits, Actions, Api):
         Actions.close(self)
         Api.close(self)
         self._http.close()
+
+    def transport(self):
+        return in_process({self.url: self._answer, self._blobs.url: self._blob, GISTS_URL: self.gists.answer})
+
+    def client_for(self, url):
+        """Returns the client by which GitHub, or a Mac, reaches that address of an App."""
+        client = self.hosts.get("/".join(url.split("/")[:3]), self._http)
+        if client is None:
+            raise httpx.ConnectError("the App is down")
+        return client
 
     def reset(self):
         """Forgets faults and settings, and keeps issues and runs."""
@@ -79,7 +93,7 @@ class GitHub(Pulls, Installation, Issues, Commits, Actions, Api):
     def deliver(self, event, url):
         try:
             headers = signed_headers(event["name"], event["body"], event["guid"])
-            status = self._http.post(url, content=event["body"], headers=headers).status_code if url else 0
+            status = self.client_for(url).post(url, content=event["body"], headers=headers).status_code if url else 0
         except httpx.TransportError:
             status = 0
         payload = json.loads(event["body"])

@@ -16,17 +16,6 @@ from tests.standin.installation import APP_ID, RUNNER_APP_ID
 from triagebot.store.database import Database
 
 PATIENCE_SECONDS = 600  # only a failing test waits this long
-HURRIED = {
-    "retry_seconds": 0.05,
-    "check_seconds": 0.2,
-    "poll_seconds": 0.2,
-    "repair_seconds": 3600,  # a test that wants repairs says so, since they would pass for its own calls
-    "comment_grace_seconds": 1,
-    "dispatch_grace_seconds": 1,
-    "write_interval_seconds": 0,
-    "runs_per_author": 1000,
-    "runs_per_day": 1000,
-}
 
 
 def eventually(condition, seconds=PATIENCE_SECONDS, otherwise=lambda: "the condition never held"):
@@ -38,7 +27,7 @@ def eventually(condition, seconds=PATIENCE_SECONDS, otherwise=lambda: "the condi
     return value
 
 
-def environment_for(github, folder, **settings):
+def variables_for(github, folder, **settings):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "key.pem").write_text(private_key())
     settings = {
@@ -53,17 +42,17 @@ def environment_for(github, folder, **settings):
         "watch_runs_per_day": 0,  # the watch reads indexes, so a test that wants it brings its own
         **settings,
     }
-    own = {f"TRIAGEBOT_{name.upper()}": str(value) for name, value in settings.items() if value is not None}
-    return {name: value for name, value in os.environ.items() if not name.startswith("TRIAGEBOT_")} | own
+    return {f"TRIAGEBOT_{name.upper()}": str(value) for name, value in settings.items() if value is not None}
 
 
 class Served:
-    def __init__(self, github, folder, *arguments, environment=None, **settings):
+    def __init__(self, github, folder, *arguments, **settings):
         with socket.create_server(("127.0.0.1", 0)) as unused:
             port = unused.getsockname()[1]
         self.github, self.folder, self.url = github, folder, f"http://127.0.0.1:{port}"
         self.webhook_url = f"{self.url}/webhook"
-        self.environment = environment_for(github, folder, **settings) | (environment or {})
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("TRIAGEBOT_")}
+        self.environment = inherited | variables_for(github, folder, public_url=self.url, **settings)
         self.command = [sys.executable, "-m", "triagebot", "serve", "--port", str(port), *map(str, arguments)]
         self.http = httpx.Client(base_url=self.url, timeout=30, trust_env=False)
         self.process = None
@@ -72,6 +61,7 @@ class Served:
         with (self.folder / "serve.log").open("ab") as log:
             self.process = subprocess.Popen(self.command, env=self.environment, stdout=log, stderr=log)
         eventually(self._is_up)
+        self.github.take_runs_in_the_background()
         return self
 
     def kill(self):
@@ -85,6 +75,9 @@ class Served:
     def close(self):
         self.stop()
         self.http.close()
+
+    def until(self, condition, seconds=PATIENCE_SECONDS):
+        return eventually(condition, seconds)
 
     def settle(self, seconds=PATIENCE_SECONDS):
         """Waits until all that was delivered has been carried through, after which silence means silence."""

@@ -1,13 +1,14 @@
 """The stand-in's HTTP side: it routes, validates both ways, and plays faults."""
 
 import json
-import ssl
 import threading
 import traceback
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode, urlsplit
+
+import httpx
 
 from tests.standin.description import route
 
@@ -38,6 +39,13 @@ class Reply(Exception):
     body: object = None
     headers: dict = field(default_factory=dict)
 
+    def encoded(self):
+        """Returns its body and all its headers, as they are sent."""
+        is_json = not isinstance(self.body, bytes | None)
+        data = json.dumps(self.body).encode() if is_json else self.body or b""
+        kind = {"Content-Type": "application/json; charset=utf-8"} if is_json else {}
+        return data, {name: str(value) for name, value in {"Content-Length": len(data), **kind, **self.headers}.items()}
+
 
 def error(status, message, **headers):
     return Reply(status, {"message": message}, headers)
@@ -67,9 +75,7 @@ class Fault:
 
 
 class Server:
-    def __init__(self, answer, tunnels=None):
-        """With `tunnels`, a TLS context, it is a proxy that answers for every host."""
-
+    def __init__(self, answer):
         class Handler(BaseHTTPRequestHandler):
             protocol_version = "HTTP/1.1"
             disable_nagle_algorithm = True
@@ -80,26 +86,17 @@ class Server:
                 if len(data := self.rfile.read(length)) < length:
                     raise ConnectionResetError
                 reply = answer(Call(self.command, url.path, dict(parse_qsl(url.query)), headers, data))
-                is_json = not isinstance(reply.body, bytes | None)
-                data = json.dumps(reply.body).encode() if is_json else reply.body or b""
+                data, headers = reply.encoded()
                 self.send_response(reply.status)
-                kind = {"Content-Type": "application/json; charset=utf-8"} if is_json else {}
-                for name, value in {"Content-Length": len(data), **kind, **reply.headers}.items():
-                    self.send_header(name, str(value))
+                for name, value in headers.items():
+                    self.send_header(name, value)
                 self.end_headers()
                 self.wfile.write(data)
 
             do_GET = do_POST = do_PATCH = do_DELETE = serve
 
-            def do_CONNECT(self):
-                self.send_response(200)
-                self.end_headers()
-                with tunnels.wrap_socket(self.connection, server_side=True) as inside:
-                    Handler(inside, self.client_address, self.server)
-                self.close_connection = True
-
             def handle(self):
-                with suppress(ConnectionError, ssl.SSLError):  # tests kill the App in mid-request
+                with suppress(ConnectionError):  # tests kill the App in mid-request
                     super().handle()
 
             def log_message(self, *_):
@@ -108,17 +105,33 @@ class Server:
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self._server.block_on_close = False
         self.url = f"http://127.0.0.1:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
     def close(self):
         self._server.shutdown()
         self._server.server_close()
 
 
+def in_process(answers):
+    """Returns a transport that calls the function which `answers` has for an origin. It reaches no other."""
+
+    def handle(request):
+        answer = answers.get(f"{request.url.scheme}://{request.url.netloc.decode()}")
+        if answer is None:
+            raise httpx.ConnectError("the stand-in has no such host")
+        path = request.url.raw_path.decode().partition("?")[0]
+        reply = answer(Call(request.method, path, dict(request.url.params), dict(request.headers), request.read()))
+        data, headers = reply.encoded()
+        return httpx.Response(reply.status, headers=headers, stream=httpx.ByteStream(data))
+
+    return httpx.MockTransport(handle)
+
+
 class Api:
     """Calls the method named after each operation: `issues/create-comment` is `issues_create_comment`."""
 
     page_size = 100
+    checks_replies = True  # which takes most of the time of a call
 
     def __init__(self):
         self.lock = threading.RLock()
@@ -169,7 +182,7 @@ class Api:
             reply = error(422, "Validation Failed")
         elif fault is None or fault.after_effect:
             reply = self._carry_out(call, arguments)
-            problems = operation.reply_problems(reply.status, reply.body)
+            problems = operation.reply_problems(reply.status, reply.body) if self.checks_replies else []
         if fault:
             reply = Reply(fault.status, fault.body or {"message": fault.message}, fault.headers)
         self.violations += [f"{operation.id}: {problem}" for problem in problems]

@@ -4,26 +4,23 @@ import io
 import random
 import time
 from dataclasses import replace
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import select
 
-import repro_runner
 from repro_runner.records.base import COUNTERS, MAX_CURVE_POINTS
 from repro_runner.records.evidence import Curve
 from repro_runner.records.job import Job
 from repro_runner.records.requests import BuildRequest
 from tests.app.dashboard.material import VERSIONS, add_issue, add_run, build, result_of
 from tests.store.sizes import stored_bytes
-from triagebot.app.events.recurring import prune
 from triagebot.app.executors.base import MAX_LOG_BYTES, MAX_LOGS, read_output
+from triagebot.app.upkeep import prune
 from triagebot.settings import Settings
-from triagebot.store.tables import Execution, Post, Run
+from triagebot.store.tables import Execution, Run
 
-SCRIPT = "".join(path.read_text() for path in sorted(Path(repro_runner.__file__).parent.rglob("*.py")))[:90_000] + "\n"
-JOB = Job(id="job", symptom="leak", program="pass", script=SCRIPT, builds=[BuildRequest(name="x")])
+JOB = Job(id="job", symptom="leak", program="pass", builds=[BuildRequest(name="x")])
 
 
 def noisy_leak(name):
@@ -35,28 +32,16 @@ def noisy_leak(name):
     return replace(leak, memory=memory)
 
 
-def add_leak_run(database, number):
-    body = f"**Reproducible.**\n\n````python\n{SCRIPT[:55_000]}\n````\n\nThe end."
+def test_a_large_leak_run_takes_under_100_kb_since_its_result_is_stored_once(database):
     with database.write() as session:
-        issue = add_issue(session, number)
-        run = add_run(session, issue, result_of(builds=[*map(noisy_leak, VERSIONS)]))
+        run = add_run(session, add_issue(session, 1), result_of(builds=[*map(noisy_leak, VERSIONS)]))
         session.flush()
         session.refresh(run)
-        verdict = run.verdict
-        run.executions[0].job, run.verdict = JOB, verdict  # as when a run concludes: after its Result is stored
-        session.add(Post(issue=issue, kind="comment", asked=False, body=body))
-    return verdict, body
-
-
-def test_a_large_leak_run_takes_under_100_kb_and_its_scripts_are_not_stored_again(database):
-    verdict, body = add_leak_run(database, 1)
-    first = stored_bytes(database)
-    add_leak_run(database, 2)
-    assert first.total() < 100_000 and first["runs.verdict"] < 500
-    assert stored_bytes(database)["scripts.text"] == first["scripts.text"]
+        run.verdict = verdict = run.verdict  # as when a run concludes: after its Result is stored
+    sizes = stored_bytes(database)
+    assert sizes.total() < 100_000 and sizes["runs.verdict"] < 500
     with database.read() as session:
-        run, post = session.get_one(Run, 2), session.get_one(Post, 2)
-    assert (run.verdict, run.executions[0].job, post.body) == (verdict, JOB, body)
+        assert session.get_one(Run, 1).verdict == verdict
 
 
 @pytest.mark.parametrize(("log_days", "expired"), [(30, [True, False, False]), (0, [False] * 3)])

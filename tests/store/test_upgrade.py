@@ -12,19 +12,27 @@ import pytest
 from alembic import command
 from alembic.config import Config
 from pydantic_core import to_jsonable_python
-from sqlalchemy import MetaData, func, inspect, select, text
+from sqlalchemy import MetaData, inspect, select, text
 
 from repro_runner.records.job import Job
 from tests.store.sizes import stored_bytes
 from triagebot.errors import BadInput
 from triagebot.store.database import Database
 from triagebot.store.signatures import stored_signatures
-from triagebot.store.tables import Base, Execution, Post, Run, Script
+from triagebot.store.tables import Base, Delivery, Execution, Post, Run
 
 RELEASED = Path(__file__).with_name("released")
 VERSIONS = ["001", "004"]
 # The columns that a migration has replaced on purpose. A test below says what became of each one's values.
-REPLACED = set()
+REPLACED = {
+    *((table, column) for table in ("deliveries", "runs", "posts") for column in ("repair_at", "repairs")),
+    ("verifications", "retries"),
+    ("verifications", "post_id"),
+    ("runs", "progress_post_id"),
+    ("executions", "script_id"),
+    ("posts", "script_id"),
+    ("posts", "script_at"),
+}
 
 each_release = pytest.mark.parametrize("version", VERSIONS)
 
@@ -89,13 +97,16 @@ def test_every_value_reads_as_it_did(old, version):
     classes = {mapper.local_table.name: mapper.class_ for mapper in Base.registry.mappers}
     with old.read() as session:
         for name, released in released_rows(version).items():
-            if name == "alembic_version":
+            if name in ("alembic_version", "scripts"):
                 continue
             table = classes[name]
             rows = {row.id: row for row in session.scalars(select(table))}
             attributes = {column.name: attribute for attribute, column in inspect(table).columns.items()}
             for before in released:
-                for column in before.keys() - {column for of, column in REPLACED if of == name}:
+                replaced = {column for of, column in REPLACED if of == name}
+                if before.get("script_id"):
+                    replaced |= {"job", "body"}
+                for column in before.keys() - replaced:
                     # The first release stored whole values. Later ones store them without their shared parts.
                     attribute = column if version == "001" else attributes[column]
                     assert reads_as(getattr(rows[before["id"]], attribute), before[column]), (
@@ -106,24 +117,42 @@ def test_every_value_reads_as_it_did(old, version):
 
 
 @pytest.mark.parametrize("version", ["004"])
-def test_shared_parts_are_put_back_into_verdicts_and_jobs(old, version):
+def test_shared_parts_are_put_back_into_verdicts_jobs_and_comments(old, version):
+    script_id = released_rows(version)["scripts"][0]["id"]
+    with old.write() as session:  # the sample has no comment that holds one
+        cut = "UPDATE posts SET body = 'before  after', script_id = :id, script_at = 7 WHERE id = 1"
+        session.execute(text(cut), {"id": script_id})
     old.migrate()
-    scripts = {row["id"]: row["text"] for row in released_rows(version)["scripts"]}
+    scripts = {row["id"]: json.loads(zlib.decompress(row["text"])) for row in released_rows(version)["scripts"]}
     with old.read() as session:
         runs = session.scalars(select(Run).where(Run.verdict_kind.is_not(None))).all()
         assert len(runs) > 100
         for run in runs:
             assert run.verdict.kind == run.verdict_kind
             assert all(machine.result.builds for machine in run.verdict.machines)
-            assert all(reads_as(job.job.script, scripts[job.script_id]) for job in run.executions)
+        for job in released_rows(version)["executions"]:
+            whole = json.loads(zlib.decompress(job["job"])) | {"script": scripts[job["script_id"]]}
+            assert holds(to_jsonable_python(session.get_one(Execution, job["id"]).job), whole)
+        assert session.get_one(Post, 1).body == f"before {scripts[script_id]} after"
 
 
-def test_the_first_releases_scripts_are_stored_once(old):
+@pytest.mark.parametrize("version", ["004"])
+def test_what_waited_goes_on_and_each_kept_comment_has_its_topic(old, version):
+    with old.write() as session:
+        session.execute(text("UPDATE deliveries SET state = 'failed', repair_at = 5"))
+        session.execute(text("UPDATE runs SET state = 'held', note = 'there have been 9 runs in a day' WHERE id = 1"))
+        session.execute(text("UPDATE runs SET repair_at = 7, repairs = 2, progress_post_id = 1 WHERE id = 2"))
     old.migrate()
+    rows = released_rows(version)
     with old.read() as session:
-        scripts = session.scalar(select(func.count(Script.id)))
-        holders = [session.scalar(select(func.count(table.script_id))) for table in (Execution, Post)]
-    assert holders == [7, 4] and scripts < sum(holders)
+        assert set(session.scalars(select(Delivery.state))) == {"pending"}
+        held, failed = session.get_one(Run, 1), session.get_one(Run, 2)
+        assert held.issue.report_pending and (failed.retry_at, failed.retries) == (7, 2)
+        topics = dict(session.execute(select(Post.id, Post.topic)).all())
+    assert topics.pop(1).startswith("progress of run ")
+    verdicts = {issue["verdict_post_id"] for issue in rows["issues"]} - {None, 1}
+    checks = {check["post_id"] for check in rows["verifications"]} - {None}
+    assert {topics[id] for id in verdicts} == {"verdict"} and {topics[id][:5] for id in checks} == {"check"}
 
 
 @each_release
@@ -157,13 +186,13 @@ def test_nothing_is_migrated_without_a_copy(tmp_path):
     assert list(tmp_path.glob("*.partial")) == []
 
 
-def test_what_was_lost_before_the_upgrade_is_due_for_repair(old):
+def test_what_was_lost_before_the_upgrade_is_tried_again(old):
     with old.write() as session:
         session.execute(text("UPDATE runs SET state = 'failed' WHERE id IN (1, 5)"))  # a report's, and a search
         session.execute(text("UPDATE posts SET state = 'failed' WHERE id IN (3, 11)"))  # a verdict, and progress
     old.migrate()
     with old.read() as session:
-        due = [session.scalars(select(table.id).where(table.repair_at.is_not(None))).all() for table in (Run, Post)]
+        due = [session.scalars(select(table.id).where(table.retry_at.is_not(None))).all() for table in (Run, Post)]
     assert due == [[1], [3]]
 
 

@@ -3,25 +3,26 @@
 import signal
 import socket
 import sys
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import httpx
 import structlog
 import uvicorn
 from fastapi import FastAPI
 
-from repro_runner.records.base import Device
-from triagebot.app.answers.conclusions import Conclusions
-from triagebot.app.answers.posting import Posting
+from repro_runner.records.base import DEFAULT_DEVICE, Device
 from triagebot.app.engine.context import Context
 from triagebot.app.engine.health import GitHubCheck
 from triagebot.app.engine.instance import lease_owner
 from triagebot.app.engine.logs import configure_logging
 from triagebot.app.engine.metrics import Metrics
-from triagebot.app.engine.reconciler import Reconciler, Worker
-from triagebot.app.events.intake import Intake
-from triagebot.app.events.schedule import recurring_workers
+from triagebot.app.engine.reconciler import HOUR, Reconciler, Worker
+from triagebot.app.engine.recurring import REVISIT, RecurringWorker, TaskDefinition
 from triagebot.app.executors.actions import ActionsExecutor
 from triagebot.app.executors.base import Executor
 from triagebot.app.executors.executions import Executions
@@ -29,8 +30,14 @@ from triagebot.app.executors.local import LocalExecutor
 from triagebot.app.executors.relay import WheelRelay
 from triagebot.app.http.listener import listen
 from triagebot.app.http.web import create_app
-from triagebot.app.pulls.narrowing import Narrowings
-from triagebot.app.pulls.verifications import Verifications
+from triagebot.app.posting import Posting
+from triagebot.app.pulls.checks import Checks
+from triagebot.app.runs.conclude import Conclusions
+from triagebot.app.runs.searches import show_progress
+from triagebot.app.upkeep import Upkeep, prune, revisit
+from triagebot.app.watch.rounds import watch
+from triagebot.app.webhook.intake import Intake
+from triagebot.app.webhook.missed import Poll, catch_up
 from triagebot.errors import BadInput
 from triagebot.github.app import GitHubApp
 from triagebot.jobs import build_requests
@@ -44,49 +51,94 @@ log = structlog.get_logger()
 KEEP_ALIVE_SECONDS = 130
 
 
-def serve(
-    settings: Settings, *, host: str, port: int, poll: bool, device: Device, builds: list[str], wheels: Path | None
-) -> None:
+@dataclass(frozen=True)
+class Options:
+    """What `triagebot serve` takes besides its settings."""
+
+    poll: bool = False
+    device: Device = DEFAULT_DEVICE
+    builds: tuple[str, ...] = ()
+    wheels: Path | None = None
+
+
+@dataclass(frozen=True)
+class App:
+    """The App's parts. None of them has a thread until it is started."""
+
+    context: Context
+    reconciler: Reconciler
+    github_check: GitHubCheck
+    web: FastAPI
+
+
+def serve(settings: Settings, options: Options, *, host: str, port: int) -> None:
     """Returns after SIGTERM or SIGINT."""
-    if not (settings.webhook_secret or poll):
+    if not (settings.webhook_secret or options.poll):
         raise BadInput(
             "TRIAGEBOT_WEBHOOK_SECRET is not set; run `triagebot setup`, or use --poll to do without a webhook"
         )
+    _check_builds(settings, options)
     with ExitStack() as stack:
-        github = stack.enter_context(closing(_github(settings, settings.app_id, settings.private_key_file)))
-        runner_github = github
-        if settings.runner_app_id or settings.runner_private_key_file:
-            runner_github = _github(
-                settings, settings.runner_app_id, settings.runner_private_key_file, f"{PREFIX}RUNNER_"
-            )
-            stack.callback(runner_github.close)
-        _check_builds(settings, builds, wheels)
         listener = stack.enter_context(listen(host, port))
+        port = listener.getsockname()[1]
         database = stack.enter_context(closing(_database(settings)))
         database.migrate()
+        app = stack.enter_context(assembled(settings, options, database, _own_url(host, port)))
         secrets = (settings.webhook_secret, settings.dashboard_token, settings.ci_token)
         configure_logging([secret.get_secret_value() for secret in secrets if secret])
-        context = Context(settings, database, github, Metrics(database), device, builds)
+        app.reconciler.start()
+        stack.callback(app.reconciler.stop)
+        _announce(settings, host, port, options.poll)
+        app.github_check.start()
+        stack.callback(app.github_check.stop)
+        _run_server(app.web, listener)
+
+
+@contextmanager
+def assembled(
+    settings: Settings, options: Options, database: Database, own_url: str, transport: httpx.BaseTransport | None = None
+) -> Iterator[App]:
+    """Puts the App together on a database that is up to date. `transport` carries its requests to GitHub."""
+    with ExitStack() as stack:
+        github = runner_github = _github(settings, settings.app_id, settings.private_key_file, PREFIX, transport)
+        stack.callback(github.close)
+        if settings.runner_app_id or settings.runner_private_key_file:
+            identity = (settings.runner_app_id, settings.runner_private_key_file)
+            runner_github = _github(settings, *identity, f"{PREFIX}RUNNER_", transport)
+            stack.callback(runner_github.close)
+        context = Context(settings, database, github, Metrics(database), options.device, list(options.builds))
         owner = stack.enter_context(lease_owner(database, settings.app_dir / "instances"))
-        relay = _relay(context, _own_url(host, listener.getsockname()[1]))
-        executor = stack.enter_context(closing(_executor(settings, runner_github, wheels, relay)))
+        relay = _relay(context, own_url)
+        executor = stack.enter_context(closing(_executor(settings, runner_github, options.wheels, relay)))
         workers: list[Worker[Any]] = [
-            Intake(context, executor),
+            Intake(context, comments=True),
+            Intake(context, comments=False),
+            Upkeep(context),
+            Checks(context, relay),
             Executions(context, executor),
             Conclusions(context),
-            Verifications(context, executor, relay),
-            Narrowings(context),
-            Posting(context),
-            *recurring_workers(context, executor, polls=poll, wheels=wheels),
+            Posting(context, asked=True),
+            Posting(context, asked=False),
+            *(RecurringWorker(context, tasks) for tasks in _recurring_tasks(settings, options)),
         ]
-        reconciler = Reconciler(context, workers, owner)
-        reconciler.start()
-        stack.callback(reconciler.stop)
-        github_check = GitHubCheck(github, settings, runner_github)
-        _announce(settings, host, listener.getsockname()[1], executor, poll)
-        github_check.start()
-        stack.callback(github_check.stop)
-        _run_server(create_app(context, reconciler, github_check, relay), listener)
+        reconciler, github_check = Reconciler(context, workers, owner), GitHubCheck(github, settings, runner_github)
+        yield App(context, reconciler, github_check, create_app(context, reconciler, github_check, relay))
+
+
+def _recurring_tasks(settings: Settings, options: Options) -> list[list[TaskDefinition]]:
+    """Returns them in groups that each get a thread, so that a long round never holds up those that bring commands."""
+    listening = [TaskDefinition("progress", settings.progress_seconds, show_progress)]
+    if options.poll:
+        listening.append(TaskDefinition("poll", settings.poll_seconds, Poll()))
+    if settings.webhook_secret:
+        listening.append(TaskDefinition("catch_up", settings.catch_up_seconds, catch_up))
+    groups = [
+        listening,
+        [TaskDefinition(REVISIT, settings.repair_seconds, revisit), TaskDefinition("prune", HOUR, prune)],
+    ]
+    if settings.watch_runs_per_day:
+        groups.append([TaskDefinition("watch", settings.watch_seconds, partial(watch, options.wheels))])
+    return groups
 
 
 def _own_url(host: str, port: int) -> str:
@@ -95,15 +147,18 @@ def _own_url(host: str, port: int) -> str:
     return f"http://[{name}]:{port}/" if ":" in name else f"http://{name}:{port}/"
 
 
-def _announce(settings: Settings, host: str, port: int, executor: Executor, poll: bool) -> None:
+def _announce(settings: Settings, host: str, port: int, poll: bool) -> None:
     dashboard = _own_url(host, port)
-    mode = {"executor": type(executor).__name__, "poll": poll, "shadow": settings.shadow}
+    executor = ActionsExecutor if settings.runner_repository else LocalExecutor
+    mode = {"executor": executor.__name__, "poll": poll, "shadow": settings.shadow}
     log.info("serving", host=host, port=port, dashboard=dashboard, **mode)
     if sys.stdout.isatty():  # a supervisor may join both streams, and expects JSON lines
         print(f"The dashboard is at {dashboard}", flush=True)
 
 
-def _github(settings: Settings, app_id: str | None, key_file: Path | None, prefix: str = PREFIX) -> GitHubApp:
+def _github(
+    settings: Settings, app_id: str | None, key_file: Path | None, prefix: str, transport: httpx.BaseTransport | None
+) -> GitHubApp:
     if not (app_id and key_file):
         name = "PRIVATE_KEY_FILE" if app_id else "APP_ID"
         raise BadInput(f"{prefix}{name} is not set; `triagebot setup` creates the App and writes its settings")
@@ -111,14 +166,16 @@ def _github(settings: Settings, app_id: str | None, key_file: Path | None, prefi
         key = key_file.read_text(errors="replace")
     except OSError as error:
         raise BadInput(f"cannot read {prefix}PRIVATE_KEY_FILE, {key_file}: {error.strerror}") from None
-    return GitHubApp(settings.github_api_url, app_id, key, write_interval=settings.write_interval_seconds)
+    return GitHubApp(
+        settings.github_api_url, app_id, key, write_interval=settings.write_interval_seconds, transport=transport
+    )
 
 
-def _check_builds(settings: Settings, builds: list[str], wheels: Path | None) -> None:
+def _check_builds(settings: Settings, options: Options) -> None:
     """A mistake is better found now than at the first report."""
-    if builds:
-        build_requests(builds, ReproSpec(reported=Reported(torch="2.0.0")))
-    if wheels and settings.runner_repository:
+    if options.builds:
+        build_requests(list(options.builds), ReproSpec(reported=Reported(torch="2.0.0")))
+    if options.wheels and settings.runner_repository:
         raise BadInput("--wheels is a folder on this machine, so it cannot be used with TRIAGEBOT_RUNNER_REPOSITORY")
 
 

@@ -221,15 +221,8 @@ def serve(
     from triagebot.app import service
     from triagebot.settings import Settings
 
-    service.serve(
-        Settings.load_for_serving(),
-        host=host,
-        port=port,
-        poll=poll,
-        device=device or DEFAULT_DEVICE,
-        builds=builds or [],
-        wheels=wheels,
-    )
+    chosen = service.Options(poll, device or DEFAULT_DEVICE, tuple(builds or ()), wheels)
+    service.serve(Settings.load_for_serving(), chosen, host=host, port=port)
 
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)

@@ -1,8 +1,9 @@
 """GitHub as the App sees it: its identity, its installations and its webhook's deliveries."""
 
+import json
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -10,38 +11,49 @@ import httpx
 import jwt
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
+from github import Auth, GithubException, GithubIntegration
 
 from triagebot.errors import BadInput
 from triagebot.github.actions import Workflow
 from triagebot.github.artifacts import Artifacts
 from triagebot.github.commits import Commits
-from triagebot.github.connection import TIMEOUT_SECONDS, Connection, Contact, Token
-from triagebot.github.errors import NotFound, NotInstalled, Refused
+from triagebot.github.connection import API_VERSION, PAGE_SIZE, TIMEOUT_SECONDS, Connection, Contact, Token
+from triagebot.github.errors import NoAnswer, NotFound, NotInstalled, Refused, Unavailable, error_for
 from triagebot.github.issues import Issues
 from triagebot.github.models import HookDelivery, Identity, Installation, InstallationToken, Repository
 from triagebot.github.pulls import Pulls
 from triagebot.github.tokens import token_connection
 
-# GitHub takes a JWT that ends at most ten minutes ahead, by its own clock.
-_JWT_SECONDS, _CLOCK_SKEW_SECONDS = 300, 60
+_JWT_SECONDS = 300  # GitHub takes one that ends at most ten minutes ahead, by its own clock
 
 
 class GitHubApp:
-    def __init__(self, api_url: str, app_id: str, private_key: str, *, write_interval: float = 1) -> None:
-        self._app_id, self._key = app_id, _rsa_key(private_key)
-        self._url, self._write_interval = api_url, write_interval
-        self._http = httpx.Client(timeout=TIMEOUT_SECONDS)
+    """PyGithub asks for the App's identity, installations and tokens. Every other request goes through `http`."""
+
+    def __init__(
+        self,
+        api_url: str,
+        app_id: str,
+        private_key: str,
+        *,
+        write_interval: float = 1,
+        transport: httpx.BaseTransport | None = None,
+    ) -> None:
+        sign = partial(jwt.encode, key=_rsa_key(private_key), algorithm="RS256")  # so that the key is parsed once
+        self._auth = Auth.AppAuth(app_id, sign_func=sign, jwt_expiry=_JWT_SECONDS)
+        self._url, self._write_interval = api_url.rstrip("/"), write_interval
+        self.http = httpx.Client(timeout=TIMEOUT_SECONDS, transport=transport)
+        """It holds no credentials."""
         self.contact = Contact()
-        self._connection = Connection(api_url, self._jwt, self._http, 0, self.contact)
-        # Apart from `contact`: a token that is granted says nothing about the call that needed it.
-        self._token_connection = Connection(api_url, self._jwt, self._http, 0, Contact())
+        self._connection = Connection(api_url, self._jwt, self.http, 0, self.contact)
         self._installations: dict[int, Connection] = {}
         self._by_token: dict[str, Connection] = {}
         self._slug: str | None = None
 
     def identity(self) -> Identity:
         """Asks GitHub. A wrong id or key raises Unavailable (401) or NotFound."""
-        return Identity.model_validate(self._connection.send("GET", "/app"))
+        with self._connection.recording(), self._integration() as integration:
+            return Identity.model_validate(integration.get_app().raw_data)
 
     def slug(self) -> str | None:
         """The name by which people mention the App."""
@@ -51,27 +63,22 @@ class GitHubApp:
         return self._slug
 
     def installation(self, repository: str) -> Installation:
-        return Installation.model_validate(self._connection.send("GET", f"/repos/{repository}/installation"))
+        with self._connection.recording(), self._integration() as integration:
+            return Installation.model_validate(integration.get_repo_installation(*repository.split("/")).raw_data)
 
-    def installation_id(self, repository: str) -> int:
-        return self.installation(repository).id
+    def installations(self) -> list[Installation]:
+        with self._connection.recording(), self._integration() as integration:
+            return [Installation.model_validate(found.raw_data) for found in integration.get_installations()]
 
-    def installations(self) -> list[tuple[Installation, list[Repository]]]:
-        """Each with the repositories that it grants. A suspended one grants none."""
-        found = []
-        for installation in map(Installation.model_validate, self._connection.items("/app/installations")):
-            granted = []
-            if not installation.suspended_at:
-                with suppress(NotInstalled):  # since the list was made
-                    listed = self._installation(installation.id).items("/installation/repositories", "repositories")
-                    granted = [Repository.model_validate(repository) for repository in listed]
-            found.append((installation, granted))
-        return found
-
-    def repositories(self) -> Iterator[tuple[Installation, Repository]]:
-        for installation, repositories in self.installations():
-            for repository in repositories:
-                yield installation, repository
+    def repositories(self, installation: Installation) -> list[Repository]:
+        """Lists those that the installation grants. A suspended or removed one grants none."""
+        if installation.suspended_at:
+            return []
+        try:
+            listed = self._installation(installation.id).items("/installation/repositories", "repositories")
+            return [Repository.model_validate(repository) for repository in listed]
+        except NotInstalled:
+            return []
 
     def issues(self, repository: str, installation_id: int) -> Issues:
         return Issues(self._installation(installation_id), repository)
@@ -87,7 +94,7 @@ class GitHubApp:
         if not token:
             return Artifacts(self._installation(installation_id), repository)
         # Kept, since a connection remembers its rate limit.
-        connection = self._by_token.setdefault(token, token_connection(self._url, token, self._http))
+        connection = self._by_token.setdefault(token, token_connection(self._url, token, self.http))
         return Artifacts(connection, repository)
 
     def workflow(self, repository: str, installation_id: int, file: str) -> Workflow:
@@ -106,30 +113,51 @@ class GitHubApp:
         return self._connection.send("GET", f"/app/hook/deliveries/{delivery.id}")["request"]["payload"]
 
     def close(self) -> None:
-        self._http.close()
+        self.http.close()
 
     def _installation(self, id: int) -> Connection:
         if id not in self._installations:
             new_token = partial(self._installation_token, id)
-            connection = Connection(self._url, new_token, self._http, self._write_interval, self.contact)
+            connection = Connection(self._url, new_token, self.http, self._write_interval, self.contact)
             self._installations.setdefault(id, connection)
         return self._installations[id]
 
     def _jwt(self) -> Token:
-        now = int(time.time())
-        claims = {"iss": self._app_id, "iat": now - _CLOCK_SKEW_SECONDS, "exp": now + _JWT_SECONDS}
-        return Token(jwt.encode(claims, self._key, "RS256"), now + _JWT_SECONDS)
+        return Token(self._auth.token, time.time() + _JWT_SECONDS)
 
     def _installation_token(self, id: int) -> Token:
-        """A 404 here must not pass for one on the file or the issue that the token was wanted for."""
+        """Asks for a new token. A 404 here must not pass for one on the file or the issue that it was wanted for."""
         try:
-            granted = self._token_connection.send("POST", f"/app/installations/{id}/access_tokens")
+            with self._integration() as integration:
+                token = InstallationToken.model_validate(integration.get_access_token(id).raw_data)
         except Refused as refusal:
             if isinstance(refusal, NotFound) or "suspended" in str(refusal):
                 raise NotInstalled(f"the App's installation {id} was removed or suspended") from None
             raise
-        token = InstallationToken.model_validate(granted)
         return Token(token.token, token.expires_at)
+
+    @contextmanager
+    def _integration(self) -> Iterator[GithubIntegration]:
+        """Makes a client for one call, since threads cannot share PyGithub's, and turns its errors into ours."""
+        integration = GithubIntegration(
+            auth=self._auth,
+            base_url=self._url,
+            timeout=TIMEOUT_SECONDS,
+            user_agent="triagebot",
+            per_page=PAGE_SIZE,
+            seconds_between_requests=None,
+            seconds_between_writes=None,
+            api_version=API_VERSION,
+        )
+        try:
+            with closing(integration):
+                yield integration
+        except GithubException as error:
+            raise error_for(error.status, error.headers or {}, json.dumps(error.data)) from None
+        except OSError as error:  # which those of requests are
+            raise NoAnswer(f"no usable answer from GitHub ({type(error).__name__})") from None
+        except (ValueError, TypeError, KeyError, AttributeError, AssertionError, RuntimeError):
+            raise Unavailable("no usable answer from GitHub (it is not of the usual form)") from None
 
 
 def _rsa_key(pem: str) -> RSAPrivateKey:

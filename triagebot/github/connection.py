@@ -79,7 +79,7 @@ class Connection:
     def stream(self, path: str) -> Iterator[Iterator[bytes]]:
         """The chunks of a file, which is on another host. httpx does not take the token there."""
         with ExitStack() as held:
-            with self._translating_errors():
+            with self.recording():
                 request = self._http.stream("GET", self.url + path, headers=self._headers(), follow_redirects=True)
                 reply = held.enter_context(request)
                 self._raise_for(reply)
@@ -97,12 +97,12 @@ class Connection:
         return bytes(data)
 
     def _chunks(self, reply: httpx.Response) -> Iterator[bytes]:
-        with self._translating_errors():
+        with self.recording():
             yield from reply.iter_bytes()
 
     def _exchange(self, verb: str, path: str, body: object, query: dict[str, Any]) -> tuple[Any, httpx.Response]:
         content = None if body is None else json.dumps(body)
-        with self._translating_errors():
+        with self.recording():
             headers = {**self._headers(), "Content-Type": "application/json"}
             if verb != "GET":
                 self._wait_to_write()
@@ -128,7 +128,8 @@ class Connection:
             self._next_write = time.monotonic() + self._write_interval
 
     @contextmanager
-    def _translating_errors(self) -> Iterator[None]:
+    def recording(self) -> Iterator[None]:
+        """Surrounds a request: keeps to a rate limit, turns httpx's errors into ours, and notes how it went."""
         if time.time() < self._limited_until:
             raise RateLimited(self._limited_until)
         try:

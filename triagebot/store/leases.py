@@ -5,9 +5,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from typing import Generic, TypeVar
 
-from sqlalchemy import Select, update
+from sqlalchemy import BindParameter, Double, Select, Update, bindparam, update
 from sqlalchemy.orm import Session
 
 from triagebot.errors import TriageError
@@ -15,6 +16,8 @@ from triagebot.store.database import Database, lock_issue
 from triagebot.store.tables import Work
 
 Row = TypeVar("Row", bound=Work)
+NOW: BindParameter[float] = bindparam("now", type_=Double())
+"""The time of a claim, for use in its `ready`."""
 
 
 class LeaseLost(TriageError):
@@ -47,30 +50,40 @@ class Lease(Generic[Row]):
             self._update(session, lease=None, lease_until=0, due_at=time.time() + delay, attempts=attempts)
 
     def _update(self, session: Session, **values: object) -> bool:
-        table = type(self.row)
-        statement = update(table).where(table.id == self.row.id, table.lease == self.row.lease).values(**values)
-        return session.connection().execute(statement).rowcount == 1
+        ours = {"row_id": self.row.id, "our_lease": self.row.lease}
+        return session.connection().execute(_leased(type(self.row)), ours | values).rowcount == 1
 
 
 def claim(database: Database, table: type[Row], ready: Select[int], owner: str, seconds: float) -> Lease[Row] | None:
     """Leases the first due row among those whose ids `ready` selects."""
+    first, take, is_still_ready = _claiming(table, ready)
     while True:
         now = time.time()
-        free = (table.due_at <= now) & (table.lease_until <= now)
-        with database.read() as session:
-            id = session.scalar(ready.where(free).limit(1))
+        with database.engine.connect() as connection:
+            id = connection.scalar(first, {"now": now})
         if id is None:
             return None
-        lease = f"{owner}:{secrets.token_hex(6)}"
-        take = update(table).where(table.id == id, free)
-        take = take.values(lease=lease, lease_until=now + seconds, attempts=table.attempts + 1)
+        lease = {"lease": f"{owner}:{secrets.token_hex(6)}", "lease_until": now + seconds}
         with database.write() as session:
-            if session.connection().execute(take).rowcount == 0:
+            if session.connection().execute(take, {"row_id": id, "now": now, **lease}).rowcount == 0:
                 continue
             # Another instance may have finished the row between the two statements above.
-            if session.scalar(ready.where(table.id == id)) is not None:
+            if session.connection().scalar(is_still_ready, {"row_id": id, "now": now}) is not None:
                 return Lease(database, session.get_one(table, id), seconds)
             session.rollback()
+
+
+# These statements take longer to build than to run, and an idle App runs the first many times a second.
+@lru_cache(maxsize=64)
+def _claiming(table: type[Work], ready: Select[int]) -> tuple[Select[int], Update, Select[int]]:
+    is_free, is_it = (table.due_at <= NOW) & (table.lease_until <= NOW), table.id == bindparam("row_id")
+    take = update(table).where(is_it, is_free).values(attempts=table.attempts + 1)
+    return ready.where(is_free).limit(1), take, ready.where(is_it)
+
+
+@cache
+def _leased(table: type[Work]) -> Update:
+    return update(table).where(table.id == bindparam("row_id"), table.lease == bindparam("our_lease"))
 
 
 def free_leases(database: Database, owner: str) -> None:

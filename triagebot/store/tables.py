@@ -3,21 +3,8 @@
 import time
 from typing import Any, Literal
 
-from sqlalchemy import (
-    BigInteger,
-    Connection,
-    Double,
-    ForeignKey,
-    Index,
-    MetaData,
-    String,
-    UniqueConstraint,
-    event,
-    inspect,
-    select,
-)
-from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.orm import DeclarativeBase, Mapped, column_property, declared_attr, mapped_column, relationship
+from sqlalchemy import BigInteger, Double, ForeignKey, Index, MetaData, String, UniqueConstraint
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from repro_runner.records.base import Symptom
 from repro_runner.records.job import Job
@@ -25,8 +12,8 @@ from repro_runner.records.requests import SEARCH_REQUESTS
 from repro_runner.records.result import Result
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
-from triagebot.store.columns import JsonColumn, Packed, Prose, storable
-from triagebot.store.sharing import cut_results, cut_script, digest_of, with_results
+from triagebot.store.columns import JsonColumn, Packed, Prose
+from triagebot.store.sharing import cut_results, with_results
 from triagebot.verdict import Verdict
 
 IssueState = Literal["open", "closed", "locked", "deleted", "transferred", "uninstalled"]
@@ -45,22 +32,11 @@ SEARCHES = tuple(SEARCH_REQUESTS)
 VERDICT_KINDS = ("repro", "watch")  # no other kind of run may become an issue's verdict
 PULL_KINDS = ("pull", "pull_tests")  # an issue's programs, and a pull request's own tests, on that request's wheels
 CI_KINDS = (*PULL_KINDS, "narrowing")  # all that run CI's wheels; the last continues a bisection among commits
+RETRIED_KINDS = (*VERDICT_KINDS, *PULL_KINDS)  # a search is never repeated, since it can take hours
 UNDECIDED: tuple[VerificationState, ...] = ("pending", "waiting", "running")
 MOST_MACHINES = 8  # of one run
 UNDER_WAY: tuple[ExecutionState, ...] = ("starting", "started")
 UNFINISHED: tuple[ExecutionState, ...] = ("queued", *UNDER_WAY)
-
-
-def _whole_verdict(stored: dict[str, Any] | None, results: dict[str, Result]) -> Verdict | None:
-    return None if stored is None else Verdict.model_validate(with_results(stored, results))
-
-
-def _whole_job(stored: Job, script: str | None) -> Job:
-    return stored.model_copy(update={"script": script})
-
-
-def _whole_body(stored: str, script: str | None, script_at: int) -> str:
-    return stored[:script_at] + (script or "") + stored[script_at:]
 
 
 class Base(DeclarativeBase):
@@ -92,54 +68,21 @@ class Work(Base):
     """Why the row is in its state."""
 
 
-class Repairable:
-    """A row that may end without having done its work, and that the repair round then takes up again."""
+class Retryable:
+    """A row that may end without having done its work. Its issue's upkeep then takes it up again."""
 
-    repair_at: Mapped[float | None] = mapped_column(index=True)
-    """From when on it is to be tried again. None if it needs no repair, or has used up its budget."""
-    repairs: Mapped[int] = mapped_column(default=0)
+    retry_at: Mapped[float | None] = mapped_column(index=True)
+    """From when on it is to be tried again. None if nothing is owed, or it has used up its tries."""
+    retries: Mapped[int] = mapped_column(default=0)
     """How often it has been tried again."""
 
 
-class Script(Base):
-    """A script, stored once for all the jobs and comments that hold it."""
-
-    __tablename__ = "scripts"
-
-    id: Mapped[str] = mapped_column(primary_key=True)
-    """The text's SHA-256."""
-    text: Mapped[str] = mapped_column(Packed(str))
-
-
-class HoldsScript:
-    """A row that is loaded with its Script, and stores it if it is new."""
-
-    script_id: Mapped[str | None]
-
-    @declared_attr
-    def _script(cls) -> Mapped[str | None]:
-        text = select(Script.text).where(Script.id == cls.script_id).correlate_except(Script)
-        return column_property(text.scalar_subquery(), expire_on_flush=False)
-
-    def _hold(self, script: str | None) -> None:
-        self._script, self.script_id = script, None if script is None else digest_of(script)
-
-
-@event.listens_for(HoldsScript, "before_insert", propagate=True)
-@event.listens_for(HoldsScript, "before_update", propagate=True)
-def _store_script(_mapper: object, connection: Connection, row: Any) -> None:
-    if row.script_id and inspect(row).attrs.script_id.history.added:
-        insert = sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert
-        connection.execute(insert(Script).on_conflict_do_nothing(), {"id": row.script_id, "text": row._script})
-
-
-class Issue(Base):
+class Issue(Work):
     """An issue, or a pull request on which a command was written. GitHub numbers and comments on both alike."""
 
     __tablename__ = "issues"
     __table_args__ = (UniqueConstraint("repository", "number"),)
 
-    id: Mapped[int] = mapped_column(primary_key=True)
     repository: Mapped[str]
     repository_id: Mapped[int | None] = mapped_column(BigInteger)
     number: Mapped[int]
@@ -156,6 +99,12 @@ class Issue(Base):
     """GitHub's time for the newest copy that was seen."""
     checked_at: Mapped[float] = mapped_column(default=0)
     """When GitHub was last asked for it."""
+    prompted_at: Mapped[float | None] = mapped_column(index=True)
+    """Since when it has been waiting for its upkeep. None if it is not."""
+    report_pending: Mapped[bool] = mapped_column(default=False)
+    """Its report is new or may have changed, and has yet to be run or found to need no run."""
+    rerun_pending: Mapped[bool] = mapped_column(default=False)
+    """The watch has chosen it for a rerun, which has yet to be started."""
     followed: Mapped[bool] = mapped_column(default=False)
     """It was seen when new, or given a trigger label, so its edits are read too."""
     muted: Mapped[bool] = mapped_column(default=False)
@@ -195,7 +144,7 @@ class Fix(Base):
     """When the commit, or its revert, was first seen."""
 
 
-class Delivery(Repairable, Work):
+class Delivery(Work):
     """An event, from the webhook, the catch-up or the poll."""
 
     __tablename__ = "deliveries"
@@ -247,20 +196,16 @@ class Verification(Work):
     state: Mapped[VerificationState] = mapped_column(default="pending", index=True)
     """`waiting` for a wheel or for another try, and `declined` if there was nothing that could be run."""
     cancelled_by: Mapped[str | None]
-    retries: Mapped[int] = mapped_column(default=0)
-    """How often its runs have been started again. Those of the present try have this number as their `repairs`."""
     plan: Mapped[str | None]
-    """The wheels, tests and issues of the present try, as JSON."""
+    """Its wheels, tests and issues as JSON, from when its runs are started."""
     answer: Mapped[str | None] = mapped_column(Packed(str))
     """The results as Markdown, which stay in the comment until another commit's replace them."""
-    post_id: Mapped[int | None]
-    """The bot's one comment about the pull request."""
 
     issue: Mapped[Issue] = relationship(foreign_keys=issue_id, lazy="joined", innerjoin=True)
     asked_on: Mapped[Issue] = relationship(foreign_keys=asked_on_id, lazy="joined", innerjoin=True)
 
 
-class Run(Repairable, Work):
+class Run(Retryable, Work):
     """One question about one issue, and its answer."""
 
     __tablename__ = "runs"
@@ -287,8 +232,6 @@ class Run(Repairable, Work):
     finished_at: Mapped[float | None]
     retracted_by: Mapped[str | None]
     retraction: Mapped[str | None]
-    progress_post_id: Mapped[int | None]
-    """A search's comment on its progress, for as long as that has to be kept up to date."""
     verification_id: Mapped[int | None] = mapped_column(index=True)
     pull_answer: Mapped[str | None]
     """Whether the pull request `fixes` the issue, `does_not_fix` it, or the bot `cannot_tell`."""
@@ -304,7 +247,9 @@ class Run(Repairable, Work):
     @property
     def verdict(self) -> Verdict | None:
         """It is stored without the Results that the run's executions hold."""
-        return _whole_verdict(self._verdict, self._results())
+        if self._verdict is None:
+            return None
+        return Verdict.model_validate(with_results(self._verdict, self._results()))
 
     @verdict.setter
     def verdict(self, verdict: Verdict | None) -> None:
@@ -315,14 +260,14 @@ class Run(Repairable, Work):
         return {execution.job_id: execution.result for execution in self.executions if execution.result}
 
 
-class Execution(HoldsScript, Work):
+class Execution(Work):
     """A run's Job on one machine."""
 
     __tablename__ = "executions"
 
     run_id: Mapped[int] = mapped_column(ForeignKey("runs.id"), index=True)
     job_id: Mapped[str] = mapped_column(unique=True)
-    _job: Mapped[Job] = mapped_column("job", Packed(Job))
+    job: Mapped[Job] = mapped_column(Packed(Job))
     runner: Mapped[str]
     """The runner's labels, joined by commas."""
     extra_packages: Mapped[list[str]] = mapped_column(JsonColumn(list[str]))
@@ -348,17 +293,8 @@ class Execution(HoldsScript, Work):
 
     run: Mapped[Run] = relationship(back_populates="executions")
 
-    @property
-    def job(self) -> Job:
-        return _whole_job(self._job, self._script)
 
-    @job.setter
-    def job(self, job: Job) -> None:
-        self._job = job.model_copy(update={"script": ""})
-        self._hold(job.script)
-
-
-class Post(HoldsScript, Repairable, Work):
+class Post(Retryable, Work):
     """Something to write on an issue. It is stored with the decision to write it, and sent in order."""
 
     __tablename__ = "posts"
@@ -366,14 +302,15 @@ class Post(HoldsScript, Repairable, Work):
     issue_id: Mapped[int] = mapped_column(ForeignKey("issues.id"), index=True)
     run_id: Mapped[int | None] = mapped_column(ForeignKey("runs.id"))
     kind: Mapped[PostKind]
-    _body: Mapped[str] = mapped_column("body")
-    script_at: Mapped[int] = mapped_column(default=0)
-    """Where the stored body lacks its script."""
+    body: Mapped[str]
+    """The Markdown, the reaction's name, or the verdict whose label to set."""
     asked: Mapped[bool]
     when_closed: Mapped[bool] = mapped_column(default=False)
     """It is about the commit that closed the issue, so it is sent all the same."""
     state: Mapped[PostState] = mapped_column(default="pending", index=True)
     """`failed` if GitHub refused it, and `withheld` if it was not to be sent. `note` has the reason."""
+    topic: Mapped[str | None]
+    """What a comment that the bot keeps up to date is about. An edit has its comment's."""
     marker: Mapped[str | None]
     """A random word hidden in the comment, by which it is found after a lost answer. An edit has its comment's."""
     sends: Mapped[int] = mapped_column(default=0)
@@ -383,16 +320,6 @@ class Post(HoldsScript, Repairable, Work):
 
     issue: Mapped[Issue] = relationship(lazy="joined", innerjoin=True)
 
-    @property
-    def body(self) -> str:
-        """The Markdown, the reaction's name, or the verdict whose label to set."""
-        return _whole_body(self._body, self._script, self.script_at)
-
-    @body.setter
-    def body(self, body: str) -> None:
-        self._body, script, self.script_at = cut_script(storable(body))
-        self._hold(script)
-
 
 class RecurringTask(Work):
     """Recurring work, which one instance does for all."""
@@ -401,4 +328,4 @@ class RecurringTask(Work):
 
     name: Mapped[str] = mapped_column(unique=True)
     cursor: Mapped[float | None]
-    """When its last complete round began."""
+    """Up to when its work is done, which is mostly the start of its last complete round."""

@@ -3,10 +3,9 @@ from sqlalchemy import select
 
 from repro_runner.records.findings import Bisected, Drafted, Minimized, Swept
 from tests import toy_torch
-from tests.app.conftest import ACTIONS, World
 from tests.app.material import CODE, NIGHTLY, NO_CODE, STABLE, Mac, headline, leak_report
+from tests.app.world import ACTIONS, LOCAL, World
 from tests.searches.material import RAISES, REPORT
-from tests.standin.served import HURRIED, eventually
 from triagebot.store.tables import Issue
 
 FINDINGS = {
@@ -39,7 +38,7 @@ def begin(world, number, command):
     """Returns the search's workflow run, which has a finding and goes on until it is cancelled."""
     world.github.runner, before = None, len(world.dispatched)
     world.github.say(number, command)
-    (run,) = eventually(lambda: world.dispatched[before:])
+    (run,) = world.app.until(lambda: world.dispatched[before:])
     run.status, run.so_far = "in_progress", world.mac.files(run.job, "interrupted")
     return run
 
@@ -110,9 +109,8 @@ def test_a_search_that_fails_is_answered_with_the_reason_and_any_finding(world):
     assert "fixed between" in headline(answer) and "the disk is full" in answer
 
 
-@pytest.mark.long
 def test_a_search_that_overruns_is_stopped_and_posts_what_it_had_found(serve):
-    world = World(serve(**ACTIONS, job_seconds=0.3))
+    world = World(serve(**ACTIONS, job_seconds=10))
     world.mac = SearchingMac()
     number = world.open()
     begin(world, number, "/repro bisect")
@@ -120,14 +118,13 @@ def test_a_search_that_overruns_is_stopped_and_posts_what_it_had_found(serve):
     assert "fixed between" in headline(answer) and "did not end within" in answer
 
 
-@pytest.mark.long
 def test_a_local_search_shows_its_progress_and_keeps_its_points_when_cancelled(serve, github, tmp_path):
     python = toy_torch.write_build(tmp_path / "build", STABLE, f"time.sleep(600 * (size == 2))\n{RAISES}")
-    world = World(serve(f"--build=stable={python}", **HURRIED, progress_seconds=0.2, limits='{"stall_seconds": 600}'))
+    world = World(serve(f"--build=stable={python}", **LOCAL, progress_seconds=5, limits='{"stall_seconds": 600}'))
     number = github.open_issue(REPORT, announce=False)
     github.say(number, "/repro sweep C=1..3")
-    eventually(lambda: "1 of 3 points" in "".join(github.bot_comments(number)))
+    world.app.until(lambda: "1 of 3 points" in "".join(github.bot_comments(number)))
     _, finding = world.say(number, "/repro cancel")
     assert "shows at 1 of 1 point" in headline(finding)
-    eventually(lambda: "was cancelled" in github.bot_comments(number)[0])
+    world.app.until(lambda: "was cancelled" in github.bot_comments(number)[0])
     assert len(world.comments(number)) == 3

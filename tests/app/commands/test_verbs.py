@@ -1,12 +1,11 @@
-"""What each command does, on a served App."""
+"""What each command does."""
 
 import re
 
 import pytest
 
-from tests.app.conftest import ACTIONS, World
 from tests.app.material import CODE, NIGHTLY, NO_CODE, NOT_MPS, headline, leak_report
-from tests.standin.served import eventually
+from tests.app.world import ACTIONS, World
 
 FIXED = "2.7.0.dev20250125"
 WRONG_RESULT = """# cumsum gives wrong results on MPS
@@ -172,7 +171,7 @@ def test_a_script_comes_with_a_warning_if_its_code_failed_the_screen(world):
 def test_cancel_stops_the_workflow_and_no_verdict_follows(world):
     world.github.runner = None
     number = world.github.open_issue(leak_report())
-    eventually(lambda: world.dispatched)
+    world.app.until(lambda: world.dispatched)
     assert "Cancelled 1 run." in world.say(number, "/repro cancel")[0]
     assert (world.dispatched[0].conclusion, len(world.comments(number))) == ("cancelled", 1)
     assert "Nothing is running" in world.say(number, "/repro cancel")[0]
@@ -207,15 +206,14 @@ def test_a_retracted_verdict_is_not_brought_back_by_an_edit(world):
     assert world.comments(number) == before
 
 
-@pytest.mark.long
 def test_a_command_passes_the_reports_in_the_queue(serve, github):
     world = World(serve(**ACTIONS, runner_slots=1))
     github.runner = None
     numbers = [github.open_issue(leak_report()) for _ in range(3)]
     asked = github.open_issue(leak_report(), announce=False)
-    eventually(lambda: world.dispatched)
+    world.app.until(lambda: world.dispatched)
     command = github.say(asked, "/repro")
-    eventually(lambda: command["id"] in github.reactions)
+    world.app.until(lambda: command["id"] in github.reactions)
     github.runner = world.mac
     world.app.settle()
     assert [int(run.job.id.split("-")[1]) for run in world.dispatched] == [numbers[0], asked, *numbers[1:]]
@@ -232,7 +230,7 @@ def test_a_late_cancel_leaves_a_later_command_alone(world):
     number = world.open(announce=False)
     world.github.runner = None
     in_reverse(world, number, "/repro cancel", "/repro nightly")
-    assert "Nothing is running" in eventually(lambda: world.github.bot_comments(number))[0]
+    assert "Nothing is running" in world.app.until(lambda: world.github.bot_comments(number))[0]
     world.github.runner = world.mac
     assert "reproduc" in headline(world.comments(number)[1])
 
@@ -248,9 +246,9 @@ def test_the_later_of_mute_and_unmute_holds_in_any_order_of_delivery(world, firs
 def test_cancel_stops_a_run_that_waits_to_be_tried_again(world):
     world.github.runner = lambda run: {}
     number = world.open()
-    assert world.runs(number)[0].repair_at
+    assert world.runs(number)[0].retry_at
     assert "Cancelled 1 run" in world.say(number, "/repro cancel")[0]
-    assert world.runs(number)[0].repair_at is None
+    assert world.runs(number)[0].retry_at is None
 
 
 def in_reverse(world, number, *comments):

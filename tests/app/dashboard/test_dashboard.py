@@ -8,7 +8,6 @@ from sqlalchemy import event, update
 
 from repro_runner.records.evidence import Curve, Memory
 from repro_runner.records.findings import Bisected, Drafted, DraftRuns, Minimized, Point, Swept
-from tests.app.conftest import ACTIONS, World
 from tests.app.dashboard.material import (
     BEARER,
     FIXED,
@@ -28,6 +27,7 @@ from tests.app.dashboard.material import (
     visitor,
     words,
 )
+from tests.app.world import ACTIONS, World
 from triagebot.store.database import Database
 from triagebot.store.tables import Issue
 

@@ -6,19 +6,12 @@ import pytest
 from sqlalchemy import select
 
 from repro_runner.records.base import MAX_RESULT_BYTES
-from tests.app.conftest import ACTIONS, World
 from tests.app.material import CODE, headline, leak_report
+from tests.app.world import ACTIONS, World
 from tests.standin import Fault
-from tests.standin.served import eventually
 from triagebot.store.tables import Execution, Post
 
 COMMENT, DISPATCH = "issues/create-comment", "actions/create-workflow-dispatch"
-
-
-def waiting_run(world):
-    world.github.runner = None
-    number = world.github.open_issue(leak_report())
-    return number, eventually(lambda: world.dispatched)[0]
 
 
 def posts(world, number):
@@ -29,17 +22,17 @@ def posts(world, number):
 @pytest.mark.parametrize("operation", [COMMENT, DISPATCH])
 @pytest.mark.parametrize("after_effect", [False, True])
 def test_a_502_neither_loses_nor_doubles_a_write(world, operation, after_effect):
-    world.github.page_size, world.github.listing_lag = 2, 0.3
+    world.github.page_size, world.github.listing_lag = 2, 10
     world.github.fail(operation, Fault(502, after_effect=after_effect))
     number = world.open(announce=False)
     for _ in range(3):  # so that the bot's comment is on a later page
         world.github.say(number, "Me too.", author="passer-by")
     world.github.label(number, "module: mps")
-    assert (len(world.comments(number)), len(world.dispatched)) == (1, 1)
+    assert (len(world.comment_arrives(number)), len(world.dispatched)) == (1, 1)
 
 
 def test_a_run_is_found_by_its_name_where_the_server_does_not_tell_its_id(world):
-    world.github.tells_run_id, world.github.listing_lag = False, 0.3
+    world.github.tells_run_id, world.github.listing_lag = False, 10
     assert (len(world.comments(world.open())), len(world.dispatched)) == (1, 1)
 
 
@@ -62,10 +55,10 @@ def test_every_read_is_tried_again_after_a_5xx_or_an_expired_token(world):
 def test_nothing_is_sent_while_a_rate_limit_lasts(world, operation):
     times = []
     world.github.chaos = lambda call: times.append(time.time()) if call.operation == operation else None
-    world.github.fail(operation, Fault(403, {"Retry-After": 1}, "You have exceeded a secondary rate limit"))
+    world.github.fail(operation, Fault(403, {"Retry-After": 60}, "You have exceeded a secondary rate limit"))
     began = time.time()
     assert (len(world.comments(world.open())), len(world.dispatched)) == (1, 1)
-    assert len(times) == 1 and times[0] - began >= 1
+    assert len(times) == 1 and times[0] - began >= 60
 
 
 @pytest.mark.parametrize("status", [404, 500])
@@ -76,15 +69,15 @@ def test_a_reaction_or_label_that_fails_does_not_hold_up_the_comment(world, stat
     assert len(world.say(world.open(announce=False), "/repro")) == 1
 
 
-def test_an_issue_that_is_too_new_for_the_api_is_read_from_its_delivery(world):
-    world.github.fail("issues/get", Fault(404))
+def test_an_issue_that_is_too_new_for_the_api_is_asked_for_again(world):
+    world.github.fail("issues/get", *[Fault(404)] * 6)
     world.github.fail("issues/list-comments", Fault(404))
     assert len(world.comments(world.open())) == 1
 
 
 @pytest.mark.parametrize("fate", ["deleted", "transferred"])
 def test_removing_an_issue_cancels_its_run(world, fate):
-    number, run = waiting_run(world)
+    number, run = world.waiting_run()
     world.github.remove(number, fate)
     assert (world.comments(number), run.conclusion) == ([], "cancelled")
     assert [(row.state, row.issue.state) for row in world.runs(number)] == [("cancelled", fate)]
@@ -92,7 +85,7 @@ def test_removing_an_issue_cancels_its_run(world, fate):
 
 @pytest.mark.parametrize("fate", ["deleted", "transferred", "locked", "closed"])
 def test_a_verdict_is_withheld_if_the_issue_went_away_unannounced(world, fate):
-    number, _ = waiting_run(world)
+    number, _ = world.waiting_run()
     if fate in ("locked", "closed"):
         world.github.change(number, fate, announce=False, **{"locked": True} if fate == "locked" else {"state": fate})
     else:
@@ -168,12 +161,13 @@ def test_a_command_that_keeps_failing_still_gets_an_answer(world):
     assert world.dispatched == []
 
 
-@pytest.mark.long
 def test_an_absent_or_stuck_runner_ends_in_a_cancelled_workflow_and_an_answer(serve, github):
-    world = World(serve(**ACTIONS, runner_wait_seconds=1, job_seconds=1))
+    world = World(serve(**ACTIONS, runner_wait_seconds=20, job_seconds=20))
     github.runner = None
-    assert "no runner took the job" in world.say(world.open(announce=False), "/repro")[0]
+    number = world.open(announce=False)
+    assert "no runner took the job" in world.say(number, "/repro")[0]
+    world.say(number, "/repro cancel")
     github.runner = lambda run: setattr(run, "status", "in_progress")
     assert "did not end within" in world.say(world.open(announce=False), "/repro")[0]
-    eventually(lambda: [run.conclusion for run in world.dispatched] == ["cancelled", "cancelled"])
+    world.app.until(lambda: [run.conclusion for run in world.dispatched] == ["cancelled", "cancelled"])
     assert world.app.rows(select(Execution.state)) == ["failed", "failed"]

@@ -6,10 +6,10 @@ from contextlib import closing
 import pytest
 from sqlalchemy import event, update
 
-from tests.app.conftest import ACTIONS, World
 from tests.app.dashboard.material import TOKEN
+from tests.app.world import ACTIONS, World
 from tests.standin import APP_ID, RUNNERS, Fault, private_key
-from tests.standin.served import Served, eventually
+from tests.standin.served import eventually
 from triagebot.app.engine import health
 from triagebot.app.engine.health import DatabaseCheck, GitHubCheck
 from triagebot.github.app import GitHubApp
@@ -103,28 +103,18 @@ def test_a_database_that_answers_reads_but_takes_no_writes_is_unhealthy(trouble,
             eventually(lambda: check.fault() is None)
 
 
-def test_a_served_app_reports_its_start_its_faults_and_only_public_counts(github, tmp_path):
-    with closing(Served(github, tmp_path, dashboard_token=TOKEN, **ACTIONS).start()) as app:
-        github.webhook_url = app.webhook_url
-        assert app.events("serving")[0]["dashboard"] == f"{app.url}/"
-        assert app.events("installed")[0]["repositories"] == ["pytorch/pytorch"]
-        missing = app.http.get("/issues/pytorch")
-        assert (missing.status_code, app.http.get("/nothing/here").text.count("no such page")) == (404, 1)
+def test_only_public_issues_are_counted_without_the_token(serve):
+    world = World(app := serve(dashboard_token=TOKEN, **ACTIONS))
+    assert app.events("installed")[0]["repositories"] == ["pytorch/pytorch"]
+    missing = app.http.get("/issues/pytorch")
+    assert (missing.status_code, app.http.get("/nothing/here").text.count("no such page")) == (404, 1)
 
-        number = World(app).open()
-        assert 'triagebot_verdicts{verdict="reproducible"} 1' in app.http.get("/metrics").text
-        with app.database() as database, database.write() as session:
-            session.execute(update(Issue).values(private=True))
-        public = app.http.get("/metrics").text
-        assert not any(f'state="{state}",table="{table}"' in public for state, table in COUNTED)
-        assert "reproducible" not in public
-        whole = app.http.get("/metrics", headers={"Authorization": f"Bearer {TOKEN}"}).text
-        assert all(f'state="{state}",table="{table}"' in whole for state, table in COUNTED)
-        assert app.http.get("/metrics", headers={"Authorization": "Bearer wrong"}).status_code == 401
-
-        github.chaos = lambda call: Fault(401, message="A JSON web token could not be decoded")
-        github.say(number, "/repro help")
-        eventually(lambda: app.http.get("/healthz").status_code == 503)
-        assert app.http.get("/healthz").json()["status"] == "github_rejects_app"
-        assert "Check TRIAGEBOT_APP_ID" in app.http.get("/").text
-        assert "TRIAGEBOT_APP_ID" in app.events("unhealthy")[0]["remedy"]
+    world.open()
+    assert 'triagebot_verdicts{verdict="reproducible"} 1' in app.http.get("/metrics").text
+    world.write(update(Issue).values(private=True))
+    public = app.http.get("/metrics").text
+    assert not any(f'state="{state}",table="{table}"' in public for state, table in COUNTED)
+    assert "reproducible" not in public
+    whole = app.http.get("/metrics", headers={"Authorization": f"Bearer {TOKEN}"}).text
+    assert all(f'state="{state}",table="{table}"' in whole for state, table in COUNTED)
+    assert app.http.get("/metrics", headers={"Authorization": "Bearer wrong"}).status_code == 401

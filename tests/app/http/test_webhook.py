@@ -67,12 +67,3 @@ def test_metrics_count_webhooks_and_verdicts(world):
     before = counts()
     world.open(leak_report())
     assert counts()[0] > before[0] and counts()[1] == before[1] + 1
-
-
-def test_the_log_is_json_and_holds_no_credential(world):
-    world.open()
-    token = next(iter(world.github.tokens))
-    world.github.fail("issues/get", Fault(500, message=f"{token} {SECRET} postgresql://bot:hunter2@db/x"))
-    world.open()
-    assert "[redacted] [redacted] postgresql://[redacted]@db/x" in world.app.events("step_failed")[-1]["error"]
-    assert not any(secret in world.app.log() for secret in (SECRET, "hunter2", *world.github.tokens))

@@ -7,8 +7,6 @@ import time
 import zipfile
 from dataclasses import replace
 
-import httpx
-
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.result import CaseResult
 from tests.app.material import Mac
@@ -56,8 +54,9 @@ def unheard_command(github, number, body, *, age):
 class FetchingMac(Mac):
     """It holds no token, and follows each wheel's link as a runner does."""
 
-    def __init__(self):
+    def __init__(self, github):
         super().__init__()
+        self._github = github
         self.relayed_bytes = 0
         self.commits = []
         """Those that it has run."""
@@ -76,7 +75,7 @@ class FetchingMac(Mac):
 
     def _fetch(self, wheel):
         with tempfile.TemporaryFile() as file:
-            with httpx.stream("GET", wheel.location, trust_env=False, timeout=120) as reply:
+            with self._github.client_for(wheel.location).stream("GET", wheel.location) as reply:
                 self.relayed_bytes += sum(map(file.write, reply.raise_for_status().iter_bytes()))
             file.seek(0)
             assert hashlib.file_digest(file, "sha256").hexdigest() == wheel.sha256

@@ -1,9 +1,8 @@
-"""`/repro` on a pull request, on a served App whose Mac fetches the wheels and makes its Results up."""
+"""`/repro` on a pull request, on an App whose Mac fetches the wheels and makes its Results up."""
 
 import pytest
 from sqlalchemy import select
 
-from tests.app.conftest import ACTIONS, World
 from tests.app.material import CODE, NIGHTLY, NO_CODE, STILL_LEAKS, headline, leak_report
 from tests.app.pulls.material import (
     FIXED,
@@ -17,9 +16,9 @@ from tests.app.pulls.material import (
     open_pull,
     unheard_command,
 )
-from tests.standin.served import eventually
+from tests.app.world import ACTIONS, World
 from tests.standin.wheels import zipped
-from triagebot.store.tables import Post, Verification
+from triagebot.store.tables import Post
 
 RISKY = leak_report("import subprocess\n" + CODE + "subprocess.run([])\n")
 
@@ -29,7 +28,7 @@ def answers(world, issue):
 
 
 def states(world, pull):
-    return world.app.rows(select(Verification.state).filter_by(number=pull).order_by(Verification.id))
+    return [check.state for check in world.checks(pull)]
 
 
 def push(github, pull, behaviour=FIXED):
@@ -71,7 +70,7 @@ def test_the_result_is_never_the_issues_verdict_label_or_baseline(world):
     assert [build.version for build in world.dispatched[-1].job.builds] == [NIGHTLY, "nightly"]
 
 
-def test_each_commit_needs_its_own_word_and_edits_the_one_comment(world):
+def test_each_commit_needs_its_own_approval_and_edits_the_one_comment(world):
     issue = world.open(announce=False)
     pull = open_pull(world.github, f"Fixes #{issue}", LEAKY)
     world.say(pull, "/repro")
@@ -104,7 +103,7 @@ def test_a_push_before_the_command_is_read_runs_nothing_until_the_commit_is_name
     assert answers(world, issue) == ["fixes"] and len(world.comments(pull)) == 1
 
 
-def test_a_push_while_the_wheel_is_built_does_not_inherit_the_word(world):
+def test_a_push_while_the_wheel_is_built_does_not_inherit_the_approval(world):
     issue = world.open(announce=False)
     pull = open_pull(world.github, f"Fixes #{issue}", head=None)
     read = world.github.head_of(pull)
@@ -112,7 +111,7 @@ def test_a_push_while_the_wheel_is_built_does_not_inherit_the_word(world):
     world.say(pull, "/repro")
     unread = push(world.github, pull)
     ci.artifact = artifact(read, LEAKY)
-    eventually(lambda: states(world, pull) == ["done"])
+    world.app.until(lambda: states(world, pull) == ["done"])
     (comment,) = world.comments(pull)
     assert f"moved on to {unread[:10]}, which was not run" in headline(comment)
     assert answers(world, issue) == ["does_not_fix"] and unread not in world.github.artifact_downloads
@@ -125,11 +124,11 @@ def test_a_wheel_that_is_being_built_is_said_once_and_then_checked(world):
     ci = built(world.github, head, None, status="in_progress")
     assert "waiting for ci" in headline(*world.say(pull, "/repro"))
     steps = world.app.metric("triagebot_steps_total")["ok", "verifications"]
-    eventually(lambda: world.app.metric("triagebot_steps_total")["ok", "verifications"] > steps)
+    world.app.until(lambda: world.app.metric("triagebot_steps_total")["ok", "verifications"] > steps)
     assert world.app.rows(select(Post.kind).filter_by(issue_id=world.issue(pull).id)) == ["reaction", "comment"]
 
     ci.artifact = artifact(head, FIXED)
-    eventually(lambda: answers(world, issue) == ["fixes"])
+    world.app.until(lambda: answers(world, issue) == ["fixes"])
     (comment,) = world.comments(pull)
     assert "Waiting" not in comment and f"#{issue} is fixed" in headline(comment)
 
@@ -148,7 +147,8 @@ def test_a_wheel_that_cannot_be_had_gets_its_reason_and_leaves_nothing_behind(wo
     issue = world.open(announce=False)
     pull = open_pull(world.github, f"Fixes #{issue}", head=None)
     run = ci and built(world.github, world.github.head_of(pull), **ci)
-    (comment,) = world.say(pull, "/repro")
+    world.github.say(pull, "/repro")
+    (comment,) = world.comment_arrives(pull)
     assert expected in comment and (world.dispatched, world.runs(issue)) == ([], [])
     kept = [path.name for path in (world.app.folder / "data/app/wheels").glob("*")]
     assert all(name.endswith(".zip") and not (run and name.startswith(f"{run.id}-")) for name in kept)
@@ -163,7 +163,7 @@ def test_a_pull_request_that_names_no_issue_can_be_checked_from_the_issue(world)
     assert f"#{issue}" in headline(comment)
 
 
-def test_neither_the_author_nor_the_reporter_can_give_the_word(world):
+def test_neither_the_author_nor_the_reporter_can_approve_a_commit(world):
     issue = world.open(announce=False)
     pull = open_pull(world.github, f"Fixes #{issue}")
     assert "needs triage permission" in world.say(pull, "/repro", author="contributor")[0]
@@ -182,7 +182,7 @@ def test_a_mistyped_command_gets_the_table_and_runs_nothing(world, on_the_pull, 
     assert "| Command |" in world.say(pull if on_the_pull else issue, command)[0] and states(world, pull) == []
 
 
-def test_the_word_for_a_commit_does_not_approve_an_issues_code(world):
+def test_approving_a_commit_does_not_approve_an_issues_code(world):
     risky, plain, empty = world.open(RISKY), world.open(announce=False), world.open(NO_CODE, announce=False)
     pull = open_pull(world.github, f"Fixes #{risky}, fixes #{plain}, fixes #{empty} and fixes #999999")
     (comment,) = world.say(pull, "/repro")
@@ -207,8 +207,8 @@ def test_cancel_stops_the_job_and_a_later_command_replaces_an_earlier_one(world)
     pull = open_pull(world.github, f"Fixes #{issue}")
     for count in (1, 2):
         world.github.say(pull, "/repro")
-        eventually(lambda count=count: len(world.dispatched) == count)
-    eventually(lambda: world.dispatched[0].conclusion == "cancelled")
+        world.app.until(lambda count=count: len(world.dispatched) == count)
+    world.app.until(lambda: world.dispatched[0].conclusion == "cancelled")
     assert "Cancelled 1 run." in world.say(pull, "/repro cancel")[0]
     assert [run.conclusion for run in world.dispatched] == ["cancelled"] * 2
     assert (states(world, pull), len(world.comments(pull))) == (["cancelled"] * 2, 1)
@@ -261,22 +261,20 @@ def test_another_repositorys_pull_request_is_answered_on_the_issue_if_it_is_publ
     assert "has to be public" in world.say(issue, f"/repro pr upstream/pytorch#{pull}")[0]
 
 
-@pytest.mark.long
-def test_a_check_outlives_a_crash_and_a_failed_job_with_a_token_of_its_own(serve, github):
+def test_a_check_outlives_a_restart_and_a_failed_job_with_a_token_of_its_own(serve, github):
     github.tokens.add(token := "github_pat_only_for_reading_ci")
     github.ci_readers = {token}
-    world = World(serve(**ACTIONS | {"ci_token": token, "repair_seconds": 0.5}))
-    mac, broken = FetchingMac(), [{"error.txt": "the disk is full"}]
+    world = World(serve(**ACTIONS | {"ci_token": token}))
+    mac, broken = FetchingMac(github), [{"error.txt": "the disk is full"}]
     github.runner = None
     issue = world.open(announce=False)
     pull = open_pull(github, f"Fixes #{issue}", age=MINUTE)
     github.say(pull, "/repro")
-    eventually(lambda: world.dispatched)
-    world.app.kill()
-    world.app.start()
+    world.app.until(lambda: world.dispatched)
+    world.app.restart()
     github.runner = lambda run: broken.pop() if broken else mac(run)
 
-    eventually(lambda: answers(world, issue) == [None, "fixes"])
+    world.app.until(lambda: answers(world, issue) == [None, "fixes"])
     (comment,) = world.comments(pull)
     assert "failed" not in comment and len(github.artifact_downloads) == 2
     first, *_ = world.app.rows(select(Post).filter_by(kind="comment"))
@@ -291,14 +289,14 @@ def test_the_commit_of_another_pull_request_is_refused(world):
     assert "is not in this pull request" in reply and world.comments(pull) == []
 
 
-def test_a_cancelled_word_is_withdrawn(world):
+def test_a_cancelled_approval_is_withdrawn(world):
     issue, mistaken = world.open(announce=False), world.open(announce=False)
     pull = open_pull(world.github, f"Fixes #{issue}", head=None)
     head = world.github.head_of(pull)
     ci = built(world.github, head, None, status="in_progress")
     world.say(mistaken, f"/repro pr {pull}")
     world.say(mistaken, "/repro cancel")
-    eventually(lambda: states(world, pull) == ["cancelled"])
+    world.app.until(lambda: states(world, pull) == ["cancelled"])
 
     world.github.push_to_pull(pull)
     deliver = unheard_command(world.github, pull, "/repro", age=10)
@@ -315,7 +313,7 @@ def test_the_answer_on_the_issue_names_a_program_that_was_not_run(world):
     issue = world.open(announce=False)
     world.github.say(issue, STILL_LEAKS.replace("import torch", "import subprocess, torch\nsubprocess.run([])"))
     (answer,) = world.say(issue, f"/repro pr {open_pull(world.github, 'A fix')}")
-    assert "fixes this issue" in answer and "1 could not be run" in answer
+    assert "could not be judged" in answer and "1 of its thread's programs could not be run" in answer
 
 
 def test_a_head_that_the_runner_refuses_is_not_kept(world):

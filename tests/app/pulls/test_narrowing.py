@@ -7,14 +7,13 @@ import pytest
 from repro_runner.records.findings import Bisected
 from repro_runner.records.requests import BuildRequest
 from tests.app.pulls.material import FIXED, LEAKY, FetchingMac, artifact, built
-from tests.standin.served import eventually
 
 BEFORE, AFTER = "2.7.0.dev20250120", "2.7.0.dev20250121"
 
 
 class BisectingMac(FetchingMac):
-    def __init__(self, nightlies):
-        super().__init__()
+    def __init__(self, github, nightlies):
+        super().__init__(github)
         self.nightlies, self.outcomes = nightlies, {AFTER: "clear"}
 
     def result(self, job):
@@ -41,10 +40,10 @@ def bisect_a_day_of(world, behaviours, **details):
         built(github, commit, artifact(commit, behaviour), **details)
         nightlies.setdefault(BEFORE, github.cut_nightly())
     nightlies[AFTER] = github.cut_nightly()
-    github.runner = BisectingMac(nightlies)
+    github.runner = BisectingMac(github, nightlies)
     issue = world.open(announce=False)
     world.say(issue, "/repro bisect")
-    eventually(lambda: world.runs(issue)[0].commit_range is not None)
+    world.app.until(lambda: world.runs(issue)[0].commit_range is not None)
     return issue, commits
 
 

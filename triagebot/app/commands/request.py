@@ -2,27 +2,37 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from triagebot.app.commands.syntax import SlashCommand
 from triagebot.app.issue.builds import is_build_name
 from triagebot.app.issue.config import CONFIG_PATH, MAX_BUILDS, BrokenConfig
-from triagebot.app.issue.event import IssueEvent
 from triagebot.app.issue.replies import render_reply
 from triagebot.app.issue.screen import code_hash, objections
+from triagebot.app.issue.threads import FetchedThread, LiveIssue
 from triagebot.app.issue.transaction import HISTORY_RUNS, IssueTransaction
+from triagebot.app.runs.start import HeldForNow, Question, start_run
 from triagebot.errors import TriageError
-from triagebot.github.models import GitHubComment
+from triagebot.github.models import GitHubComment, GitHubIssue
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
 from triagebot.store.database import insert_once
-from triagebot.store.tables import HandledCommand, Run
+from triagebot.store.leases import Lease
+from triagebot.store.tables import Delivery, HandledCommand, Run
 
-_UPDATE_LAG_SECONDS = 1  # GitHub can date an issue's update a second after the comment that caused it
+UPDATE_LAG_SECONDS = 1  # GitHub can date an issue's update a second after the comment that caused it
 
 
 class AlreadyAnswered(TriageError):
     """The comment came twice, as by the webhook and by the poll."""
+
+
+class Refusal(TriageError):
+    """The command is not carried out, and is answered with this reply."""
+
+    def __init__(self, reply: str, /, **values: object) -> None:
+        super().__init__(reply)
+        self.reply, self.values = reply, values
 
 
 class Mistyped(TriageError):
@@ -35,7 +45,10 @@ class Mistyped(TriageError):
 
 @dataclass(frozen=True)
 class Request:
-    event: IssueEvent
+    live: LiveIssue
+    lease: Lease[Delivery]
+    told: GitHubIssue
+    """The issue as the delivery has it."""
     comment: GitHubComment
     invocation: SlashCommand
 
@@ -43,18 +56,17 @@ class Request:
     def author(self) -> str:
         return self.comment.user.login
 
-    def thread(self, *, every_link: bool = False) -> Thread:
-        """The issue as it stood when the command was written, since that is the code which it approves."""
-        seen = self.event.payload.issue
-        issue = seen if seen and seen.body else self.event.issue
-        return self.event.thread(issue, until=self.comment.created_at, every_link=every_link)
+    def fetch_thread(self, *, every_link: bool = False) -> FetchedThread:
+        """Fetches the issue as it stood when the command was written, since that is the code which it approves."""
+        fetched = self.live.fetch_thread(self.told if self.told.body else None, until=self.comment.created_at)
+        return self.live.require_links(fetched, every_link=every_link)
 
     def report(self) -> tuple[Thread, ReproSpec]:
-        thread = self.thread()
-        return thread, self.event.report(thread)
+        fetched = self.fetch_thread()
+        return fetched.thread, self.live.report_in(fetched)
 
     def build_names(self, words: Sequence[str]) -> list[str]:
-        operator = self.event.context.builds
+        operator = self.live.context.builds
         written = " ".join(words).replace(",", " ").split()
         names = [name if is_build_name(name, operator) else name.lower() for name in written]
         if unknown := [name for name in names if not is_build_name(name, operator)]:
@@ -63,50 +75,53 @@ class Request:
             raise Mistyped(f"One command takes at most {MAX_BUILDS} builds")
         return names
 
-    def add_run(
-        self, transaction: IssueTransaction, thread: Thread, spec: ReproSpec, kind: str = "repro"
-    ) -> Run | None:
-        """None, with the reason as the answer, if the command may not start a run after all."""
+    def start_run(self, transaction: IssueTransaction, question: Question) -> Run | None:
+        """Approves the code and runs it. Returns None, with the reason as the answer, if the command came too late."""
         if self.comment.id < transaction.issue.last_cancel_id:
             transaction.comment(render_reply("cancelled_since"))
             return None
-        if self.may_have_changed_unseen(transaction, spec):
+        if self._may_have_changed_unseen(transaction, question.spec):
             transaction.comment(render_reply("code_changed"))
             return None
-        run = transaction.add_run(thread, spec, requested_by=self.author, forced=True, kind=kind)
-        run.comment_id = self.comment.id
-        return run
+        asked = replace(question, requested_by=self.author, comment_id=self.comment.id, is_approved=True)
+        return start_run(self.live.context, transaction, self.live.config, asked)
 
-    def may_have_changed_unseen(self, transaction: IssueTransaction, spec: ReproSpec) -> bool:
+    def _may_have_changed_unseen(self, transaction: IssueTransaction, spec: ReproSpec) -> bool:
         """Whether code that needs approval may have been put in after the command was written.
 
         A webhook brings the issue as it was at the command. A poll brings it as it is a little later.
         """
-        event, written = self.event, self.comment.created_at  # rounded down, so a doubt counts as a change
-        if event.lease.row.source != "poll" or event.issue.updated_at <= written + _UPDATE_LAG_SECONDS:
+        written = self.comment.created_at  # rounded down, so a doubt counts as a change
+        if self.lease.row.source != "poll" or self.live.issue.updated_at <= written + UPDATE_LAG_SECONDS:
             return False
         earlier = [run.spec for run in transaction.runs(HISTORY_RUNS) if run.created_at < written]
         seen_before = {code_hash(program) for other in earlier for program in other.programs()}
         unseen = [program for program in spec.programs() if code_hash(program) not in seen_before]
-        return any(objections(program, event.config.extra_packages) for program in unseen)
+        return any(objections(program, self.live.config.extra_packages) for program in unseen)
 
     @contextmanager
     def commit(self, reaction: str = "eyes") -> Iterator[IssueTransaction]:
         """Records and acknowledges the command. A handler enters this once, after all its reading."""
-        with self.event.commit() as transaction:
+        with self.lease.commit() as (session, delivery):
+            delivery.state = "done"
+            transaction = IssueTransaction.locking(session, self.live.row.id)
             row = {"issue_id": transaction.issue.id, "comment_id": self.comment.id, "author": self.author}
             if not insert_once(transaction.session, HandledCommand, **row, text=str(self.invocation)):
                 raise AlreadyAnswered
             transaction.react(self.comment.id, reaction)
+            if transaction.issue.prompted_at:  # what its upkeep has read so far may not hold after the command
+                transaction.prompt()
             yield transaction
 
     def refuse(self, reply: str, /, **values: object) -> None:
         with self.commit("confused") as transaction:
             transaction.comment(render_reply(reply, **values))
 
-    def refuse_or_wait(self, config: BrokenConfig) -> None:
-        """Says what is wrong with the settings. Where the bot may not speak, the command waits for them instead."""
+    def require_settings(self) -> None:
+        """Raises Refusal if the settings are broken. Where the bot may not speak, the command waits for them."""
+        config = self.live.config
+        if not isinstance(config, BrokenConfig):
+            return
         if config.shadow:
-            self.event.come_back_later()
-        else:
-            self.refuse("bad_config", path=CONFIG_PATH, problem=config.problem)
+            raise HeldForNow(config.reason)
+        raise Refusal("bad_config", path=CONFIG_PATH, problem=config.problem)

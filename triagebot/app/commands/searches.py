@@ -4,35 +4,32 @@ from collections.abc import Sequence
 
 from repro_runner.records.requests import BuildRequest
 from triagebot.answer.searches.definition import definition_of
-from triagebot.app.commands.request import Mistyped, Request
+from triagebot.app.commands.request import Mistyped, Refusal, Request
 from triagebot.app.issue.builds import Builds
-from triagebot.app.issue.config import BrokenConfig
+from triagebot.app.runs.start import Question
 from triagebot.jobs import SearchKind, make_search_job
 from triagebot.store.tables import Run
 from triagebot.verdict import verdict_without_running
 
 
 def search(kind: SearchKind, request: Request, words: Sequence[str]) -> None:
-    event, context = request.event, request.event.context
+    live, context = request.live, request.live.context
     if definition_of(kind).arguments:
         names, arguments = [], _assignments(kind, words)
     else:
         names, arguments = request.build_names(words), []
-    if isinstance(event.config, BrokenConfig):
-        return request.refuse_or_wait(event.config)
+    request.require_settings()
     thread, spec = request.report()
     if verdict_without_running(spec, forced=True):
-        return request.refuse("nothing_to_search", missing=spec.missing, obstacle=spec.obstacle)
+        raise Refusal("nothing_to_search", missing=spec.missing, obstacle=spec.obstacle)
     with request.commit() as transaction:
-        history, builds = transaction.runs_of(spec), event.builds(spec)
-        runner = _runner(event.executor.runners(event.config.runners), history)
+        history, builds = transaction.runs_of(spec), live.builds(spec)
+        runner = _runner(live.config.machines(context.settings), history)
         chosen = builds.named(names) if names else _default_builds(kind, builds, history, runner)
         job = make_search_job(
             spec, kind, arguments, builds=chosen, device=context.device, limits=context.settings.limits
         )
-        if run := request.add_run(transaction, thread, spec, kind):
-            transaction.queue(run, job, [runner], event.config)
-    return None
+        request.start_run(transaction, Question(kind, thread, spec, lambda _spec: job, machine=runner))
 
 
 def _assignments(kind: SearchKind, words: Sequence[str]) -> list[str]:

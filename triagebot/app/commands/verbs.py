@@ -14,14 +14,13 @@ from repro_runner.records.requests import SEARCH_REQUESTS
 from triagebot.answer.script_reply import render_script_reply
 from triagebot.answer.searches.definition import definition_of
 from triagebot.app.commands.pulls import check_a_pull, check_this_pull
-from triagebot.app.commands.request import Mistyped, Request
+from triagebot.app.commands.request import Mistyped, Refusal, Request
 from triagebot.app.commands.searches import search
-from triagebot.app.issue.config import BrokenConfig
-from triagebot.app.issue.event import LinkUnavailable
 from triagebot.app.issue.replies import render_reply
 from triagebot.app.issue.screen import objections
-from triagebot.app.issue.threads import read_report
-from triagebot.app.issue.transaction import HISTORY_RUNS, IssueTransaction
+from triagebot.app.issue.threads import LinkUnavailable
+from triagebot.app.issue.transaction import HISTORY_RUNS, VERDICT, IssueTransaction
+from triagebot.app.runs.start import Question, on_builds
 from triagebot.errors import BadInput
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
@@ -45,23 +44,24 @@ class Verb:
 
 
 def answer(request: Request) -> None:
-    event = request.event
-    is_maintainer = event.api.can_triage(request.author)
+    issue = request.live.issue
+    is_maintainer = request.live.api.can_triage(request.author)
     if not is_maintainer and _commands_today(request) >= STRANGERS_COMMANDS_PER_DAY:
         return
-    is_on_a_pull = event.issue.pull_request is not None
+    is_on_a_pull = issue.pull_request is not None
     verbs = PULL_VERBS if is_on_a_pull else VERBS
     try:
         verb, arguments = _understood(request, verbs)
-        is_reporter = request.author == event.issue.user.login
+        is_reporter = request.author == issue.user.login
         if not (is_maintainer or verb.who == "anyone" or (is_reporter and verb.who != "maintainers")):
-            request.refuse("pull_not_permitted" if is_on_a_pull else "not_permitted", usage=verb.usage)
-        else:
-            verb.handle(request, arguments)
+            raise Refusal("pull_not_permitted" if is_on_a_pull else "not_permitted", usage=verb.usage)
+        verb.handle(request, arguments)
+    except Refusal as refusal:
+        request.refuse(refusal.reply, **refusal.values)
     except Mistyped as mistake:
         request.refuse("usage", verbs=verbs.values(), problem=mistake.problem, word=mistake.word[:100])
     except LinkUnavailable as error:
-        if event.lease.row.attempts < _LINK_ATTEMPTS:
+        if request.lease.row.attempts < _LINK_ATTEMPTS:
             raise
         request.refuse("not_possible", reason=str(error))
     except BadInput as error:
@@ -85,73 +85,66 @@ def _commands_today(request: Request) -> int:
     theirs = select(func.count()).where(
         HandledCommand.author == request.author, HandledCommand.created_at > time.time() - 24 * 3600
     )
-    with request.event.context.database.read() as session:
+    with request.live.context.database.read() as session:
         return session.scalars(theirs).one()
 
 
 def _repro(request: Request, names: Sequence[str]) -> None:
-    _run(request, *request.report(), names, code_from=request.event.code_from)
+    _run(request, *request.report(), names, code_from=request.live.row.code_from)
 
 
 def _cut_down(request: Request, arguments: Sequence[str]) -> None:
     names, (thread, spec) = request.build_names(arguments), request.report()
-    _run(request, thread, spec.model_copy(update={"cut_down_models": True}), names, code_from=request.event.code_from)
+    _run(
+        request, thread, spec.model_copy(update={"cut_down_models": True}), names, code_from=request.live.row.code_from
+    )
 
 
 def _from(request: Request, arguments: Sequence[str]) -> None:
     if not arguments:
         raise Mistyped("`/repro from` needs the link to a comment")
-    names, thread, link = request.build_names(arguments[1:]), request.thread(every_link=True), arguments[0]
+    names, fetched = request.build_names(arguments[1:]), request.fetch_thread(every_link=True)
+    thread, link = fetched.thread, arguments[0]
     if anchor := re.search(r"#issuecomment-\d+$", link):
         url = next((each.url for each in thread.comments if each.url and each.url.endswith(anchor[0])), None)
     else:
         url = thread.url if link.partition("#issue-")[0] == thread.url else None
     if url is None:
-        return request.refuse("no_such_comment")
-    return _run(request, thread, read_report(thread, url, symptom=request.event.symptom), names, code_from=url)
+        raise Refusal("no_such_comment")
+    _run(request, thread, fetched.report(url, request.live.row.symptom), names, code_from=url)
 
 
 def _run(request: Request, thread: Thread, spec: ReproSpec, names: Sequence[str], *, code_from: str | None) -> None:
-    event = request.event
-    if isinstance(event.config, BrokenConfig):
-        return request.refuse_or_wait(event.config)
+    request.require_settings()
     with request.commit() as transaction:
         is_latest = all((earlier.comment_id or 0) < request.comment.id for earlier in transaction.runs(HISTORY_RUNS))
-        if _start_run(request, transaction, thread, spec, names) and is_latest:
+        if _ask_for_verdict(request, transaction, thread, spec, names) and is_latest:
             transaction.issue.code_from = code_from
-    return None
 
 
-def _start_run(
+def _ask_for_verdict(
     request: Request, transaction: IssueTransaction, thread: Thread, spec: ReproSpec, names: Sequence[str]
 ) -> bool:
-    """Returns False if the command may not start a run after all."""
-    event, history = request.event, transaction.runs(HISTORY_RUNS)
-    run = request.add_run(transaction, thread, spec)
-    if run is None:
+    """Runs the report in place of any run that is held. Returns False if the command came too late."""
+    choose = partial(request.live.builds(spec).with_baseline, names, transaction.runs(HISTORY_RUNS))
+    if request.start_run(transaction, Question("repro", thread, spec, on_builds(request.live.context, choose))) is None:
         return False
-    for earlier in history:
-        if earlier.state == "held":
-            earlier.state, earlier.finished_at = "cancelled", time.time()
-    if verdict_without_running(spec, forced=True) is None:
-        event.queue(transaction, run, event.job(spec, event.builds(spec).with_baseline(names, history)))
+    transaction.cancel_runs(f"{request.author} has asked for it", Run.state == "held")
     return True
 
 
 def _read_as(request: Request, words: Sequence[str]) -> None:
     """Reads the report with that symptom, now and in every later run."""
-    event, symptom = request.event, _named_symptom(words)
-    if isinstance(event.config, BrokenConfig):
-        return request.refuse_or_wait(event.config)
-    thread = request.thread()
-    spec = read_report(thread, event.code_from, event.unavailable, symptom=symptom)
+    symptom = _named_symptom(words)
+    request.require_settings()
+    fetched = request.fetch_thread()
+    spec = fetched.report(request.live.row.code_from, symptom)
     with request.commit() as transaction:
         if request.comment.id < transaction.issue.last_symptom_id:
-            return None  # a later comment has had the last word
+            return  # a later comment has overruled it
         transaction.issue.symptom, transaction.issue.last_symptom_id = symptom, request.comment.id
         _drop_other_readings(request, transaction, spec.symptom)
-        _start_run(request, transaction, thread, spec, [])
-    return None
+        _ask_for_verdict(request, transaction, fetched.thread, spec, [])
 
 
 def _named_symptom(words: Sequence[str]) -> Symptom | None:
@@ -172,7 +165,7 @@ def _drop_other_readings(request: Request, transaction: IssueTransaction, sympto
     misread = [
         run for run in transaction.runs(HISTORY_RUNS) if run.kind in VERDICT_KINDS and run.spec.symptom != symptom
     ]
-    transaction.cancel([run.id for run in misread if run.state == "running"], reason)
+    transaction.cancel_runs(reason, Run.id.in_([run.id for run in misread]), Run.state == "running")
     standing = transaction.standing_run()
     if standing and standing.executions and standing.spec.symptom != symptom and not standing.retracted_by:
         why = f"It was about the symptom {standing.spec.symptom}, and {reason}."
@@ -184,7 +177,7 @@ def _script(request: Request, _: Sequence[str]) -> None:
     if verdict_without_running(spec, forced=True):
         body = render_reply("no_script", missing=spec.missing, obstacle=spec.obstacle)
     else:
-        body = _script_reply(spec, render_head(spec, request.event.context.device), thread.url)
+        body = _script_reply(spec, render_head(spec, request.live.context.device), thread.url)
     with request.commit() as transaction:
         transaction.comment(body)
 
@@ -201,18 +194,22 @@ def _cancel(request: Request, _: Sequence[str]) -> None:
     id = request.comment.id
     with request.commit("+1") as transaction:
         transaction.issue.last_cancel_id = max(transaction.issue.last_cancel_id, id)
-        count = transaction.cancel_runs(f"cancelled by {request.author}", held=False, before=id)
-        count += transaction.cancel_retries(id) + transaction.cancel_verifications(request.author, id)
+        transaction.issue.report_pending = transaction.issue.rerun_pending = False
+        is_earlier = func.coalesce(Run.comment_id, 0) < id
+        count = len(transaction.cancel_runs(f"cancelled by {request.author}", Run.state == "running", is_earlier))
+        count += transaction.cancel_retries(is_earlier) + transaction.cancel_verifications(request.author, id)
         transaction.comment(render_reply("cancelled", count=count, is_pull=transaction.issue.is_pull))
 
 
 def _set_muted(muted: bool, request: Request, _: Sequence[str]) -> None:
     with request.commit("+1") as transaction:
         if request.comment.id < transaction.issue.last_mute_id:
-            return  # a later comment has had the last word
+            return  # a later comment has overruled it
         transaction.issue.muted, transaction.issue.last_mute_id = muted, request.comment.id
         if muted:
-            transaction.cancel_runs(f"muted by {request.author}", asked=False, held=False)
+            transaction.cancel_runs(f"muted by {request.author}", Run.state == "running", Run.requested_by.is_(None))
+        else:
+            transaction.prompt()
         transaction.comment(render_reply("muted" if muted else "unmuted"))
 
 
@@ -230,8 +227,7 @@ def _wrong(request: Request, reason: Sequence[str]) -> None:
 
 def _retract(transaction: IssueTransaction, run: Run, author: str, reason: str) -> None:
     run.retracted_by, run.retraction = author, reason
-    if comment := transaction.standing_comment():
-        transaction.edit(comment, render_reply("retracted", run=run), asked=True, run=run)
+    transaction.keep_comment(VERDICT, render_reply("retracted", run=run), run=run, only_by_editing=True)
     transaction.label("retracted", asked=True)
 
 

@@ -73,7 +73,7 @@ def _nth(values: Sequence[T], number: int) -> T:
 
 def _reader(request: Request) -> Iterator[Reader]:
     settings = request.state.settings
-    # The App asks for its repositories once in each repair round.
+    # The App asks for its repositories once in each round of its upkeep.
     visible = visible_issues(request.state.has_token, max(TRUST_SECONDS, 2 * settings.repair_seconds))
     with request.state.database.read() as session:
         yield Reader(session, visible, settings.job_seconds)

@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 import structlog
-from sqlalchemy import update
+from sqlalchemy import func, select, update
 from sqlalchemy.exc import SQLAlchemyError
 
+from triagebot.app.engine.reconciler import HOUR
+from triagebot.app.engine.recurring import REVISIT
 from triagebot.github.app import GitHubApp
 from triagebot.github.errors import GitHubError, NotFound, Refused
 from triagebot.github.models import Installation, Repository
@@ -25,15 +27,23 @@ CHECK_SECONDS = 300  # each check takes a request from every installation's hour
 SOONEST_SECONDS = 3  # between two checks while calls fail; it doubles up to a minute
 OUTAGE_SECONDS = 300  # GitHub's server errors mostly pass within this, and work is retried meanwhile
 WRITE_SECONDS = 5  # a write takes milliseconds, and GitHub gives a webhook 10 s in all
+STALLED_ROUNDS = 30  # an hour, by default
 FRESH_SECONDS = 1  # anyone may ask for /healthz, so its writes are rationed
 
 Status = Literal[
-    "starting", "stopped", "database_unavailable", "github_rejects_app", "github_refuses", "github_unavailable"
+    "starting",
+    "stopped",
+    "stalled",
+    "database_unavailable",
+    "github_rejects_app",
+    "github_refuses",
+    "github_unavailable",
 ]
 
 REMEDIES: dict[Status, str] = {
     "starting": "Wait a moment.",
     "stopped": "Restart the App, and report the error in its log.",
+    "stalled": "Look for step_failed in the log. Meanwhile the dashboard hides what may have become private.",
     "database_unavailable": "Check that its disk has room, that it is not read-only, and that nothing holds it locked.",
     "github_rejects_app": (
         "Check TRIAGEBOT_APP_ID and TRIAGEBOT_PRIVATE_KEY_FILE against the App's page on GitHub. Check also "
@@ -93,7 +103,7 @@ class GitHubCheck:
         try:
             faults = tuple(self._gaps())
             self._failing_since = None
-        except (GitHubError, ValueError, TypeError, KeyError) as error:  # the others are for a reply of another form
+        except (GitHubError, ValueError) as error:  # the second is for a reply of another form
             self._failing_since = self._failing_since or time.time()
             faults = self._faults_after(error, time.time() - self._failing_since)
         for fault in set(faults) - set(self.faults):
@@ -118,7 +128,7 @@ class GitHubCheck:
 
     def _gaps(self) -> Iterator[Fault]:
         settings = self._settings
-        installations = self._github.installations()
+        installations = _granted(self._github)
         runners = (settings.runner_repository or "").lower()
         served = {
             repository.full_name: installation
@@ -141,7 +151,7 @@ class GitHubCheck:
     ) -> Iterator[Fault]:
         if self._runner_github is not self._github:
             try:
-                installations = self._runner_github.installations()
+                installations = _granted(self._runner_github)
             except GitHubError as error:
                 if not _rejects_identity(error):
                     raise
@@ -177,6 +187,20 @@ class GitHubCheck:
             return tuple(fault for fault in self.faults if fault.status != "starting")
         reason = str(error) if isinstance(error, GitHubError) else "its reply is not of the usual form"
         return (Fault.of("github_unavailable", f"GitHub cannot be used ({reason})"),)
+
+
+def _granted(github: GitHubApp) -> list[tuple[Installation, list[Repository]]]:
+    return [(installation, github.repositories(installation)) for installation in github.installations()]
+
+
+def stall(database: Database, settings: Settings) -> Fault | None:
+    """Returns a fault if the round that lists the repositories and revisits the issues has long been failing."""
+    last_round = select(func.coalesce(RecurringTask.cursor, RecurringTask.created_at)).filter_by(name=REVISIT)
+    with database.read() as session:
+        completed_at = session.scalar(last_round)
+    if completed_at and time.time() - completed_at > max(HOUR, STALLED_ROUNDS * settings.repair_seconds):
+        return Fault.of("stalled", "The App has not been able to list all its repositories for over an hour")
+    return None
 
 
 def _rejects_identity(error: Exception) -> bool:

@@ -43,6 +43,8 @@ class _Rows(Collector):
                 unfinished = table.state.in_(("pending", "running", *UNFINISHED))
                 oldest = session.scalar(self._select(table, func.min(table.created_at)).where(unfinished))
                 age.add_metric([table.__tablename__], time.time() - oldest if oldest else 0)
+            oldest = session.scalar(select(func.min(Issue.prompted_at)).where(self._issues))
+            age.add_metric([Issue.__tablename__], time.time() - oldest if oldest else 0)
             kinds = self._select(Run, Run.verdict_kind, func.count()).group_by(Run.verdict_kind)
             for kind, count in session.execute(kinds):
                 verdicts.add_metric([kind or "none"], count)

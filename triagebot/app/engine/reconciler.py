@@ -1,11 +1,11 @@
-"""The reconcile loop: a thread per table claims a due row, takes one step on it, and lets it go."""
+"""The reconcile loop: each worker's thread claims a due row, takes one step on it, and lets it go."""
 
 import heapq
 import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, Generic
 
 import structlog
@@ -16,32 +16,45 @@ from triagebot.app.engine.context import Context
 from triagebot.errors import TriageError
 from triagebot.github.errors import RateLimited, Unavailable
 from triagebot.store.leases import Lease, LeaseLost, Row, claim
-from triagebot.store.tables import Delivery, Execution, Post, RecurringTask, Run, Verification, Work
+from triagebot.store.tables import Delivery, Execution, Issue, Post, RecurringTask, Run, Verification, Work
 
 log = structlog.get_logger()
 
+HOUR = 3600
+DAY = 24 * HOUR
 LOOK_SECONDS = 0.5
-MAX_BACKOFF_SECONDS = 900
 OUTAGE_ATTEMPTS = 40  # about eight hours
-FAULT_ATTEMPTS = 3  # an error that no outage explains will most likely come again
 _OUTAGES = (Unavailable, OperationalError, OSError)  # of GitHub, the database and the disk
 
 # Where a step on each table may leave work. A missed wake-up costs only the wait for the next look.
 _NEXT: dict[type, tuple[type, ...]] = {
-    RecurringTask: (Delivery, Execution, Run, Post),
-    Delivery: (Verification, Execution, Run, Post),
+    RecurringTask: (Delivery, Issue, Post),
+    Delivery: (Issue, Verification, Execution, Run, Post),
+    Issue: (Execution, Run, Post),
     Verification: (Execution, Post),
-    Execution: (Verification, Run),
-    Run: (Execution, Post),
+    Execution: (Run,),
+    Run: (Issue, Verification, Post),
 }
+
+
+def backoff(first: float, failures: int) -> float:
+    """Returns the wait after that many failures. It doubles, up to 15 minutes or 64 times the first if that is more."""
+    return min(first * 2.0 ** min(failures - 1, 30), max(900, 64 * first))
 
 
 class Worker(ABC, Generic[Row]):
     table: type[Row]
+    threads = 1
+    """More than one where a step can be slow, so that it holds up no other row."""
+    is_urgent = False
+    """A person is waiting for its steps, so the other workers give way."""
+    fault_attempts = 3
+    """At an error that no outage explains, which will most likely come again."""
 
     def __init__(self, context: Context) -> None:
         self.context = context
 
+    @property
     @abstractmethod
     def ready(self) -> Select[int]:
         """The ids of rows that need a step, most urgent first."""
@@ -52,19 +65,29 @@ class Worker(ABC, Generic[Row]):
 
     @abstractmethod
     def give_up(self, lease: Lease[Row], reason: str) -> float | None:
-        """Puts the row in a final state."""
+        """Deals with a step that keeps failing. Returns the seconds until the next, if the row is not ended."""
 
 
 class Reconciler:
     def __init__(self, context: Context, workers: Sequence[Worker[Any]], owner: str) -> None:
-        self._context, self._owner = context, owner
+        self._context, self._owner, self.workers = context, owner, workers
         self._stopping = threading.Event()
-        self._alarms = {worker: threading.Event() for worker in workers}
-        self._put_off: dict[Worker[Any], list[float]] = {worker: [] for worker in workers}
-        self._held: dict[Worker[Any], Lease[Any]] = {}
-        self._threads = [_thread(self._work, worker) for worker in workers] + [_thread(self._renew)]
+        self._alarms = [(worker, threading.Event()) for worker in workers for _ in range(worker.threads)]
+        self._held: set[Lease[Any]] = set()
+        self._threads: list[threading.Thread] = []
+
+    def run_until_idle(self) -> None:
+        """Takes every step that is due, on the caller's thread."""
+        is_idle = False
+        while not is_idle:
+            is_idle = True
+            for worker in self.workers:
+                while self._turn(worker) is not None:
+                    is_idle = False
 
     def start(self) -> None:
+        """Takes steps on the workers' own threads, until `stop`."""
+        self._threads = [_thread(self._work, worker, alarm) for worker, alarm in self._alarms] + [_thread(self._renew)]
         for thread in self._threads:
             thread.start()
 
@@ -77,89 +100,88 @@ class Reconciler:
             thread.join(max(0, deadline - time.monotonic()))
 
     def wake(self, tables: Container[type]) -> None:
-        for worker, alarm in self._alarms.items():
+        for worker, alarm in self._alarms:
             if worker.table in tables:
                 alarm.set()
 
     def is_alive(self) -> bool:
         return all(thread.is_alive() for thread in self._threads)
 
-    def _work(self, worker: Worker[Any]) -> None:
-        settings, alarm = self._context.settings, self._alarms[worker]
+    def _work(self, worker: Worker[Any], alarm: threading.Event) -> None:
+        put_off: list[float] = []  # when the rows that this thread has put off fall due
         while not self._stopping.is_set():
             alarm.clear()
             try:
-                if self._turn(worker):
-                    continue
+                delay = self._turn(worker)
             except Exception:
                 log.exception("database_failed", table=worker.table.__tablename__)
-                self._stopping.wait(settings.retry_seconds)
-            alarm.wait(self._pause(worker))
+                self._stopping.wait(self._context.settings.retry_seconds)
+                continue
+            if delay:
+                heapq.heappush(put_off, time.time() + delay)
+            elif delay is None:
+                alarm.wait(_pause(put_off))
 
-    def _pause(self, worker: Worker[Any]) -> float:
-        """Until a row that this thread put off falls due, or the next look for other instances' rows."""
-        due, now = self._put_off[worker], time.time()
-        if not due or due[0] > now + LOOK_SECONDS:
-            return LOOK_SECONDS
-        return max(heapq.heappop(due) - now, 0)
-
-    def _release(self, worker: Worker[Row], lease: Lease[Row], delay: float | None, attempts: int = 0) -> None:
-        lease.release(delay=delay or 0, attempts=attempts)
-        if delay:
-            heapq.heappush(self._put_off[worker], time.time() + delay)
-
-    def _turn(self, worker: Worker[Any]) -> bool:
+    def _turn(self, worker: Worker[Any]) -> float | None:
+        """Takes one step. Returns the seconds for which its row is put off, or None if no row was due."""
         context, table = self._context, worker.table.__tablename__
-        lease = claim(context.database, worker.table, worker.ready(), self._owner, context.settings.lease_seconds)
+        if not worker.is_urgent:
+            context.right_of_way.give_way()
+        lease = claim(context.database, worker.table, worker.ready, self._owner, context.settings.lease_seconds)
         if lease is None:
-            return False
-        self._held[worker] = lease
+            return None
+        self._held.add(lease)
+        delay = 0.0
         try:
-            with structlog.contextvars.bound_contextvars(table=table, row=lease.row.id), suppress(LeaseLost):
-                context.metrics.steps.labels(table, self._attempt(worker, lease)).inc()
+            with (
+                context.right_of_way.held() if worker.is_urgent else nullcontext(),
+                structlog.contextvars.bound_contextvars(table=table, row=lease.row.id),
+                suppress(LeaseLost),
+            ):
+                outcome, delay, attempts = self._attempt(worker, lease)
+                lease.release(delay=delay, attempts=attempts)
+                context.metrics.steps.labels(table, outcome).inc()
+                self.wake(_NEXT.get(worker.table, ()))
         finally:
-            del self._held[worker]
-        self.wake(_NEXT.get(worker.table, ()))
-        return True
+            self._held.remove(lease)
+        return delay
 
-    def _attempt(self, worker: Worker[Row], lease: Lease[Row]) -> str:
+    def _attempt(self, worker: Worker[Row], lease: Lease[Row]) -> tuple[str, float, int]:
+        """Returns how the step went, the seconds until the next, and the number of failed attempts to keep."""
         attempts = lease.row.attempts
-        if attempts > OUTAGE_ATTEMPTS:
-            return self._give_up(worker, lease, "the bot stopped each time that it tried")
+        reason = "the bot stopped each time that it tried"
         try:
-            self._release(worker, lease, worker.step(lease))
+            if attempts <= OUTAGE_ATTEMPTS:
+                return "ok", worker.step(lease) or 0, 0
         except LeaseLost:
-            return "lease_lost"
+            return "lease_lost", 0, attempts
         except RateLimited as limit:
             log.warning("rate_limited", seconds=round(limit.until - time.time()))
-            self._release(worker, lease, limit.until - time.time(), attempts - 1)
-            return "rate_limited"
+            return "rate_limited", limit.until - time.time(), attempts - 1
         except Exception as error:
             expected = isinstance(error, TriageError | OperationalError | OSError)
             log.warning("step_failed", error=str(error), attempt=attempts, exc_info=None if expected else error)
-            if attempts >= (OUTAGE_ATTEMPTS if isinstance(error, _OUTAGES) else FAULT_ATTEMPTS):
-                known = isinstance(error, TriageError)
-                return self._give_up(worker, lease, str(error) if known else "an internal error, which is in the log")
-            self._release(worker, lease, backoff(self._context.settings.retry_seconds, attempts), attempts)
-            return "retried"
-        return "ok"
-
-    def _give_up(self, worker: Worker[Row], lease: Lease[Row], reason: str) -> str:
+            if attempts < (OUTAGE_ATTEMPTS if isinstance(error, _OUTAGES) else worker.fault_attempts):
+                return "retried", backoff(self._context.settings.retry_seconds, attempts), attempts
+            reason = str(error) if isinstance(error, TriageError) else "an internal error, which is in the log"
         log.error("gave_up", reason=reason)
-        self._release(worker, lease, worker.give_up(lease, reason))
-        return "gave_up"
+        return "gave_up", worker.give_up(lease, reason) or 0, 0
 
     def _renew(self) -> None:
         while not self._stopping.wait(self._context.settings.lease_seconds / 3):
             try:
-                for lease in list(self._held.values()):
+                for lease in self._held.copy():
                     lease.renew()
             except Exception:
                 log.exception("database_failed")
 
 
-def backoff(first: float, attempts: int) -> float:
-    return min(first * 2.0 ** (attempts - 1), MAX_BACKOFF_SECONDS)
+def _pause(put_off: list[float]) -> float:
+    """Returns the seconds until a row that was put off falls due, or until the next look for other instances' rows."""
+    now = time.time()
+    if not put_off or put_off[0] > now + LOOK_SECONDS:
+        return LOOK_SECONDS
+    return max(heapq.heappop(put_off) - now, 0)
 
 
 def _thread(target: Callable[..., None], *args: object) -> threading.Thread:

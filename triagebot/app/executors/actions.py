@@ -22,7 +22,6 @@ from triagebot.store.tables import Execution
 
 Answer = TypeVar("Answer")
 
-BASE_LABELS = ("self-hosted", "macOS", "ARM64")
 _MAX_ARTIFACT_BYTES = 4 * MAX_RESULT_BYTES
 _CLOCK_SKEW_SECONDS = 600
 
@@ -30,22 +29,17 @@ _CLOCK_SKEW_SECONDS = 600
 class ActionsExecutor:
     host: str | None = None
 
-    def __init__(self, settings: Settings, github: GitHubApp, repository: str, relay: WheelRelay | None = None) -> None:
+    def __init__(self, settings: Settings, github: GitHubApp, repository: str, relay: WheelRelay) -> None:
         self._settings, self._github, self._repository, self._relay = settings, github, repository, relay
         self.check_seconds, self.grace_seconds = settings.check_seconds, settings.dispatch_grace_seconds
         self._installation_id: int | None = None
-
-    def runners(self, configured: list[list[str]]) -> list[str]:
-        base = {label.lower() for label in BASE_LABELS}
-        own = [sorted({label for label in labels if label.lower() not in base}) for labels in configured]
-        return list(dict.fromkeys(",".join([*BASE_LABELS, *labels]) for labels in own))
 
     def has_room(self, under_way: int) -> bool:
         # The rest wait here, where a person's command can still pass them.
         return under_way < self._settings.runner_slots
 
     def start(self, execution: Execution, about_to: Callable[[], None]) -> str | None:
-        job = self._relay.with_links(execution.job) if self._relay else execution.job
+        job = self._relay.with_links(execution.job)
         inputs = _inputs(execution, job)
         try:
             repository = self._ask(Workflow.repository)
@@ -107,7 +101,7 @@ class ActionsExecutor:
             return request(self._workflow())
 
     def _workflow(self) -> Workflow:
-        self._installation_id = self._installation_id or self._github.installation_id(self._repository)
+        self._installation_id = self._installation_id or self._github.installation(self._repository).id
         return self._github.workflow(self._repository, self._installation_id, self._settings.runner_workflow)
 
 

@@ -47,9 +47,6 @@ class Executor(Protocol):
     grace_seconds: float
     """How long a started job may go unseen by `find`."""
 
-    def runners(self, configured: list[list[str]]) -> list[str]:
-        """The machines that a run is spread over."""
-
     def has_room(self, under_way: int) -> bool: ...
 
     def start(self, execution: Execution, about_to: Callable[[], None]) -> str | None:

@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 
 import structlog
 from sqlalchemy import Select, case, func, or_, select
@@ -11,7 +12,7 @@ from triagebot.app.engine.context import Context
 from triagebot.app.engine.reconciler import Worker
 from triagebot.app.executors.base import Executor, JobTooLong, NotStarted, Progress
 from triagebot.github.errors import GitHubError, RateLimited, Refused
-from triagebot.store.leases import Lease
+from triagebot.store.leases import NOW, Lease
 from triagebot.store.tables import UNDER_WAY, UNFINISHED, Execution, ExecutionState, Run
 
 log = structlog.get_logger()
@@ -22,6 +23,26 @@ ABANDONED_AFTER_LEASES = 10
 STOP_SECONDS = 600  # GitHub gives a cancelled job five minutes, in which it uploads what it has
 # Dispatched jobs run in GitHub's order, so reruns take few of the slots and a command never finds many ahead of it.
 WATCH_SHARE = 1 / 4
+_UNDER_WAY = (
+    select(Execution.runner, func.count(case((Execution.state.in_(UNDER_WAY), 1))))
+    .where(Execution.state.in_(UNFINISHED))
+    .group_by(Execution.runner)
+)
+
+
+@lru_cache(maxsize=16)
+def _ready(host: str | None, abandoned_after: float, with_room: tuple[str, ...], quiet: tuple[str, ...]) -> Select[int]:
+    """Selects the jobs that may start, by priority, and then those to look at. A rerun needs a `quiet` runner."""
+    ours = or_(Execution.host.is_(None), Execution.host == host, Execution.due_at + abandoned_after < NOW)
+    has_room = Execution.runner.in_(quiet) | (Execution.runner.in_(with_room) & (Run.kind != "watch"))
+    may_start = (Execution.state == "queued") & has_room
+    return (
+        select(Execution.id)
+        .join(Run)
+        .where((Execution.state.in_(UNDER_WAY) & ours) | may_start)
+        .order_by(Execution.state != "queued", case((Execution.state == "queued", Run.priority)))
+        .order_by(case((Execution.state != "queued", Execution.due_at)), Execution.id)
+    )
 
 
 class Executions(Worker[Execution]):
@@ -31,20 +52,13 @@ class Executions(Worker[Execution]):
         super().__init__(context)
         self._executor = executor
 
+    @property
     def ready(self) -> Select[int]:
-        abandoned = Execution.due_at < time.time() - ABANDONED_AFTER_LEASES * self.context.settings.lease_seconds
-        ours = or_(Execution.host.is_(None), Execution.host == self._executor.host, abandoned)
-        room = self._runners_with_room()
-        quiet = [runner for runner in room if room[runner] < WATCH_SHARE * self.context.settings.runner_slots]
-        has_room = Execution.runner.in_(quiet) | (Execution.runner.in_(room) & (Run.kind != "watch"))
-        may_start = (Execution.state == "queued") & has_room
-        return (
-            select(Execution.id)
-            .join(Run)
-            .where((Execution.state.in_(UNDER_WAY) & ours) | may_start)
-            .order_by(Execution.state != "queued", case((Execution.state == "queued", Run.priority)))
-            .order_by(case((Execution.state != "queued", Execution.due_at)), Execution.id)
-        )
+        settings = self.context.settings
+        with self.context.database.engine.connect() as connection:
+            room = {runner: count for runner, count in connection.execute(_UNDER_WAY) if self._executor.has_room(count)}
+        quiet = tuple(runner for runner in room if room[runner] < WATCH_SHARE * settings.runner_slots)
+        return _ready(self._executor.host, ABANDONED_AFTER_LEASES * settings.lease_seconds, tuple(room), quiet)
 
     def step(self, lease: Lease[Execution]) -> float | None:
         if lease.row.state == "queued":
@@ -53,13 +67,6 @@ class Executions(Worker[Execution]):
 
     def give_up(self, lease: Lease[Execution], reason: str) -> None:
         self._end(lease, "failed", Progress("ended", error=reason), unserved=lease.row.state == "queued")
-
-    def _runners_with_room(self) -> dict[str, int]:
-        """With the number of jobs that each has under way."""
-        under_way = func.count(case((Execution.state.in_(UNDER_WAY), 1)))
-        query = select(Execution.runner, under_way).where(Execution.state.in_(UNFINISHED)).group_by(Execution.runner)
-        with self.context.database.read() as session:
-            return {runner: count for runner, count in session.execute(query) if self._executor.has_room(count)}
 
     def _start(self, lease: Lease[Execution]) -> float | None:
         def about_to() -> None:

@@ -38,7 +38,7 @@ class LocalExecutor:
     check_seconds = 1.0
     grace_seconds = 0.0
 
-    def __init__(self, settings: Settings, wheels: Path | None, relay: WheelRelay | None = None) -> None:
+    def __init__(self, settings: Settings, wheels: Path | None, relay: WheelRelay) -> None:
         self._relay = relay
         self.host: str | None = host_name(settings.app_dir)
         self._jobs = settings.app_dir / "jobs"
@@ -51,15 +51,12 @@ class LocalExecutor:
         ]
         self._children: dict[Path, subprocess.Popen[bytes]] = {}
 
-    def runners(self, configured: list[list[str]]) -> list[str]:
-        return ["local"]
-
     def has_room(self, under_way: int) -> bool:
         return not _is_locked(self._machine_lock)
 
     def start(self, execution: Execution, about_to: Callable[[], None]) -> str:
         folder = self._jobs / execution.job_id
-        job = self._relay.with_paths(execution.job) if self._relay else execution.job
+        job = self._relay.with_paths(execution.job)
         with ExitStack() as stack:
             machine = stack.enter_context(_lock(self._machine_lock))
             shutil.rmtree(folder, ignore_errors=True)

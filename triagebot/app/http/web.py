@@ -15,11 +15,11 @@ from triagebot.app.dashboard import dashboard_router
 from triagebot.app.dashboard.access import in_public_repository, presents
 from triagebot.app.dashboard.responses import not_found
 from triagebot.app.engine.context import Context
-from triagebot.app.engine.health import Condition, DatabaseCheck, Fault, GitHubCheck
+from triagebot.app.engine.health import Condition, DatabaseCheck, Fault, GitHubCheck, stall
 from triagebot.app.engine.reconciler import Reconciler
-from triagebot.app.events import inbox
 from triagebot.app.executors.relay import WheelRelay
 from triagebot.app.http.wheel_links import wheel_router
+from triagebot.app.webhook import inbox
 from triagebot.github.models import Event
 from triagebot.github.signature import is_signed
 from triagebot.store.tables import Delivery
@@ -28,27 +28,25 @@ MAX_PAYLOAD_BYTES = 25 * 2**20  # GitHub sends nothing larger
 _STATUS = {"stored": 202, "malformed": 400, "bad_signature": 401, "too_large": 413, "database_unavailable": 503}
 
 
-def create_app(
-    context: Context, reconciler: Reconciler, github: GitHubCheck | None = None, relay: WheelRelay | None = None
-) -> FastAPI:
+def create_app(context: Context, reconciler: Reconciler, github: GitHubCheck, relay: WheelRelay) -> FastAPI:
     settings, database_check = context.settings, DatabaseCheck(context.database)
 
     def faults() -> list[Fault]:
         found = [database_check.fault()]
         if not reconciler.is_alive():
             found.append(Fault.of("stopped", "The App has stopped working on its queue"))
-        return [*filter(None, found), *(github.faults if github else ())]
+        found += github.faults
+        if found[0] is None:
+            found.append(stall(context.database, settings))
+        return [fault for fault in found if fault]
 
     def condition() -> Condition:
-        is_installed, install_url = (github.is_installed, github.install_url) if github else (None, None)
-        return Condition(tuple(faults()), is_installed, install_url, settings.shadow)
+        return Condition(tuple(faults()), github.is_installed, github.install_url, settings.shadow)
 
     app = FastAPI(openapi_url=None)
     app.add_exception_handler(404, not_found)
     app.include_router(dashboard_router(context.database, settings, condition))
-
-    if relay:
-        app.include_router(wheel_router(relay))
+    app.include_router(wheel_router(relay))
 
     @app.get("/healthz")
     def healthz() -> Response:

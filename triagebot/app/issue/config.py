@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 
 from triagebot.github.errors import Refused
 from triagebot.github.issues import Issues
+from triagebot.settings import Settings
 from triagebot.store.tables import MOST_MACHINES
 
 log = structlog.get_logger()
@@ -20,6 +21,7 @@ log = structlog.get_logger()
 CONFIG_PATH = ".github/triagebot.yml"
 MAX_BUILDS = 6  # each costs minutes of a Mac
 BUILD_NAME = r"^(reported|stable|nightly|[0-9]{1,2}\.[0-9]{1,2}(\.[0-9]{1,2})?(rc[0-9]{1,2}|\.dev[0-9]{8})?)$"
+_BASE_LABELS = ("self-hosted", "macOS", "ARM64")
 _SHADOW_OFF = re.compile(r"shadow *: +(false|no|off|False|No|Off|FALSE|NO|OFF)\s*(\s#.*)?")
 _MISSPELT = 0.8  # difflib's ratio for "shadwo" or "shadaw" is 0.83
 
@@ -64,6 +66,14 @@ class RepositoryConfig(BaseModel):
     def is_triggered_by(self, labels: list[str]) -> bool:
         return not {label.lower() for label in labels}.isdisjoint(label.lower() for label in self.trigger_labels)
 
+    def machines(self, settings: Settings) -> list[str]:
+        """Returns the machines that a run is spread over, each as its runner's labels joined by commas."""
+        if not settings.runner_repository:
+            return ["local"]
+        base = {label.lower() for label in _BASE_LABELS}
+        own = [sorted({label for label in labels if label.lower() not in base}) for labels in self.runners]
+        return list(dict.fromkeys(",".join([*_BASE_LABELS, *labels]) for labels in own))
+
 
 class BrokenConfig(RepositoryConfig):
     """The defaults, standing in for a file that cannot be used. Nothing runs under it."""
@@ -71,6 +81,10 @@ class BrokenConfig(RepositoryConfig):
     problem: str
     shadow: bool = True
     """Settings that cannot be read never end shadow mode, so it is on unless the file surely leaves it off."""
+
+    @property
+    def reason(self) -> str:
+        return f"{CONFIG_PATH} cannot be used: {self.problem}"
 
 
 class _UniqueKeyLoader(yaml.SafeLoader):

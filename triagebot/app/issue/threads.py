@@ -1,13 +1,18 @@
 """An issue's thread as GitHub has it now, and what it adds to a report that was read earlier."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 from repro_runner.records.base import MAX_FURTHER_CASES, Symptom
-from triagebot.app.issue.config import RepositoryConfig
-from triagebot.app.issue.marker import is_marked
+from triagebot.app.engine.context import Context
+from triagebot.app.issue.builds import Builds
+from triagebot.app.issue.config import RepositoryConfig, load_config
+from triagebot.app.issue.replies import is_marked
 from triagebot.app.issue.screen import code_hash
 from triagebot.errors import BadInput
 from triagebot.github import models
+from triagebot.github.errors import Unavailable
 from triagebot.github.issues import Issues
 from triagebot.report import parse
 from triagebot.report.spec import OmittedCase, ReportedCase, ReproSpec
@@ -20,52 +25,85 @@ UNREAD_LINK = OmittedCase(label="the code behind a link", reason="it could not b
 _NEWER_CODE = "the report's code as it reads now"
 
 
-def read_thread(
-    api: Issues, issue: models.GitHubIssue, config: RepositoryConfig, *, until: float = 0
-) -> tuple[Thread, list[str]]:
-    """The issue with people's comments, and the links that cannot be fetched for now.
-
-    Comments that were written or edited after `until` are left out.
-    """
-    comments = [
-        Comment(body=comment.body, author=comment.user.login, url=_url_of(comment, issue))
-        for comment in api.comments(issue.number, expected=issue.comments > 0)
-        if not (comment.user.is_bot or is_marked(comment.body) or 0 < until < comment.updated_at)
-    ]
-    labels = {*issue.labels, *([_MPS_LABEL] if config.is_triggered_by(issue.labels) else [])}
-    thread = Thread(
-        title=issue.title,
-        body=issue.body,
-        author=issue.user.login,
-        url=issue.html_url,
-        labels=sorted(labels),
-        comments=comments,
-    )
-    return fetch_attachments(thread)
+class LinkUnavailable(Unavailable):
+    """The report may well have its code, behind a link that cannot be fetched just now."""
 
 
-def read_report(
-    thread: Thread, code_from: str | None, unavailable: Sequence[str] = (), *, symptom: Symptom | None = None
-) -> ReproSpec:
-    """Reads the thread with a maintainer's choices, which are `symptom` and `code_from`.
+@dataclass(frozen=True)
+class FetchedThread:
+    thread: Thread
+    unavailable: Sequence[str]
+    """The links that cannot be fetched for now."""
 
-    The second is the URL of a comment, which may be gone by now, or of the issue itself.
-    Links that are `unavailable` are named as not run, since one may hold a program that still fails.
-    """
-    is_there = code_from in (thread.url, *(comment.url for comment in thread.comments))
-    spec = parse(thread, code_from=code_from if is_there else None, symptom=symptom)
-    if not unavailable:
-        return spec
-    return spec.model_copy(update={"omitted_cases": [*spec.omitted_cases, UNREAD_LINK]})
+    def report(self, code_from: str | None, symptom: Symptom | None) -> ReproSpec:
+        """Reads the thread with a maintainer's choices.
+
+        `code_from` is the URL of a comment, which may be gone by now, or of the issue itself. A link that is
+        unavailable is named as not run, since it may hold a program that still fails.
+        """
+        is_there = code_from in (self.thread.url, *(comment.url for comment in self.thread.comments))
+        spec = parse(self.thread, code_from=code_from if is_there else None, symptom=symptom)
+        if not self.unavailable:
+            return spec
+        return spec.model_copy(update={"omitted_cases": [*spec.omitted_cases, UNREAD_LINK]})
 
 
-def latest_report(api: Issues, issue: models.GitHubIssue, config: RepositoryConfig, row: Issue) -> ReproSpec:
-    """A thread that cannot be read, as one that has grown too large, is named as not run."""
-    try:
-        thread, unavailable = read_thread(api, issue, config)
-        return read_report(thread, row.code_from, unavailable, symptom=row.symptom)
-    except BadInput:
-        return ReproSpec(omitted_cases=[OmittedCase(label="any newer code", reason="the thread cannot be read")])
+@dataclass
+class LiveIssue:
+    """An issue that GitHub has just been asked for. It reads the rest as that is needed, and so before a commit."""
+
+    context: Context
+    row: Issue
+    issue: models.GitHubIssue
+
+    @property
+    def api(self) -> Issues:
+        return self.context.issues_of(self.row)
+
+    @cached_property
+    def config(self) -> RepositoryConfig:
+        return load_config(self.api)
+
+    def builds(self, spec: ReproSpec) -> Builds:
+        return Builds(spec, self.config, self.context.builds)
+
+    def fetch_thread(self, as_of: models.GitHubIssue | None = None, until: float = 0) -> FetchedThread:
+        """Fetches people's comments, less those that were written or edited after `until`, and the linked code."""
+        issue = as_of or self.issue
+        comments = [
+            Comment(body=comment.body, author=comment.user.login, url=_url_of(comment, issue))
+            for comment in self.api.comments(issue.number, expected=issue.comments > 0)
+            if not (comment.user.is_bot or is_marked(comment.body) or 0 < until < comment.updated_at)
+        ]
+        labels = set(issue.labels)
+        if self.config.is_triggered_by(issue.labels):
+            labels.add(_MPS_LABEL)
+        thread = Thread(
+            title=issue.title,
+            body=issue.body,
+            author=issue.user.login,
+            url=issue.html_url,
+            labels=sorted(labels),
+            comments=comments,
+        )
+        return FetchedThread(*fetch_attachments(thread, self.context.github.http))
+
+    def require_links(self, fetched: FetchedThread, *, every_link: bool = False) -> FetchedThread:
+        """Raises LinkUnavailable unless there is code without the missing links, and nobody chose a comment's."""
+        if fetched.unavailable and (every_link or self.row.code_from or not parse(fetched.thread).runnable):
+            raise LinkUnavailable(f"{fetched.unavailable[0]} cannot be fetched just now")
+        return fetched
+
+    def report_in(self, fetched: FetchedThread) -> ReproSpec:
+        return fetched.report(self.row.code_from, self.row.symptom)
+
+    @cached_property
+    def latest_report(self) -> ReproSpec:
+        """The report as it reads now. A thread that cannot be read, as one that is too large, is named as not run."""
+        try:
+            return self.report_in(self.fetch_thread())
+        except BadInput:
+            return ReproSpec(omitted_cases=[OmittedCase(label="any newer code", reason="the thread cannot be read")])
 
 
 def with_latest_cases(spec: ReproSpec, latest: ReproSpec) -> ReproSpec:

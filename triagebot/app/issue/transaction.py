@@ -5,18 +5,18 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import func, select, update
+from sqlalchemy import ColumnElement, select, update
 from sqlalchemy.orm import Session
 
-from repro_runner.records.job import Job
-from triagebot.app.issue.config import RepositoryConfig
+from triagebot.app.issue.replies import render_reply
 from triagebot.app.issue.screen import code_hash
 from triagebot.github import models
 from triagebot.report.spec import ReproSpec
-from triagebot.report.thread import Thread
+from triagebot.store.database import lock_issue
 from triagebot.store.tables import (
     CI_KINDS,
     OUT_OF_SIGHT,
+    RETRIED_KINDS,
     SEARCHES,
     UNDECIDED,
     UNDER_WAY,
@@ -26,13 +26,11 @@ from triagebot.store.tables import (
     IssueState,
     Post,
     Run,
+    RunState,
     Verification,
 )
 
-# People's commands come first, then new reports, then the watch's reruns.
-COMMAND_PRIORITY = 10
-REPORT_PRIORITY = 20
-WATCH_PRIORITY = 30
+VERDICT = "verdict"  # the topic of the comment that shows it
 HISTORY_RUNS = 50  # each holds its Results, and a watched issue gains one a day
 
 
@@ -40,6 +38,16 @@ HISTORY_RUNS = 50  # each holds its Results, and a watched issue gains one a day
 class IssueTransaction:
     session: Session
     issue: Issue
+
+    @classmethod
+    def locking(cls, session: Session, issue_id: int) -> "IssueTransaction":
+        return cls(session, lock_issue(session, issue_id))
+
+    def prompt(self) -> None:
+        """Has the issue's upkeep done. One that is under way began too early, and loses its lease."""
+        issue = self.issue
+        issue.prompted_at = issue.prompted_at or time.time()
+        issue.due_at, issue.lease, issue.lease_until, issue.attempts = 0, None, 0, 0
 
     def runs(self, limit: int | None = None, **columns: object) -> Sequence[Run]:
         """Newest first. Runs of CI's wheels are left out, so that none becomes a baseline."""
@@ -67,60 +75,36 @@ class IssueTransaction:
     def standing_run(self) -> Run | None:
         return self.session.get(Run, self.issue.verdict_run_id) if self.issue.verdict_run_id else None
 
-    def standing_comment(self) -> Post | None:
-        """The verdict's comment, unless nobody got to see it."""
-        post = self.session.get(Post, self.issue.verdict_post_id) if self.issue.verdict_post_id else None
-        return post if post and post.state in ("pending", "sent") else None
+    def end_run(self, run: Run, state: RunState, note: str) -> None:
+        """Ends a run, for whatever reason. Its jobs fall due at once, so that any that have started are stopped."""
+        run.state, run.note, run.finished_at, run.lease = state, note, time.time(), None
+        jobs = update(Execution).where(Execution.run_id == run.id)
+        ended = {"state": "cancelled", "note": note, "finished_at": time.time(), "lease": None}
+        self.session.execute(jobs.where(Execution.state == "queued").values(**ended))
+        self.session.execute(jobs.where(Execution.state.in_(UNDER_WAY)).values(due_at=time.time()))
+        if run.kind in SEARCHES:
+            body = render_reply("search_ended", kind=run.kind, cancelled=state == "cancelled")
+            self.keep_comment(progress_of(run), body, run=run, only_by_editing=True)
 
-    def add_run(
-        self, thread: Thread, spec: ReproSpec, *, requested_by: str | None, forced: bool, kind: str = "repro"
-    ) -> Run:
-        """A run that is given no Job gets its verdict from the report alone."""
-        run = Run(
-            issue=self.issue,
-            state="running",
-            kind=kind,
-            priority=_priority(kind, requested_by),
-            requested_by=requested_by,
-            forced=forced,
-            thread=thread,
-            spec=spec,
-            code_hash=code_hash(spec),
-        )
-        self.session.add(run)
-        return run
+    def cancel_runs(self, reason: str, *which: ColumnElement[bool]) -> Sequence[Run]:
+        """Cancels and returns the running and held runs that meet the conditions.
 
-    def queue(self, run: Run, job: Job, runners: list[str], config: RepositoryConfig) -> None:
-        for runner in runners:
-            id = f"issue-{self.issue.number}-{secrets.token_hex(6)}"
-            own = job.model_copy(update={"id": id})
-            self.session.add(
-                Execution(run=run, job_id=id, job=own, runner=runner, extra_packages=config.extra_packages)
-            )
-
-    def cancel_runs(self, reason: str, *, asked: bool = True, held: bool = True, before: int | None = None) -> int:
-        """Cancels the issue's runs, and returns their number.
-
-        With `before`, a comment's id, the runs of later commands go on.
+        A search that has started is only told to stop, and stays `running` until what it has found is collected.
         """
-        states = ["running", "held"] if held else ["running"]
-        live = select(Run.id).where(Run.issue_id == self.issue.id, Run.state.in_(states))
-        if before:
-            live = live.where(func.coalesce(Run.comment_id, 0) < before)
-        if not asked:
-            live = live.where(Run.requested_by.is_(None))
-        ids = self.session.scalars(live).all()
-        self.cancel(ids, reason)
-        return len(ids)
+        live = select(Run).where(Run.issue_id == self.issue.id, Run.state.in_(("running", "held")), *which)
+        runs = self.session.scalars(live).all()
+        for run in runs:
+            if run.kind in SEARCHES and run.executions[0].state != "queued":
+                run.note, job = reason, run.executions[0]
+                if job.finished_at is None and job.stopped_at is None:
+                    job.stopped_at, job.note, job.due_at = time.time(), reason, time.time()
+            else:
+                self.end_run(run, "cancelled", reason)
+        return runs
 
-    def cancel(self, ids: Sequence[int], reason: str) -> None:
-        """Cancels these runs. Their jobs fall due at once, so that the executor stops those that have started."""
-        stopping = self._stop_searches(ids, reason)
-        ended = {"state": "cancelled", "note": reason, "finished_at": time.time(), "lease": None}
-        self.session.execute(update(Run).where(Run.id.in_(ids), Run.id.not_in(stopping)).values(**ended))
-        theirs = update(Execution).where(Execution.run_id.in_(ids))
-        self.session.execute(theirs.where(Execution.state == "queued").values(**ended))
-        self.session.execute(theirs.values(due_at=time.time()))
+    def cancel_retries(self, *which: ColumnElement[bool]) -> int:
+        waiting = update(Run).where(Run.issue_id == self.issue.id, Run.retry_at.is_not(None), *which)
+        return len(self.session.scalars(waiting.values(retry_at=None).returning(Run.id)).all())
 
     def cancel_verifications(self, author: str, before: int) -> int:
         """Marks the checks of pull requests that were asked for here, or are answered here, for their worker to end.
@@ -133,50 +117,67 @@ class IssueTransaction:
         states = self.session.scalars(marked.returning(Verification.state)).all()
         return sum(self.issue.is_pull or state != "running" for state in states)
 
-    def cancel_retries(self, before: int) -> int:
-        waiting = update(Run).where(Run.issue_id == self.issue.id, Run.repair_at.is_not(None))
-        waiting = waiting.where(func.coalesce(Run.comment_id, 0) < before)
-        return len(self.session.scalars(waiting.values(repair_at=None).returning(Run.id)).all())
-
-    def _stop_searches(self, run_ids: Sequence[int], reason: str) -> Sequence[int]:
-        """A search that has started stays `running` until what it has found is collected."""
-        searches = select(Execution.run_id).join(Run).where(Run.id.in_(run_ids), Run.kind.in_(SEARCHES))
-        ids = self.session.scalars(searches.where(Execution.state != "queued")).all()
-        self.session.execute(update(Run).where(Run.id.in_(ids)).values(note=reason))
-        theirs = update(Execution).where(Execution.run_id.in_(ids), Execution.state.in_(UNDER_WAY))
-        self.session.execute(theirs.where(Execution.stopped_at.is_(None)).values(stopped_at=time.time(), note=reason))
-        return ids
-
-    def is_newer_than(self, issue: models.GitHubIssue) -> bool:
-        """Another instance has seen a later copy of the issue."""
-        return issue.updated_at < self.issue.updated_at
-
     def copy_from(self, issue: models.GitHubIssue) -> None:
-        if not self.is_newer_than(issue):
-            row = self.issue
+        """Takes over what GitHub says of the issue, unless another instance has seen a later copy."""
+        row = self.issue
+        if issue.updated_at >= row.updated_at or row.state in OUT_OF_SIGHT:
             row.title, row.author, row.url = issue.title, issue.user.login, issue.html_url
             row.state, row.updated_at = state_of(issue), issue.updated_at
-            row.is_pull = issue.pull_request is not None
+            row.is_pull = issue.pull_request is not None or isinstance(issue, models.PullRequest)
 
-    def set_state(self, state: IssueState) -> None:
-        """An issue that goes out of sight has its runs cancelled. They start again if it comes back."""
+    def lose_sight(self, state: IssueState) -> None:
+        """Cancels the runs of an issue that has gone out of sight. They start again if it comes back."""
         self.issue.state = state
-        if state in OUT_OF_SIGHT:
-            running = (Run.issue_id == self.issue.id, Run.state == "running", Run.kind.in_(VERDICT_KINDS))
-            self.session.execute(update(Run).where(*running).values(repair_at=time.time()))
-            self.cancel_runs(out_of_reach(state), held=state != "uninstalled")
+        self.issue.rerun_pending = False
+        for run in self.cancel_runs(out_of_reach(state), Run.state == "running"):
+            if run.kind in RETRIED_KINDS:
+                run.retry_at = time.time()
+        if state != "uninstalled":
+            self.cancel_runs(out_of_reach(state), Run.state == "held")
 
-    def comment(self, body: str, *, asked: bool = True, run: Run | None = None, when_closed: bool = False) -> Post:
+    def comment(
+        self,
+        body: str,
+        *,
+        asked: bool = True,
+        run: Run | None = None,
+        when_closed: bool = False,
+        topic: str | None = None,
+    ) -> None:
+        """Posts a new comment, which notifies people. With a topic, it is the one that `keep_comment` then edits."""
         marker = secrets.token_hex(12)
-        return self._post(Post(kind="comment", body=body, asked=asked, when_closed=when_closed, marker=marker), run)
+        post = Post(kind="comment", body=body, asked=asked, when_closed=when_closed, marker=marker, topic=topic)
+        self._post(post, run)
+        if topic == VERDICT:
+            self.issue.verdict_post_id = post.id
 
-    def edit(self, comment: Post, body: str, *, asked: bool, run: Run | None = None) -> None:
-        self._post(Post(kind="edit", body=body, asked=asked, marker=comment.marker), run)
+    def keep_comment(
+        self, topic: str, body: str, *, asked: bool = True, run: Run | None = None, only_by_editing: bool = False
+    ) -> None:
+        """Makes the bot's comment on the topic say `body`: by an edit if people can see one, and else by a new one."""
+        if body == self.latest_text(topic):
+            return
+        if comment := self.shown_comment(topic):
+            self._post(Post(kind="edit", body=body, asked=asked, marker=comment.marker, topic=topic), run)
+            return
+        self.session.execute(update(Post).filter_by(issue_id=self.issue.id, topic=topic).values(retry_at=None))
+        if not only_by_editing:
+            self.comment(body, asked=asked, run=run, topic=topic)
 
-    def latest_text(self, comment: Post) -> str:
-        """What the comment will say once its edits are sent."""
-        versions = select(Post).filter_by(issue_id=self.issue.id, marker=comment.marker)
-        return self.session.scalars(versions.order_by(Post.id.desc()).limit(1)).one().body
+    def shown_comment(self, topic: str) -> Post | None:
+        """Returns the newest comment on the topic, if it was sent or is about to be."""
+        comment = self._newest_post(topic=topic, kind="comment")
+        return comment if comment and comment.state in ("pending", "sent") else None
+
+    def latest_text(self, topic: str) -> str | None:
+        """Returns what the comment on the topic will say once it and its edits are sent."""
+        post = self._newest_post(topic=topic)
+        return post.body if post else None
+
+    def drop_topic(self, topic: str) -> None:
+        """Leaves the comment on the topic as it is for good, so that the next words on it are a new comment."""
+        posts = update(Post).filter_by(issue_id=self.issue.id, topic=topic)
+        self.session.execute(posts.values(topic=None, retry_at=None))
 
     def react(self, comment_id: int, content: str) -> None:
         self._post(Post(kind="reaction", body=content, asked=True, comment_id=comment_id))
@@ -185,17 +186,19 @@ class IssueTransaction:
         """Sets the repository's label for the verdict, if it has one, and takes off those of other verdicts."""
         self._post(Post(kind="label", body=verdict, asked=asked, when_closed=when_closed))
 
-    def _post(self, post: Post, run: Run | None = None) -> Post:
+    def _newest_post(self, **columns: object) -> Post | None:
+        posts = select(Post).filter_by(issue_id=self.issue.id, **columns)
+        return self.session.scalar(posts.order_by(Post.id.desc()).limit(1))
+
+    def _post(self, post: Post, run: Run | None = None) -> None:
         post.issue, post.run_id = self.issue, run.id if run else None
         self.session.add(post)
         self.session.flush()
-        return post
 
 
-def _priority(kind: str, requested_by: str | None) -> int:
-    if requested_by:
-        return COMMAND_PRIORITY
-    return WATCH_PRIORITY if kind == "watch" else REPORT_PRIORITY
+def progress_of(search: Run) -> str:
+    """Returns the topic of the comment on a search's progress."""
+    return f"progress of run {search.id}"
 
 
 def state_of(issue: models.GitHubIssue) -> IssueState:

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from repro_runner.records.result import Result
 from triagebot.app.issue.replies import render_reply
 from triagebot.app.pulls.planning import CheckPlan
+from triagebot.app.runs.ending import failures_of, results_of
 from triagebot.pulls.answers import IssueAnswer, answer_for, as_asked, unanswered
 from triagebot.pulls.check import BASE, PullCheck
 from triagebot.pulls.wording import render_pull_comment
 from triagebot.store.tables import Run
+
+_MOST_NUMBERS = 1000  # which take a sixth of a comment
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ def outcome_of(plan: CheckPlan, runs: Sequence[Run]) -> CheckOutcome:
     markdown = render_pull_comment(plan.check, in_order, test_results)
     if missing_machines:
         markdown += "\n\n" + render_reply("machines_missing", reasons=list(dict.fromkeys(missing_machines))[:5])
+    if plan.beyond_the_table:
+        markdown += "\n\n" + render_reply("pull_too_many", numbers=plan.beyond_the_table, most=_MOST_NUMBERS)
     return CheckOutcome(answers, markdown)
 
 
@@ -43,19 +48,3 @@ def was_head_refused(check: PullCheck, runs: Sequence[Run]) -> bool:
     """Whether the base ran and the head did not, so that its wheel is at fault and not the program or the machine."""
     results = [as_asked(result, check) for run in runs for result in results_of(run)]
     return {build.name for result in results for build in result.builds if build.outcome != "not_run"} == {BASE}
-
-
-def results_of(run: Run) -> list[Result]:
-    """One for each machine that answered. A cancelled run has none."""
-    if run.state == "cancelled":
-        return []
-    return [execution.result for execution in run.executions if execution.result]
-
-
-def failures_of(run: Run) -> list[str]:
-    if run.state == "cancelled":
-        return [run.note]
-    failed = [execution for execution in run.executions if execution.result is None]
-    if len(run.executions) == 1:
-        return [execution.note for execution in failed]
-    return [f"{execution.runner}: {execution.note}" for execution in failed]

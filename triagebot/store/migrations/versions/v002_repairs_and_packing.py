@@ -1,4 +1,4 @@
-"""Compresses what is large, stores each script and Result once, and adds what the repair round needs."""
+"""Compresses what is large, stores each Result once, and adds what retries need."""
 
 import json
 import zlib
@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-from triagebot.store.sharing import cut_results, cut_script, digest_of
+from triagebot.store.sharing import cut_results
 
 revision = "002"
 down_revision = "001"
@@ -26,12 +26,11 @@ def upgrade() -> None:
             op.add_column(table, sa.Column(f"{name}_new", sa.LargeBinary(), nullable=nullable, server_default=default))
     _pack_runs()
     _pack_executions()
-    _cut_posts()
     for table, columns in _PACKED.items():
         for name in columns:
             op.drop_column(table, name)
             op.alter_column(table, f"{name}_new", new_column_name=name)
-    _schedule_repairs()
+    _schedule_retries()
 
 
 def _add_columns() -> None:
@@ -74,26 +73,17 @@ def _pack_runs() -> None:
 
 def _pack_executions() -> None:
     for execution in _rows("executions", "job, result, logs"):
-        job = json.loads(execution.job)
         _update(
             "executions",
             execution.id,
-            script_id=_store_script(job["script"]),
-            job_new=_packed(json.dumps(job | {"script": ""})),
+            job_new=_packed(execution.job),
             result_new=_packed(execution.result),
             logs_new=_packed(execution.logs),
         )
 
 
-def _cut_posts() -> None:
-    for post in _rows("posts", "body"):
-        rest, script, place = cut_script(post.body)
-        if script:
-            _update("posts", post.id, body=rest, script_id=_store_script(script), script_at=place)
-
-
-def _schedule_repairs() -> None:
-    """Verdicts that were lost before the upgrade are repaired like later ones."""
+def _schedule_retries() -> None:
+    """Verdicts that were lost before the upgrade are tried again like later ones."""
     _execute("UPDATE runs SET repair_at = finished_at WHERE state = 'failed' AND kind IN ('repro', 'watch')")
     _execute(
         "UPDATE posts SET repair_at = created_at"
@@ -105,12 +95,6 @@ def _rows(table: str, columns: str) -> Iterator[sa.Row[Any]]:
     """One at a time, since a table can be larger than the memory."""
     for id in _execute(f"SELECT id FROM {table}").scalars().all():
         yield _execute(f"SELECT id, {columns} FROM {table} WHERE id = :id", id=id).one()
-
-
-def _store_script(script: str) -> str:
-    id = digest_of(script)
-    _execute("INSERT INTO scripts VALUES (:id, :text) ON CONFLICT DO NOTHING", id=id, text=_packed(json.dumps(script)))
-    return id
 
 
 def _update(table: str, id: int, **values: object) -> None:

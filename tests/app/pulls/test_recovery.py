@@ -1,0 +1,151 @@
+"""A check gets its answer whatever comes between, as an issue does."""
+
+import threading
+from dataclasses import replace
+
+import pytest
+
+from tests.app.material import headline
+from tests.app.pulls.material import open_pull
+from tests.app.pulls.test_checks import answers, push, states
+from tests.app.world import HOUR
+from tests.standin import Fault
+from tests.standin.served import PATIENCE_SECONDS, eventually
+from triagebot.app.runs.conclude import RUN_TRIES
+
+
+@pytest.fixture
+def app_database(postgresql_if_there_is_one):
+    return postgresql_if_there_is_one
+
+
+def claimed(world):
+    issue = world.open(announce=False)
+    return issue, open_pull(world.github, f"Fixes #{issue}")
+
+
+def test_a_pull_request_is_checked_again_after_its_repository_was_put_back(world):
+    issue, pull = claimed(world)
+    world.say(pull, "/repro")
+    for granted in (False, True):
+        world.github.grant(granted)
+        world.app.settle()
+    assert world.issue(pull).state == "open"
+    push(world.github, pull)
+    assert "fixes this issue" in headline(*world.say(issue, f"/repro pr {pull}"))
+
+
+@pytest.mark.parametrize("change", ["taken out", "renamed"])
+def test_a_check_that_is_under_way_goes_on_after_a_change_to_its_repository(world, change):
+    issue, pull = claimed(world)
+    world.github.runner = None
+    world.say(pull, "/repro")
+    if change == "renamed":
+        world.github.rename("pytorch/torch")
+    else:
+        world.github.grant(False)
+        world.let_rounds_pass()
+        world.github.grant(True, announce=False)
+    world.github.runner = world.mac
+    assert f"#{issue} is fixed" in headline(*world.comment_arrives(pull))
+
+
+def test_a_result_that_came_while_the_pull_request_was_locked_is_posted_when_it_is_not(world, clock):
+    issue, pull = claimed(world)
+    world.github.runner = None
+    world.say(pull, "/repro")
+    world.github.set_state(pull, "locked")
+    world.github.runner = world.mac
+    world.let_rounds_pass()
+    assert (states(world, pull), world.comments(pull)) == (["done"], [])
+    clock.advance(100 * HOUR)
+    world.github.set_state(pull, "open")
+    assert f"#{issue} is fixed" in headline(*world.comment_arrives(pull))
+
+
+@pytest.mark.parametrize(
+    "operation",
+    [
+        "pulls/get",
+        "actions/list-workflow-runs-for-repo",
+        "actions/list-workflow-run-artifacts",
+        "actions/download-artifact",
+        "repos/compare-commits-with-basehead",
+    ],
+)
+@pytest.mark.parametrize("status", [404, 502])
+def test_a_brief_outage_or_refusal_only_delays_a_check(world, operation, status):
+    issue, pull = claimed(world)
+
+    def fail_once_the_command_is_read(call):
+        if world.checks(pull):
+            world.github.reset()
+            world.github.fail(operation, *[Fault(status)] * 5)
+
+    world.github.chaos = fail_once_the_command_is_read
+    world.github.say(pull, "/repro")
+    assert f"#{issue} is fixed" in headline(*world.comment_arrives(pull))
+
+
+def test_a_wheel_that_the_runner_could_not_fetch_is_tried_again(world):
+    def without_the_head_at_first(run):
+        result = world.mac.result(run.job)
+        if len(world.dispatched) == 1:
+            base, head = result.builds
+            missing = replace(head, outcome="not_run", version=None, commit=None, memory=None)
+            result = result.model_copy(update={"builds": [base, missing]})
+        return {"result.json": result.model_dump_json()}
+
+    world.github.runner = without_the_head_at_first
+    issue, pull = claimed(world)
+    assert "will try again" in world.say(pull, "/repro")[0] and states(world, pull) == ["waiting"]
+    world.app.until(lambda: answers(world, issue) == [None, "fixes"])
+    assert f"#{issue} is fixed" in headline(*world.comments(pull))
+
+
+def test_a_check_has_as_many_tries_as_an_issue_and_a_cancel_ends_them(world):
+    world.github.runner = lambda run: {"error.txt": "the disk is full"}
+    (_, cancelled), (_, failing) = claimed(world), claimed(world)
+    world.say(cancelled, "/repro")
+    world.say(cancelled, "/repro cancel")
+    world.say(failing, "/repro")
+    world.app.wait(HOUR / 2)
+    assert (states(world, cancelled), states(world, failing)) == (["cancelled"], ["failed"])
+    assert "Repeat the command" in world.comments(failing)[0] and len(world.dispatched) == 1 + RUN_TRIES
+
+
+def test_every_claimed_issue_is_named(world):
+    issue = world.open(announce=False)
+    numbers = [issue, *range(1001, 1045)]
+    pull = open_pull(world.github, "\n".join(f"Fixes #{number}" for number in numbers))
+    (comment,) = world.say(pull, "/repro")
+    assert all(f"#{number}" in comment for number in numbers) and world.checks(pull)[0].issue_numbers == numbers
+
+
+def test_a_push_after_the_check_is_noticed(world):
+    _, pull = claimed(world)
+    world.say(pull, "/repro")
+    head = push(world.github, pull)
+    world.app.until(lambda: world.checks(pull)[0].newer_head == head)
+
+
+def test_a_slow_download_holds_up_no_other_check(world):
+    (_, slow), (_, quick) = claimed(world), claimed(world)
+    (stuck,) = [run.id for run in world.github.ci_runs if run.commit == world.github.head_of(slow)]
+    goes_on = threading.Event()
+
+    def hang(call):
+        if f"/artifacts/{stuck}/" in call.path:
+            goes_on.wait(PATIENCE_SECONDS)
+
+    world.github.chaos = hang
+    world.app.parts.reconciler.start()
+    try:
+        for pull in (slow, quick):
+            world.github.say(pull, "/repro")
+        eventually(lambda: states(world, quick) == ["running"], seconds=60)
+        assert states(world, slow) == ["pending"]
+    finally:
+        goes_on.set()
+        world.app.parts.reconciler.stop(PATIENCE_SECONDS)
+    assert len(world.comment_arrives(slow)) == 1

@@ -1,1 +1,0 @@
-"""What starts work: deliveries from GitHub, and recurring tasks."""
