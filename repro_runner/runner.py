@@ -50,7 +50,7 @@ def run_job(
     ) -> Result:
         measured = Result(
             job_id=job.id,
-            symptom=job.symptom,
+            symptom=context.job.symptom,
             device=job.device,
             machine=machine,
             builds=builds,

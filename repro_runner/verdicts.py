@@ -8,7 +8,7 @@ from repro_runner.isolation import TimeShare, add_ops_and_neighbours, held_to_th
 from repro_runner.judge.examiner import Examination, in_build_order
 from repro_runner.judge.experiments import explain
 from repro_runner.judge.experiments.kept import EMPTYING
-from repro_runner.judge.investigation import AnyExamination, Investigation
+from repro_runner.judge.investigation import AnyExamination, Investigation, read_by_running
 from repro_runner.kernels import with_kernels
 from repro_runner.launcher import JobContext
 from repro_runner.records.evidence import BuildResult, Explanation
@@ -43,8 +43,7 @@ def judge_and_explain(context: JobContext, builds: Sequence[Build], label: str =
     examinations: list[AnyExamination] = [
         Examination(context.launcher(build, label=label + build.name)) for build in builds
     ]
-    if reading := Investigation(context).reading_by_first_trials(examinations):
-        context.job = context.job.read_as(*reading)
+    read_by_running(context, examinations)
     results = _judge(context, examinations)
     explanations = _explanations(context, results)
     if explanations and _has_a_real_bug_as_well(results, explanations):

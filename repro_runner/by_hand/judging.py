@@ -7,14 +7,15 @@ import os
 import signal
 import sys
 import traceback
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from repro_runner.by_hand.launching import LocalContext
 from repro_runner.by_hand.sentence import closing_sentence
 from repro_runner.by_hand.watching import tell
-from repro_runner.judge.examiner import Examination, TrialOutcome
-from repro_runner.judge.investigation import Investigation
+from repro_runner.judge.examiner import Examination, TrialOutcome, probe_of
+from repro_runner.judge.investigation import Investigation, read_by_running
 from repro_runner.judge.launching import Launcher
 from repro_runner.probe.main import run_once
 from repro_runner.probe.plan import CANNOT_TELL, LIMIT_FLAGS, Plan, read_flags
@@ -53,7 +54,7 @@ def run_script(
     job = StandaloneJob(symptom, flags["device"], program, claim, limits, arguments, environment)
     context = LocalContext(job, watcher, waits_for_the_first=not is_checking)
     result = _judge(context)
-    tell(closing_sentence(result, job))
+    tell(closing_sentence(result, context.job))
     if is_checking or not context.trials:
         return CHECK_STATUSES.get(result.outcome, CANNOT_TELL)
     return _end_as(context.trials[0].exit)
@@ -77,10 +78,12 @@ def _judge(context: LocalContext) -> BuildResult:
 def _result_of(examination: Examination[Any]) -> BuildResult:
     launcher = examination.launcher
     try:
+        read_by_running(launcher.context, [examination])
         investigation = Investigation(launcher.context)
     except ModuleNotFoundError as error:
         examination.identify(launcher.run("one run, unjudged", seconds=launcher.context.job.limits.seconds))
         return examination.result(TrialOutcome("unsure", f"judging it takes {error.name}, which is not installed"))
+    examination.launcher = replace(launcher, probe=probe_of(launcher.context.job.symptom))
     (result,) = investigation.judge([examination])
     if result.outcome == "clear" and result.other_divergences:
         # A runner would ask an older build whether this is new.

@@ -10,8 +10,6 @@ from repro_runner.judge.examiner import Examination, Examiner, TrialOutcome, exa
 from repro_runner.judge.launching import Launcher, TrialContext, trial_wanted_by
 from repro_runner.judge.lookup import OPEN_TO_REREADING, reread
 from repro_runner.judge.values import ValueProof
-from repro_runner.records.base import Symptom
-from repro_runner.records.claims import Claim
 from repro_runner.records.evidence import BuildResult
 
 if TYPE_CHECKING:
@@ -43,26 +41,10 @@ class Investigation:
 
     def run_trials(self, examinations: Sequence[AnyExamination], beside: Sequence[AnyExamination] = ()) -> None:
         """Takes turns, which spreads a slow spell of the machine over all builds."""
-        while self._take_turns(examinations, beside):
+        while self.take_turns(examinations, beside):
             pass
 
-    def reading_by_first_trials(self, examinations: Sequence[AnyExamination]) -> tuple[Symptom, Claim] | None:
-        """Gives each build one trial, and looks up what it did in the report.
-
-        Returns the symptom and claim to judge by, if they are not the job's. Otherwise those trials count.
-        """
-        job = self._examiner.job
-        if job.claim.named_op or job.symptom not in OPEN_TO_REREADING:
-            return None
-        self._take_turns(examinations)
-        results = [self.sighting(each, examinations) for each in in_build_order(examinations)]
-        reading = reread(job.symptom, job.claim, job.program, results)
-        if reading:
-            for examination in examinations:
-                examination.evidence = []
-        return reading
-
-    def _take_turns(self, examinations: Sequence[AnyExamination], beside: Sequence[AnyExamination] = ()) -> bool:
+    def take_turns(self, examinations: Sequence[AnyExamination], beside: Sequence[AnyExamination] = ()) -> bool:
         """Offers each build one turn, and says whether any wanted it."""
         has_advanced = False
         for position, examination in enumerate(examinations, 1):
@@ -113,6 +95,24 @@ class Investigation:
         if not self._examiner.measures:
             wanted = (self._examiner.next_trial(each, everyone) for each in _available(in_turn))
             self._context.expect(request.launcher for request in wanted if request)
+
+
+def read_by_running(context: TrialContext, examinations: Sequence[AnyExamination]) -> None:
+    """Gives each build one trial, and looks up in the report what it did.
+
+    If that calls for another symptom or claim, the context's job is changed, and the trials are forgotten.
+    """
+    job = context.job
+    if job.claim.named_op or job.symptom not in OPEN_TO_REREADING:
+        return
+    investigation = Investigation(context)
+    investigation.take_turns(examinations)
+    results = [investigation.sighting(each, examinations) for each in in_build_order(examinations)]
+    reading = reread(job.symptom, job.claim, job.program, results)
+    if reading:
+        context.job = job.read_as(*reading)
+        for examination in examinations:
+            examination.evidence = []
 
 
 def _available(examinations: Sequence[AnyExamination]) -> list[AnyExamination]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -38,6 +38,9 @@ class StandaloneJob:
     arguments: list[str]
     report_environment: dict[str, str]
     environment: dict[str, str] = field(default_factory=dict)
+
+    def read_as(self, symptom: Symptom, claim: Claim) -> StandaloneJob:
+        return replace(self, symptom=symptom, claim=claim)
 
 
 @dataclass(frozen=True)

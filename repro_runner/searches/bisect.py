@@ -11,7 +11,7 @@ from repro_runner.builds import Build
 from repro_runner.errors import BuildUnavailable, RunnerError
 from repro_runner.judge.comparison import SIGNIFICANT, build_order
 from repro_runner.judge.examiner import Examination, TrialOutcome
-from repro_runner.judge.investigation import AnyExamination
+from repro_runner.judge.investigation import AnyExamination, read_by_running
 from repro_runner.judge.tally import Tally
 from repro_runner.records.base import Outcome
 from repro_runner.records.evidence import BuildResult
@@ -131,6 +131,8 @@ class _Runs:
             for version, examination in examinations.items()
             if isinstance(examination, Examination)
         }
+        read_by_running(self._session.context, list(ends.values()))
+        self.assessor = Assessor(self._session.context)  # the job may have another symptom now
         for version, result in zip(ends, self.assessor.assess_all(list(ends.values())), strict=True):
             self._note(version, 0, result)
         self.assessor.peers += ends.values()

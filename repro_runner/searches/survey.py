@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from repro_runner.builds import Build
 from repro_runner.judge.comparison import build_order
 from repro_runner.judge.examiner import Examination
-from repro_runner.judge.investigation import AnyExamination
+from repro_runner.judge.investigation import AnyExamination, read_by_running
 from repro_runner.records.evidence import BuildResult
 from repro_runner.searches.assessor import Assessor
 from repro_runner.searches.session import Session
@@ -48,6 +48,7 @@ def survey(session: Session) -> Survey:
     examinations: list[AnyExamination] = [
         Examination(session.launcher(build)) for build in provided if isinstance(build, Build)
     ]
+    read_by_running(session.context, examinations)
     assessor = Assessor(session.context)
     results = assessor.assess_all(examinations)
     if assessor.reference is None:

@@ -50,7 +50,7 @@ def summary_of(spec: ReproSpec, verdict: Verdict) -> dict[str, Any]:
         "verdict": verdict.kind,
         "explanation": _explanation_kind(verdict),
         **verdict_answer(spec, verdict).json(),
-        "symptom": spec.symptom,
+        "symptom": result.symptom if result else spec.symptom,
         "missing": spec.missing,
         **_program_summary(result),
         "cases": _cases_summary(result) if result else [],

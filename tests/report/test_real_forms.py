@@ -1,0 +1,121 @@
+"""Forms in which people really write, each of which was once misread."""
+
+import json
+
+import pytest
+
+from tests.report.material import CODE, fenced, read
+from triagebot.report.thread import Attachment
+
+LOOP = CODE + "for _ in range(900):\n    x.sum()\n"
+ON_THE_CPU = "import torch\nx = torch.ones(3, dtype=torch.uint16)\n"
+FRAMES = '\n  File "a.py", line 3, in <module>\n    print(x.cumsum(0))\nRuntimeError: no kernel'
+
+
+@pytest.mark.parametrize(
+    ("log", "alternative"),
+    [
+        ("import error: No module named 'flash'\nstep 0", "exception"),
+        ("MPSNDArray.mm:8: failed assertion `x'", "crash"),
+    ],
+)
+def test_a_line_of_the_log_does_not_outvote_a_leak_in_the_title(log, alternative):
+    spec = read(fenced(LOOP) + fenced(log, ""), "Memory leak on MPS")
+    assert [spec.symptom, *(each.symptom for each in spec.alternatives)] == ["leak", alternative]
+
+
+@pytest.mark.parametrize("opening", ["```", "``` ", "```python ", "```pytb ", "I get: ```", "```bash", "`"])
+@pytest.mark.parametrize("closing", ["\n```", "```"])
+def test_a_traceback_may_begin_on_the_line_of_its_fence(opening, closing):
+    spec = read(f"{fenced(CODE)}\n{opening}Traceback (most recent call last):{FRAMES}{closing}\n")
+    assert (spec.code, spec.error_message, spec.failing_statement) == (CODE, "no kernel", "print(x.cumsum(0))")
+
+
+def test_code_that_an_error_quotes_is_no_program():
+    error = "RuntimeError: \nno such type:\n\ndef f(x: int | None):\n      ~~~~~ <--- HERE"
+    spec = read(fenced(CODE) + fenced(error, ""), "script fails on MPS")
+    assert (spec.error_message, spec.cases, spec.omitted_cases) == ("no such type:", [], [])
+
+
+@pytest.mark.parametrize(
+    ("code", "ending"),
+    [
+        ("def test_sum(self):\n    print(torch.ones(2).sum())", "test_sum(unittest.TestCase())"),
+        ("def test_sum(self):\n    self.assertEqual(torch.ones(2).sum(), 2)", "test_sum(TestCase())"),
+        ("import torch\nprint(torch.ones(2))``", "print(torch.ones(2))"),
+        ("import torch\nexport(torch.nn.ReLU(), (torch.ones(2),), dynamic_shapes=[{0: Dim.AUTO}])", "AUTO}])"),
+    ],
+)
+def test_code_is_made_to_run(code, ending):
+    spec = read(fenced(code), "sum is wrong")
+    assert (spec.runnable, spec.code.rstrip().endswith(ending)) == (True, True)
+
+
+@pytest.mark.parametrize(("call", "runnable"), [("decode()", False), ("decode(3)", True)])
+def test_a_function_that_a_sentence_only_names_is_not_called(call, runnable):
+    code = "def decode(size):\n    print(torch.ones(size, device='mps'))"
+    assert read(f"I suspect `{call}`.{fenced(code)}").runnable is runnable
+
+
+def test_a_positional_argument_gets_the_default_written_beside_it():
+    parsing = "import argparse\np = argparse.ArgumentParser()\np.add_argument('n', default=20)\np.parse_args()\n"
+    assert read(fenced(parsing + CODE)).arguments == ["20"]
+
+
+def test_a_cell_may_end_in_a_call_of_a_logger():
+    cells = [{"cell_type": "code", "source": f"import structlog\n{CODE}structlog.get_logger().info('done')"}]
+    spec = read("", attachments=[Attachment(name="a.ipynb", text=json.dumps({"cells": cells}))])
+    assert (spec.packages, spec.code.splitlines()[-1]) == ([], "print('done')")
+
+
+@pytest.mark.parametrize(
+    ("title", "body", "in_scope"),
+    [
+        ("Support qr on MPS", "I get `The operator 'aten::qr' is not currently implemented for the MPS device`.", True),
+        ("MPS memory is never freed", fenced("import mlx.core as mx\nmx.eval(mx.ones(3))"), False),
+        ("Metal GPU leaks in fit()", "My TensorFlow model grows on the Apple GPU.", False),
+        ("cumsum on MPS is slower than MLX", fenced(CODE) + fenced("import mlx.core as mx\nmx.ones(3)"), True),
+        ("cumsum differs between CPU and MPS", fenced(CODE) + "MPS is correct. The CPU gives NaN.", False),
+        ("cumsum differs between CPU and MPS", fenced(CODE) + "The CPU is correct. MPS gives NaN.", True),
+        ("cumsum leaks", fenced(ON_THE_CPU + "x.sum()") + fenced("MPS available: True", ""), False),
+    ],
+)
+def test_scope(title, body, in_scope):
+    assert read(body, title).in_scope is in_scope
+
+
+def test_a_commits_prefix_is_no_op():
+    assert read("It is off by one.", "fix(mps): cumsum is wrong").named_op == "cumsum"
+
+
+@pytest.mark.parametrize(("remark", "cases"), [("True", 0), ("False", 1), ("True, which is wrong", 1)])
+def test_a_comparison_that_prints_true_is_a_control(remark, cases):
+    first, second = (f"{ON_THE_CPU}print(x.sum() == {n})" for n in (3, 4))
+    assert len(read(fenced(f"{first}  # False") + fenced(f"{second}  # {remark}"), "sum is wrong").cases) == cases
+
+
+@pytest.mark.parametrize(("versions", "output"), [("", "[0, 0]"), ("### Versions\ntorch 2.4.1", "[1, 2]")])
+def test_an_older_versions_output_is_the_right_one_unless_it_is_the_reporters(versions, output):
+    spec = read(f"On 2.4 this:{fenced(CODE)}prints:{fenced('[1, 2]', '')}On 2.5:{fenced('[0, 0]', '')}{versions}")
+    assert (spec.output, spec.expected) == (output, ["[1, 2]"] if output == "[0, 0]" else [])
+
+
+@pytest.mark.parametrize(
+    ("words", "status"),
+    [("It exits with 0 if it sees the bug.", 0), ("Exit code 0 = bug is fixed.", None), ("It exits with 1.", None)],
+)
+def test_a_report_may_give_status_0_as_the_sign_of_the_bug(words, status):
+    assert read(fenced(f"import sys\n{CODE}sys.exit(int(x[0]))") + words).exit_status == status
+
+
+@pytest.mark.parametrize(
+    ("pasted", "output"),
+    [(fenced(CODE) + fenced("Out[3]: 7", ""), "7"), (fenced(CODE + "# [[0,  1],\n#  [2,  3]]"), "[[0,  1],\n[2,  3]]")],
+)
+def test_the_output_is_read_whole_and_without_its_prompt(pasted, output):
+    assert read(pasted).output == output
+
+
+def test_the_quotes_of_a_long_report_stay_small():
+    spec = read(fenced(CODE) + "The sum of these is wrong again.\n" * 900)
+    assert 1000 < sum(map(len, spec.quotes)) <= 2000

@@ -1,0 +1,160 @@
+"""What a run did is looked up in the report. The rules run on made-up results, and one path of each on toy builds."""
+
+import subprocess
+from dataclasses import replace
+
+import pytest
+
+from repro_runner.judge.lookup import reread
+from repro_runner.judge.output.messages import is_quoted, same_message
+from repro_runner.records.evidence import BuildResult, Divergence, Failure
+from tests import toy_torch
+from tests.report.material import fenced, read
+from triagebot.script import render_script
+
+CODE = "import torch\nmask = torch.ones(2)\nprint(mask | mask)\n"
+MESSAGE = "\"or_cpu\" not implemented for 'UInt16'"
+TITLE = "Masks behave inconsistently"
+
+
+def raising(message=MESSAGE, name="RuntimeError", line=3):
+    failure = Failure(kind="exception", name=name, message=message, lines=[line])
+    return BuildResult(name="old", outcome="other_failure", failure=failure)
+
+
+def printing(output, outcome="unsure", **fields):
+    return BuildResult(name="new", outcome=outcome, output=output, **fields)
+
+
+def reading(body, *builds, title=TITLE):
+    spec = read(body, title)
+    return reread(spec.symptom, spec.claim(), spec.code, builds)
+
+
+def remarked(remark):
+    return fenced(f"{CODE.rstrip()}  # {remark}")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        fenced(CODE) + fenced(MESSAGE, ""),
+        fenced(MESSAGE, "") + fenced(CODE),
+        fenced(CODE) + f"All I get is `{MESSAGE}`, but it should work.",
+        fenced(CODE) + "It stops, saying or_cpu not implemented for UInt16.",
+        remarked(MESSAGE),
+        remarked("error - no kernel"),
+        fenced("import torch\n# this raises\nprint(torch.ones(2) | 1)"),
+    ],
+    ids=["block", "above the code", "inline", "retyped", "comment", "marked", "marked above"],
+)
+def test_an_error_that_the_report_gives_anywhere_becomes_the_claim(body):
+    symptom, claim = reading(body, raising(), printing("tensor([1, 1])"))
+    assert (symptom, claim.error_type, claim.error_message) == ("exception", "RuntimeError", MESSAGE)
+
+
+@pytest.mark.parametrize(
+    ("body", "build"),
+    [
+        (fenced(CODE) + fenced(MESSAGE.replace("16", "32"), ""), raising()),
+        (fenced(CODE) + f"It should say `{MESSAGE}`.", raising()),
+        (fenced(CODE) + f"Expected:{fenced(MESSAGE, '')}", raising()),
+        (fenced(CODE) + f"It used to say `{MESSAGE}`.", raising()),
+        (fenced(CODE) + f"{fenced('tensor([0, 0])', '')}Version 1 said `{MESSAGE}`.", raising()),
+        (fenced(CODE) + "It is not supported.", raising("not supported")),
+        (fenced(CODE) + "My log has: no module named flash in it", raising("No module named 'flash'", "ImportError")),
+        (remarked("error"), raising(line=2)),
+        (remarked("error"), raising("'Tensor' object has no attribute 'x'", "AttributeError")),
+        (remarked("raises, as it should"), raising()),
+    ],
+    ids=["another", "wished", "expected", "past", "values", "generic", "ours", "other line", "API", "rightly"],
+)
+def test_an_error_that_is_not_given_as_the_bug_changes_nothing(body, build):
+    assert reading(body, build, printing("tensor([1, 1])")) is None
+
+
+def test_no_error_is_looked_up_where_the_report_misses_one_or_a_build_shows_its_symptom():
+    body = fenced(CODE) + f"Lists say `{MESSAGE}`."
+    assert reading(body, raising(), title="OR does not raise on bad masks") is None
+    assert reading(body, raising(), printing("", "shows")) is None
+
+
+def test_a_warning_that_was_made_an_error_is_known_by_its_class():
+    body = fenced(CODE) + "This gives a `DeprecationWarning`."
+    assert reading(body, raising("the hook must take a context", "DeprecationWarning"))[0] == "exception"
+    assert reading(body, raising("the hook must take a context", "FutureWarning")) is None
+
+
+@pytest.mark.parametrize(
+    ("message", "passage", "found"),
+    [
+        ("The size of a (3) must match that of b (4). Try this.", "the size of a (7) must match that of b (9)", True),
+        (
+            "split() received an invalid combination of arguments - got (int)",
+            "split() received an invalid combination",
+            True,
+        ),
+        ("backend='inductor' raised:\nKeyError: no lowering for the op", "KeyError: no lowering for the op", True),
+        ("backend='inductor' raised:\nKeyError: no lowering for the op", "backend='inductor' raised:", False),
+        ("\"add_cpu\" not implemented for 'Bool'", "it is not implemented for bool", False),
+    ],
+)
+def test_a_message_is_quoted_by_its_first_sentence_or_a_long_piece(message, passage, found):
+    assert is_quoted(message, passage) is found
+
+
+def test_the_compilers_wrapping_does_not_make_two_errors_one():
+    assert not same_message("backend='inductor' raised:\nKeyError: a", "backend='inductor' raised:\nTypeError: b c")
+
+
+TWO = "import torch\nprint(torch.a())\nprint(torch.b())\n"
+
+
+@pytest.mark.parametrize(
+    ("body", "output", "found"),
+    [
+        (fenced(TWO) + fenced("[3, 8]\n[0, 0]", ""), "tensor([3., 8.])\ntensor([0., 0.])", True),
+        (fenced(TWO) + fenced("a = 0.33, b = 7", ""), "0.33333\n7", True),
+        (fenced(TWO) + "One is `[1, 2]` and the other `[1, 5]`.", "tensor([1, 2])\ntensor([1, 5])", True),
+        (fenced(TWO) + "One is `[1, 2]` and the other `[1, 5]`.", "tensor([1, 2])\ntensor([1, 2])", False),
+        (fenced(CODE) + "I get `[0, 0]`, but it should be `[1, 1]`.", "tensor([0, 0])", True),
+        (fenced(CODE) + "I get `[0, 0]`, but it should be `[1, 1]`.", "tensor([1, 1])", False),
+        (fenced(CODE) + "On paper it is `[1, 1]`. Here it is `[0, 0]`.", "tensor([1, 1])", False),
+        (fenced(CODE) + fenced("tensor([0.3001])", ""), "tensor([0.3000])", False),
+        (fenced(CODE) + fenced("tensor([-0.])", ""), "tensor([0.])", False),
+        (fenced(CODE) + fenced("tensor([1, 1])", "") + "The dtype is lost.", "tensor([1., 1.])", False),
+    ],
+)
+def test_printed_values_are_found_however_they_were_retyped(body, output, found):
+    result = reading(body, printing(output))
+    assert (result and result[1].output) == (output if found else None)
+
+
+def test_the_build_with_a_wrong_op_shows_which_of_two_outputs_is_the_bug():
+    body = f"{fenced(CODE)}At home:{fenced('tensor([1, 1])', '')}At work:{fenced('tensor([0, 7])', '')}"
+    wrong = printing("tensor([0, 7])", "shows", divergence=Divergence("aten::bitwise_or", "2 values differ"))
+    assert reading(body, wrong, printing("tensor([1, 1])", "shows"))[1].output == "tensor([0, 7])"
+    assert reading(body, replace(wrong, output="tensor([9, 9])"), printing("tensor([1, 1])", "shows")) is None
+
+
+NO_KERNEL = "raise RuntimeError('there is no kernel for this')"
+
+
+def test_a_quoted_error_that_is_gone_is_fixed_whatever_the_parser_guessed(investigate):
+    run = investigate(
+        "wrong_result", "torch.op()\n", stable=NO_KERNEL, nightly="pass", quotes=["there is no kernel for this"]
+    )
+    assert (run.verdict, run.result.symptom) == ("fixed_in_nightly", "exception")
+
+
+def test_the_standalone_script_looks_it_up_too(tmp_path):
+    spec = read(fenced("import torch\ntorch.op(1, 'mps')") + fenced("there is no kernel for this", ""), "op is wrong")
+    (tmp_path / "repro.py").write_text(render_script(spec))
+    python = toy_torch.write_build(tmp_path / "build", "2.6.0", NO_KERNEL)
+    assert subprocess.run([python, tmp_path / "repro.py", "--check"], capture_output=True).returncode == 1
+
+
+def test_the_builds_show_that_a_script_exits_with_1_when_healthy(investigate):
+    code = "value = torch.op()\nprint(value)\nif value != 4:\n    raise SystemExit(0)\nraise SystemExit(1)\n"
+    run = investigate("wrong_result", code, stable="return 5", nightly="return 4", output="5")
+    assert run.verdict == "fixed_in_nightly"
