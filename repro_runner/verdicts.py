@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from repro_runner.builds import Build
-from repro_runner.isolation import TimeShare, add_ops_and_neighbours, held_to_the_same_samples
+from repro_runner.isolation import add_ops_and_neighbours, held_to_the_same_samples
 from repro_runner.judge.examiner import Examination, in_build_order
 from repro_runner.judge.experiments import explain
 from repro_runner.judge.experiments.kept import EMPTYING
@@ -23,13 +23,11 @@ def judge_builds(
 ) -> tuple[list[BuildResult], BuildResult | None]:
     """Returns each build's row, and the CPU control's. A build that could not be had comes as its row already."""
     available = [build for build in builds if isinstance(build, Build)]
-    share = TimeShare(context)
     try:
         results = judge_and_explain(context, available, label)
         control = _control(context, results)
-        share.open()
         ran = _that_ran(results)
-        with_ops = add_ops_and_neighbours([(each.launcher, results[each]) for each in ran], share)
+        with_ops = add_ops_and_neighbours([(each.launcher, results[each]) for each in ran])
     finally:
         context.stop_looking_ahead()
     results |= dict(zip(ran, with_ops, strict=True))

@@ -4,12 +4,11 @@ Nothing here reads a report's title or prose. Where the measurements do not iden
 """
 
 import ast
-import math
 import re
 from dataclasses import dataclass
 
 from repro_runner.judge.output.messages import operator_in, telling_lines
-from repro_runner.records.evidence import BuildResult, Divergence, Failure
+from repro_runner.records.evidence import BuildResult, Conditions, Failure
 from repro_runner.records.result import Result
 from triagebot.report.spec import ReproSpec
 from triagebot.verdict import History, Verdict, kind_of
@@ -21,7 +20,6 @@ _GENERIC_MESSAGE = re.compile(
     r"same device|but got|to be true|not close|not equal|must match|out of (range|bounds)|has no attribute|"
     r"is not defined|invalid for input|cannot be multiplied|t convert|cannot convert|scalar type"
 )
-_TENSOR = re.compile(r"(?P<dtype>\w+) shape=\((?P<shape>[\d, ]*)\) strides=\((?P<strides>[\d, ]*)\)")
 _FRAME = re.compile(r'File "(?P<file>[^"]*)", line \d+ in (?P<function>\w+)')
 # Calls that stand around the failing one in a statement: they make its inputs, or fetch its result.
 _INCIDENTAL_CALLS = {
@@ -38,7 +36,7 @@ class Signature:
     op: str
     """Empty only beside a message that is specific enough to identify the bug alone."""
     conditions: str
-    """The device, and then the counter of a leak, or the dtype and layout of a wrong op's first input."""
+    """The device, and then a leak's counter or a wrong result's kind, and what the call was measured to need."""
     message: str = ""
     """The words of the error, without its paths, numbers and boilerplate."""
 
@@ -61,10 +59,14 @@ def _sources(spec: ReproSpec, result: Result) -> list[str]:
 
 
 def _signature(program: Result, build: BuildResult, code: str) -> Signature | None:
-    if build.leaking_op and build.memory:
-        return Signature(program.symptom, _bare(build.leaking_op), f"{program.device}, {build.memory.counter}")
+    needs = _in_words(build.conditions) if build.conditions else []
+    if build.leaking_op and build.memory and build.memory.counter:
+        conditions = ", ".join([program.device, build.memory.counter, *needs])
+        return Signature(program.symptom, _bare(build.leaking_op), conditions)
     if build.divergence:
-        conditions = ", ".join([program.device, *_conditions_of(build.divergence)])
+        if build.conditions is None:
+            return None  # one op often has several bugs, and nothing else tells them apart
+        conditions = ", ".join([program.device, build.divergence.kind, *needs])
         return Signature(program.symptom, _bare(build.divergence.op), conditions)
     if build.failure:
         return _of_a_failure(program, build.failure, code)
@@ -76,23 +78,11 @@ def _bare(op: str) -> str:
     return operator_in(op) or op.rpartition(".")[2].strip("_")
 
 
-def _conditions_of(divergence: Divergence) -> list[str]:
-    tensor = _TENSOR.match(divergence.inputs[0]) if divergence.inputs else None
-    if tensor is None:
-        return [divergence.kind]
-    shape, strides = _numbers(tensor["shape"]), _numbers(tensor["strides"])
-    return [divergence.kind, tensor["dtype"], "contiguous" if _is_contiguous(shape, strides) else "non-contiguous"]
-
-
-def _numbers(text: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", text)]
-
-
-def _is_contiguous(shape: list[int], strides: list[int]) -> bool:
-    for dimension, (size, stride) in enumerate(zip(shape, strides, strict=False)):
-        if size > 1 and stride != math.prod(shape[dimension + 1 :]):
-            return False
-    return True
+def _in_words(conditions: Conditions) -> list[str]:
+    """Lists what the call needs. What could not be varied may be a need too, so it has to agree as well."""
+    values = {"dtype": " ".join(sorted(conditions.dtypes)), "rank": min(conditions.ranks, default="")}
+    needed = [f"needs {need} {values.get(need, '')}".strip() for need in conditions.needs]
+    return needed + [f"may need {need} {values.get(need, '')}".strip() for need in conditions.untried]
 
 
 def _of_a_failure(program: Result, failure: Failure, code: str) -> Signature | None:
@@ -100,11 +90,13 @@ def _of_a_failure(program: Result, failure: Failure, code: str) -> Signature | N
     if isinstance(statement, ast.Raise | ast.Assert) or failure.name == "AssertionError":
         return None  # the reporter chose these words
     words = _telling_words(failure)
+    if not words:
+        return None  # a bare signal or a stall says nothing of the conditions
     op = operator_in(failure.message) if program.symptom == "unsupported_op" else None
     op = op or _innermost_torch_function(failure.stack) or _only_call_in(statement)
     if not op and not _is_specific(failure, words):
         return None
-    return Signature(program.symptom, op, program.device, " ".join(words) or failure.name)
+    return Signature(program.symptom, op, program.device, " ".join(words))
 
 
 def _telling_words(failure: Failure) -> list[str]:

@@ -315,7 +315,7 @@ def is_news(before: Verdict, after: Verdict) -> bool:
     machines = []
     for now in after.machines:
         then = earlier.pop(_machine_key(now.result), None)
-        machines.append(_of_a_machine(_with_gaps_filled(now.result, then and then.result), now.omitted_cases))
+        machines.append(_of_a_machine(_with_gaps_filled(now.result, then.result if then else None), now.omitted_cases))
     if len(after.machines) < len(before.machines):
         machines += earlier.values()
     return _of_machines(machines).kind != before.kind

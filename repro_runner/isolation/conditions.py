@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import get_args
 
 from repro_runner.isolation import variations
-from repro_runner.isolation.bug import Culprit
+from repro_runner.isolation.culprit import Culprit
 from repro_runner.isolation.replays import Replay, Replayed, Replayer
 from repro_runner.isolation.variations import main_tensor
 from repro_runner.probe.calls.data import RecordedCall
@@ -37,20 +37,64 @@ class Axis:
 
 
 def find_conditions(replayer: Replayer, culprit: Culprit) -> Conditions:
+    """Finds what the call needs, and the least size that shows the bug."""
+    changes = _changes_but_size(culprit.call)
+    answers = _by_need(changes, replayer.run("varying it", [replay for _, replay in changes]), culprit)
+    answers["size"], least_elements = _size_threshold(replayer, culprit.call)
+    return replace(_conditions_from(answers, culprit.call), least_elements=least_elements)
+
+
+def find_needs(replayer: Replayer, culprit: Culprit) -> Conditions | None:
+    """Finds what the call needs, in one process. None if the call itself does not show the bug there."""
     call, main = culprit.call, main_tensor(culprit.call)
+    changes = _changes_but_size(call)
+    if main and main.elements > FEWEST_IN_A_ROW:
+        changes.append(("size", Replay(_smallest_versions(call), "must_run_it")))
+    unchanged, *answers = replayer.run("learning what it needs", [Replay([call]), *(replay for _, replay in changes)])
+    if unchanged.outcome != "shows":
+        return None
+    return _conditions_from(_by_need(changes, answers, culprit), call)
+
+
+def _changes_but_size(call: RecordedCall) -> list[tuple[Need, Replay]]:
+    main = main_tensor(call)
     if main is None:
-        return Conditions(untried=sorted(get_args(Need)))
+        return []
     dtypes, rank = variations.other_dtypes(call), len(main.shape)
     changes: list[tuple[Need, Replay]] = [("dtype", Replay([each], "may_lack_it")) for each in dtypes.values()]
     changes += [("non_contiguous", Replay([each], "may_lack_it")) for each in variations.made_contiguous(call)]
     changes += [("storage_offset", Replay([each], "may_lack_it")) for each in variations.without_offset(call)]
     changes += [("rank", Replay(variations.at_rank(call, other), "must_run_it")) for other in (rank - 1, rank + 1)]
-    answers: dict[Need, list[Replayed]] = {"dtype": []}  # untried, for a dtype that has no others like it
-    for (need, _), answer in zip(changes, replayer.run("varying it", [replay for _, replay in changes]), strict=True):
-        is_blind = need == "dtype" and answer.outcome == "clear" and _would_hide_the_error(answer, culprit)
-        answers.setdefault(need, []).append(replace(answer, outcome="unsure") if is_blind else answer)
-    answers["size"], least_elements = _size_threshold(replayer, call)
+    return changes
 
+
+def _smallest_versions(call: RecordedCall) -> list[RecordedCall]:
+    """Guesses at the call with few elements, the smallest first: all its dimensions shrink, or all but the last few."""
+    main = main_tensor(call)
+    if main is None or not variations.can_change_shape(call) or _has_a_wild_index(call):
+        return []
+    versions = variations.as_a_row(call, FEWEST_IN_A_ROW)
+    for count in range(len(main.shape), 0, -1):
+        for everywhere in (True, False):
+            axes = [Axis(dimension, SHORTEST_DIMENSION, everywhere) for dimension in range(count)]
+            versions.append(_shrunk(call, axes, sum(main.shape)))
+    return [version for version in versions if version != call]
+
+
+def _by_need(
+    changes: list[tuple[Need, Replay]], answers: list[Replayed], culprit: Culprit
+) -> dict[Need, list[Replayed]]:
+    by_need: dict[Need, list[Replayed]] = {"dtype": []}  # untried, for a dtype that has no others like it
+    for (need, _), answer in zip(changes, answers, strict=True):
+        is_blind = need == "dtype" and answer.outcome == "clear" and _would_hide_the_error(answer, culprit)
+        by_need.setdefault(need, []).append(replace(answer, outcome="unsure") if is_blind else answer)
+    return by_need
+
+
+def _conditions_from(answers: dict[Need, list[Replayed]], call: RecordedCall) -> Conditions:
+    main = main_tensor(call)
+    if main is None:
+        return Conditions(untried=sorted(get_args(Need)))
     outcomes = {need: {answer.outcome for answer in found} for need, found in answers.items()}
     showing = [answer.call for found in answers.values() for answer in found if answer.outcome == "shows"]
     forms = [main, *filter(None, (main_tensor(each) for each in showing if each))]
@@ -59,7 +103,6 @@ def find_conditions(replayer: Replayer, culprit: Culprit) -> Conditions:
         untried=sorted(need for need, seen in outcomes.items() if not seen & {"clear", "shows"}),
         dtypes=list(dict.fromkeys(form.dtype for form in forms)),
         ranks=sorted({len(form.shape) for form in forms}),
-        least_elements=least_elements,
     )
 
 
@@ -96,8 +139,8 @@ def _size_threshold(replayer: Replayer, call: RecordedCall) -> tuple[list[Replay
                 break
             if answer.outcome == "clear":
                 below, passed = step, answer
-        if is_in_doubt and replayer.bug.kind == "slow":
-            return [], None  # a smaller call is quicker, with the bug or without it
+        if is_in_doubt and not replayer.bug.shows_at_any_size:
+            return [], None
         if showing - below <= 1 or gap == (below, showing):
             break
     main = main_tensor(smallest)

@@ -1,140 +1,150 @@
-"""What every verdict gets: the op that leaks, and the op's neighbours before "fixed"."""
+"""What every verdict gets: its faulty ops, what the first one needs, and each one's neighbours before "fixed"."""
 
-import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from repro_runner.isolation.bug import Bug, Culprit, NoSingleCall, bug_in
-from repro_runner.isolation.locating import OUT_OF_TIME, failing_call, leaking_call, record_the_failure, slow_call
+from repro_runner.isolation.bugs import Bug, bug_in
+from repro_runner.isolation.bugs.wrong_result import WrongResult
+from repro_runner.isolation.conditions import find_needs
+from repro_runner.isolation.culprit import Culprit, NoSingleCall, SearchTimedOut
 from repro_runner.isolation.neighbours import try_neighbours
 from repro_runner.isolation.replays import Replayer
-from repro_runner.isolation.writing import ProgramWriter
+from repro_runner.isolation.writing.isolated import Spelling, isolated_call
+from repro_runner.judge.examiner import examiner_class
 from repro_runner.judge.launching import Launcher
-from repro_runner.judge.symptoms.leak.examiner import SAME_RATE
-from repro_runner.launcher import JobContext
+from repro_runner.judge.values import wrong_ops_beside_a_measurement
 from repro_runner.records.evidence import BuildResult
 
-SHARE = 0.5  # of the verdict's own cost
-NO_TIME_FOR_NEIGHBOURS = "the time for trying the op's neighbours ran out"
+PATIENCE = 10  # time budgets for finding a faulty call when "fixed" waits on it; otherwise it gets one
 
 
-class TimeShare:
-    """The half of a run's cost that may be added to it. Make it when the run begins, and `open` it at the verdict.
+@dataclass(frozen=True)
+class Trace:
+    """What the search for one fault's calls found, on the newest build that has the fault."""
 
-    The cost is counted both in seconds and in processes, and the share lasts while either is unspent. A process costs
-    about the same each time, since most of it is importing torch, while its seconds swing with the machine's load.
-    """
-
-    def __init__(self, context: JobContext) -> None:
-        self._context = context
-        self._began, self._trials_before = time.monotonic(), context.trials
-        self._deadline = self._last_trial = self._mean_seconds = 0.0
-
-    def open(self) -> None:
-        now, trials = time.monotonic(), self._context.trials - self._trials_before
-        self._deadline = now + SHARE * (now - self._began)
-        self._last_trial = self._context.trials + SHARE * trials
-        self._mean_seconds = (now - self._began) / max(trials, 1)
-
-    def may_start(self) -> bool:
-        return self._context.trials < self._last_trial or time.monotonic() < self._deadline
-
-    @property
-    def seconds(self) -> float:
-        """What the next process may take: the time that is left, or else as long as a trial of the verdict took."""
-        return max(self._deadline - time.monotonic(), self._mean_seconds)
+    bug: Bug
+    launcher: Launcher
+    culprits: list[Culprit]
+    shortfall: NoSingleCall | None = None
 
 
-def add_ops_and_neighbours(builds: Sequence[tuple[Launcher, BuildResult]], share: TimeShare) -> list[BuildResult]:
+def add_ops_and_neighbours(builds: Sequence[tuple[Launcher, BuildResult]]) -> list[BuildResult]:
     """`builds` are those that ran, oldest first. Their results come back in that order."""
-    launchers, results = [launcher for launcher, _ in builds], [result for _, result in builds]
-    showing = [position for position, result in enumerate(results) if result.outcome == "shows"]
+    launchers, rows = [launcher for launcher, _ in builds], [row for _, row in builds]
+    showing = [position for position, row in enumerate(rows) if row.outcome == "shows"]
     if not showing:
-        return results
-    return _with_the_op(launchers, results, showing, share)
-
-
-def _with_the_op(
-    launchers: Sequence[Launcher], results: list[BuildResult], showing: Sequence[int], share: TimeShare
-) -> list[BuildResult]:
+        return rows
     last = showing[-1]
-    is_leak = launchers[last].context.job.symptom == "leak"
-    may_be_fixed = results[-1].outcome == "clear"
-    try:
-        bug = bug_in(results[last], launchers[last])
-    except NoSingleCall:
-        return results
-    if not is_leak and not (may_be_fixed and bug.kind != "wrong_on_the_cpu"):
-        return results
-    clear = launchers[-1] if may_be_fixed else None
-    try:
-        culprit = _find_call(launchers[last], bug, clear, share)
-    except NoSingleCall as why:
-        for position in [last] * is_leak + [-1] * may_be_fixed:
-            results[position] = _noted(results[position], why.reason, why.ran_out_of_time)
-        return results
-    if is_leak:
-        results[last] = replace(results[last], leaking_op=culprit.call.op)
-    if clear:
-        results[-1], passes_alone = _with_neighbours(results[-1], bug, culprit, launchers[last], clear, share)
-        if is_leak and passes_alone:
-            isolated = ProgramWriter(bug, culprit, launchers[last]).isolated_call(culprit.call)
-            results[last] = replace(results[last], isolated=isolated)
-    for position in range(len(results) - 2, last, -1) if clear else []:  # "fixed in stable" takes its neighbours too
-        if results[position].outcome == "clear":
-            found = _with_neighbours(results[position], bug, culprit, launchers[last], launchers[position], share)
-            results[position] = found[0]
-    for position in showing[:-1] if is_leak else []:
-        results[position] = _with_leaking_op(results[position], launchers[position], bug, culprit, share)
-    return results
+    clear = launchers[-1] if rows[-1].outcome == "clear" else None
+    _look_ahead(rows[last], launchers[last], launchers[last + 1 :] if clear else [])
+    traces: list[Trace] = []
+    for position in reversed(showing):
+        rows[position] = _traced(rows[position], launchers[position], clear, traces, is_newest=position == last)
+    if clear is None:
+        return rows
+    for position in range(last + 1, len(rows)):  # "fixed in stable" takes stable's neighbours too
+        for trace in traces:
+            if rows[position].outcome == "clear":
+                rows[position], passing = _with_neighbours(rows[position], launchers[position], trace)
+                if trace is traces[0] and trace.launcher is launchers[last] and launchers[position] is clear:
+                    rows[last] = _with_isolated_call(rows[last], trace, passing)
+    return rows
 
 
-def _find_call(showing: Launcher, bug: Bug, clear: Launcher | None, share: TimeShare) -> Culprit:
-    """A call that was seen to fail needs no replay here: a neighbour counts only by failing itself."""
-    if not share.may_start():
-        raise NoSingleCall(OUT_OF_TIME, ran_out_of_time=True)
-    if bug.kind == "leak":
-        return leaking_call(showing, bug, share.seconds)
-    replayer = Replayer(showing, bug, share.seconds, clear=clear, may_start=share.may_start)
-    if bug.kind == "slow":
-        return slow_call(replayer, share.seconds)
-    recording = record_the_failure(replayer, share.seconds)
-    if failing := recording.failing_entry(bug):
-        return Culprit(failing.call, failing.within)
-    return failing_call(replayer, recording, share.seconds)
+def _look_ahead(row: BuildResult, showing: Launcher, later: Sequence[Launcher]) -> None:
+    """Lets the next processes import torch while the calls are recorded, unless that would disturb a measurement."""
+    job = showing.context.job
+    if examiner_class(job.symptom).measures:
+        showing.context.stop_looking_ahead()
+    elif bug_in(job, row).has_conditions_measured:
+        showing.context.expect([showing, *later])
+    else:
+        showing.context.expect(later)
 
 
-def _with_neighbours(
-    result: BuildResult, bug: Bug, culprit: Culprit, showing: Launcher, clear: Launcher, share: TimeShare
-) -> tuple[BuildResult, bool]:
-    """The clear build's result, and whether the call itself passes there."""
-    replayer = Replayer(clear, bug, share.seconds, culprit, may_start=share.may_start)
-    trials = try_neighbours(replayer, culprit, showing)
-    result = replace(result, neighbours_of=culprit.call.op, neighbours=trials.neighbours)
-    if not trials.is_whole:
-        result = _noted(result, NO_TIME_FOR_NEIGHBOURS, skipped=True)
-    elif not trials.neighbours:
-        result = _noted(result, "the op's call could not be varied", skipped=False)
-    if trials.new_failures and not any(neighbour.still_shows for neighbour in trials.neighbours):
-        failure = trials.new_failures[0]
-        reason = f"the reported symptom is gone, but {culprit.call.op} fails {failure.change}: {failure.detail[:300]}"
-        result = replace(result, outcome="other_failure", reason=reason)
-    return result, trials.passes_alone
-
-
-def _with_leaking_op(
-    result: BuildResult, launcher: Launcher, known: Bug, culprit: Culprit, share: TimeShare
+def _traced(
+    row: BuildResult, launcher: Launcher, clear: Launcher | None, traces: list[Trace], is_newest: bool
 ) -> BuildResult:
-    """For an older build. If the same loop grows on the same counter at the same rate, it has the same leak."""
+    """Looks for the calls of each of a showing build's faults, and adds those that are new to `traces`.
+
+    With no `clear` build, "fixed" is out of the question, and only what names the bug is looked for.
+    """
+    if row.explanation:
+        return row
+    context, job = launcher.context, launcher.context.job
+    bug = bug_in(job, row)
+    faults = [fault for fault in bug.faults() if fault.has_neighbours]
+    if clear is None:
+        faults = faults[:1] if bug.is_named_on_each_build or (is_newest and bug.has_conditions_measured) else []
+    elif is_newest and (wrong := context.answer(lambda: wrong_ops_beside_a_measurement(launcher))):
+        faults += WrongResult.of(job, replace(row, divergence=wrong[0], other_divergences=wrong[1:])).faults()
+    for number, fault in enumerate(faults):
+        trace = next((known for known in traces if fault.has_the_calls_of(known.bug)), None)
+        if trace is None:
+            trace = _trace(fault, launcher, clear)
+            traces.append(trace)
+        if number == 0 and type(fault) is type(bug):
+            row = _described(row, trace, measures_conditions=is_newest and bug.has_conditions_measured)
+    return row
+
+
+def _trace(bug: Bug, launcher: Launcher, clear: Launcher | None) -> Trace:
+    seconds = bug.job.limits.seconds
+    replayer = Replayer(launcher, bug, seconds, clear=clear)
     try:
-        bug = bug_in(result, launcher)
-        slower, faster = sorted([bug.bytes_per_iteration, known.bytes_per_iteration])
-        if faster > SAME_RATE * slower or replace(bug, bytes_per_iteration=known.bytes_per_iteration) != known:
-            culprit = _find_call(launcher, bug, None, share)
-    except NoSingleCall as why:
-        return _noted(result, why.reason, why.ran_out_of_time)
-    return replace(result, leaking_op=culprit.call.op)
+        return Trace(bug, launcher, bug.calls_to_vary(replayer, seconds * PATIENCE if clear else seconds))
+    except NoSingleCall as shortfall:
+        return Trace(bug, launcher, shortfall.partial, shortfall)
 
 
-def _noted(result: BuildResult, note: str, skipped: bool) -> BuildResult:
-    return replace(result, isolation_note=note, isolation_skipped=skipped)
+def _described(row: BuildResult, trace: Trace, measures_conditions: bool) -> BuildResult:
+    if trace.shortfall:
+        return _noted(row, trace.shortfall) if trace.bug.is_named_on_each_build else row
+    row = trace.bug.named_in(row, trace.culprits)
+    if not measures_conditions:
+        return row
+    culprit = trace.culprits[0].on_random_values()
+    if culprit.relative_error is None and row.divergence:
+        culprit = replace(culprit, relative_error=row.divergence.relative_error)
+    replayer = Replayer(trace.launcher, trace.bug, trace.bug.job.limits.seconds, culprit)
+    return replace(row, conditions=find_needs(replayer, culprit))
+
+
+def _with_neighbours(row: BuildResult, launcher: Launcher, trace: Trace) -> tuple[BuildResult, list[Culprit]]:
+    """Returns a clear build's row with the neighbours of a fault's calls, and the calls that pass there unchanged."""
+    passing: list[Culprit] = []
+    if isinstance(trace.shortfall, SearchTimedOut):
+        return replace(row, outcome="unsure", reason="the program passes, but its faulty op was not found in time"), []
+    if trace.shortfall and not trace.culprits:
+        row = _noted(row, trace.shortfall)
+    for culprit in trace.culprits:
+        op, replayer = culprit.call.op, Replayer(launcher, trace.bug, trace.bug.job.limits.seconds, culprit)
+        trials = try_neighbours(replayer, culprit, trace.launcher)
+        row = replace(row, neighbours_of=row.neighbours_of or op, neighbours=[*row.neighbours, *trials.neighbours])
+        if trials.passes_alone:
+            passing.append(culprit)
+        if any(neighbour.still_shows for neighbour in row.neighbours):
+            continue
+        if trials.new_failures:
+            failure = trials.new_failures[0]
+            reason = f"the reported symptom is gone, but {op} fails {failure.change}: {failure.detail[:300]}"
+            return replace(row, outcome="other_failure", reason=reason), passing
+        if not trials.is_whole:
+            reason = f"the program passes, but {op} could not be tried in other dtypes, layouts and sizes"
+            return replace(row, outcome="unsure", reason=reason), passing
+        if not trials.neighbours:
+            row = replace(row, isolation_note="the op's call could not be varied")
+    return row, passing
+
+
+def _with_isolated_call(row: BuildResult, trace: Trace, passing: list[Culprit]) -> BuildResult:
+    """Adds the first call as a program, if it showed the bug alone on this build and passes on the newest."""
+    if trace.shortfall or not trace.bug.is_named_on_each_build or trace.culprits[0] not in passing:
+        return row
+    culprit = trace.culprits[0]
+    call = culprit.call.with_named_flags() if culprit.call.is_op else culprit.call
+    return replace(row, isolated=isolated_call(trace.bug, culprit, Spelling(call)))
+
+
+def _noted(row: BuildResult, shortfall: NoSingleCall) -> BuildResult:
+    return replace(row, isolation_note=shortfall.reason, isolation_skipped=isinstance(shortfall, SearchTimedOut))

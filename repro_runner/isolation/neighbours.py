@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from repro_runner.isolation import variations
-from repro_runner.isolation.bug import Culprit
+from repro_runner.isolation.culprit import Culprit
 from repro_runner.isolation.replays import NOT_REACHED, CpuPart, Replay, Replayed, Replayer
 from repro_runner.isolation.variations import main_tensor
 from repro_runner.judge.launching import Launcher
@@ -27,6 +27,7 @@ class NeighbourTrials:
     passes_alone: bool
     """Whether the call itself is clear on the clear build."""
     is_whole: bool
+    """Whether every neighbour was reached, and the build that shows was asked about each one that fails."""
 
 
 def changes_of(call: RecordedCall) -> list[tuple[str, Replay]]:
@@ -65,12 +66,12 @@ def changes_of(call: RecordedCall) -> list[tuple[str, Replay]]:
 
 def try_neighbours(replayer: Replayer, culprit: Culprit, showing: Launcher) -> NeighbourTrials:
     """`replayer` runs on the clear build. The build that shows is asked only about what fails there, and always."""
-    # The device may pick another op for another dtype or layout, so the function that made the call is varied too.
-    is_proved = replayer.bug.kind == "leak"
-    subjects = [culprit.call, *([culprit.within] if culprit.within and not is_proved else [])]
+    subjects = [culprit.call]
+    if culprit.within and replayer.bug.varies_its_function:
+        subjects.append(culprit.within)
     changes = [changes_of(subject) for subject in subjects]
     replays = [replay for each in changes for _, replay in each]
-    one_is_enough = replayer.bug.kind == "hang"  # each one that hangs has to be waited for, on both builds
+    one_is_enough = replayer.bug.is_waited_for  # each one that hangs has to be waited for, on both builds
     all_answers = replayer.run("trying the op's neighbours", replays, until_shown=one_is_enough)
     tried: list[tuple[str, Replayed]] = []
     for subject, each in zip(subjects, changes, strict=True):
@@ -79,13 +80,15 @@ def try_neighbours(replayer: Replayer, culprit: Culprit, showing: Launcher) -> N
             tried += zip([phrase for phrase, _ in each], answers, strict=True)
 
     failing = [answer.call for _, answer in tried if answer.call and answer.outcome in ("shows", "other_failure")]
-    asking = replace(replayer, launcher=showing, may_start=lambda: True)
-    baselines = iter(asking.run("trying the neighbours that fail", [Replay([call]) for call in failing]))
+    asking = replace(replayer, launcher=showing)
+    on_the_baseline = asking.run("trying the neighbours that fail", [Replay([call]) for call in failing])
+    baselines = iter(on_the_baseline)
     neighbours, new_failures = [], []
     for phrase, answer in tried:
         baseline = next(baselines) if answer.outcome in ("shows", "other_failure") else None
         neighbours.append(
             Neighbour(
+                op=culprit.call.op,
                 change=phrase,
                 outcome=answer.outcome,
                 baseline=baseline.outcome if baseline else None,
@@ -99,7 +102,7 @@ def try_neighbours(replayer: Replayer, culprit: Culprit, showing: Launcher) -> N
         _worst_of_each(neighbours),
         new_failures,
         passes_alone=bool(tried) and tried[0][1].outcome == "clear",
-        is_whole=has_enough or all(answer is not NOT_REACHED for _, answer in tried),
+        is_whole=has_enough or NOT_REACHED not in [*(answer for _, answer in tried), *on_the_baseline],
     )
 
 

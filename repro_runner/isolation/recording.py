@@ -9,37 +9,36 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field, PlainValidator
 
-from repro_runner.isolation.bug import Bug
 from repro_runner.judge.launching import Launcher
 from repro_runner.judge.trial import Trial
-from repro_runner.probe.calls.counts import CountingWatcher
 from repro_runner.probe.calls.data import RecordedCall, call_from_fields
 from repro_runner.probe.calls.journal import INSTRUCTIONS_FILE
-from repro_runner.probe.calls.leaks import LeakScreenWatcher
-from repro_runner.probe.calls.recorder import RecordingStallWatcher, RecordingWatcher
-from repro_runner.records.base import Text
+from repro_runner.probe.calls.recorder import RecordingWatcher
+from repro_runner.probe.watcher import Watcher
+from repro_runner.records.base import Counter, Text
 from repro_runner.records.checking import Record
 
-RECORDER = RecordingWatcher
-STALL_RECORDER = RecordingStallWatcher
-LEAK_SCREEN = LeakScreenWatcher
-CALL_COUNTER = CountingWatcher
 MOST_LINES = 5000
-RECORDED_ITERATIONS = 8  # of a leaking loop: enough that what only the first one calls counts for little
 
 CheckedCall = Annotated[RecordedCall, PlainValidator(call_from_fields)]
 Line = TypeVar("Line", bound=Record)
 
 
 class CallEntry(Record):
-    kind: Literal["returned", "raised", "wrong", "under_way", "leaks", "counted"]
+    kind: Literal["returned", "raised", "wrong", "under_way", "leaks", "leaks_elsewhere", "counted"]
     call: CheckedCall
     within: CheckedCall | None = None
     message: Text = ""
-    bytes_per_call: float = Field(default=0, ge=0)
+    bytes_per_call: float = Field(default=0, ge=0, le=1e15)
     calls_per_iteration: float = Field(default=0, ge=0, le=1e9)
     on_new_inputs: bool = False
     raises: bool = False
+    counter: Counter = "process"
+    wait: Literal["synchronize", "empty_cache"] | None = None
+
+    @property
+    def bytes_per_iteration(self) -> float:
+        return self.bytes_per_call * self.calls_per_iteration
 
 
 def read_lines(journal: bytes, kind: type[Line]) -> Iterator[Line]:
@@ -53,6 +52,24 @@ def read_lines(journal: bytes, kind: type[Line]) -> Iterator[Line]:
 class Recording:
     trial: Trial
 
+    @staticmethod
+    def of(
+        launcher: Launcher,
+        seconds: float,
+        save_values_of: Sequence[str] = (),
+        wrong_ops: Sequence[str] = (),
+        probe: type[Watcher] = RecordingWatcher,
+    ) -> "Recording":
+        """Records the launcher's program. It ends as soon as each of `wrong_ops` has been wrong."""
+        recorder, flags = replace(launcher, probe=probe), ["--stall-seconds", launcher.context.job.limits.stall_seconds]
+        purpose = "recording its calls" + (" with their inputs" if save_values_of else "")
+        instructions = {"wrong_ops": list(wrong_ops), "save_values_of": list(save_values_of)}
+
+        def run() -> Trial:
+            return run_instructed(recorder, purpose, instructions, *flags, seconds=seconds)
+
+        return Recording(recorder.once(f"{launcher.label}: {instructions}", run))
+
     @cached_property
     def _entries(self) -> list[CallEntry]:
         return list(read_lines(self.trial.calls, CallEntry))
@@ -60,18 +77,11 @@ class Recording:
     def entries(self, kind: str) -> list[CallEntry]:
         return [entry for entry in self._entries if entry.kind == kind]
 
-    def failing_entry(self, bug: Bug) -> CallEntry | None:
-        """The innermost call that was wrong, raised the bug's error, or was under way when the bug ended the run."""
-        if bug.kind == "wrong":
-            return next(iter(self.entries("wrong")), None)
-        if bug.kind == "exception":
-            return next((entry for entry in self.entries("raised") if bug.is_its_error(entry.message)), None)
-        under_way = list(read_lines(self.trial.calls_under_way, CallEntry)) if bug.ended(self.trial) else []
+    @property
+    def last_under_way(self) -> CallEntry | None:
+        """The innermost call that had not returned when the process ended."""
+        under_way = list(read_lines(self.trial.calls_under_way, CallEntry))
         return under_way[-1] if under_way else None
-
-    def has_shown(self, bug: Bug) -> bool:
-        has_raised = any(bug.is_its_error(error.message) for error in self.trial.exceptions)
-        return has_raised or bug.ended(self.trial) or self.failing_entry(bug) is not None
 
     @property
     def ran_out_of_time(self) -> bool:
@@ -88,26 +98,3 @@ def run_instructed(
 ) -> Trial:
     given = {INSTRUCTIONS_FILE: json.dumps(instructions).encode(), **(files or {})}
     return launcher.run(purpose, *flags, "--memory-bytes", launcher.context.ceiling, seconds=seconds, files=given)
-
-
-def record_calls(launcher: Launcher, bug: Bug, seconds: float, save_values_of: Sequence[str] = ()) -> Recording:
-    stall_seconds = launcher.context.job.limits.stall_seconds
-    if bug.kind == "hang":
-        launcher, seconds = replace(launcher, probe=STALL_RECORDER), seconds + stall_seconds
-    else:
-        launcher = replace(launcher, probe=RECORDER)
-    purpose = "recording its calls" + (" with their inputs" if save_values_of else "")
-    instructions = {"wrong_op": bug.wrong_op, "save_values_of": list(save_values_of)}
-    return Recording(run_instructed(launcher, purpose, instructions, "--stall-seconds", stall_seconds, seconds=seconds))
-
-
-def count_calls(launcher: Launcher, seconds: float) -> Recording:
-    counting, flags = replace(launcher, probe=CALL_COUNTER), ["--untouched", "--seconds", seconds]
-    return Recording(run_instructed(counting, "counting its calls", {}, *flags, seconds=2 * seconds))
-
-
-def screen_calls_for_leak(launcher: Launcher, bug: Bug, seconds: float) -> Recording:
-    leak = {"line": bug.loop_line, "counter": bug.counter, "bytes_per_iteration": bug.bytes_per_iteration}
-    flags = ["--iterations", RECORDED_ITERATIONS, "--seconds", seconds, "--settle-seconds", 0]
-    screening, purpose = replace(launcher, probe=LEAK_SCREEN), "replaying each call in a loop of its own"
-    return Recording(run_instructed(screening, purpose, {**leak, "seconds": seconds}, *flags, seconds=2 * seconds))

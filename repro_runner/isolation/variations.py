@@ -134,13 +134,6 @@ def with_plain_layout(call: RecordedCall) -> RecordedCall:
     return plain
 
 
-def twin_of(call: RecordedCall, is_on_a_gpu: bool) -> RecordedCall:
-    """What a slow call is timed against on the CPU. For a bug of the CPU, that is the call in plain float32."""
-    if is_on_a_gpu:
-        return call
-    return with_plain_layout(other_dtypes(call).get("float32", call))
-
-
 def _reshaped(tensor: TensorSpec, shape: Shape) -> TensorSpec:
     """It keeps an offset, and stays contiguous or not, so that only the shape differs."""
     if shape == tensor.shape:

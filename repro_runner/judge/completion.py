@@ -50,6 +50,11 @@ def on_another_device(trial: Trial) -> TrialOutcome | None:
     return None
 
 
+def is_its_own_end(ending: Raised, program: str) -> bool:
+    """Whether the program itself exited, with nothing left to run. An exit inside torch skips the rest of a call."""
+    return ending.is_own and is_at_the_end(program, ending.lines)
+
+
 def cut_short(trial: Trial, program: str) -> TrialOutcome | None:
     failure, limit = trial.failure, trial.exit.stopped_by
     if limit == "time":
@@ -60,7 +65,7 @@ def cut_short(trial: Trial, program: str) -> TrialOutcome | None:
         return TrialOutcome("not_run", "the script is incomplete, or needs what the sandbox denies", failure)
     if failure:
         return TrialOutcome("other_failure", "it failed in another way", failure)
-    if not trial.finished or not all(is_at_the_end(program, event.lines) for event in trial.raised("exit")):
+    if not trial.finished or not all(is_its_own_end(event, program) for event in trial.raised("exit")):
         return on_another_device(trial) or TrialOutcome("unsure", "the program exited before its end")
     return None
 

@@ -40,6 +40,8 @@ class Raised(Event):
     message: Text
     lines: list[int] = field(metadata={"max_length": 100})
     status: int = 1
+    is_own: bool = True
+    """For an exit: the program asked for it, and no library did."""
 
     @property
     def failure(self) -> Failure:

@@ -68,6 +68,11 @@ class OpReport:
         """An op is among them if any one of its calls could not be checked."""
         return [event for event in self.trial.all(OpRan) if event.status != "checked"]
 
+    @property
+    def got_through(self) -> set[str]:
+        """The ops that returned, checked or not."""
+        return {event.op for event in self.trial.all(OpRan)}
+
     def wrong(self, others: Sequence[OpReport] = ()) -> list[Divergence]:
         """Errors far outside the allowance, and those just outside it on an op that another build gets far better."""
         return [

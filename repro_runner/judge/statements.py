@@ -6,6 +6,8 @@ import ast
 import re
 from typing import Iterator
 
+_ABOUT_THE_SET_UP = re.compile(r"'(is_(available|built|contiguous|mps)|__version__|device|shape|dtype|argv)'")
+
 
 def _parsed(program: str) -> ast.Module:
     try:
@@ -65,6 +67,23 @@ def checks_itself(program: str) -> bool:
         return isinstance(node, ast.Assert) or str(name).startswith(("assert", "Assert", "gradcheck"))
 
     return any(map(is_check, ast.walk(_parsed(program))))
+
+
+def asserts_on_values(program: str) -> bool:
+    """Whether it fails by its own choice on something other than the machine, or a tensor's form."""
+    tests: list[ast.AST] = []
+    for node in ast.walk(_parsed(program)):
+        if isinstance(node, ast.Assert) or (
+            isinstance(node, ast.If) and any(isinstance(statement, ast.Raise) for statement in node.body)
+        ):
+            tests.append(node.test)
+        elif isinstance(node, ast.Call):
+            name = str(getattr(node.func, "attr", None) or getattr(node.func, "id", ""))
+            if name.startswith(("assert", "gradcheck")):
+                return True
+            if name == "exit":
+                tests += [status.test for status in node.args if isinstance(status, ast.IfExp)]
+    return any(not _ABOUT_THE_SET_UP.search(ast.dump(test)) for test in tests)
 
 
 def catches_by_design(program: str, stack: list[int]) -> bool:

@@ -16,16 +16,18 @@ from repro_runner.judge.statements import catches_by_design, draws_data
 from repro_runner.judge.trial import Trial
 from repro_runner.probe.op_check.carrying_on import CarryingOnWatcher
 from repro_runner.probe.op_check.values import ValueWatcher
+from repro_runner.probe.op_check.watcher import ALL_OPS
 from repro_runner.probe.watcher import Watcher
 from repro_runner.records.evidence import BuildResult, Divergence
 
 if TYPE_CHECKING:
     from repro_runner.records.job import AnyJob
 
-VALUES = ValueWatcher
-CARRYING_ON = CarryingOnWatcher
 VALUE_RUNS = 3
 LIKE_CALLS = 3  # of each op with the same shapes and options
+MORE_LIKE_CALLS = 30  # in the later runs of a quick program, since a fault may need certain values
+QUICK_SHARE = 6  # a program is quick if its first checked run takes this fraction of the time budget
+AFTER_A_CUT = "the code after a loop that was cut short"
 REPEATED_ITERATIONS = 20  # of a loop that is there to pile up memory or time
 WHOLE_LOOP = 10**9
 # A program may try these to learn what the device can do.
@@ -33,19 +35,29 @@ _REFUSED_ON_PURPOSE = (r"doesn't support float64", r"float64 is not supported", 
 
 
 def checked_trial(
-    launcher: Launcher, probe: type[Watcher] = VALUES, seconds: float | None = None, number: int = 1
+    launcher: Launcher,
+    probe: type[Watcher] = ValueWatcher,
+    seconds: float | None = None,
+    number: int = 1,
+    like_calls: int = LIKE_CALLS,
 ) -> Trial:
-    """The program with its ops checked. A loop that only repeats the same work gets its first iterations."""
+    """Runs the program with its ops checked. A loop that only repeats the same work gets its first iterations."""
     job = launcher.context.job
     repeats, budget = examiner_class(job.symptom).prints_measurements, job.limits.seconds
-    flags: list[object] = ["--first-calls", LIKE_CALLS, "--iterations", REPEATED_ITERATIONS if repeats else WHOLE_LOOP]
+    flags: list[object] = ["--first-calls", like_calls, "--iterations", REPEATED_ITERATIONS if repeats else WHOLE_LOOP]
     flags += ["--seconds", budget / 6 if repeats else budget]
-    checking, purpose = (
-        replace(launcher, probe=probe),
-        "checking its values" + (f", run {number}" if number > 1 else ""),
-    )
+    checking = replace(launcher, probe=probe)
+    purpose = "checking its values" + (f", run {number}" if number > 1 else "")
     limit = seconds or budget * CHECKING_COST
     return checking.once(purpose, lambda: run_checked(checking, purpose, *flags, seconds=limit))
+
+
+def wrong_ops_beside_a_measurement(showing: Launcher) -> list[Divergence]:
+    """Returns the wrong ops of a build that leaks or is slow. Its own trials checked no values."""
+    job = showing.context.job
+    if job.device == "cpu" or not examiner_class(job.symptom).prints_measurements:
+        return []
+    return OpReport(checked_trial(showing)).wrong()
 
 
 class ValueProof:
@@ -67,8 +79,10 @@ class ValueProof:
             result = self._by_what_it_caught(result, examination)
         if result.outcome == "clear" and result.failure and result.failure not in examination.caught:
             result = self._by_what_follows_its_refusal(result, launcher)
-        if result.outcome != "clear" or self._is_checked_already:
+        if result.outcome != "clear":
             return result
+        if self._is_checked_already:
+            return _by_its_unchecked_ops(result, baseline) if baseline else result
         has_checked_ops = False
         if self.runs_a_trial:
             report = self._worst_report(launcher, has_baseline=baseline is not None)
@@ -82,8 +96,10 @@ class ValueProof:
         report = OpReport(checked_trial(launcher))
         if not has_baseline or not report.checked or self._prints_measurements:
             return report
+        is_quick = report.trial.exit.seconds < self._job.limits.seconds / QUICK_SHARE
+        like_calls = MORE_LIKE_CALLS if is_quick else LIKE_CALLS
         for number in range(2, min(VALUE_RUNS, self._job.limits.trials) + 1):
-            again = OpReport(checked_trial(launcher, number=number))
+            again = OpReport(checked_trial(launcher, number=number, like_calls=like_calls))
             if {each.op for each in again.wrong()} - {each.op for each in report.wrong()}:
                 return again
         return report
@@ -97,48 +113,50 @@ class ValueProof:
                 continue
             if not at_the_statement_of(error, on_the_cpu(examination.launcher).exceptions, program):
                 reason = "the script still catches an error, which the CPU does not raise"
-                return _revised(result, outcome="other_failure", reason=reason, failure=error)
+                return replace(result, outcome="other_failure", reason=reason, failure=error)
         return result
 
     def _by_what_follows_its_refusal(self, result: BuildResult, launcher: Launcher) -> BuildResult:
         """The refusal ends the program, which may have had more calls with the reported fault."""
-        trial, reported = checked_trial(launcher, CARRYING_ON), self._claim.error_message
+        trial, reported = checked_trial(launcher, CarryingOnWatcher), self._claim.error_message
         reason = "it refuses one call as the CPU does, but a later one still fails"
         if wrong := [each for each in OpReport(trial).wrong() if (each.line or 0) >= min(_lines(result))]:
-            return _revised(result, outcome="other_failure", reason=reason, divergence=wrong[0], failure=None)
+            return replace(result, outcome="other_failure", reason=reason, divergence=wrong[0], failure=None)
         again = [error for error in trial.exceptions if reported and same_message(reported, error.message)]
         if failure := next(iter(again), trial.crash):
-            return _revised(result, outcome="other_failure", reason=reason, failure=failure)
+            return replace(result, outcome="other_failure", reason=reason, failure=failure)
         if trial.exit.stopped_by:
-            return _revised(result, outcome="unsure", reason="the calls after the refused one did not end")
+            return replace(result, outcome="unsure", reason="the calls after the refused one did not end")
         return result
 
     def _by_its_ops(self, result: BuildResult, report: OpReport, baseline: Launcher | None) -> BuildResult:
         unchecked = sorted({event.op for event in report.unchecked})
         if report.trial.was_cut and report.trial.failure:
-            unchecked.append("the code after a loop that was cut short")
-        result = _revised(result, unchecked_ops=unchecked[:100])
+            unchecked.append(AFTER_A_CUT)
+        result = replace(result, unchecked_ops=unchecked[:100])
         if baseline is None:
-            return _revised(result, other_divergences=report.wrong()[:20])
+            return replace(result, other_divergences=report.wrong()[:20])
         shared: list[Divergence] = []
+        seconds = 2 * report.trial.exit.seconds  # the baseline may hang, and has only to get as far as this build did
         if report.divergences:
-            # The baseline may hang, and has only to get as far as this build did.
-            older = OpReport(checked_trial(baseline, seconds=2 * report.trial.exit.seconds))
+            older = OpReport(checked_trial(baseline, seconds=seconds))
             shared = [divergence for divergence in report.divergences if older.shares(divergence)]
             if not self._prints_measurements:  # the op that used to fail has to be right, whatever else it did
                 shared = [each for each in shared if not is_named_in(self._claim, each.op, each.caller)]
             if new := [divergence for divergence in report.wrong([older]) if divergence not in shared]:
                 reason = "the reported symptom is gone, but a result is wrong"
-                return _revised(result, outcome="other_failure", reason=reason, divergence=new[0])
+                return replace(result, outcome="other_failure", reason=reason, divergence=new[0])
             if new := [divergence for divergence in report.doubtful([older]) if divergence not in shared]:
-                return _revised(result, outcome="unsure", reason=DOUBTFUL_REASON, divergence=new[0])
+                return replace(result, outcome="unsure", reason=DOUBTFUL_REASON, divergence=new[0])
         if not _got_as_far(report.trial, result):
             reason = "the run that checks its values did not reach the end"
-            return _revised(result, outcome="unsure", reason=reason, failure=report.trial.failure)
+            return replace(result, outcome="unsure", reason=reason, failure=report.trial.failure)
         named = {event.op for event in report.unchecked if is_named_in(self._claim, event.op, event.caller)}
         if named:
-            return _revised(result, outcome="unsure", reason=f"could not be checked: {', '.join(sorted(named))}")
-        return _revised(result, other_divergences=[divergence for divergence in shared if divergence.certain][:20])
+            return replace(result, outcome="unsure", reason=f"could not be checked: {', '.join(sorted(named))}")
+        if still_wrong := [divergence for divergence in shared if divergence.certain]:
+            return replace(result, other_divergences=still_wrong[:20])
+        return _by_its_unchecked_ops(result, baseline, seconds)
 
     def _by_its_output(
         self, result: BuildResult, launcher: Launcher, baseline: Launcher, has_checked_ops: bool
@@ -146,17 +164,29 @@ class ValueProof:
         printed, expected = result.output, self._claim.expected
         asks_for_nan = re.search(r"\b(nan|inf)\b", " ".join([launcher.program, *expected]), re.I)
         if not has_checked_ops and has_non_finite(printed) and not asks_for_nan:
-            return _revised(result, outcome="other_failure", reason="it prints nan or inf")
+            return replace(result, outcome="other_failure", reason="it prints nan or inf")
         if not expected or read_output(printed, None, expected, draws_data(launcher.program)) != "wrong":
             return result
         if has_checked_ops and self._is_what_the_cpu_printed(printed, baseline):
             return result
-        return _revised(result, outcome="other_failure", reason="it does not print what the report expects")
+        return replace(result, outcome="other_failure", reason="it does not print what the report expects")
 
     def _is_what_the_cpu_printed(self, printed: str, baseline: Launcher) -> bool:
         """The expected value is read from prose, so it yields to a CPU that never had the bug."""
         trial = on_the_cpu(baseline)
         return trial.finished and has_same_values(printed, trial.printed)
+
+
+def _by_its_unchecked_ops(result: BuildResult, baseline: Launcher, seconds: float | None = None) -> BuildResult:
+    """An op that could not be checked may be where the bug went, unless the baseline got through it too."""
+    unchecked = set(result.unchecked_ops) - {AFTER_A_CUT, ALL_OPS}  # with no op checked, the output decides
+    if not unchecked:
+        return result
+    new = unchecked - OpReport(checked_trial(baseline, seconds=seconds)).got_through
+    if not new:
+        return result
+    reason = f"could not be checked, and the build that shows did not get through it: {', '.join(sorted(new))}"
+    return replace(result, outcome="unsure", reason=reason)
 
 
 def _lines(result: BuildResult) -> list[int]:
@@ -169,7 +199,3 @@ def _got_as_far(trial: Trial, result: BuildResult) -> bool:
     if failure is None or failure.kind != "exception":
         return trial.finished and failure is None
     return trial.was_cut or (result.failure is not None and same_message(result.failure.message, failure.message))
-
-
-def _revised(result: BuildResult, **changes: Any) -> BuildResult:
-    return replace(result, **changes)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ast
+import os
 import sys
 import threading
 import traceback
 import warnings
-from typing import Any
+from contextlib import contextmanager
+from typing import Any, Iterator, NoReturn
 
 from repro_runner.probe.journal import PROGRAM_FILE, Journal
 
@@ -15,6 +17,8 @@ CAUGHT_HOOK = "__caught__"
 MAX_CAUGHT = 50
 FALLS_BACK = r"fall(?:ing)? back (?:to run on the|on|to) CPU"
 FALLBACK_WARNING = rf"(?s).*{FALLS_BACK}"
+# `exit()`, and the runners that call a program's main function and then exit.
+EXITING_FOR_THE_PROGRAM = ("_sitebuiltins", "unittest", "click", "typer", "absl")
 CONTROL_FLOW = (StopIteration, KeyboardInterrupt, SystemExit, GeneratorExit, ImportError)
 
 
@@ -26,6 +30,33 @@ def program_lines(error: BaseException) -> list[int]:
 def describe_error(error: BaseException) -> dict[str, object]:
     message = str(error)[:2000].encode(errors="replace").decode()
     return {"name": type(error).__name__, "message": message, "lines": program_lines(error)}
+
+
+def describe_exit(ending: SystemExit) -> dict[str, object]:
+    *_, (frame, _) = traceback.walk_tb(ending.__traceback__)
+    module = frame.f_globals.get("__name__", "")
+    is_on_request = module == __name__ or module.partition(".")[0] in EXITING_FOR_THE_PROGRAM
+    return {**describe_error(ending), "is_own": frame.f_code.co_filename.endswith(PROGRAM_FILE) or is_on_request}
+
+
+@contextmanager
+def os_exit_put_off() -> Iterator[None]:
+    """Turns the program's own `os._exit` into an ordinary exit, and ends the process once that has been journaled."""
+    end_now, main, statuses = os._exit, (os.getpid(), threading.get_ident()), []
+
+    def end_later(status: int) -> NoReturn:
+        is_in_the_program = sys._getframe(1).f_code.co_filename.endswith(PROGRAM_FILE)
+        if not is_in_the_program or (os.getpid(), threading.get_ident()) != main:
+            end_now(status)
+        statuses.append(status)
+        raise SystemExit(status)
+
+    os._exit = end_later
+    yield
+    os._exit = end_now
+    if statuses:
+        sys.stdout.flush()
+        end_now(statuses[0])
 
 
 class MarkHandlers(ast.NodeTransformer):

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from repro_runner.probe.backends import running_backend, select_backend
 from repro_runner.probe.device import ToDevice, gpus_to_leave
-from repro_runner.probe.failures import describe_error, keep_fallback_warnings
+from repro_runner.probe.failures import describe_error, describe_exit, keep_fallback_warnings, os_exit_put_off
 from repro_runner.probe.journal import PROGRAM_FILE, Journal
 from repro_runner.probe.plan import CANNOT_TELL, Plan, physical_ram
 from repro_runner.probe.watcher import Watcher
@@ -99,7 +99,7 @@ def run_to_the_end(watcher: Watcher, source: str, path: Path) -> int:
         watcher.watch(watcher.compile(source, path))
     except SystemExit as error:
         status = int(error.code) if isinstance(error.code, int) else 1
-        journal.note("exit", status=status, **describe_error(error))
+        journal.note("exit", status=status, **describe_exit(error))
         return status
     except Exception as error:
         traceback.print_exc()
@@ -126,12 +126,12 @@ def run_once(source: str, watcher: type[Watcher], plan: Plan, arguments: list[st
     arguments = list(map(ToDevice(backend).moved_text, arguments))
     left_behind = [gpu.counter("driver") for gpu in gpus_to_leave(backend) if gpu.is_available()]
     keep_fallback_warnings()
-    with tempfile.TemporaryDirectory() as folder:
+    with os_exit_put_off(), tempfile.TemporaryDirectory() as folder:
         path = Path(folder, PROGRAM_FILE)  # tracebacks, torch.jit and worker processes all read the file
         path.write_text(source, "utf-8")
         sys.argv = [str(path), *arguments]
         idle = sum(read() for read in left_behind)
         status = run_to_the_end(watcher(plan, journal), source, path)
-    if not backend.is_gpu and sum(read() for read in left_behind) > idle:
-        journal.note("gpu_used")
+        if not backend.is_gpu and sum(read() for read in left_behind) > idle:
+            journal.note("gpu_used")
     return status

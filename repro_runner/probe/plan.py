@@ -29,6 +29,7 @@ class Plan:
     stall_seconds: float = 20
     untouched: bool = False
     skip_op: Sequence[str] = ()
+    spoil_op: Sequence[str] = ()
     first_calls: int | None = None
     once: bool = False
 
@@ -70,6 +71,7 @@ def read_flags(device: str, given: Sequence[str]) -> dict[str, Any]:
     add("--stall-seconds", type=positive_number, help="hangs: how long one statement may take")
     add("--untouched", action="store_true", help="do not check each op (wrong results), or warm up (slowness)")
     add("--skip-op", action="append", help="wrong results: leave this op unchecked, such as aten::grid_sampler_2d")
+    add("--spoil-op", action="append", help=argparse.SUPPRESS)  # for an experiment of the judge's
     add("--first-calls", type=int, help="wrong results: of like calls of an op, check only this many")
     try:
         return vars(parser.parse_args(given))

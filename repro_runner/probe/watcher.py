@@ -9,7 +9,7 @@ from types import CodeType, ModuleType, SimpleNamespace
 
 from repro_runner.probe.backends import BACKENDS
 from repro_runner.probe.device import MOVED_HOOK, GpuWitness, ToDevice
-from repro_runner.probe.failures import CAUGHT_HOOK, CaughtErrors, MarkHandlers, describe_error
+from repro_runner.probe.failures import CAUGHT_HOOK, CaughtErrors, MarkHandlers, describe_exit
 from repro_runner.probe.journal import Journal
 from repro_runner.probe.plan import Plan
 
@@ -54,7 +54,7 @@ class Watcher:
                 raise
             if not self._has_exited:  # the runner decides whether it left early
                 self._has_exited = True
-                self.journal.note("exit", status=0, **describe_error(ending))
+                self.journal.note("exit", status=0, **describe_exit(ending))
         finally:
             if self.witness:
                 self.witness.observe(*namespace.values())

@@ -149,6 +149,8 @@ class IsolatedCall(Facts):
     bytes_per_call: float | None = None
     leaks_its_inputs: bool = False
     """The leak shows only with `set_up` inside the loop."""
+    raises: bool = False
+    """It leaks by way of an error, which its loop has to catch."""
     wait: Name | None = None
     """The statement that ends each iteration of a leak's loop, where the program waited for the GPU too."""
     conditions: Conditions | None = None

@@ -111,7 +111,7 @@ class Isolated(SearchFinding):
     reason: Text = ""
     """A clause on why there is no call."""
     suspects: list[Name] = Field(default=[], max_length=20)
-    """With no call: the ops that were under way, wrong or leaking, which a smaller program should keep."""
+    """The other ops that leak. With no call: those that had a part in the bug, which a smaller program should keep."""
 
 
 AnyFinding = Annotated[Bisected | Swept | Minimized | Drafted | Isolated, Field(discriminator="kind")]

@@ -7,6 +7,7 @@ from typing import Any
 from repro_runner.isolation import held_to_the_same_samples
 from repro_runner.judge.examiner import Examination
 from repro_runner.judge.investigation import AnyExamination, Investigation
+from repro_runner.judge.launching import Launcher
 from repro_runner.judge.symptoms.leak.examiner import CLEARING_ITERATIONS, SCREEN_SHARE
 from repro_runner.launcher import JobContext
 from repro_runner.records.base import Symptom
@@ -79,7 +80,7 @@ class Assessor:
 
     def _with_limits(self, **limits: Any) -> Investigation:
         job = self._job.model_copy(update={"limits": replace(self._job.limits, **limits)})
-        return Investigation(self._context, job, held_to_the_same_samples)
+        return Investigation(self._context, job, _wholly_clear)
 
     def _glance(self, examination: AnyExamination) -> tuple[BuildResult, Investigation]:
         """Returns the sighting, and the investigation by whose limits it was made."""
@@ -105,3 +106,11 @@ class Assessor:
     def _note_any_reference(self, examination: AnyExamination, result: BuildResult) -> None:
         if self.reference is None and result.outcome == "shows":
             self.refer_to(examination)
+
+
+def _wholly_clear(result: BuildResult, launcher: Launcher, baseline: Launcher) -> BuildResult:
+    """Holds back a build with a wrong op. A verdict calls that partly fixed, and a search has no such answer."""
+    if result.other_divergences:
+        reason = "the reported symptom is gone, but a result is wrong, as it is on the build that shows"
+        return replace(result, outcome="other_failure", reason=reason, divergence=result.other_divergences[0])
+    return held_to_the_same_samples(result, launcher, baseline)

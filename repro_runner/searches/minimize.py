@@ -1,7 +1,10 @@
 """A reduction on real trials. Each cut is checked briefly, and the last in full."""
 
+import ast
+import re
 from dataclasses import replace
 
+from repro_runner.isolation import Bug, bug_in
 from repro_runner.judge.examiner import Examination
 from repro_runner.judge.investigation import AnyExamination
 from repro_runner.judge.launching import Launcher
@@ -10,12 +13,11 @@ from repro_runner.launcher import OutOfTime
 from repro_runner.probe.backends import BACKENDS, REPORTED_BACKEND
 from repro_runner.probe.watcher import Watcher
 from repro_runner.program.cuts import size_of
-from repro_runner.records.evidence import BuildResult
+from repro_runner.records.evidence import BuildResult, Failure
 from repro_runner.records.findings import Minimized
 from repro_runner.records.requests import Minimize
 from repro_runner.searches.isolate import isolated_for
 from repro_runner.searches.reduction import reduce_program
-from repro_runner.searches.sameness import fails_in_the_same_place, is_same_bug
 from repro_runner.searches.session import Session
 from repro_runner.searches.survey import Survey, establish, is_flaky, survey
 
@@ -41,14 +43,16 @@ class _Reducer:
         size = size_of(session.job.program)[0]
         self._finding = Minimized(original_statements=size, statements=size)
 
+    @property
+    def _bug(self) -> Bug:
+        return bug_in(self._session.job, self._original)
+
     def run(self) -> None:
         self._publish(build=self._launcher.build.name, result=self._original)
         self._original = establish(self._session, self._survey)
         self._control = self._choose_control()
         self._publish(result=self._original, control=self._name_of_the_control())
-        # A check that fails, or a comparison that comes out badly, is what most careless cuts would give as well.
-        is_fragile = self._session.job.symptom in ("wrong_result", "slow") and not self._original.divergence
-        if is_fragile and not self._control:
+        if self._bug.needs_a_control and not self._control:
             self._publish(lacks_control=True)
             return
         smaller: list[str] = []
@@ -78,9 +82,7 @@ class _Reducer:
         return self._control.build.name if self._control.device == self._launcher.device else "the CPU"
 
     def _is_harmless(self, launcher: Launcher) -> bool:
-        outcome = self._assessor.glance(Examination(launcher)).outcome
-        # The CPU's only counter is the noisy one, and an unsure curve is no leak.
-        return outcome == "clear" or (outcome == "unsure" and self._session.job.symptom == "leak")
+        return self._bug.is_absent_from_a_control(self._assessor.glance(Examination(launcher)).outcome)
 
     def _cut(self, smaller: list[str]) -> None:
         """Adds each smaller program that showed the bug to the list, which therefore outlasts the budget."""
@@ -106,8 +108,8 @@ class _Reducer:
             self._still_shows,
             max_checks=MAX_CHECKS,
             must_mention=[REPORTED_BACKEND.name, job.device] if BACKENDS[job.device].is_gpu else [],
-            keep_loop=job.symptom == "leak",
-            keep_check=job.symptom == "wrong_result",
+            keep_loop=self._bug.needs_a_loop,
+            keep_check=self._bug.is_about_values,
             suspects=[call.op] if call else isolated.suspects,
             before_each=self._keep_the_reserve,
         ):
@@ -143,9 +145,9 @@ class _Reducer:
         return any(failure.name == "AssertionError" for failure in trial.exceptions)
 
     def _is_same(self, result: BuildResult, program: str) -> bool:
-        if not is_same_bug(self._original, result):
+        if not self._bug.is_shown_by(result):
             return False
-        return bool(self._control) or fails_in_the_same_place(self._original, self._launcher.program, result, program)
+        return bool(self._control) or _fails_in_the_same_place(self._original, self._launcher.program, result, program)
 
     def _passes_control(self, launcher: Launcher) -> bool:
         if self._control is None:
@@ -175,3 +177,24 @@ class _Reducer:
         if is_rarer and result.memory is None:
             return replace(result, outcome="unsure")
         return result
+
+
+def _fails_in_the_same_place(original: BuildResult, original_program: str, cut: BuildResult, cut_program: str) -> bool:
+    """Without a control, a failure has to come from the same calls. Their arguments may have been cut."""
+    if not original.failure or not cut.failure or not original.failure.lines:
+        return True
+    before, after = _calls_at(original_program, original.failure), _calls_at(cut_program, cut.failure)
+    return before[:1] == after[:1]
+
+
+def _calls_at(program: str, failure: Failure) -> list[str]:
+    """Those of the innermost simple statement on the stack, outermost first."""
+    statements = [
+        node
+        for node in ast.walk(ast.parse(program))
+        if isinstance(node, ast.stmt) and not hasattr(node, "body")
+        for line in failure.lines[-1:]
+        if node.lineno <= line <= (node.end_lineno or 0)
+    ]
+    calls = [node for statement in statements[:1] for node in ast.walk(statement) if isinstance(node, ast.Call)]
+    return [re.split(r"\W", ast.unparse(call.func))[-1] for call in calls]

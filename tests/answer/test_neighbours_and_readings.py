@@ -1,10 +1,11 @@
 """The verdict and the comment for a leaking op, its neighbours, our own draft, another reading, and models."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
-from repro_runner.records.evidence import Explanation, IsolatedCall, Kernel, Neighbour
+from repro_runner.records.evidence import Divergence, Explanation, IsolatedCall, Kernel, LeakingOp, Neighbour
 from repro_runner.records.result import CaseResult, LibraryVersion, ModelResult
 from tests.factories import SPEC, build, result
 from triagebot.answer.summary import summary_of
@@ -62,7 +63,6 @@ def test_a_case_that_shows_leads_before_a_neighbour():
 def test_neighbours_that_were_skipped_are_said_to_be_and_are_no_news():
     skipped = fixed_with(isolation_skipped=True, isolation_note="the time for them ran out")
     assert "were not tried on `nightly`, because the time for them ran out." in comment(skipped)
-    assert "no time to try it in all other dtypes" in comment(skipped).splitlines()[0]
     before = decide(SPEC, [fixed_with(HALF_FAILS)])
     assert not is_news(before, decide(SPEC, [skipped]))
     assert is_news(before, decide(SPEC, [fixed_with(HALF_PASSES)]))
@@ -75,6 +75,21 @@ def test_a_leak_names_its_op_and_shows_the_call_alone():
     assert "The leak was in `aten::lstm`." in text.splitlines()[0]
     assert "```python\nimport torch\nf(x)\n```" in text.partition("<details>")[0]
     assert summary_of(SPEC, decide(SPEC, [outcome]))["builds"]["stable"]["leaking_op"] == "aten::lstm"
+
+
+def test_several_leaking_ops_are_each_named_with_their_shares_and_their_neighbours():
+    ops = [LeakingOp("aten::gelu", "driver", 600, 0.75), LeakingOp("aten::sigmoid", "driver", 200, 0.25)]
+    nightly = clear("nightly", replace(HALF_PASSES, op="aten::gelu"), replace(HALF_FAILS, op="aten::sigmoid"))
+    text = comment(result(build("stable", "shows", leaking_op="aten::gelu", leaking_ops=ops), nightly))
+    assert "but `aten::sigmoid` still fails in float16." in text.splitlines()[0]
+    assert "`aten::gelu` (75%), `aten::sigmoid` (25%)" in text and "`aten::gelu` also passes in float16" in text
+
+
+def test_the_headline_says_what_else_holds_a_fix_back():
+    wrong = fixed_with(other_divergences=[Divergence(op="aten::avg_pool2d", error="it is too bright")])
+    assert "but values are wrong in `aten::avg_pool2d`." in comment(wrong).splitlines()[0]
+    lacking = with_case(fixed_with(), result(nightly="not_run"))
+    assert "but not all of the thread was checked." in comment(lacking).splitlines()[0]
 
 
 def test_only_our_own_address_becomes_a_link():

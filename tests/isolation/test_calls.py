@@ -10,7 +10,7 @@ import torch
 
 from repro_runner.isolation import variations
 from repro_runner.isolation.recording import CallEntry, read_lines
-from repro_runner.isolation.writing import STATISTICS_TOLERANCE, statistics_of
+from repro_runner.isolation.writing.isolated import STATISTICS_TOLERANCE, statistics_of
 from repro_runner.probe.calls.capture import CallCapture
 from repro_runner.probe.calls.digests import digest_of_sample
 from repro_runner.probe.calls.source import CallSource, source_of_call
@@ -82,7 +82,7 @@ def test_a_forged_call_is_dropped(change):
 def test_the_source_makes_the_same_layout_and_values(dtype, side, view, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     real = view((torch.randn(2, side, side + 1) * 5).to(dtype))
-    call = CallCapture(torch.clone, [real], {}).with_values(saves_all=True)
+    call = CallCapture(torch.clone, [real], {}).in_full(saves_all=True)
     made = names_made_by(call)["x"]
     assert (made.stride(), made.storage_offset()) == (real.stride(), real.storage_offset())
     assert made.equal(real)
@@ -92,7 +92,7 @@ def test_the_source_makes_the_same_layout_and_values(dtype, side, view, tmp_path
 
 def test_a_call_that_returns_nothing_gives_what_it_wrote():
     arguments = [torch.zeros(3), slice(1, None), 5.0]
-    call = CallCapture(torch.Tensor.__setitem__, arguments, {}).with_values(saves_all=True)
+    call = CallCapture(torch.Tensor.__setitem__, arguments, {}).in_full(saves_all=True)
     assert names_made_by(call)["result"].tolist() == [0, 5, 5]
 
 

@@ -6,18 +6,17 @@ from types import SimpleNamespace
 
 import pytest
 
-from repro_runner.isolation import TimeShare, in_verdicts, samples
-from repro_runner.isolation.bug import Bug, Culprit
-from repro_runner.isolation.conditions import find_conditions
-from repro_runner.isolation.locating import _accounting_for, _taking_the_time
+from repro_runner.isolation import in_verdicts, samples
+from repro_runner.isolation.conditions import find_conditions, find_needs
+from repro_runner.isolation.culprit import Culprit, NoSingleCall, SearchTimedOut
 from repro_runner.isolation.neighbours import try_neighbours
 from repro_runner.isolation.recording import CallEntry
-from repro_runner.isolation.replays import NOT_REACHED, Replayed, ReplayEntry, TimingOfCall, _by_its_timing
-from repro_runner.isolation.search import _passes
-from repro_runner.records.evidence import BuildResult, Failure, Timing
-from tests.isolation.material import call_of, tensor
+from repro_runner.isolation.replays import NOT_REACHED, Replayed, ReplayEntry, TimingOfCall
+from repro_runner.records.evidence import BuildResult, Divergence, Failure, Timing
+from tests.factories import build
+from tests.isolation.material import bug_of, call_of, tensor
 
-WRONG = Bug("wrong", wrong_op="aten::gelu")
+WRONG = bug_of("wrong_result", divergence=Divergence(op="aten::gelu", error=""))
 
 
 @dataclass
@@ -25,9 +24,8 @@ class StandInReplayer:
     """Its launcher is a function from the first input to the replay's outcome."""
 
     launcher: Callable
-    bug: Bug = WRONG
+    bug: object = WRONG
     clear: None = None
-    may_start: Callable = lambda: True
 
     def run(self, purpose, replays, until_shown=False):
         return [self._answer(each.alternatives[0]) if each.alternatives else Replayed("not_run") for each in replays]
@@ -53,6 +51,11 @@ def test_the_needs_are_those_without_which_the_bug_goes_away(shows, needs, least
     call = call_of("gelu", tensor(2, 4, 16, 16, 16, dtype="bfloat16", strides=(16384, 4096, 256, 1, 16), offset=7))
     found = find_conditions(StandInReplayer(shows), Culprit(call))
     assert (found.needs, found.least_elements) == (needs, least)
+    assert find_needs(StandInReplayer(shows), Culprit(call)).needs == needs
+
+
+def test_a_call_that_does_not_show_the_bug_alone_has_no_measured_needs():
+    assert find_needs(StandInReplayer(lambda x: False), Culprit(call_of("gelu", tensor(4, 4)))) is None
 
 
 def test_an_error_that_half_precision_would_hide_does_not_need_its_dtype():
@@ -79,35 +82,93 @@ def test_what_a_neighbour_in_half_precision_says(now, before, still_shows, is_ne
     assert [each.change for each in trials.new_failures] == ["in float16"] * is_new
 
 
-@pytest.mark.parametrize(
-    ("rates", "op"),
-    [
-        ([("gelu", 950)], "aten::gelu"),
-        ([("gelu", 500), ("gelu", 400), ("mm", 50)], "aten::gelu"),
-        ([("gelu", 500), ("mm", 500)], None),
-        ([("gelu", 1000), ("mm", 1000)], None),
-        ([("gelu", 100)], None),
-        ([("gelu", 50_000)], None),
-    ],
-)
-def test_the_leaking_op_accounts_for_the_growth(rates, op):
-    entries = [
-        CallEntry(kind="leaks", call=call_of(name, tensor(2)).as_fields(), bytes_per_call=rate, calls_per_iteration=1)
+def leaking(*rates):
+    return [
+        CallEntry(
+            kind="leaks",
+            call=call_of(name, tensor(2)).as_fields(),
+            counter="driver",
+            bytes_per_call=rate,
+            calls_per_iteration=1,
+        )
         for name, rate in rates
     ]
-    culprit = _accounting_for(1000, entries)
-    assert (culprit and culprit.call.op) == op
 
 
-@pytest.mark.parametrize(("trials", "seconds", "may_start"), [(2, 90, True), (9, 20, True), (3, 31, False)])
-def test_the_share_lasts_while_its_seconds_or_its_processes_do(monkeypatch, trials, seconds, may_start):
-    clock, context = SimpleNamespace(now=0), SimpleNamespace(trials=0)
-    monkeypatch.setattr(in_verdicts, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    share = TimeShare(context)
-    clock.now, context.trials = 60, 6
-    share.open()
-    clock.now, context.trials = 60 + seconds, 6 + trials
-    assert share.may_start() is may_start
+LEAK = bug_of("leak", memory=build("stable", "shows", rate=1000).memory)
+
+
+@pytest.mark.parametrize(
+    ("rates", "elsewhere", "shares"),
+    [
+        ([("gelu", 950)], [], {"gelu": 1}),
+        ([("gelu", 500), ("gelu", 400), ("mm", 100)], [], {"gelu": 0.9, "mm": 0.1}),
+        ([("gelu", 250), ("mm", 750)], [], {"mm": 0.75, "gelu": 0.25}),
+        ([("gelu", 900)], [("sort", 100)], {"gelu": 0.9, "sort": 0.1}),
+    ],
+)
+def test_the_leaking_ops_account_for_the_growth_between_them(rates, elsewhere, shares):
+    row = LEAK.named_in(LEAK.shown, LEAK.accounting_for_it(leaking(*rates), leaking(*elsewhere)))
+    assert [(each.op, each.share) for each in row.leaking_ops] == [(f"aten::{op}", shares[op]) for op in shares]
+    assert row.leaking_op == row.leaking_ops[0].op
+
+
+@pytest.mark.parametrize(("rate", "still_varied"), [(100, 1), (50_000, 0)])
+def test_an_op_that_leaks_far_less_or_far_more_than_the_program_is_not_named(rate, still_varied):
+    with pytest.raises(NoSingleCall) as raised:
+        LEAK.accounting_for_it(leaking(("gelu", rate)), [])
+    assert len(raised.value.partial) == still_varied
+
+
+@pytest.fixture
+def traced(monkeypatch):
+    """Gives rows their ops and neighbours. Each build is its row and a function like a stand-in's launcher."""
+
+    class Replayer(StandInReplayer):
+        def __init__(self, launcher, bug, seconds=0, culprit=None, clear=None):
+            self.launcher, self.bug, self.clear = launcher, bug, clear
+
+        def _answer(self, call):
+            return StandInReplayer(lambda x: self.launcher.shows(call.name, x))._answer(call)
+
+    def run(*builds, locate=lambda bug, *_: [Culprit(call_of(bug.op.removeprefix("aten::"), tensor(4, 4)))]):
+        monkeypatch.setattr(in_verdicts, "Replayer", Replayer)
+        monkeypatch.setattr(type(WRONG), "calls_to_vary", locate)
+        context = SimpleNamespace(job=WRONG.job, expect=lambda launchers: None, answer=lambda rule: rule())
+        return in_verdicts.add_ops_and_neighbours(
+            [(SimpleNamespace(context=context, shows=shows), row) for row, shows in builds]
+        )
+
+    return run
+
+
+def with_wrong_ops(name, *ops):
+    first, *others = (Divergence(op=f"aten::{op}", error="") for op in ops)
+    return build(name, "shows", memory=None, divergence=first, other_divergences=others), lambda op, x: op in ops
+
+
+@pytest.mark.parametrize(
+    "showing",
+    [
+        [with_wrong_ops("stable", "gelu", "sigmoid")],
+        [with_wrong_ops("reported", "sigmoid"), with_wrong_ops("stable", "gelu")],
+    ],
+    ids=["on one build", "on an older build"],
+)
+def test_the_neighbours_of_each_wrong_op_are_tried(traced, showing):
+    half_left = build("nightly", "clear"), lambda op, x: op == "sigmoid" and x.dtype == "float16"
+    nightly = traced(*showing, half_left)[-1]
+    assert {each.op for each in nightly.neighbours} == {"aten::gelu", "aten::sigmoid"}
+    assert {each.op for each in nightly.neighbours if each.still_shows} == {"aten::sigmoid"}
+
+
+@pytest.mark.parametrize(("why", "outcome"), [(SearchTimedOut(), "unsure"), (NoSingleCall("there is none"), "clear")])
+def test_a_search_that_ran_out_of_time_clears_no_build(traced, why, outcome):
+    def locate(*_):
+        raise why
+
+    rows = traced(with_wrong_ops("stable", "gelu"), (build("nightly", "clear"), None), locate=locate)
+    assert rows[-1].outcome == outcome
 
 
 def test_a_call_that_cannot_change_its_shape_leaves_rank_and_size_untried():
@@ -148,7 +209,7 @@ def test_only_a_neighbour_that_hangs_excuses_those_that_were_not_reached(outcome
         def run(self, purpose, replays, until_shown=False):
             return super().run(purpose, replays[:2]) + [NOT_REACHED] * len(replays[2:])
 
-    clear = StopsEarly(lambda x: "clear" if x.dtype == "float32" else outcome, Bug("hang"))
+    clear = StopsEarly(lambda x: "clear" if x.dtype == "float32" else outcome, bug_of("hang"))
     assert try_neighbours(clear, Culprit(call_of("gelu", tensor(4, 4))), lambda x: outcome).is_whole is is_whole
 
 
@@ -164,12 +225,12 @@ def test_only_a_neighbour_that_hangs_excuses_those_that_were_not_reached(outcome
     ],
 )
 def test_the_slow_op_takes_the_time_and_is_slow_alone(calls, op):
-    bug = Bug("slow", timing=Timing(ratio=50, interval=(40, 60), seconds=1, compared="the CPU"))
+    bug = bug_of("slow", timing=Timing(ratio=50, interval=(40, 60), seconds=1, compared="the CPU"))
     timed = []
     for name, count, seconds, slowdown in calls:
         entry = CallEntry(kind="counted", call=call_of(name, tensor(2)).as_fields(), calls_per_iteration=count)
         timed.append((entry, TimingOfCall(seconds=seconds, twin_seconds=seconds / slowdown)))
-    culprit = _taking_the_time(bug, timed)
+    culprit = bug.taking_the_time(timed)
     assert (culprit and culprit.call.op) == op
 
 
@@ -180,7 +241,8 @@ def test_the_slow_op_takes_the_time_and_is_slow_alone(calls, op):
 def test_a_call_is_slow_only_if_it_is_both_long_and_behind_its_twin(elements, seconds, slowdown, outcome):
     culprit = Culprit(call_of("sort", tensor(100)), seconds=1, slowdown=100)
     timing = TimingOfCall(seconds=seconds, twin_seconds=seconds / slowdown)
-    assert _by_its_timing(timing, call_of("sort", tensor(elements)), culprit).outcome == outcome
+    entry = ReplayEntry(number=0, stage="done", timing=timing)
+    assert bug_of("slow").judge_replay(entry, call_of("sort", tensor(elements)), culprit).outcome == outcome
 
 
 @pytest.mark.parametrize(
@@ -196,7 +258,7 @@ def test_a_call_is_slow_only_if_it_is_both_long_and_behind_its_twin(elements, se
 )
 def test_a_control_may_refuse_the_call_but_not_lack_it(name, message, passes):
     failure = Failure(kind="exception", name=name, message=message)
-    assert _passes(BuildResult(name="nightly", outcome="other_failure", failure=failure), Bug("crash")) is passes
+    assert bug_of("crash").is_mended_by(failure) is passes
 
 
 @pytest.mark.parametrize(

@@ -89,8 +89,8 @@ def test_the_program_meets_the_devices_own_values_and_errors(varied):
     assert (varied.status, varied.reference) == (1, "") and "the device's own error" in varied.stderr
 
 
-def test_work_in_another_thread_is_named_as_unchecked(varied):
-    assert list(varied.unchecked) == ["other threads"]
+def test_work_in_another_thread_is_checked_too(varied):
+    assert "aten::abs" in varied.checked and not varied.unchecked
 
 
 def test_the_check_imports_no_compiler(varied):

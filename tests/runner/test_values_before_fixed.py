@@ -24,7 +24,7 @@ def test_an_error_that_became_a_wrong_value_has_changed(on_simulator):
 
 
 @pytest.mark.long
-def test_a_wrong_value_that_the_older_build_has_too_is_only_mentioned(on_simulator):
+def test_a_wrong_value_that_the_older_build_has_too_is_recorded_for_a_partial_fix(on_simulator):
     stable, nightly = ["exp:wrong:1", "cumsum:raise=could not compile cumsum"], ["exp:wrong:1"]
     run = on_simulator("exception", PROGRAM, stable, nightly, **RAISES)
     assert (run.nightly.outcome, [each.op for each in run.nightly.other_divergences]) == ("clear", ["aten::exp"])
@@ -68,6 +68,27 @@ def test_where_no_op_can_be_checked_the_output_is_held_against_the_report(invest
     stable = "raise RuntimeError('could not compile cumsum')"
     run = investigate("exception", CALL, stable=stable, nightly=nightly, expected=expected, limits=ONCE, **RAISES)
     assert run.nightly.outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("code", "nightly", "outcome"),
+    [
+        (CALL, "sys.exit(0)", "unsure"),
+        ("import sys\nsys.exit(torch.op(2, 'mps'))\n", "sys.exit(0)", "unsure"),
+        (f"import os\n{CALL}os._exit(0)\n", "pass", "clear"),
+        (f"import os\n{CALL}os._exit(0)\n{CALL}", "pass", "unsure"),
+        (f"{CALL}exit()\n", "pass", "clear"),
+    ],
+)
+def test_only_the_programs_own_exit_is_its_end(investigate, code, nightly, outcome):
+    assert investigate("exception", code, nightly=nightly, limits=ONCE, **RAISES).nightly.outcome == outcome
+
+
+def test_an_unchecked_op_holds_a_build_back_unless_the_baseline_got_through_it(on_simulator):
+    nan = "nan = torch.full((2, 2), torch.nan, device='mps')\n"
+    code = f"{nan}torch.linalg.inv_ex(nan)\n{PROGRAM}torch.linalg.cholesky_ex(nan)\n"
+    run = on_simulator("exception", code, ["cumsum:raise=could not compile cumsum"], [], **RAISES)
+    assert (run.nightly.outcome, run.nightly.reason.rpartition(" it: ")[2]) == ("unsure", "aten::linalg_cholesky_ex")
 
 
 def test_an_expected_value_from_the_prose_clears_nothing_on_the_gpu(investigate):

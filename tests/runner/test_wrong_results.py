@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from repro_runner.judge.output.printed import read_output
+from repro_runner.judge.statements import asserts_on_values
 from repro_runner.probe.op_check import references
 from repro_runner.probe.op_check.comparison import copy_to_cpu
 
@@ -48,6 +49,29 @@ def test_a_pass_is_unsure_where_the_reported_op_cannot_be_checked(investigate_on
         "unsure",
         "could not be checked: aten::linalg_inv_ex",
     )
+
+
+@pytest.mark.parametrize(("fault", "outcome"), [("exp:scaled:0.01", "other_failure"), ("tanh:scaled:0.01", "shows")])
+def test_a_wrong_op_with_no_part_in_a_check_that_passes_is_another_finding(
+    investigate_on, simulated_build, fault, outcome
+):
+    code = "x = torch.rand(8).to('mps').exp()\nassert torch.allclose(x.tanh().cpu(), x.cpu().tanh(), atol=0.1)"
+    run = investigate_on("wrong_result", code, {"stable": simulated_build("2.6.0", fault)}, limits=ONCE)
+    assert (run.stable.outcome, run.stable.divergence.op) == (outcome, f"aten::{fault.partition(':')[0]}")
+
+
+@pytest.mark.parametrize(
+    ("program", "counts"),
+    [
+        ("assert torch.backends.mps.is_available()\nassert y.shape == (2,)", False),
+        ("print(y)\nsys.exit(0)", False),
+        ("assert y.sum() == 4", True),
+        ("if not y.equal(z):\n    raise ValueError", True),
+        ("sys.exit(0 if same else 1)", True),
+    ],
+)
+def test_an_assertion_about_the_machine_or_a_shape_is_no_check_of_values(program, counts):
+    assert asserts_on_values(program) is counts
 
 
 def test_the_reporters_assertion_decides_where_ops_cannot_be_checked(investigate):

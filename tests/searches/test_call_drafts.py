@@ -4,15 +4,17 @@ import ast
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
+from repro_runner.isolation.writing.recorded import RecordedValues
+from repro_runner.isolation.writing.regression_test import regression_tests
+from repro_runner.isolation.writing.seen import Seen
 from repro_runner.records.evidence import BuildResult, Curve, Divergence, Failure, IsolatedCall, Memory
 from repro_runner.records.findings import Isolated
-from repro_runner.records.job import Job
-from repro_runner.records.requests import BuildRequest, DraftTest
-from repro_runner.searches.drafting import Seen, drafts
-from repro_runner.searches.drafting.recorded import RecordedValues
+from repro_runner.records.requests import DraftTest
+from tests.isolation.material import bug_of
 
 RATE = 2_000_000
 STEPS = list(range(200))
@@ -38,11 +40,10 @@ BUGS = {
 
 
 def drafted(symptom, call=CALL, device="mps", recorded=None, good=None):
-    job = Job(id="j", symptom=symptom, device=device, program=PROGRAM, script="", builds=[BuildRequest(name="bad")])
-    bad = BuildResult(name="bad", outcome="shows", shown=4, trials=4, **BUGS[symptom][1])
+    bug = bug_of(symptom, PROGRAM, device, **BUGS[symptom][1])
     good = good or BuildResult(name="good", version="2.10.0", outcome="clear")
-    seen = Seen(job, bad, good, isolated=Isolated(call=call, result=bad), recorded=recorded)
-    return list(drafts(DraftTest(title="gelu is broken"), seen))
+    seen = Seen(bug.job, bug.shown, good, isolated=Isolated(call=call, result=bug.shown), recorded=recorded)
+    return list(regression_tests(DraftTest(title="gelu is broken on MPS in a great many ways"), bug, seen))
 
 
 def method_of(draft):
@@ -67,6 +68,17 @@ def test_a_draft_without_a_value_check_comes_last_and_every_draft_compiles(sympt
     for draft in offered:
         compile(draft.text, "draft", "exec")
         assert device == "mps" or not re.search(r"""["'.]mps["'.]""", draft.text)
+
+
+def test_a_test_is_named_after_its_op_or_else_after_the_titles_first_words():
+    assert method_of(drafted("leak")[0]).name == "test_gelu_leak"
+    assert method_of(drafted("leak", call=None)[0]).name == "test_gelu_broken_great_many"
+
+
+def test_a_leaks_test_keeps_the_programs_wait():
+    first, *_ = drafted("leak", replace(CALL, wait="torch.mps.synchronize()"))
+    loop = next(node for node in ast.walk(method_of(first)) if isinstance(node, ast.For))
+    assert ast.unparse(loop.body[1]) == "torch.mps.synchronize()"
 
 
 def test_the_cpu_is_never_held_against_itself():

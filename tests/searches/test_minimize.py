@@ -6,7 +6,7 @@ import pytest
 from repro_runner.program.standalone import standalone
 from repro_runner.records.evidence import BuildResult, Divergence, Failure, Memory
 from repro_runner.searches.reduction import reduce_program
-from repro_runner.searches.sameness import is_same_bug
+from tests.isolation.material import bug_of
 from tests.searches.material import HEALTHY, LEAKS, RAISES, REPORT, build_flags
 
 
@@ -74,7 +74,8 @@ def error(name, message):
     ],
 )
 def test_the_same_bug_is_the_same_op_failure_or_counter_at_a_comparable_rate(original, cut, is_same):
-    assert is_same_bug(*(BuildResult(name="a", outcome="shows", **seen) for seen in (original, cut))) is is_same
+    symptom = {"memory": "leak", "failure": "exception", "divergence": "wrong_result"}[next(iter(original))]
+    assert bug_of(symptom, **original).is_shown_by(BuildResult(name="cut", outcome="shows", **cut)) is is_same
 
 
 def test_a_plain_program_sets_the_reports_arguments_and_variables_itself(tmp_path, toys):

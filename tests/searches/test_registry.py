@@ -6,14 +6,15 @@ from typing import get_args
 import pytest
 import typer
 
+from repro_runner.isolation import Bug
 from repro_runner.records.base import Symptom
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.findings import AnyFinding, Drafted
 from repro_runner.records.job import Job
 from repro_runner.records.requests import SEARCH_REQUESTS
 from repro_runner.records.result import Machine, Result
-from repro_runner.searches.drafting.checks import CHECKS
 from repro_runner.searches.running import entry_point_of
+from tests.isolation.material import bug_of
 from triagebot.answer.searches.definition import Found, definition_of
 from triagebot.answer.searches.finding import finding_summary, render_finding
 from triagebot.app.commands.verbs import VERBS
@@ -71,8 +72,8 @@ def test_an_unknown_search_is_refused():
 
 
 @pytest.mark.parametrize("symptom", sorted(set(get_args(Symptom)) - {"disabled_test"}))
-def test_each_symptom_with_a_program_has_a_test_drafter(symptom):
-    assert symptom in CHECKS
+def test_each_symptom_with_a_program_has_a_class_that_offers_tests(symptom):
+    assert type(bug_of(symptom)).program_checks is not Bug.program_checks
 
 
 @pytest.mark.parametrize(

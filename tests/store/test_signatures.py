@@ -2,7 +2,7 @@
 
 import pytest
 
-from repro_runner.records.evidence import Divergence, Explanation, Failure
+from repro_runner.records.evidence import Conditions, Divergence, Explanation, Failure
 from tests.app.dashboard.material import add_issue, add_run, build, result_of
 from tests.factories import SPEC, result
 from triagebot.answer.verdict import render_comment
@@ -25,8 +25,12 @@ def database(tmp_path_factory):
     database.close()
 
 
-def wrong(op, first_input="float32 shape=(2, 3) strides=(3, 1)"):
-    return "pass", {"divergence": Divergence(op=op, error="it gave 3", inputs=[first_input])}
+def wrong(op, *needs, dtypes=("float32", "float16"), untried=(), is_measured=True):
+    conditions = Conditions(needs=list(needs), untried=list(untried), dtypes=list(dtypes), ranks=[2])
+    return "pass", {
+        "divergence": Divergence(op=op, error="it gave 3"),
+        "conditions": conditions if is_measured else None,
+    }
 
 
 def raises(message, code="y = model(x)"):
@@ -54,7 +58,8 @@ def are_linked(database, one, other, is_other_private=False):
     ("one", "other"),
     [
         (leaks("aten::relu"), leaks("aten::relu_")),
-        (wrong("aten::gelu"), wrong("aten::gelu", "float32 shape=(8, 1, 5) strides=(5, 99, 1)")),
+        (wrong("aten::gelu"), wrong("aten::gelu", dtypes=["float16", "bfloat16"])),
+        (wrong("aten::gelu", "size"), wrong("aten::gelu_", "size")),
         (raises(SPECIFIC.format(65536)), raises(SPECIFIC.format(2), "y = F.conv1d(x, w)")),
         (raises(GENERIC, "print(F.embedding(i, w).cpu())"), raises(GENERIC, "y = torch.embedding(w, i)")),
         (crashes(METAL, stack=IN_SILU), crashes(METAL.replace("64", "128"), "x.silu_()")),
@@ -69,8 +74,10 @@ def test_one_bug_is_linked_through_other_programs_and_sizes(database, one, other
     ("one", "other"),
     [
         (leaks("aten::relu"), leaks("aten::gelu")),
-        (wrong("aten::gelu"), wrong("aten::gelu", "float16 shape=(2, 3) strides=(3, 1)")),
-        (wrong("aten::gelu"), wrong("aten::gelu", "float32 shape=(2, 3) strides=(1, 2)")),
+        (leaks("aten::relu", conditions=Conditions()), leaks("aten::relu", conditions=Conditions(needs=["size"]))),
+        (wrong("aten::gelu", "storage_offset"), wrong("aten::gelu", "size")),
+        (wrong("aten::gelu", "dtype", dtypes=["float16"]), wrong("aten::gelu", "dtype", dtypes=["bfloat16"])),
+        (wrong("aten::gelu"), wrong("aten::gelu", untried=["size"])),
         (raises(SPECIFIC, "F.conv1d(x, w)"), raises(SPECIFIC, "F.linear(x, w)")),
         (raises(GENERIC, "F.embedding(i, w)"), raises(GENERIC)),
         (crashes(METAL, stack=IN_SILU), crashes(METAL, "x.tanh()")),
@@ -89,7 +96,8 @@ def test_another_op_or_other_conditions_are_another_bug(database, one, other):
         raises("MPS backend out of memory (MPS allocated: 9 GB, other allocations: 1 GB)"),
         raises("the two devices gave very different answers", "raise RuntimeError(why.strip())"),
         crashes(METAL),
-        crashes(""),
+        crashes("", stack=IN_SILU),
+        wrong("aten::gelu", is_measured=False),
     ],
 )
 def test_what_does_not_identify_a_bug_links_nothing(database, vague):

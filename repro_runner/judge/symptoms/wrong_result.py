@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
-from repro_runner.judge.completion import on_another_device, sidestepped
+from repro_runner.judge.completion import is_its_own_end, on_another_device, sidestepped
 from repro_runner.judge.counting import Attempt, Cases
 from repro_runner.judge.cpu_control import on_the_cpu
 from repro_runner.judge.examiner import Examination, TrialOutcome, in_build_order
 from repro_runner.judge.launching import Launcher
 from repro_runner.judge.op_report import CHECKING_COST, DOUBTFUL_REASON, OpReport, is_named_in, run_checked
 from repro_runner.judge.output.printed import Reading, has_non_finite, is_as_reported, read_output
-from repro_runner.judge.statements import checks_itself, draws_data, is_at_the_end, lines_holding, statement_lines
+from repro_runner.judge.statements import (
+    asserts_on_values,
+    checks_itself,
+    draws_data,
+    lines_holding,
+    statement_lines,
+)
 from repro_runner.judge.symptoms.exception import ExceptionExaminer
 from repro_runner.judge.trial import Trial
+from repro_runner.probe.experiments.spoiling import SpoilingWatcher
 from repro_runner.probe.op_check.watcher import ShadowWatcher
-from repro_runner.records.evidence import Divergence, Failure
+from repro_runner.records.evidence import BuildResult, Divergence, Failure
 
 _CHECKING_WORDS = ("assert", "gradcheck", "raise")
 _FAILED_CHECKS = {"AssertionError", "GradcheckError"}
@@ -60,7 +68,7 @@ def _own_status(trial: Trial, program: str) -> int | None:
     """Return the status with which the program ended, or None if it did not get through its work."""
     exits = trial.raised("exit")
     if exits:
-        return exits[0].status if is_at_the_end(program, exits[0].lines) else None
+        return exits[0].status if is_its_own_end(exits[0], program) else None
     return 0 if trial.finished else None
 
 
@@ -138,6 +146,45 @@ class WrongResultExaminer(ExceptionExaminer):
         if not has_checked_ops and last.finished and self.reading(last, program) == "wrong":
             return TrialOutcome("shows", "it does not print what the report expects")
         return None
+
+    def conclude(self, examination: Examination[Attempt], examinations: Cases) -> BuildResult:
+        result = super().conclude(examination, examinations)
+        if result.outcome != "shows" or result.divergence is None:
+            return result
+        first = result.divergence
+        others = {
+            each.op: each for report in _reports_of(examination) for each in report.wrong() if each.op != first.op
+        }
+        result = replace(result, other_divergences=list(others.values())[:20])
+        if self._is_some_other_finding(examination, [first, *others.values()]):
+            reason = "the reporter's own check passes, and the op that is wrong has no part in it"
+            return replace(result, outcome="other_failure", reason=reason, shown=0)
+        return result
+
+    def _is_some_other_finding(self, examination: Examination[Attempt], wrong: list[Divergence]) -> bool:
+        """Whether the reporter's own check passes in every trial, and also when the wrong ops' results are spoiled."""
+        program, trials = examination.launcher.program, [trial for each in examination.evidence for trial in each]
+        if self.claim.named_op or examination.explanation or any(each.kind == "accepted" for each in wrong):
+            return False
+        if not all(self._passes_its_own_check(trial, program) for trial in trials):
+            return False
+        spoiling, purpose = replace(examination.launcher, probe=SpoilingWatcher), "spoiling the wrong ops' results"
+        flags = [flag for each in wrong for flag in ("--spoil-op", each.op)]
+        seconds = self.limits.seconds * CHECKING_COST
+        spoiled = spoiling.once(f"{purpose} {flags}", lambda: spoiling.trial(purpose, *flags, seconds=seconds))
+        # The reporter may check by eye what the program prints, beside an assertion about something else.
+        is_named = any(is_named_in(self.claim, each.op, each.caller) for each in wrong)
+        is_printed = is_named and spoiled.exit.stdout != trials[0].exit.stdout
+        return self._passes_its_own_check(spoiled, program) and not is_printed
+
+    def _passes_its_own_check(self, trial: Trial, program: str) -> bool:
+        printed = trial.exit.stdout
+        if self.claim.exit_status is not None and _own_status(trial, program) == self.claim.exit_status:
+            return False
+        if not trial.finished or trial.failure or self.comparison_fails(trial, program) or "False" in printed:
+            return False
+        prints_agreement = "True" in printed and re.search(r"print.*\b(allclose|equal)\(", program) is not None
+        return asserts_on_values(program) or prints_agreement or self.reading(trial, program) == "right"
 
     def _is_another_bug(
         self, wrong: list[Divergence], checked: Trial, examination: Examination[Attempt], examinations: Cases

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import re
+import sys
+from contextlib import suppress
 from dataclasses import replace
+from types import FrameType
 from typing import Any
 
 from repro_runner.probe.backends import running_backend
@@ -19,12 +23,13 @@ from repro_runner.probe.calls.data import (
     RecordedCall,
     TensorSpec,
     dense_strides,
+    is_plain_layer,
     require_recordable,
 )
 from repro_runner.probe.op_check.comparison import copy_to_cpu, dtype_name
-from repro_runner.probe.op_check.operands import is_tensor
+from repro_runner.probe.op_check.operands import is_tensor, leaves
 
-LARGEST_SURVEYED = 2**24  # elements; a larger tensor is not read for its range
+LARGEST_READ = 2**24  # elements; a larger tensor is not read for its range
 # They ask about a tensor, or hand the work on to calls that are recorded by themselves.
 NOT_WORTH_RECORDING = re.compile(
     r"backward|grad|size|dim|numel|stride|is_\w+|__(repr|format|len|iter|hash|deepcopy|dir)__|requires_grad_"
@@ -107,7 +112,7 @@ def with_values_of(tensor: Any, form: TensorSpec, room: int) -> TensorSpec:
     """The form with the tensor's range, and its values if they are few or fit in `room` bytes."""
     import torch
 
-    if form.layout != "strided" or form.dtype not in VALUE_CODES or not 0 < form.elements <= LARGEST_SURVEYED:
+    if form.layout != "strided" or form.dtype not in VALUE_CODES or not 0 < form.elements <= LARGEST_READ:
         return form
     copy = copy_to_cpu(tensor)
     if not copy.is_complex():
@@ -119,6 +124,46 @@ def with_values_of(tensor: Any, form: TensorSpec, room: int) -> TensorSpec:
     return replace(form, data=bytes(storage.view(torch.uint8).tolist()), data_dtype=form.dtype)
 
 
+def parameter_names(function: Any, op: str, args: Any) -> list[str]:
+    """Returns the names of the call's positional arguments, or none if they cannot be told."""
+    import torch
+
+    if inspect.isfunction(function):
+        code = function.__code__
+        return list(code.co_varnames[: code.co_argcount])[: len(args)]
+    schemas = [function._schema] if hasattr(function, "_schema") else []
+    if not schemas and op.startswith("aten::"):
+        with suppress(AttributeError):  # an old torch
+            schemas = torch._C._jit_get_schemas_for_operator(op)
+    for schema in schemas:
+        parameters = [parameter for parameter in schema.arguments if not parameter.kwarg_only]
+        if len(parameters) >= len(args) and all(map(fits, args, parameters)):
+            return [parameter.name for parameter in parameters[: len(args)]]
+    return []
+
+
+def fits(argument: Any, parameter: Any) -> bool:
+    """Whether an argument can be this parameter of a schema, as far as its tensors tell."""
+    declared = str(parameter.type)
+    if not any(map(is_tensor, leaves(argument))):
+        return not is_tensor(argument)
+    return "Tensor" in declared and is_tensor(argument) != declared.startswith("List")
+
+
+def calling_layer(first_input: Any) -> Any:
+    """Returns the layer of `torch.nn` that is making the current call on its only input, if there is one."""
+    import torch
+
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_name != "forward":
+        frame = frame.f_back
+    names = frame.f_locals if frame else {}
+    layer = names.get("self")
+    is_torchs_own = type(layer) is getattr(torch.nn, type(layer).__name__, None)
+    is_its_only_input = names.get("input") is first_input and "target" not in names
+    return layer if is_torchs_own and is_its_only_input and is_plain_layer(repr(layer)) else None
+
+
 class CallCapture:
     """Raises NotRecordable where the call has no plain form. `call` has the tensors' forms but no values."""
 
@@ -128,6 +173,7 @@ class CallCapture:
         names = names_of_callable(function)
         if names is None:
             raise NotRecordable("it is no function of torch's")
+        self._function, self._args = function, args
         self._tensors: list[Any] = []
         self.uses_device = not running_backend().is_gpu
         plain_args, plain_kwargs = self._plain(list(args)), {name: self._plain(each) for name, each in kwargs.items()}
@@ -140,13 +186,17 @@ class CallCapture:
         namesake = public_namesake(names[0]) if hasattr(function, "_schema") else None
         self.call = RecordedCall(*names, plain_args, plain_kwargs, forms, returns_nothing, namesake=namesake)
 
-    def with_values(self, saves_all: bool) -> RecordedCall:
+    def in_full(self, saves_all: bool) -> RecordedCall:
+        """Adds what is too slow to take at each call: values, the arguments' names, and the layer that made it."""
         room = MOST_SAVED_BYTES - FEW_VALUES * 16 * len(self._tensors) if saves_all else 0
         forms = []
         for tensor, form in zip(self._tensors, self.call.tensors):
             forms.append(with_values_of(tensor, form, room))
             room -= len(forms[-1].data or b"")
-        return replace(self.call, tensors=tuple(forms))
+        call = replace(self.call, tensors=tuple(forms))
+        call = replace(call, parameters=parameter_names(self._function, call.op, self._args))
+        layer = calling_layer(self._tensors[0]) if self._tensors and not call.is_op else None
+        return call if layer is None else replace(call, layer=repr(layer), layer_is_training=layer.training)
 
     def _plain(self, value: Any) -> Any:
         import torch

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import base64
+import keyword
 import math
 import re
 import struct
@@ -78,7 +79,7 @@ def is_plain_layer(text: Any) -> bool:
         return False
     try:
         call: Any = ast.parse(text, mode="eval").body
-        for option in [*call.args, *(keyword.value for keyword in call.keywords)]:
+        for option in [*call.args, *(each.value for each in call.keywords)]:
             ast.literal_eval(option)
         return isinstance(call.func, ast.Name)
     except (SyntaxError, ValueError, AttributeError):
@@ -202,6 +203,11 @@ class RecordedCall:
     """The result's sum is differentiated too."""
     namesake: str | None = None
     """The public function that has this op's name, and perhaps its arguments."""
+    parameters: list[str] = field(default_factory=list)
+    """The names of `args`, as far as they are known."""
+    layer: str | None = None
+    """How the layer of `torch.nn` is made that called this function on its own input, which is the first tensor."""
+    layer_is_training: bool = True
 
     def __post_init__(self) -> None:
         require_recordable(is_text_like(rf"{WORD}::{WORD}|{FUNCTION_PATH}", self.op), "an op's name")
@@ -209,7 +215,9 @@ class RecordedCall:
             require_recordable(is_text_like(FUNCTION_PATH, path), "a function's name")
             require_recordable(not NOT_A_COMPUTATION.search(path), "a function that computes nothing")
         require_recordable(isinstance(self.args, list) and isinstance(self.kwargs, dict), "arguments")
-        require_recordable(all(is_text_like(WORD, name) for name in self.kwargs), "an argument's name")
+        names = [*self.kwargs, *self.parameters]
+        require_recordable(all(is_text_like(WORD, name) for name in names), "an argument's name")
+        require_recordable(self.layer is None or (is_plain_layer(self.layer) and self.tensors), "a layer")
         require_recordable(len(self.tensors) <= MOST_TENSORS, "too many tensors")
         require_recordable(sum(len(tensor.data or b"") for tensor in self.tensors) <= MOST_SAVED_BYTES, "large values")
         arguments = argument_leaves([self.args, list(self.kwargs.values())])
@@ -254,6 +262,16 @@ class RecordedCall:
     def with_arguments(self, change: Callable[[Any], Any]) -> RecordedCall:
         kwargs = {name: map_arguments(change, value) for name, value in self.kwargs.items()}
         return replace(self, args=map_arguments(change, self.args), kwargs=kwargs)
+
+    def with_named_flags(self) -> RecordedCall:
+        """Returns the call with its first bare True or False, and all that follows, passed by name."""
+        flags = [position for position, argument in enumerate(self.args) if isinstance(argument, bool)]
+        if not flags or not flags[0] or len(self.parameters) != len(self.args):
+            return self
+        named = dict(zip(self.parameters[flags[0] :], self.args[flags[0] :]))
+        if any(map(keyword.iskeyword, named)):
+            return self
+        return replace(self, args=self.args[: flags[0]], kwargs={**named, **self.kwargs})
 
     def with_tensors(self, change: Callable[[TensorSpec], TensorSpec]) -> RecordedCall:
         return replace(self, tensors=tuple(map(change, self.tensors)))

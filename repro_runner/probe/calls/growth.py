@@ -14,16 +14,20 @@ BLOCKS, LEVEL_BLOCKS = 5, 2  # a leak grows in four blocks of five; a cache or a
 LONGEST_BLOCK = 2000  # calls
 # Growth that stands out of each counter's own steps: none, half the smallest heap, and what malloc keeps spare.
 TELLING_GROWTH = {"allocated": 2**16, "driver": 2**22, "process": 2**22}
+MOST_GROWTH = 2**27  # of any counter in one block, since the call may leak far more on another than the measured one
 
 
 class CallRunner:
-    """Runs a call's source. With `tolerates_errors` the call may raise, as it did in the program."""
+    """Runs a call's source as the program did: with `tolerates_errors` it may raise, and `wait` follows each call."""
 
-    def __init__(self, set_up: list[str], expression: str, device: str, tolerates_errors: bool = False) -> None:
+    def __init__(
+        self, set_up: list[str], expression: str, device: str, tolerates_errors: bool = False, wait: str | None = None
+    ) -> None:
         import torch
 
         self._set_up = compile("\n".join(set_up), "<set-up>", "exec")
         self._call = compile(expression, "<call>", "eval")
+        self._wait = compile(wait or "", "<wait>", "exec")
         self._names: dict[str, Any] = {"torch": torch, "device": device}
         self._tolerates_errors = tolerates_errors
 
@@ -38,9 +42,17 @@ class CallRunner:
                 raise
             return None
 
+    def call_and_wait(self) -> None:
+        self.call()
+        exec(self._wait, self._names)
+
+    def set_up_and_wait(self) -> None:
+        self.set_up()
+        exec(self._wait, self._names)
+
     def call_on_new_inputs(self) -> None:
         self.set_up()
-        self.call()
+        self.call_and_wait()
 
 
 @dataclass
@@ -51,23 +63,20 @@ class CallGrowth:
 
 
 class GrowthMeter:
-    """Like the leak probe, it neither synchronizes nor frees anything, since either may hide a leak."""
+    """Measures a call's leak. It adds no wait to the program's own and frees nothing, since either may hide a leak."""
 
     def __init__(self, device: str, counter: str) -> None:
         self._read_all, self._position = counters_reader(device), COUNTER_NAMES.index(counter)
         self._telling_growth = TELLING_GROWTH[counter]
 
-    def _read(self) -> int:
-        return self._read_all()[self._position]
-
     def measure(self, runner: CallRunner, expected_rate: float, seconds: float, on_new_inputs: bool) -> CallGrowth:
         """With `on_new_inputs`, what making the inputs leaks by itself is taken off."""
         runner.set_up()
         if not on_new_inputs:
-            return self._growth(runner.call, expected_rate, seconds)
+            return self._growth(runner.call_and_wait, expected_rate, seconds)
         growth = self._growth(runner.call_on_new_inputs, expected_rate, seconds)
         if growth.bytes_per_call:
-            growth.bytes_per_call -= self._growth(runner.set_up, expected_rate, seconds).bytes_per_call
+            growth.bytes_per_call -= self._growth(runner.set_up_and_wait, expected_rate, seconds).bytes_per_call
         return growth
 
     def _growth(self, run: Callable[[], object], expected_rate: float, seconds: float) -> CallGrowth:
@@ -85,10 +94,11 @@ class GrowthMeter:
 
     def _block(self, run: Callable[[], object], length: int, seconds: float) -> tuple[int, int]:
         """It ends early once it has grown enough, which bounds the memory that a fast leak takes."""
-        before, deadline = self._read(), time.monotonic() + seconds
+        before, deadline = self._read_all(), time.monotonic() + seconds
         for count in range(1, length + 1):
             run()
-            has_enough = self._read() - before >= 2 * self._telling_growth or time.monotonic() > deadline
-            if has_enough and count > 1:
+            grown = [now - then for now, then in zip(self._read_all(), before)]
+            has_enough = grown[self._position] >= 2 * self._telling_growth or max(grown) >= MOST_GROWTH
+            if count > 1 and (has_enough or time.monotonic() > deadline):
                 break
-        return self._read() - before, count
+        return grown[self._position], count

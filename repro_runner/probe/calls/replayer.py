@@ -80,7 +80,7 @@ class ReplayWatcher(Watcher):
                         continue
                 if replay["cpu"] == "alone":
                     return listed
-            runner = CallRunner(device=self.plan.device, tolerates_errors=replay["tolerates_errors"], **source)
+            runner = CallRunner(device=self.plan.device, **replay["manner"], **source)
             return self._on_device(replay, runner)
         return {"is_valid": False}
 

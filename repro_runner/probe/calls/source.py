@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import builtins
 import json
+import keyword
 import math
 import struct
 from dataclasses import dataclass
@@ -14,10 +16,19 @@ from repro_runner.probe.calls.data import (
     VALUE_CODES,
     RecordedCall,
     TensorSpec,
+    argument_leaves,
     dense_strides,
 )
 
-TENSOR_NAMES = "xyzuvw"
+MOST_ASSIGNMENTS = 6
+LONGEST_NAME = 24  # a name is part of the name of its file of values
+# What the programs that hold a call use for themselves.
+RESERVED_NAMES = {
+    *("torch", "os", "resource", "timeit", "unittest", "contextlib", "self", "device", "layer", "run", "step", "steps"),
+    *("result", "actual", "expected", "draws", "seconds", "baseline", "memory_samples", "growth"),
+    *keyword.kwlist,
+    *dir(builtins),
+}
 
 
 @dataclass
@@ -31,6 +42,11 @@ class CallSource:
 
 def number_source(number: float) -> str:
     return repr(number) if math.isfinite(number) else f'float("{number}")'
+
+
+def wait_source(wait: str | None, device: str) -> str | None:
+    """`wait` is `synchronize` or `empty_cache`."""
+    return f"torch.{device}.{wait}()" if wait else None
 
 
 def sizes_source(shape: tuple[int, ...]) -> str:
@@ -83,11 +99,30 @@ def literal_source(numbers: list[Any], shape: tuple[int, ...]) -> str:
     return f"[{', '.join(rows)}]"
 
 
+def tensor_names(call: RecordedCall) -> list[str]:
+    """Names each tensor after its parameter, such as `weight`. The plain inputs are `x`, `y` and `z`."""
+    wanted: dict[int, str] = {}
+    for parameter, argument in [*zip(call.parameters, call.args), *call.kwargs.items()]:
+        positions = [
+            leaf["tensor"] for leaf in argument_leaves(argument) if isinstance(leaf, dict) and "tensor" in leaf
+        ]
+        for number, position in enumerate(positions):
+            wanted.setdefault(position, parameter if len(positions) == 1 else f"{parameter}_{number}")
+    spare = ["x", "y", "z", *(f"tensor_{number}" for number in range(3, len(call.tensors)))]
+    names: list[str] = []
+    for position in range(len(call.tensors)):
+        name = wanted.get(position, "")
+        if not 0 < len(name) <= LONGEST_NAME or name in RESERVED_NAMES or name in names:
+            name = next(each for each in spare if each not in names)
+        names.append(name)
+    return names
+
+
 class SourceWriter:
     def __init__(self, call: RecordedCall, file_prefix: str) -> None:
         self._call, self._file_prefix = call, file_prefix
         self.files: dict[str, bytes] = {}
-        self.names = [*TENSOR_NAMES, *(f"x{number}" for number in range(len(TENSOR_NAMES), len(call.tensors)))]
+        self.names = tensor_names(call)
 
     def tensor(self, position: int) -> str:
         """It is filled on the CPU, so that each device gets the same values, and takes its layout on the device."""
@@ -168,7 +203,7 @@ class SourceWriter:
         return f"{expression} or {written}" if call.returns_nothing and written else expression
 
 
-def source_of_call(call: RecordedCall, most_assignments: int = len(TENSOR_NAMES), file_prefix: str = "") -> CallSource:
+def source_of_call(call: RecordedCall, most_assignments: int = MOST_ASSIGNMENTS, file_prefix: str = "") -> CallSource:
     """Each tensor gets a statement, but those past `most_assignments` share the last one."""
     writer = SourceWriter(call, file_prefix)
     assignments = [(writer.names[position], writer.tensor(position)) for position in range(len(call.tensors))]
@@ -179,3 +214,19 @@ def source_of_call(call: RecordedCall, most_assignments: int = len(TENSOR_NAMES)
     if "rand" not in " ".join([*set_up, call.function]):
         del set_up[0]
     return CallSource(set_up, writer.expression(), writer.files)
+
+
+def source_of_layer(call: RecordedCall) -> CallSource:
+    """Writes a call as the layer that made it, with fresh weights, on the call's first tensor."""
+    writer, (first, *weights) = SourceWriter(call, ""), call.tensors
+    dtype = next((tensor.dtype for tensor in call.tensors if tensor.is_float), "float32")
+    layer = f"torch.nn.{call.layer}.to(device{dtype_option(dtype)})"
+    if not call.layer_is_training:
+        layer += ".eval()"
+    if weights and not any(tensor.requires_grad for tensor in weights):
+        layer += ".requires_grad_(False)"
+    expression = "layer(x)"
+    if call.with_backward:
+        gradients = "[x.grad]" if first.requires_grad else "[weight.grad for weight in layer.parameters()]"
+        expression += f"{'[0]' * call.returns_several}.sum().backward() or {gradients}"
+    return CallSource(["torch.manual_seed(0)", f"layer = {layer}", f"x = {writer.tensor(0)}"], expression, writer.files)

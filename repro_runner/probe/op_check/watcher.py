@@ -9,10 +9,9 @@ from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
 from repro_runner.probe.backends import running_backend
-from repro_runner.probe.journal import PROGRAM_FILE
 from repro_runner.probe.op_check.checking import OpChecker
 from repro_runner.probe.op_check.comparison import describe_tensor
 from repro_runner.probe.op_check.compiled import COMPILER, check_compiled_graphs
@@ -24,6 +23,8 @@ from repro_runner.probe.op_check.outcomes import OpOutcome
 from repro_runner.probe.op_check.references import NO_VALUES
 from repro_runner.probe.op_check.repeats import Repeats
 from repro_runner.probe.watcher import Watcher
+
+ALL_OPS = "every op"  # what is unchecked on a torch that has no dispatch mode
 
 
 @contextmanager
@@ -54,9 +55,37 @@ def is_made_of_other_ops(op: Any) -> bool:
     return False
 
 
+@contextmanager
+def in_each_new_thread(new_mode: Callable[[], Any]) -> Iterator[None]:
+    """Runs each thread that the program starts under a mode of its own, since a dispatch mode belongs to one thread."""
+    start = threading.Thread.start
+
+    def start_under_a_mode(thread: Any) -> None:
+        run = thread.run
+
+        def run_under_a_mode() -> None:
+            with new_mode():
+                run()
+
+        thread.run = run_under_a_mode
+        start(thread)
+
+    threading.Thread.start = start_under_a_mode  # type: ignore[method-assign, assignment]
+    try:
+        yield
+    finally:
+        threading.Thread.start = start  # type: ignore[method-assign]
+
+
+class ThreadState(threading.local):
+    is_checking = False
+    calls: tuple[str, ...] = ()
+    """The torch functions that are under way. Only the main thread's are followed."""
+
+
 class ShadowWatcher(Watcher):
     _source = ""
-    _is_checking = _has_compiled = False
+    _has_compiled = False
 
     def compile(self, source: str, path: Path) -> CodeType:
         self._source = source
@@ -69,14 +98,14 @@ class ShadowWatcher(Watcher):
         try:
             from torch.utils._python_dispatch import TorchDispatchMode
         except ImportError:  # torch 1.12
-            self._note_unchecked("every op", "this torch has no dispatch mode")
+            self._note_unchecked(ALL_OPS, "this torch has no dispatch mode")
             return super().watch(code)
         draws = DrawCheck(self._run_and_wait, self._source)
         marker, repeats = ReferenceMarker(self.plan.journal), Repeats(self._run_and_wait)
         self._checker = OpChecker(self._run_and_wait, marker, draws, self.plan.ceiling, repeats)
         self._like_calls: Counter[object] = Counter()
         self._is_composite: dict[object, bool] = {}
-        self._calls: list[str] = []
+        self._thread, self._one_at_a_time = ThreadState(), threading.RLock()
         uses_compiler = bool(re.search(r"(?<!\bre\.)\bcompile\b|\b_dynamo|\b_inductor", self._source))
         members = {
             "__torch_dispatch__": lambda _, op, types, args=(), kwargs=None: self._run(op, args, kwargs or {}),
@@ -85,14 +114,12 @@ class ShadowWatcher(Watcher):
         }
         if uses_compiler:
             check_compiled_graphs(self._note_graph)
-        self._mode = type("Shadow", (TorchDispatchMode,), members)()
+        self._new_mode = type("OpCheckMode", (TorchDispatchMode,), members)
         sys.setprofile(self._follow_calls)
-        threading.setprofile(self._notice_other_threads)
         try:
-            with self._mode:
+            with self._new_mode(), in_each_new_thread(self._new_mode):
                 self.execute(code)
         finally:
-            threading.setprofile(None)
             if uses_compiler and not self._has_compiled:
                 self._note_unchecked(COMPILER, "nothing was compiled while each op was checked")
         return self.synchronize()
@@ -104,27 +131,19 @@ class ShadowWatcher(Watcher):
     def _note_unchecked(self, what: str, reason: str) -> None:
         self._log.note(what, None, OpOutcome("unchecked", reason), [])
 
-    def _notice_other_threads(self, frame: FrameType, event: str, function: Any) -> None:
-        """A dispatch mode belongs to one thread. The hook takes itself out once it has seen the device in use."""
-        values = [function, getattr(function, "__self__", None)] if event in ("c_call", "return") else []
-        if frame.f_code.co_filename.endswith(PROGRAM_FILE):
-            values += frame.f_locals.values()
-        if any(is_tensor(value) and is_on_gpu(value) for value in values):
-            sys.setprofile(None)
-            self._note_unchecked("other threads", "only the ops of the program's main thread are checked")
-
     def _follow_calls(self, frame: FrameType, event: str, function: Any) -> None:
         """An op is often part of another: the report says `linear` where the dispatcher says `addmm`."""
-        if self._is_checking or not event.startswith("c_"):
+        if self._thread.is_checking or not event.startswith("c_"):
             return
         if is_tensor(getattr(function, "__self__", None)) or str(function.__module__).startswith("torch"):
-            self._calls[:] = [*self._calls, function.__name__] if event == "c_call" else self._calls[:-1]
+            calls = self._thread.calls
+            self._thread.calls = (*calls, function.__name__) if event == "c_call" else calls[:-1]
 
     def _current_caller(self) -> str | None:
         node = getattr(sys.modules["torch"]._C, "_current_autograd_node", lambda: None)()
         if node:
             return str(node.name())
-        return self._calls[-1] if self._calls else None
+        return self._thread.calls[-1] if self._thread.calls else None
 
     def _run_and_wait(self, call: OpCall) -> Any:
         """Waiting completes a non-blocking copy, and lets an error that the device raises late reach the program."""
@@ -133,16 +152,17 @@ class ShadowWatcher(Watcher):
         return result
 
     def _run(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        was_checking, self._is_checking = self._is_checking, True
+        was_checking, self._thread.is_checking = self._thread.is_checking, True
         try:
             with lazy_signs_applied():
                 if not any(map(is_on_gpu, leaves([args, kwargs]))):
                     return op(*args, **kwargs)
                 assert self.witness
                 self.witness.confirm()
-                return self._run_on_device(OpCall(op, args, kwargs))
+                with self._one_at_a_time:
+                    return self._run_on_device(OpCall(op, args, kwargs))
         finally:
-            self._is_checking = was_checking
+            self._thread.is_checking = was_checking
 
     def _run_on_device(self, call: OpCall) -> Any:
         import torch
@@ -151,7 +171,7 @@ class ShadowWatcher(Watcher):
         if call.op not in self._is_composite:
             self._is_composite[call.op] = is_made_of_other_ops(call.op)
         if self._is_composite[call.op]:
-            with self._mode:
+            with self._new_mode():
                 return call.op._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *call.args, **call.kwargs)
         if call.name in NO_VALUES or self._log.is_known_wrong(name) or self._has_seen_enough(call):
             return call.run()

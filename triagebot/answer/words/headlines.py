@@ -5,13 +5,12 @@ from collections.abc import Callable
 from repro_runner.judge.comparison import channel_of
 from repro_runner.probe.backends import BACKENDS
 from repro_runner.records.evidence import BuildResult
-from repro_runner.records.result import Result
 from triagebot.answer.text import Text, first_few, joined
 from triagebot.answer.words.cases import cases_of
 from triagebot.answer.words.explanations import explanation_headline
-from triagebot.answer.words.isolation import changes_of, varied_op
+from triagebot.answer.words.isolation import by_op, changes_of, leaking_ops_of
 from triagebot.answer.words.models import libraries_that_differ
-from triagebot.answer.words.rows import machine_name
+from triagebot.answer.words.rows import first_wrong_op, machine_name
 from triagebot.report.spec import ReproSpec
 from triagebot.verdict import FIXED, History, MachineVerdict, Verdict, VerdictKind, leak_rate
 
@@ -39,16 +38,13 @@ def headline(spec: ReproSpec, verdict: Verdict) -> Text:
 def machine_headline(machine: MachineVerdict) -> Text:
     sentences = [_finding_on_all_programs(machine)]
     leading = machine.leading
-    leaking_ops = [build.leaking_op for build in History(leading).showing if build.leaking_op]
-    if leaking_ops and machine.kind != "explained":
-        sentences.append(Text("The leak {:prose} in {}.", "was" if machine.kind in FIXED else "is", leaking_ops[-1]))
+    named = [build for build in History(leading).showing if build.leaking_op]
+    if named and machine.kind != "explained":
+        tense = "was" if History(leading).newest.outcome == "clear" else "is"
+        sentences.append(Text("The leak {:prose} in {}.", tense, leaking_ops_of(named[-1])))
     if leading.control and leading.control.outcome == "shows" and machine.kind != "explained":
         device = BACKENDS[leading.device].title
         sentences.append(Text("It shows on the CPU too, so the cause is not specific to {:prose}.", device))
-    if machine.kind in FIXED and any(map(_has_another_wrong_op, machine.result.programs())):
-        sentences.append(Text("Another op is wrong on both builds, as noted below."))
-    if machine.kind in FIXED and any(map(_has_skipped_neighbours, machine.result.programs())):
-        sentences.append(Text("There was no time to try it in all other dtypes, layouts and sizes."))
     differing = libraries_that_differ(machine.result)
     if differing and machine.kind in (*FIXED, "regressed"):
         sentences.append(Text("The builds also differ in their version of {}.", first_few(differing)))
@@ -56,15 +52,6 @@ def machine_headline(machine: MachineVerdict) -> Text:
     if absent and machine.kind != "cannot_run":
         sentences.append(Text("Not run: {}.", first_few(absent)))
     return joined(sentences, " ")
-
-
-def _has_another_wrong_op(program: Result) -> bool:
-    history = History(program)
-    return bool(history.ran and history.newest.other_divergences)
-
-
-def _has_skipped_neighbours(program: Result) -> bool:
-    return any(build.isolation_skipped for build in History(program).since_last_shown[-1:])
 
 
 def _finding_on_all_programs(machine: MachineVerdict) -> Text:
@@ -78,6 +65,8 @@ def _finding_on_all_programs(machine: MachineVerdict) -> Text:
         return Text(
             "Partly fixed: on {} it is gone in {}, and still shows in {}.", _named(history.newest), gone, showing
         )
+    if machine.kind == "partly_fixed" and not history.failing_neighbours:
+        return _fixed_but_for_the_rest(machine, history)
     finding, alike = _FINDINGS[machine.kind](history), cases_that_are(machine.kind)
     if len(cases) == 1 or machine.kind in ("not_reproduced", "cannot_run") or not alike:
         return finding
@@ -128,8 +117,20 @@ def _changed(history: History) -> Text:
 
 
 def _fixed_but_for_a_neighbour(history: History) -> Text:
-    newest, op, changes = _named(history.newest), varied_op(history), changes_of(history.failing_neighbours)
-    return Text("Partly fixed: the program passes on {}, but {} still fails {}.", newest, op, changes)
+    failures = [
+        Text("{} still fails {}", op, changes_of(neighbours))
+        for op, neighbours in by_op(history.failing_neighbours, history).items()
+    ]
+    return Text(
+        "Partly fixed: the program passes on {}, but {}.", _named(history.newest), joined(failures[:2], ", and ")
+    )
+
+
+def _fixed_but_for_the_rest(machine: MachineVerdict, history: History) -> Text:
+    """Words a fix that is held back by a wrong op, or by a case that was not run."""
+    wrong = list(dict.fromkeys(map(first_wrong_op, machine.wrong_ops)))
+    rest = Text("values are wrong in {}", first_few(wrong)) if wrong else Text("not all of the thread was checked")
+    return Text("Partly fixed: the reported symptom is gone on {}, but {}.", _named(history.newest), rest)
 
 
 def _fixed_in_stable(history: History) -> Text:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from repro_runner.records.evidence import Neighbour
+from repro_runner.records.evidence import BuildResult, Neighbour
 from triagebot.answer.model import Listing
-from triagebot.answer.text import NAMED_IN_A_LIST, Text, joined, prose, quoted
+from triagebot.answer.text import NAMED_IN_A_LIST, Text, first_few, joined, prose, quoted
 from triagebot.verdict import History
 
 LONGEST_ISOLATED_PROGRAM = 2500  # characters
@@ -19,9 +19,19 @@ def isolated_program(history: History) -> list[Listing]:
     return []
 
 
-def varied_op(history: History) -> Text:
-    ops = [build.neighbours_of for build in history.since_last_shown if build.neighbours_of]
-    return quoted(ops[-1]) if ops else Text("the same call")
+def leaking_ops_of(build: BuildResult) -> Text:
+    """Name a build's leaking op, or each of several with its share."""
+    if len(build.leaking_ops) < 2:
+        return quoted(build.leaking_op or "")
+    return first_few([Text("{} ({}%)", each.op, round(100 * each.share)) for each in build.leaking_ops])
+
+
+def by_op(neighbours: Sequence[Neighbour], history: History) -> dict[str, list[Neighbour]]:
+    varied = [build.neighbours_of for build in history.since_last_shown if build.neighbours_of]
+    groups: dict[str, list[Neighbour]] = {}
+    for neighbour in neighbours:
+        groups.setdefault(neighbour.op or (varied[-1] if varied else "the call"), []).append(neighbour)
+    return groups
 
 
 def changes_of(neighbours: Sequence[Neighbour]) -> Text:
@@ -49,17 +59,17 @@ def isolation_notes(history: History) -> Iterator[Text]:
 def _on_the_neighbours(history: History) -> Iterator[Text]:
     if not history.is_fixed():
         return
-    op, later = varied_op(history), history.since_last_shown
-    for neighbour in history.failing_neighbours[:1]:
+    later = history.since_last_shown
+    for op, (neighbour, *_) in by_op(history.failing_neighbours[:1], history).items():
         evidence = Text(": {:prose}", neighbour.detail) if neighbour.detail else Text()
         yield Text(
             "{} fails {:prose} on the older build too, so the fix is incomplete{}.", op, neighbour.change, evidence
         )
     tried = [build for build in later if build.neighbours]
     for build in tried[-1:]:
-        passing = [neighbour for neighbour in build.neighbours if neighbour.outcome == "clear"]
-        if passing:
-            yield Text("On {}, {} also passes {}.", build.name, op, changes_of(passing))
+        passing = by_op([neighbour for neighbour in build.neighbours if neighbour.outcome == "clear"], history)
+        for op, neighbours in list(passing.items())[:NAMED_IN_A_LIST]:
+            yield Text("On {}, {} also passes {}.", build.name, op, changes_of(neighbours))
     noted = [build for build in later if build.isolation_note or build.isolation_skipped]
     for build in noted[-1:]:
         which = Text("not all tried") if build.neighbours else Text("not tried")

@@ -76,7 +76,7 @@ def machine_notes(spec: ReproSpec, machine: MachineVerdict) -> Iterator[Text]:
     if machine.kind != "explained":
         yield from where_to_look(program)
     yield from _other_wrong_ops(machine.result)
-    for case in machine.cases_not_run:
+    for case in machine.cases_not_run or spec.omitted_cases:  # an older release stored those in the spec alone
         yield Text("{} was not run, because {:prose}.", case.label, case.reason)
     for build in program.builds:
         if build.note:

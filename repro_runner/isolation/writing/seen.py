@@ -1,29 +1,26 @@
-"""What a test is drafted from, and the facts that its assertions take from that."""
+"""What a test is written from, and the facts that its assertions take from that."""
 
 import ast
-import builtins
 import inspect
 import math
-import re
 from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from repro_runner.isolation.writing.body import let_errors_through
+from repro_runner.isolation.writing.recorded import RecordedValues
 from repro_runner.probe.backends import BACKENDS, Backend
 from repro_runner.probe.suite import op_samples
 from repro_runner.records.base import Counter
 from repro_runner.records.evidence import BuildResult, Memory
 from repro_runner.records.findings import Isolated
 from repro_runner.records.job import Job
-from repro_runner.searches.drafting.body import let_errors_through
-from repro_runner.searches.drafting.recorded import RecordedValues
 
 FEWEST_STEPS = 100
 PLAIN_GROWTH = 2**27  # bytes; far above the steps in which the allocators grow
 LIMIT_SHARE = 4  # the test fails at this fraction of the growth that was measured
-MISSED = 0.001  # a flaky bug's test repeats until it would pass by luck this seldom
-MAX_REPEATS = 100
+MAX_LINES = 5
 
 Reference = Literal["cpu", "recorded", "ops", "printed", "own"]
 """What a test holds its values against: the same call on the CPU, the good build's values, each op on the CPU, the
@@ -53,26 +50,19 @@ class Seen:
             let_errors_through(tree, self.bad.failure.lines)
         return _with_our_modules_written_out(tree) if self.job.claim.named_op else tree
 
-    @property
-    def repeats(self) -> int:
-        missed = 1 - self.bad.shown / max(self.bad.trials, 1)
-        if not 0 < missed < 1 or self.job.symptom == "leak":
-            return 1
-        return min(math.ceil(math.log(MISSED, missed)), MAX_REPEATS)
+    def telling_output(self) -> dict[str, list[str]]:
+        """Returns the lines that only the good build prints, and the last of the bad build's."""
+        bad, good = _printed_lines(self.bad_output, self.bad), _printed_lines(self.good_output, self.good)
+        only_when_good = [line for line in good if line not in bad]
+        return {"right": only_when_good[:MAX_LINES], "wrong": bad[-MAX_LINES:]}
 
-    @property
-    def stall_seconds(self) -> int | None:
-        """After this long, the test of a hang gives up."""
-        return math.ceil(2 * self.job.limits.stall_seconds) if self.job.symptom == "hang" else None
 
-    @property
-    def failure_pattern(self) -> str:
-        """For what a test prints when it runs into the bug, if that is no leak or slowdown."""
-        if self.job.symptom == "hang":
-            return r"Timeout \("
-        if self.job.symptom == "wrong_result" and self.bad.failure:
-            return f"AssertionError|{re.escape(self.bad.failure.name)}"
-        return re.escape(self.bad.failure.name) if self.bad.failure else "AssertionError"
+def _printed_lines(output: str, row: BuildResult | None) -> list[str]:
+    """Leaves out those that name the build."""
+    lines = [line.strip() for line in output.splitlines() if line.strip()]
+    for mark in (row.version, row.commit) if row else ():
+        lines = [line for line in lines if not mark or mark not in line]
+    return lines
 
 
 def _with_our_modules_written_out(draft: ast.Module) -> ast.Module:
@@ -109,26 +99,6 @@ class Refusal:
     message: str = ""
     unlike: str = ""
     """With no `message`: words of the bug's own error, which the clean one must not have."""
-
-
-def expected_refusal(seen: Seen) -> Refusal | None:
-    """The good build's error. With no good build, any other error than the bug's, if the report asks for one."""
-    bad = seen.bad.failure
-    if bad is None or seen.job.symptom not in ("exception", "crash", "unsupported_op"):
-        return None
-    unlike = "" if bad.kind == "crash" else _opening(bad.message)
-    if seen.good is None:
-        return Refusal("Exception", unlike=unlike) if seen.job.claim.wants_error else None
-    clean = seen.good.failure
-    if clean is None:
-        return None
-    return Refusal(clean.name if hasattr(builtins, clean.name) else "Exception", _opening(clean.message), unlike)
-
-
-def _opening(message: str) -> str:
-    """The longest stretch of its first line that has no path or number."""
-    stretches = re.findall(r"[A-Za-z_][A-Za-z_ ]*[A-Za-z_]", message.partition("\n")[0])
-    return str(max(stretches, key=len, default=""))[:80]
 
 
 @dataclass(frozen=True)

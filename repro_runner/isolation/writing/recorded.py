@@ -1,27 +1,17 @@
 """A few of the values that the isolated call returns on the good build, for a test that cannot ask the CPU."""
 
-import base64
-import textwrap
 from dataclasses import replace
 
 from pydantic import Field, ValidationError
 
+from repro_runner.isolation.writing import rendered
+from repro_runner.isolation.writing.isolated import saved_inputs
 from repro_runner.judge.launching import Launcher
 from repro_runner.probe.watcher import Watcher
 from repro_runner.records.checking import Record
 from repro_runner.records.evidence import IsolatedCall
 
 MOST_VALUES = 8
-_PRINTING = f"""
-import json
-result, place = run(device), None
-if not isinstance(result, torch.Tensor):
-    place = next(place for place, one in enumerate(result) if isinstance(one, torch.Tensor))
-    result = result[place]
-step = result.numel() // {MOST_VALUES} + 1
-values = [float("%.6g" % value) for value in result.cpu().double().flatten()[::step].tolist()]
-print("\\n" + json.dumps(dict(place=place, step=step, values=values)))
-"""
 
 
 class RecordedValues(Record):
@@ -42,10 +32,9 @@ class RecordedValues(Record):
 
 def record_values(call: IsolatedCall, good: Launcher) -> RecordedValues | None:
     """None if the call fails there, or returns no finite values."""
-    body = textwrap.indent("\n".join([*call.set_up, f"return {call.expression}"]), "    ")
-    program = f"import torch\ndevice = {good.device!r}\ndef run(device):\n{body}\n{_PRINTING}"
+    program = rendered("recording_values", {"call": call, "device": good.device, "most_values": MOST_VALUES})
     trial = replace(good, program=program, probe=Watcher).run(
-        "recording the call's values", seconds=good.context.job.limits.seconds, files=decoded(call.files)
+        "recording the call's values", seconds=good.context.job.limits.seconds, files=saved_inputs(call)
     )
     for line in reversed(trial.printed.splitlines()):
         try:
@@ -53,7 +42,3 @@ def record_values(call: IsolatedCall, good: Launcher) -> RecordedValues | None:
         except ValidationError:
             continue
     return None
-
-
-def decoded(files: dict[str, str]) -> dict[str, bytes]:
-    return {name: base64.b64decode(text) for name, text in files.items()}

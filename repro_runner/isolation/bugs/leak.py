@@ -1,0 +1,219 @@
+"""A leak: the calls that account for its growth, each in a loop of its own."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from repro_runner.isolation.bugs.base import Bug, is_within
+from repro_runner.isolation.culprit import CallLeak, Culprit, NoSingleCall, SearchTimedOut
+from repro_runner.isolation.locating import forward_of
+from repro_runner.isolation.recording import CallEntry, Recording, run_instructed
+from repro_runner.isolation.replays import Replayed, ReplayEntry, Replayer, relative_size
+from repro_runner.isolation.writing.body import loops_from, sample_in
+from repro_runner.isolation.writing.isolated import Spelling
+from repro_runner.isolation.writing.seen import Check, LeakLimit, Seen, leak_limit
+from repro_runner.judge.examiner import probe_of
+from repro_runner.judge.launching import Launcher
+from repro_runner.judge.symptoms.leak.observation import Effort, Observation
+from repro_runner.judge.trial import Trial
+from repro_runner.probe.calls.data import RecordedCall
+from repro_runner.probe.calls.leaks import ACCOUNTS_FOR, LeakingCallsWatcher
+from repro_runner.probe.calls.source import wait_source
+from repro_runner.records.base import Counter, Outcome
+from repro_runner.records.evidence import BuildResult, IsolatedCall, LeakingOp, Memory
+
+RECORDED_ITERATIONS = 8  # of a leaking loop: enough that what only the first one calls counts for little
+OVERSHOOT = 4  # calls that leak this many times the program's growth are not doing what they do in the program
+MOST_OPS = 20
+# A cut may keep one of several layers that leak. A rate far below that is a lesser leak, and one above it a new one.
+RATES_OF_A_CUT = (1 / 8, 2)
+RATES_OF_ONE_LEAK = (0.8, 1.25)  # on two builds
+STILL_LEAKING = 0.1  # of the culprit's rate, scaled to the call's size
+LEAST_LEAK = 16  # bytes for each call, the smallest block that malloc gives
+LEAKED_BYTES = 2**27  # what the loop of isolated.py aims at: plain to see, and harmless
+JUDGED_BYTES = 2**28  # that loop is lengthened until it leaks this much when it is judged
+LOOP_SHARE = 4  # and gets this fraction of a trial's time
+MEASURING_SLACK = 4  # the judge and the replay measure a rate within this factor of each other
+
+
+class Leak(Bug):
+    needs_a_loop = True
+    prints_steadily = False  # a test cuts its loop short
+    has_conditions_measured = True
+    is_named_on_each_build = True
+    varies_its_function = False
+    test_suffix = "leak"
+
+    @property
+    def _memory(self) -> Memory:
+        return self.shown.memory or Memory()
+
+    @property
+    def _rates(self) -> dict[Counter, float]:
+        """The bytes for each iteration on each counter that grew, the leading one first."""
+        memory = self._memory
+        if not (memory.counter and memory.curve and memory.bytes_per_iteration and memory.bytes_per_iteration > 0):
+            return {}
+        return {memory.counter: memory.bytes_per_iteration}
+
+    @property
+    def _line(self) -> int:
+        return self._memory.curve.line if self._memory.curve else 0
+
+    def is_shown_by(self, cut: BuildResult) -> bool:
+        ours, theirs = self._memory, cut.memory
+        if ours.counter is None:  # it ran out of memory before a curve could say more
+            return super().is_shown_by(cut)
+        if cut.outcome != "shows" or theirs is None or theirs.counter != ours.counter:
+            return False
+        return is_within(RATES_OF_A_CUT, theirs.bytes_per_iteration or 0, ours.bytes_per_iteration or 0)
+
+    def has_the_calls_of(self, other: Bug) -> bool:
+        """Whether the same loop grows on the same counters at the same rates."""
+        if not isinstance(other, Leak) or other._line != self._line or other._rates.keys() != self._rates.keys():
+            return False
+        return all(is_within(RATES_OF_ONE_LEAK, rate, other._rates[counter]) for counter, rate in self._rates.items())
+
+    def is_absent_from_a_control(self, outcome: Outcome) -> bool:
+        """The CPU's only counter is the noisy one, and an unsure curve is no leak."""
+        return outcome in ("clear", "unsure")
+
+    def faults(self) -> list[Bug]:
+        return [self] if self._rates else []
+
+    def locate(self, replayer: Replayer, seconds: float) -> list[Culprit]:
+        if not self._rates:
+            raise NoSingleCall("the leak has no steady rate for a call to account for")
+        instructions = {"line": self._line, "rates": self._rates, "seconds": seconds}
+        flags = ["--iterations", RECORDED_ITERATIONS, "--seconds", seconds, "--settle-seconds", 0]
+        launcher, purpose = (
+            replace(replayer.launcher, probe=LeakingCallsWatcher),
+            "replaying each call in a loop of its own",
+        )
+        recording = Recording(run_instructed(launcher, purpose, instructions, *flags, seconds=2 * seconds))
+        if recording.ran_out_of_time or any(event.status for event in recording.trial.raised("exit")):
+            raise SearchTimedOut
+        if not recording.trial.finished and not recording.entries("leaks"):
+            raise NoSingleCall("its calls could not be recorded")
+        culprits = self.accounting_for_it(recording.entries("leaks"), recording.entries("leaks_elsewhere"))
+        return [replace(culprit, forward=forward_of(culprit.call, recording)) for culprit in culprits]
+
+    def accounting_for_it(self, in_its_loop: Sequence[CallEntry], elsewhere: Sequence[CallEntry]) -> list[Culprit]:
+        """Returns one call for each leaking op, if those in the loop that grew account for its growth between them."""
+        counter, growth = next(iter(self._rates.items()))
+        found = sum(entry.bytes_per_iteration for entry in in_its_loop if entry.counter == counter)
+        culprits = _one_for_each_op([*in_its_loop, *elsewhere])
+        if ACCOUNTS_FOR * growth <= found <= OVERSHOOT * growth:
+            return culprits
+        suspects = [entry.call.op for entry in in_its_loop if entry.bytes_per_iteration > growth / 10]
+        partial = culprits if found < growth else []
+        raise NoSingleCall("no ops account for the growth when each runs alone", suspects, partial)
+
+    def named_in(self, row: BuildResult, culprits: Sequence[Culprit]) -> BuildResult:
+        leaks = [(culprit.call.op, culprit.leak) for culprit in culprits if culprit.leak]
+        total = sum(leak.bytes_per_iteration for _, leak in leaks)
+        ops = [
+            LeakingOp(op, leak.counter, leak.bytes_per_iteration, leak.bytes_per_iteration / total)
+            for op, leak in leaks
+        ]
+        return replace(row, leaking_op=ops[0].op, leaking_ops=ops)
+
+    def replay_options(self, call: RecordedCall, culprit: Culprit | None) -> dict[str, object]:
+        if culprit is None or culprit.leak is None:
+            return {}
+        leak = culprit.leak
+        return {
+            "leak": {
+                "counter": leak.counter,
+                "rate": _expected_rate(call, culprit),
+                "on_new_inputs": leak.on_new_inputs,
+            },
+            "manner": {"tolerates_errors": leak.raises, "wait": wait_source(leak.wait, self.job.device)},
+        }
+
+    def judge_replay(self, entry: ReplayEntry, call: RecordedCall, culprit: Culprit | None) -> Replayed:
+        answer, growth = super().judge_replay(entry, call, culprit), entry.growth
+        if growth is None or culprit is None:
+            return answer
+        if growth.bytes_per_call >= max(STILL_LEAKING * _expected_rate(call, culprit), LEAST_LEAK):
+            return Replayed("shows", f"it leaks {growth.bytes_per_call:,.0f} bytes a call", mistake=answer.mistake)
+        if answer.outcome == "clear" and not growth.is_telling:
+            return Replayed("unsure", "its loop was too short to show a leak of that size")
+        return answer
+
+    def completed(self, call: IsolatedCall, culprit: Culprit) -> IsolatedCall:
+        leak = culprit.leak
+        assert leak
+        wait = wait_source(leak.wait, self.job.device)
+        return replace(
+            call, bytes_per_call=leak.bytes_per_call, leaks_its_inputs=leak.on_new_inputs, raises=leak.raises, wait=wait
+        )
+
+    def isolated_program(self, culprit: Culprit, spelling: Spelling) -> tuple[str, dict[str, object]]:
+        assert culprit.leak
+        steps = min(max(LEAKED_BYTES / max(culprit.leak.bytes_per_call, 1), 20), 1000)
+        counter = self.backend.public_counters.get(culprit.leak.counter)
+        return "leaking", {"steps": int(float(f"{steps:.1g}")), "counter": counter}
+
+    def run_isolated(
+        self, launcher: Launcher, call: IsolatedCall, files: dict[str, bytes]
+    ) -> tuple[Trial, BuildResult | None]:
+        limits, rate = self.job.limits, call.bytes_per_call or 1
+        effort = Effort(int(min(max(JUDGED_BYTES / rate, 100), 100_000)), limits.seconds / LOOP_SHARE)
+        trial = replace(launcher, probe=probe_of("leak")).run(
+            "running the isolated program",
+            *("--iterations", effort.iterations, "--seconds", effort.seconds, "--settle-seconds", 0),
+            *("--memory-bytes", launcher.context.ceiling),
+            seconds=limits.seconds + limits.stall_seconds,
+            files=files,
+        )
+        for loop in Observation(effort, trial).leaking:
+            if loop.trend.bytes_per_iteration * MEASURING_SLACK >= rate:
+                return trial, BuildResult(name=self.shown.name, outcome="shows", memory=loop.memory())
+        return trial, None
+
+    def program_checks(self, seen: Seen) -> Iterator[Check]:
+        curve, limit = self._memory.curve, leak_limit(self._memory)
+        if limit is None or curve is None:  # it ran out of memory before a curve could say more
+            yield Check("plain", seen.tree(), self.failure_pattern())
+            return
+        values = {"leak": limit, "reading": limit.reading(self.backend), "line": curve.line}
+        loops = loops_from(seen.tree(), curve.line)
+        # The batches within an epoch may be what was counted.
+        has_batches = len(loops) > 1 and not isinstance(getattr(loops[1], "iter", None), ast.List | ast.Tuple)
+        for depth in [1, 0] if has_batches else [0]:
+            tree = seen.tree()
+            if loops:
+                sample_in(tree, curve.line, depth, repeats=curve.repeated_from is not None)
+            yield Check("leak", tree, LeakLimit.FAILURE, values)
+
+    def limit_of_a_call(self, isolated: BuildResult | None) -> LeakLimit | None:
+        return leak_limit(isolated.memory) if isolated else None
+
+    @property
+    def test_repeats(self) -> int:
+        """A leak that its short screening missed is slow, not flaky."""
+        return 1
+
+
+def _one_for_each_op(entries: Sequence[CallEntry]) -> list[Culprit]:
+    """Returns each op's leakiest call, made often enough to stand for all the op's calls. The largest leak is first."""
+    by_op = defaultdict(list)
+    for entry in entries:
+        if entry.bytes_per_iteration > 0:
+            by_op[entry.call.op].append(entry)
+    culprits = []
+    for calls in by_op.values():
+        worst = max(calls, key=lambda entry: entry.bytes_per_call)
+        frequency = sum(entry.bytes_per_iteration for entry in calls) / worst.bytes_per_call
+        leak = CallLeak(worst.counter, worst.bytes_per_call, frequency, worst.on_new_inputs, worst.raises, worst.wait)
+        culprits.append((leak.bytes_per_iteration, Culprit(worst.call, worst.within, leak=leak).on_random_values()))
+    culprits.sort(key=lambda pair: -pair[0])
+    return [culprit for _, culprit in culprits[:MOST_OPS]]
+
+
+def _expected_rate(call: RecordedCall, culprit: Culprit) -> float:
+    """A leak may be a copy of a tensor, and then a smaller call leaks less."""
+    assert culprit.leak
+    return culprit.leak.bytes_per_call * min(relative_size(call, culprit.call), 1)
