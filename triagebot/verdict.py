@@ -7,7 +7,7 @@ from typing import Literal
 from repro_runner.judge.comparison import SIGNIFICANT, build_order, channel_of, fisher_p
 from repro_runner.records.base import Outcome
 from repro_runner.records.checking import Record
-from repro_runner.records.evidence import BuildResult, Divergence, Neighbour
+from repro_runner.records.evidence import IMPROVED_FACTOR, BuildResult, Divergence, Neighbour
 from repro_runner.records.result import Result
 from triagebot.report.spec import OmittedCase, ReproSpec
 
@@ -32,7 +32,7 @@ _WORST_FIRST: tuple[VerdictKind, ...] = (
     *STILL_SHOWING,
     *("changed", "inconclusive", "fixed_in_nightly", "fixed_in_stable", "explained", "not_reproduced", "cannot_run"),
 )
-IMPROVED_FACTOR = 2  # by which a leak has to fall; two runs of one build differ by far less
+
 
 
 class MachineVerdict(Record):
@@ -130,9 +130,8 @@ class History:
 
     @property
     def leakier(self) -> BuildResult | None:
-        """An older build that leaks more than twice as fast as the newest."""
-        rate = leak_rate(self.newest)
-        faster = [build for build in self.showing if rate and leak_rate(build) > IMPROVED_FACTOR * rate]
+        """An older build whose leak has fallen to under half on the newest."""
+        faster = [build for build in self.showing if _has_fallen(build, self.newest)]
         return faster[-1] if faster else None
 
     def really_differ(self, shows: BuildResult, clear: BuildResult) -> bool:
@@ -182,6 +181,20 @@ def leak_rate(build: BuildResult) -> float:
     if build.outcome != "shows" or build.memory is None or build.memory.counter is None:
         return 0
     return build.memory.bytes_per_iteration or 0
+
+
+def _has_fallen(before: BuildResult, now: BuildResult) -> bool:
+    """Says whether both the fastest leak and the sum of all have fallen.
+
+    Either alone could mislead: counters overlap on a Mac, and a leak may have moved to another counter or loop.
+    """
+    if not before.memory or not now.memory or now.memory.may_be_more:
+        return False
+    if not 0 < IMPROVED_FACTOR * leak_rate(now) < leak_rate(before):
+        return False
+    if before.memory.total_bytes is None or now.memory.total_bytes is None:
+        return True  # an earlier release stored it, and measured only the one rate
+    return IMPROVED_FACTOR * now.memory.total_bytes < before.memory.total_bytes
 
 
 _RULES: dict[VerdictKind, Callable[[History], object]] = {

@@ -56,6 +56,10 @@ class LoopBegan(Event):
     length: Count | None
     varies: bool
     has_inner: bool
+    may_level_off: bool = False
+    """Its work varies or the program has a cache with a bound, so growth may be a cache that is filling."""
+    looks_after_waits: bool = False
+    """The program reads memory only after it has waited for the GPU, behind this loop."""
 
 
 @dataclass(frozen=True)
@@ -73,8 +77,35 @@ class LoopEnded(Event):
     seconds: float
     stopped_by: Literal["iterations", "time", "memory"] | None
     after_clean_up: dict[Counter, Count]
+    after_waits: dict[Counter, Count] = field(default_factory=dict)
+    """The counters after the waits that follow the loop in the program, if there are any."""
+    turns: Count = 0
+    """Of the loop itself: its epochs, where batches are the iterations."""
     is_set_up: bool = False
+    """It is there to collect, so growth by what it keeps is meant."""
+    is_bounded: bool = False
+    """All that it collects goes into caches with a bound."""
+    is_filling: bool = False
+    """One of those has room left."""
+    kept_on_device: Count = 0
+    kept_on_host: Count | None = 0
+    """The bytes that it added to what the program's variables hold. None if objects hide their size."""
     record_bytes: Count = 0
+
+
+@dataclass(frozen=True)
+class BranchMet(Event):
+    """An arm of a test that a loop met, whether it took it or not. `probe/memory/branches.py` has the kinds."""
+
+    event: Literal["branch"]
+    loop: Count
+    number: Count
+    line: Count
+    kind: Literal["once", "recurring", "other"]
+    times: Count
+    first: Count
+    last: Count
+    """The iterations in which it was first and last taken."""
 
 
 @dataclass(frozen=True)

@@ -5,20 +5,20 @@ from __future__ import annotations
 import ast
 import itertools
 import math
-import re
 import time
 from typing import Any, Callable, Iterable, Iterator
 
-from repro_runner.probe.loops import LoopFinder, MarkLoops, called_name, working_nodes
+from repro_runner.probe.loops import MarkLoops
+from repro_runner.probe.work import Work
 
 LEAST_ITERATIONS = 3  # an optimizer's first step differs from its later ones
 
 
-def works_at_times(loop: ast.AST) -> bool:
-    """Whether it has a branch that does more than report progress, or read and free memory."""
-    branches = [node for node in ast.walk(loop) if isinstance(node, ast.If)]
-    calls = {called_name(node) for node in working_nodes(branches) if isinstance(node, ast.Call)}
-    return any(not re.search("memory|cache|collect|synchronize", name) for name in calls)
+def works_at_times(loop: ast.AST, work: Work) -> bool:
+    """Says whether it has a branch that does more than report progress, or read and free memory."""
+    branches = [node for node in ast.walk(loop) if isinstance(node, (ast.If, ast.IfExp))]
+    skips = any(isinstance(node, ast.Continue) for node in ast.walk(loop))
+    return skips or work.is_done_by(branches)
 
 
 class FirstIterations:
@@ -32,7 +32,8 @@ class FirstIterations:
         self._changing: set[int] = set()  # the loops' lines
         if follows_changes:
             self._changing = {site.line for site in marker.sites if site.varies}
-            self._changing |= {loop.lineno for loop in LoopFinder(tree).loops if works_at_times(loop)}
+            work = Work(tree)
+            self._changing |= {loop.lineno for loop in marker.finder.loops if works_at_times(loop, work)}
         marker.visit(tree)
         self._sites, self._most, self._now = marker.sites, most, time.monotonic
         self._deadline = self._now() + seconds
@@ -42,7 +43,8 @@ class FirstIterations:
         site = self._sites[number]
         if items and site.feeds_a_loop:  # cutting a loop that prepares data would break the code that uses the data
             return items()
-        most = math.inf if site.line in self._changing else self._most
+        is_needed_whole = site.is_comprehension and site.feeds
+        most = math.inf if is_needed_whole or site.line in self._changing else self._most
         return self._bounded(items() if items else itertools.repeat(None), most)
 
     def _bounded(self, items: Iterable[Any], most: float) -> Iterator[Any]:

@@ -15,6 +15,10 @@ ENLARGING_CALLS = {"cat", "concat", "concatenate", "stack", "hstack", "vstack", 
 # A loop in one of these is part of a model or a data set, not the reporter's repetition.
 PARTS_OF_A_STEP = {"forward", "backward", "__init__", "__getitem__", "__call__"}
 NOT_IN_A_LAMBDA = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await)
+# A generator that is given to one of these runs there and then, as a comprehension does.
+CONSUMING_CALLS = {"sum", "list", "tuple", "set", "sorted", "max", "min"}
+# A loop with no other calls starts workers, or waits for them. The work is in their own loops.
+STARTING_CALLS, JOINING_CALLS = {"Thread", "start", "submit"}, {"join", "result"}
 
 
 @dataclass
@@ -27,6 +31,7 @@ class Site:
     feeds: bool = False  # it does nothing but collect what later code uses
     feeds_a_loop: bool = False
     has_inner: bool = False
+    is_comprehension: bool = False
 
 
 def called_name(node: ast.AST) -> str:
@@ -62,29 +67,72 @@ def enlarged_names(body: list[ast.AST]) -> set[str]:
     return {name for node in growths for name in names_in(node.targets) & names_in(ast.walk(node.value))}
 
 
+def draws_sizes(reached: list[ast.AST]) -> bool:
+    return "random" in names_in(reached) or any(called_name(node) == "randint" for node in reached)
+
+
+def entry_of(comprehension: Any) -> list[ast.expr]:
+    if isinstance(comprehension, ast.DictComp):
+        return [comprehension.key, comprehension.value]
+    return [comprehension.elt]
+
+
+def comprehensions_in(parent: ast.AST, statement: Any = None) -> Iterator[tuple[ast.AST, ast.stmt]]:
+    """Finds the outermost comprehensions that do work, each with its statement."""
+    for node in ast.iter_child_nodes(parent):
+        is_consumed = isinstance(node, ast.GeneratorExp) and called_name(parent) in CONSUMING_CALLS
+        if is_consumed or isinstance(node, (ast.ListComp, ast.SetComp, ast.DictComp)):
+            found: Any = node
+            if does_something(entry_of(found)) and fits_a_lambda(found.generators[0].iter):
+                yield node, statement
+        elif isinstance(parent, ast.ClassDef) and not isinstance(node, ast.FunctionDef):
+            continue  # a lambda could not see the class's names
+        elif isinstance(node, ast.stmt):
+            if not is_opaque(node):
+                yield from comprehensions_in(node, node)
+        elif not isinstance(node, (ast.Lambda, ast.GeneratorExp)):
+            yield from comprehensions_in(node, statement)
+
+
 class LoopFinder:
     def __init__(self, tree: ast.Module) -> None:
         self._functions = {node.name: node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
         self._working = list(working_nodes(tree.body))
         self.loops = list(self._loops_in(tree))
+        self.comprehensions = dict(comprehensions_in(tree))
+        """Each with the statement that it is in."""
 
     def site(self, loop: ast.For | ast.While) -> Site:
-        body, reached = list(working_nodes(loop.body)), self._reached_from(loop)
+        body, reached = list(working_nodes(loop.body)), self.reached_from(loop.body)
         after = [node for node in self._working if getattr(node, "lineno", 0) > (loop.end_lineno or 0)]
         counters = names_in(ast.walk(loop.target if isinstance(loop, ast.For) else loop.test))
         used = names_in(node for node in body if isinstance(getattr(node, "ctx", None), ast.Load))
-        draws_sizes = "random" in names_in(reached) or any(called_name(node) == "randint" for node in reached)
         statements = [called_name(node.value) for node in body if isinstance(node, ast.Expr)]
         only_collects = set(statements) <= FILLING_CALLS | REPORTING_CALLS
         collected = filled_names(body) | enlarged_names(body) if only_collects else set()
         return Site(
             line=loop.lineno,
-            varies=bool(counters & used) or draws_sizes,
+            varies=bool(counters & used) or draws_sizes(reached),
             enlarges=bool(enlarged_names(body)),
             feeds=bool(collected & names_in(after)),
             feeds_a_loop=self._reaches_a_loop(collected, after),
             has_inner=any(node in self.loops for node in reached),
         )
+
+    def site_of_comprehension(self, comprehension: Any) -> Site:
+        statement: Any = self.comprehensions[comprehension]
+        parts = entry_of(comprehension)
+        counters = names_in(node for each in comprehension.generators for node in ast.walk(each.target))
+        varies = bool(counters & names_in(working_nodes(parts))) or draws_sizes(self.reached_from(parts))
+        value = getattr(statement, "value", None)
+        if called_name(value) in CONSUMING_CALLS | REPORTING_CALLS and statement.value.args:
+            value = statement.value.args[0]
+        # Only a result that is dropped, or merely printed, can be cut short with no harm to later code.
+        feeds = value is not comprehension or not isinstance(statement, (ast.Expr, ast.Assign))
+        used = names_in(node for node in self._working if isinstance(getattr(node, "ctx", None), ast.Load))
+        for target in getattr(statement, "targets", []):
+            feeds = feeds or not isinstance(target, ast.Name) or target.id in used
+        return Site(comprehension.lineno, varies=varies, feeds=feeds, is_comprehension=True)
 
     def _reaches_a_loop(self, collected: set[str], after: list[ast.AST]) -> bool:
         made_from = set(collected)
@@ -100,9 +148,9 @@ class LoopFinder:
         function = self._functions.get(called_name(call))
         return list(working_nodes(function.body)) if function else []
 
-    def _reached_from(self, loop: ast.For | ast.While) -> list[ast.AST]:
-        """The loop's body, and those of the program's functions that it calls."""
-        reached, entered = list(working_nodes(loop.body)), set()
+    def reached_from(self, body: list[Any]) -> list[ast.AST]:
+        """Lists the working nodes of a body, and those of the program's functions that it calls."""
+        reached, entered = list(working_nodes(body)), set()
         for node in reached:
             if called_name(node) not in entered:
                 entered.add(called_name(node))
@@ -125,30 +173,53 @@ def is_opaque(node: ast.AST) -> bool:
     return node.name in PARTS_OF_A_STEP or is_generator or "compile" in decorators or "jit" in decorators
 
 
-def is_markable(loop: ast.For | ast.While) -> bool:
+def does_something(body: list[Any]) -> bool:
+    """`print(model(x))` is work, but printing numbers from a list is not, and neither is handling threads."""
+    calls = {called_name(node) for part in body for node in ast.walk(part) if isinstance(node, ast.Call)}
+    calls -= REPORTING_CALLS
+    others = calls - {"append"}
+    if others and (others <= STARTING_CALLS or others <= JOINING_CALLS):
+        return False
     operations = (ast.Call, ast.BinOp, ast.AugAssign, ast.Subscript, ast.Compare, ast.UnaryOp, ast.Attribute)
-    # `print(model(x))` is work, but a loop that prints numbers from a list is not.
-    calls = [called_name(node) for node in ast.walk(ast.Module(loop.body, [])) if isinstance(node, ast.Call)]
-    works = bool(set(calls) - REPORTING_CALLS) or any(isinstance(n, operations) for n in working_nodes(loop.body))
+    return bool(calls) or any(isinstance(node, operations) for node in working_nodes(body))
+
+
+def fits_a_lambda(header: ast.expr) -> bool:
+    nodes = ast.walk(header)
+    return not any(isinstance(node, NOT_IN_A_LAMBDA) or called_name(node) in ("super", "locals") for node in nodes)
+
+
+def is_markable(loop: ast.For | ast.While) -> bool:
     if isinstance(loop, ast.While):
-        return works and not loop.orelse
-    header = list(ast.walk(loop.iter))
-    return works and not any(isinstance(n, NOT_IN_A_LAMBDA) or called_name(n) in ("super", "locals") for n in header)
+        return does_something(loop.body) and not loop.orelse
+    return does_something(loop.body) and fits_a_lambda(loop.iter)
 
 
 class MarkLoops(ast.NodeTransformer):
     """`for x in xs` becomes `for x in __loop__(0, lambda: xs)`, and `while` a `for` with its test inside."""
 
     def __init__(self, tree: ast.Module) -> None:
-        finder = LoopFinder(tree)
-        self._numbers = {loop: number for number, loop in enumerate(finder.loops)}
-        self.sites = [finder.site(loop) for loop in finder.loops]
+        self.finder = finder = LoopFinder(tree)
+        self._numbers = {loop: number for number, loop in enumerate([*finder.loops, *finder.comprehensions])}
+        self.sites = [*map(finder.site, finder.loops), *map(finder.site_of_comprehension, finder.comprehensions)]
+
+    def _hooked(self, loop: ast.AST, items: ast.expr) -> ast.expr:
+        marked: Any = placed(f"{LOOP_HOOK}({self._numbers[loop]}, lambda: None)", items)
+        marked.value.args[1].body = items
+        return marked.value  # type: ignore[no-any-return]
+
+    def _visit_comprehension(self, node: Any) -> Any:
+        self.generic_visit(node)
+        if node in self._numbers:
+            node.generators[0].iter = self._hooked(node, node.generators[0].iter)
+        return node
+
+    visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = _visit_comprehension
 
     def visit_For(self, node: ast.For) -> ast.AST:
         self.generic_visit(node)
         if node in self._numbers:
-            marked: Any = placed(f"{LOOP_HOOK}({self._numbers[node]}, lambda: None)", node.iter)
-            marked.value.args[1].body, node.iter = node.iter, marked.value
+            node.iter = self._hooked(node, node.iter)
         return node
 
     def visit_While(self, node: ast.While) -> ast.AST:

@@ -69,6 +69,8 @@ class Claim(Facts):
     out_of_memory: bool = False
     counter: Counter | None = None
     bytes_per_iteration: float | None = None
+    grown_bytes: float | None = None
+    """What the whole program is said to grow by, where the report gives no rate for one step."""
     slowdown: float | None = None
     """The ratio that the title or prose states, as in "50 times slower"."""
     test: DisabledTest | None = None

@@ -20,6 +20,8 @@ from repro_runner.records.base import (
     Text,
 )
 
+IMPROVED_FACTOR = 2  # by which a leak has to fall; two runs of one build differ by far less
+
 
 @dataclass(frozen=True)
 class Curve(Facts):
@@ -38,7 +40,7 @@ class Memory(Facts):
     """The loop that grew, or else the one with the highest bound."""
 
     counter: Counter | None = None
-    """The most specific counter that grew."""
+    """The one that grew fastest. Of counters that grew alike, it is the most specific."""
     bytes_per_iteration: float | None = None
     interval: tuple[float, float] | None = None
     noise_floor: float | None = None
@@ -51,6 +53,14 @@ class Memory(Facts):
     pattern: LeakPattern | None = None
     out_of_memory: bool = False
     curve: Curve | None = None
+    rates: dict[Counter, float] = field(default_factory=dict)
+    """Bytes per iteration on each counter that grew in this loop."""
+    leaking_lines: list[int] = field(default_factory=list, metadata={"max_length": 64})
+    """Of every loop that grew, this one first."""
+    total_bytes: float | None = None
+    """A sum over all counters and loops, at the loops' full lengths. Counters overlap, so it only compares builds."""
+    may_be_more: bool = False
+    """The trial did not reach all of the program's work."""
 
 
 @dataclass(frozen=True)

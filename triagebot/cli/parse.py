@@ -74,6 +74,7 @@ def _claim_rows(spec: "ReproSpec | ReportedCase") -> Rows:
         ("Output", "\n".join(printed[:_OUTPUT_LINES] + ["..."] * (len(printed) > _OUTPUT_LINES))),
         ("Expected", "\n".join(spec.expected + ["an ordinary exception"] * spec.wants_error)),
         ("Growth", spec.bytes_per_iteration and f"{spec.bytes_per_iteration:,.0f} bytes per iteration"),
+        ("Total growth", spec.grown_bytes and f"{spec.grown_bytes:,.0f} bytes"),
         ("Slowdown", spec.slowdown and f"{spec.slowdown:g} times"),
         ("About", ", ".join(spec.subjects)),
         ("Arguments", shlex.join(spec.arguments)),

@@ -10,23 +10,24 @@ from repro_runner.judge.examiner import Examination
 from repro_runner.judge.op_report import OpReport
 from repro_runner.judge.statements import fills_a_container
 from repro_runner.judge.symptoms.leak import LeakExaminer
+from repro_runner.judge.symptoms.leak.growth import LoopGrowth
 from repro_runner.judge.symptoms.leak.observation import Observation
 from repro_runner.judge.values import checked_trial
 from repro_runner.probe.experiments.emptying import EmptyingWatcher
 from repro_runner.records.evidence import BuildResult, Explanation
 
 EMPTYING = EmptyingWatcher
-# What a program keeps is on these. Growth of the driver's counter alone is more than the kept tensors account for.
-_HOLDS_OBJECTS = ("allocated", "process")
+ROUGHLY = 4  # the size of what is kept is an estimate, and allocators round up
 
 
 def by_what_is_kept(
     examination: Examination[Observation], result: BuildResult, examinations: Sequence[Examination[Observation]]
 ) -> Explanation | None:
     launcher = examination.launcher
-    if result.outcome != "shows" or not result.memory or result.memory.counter not in _HOLDS_OBJECTS:
+    if result.outcome != "shows" or not fills_a_container(launcher.program):
         return None
-    if not fills_a_container(launcher.program):
+    leaking = examination.evidence[-1].leaking
+    if not leaking or not all(map(_is_accounted_for, leaking)):
         return None
     examiner = LeakExaminer(launcher.context.job)
     emptied: Examination[Observation] = Examination(
@@ -47,6 +48,15 @@ def by_what_is_kept(
         return None
     names = dict.fromkeys(each.subject for each in emptied.evidence[-1].trial.all(ProgramChanged) if each.subject)
     return Explanation(kind="kept_by_program", line=change.line, subject=", ".join(names) or change.subject)
+
+
+def _is_accounted_for(loop: LoopGrowth) -> bool:
+    """Says whether the program keeps enough for the growth of each counter.
+
+    `allocated` is an exact sum of live tensors, so the experiment itself shows whether they are the program's.
+    """
+    tensors = loop.rates.get("allocated", 0)
+    return all(rate <= ROUGHLY * (tensors + loop.kept_rate(counter)) for counter, rate in loop.rates.items())
 
 
 def _loops_run(examination: Examination[Observation]) -> set[tuple[int, int]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Mapping, Sequence
 
 import numpy as np
@@ -15,6 +15,8 @@ from repro_runner.records.base import COUNTERS, Counter
 
 SMOOTH = 4  # growth this many times the deepest fall is not noise, whatever the noise's distribution
 ONE_OFF = 2.5  # times the next largest jump; two equal steps between the same samples make only 2
+ALIKE = 1.5  # counters overlap, and one leak lifts several at rates within this factor
+LATE_STEP = 0.25  # a step after this share of a run leaves too little level curve to show that it stands alone
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Trend:
     """About 95%."""
     noise_floor: float
     """Bytes per iteration under which this curve could not show growth. A flat curve's interval ends below it."""
+    step_at: int | None = None
+    """The iteration of a large lone step, late in a flat curve. Only a longer run shows that it has no second."""
 
 
 @dataclass(frozen=True)
@@ -37,12 +41,21 @@ class _Jump:
 
 
 def judge(iterations: Sequence[int], counters: Mapping[Counter, Sequence[int]]) -> Trend:
-    """The most specific counter that leaks, else that is unsure, else the flat one with the highest bound."""
+    """Judge each counter, and return the trend that leads."""
     trends = [judge_counter(iterations, counters[counter], counter) for counter in COUNTERS if counter in counters]
     if not trends:
         raise ValueError(f"a curve needs one of the counters {', '.join(COUNTERS)}")
-    doubtful = [trend for kind in ("leak", "unsure") for trend in trends if trend.kind == kind]
-    return doubtful[0] if doubtful else max(trends, key=lambda trend: (trend.interval[1], trend.noise_floor))
+    return leading(trends)
+
+
+def leading(trends: Sequence[Trend]) -> Trend:
+    """Pick the fastest leak, else one that is unsure, else the highest bound. Of like ones, the first given leads."""
+    leaks = [trend for trend in trends if trend.kind == "leak"]
+    if leaks:
+        fastest = max(trend.bytes_per_iteration for trend in leaks)
+        return next(trend for trend in leaks if trend.bytes_per_iteration >= min(fastest, fastest / ALIKE))
+    unsure = [trend for trend in trends if trend.kind == "unsure"]
+    return unsure[0] if unsure else max(trends, key=lambda trend: (trend.interval[1], trend.noise_floor))
 
 
 def judge_counter(iterations: Sequence[int], values: Sequence[int], counter: Counter) -> Trend:
@@ -60,7 +73,10 @@ def judge_counter(iterations: Sequence[int], values: Sequence[int], counter: Cou
         kind = "unsure"  # nothing shows that it stopped
     if kind == "leak" and -(fall.size + rise.size) > curve.since(WARM_UP).growth / 4:
         kind = "unsure"  # much of the growth was given back once, so this may be a sawtooth's second tooth
-    return _bounded(kind, counter, slope, hidden, stretch.span)
+    trend = _bounded(kind, counter, slope, hidden, stretch.span)
+    if kind == "flat" and rise.size >= scale.step and rise.iteration > raw.iterations[0] + LATE_STEP * raw.span:
+        return replace(trend, step_at=int(rise.iteration))
+    return trend
 
 
 def _bounded(kind: Kind, counter: Counter, slope: Slope, hidden: float, span: float) -> Trend:

@@ -21,15 +21,17 @@ class Scale:
 
     negligible: float
     convincing: float
+    step: float
+    """A lone rise of this size may be the first of a staircase."""
 
 
 SCALES: dict[Counter, Scale] = {
     # An exact sum of live tensors: four bytes kept in each of a few hundred iterations are a leak.
-    "allocated": Scale(negligible=256, convincing=KIB),
+    "allocated": Scale(negligible=256, convincing=KIB, step=KIB),
     # Metal's own buffers come in 16 KiB pages. A healthy run on a Mac crept by a third of a MiB.
-    "driver": Scale(negligible=64 * KIB, convincing=512 * KIB),
-    # malloc extends its heap by 128 KiB at a time, and Python takes 1 MiB arenas.
-    "process": Scale(negligible=320 * KIB, convincing=1024 * KIB),
+    "driver": Scale(negligible=64 * KIB, convincing=512 * KIB, step=512 * KIB),
+    # malloc extends its heap by 128 KiB at a time, and Python takes 1 MiB arenas, a few at a time.
+    "process": Scale(negligible=320 * KIB, convincing=1024 * KIB, step=4096 * KIB),
 }
 
 

@@ -1,85 +1,48 @@
-"""An experiment on a leak: empties the program's own lists and dicts as they grow, and samples memory as before."""
+"""An experiment on a leak: lets go of what the program's own lists and dicts collect, and samples memory as before.
+
+Each old entry is replaced by an earlier one of the same form, so the container keeps its length. Code that reads it
+then makes the same calls on the same shapes, and a cache of torch's that those shapes fill still grows.
+"""
 
 from __future__ import annotations
 
 import ast
+import itertools
 import sys
 import traceback
 from collections import deque
 from dataclasses import dataclass
-from functools import lru_cache
-from types import CodeType, FrameType, FunctionType
-from typing import Any, Iterable, Iterator
+from types import CodeType
+from typing import Any
 
 from repro_runner.probe.failures import placed
-from repro_runner.probe.memory.containers import CONTAINER_TYPES, record_size
+from repro_runner.probe.memory.containers import entries_of, named_containers, record_size
 from repro_runner.probe.memory.watcher import MemoryWatcher
 
 EMPTYING_HOOK = "__empty__"
-SPARED = 2  # the newest entries stay, for code that looks at `history[-1]`
+SPARED = 2  # the newest entries stay, for code that looks at `history[-1]` or still fills it
 GROWTH_TO_ACT_ON = 8  # entries; a table of a few results is not what grows without end
-MOST_MEMBERS = 64
-MOST_NESTED = 512  # objects to look at inside the program's variables, in each iteration
-
-
-def named_containers(frame: FrameType) -> Iterator[tuple[str, Any]]:
-    """The program's variables and what they hold, each under its shortest name. torch's are left alone."""
-    variables = [*frame.f_globals.items(), *frame.f_locals.items()]
-    found = [(name, value) for name, value in variables if not name.startswith("__") and may_hold(value)]
-    most, seen = len(found) + MOST_NESTED, set()
-    for name, value in found:  # which grows, so the search is breadth first
-        if id(value) in seen:
-            continue
-        seen.add(id(value))
-        if isinstance(value, CONTAINER_TYPES):
-            yield name, value
-        if len(found) < most:
-            found += [(name + step, member) for step, member in members(value) if may_hold(member)]
-
-
-def may_hold(value: Any) -> bool:
-    return isinstance(value, (*CONTAINER_TYPES, tuple)) or type(value).__module__ == "__main__"
-
-
-def members(value: Any) -> list[tuple[str, Any]]:
-    """What an object of the program's own class or a small container holds, and how the program would reach it."""
-    if type(value).__module__ == "__main__":
-        attributes = list(getattr(value, "__dict__", {}).items())[:MOST_MEMBERS]
-        owner: type = type(value)
-        return [(f".{key}", member) for key, member in attributes if not is_torchs_own(owner, key)]
-    if len(value) > MOST_MEMBERS or isinstance(value, set):
-        return []
-    pairs = value.items() if isinstance(value, dict) else enumerate(value)
-    return [(f"[{key!r}]", member) for key, member in pairs if isinstance(key, (str, int))]
-
-
-@lru_cache(maxsize=4096)
-def is_torchs_own(owner: type, attribute: str) -> bool:
-    """A subclass of a torch class inherits tables whose growth would be torch's doing.
-
-    A private attribute is the program's only if its methods name it and those that it inherits do not. The methods
-    are read because few of torch's classes can be made bare to see what they hold.
-    """
-    inherited = [base for base in owner.__mro__ if base.__module__.startswith("torch")]
-    if not inherited or not (attribute.startswith("_") or attribute in ("state", "param_groups")):
-        return False
-    own = [base for base in owner.__mro__ if base.__module__ == "__main__"]
-    return is_named_by(inherited, attribute) or not is_named_by(own, attribute)
-
-
-def is_named_by(classes: list[type], attribute: str) -> bool:
-    methods = [member for each in classes for member in vars(each).values() if isinstance(member, FunctionType)]
-    return any(attribute in (*method.__code__.co_names, *method.__code__.co_consts) for method in methods)
-
-
-def entries_of(container: Any) -> Iterable[Any]:
-    return container.values() if isinstance(container, dict) else container
+MOST_FORMS = 32  # an entry of any further form becomes None, so a program that reads it fails
+FORM_DEPTH = 3
 
 
 def newest_of(container: Any) -> Any:
-    if not container:
-        return None
-    return container[-1] if isinstance(container, list) else deque(entries_of(container), 1)[0]
+    if not container or isinstance(container, set):
+        return next(iter(container), None)
+    return next(reversed(container.values() if isinstance(container, dict) else container))
+
+
+def form_of(entry: Any, depth: int = 0) -> object:
+    """Describes all of an entry that could change the calls made on it: its types, lengths, shapes and devices."""
+    if hasattr(entry, "shape"):
+        return type(entry), tuple(entry.shape), str(getattr(entry, "dtype", "")), str(getattr(entry, "device", ""))
+    if isinstance(entry, (bytes, bytearray)):
+        return type(entry), len(entry)
+    parts = entry if isinstance(entry, (list, tuple, dict)) else getattr(entry, "__dict__", None)
+    if parts is None or depth == FORM_DEPTH:
+        return type(entry)
+    keys = tuple(parts) if isinstance(parts, dict) else ()
+    return type(entry), keys, tuple(form_of(part, depth + 1) for part in entries_of(parts))
 
 
 @dataclass
@@ -87,7 +50,8 @@ class Sighting:
     """A container as it was last seen under some name."""
 
     identity: int
-    first_length: int
+    done: int
+    """How many of its entries were there before the loop, or have been replaced."""
     newest: Any
 
     def goes_on_in(self, container: Any) -> bool:
@@ -97,27 +61,14 @@ class Sighting:
         return self.newest is not None and any(entry is self.newest for entry in entries_of(container))
 
 
-def drop_entries(container: Any, start: int) -> None:
-    """Removes what was added after the first `start` entries, but for the newest."""
-    if isinstance(container, dict):
-        for key in list(container)[start:-SPARED]:
-            del container[key]
-    elif isinstance(container, list):
-        del container[start:-SPARED]
-    else:
-        entries = list(container)
-        container.clear()
-        refill = container.update if isinstance(container, set) else container.extend
-        refill(entries[:start] + entries[-SPARED:])
-
-
 class EmptyingWatcher(MemoryWatcher):
     def rewrite(self, tree: ast.Module) -> ast.Module:
         self.hooks[EMPTYING_HOOK] = self._empty
         self._sightings: dict[CodeType, dict[str, Sighting]] = {}  # by the loop's function, then by name
         self._emptied: set[str] = set()
+        self._stand_ins: dict[object, Any] = {}  # by an entry's form
         tree = super().rewrite(tree)
-        sites = {site.line: site for site in self._sites}
+        sites = {site.line: site for site in self._sites if not site.is_comprehension}
         self._loop_lines: set[int] = set()
         for loop in ast.walk(tree):
             if isinstance(loop, ast.For) and loop.lineno in sites:
@@ -130,7 +81,7 @@ class EmptyingWatcher(MemoryWatcher):
         """The loops are what is judged, and the code after them may well need the entries that were dropped."""
         try:
             super().execute(code)
-        except (LookupError, ValueError, AssertionError, RuntimeError) as error:
+        except (LookupError, ValueError, TypeError, AttributeError, AssertionError, RuntimeError) as error:
             if not self._emptied or "memory" in str(error).lower() or not self._is_after_the_loops(error, code):
                 raise
 
@@ -138,7 +89,7 @@ class EmptyingWatcher(MemoryWatcher):
         """Whether each loop was measured in full before the error, so that it hides no leak."""
         frames = traceback.walk_tb(error.__traceback__)
         lines = {line for frame, line in frames if frame.f_code.co_filename == code.co_filename}
-        has_run_all = all(site.line in self._longest for site in self._sites)
+        has_run_all = all(site.line in self._longest for site in self._sites if not site.is_comprehension)
         return has_run_all and bool(self._long_enough) and not self._too_short and not lines & self._loop_lines
 
     def _empty(self) -> None:
@@ -146,16 +97,34 @@ class EmptyingWatcher(MemoryWatcher):
         earlier = self._sightings.get(frame.f_code, {})
         sightings = self._sightings[frame.f_code] = {}  # a name that is gone must not keep an entry alive
         for name, container in list(named_containers(frame)):
-            start = len(container)
+            done = len(container)
             if name in earlier and earlier[name].goes_on_in(container):
-                start = earlier[name].first_length
-            newest = newest_of(container)
-            sightings[name] = Sighting(id(container), start, newest)
-            if len(container) - start <= (SPARED if name in self._emptied else GROWTH_TO_ACT_ON):
+                done = min(done, earlier[name].done)
+            sighting = sightings[name] = Sighting(id(container), done, newest_of(container))
+            if len(container) - done <= (SPARED if name in self._emptied else GROWTH_TO_ACT_ON):
                 continue
-            if record_size(newest) is not None:
+            if record_size(sighting.newest) is not None:
                 continue  # measurements, which are subtracted from the curve already
-            drop_entries(container, start)
+            if isinstance(container, deque) and container.maxlen:
+                continue  # it lets go by itself
+            self._let_go(container, done)
+            sighting.done = done if isinstance(container, set) else len(container) - SPARED
             if name not in self._emptied:
                 self._emptied.add(name)
                 self.journal.note("changed", kind="kept_by_program", subject=name, line=frame.f_lineno)
+
+    def _let_go(self, container: Any, start: int) -> None:
+        """Replaces what was added after the first `start` entries, but for the newest."""
+        if isinstance(container, set):  # it cannot hold one stand-in twice
+            while len(container) > start + SPARED:
+                container.pop()
+            return
+        places: Any = container if isinstance(container, dict) else range(len(container))
+        for place in list(itertools.islice(reversed(places), SPARED, len(container) - start)):
+            entry = container[place]
+            if record_size(entry) is not None:
+                continue
+            form = form_of(entry)
+            if len(self._stand_ins) < MOST_FORMS:
+                self._stand_ins.setdefault(form, entry)
+            container[place] = self._stand_ins.get(form)

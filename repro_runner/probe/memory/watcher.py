@@ -14,19 +14,22 @@ from types import CodeType
 from typing import Any, Callable, Iterable, Iterator
 
 from repro_runner.probe.counters import counters_reader
-from repro_runner.probe.failures import describe_error, placed
+from repro_runner.probe.failures import describe_error
 from repro_runner.probe.journal import Journal
-from repro_runner.probe.loops import LOOP_HOOK, MarkLoops, Site
-from repro_runner.probe.memory.containers import Containers
+from repro_runner.probe.loops import LOOP_HOOK, Site
+from repro_runner.probe.memory.branches import BRANCH_HOOK
+from repro_runner.probe.memory.containers import LARGEST_RECORD, Containers
+from repro_runner.probe.memory.held import Held
 from repro_runner.probe.memory.loop_run import LoopRun
+from repro_runner.probe.memory.marking import ENTRY_HOOK, MAPPED_HOOK, REPEATING, Habits, Marking
 from repro_runner.probe.plan import Plan
 from repro_runner.probe.watcher import Watcher
 
 MAX_LOOP_RUNS = 32
+MAX_ARMS = 64
 FEW = 16  # a loop no longer than this lists cases or layers
 MANY = 200  # an inner loop this long is the one that the reporter counts, however long the outer one
 FULL_BUDGETS = 2  # loops that start after this many time budgets get a tenth of one
-REPEATING = "__repeating__"
 WHOLE_PROGRAM = Site(line=0)
 
 
@@ -41,80 +44,128 @@ def endless() -> Iterable[None]:
     return itertools.repeat(None)
 
 
-def defined_once(definition: ast.stmt) -> ast.stmt:
-    """Definitions are set-up, and some cost memory each time: compiling with `torch.jit.script`, for one."""
-    guard: Any = placed(f"if not {REPEATING}: pass", definition)
-    guard.body = [definition]
-    return guard  # type: ignore[no-any-return]
+def kept_facts(kept: Held, run: LoopRun) -> dict[str, int | None]:
+    is_known = kept.opaque <= run.count / 2
+    return {"kept_on_device": max(int(kept.device), 0), "kept_on_host": max(int(kept.host), 0) if is_known else None}
 
 
 class MemoryWatcher(Watcher):
     def __init__(self, plan: Plan, journal: Journal) -> None:
         super().__init__(plan, journal)
-        self.hooks.update({LOOP_HOOK: self._enter, REPEATING: False})
+        self.hooks.update({LOOP_HOOK: self._enter, BRANCH_HOOK: self._branch, REPEATING: False})
+        self.hooks.update({ENTRY_HOOK: self._entry, MAPPED_HOOK: self._mapped})
         self._read = counters_reader(plan.device)
         self._sites: list[Site] = []
+        self._habits: dict[int, Habits] = {}  # by the identity of a site
         self._set_up: list[Site] = []
         self._longest: dict[int, int] = {}  # by line, for loops that do not know their length
-        self._run: LoopRun | None = None
+        self._running: dict[int, LoopRun] = {}  # by thread
+        self._collecting: dict[tuple[int, int], LoopRun] = {}  # by thread and site
+        self._mapping: dict[int, LoopRun] = {}  # by site
         self._runs = self._long_enough = self._too_short = 0
-        self._inner_threshold = FEW
-        self._main = (os.getpid(), threading.get_ident())
+        self._lock = threading.RLock()
+        self._process, self._main_thread = os.getpid(), threading.get_ident()
         self._started = time.monotonic()
 
+    @property
+    def _run(self) -> LoopRun | None:
+        """The loop that this thread is in, or else the main thread's."""
+        return self._running.get(threading.get_ident()) or self._running.get(self._main_thread)
+
     def rewrite(self, tree: ast.Module) -> ast.Module:
-        marker = MarkLoops(tree)
-        self._sites = marker.sites
-        marker.visit(tree)
-        tree.body = [
-            defined_once(node) if isinstance(node, (ast.FunctionDef, ast.ClassDef)) else node for node in tree.body
-        ]
+        marking = Marking(tree)
+        self._sites, self._arms = marking.sites, marking.branches.arms
+        self._habits = {id(site): habits for site, habits in zip(marking.sites, marking.habits)}
+        marking.mark()
         return tree
 
     def watch(self, code: CodeType) -> None:
         super().watch(code)
+        self._wait_for_threads()
+        self._end_mappings()
         if self._too_short or not self._long_enough:
             self._repeat_program(code)
+
+    def _wait_for_threads(self) -> None:
+        """Waits as Python would at the program's end. An idle pool's workers never end by themselves."""
+        for thread in threading.enumerate():
+            is_a_pools = thread.name.startswith("ThreadPoolExecutor")
+            if not thread.daemon and not is_a_pools and thread.ident != self._main_thread:
+                thread.join(self.plan.seconds * FULL_BUDGETS)
 
     def _repeat_program(self, code: CodeType) -> None:
         gc.freeze()  # so that collecting after each run takes no time
         run = self._begin(WHOLE_PROGRAM, length=None)
-        self._inner_threshold, self.hooks[REPEATING] = FEW, True
+        run.inner_threshold, self.hooks[REPEATING] = FEW, True
         try:
             while not run.stopped_by:
                 before = run.count
+                run.turns += 1
                 self.execute(code)
+                self._wait_for_threads()
                 gc.collect()
                 if run.count == before:
                     run.tick()
         except (Exception, SystemExit) as error:
             if not run.stopped_by:
                 self.journal.note("repetition_failed", **describe_error(error))
+        self._note_branches(run)
         run.finish()
 
     def _enter(self, number: int, items: Callable[[], Iterable[Any]] = endless) -> Iterable[Any]:
-        site, first_pass = self._sites[number], items()
-        if site in self._set_up or (os.getpid(), threading.get_ident()) != self._main:
+        """Decides how a loop that is about to begin is watched."""
+        site, first_pass, run = self._sites[number], items(), self._run
+        length, thread = length_of(first_pass), threading.get_ident()
+        is_short = length is not None and length <= FEW
+        if os.getpid() != self._process or (run and (site.is_comprehension or site in self._set_up)):
             return first_pass
-        if self._run:
-            return self._inner(site, self._run, first_pass)
-        length = length_of(first_pass)
-        if site.has_inner and length is not None and length <= FEW and not isinstance(first_pass, range):
+        if run and (thread in self._running or self.hooks[REPEATING]):
+            return self._inner(site, run, first_pass)
+        if run:
+            return first_pass  # the counters are the whole process's, so the main thread's curve has this loop in it
+        if thread != self._main_thread and ((is_short and not site.has_inner) or not self._habits[id(site)].works):
+            return first_pass
+        if is_short and (site.is_comprehension or (site.has_inner and not isinstance(first_pass, range))):
             return first_pass  # a list of dtypes or devices: each case's inner loop is judged by itself
         if self._runs >= MAX_LOOP_RUNS:
-            self._too_short += 1
+            self._too_short += not (site.is_comprehension or site in self._set_up)
             return first_pass
+        if site.is_comprehension:
+            return self._comprehension(number, first_pass)
         return self._outer(site, first_pass, items, Containers(sys._getframe(1)))
 
     def _begin(self, site: Site, length: int | None) -> LoopRun:
+        habits = self._habits.get(id(site), Habits())
         is_late = time.monotonic() - self._started > FULL_BUDGETS * self.plan.seconds
+        with self._lock:
+            number = self._runs
+            self._runs += 1
         self.journal.note(
-            "loop", number=self._runs, line=site.line, length=length, varies=site.varies, has_inner=site.has_inner
+            "loop",
+            number=number,
+            line=site.line,
+            length=length,
+            varies=site.varies,
+            has_inner=site.has_inner,
+            may_level_off=habits.may_level_off,
+            looks_after_waits=habits.waits.looks,
         )
-        self._run = LoopRun(self, self._read, self._runs, self.plan.seconds / (10 if is_late else 1))
-        self._runs += 1
-        self._inner_threshold = min(max(length or MANY, FEW + 1), MANY)
-        return self._run
+        run = LoopRun(self, self._read, number, self.plan.seconds / (10 if is_late else 1))
+        run.inner_threshold = min(max(length or MANY, FEW + 1), MANY)
+        self._running[threading.get_ident()] = run
+        return run
+
+    def _branch(self, test: int, value: object) -> bool:
+        answer, run = bool(value), self._run
+        if run:
+            run.note_answer(test, answer)
+        return answer
+
+    def _note_branches(self, run: LoopRun) -> None:
+        met = [(key, arm) for key, arm in self._arms.items() if key in run.answers and arm.kind != "evicts"]
+        for (test, answer), arm in met[:MAX_ARMS]:
+            answers = run.answers[test, answer]
+            self.journal.note("branch", loop=run.number, number=2 * test + answer, **vars(arm), **vars(answers))
 
     def _inner(self, site: Site, run: LoopRun, items: Iterable[Any]) -> Iterator[Any]:
         """Batches within epochs count as the iterations; layers within a step do not."""
@@ -124,7 +175,7 @@ class MemoryWatcher(Watcher):
             yield item
             if position > length:
                 length = self._longest[site.line] = position
-            if length >= self._inner_threshold:
+            if length >= run.inner_threshold:
                 if run.count == before and not run.stopped_by:
                     run.tick()
                 if run.stopped_by:
@@ -133,6 +184,7 @@ class MemoryWatcher(Watcher):
     def _one_pass(self, run: LoopRun, items: Iterable[Any]) -> Iterator[Any]:
         for item in items:
             before = run.count
+            run.turns += 1
             yield item
             if run.count == before and not run.stopped_by:
                 run.tick()
@@ -142,24 +194,31 @@ class MemoryWatcher(Watcher):
     def _outer(
         self, site: Site, first_pass: Iterable[Any], items: Callable[[], Iterable[Any]], containers: Containers
     ) -> Iterator[Any]:
-        run = self._begin(site, length_of(first_pass))
+        self._end_mappings()
+        length, habits, thread = length_of(first_pass), self._habits[id(site)], threading.get_ident()
+        run = self._begin(site, length)
+        is_fed = habits.is_fed and thread != self._main_thread
         # Cutting a loop that prepares data would break the code that uses the data.
-        if self.plan.to_end or (site.feeds_a_loop and length_of(first_pass) is not None):
+        if self.plan.to_end or is_fed or (site.feeds_a_loop and length is not None):
             run.limit = math.inf
+        if is_fed:
+            run.deadline = math.inf
         lists: list[tuple[list[Any], int]] = []
         try:
-            is_of_cases = site.has_inner and site.varies and (length_of(first_pass) or MANY) <= FEW
+            is_of_cases = site.has_inner and site.varies and (length or MANY) <= FEW
             yield from self._one_pass(run, self._noting_laps(run, first_pass) if is_of_cases else first_pass)
             if run.stopped_by:
                 return
             self.journal.note("loop_exhausted", number=run.number, iterations=run.count)
-            if not (self.plan.repeat_program or site.enlarges or containers.keep_objects()):
+            grows_without_bound = site.enlarges or (containers.keep_objects() and None in containers.room_left())
+            if not (self.plan.repeat_program or is_fed or grows_without_bound):
                 lists = containers.lists()
-                yield from self._repetitions(run, items)
+                yield from self._repetitions(run, items, habits.waits.following)
         finally:
+            del self._running[thread]
             self._end(site, run, containers)
-            for measurements, length in lists:
-                del measurements[length:]
+            for measurements, own_length in lists:
+                del measurements[own_length:]
 
     def _noting_laps(self, run: LoopRun, items: Iterable[Any]) -> Iterator[Any]:
         """`for n in range(4)` around a loop may count epochs or cases, so it is judged both whole and by laps."""
@@ -167,10 +226,11 @@ class MemoryWatcher(Watcher):
             self.journal.note("lap", number=run.number, iterations=run.count)
             yield item
 
-    def _repetitions(self, run: LoopRun, items: Callable[[], Iterable[Any]]) -> Iterator[Any]:
+    def _repetitions(self, run: LoopRun, items: Callable[[], Iterable[Any]], waits: tuple[str, ...]) -> Iterator[Any]:
         run.limit, before = self.plan.iterations, 0
         while before < run.count < run.limit and not run.stopped_by:
             before = run.count
+            run.wait(waits)
             yield from self._one_pass(run, items())
 
     def _end(self, site: Site, run: LoopRun, containers: Containers) -> None:
@@ -179,9 +239,76 @@ class MemoryWatcher(Watcher):
         is_set_up = site.feeds and collects and (site.feeds_a_loop or run.count <= 2 * FEW)
         if is_set_up:
             self._set_up.append(site)
+            self._long_enough += bool(run.stopped_by)
         elif run.stopped_by or run.count >= self.plan.iterations:
             self._long_enough += 1
         else:
             self._too_short += 1
-        run.finish(is_set_up=is_set_up, record_bytes=containers.record_bytes())
-        self._run = None
+        room = containers.room_left()
+        evictions = [run.answers[key] for key, arm in self._arms.items() if arm.kind == "evicts" and key in run.answers]
+        is_bounded = bool(room) and (None not in room or bool(evictions))
+        self._note_branches(run)
+        run.finish(
+            self._habits[id(site)].waits.before_looking,
+            cleans_up=not is_set_up and not self._running,  # it would be a wait that the program does not have
+            is_set_up=is_set_up,
+            is_bounded=is_bounded,
+            is_filling=is_bounded and (any(room) or any(not each.times for each in evictions)),
+            record_bytes=containers.record_bytes(),
+            **kept_facts(containers.kept(), run),
+        )
+
+    def _comprehension(self, number: int, items: Iterable[Any]) -> Iterator[Any]:
+        """Samples a comprehension, whose entries `_entry` counts. It is never lengthened."""
+        self._end_mappings()
+        site, thread = self._sites[number], threading.get_ident()
+        run = self._collecting[thread, number] = self._begin(site, length_of(items))
+        if self.plan.to_end or site.feeds:
+            run.limit = math.inf
+        try:
+            for item in items:
+                yield item
+                if run.stopped_by:
+                    return
+            self.journal.note("loop_exhausted", number=run.number, iterations=run.count)
+        finally:
+            del self._running[thread], self._collecting[thread, number]
+            self._end_collecting(site, run)
+
+    def _entry(self, number: int, entry: Any) -> Any:
+        run = self._collecting.get((threading.get_ident(), number))
+        if run:
+            run.note_entry(entry)
+        return entry
+
+    def _mapped(self, number: int, function: Any) -> Any:
+        """Wraps a function that `map`, a pool or `timeit` calls, so that each call counts as an iteration."""
+
+        def counted(*arguments: Any, **keywords: Any) -> Any:
+            result = function(*arguments, **keywords)
+            with self._lock:
+                if self._run:
+                    return result
+                if number not in self._mapping and self._runs < MAX_LOOP_RUNS:
+                    run = self._mapping[number] = self._begin(self._sites[number], length=None)
+                    run.limit = run.deadline = math.inf  # nothing of ours could end it
+                    del self._running[threading.get_ident()]  # it belongs to no one thread
+                if number in self._mapping:
+                    self._mapping[number].note_entry(result)
+            return result
+
+        return counted if callable(function) else function
+
+    def _end_mappings(self) -> None:
+        with self._lock:
+            while self._mapping:
+                number, run = self._mapping.popitem()
+                self._end_collecting(self._sites[number], run)
+
+    def _end_collecting(self, site: Site, run: LoopRun) -> None:
+        kept = run.entries_kept()
+        makes_data = site.feeds and (kept.device > 0 or kept.host > LARGEST_RECORD * run.count)
+        if run.stopped_by or (run.count >= self.plan.iterations and not makes_data):
+            self._long_enough += 1
+        self._note_branches(run)
+        run.finish(cleans_up=False, is_set_up=True, **kept_facts(kept, run))

@@ -23,6 +23,21 @@ _RATES = [
         "each call is slow. It ends at 2 GB",
     ),
 ]
+_ROUGHLY = r"(?:(?:about|around|roughly|over|nearly|almost|some|up to|more than) |~ ?)?"
+_GROWTH = phrase(
+    r"\b(?:(?:gr[eo]w|increas|r[io]s|climb|go(?:es)? up|went up|balloon)[a-z]{0,3} (?:by|(?:from [^.]{1,20} )?to)"
+    rf"|leak(?:s|ed|ing)?|los(?:es|t)|gain(?:s|ed)?|kept:?) {_ROUGHLY}{_SIZE}"
+    rf"(?: (?:in|after|over|every|per|within|for) {_ROUGHLY}(?P<steps>{_NUMBER}) (?:[a-z]{{1,12}} )?{_STEP}(?:e?s)?\b)?"
+    r"(?P<rest>[^.,;\n]{0,30})",
+    "the process grows by about 450 MB",
+    "the cache is under 1 MB",
+)
+_OF_TIME = phrase(
+    r"(?:/|\b(?:per|an?|every|each) ) ?(?:s|sec(?:ond)?|min(?:ute)?|h(?:our)?|day)\b", "1 MB/s", "1 MB in all"
+)
+_LONG_STEP = phrase(
+    r"(?:/|\b(?:per|each|every|an?) )(?:epoch|run|round)\b|^\W{0,3}epoch\b", "2 MB per epoch", "2 MB per step"
+)
 _TIMES = r" ?(?:x|\u00d7|times|-?fold)"
 _SLOWDOWN = phrase(
     rf"(?P<ratio>{_NUMBER}){_TIMES}\)?(?: [a-z]{{1,12}}){{0,2}}? (?:slow|longer|as (?:long|slow)|regress|faster)"
@@ -44,6 +59,29 @@ def stated_rate(sentences: list[str]) -> float | None:
         if found:
             return _bytes(found)
     return None
+
+
+def rate_over_steps(sentences: list[str]) -> float | None:
+    """Reads a rate from words such as "it grows by 5 GB in 1,000 steps"."""
+    for found in filter(None, map(_GROWTH.search, sentences)):
+        if found["steps"] and _number(found["steps"]) and "epoch" not in found[0].lower():
+            return _bytes(found) / _number(found["steps"])
+    return None
+
+
+def stated_total(sentences: list[str], output: str, rate: float | None) -> float | None:
+    """Reads how much the whole program grows by, where no rate per step says it better.
+
+    A rate per epoch is the least that the total can be. Of several totals the smallest is taken, since a larger one
+    may be of the application that the program was cut from.
+    """
+    lines = [*sentences, *(line[:300] for line in output.split("\n")[:_ROWS])]
+    if rate:
+        with_sizes = [line for line in lines if re.search(_SIZE, line, re.IGNORECASE)]
+        is_per_step = stated_rate([line for line in sentences if not _LONG_STEP.search(line)]) == rate
+        return rate if any(map(_LONG_STEP.search, with_sizes)) and not is_per_step else None
+    growths = filter(None, map(_GROWTH.search, lines))
+    return min((_bytes(found) for found in growths if not _OF_TIME.search(found["rest"])), default=None)
 
 
 def printed_rate(output: str) -> float | None:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from repro_runner.judge.events import LoopBegan, LoopEnded, LoopReached
+from repro_runner.judge.events import BranchMet, LoopBegan, LoopEnded, LoopReached
 from repro_runner.judge.trial import Trial
 from repro_runner.probe.journal import SAMPLE
 from repro_runner.records.base import COUNTERS, MAX_CURVE_POINTS, Counter
@@ -17,6 +18,7 @@ from repro_runner.records.evidence import Curve
 Column = NDArray[np.int64]
 MAX_LOOPS = 64
 JUDGED_POINTS = 4096
+JUDGEABLE = 20  # iterations; growth in fewer may be warm-up
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,7 @@ class LoopCurve:
     counters: dict[Counter, Column]
     lap_starts: list[int]
     """Where each turn of a short outer loop began."""
+    branches: list[BranchMet]
 
     @property
     def key(self) -> tuple[int, int]:
@@ -56,6 +59,22 @@ class LoopCurve:
         is_whole = self.exhausted_at is not None or (length is not None and self.count == length)
         return self.stopped_by is not None and self.began.line > 0 and not is_whole
 
+    @property
+    def is_set_up(self) -> bool:
+        return self.ended is not None and self.ended.is_set_up
+
+    @property
+    def iterations_per_turn(self) -> float:
+        """The batches in an epoch, where batches are the iterations."""
+        return max(self.count / self.ended.turns, 1) if self.ended and self.ended.turns else 1
+
+    @property
+    def own_length(self) -> float:
+        """The iterations that the reporter's loop has when nothing cuts or lengthens it."""
+        if self.ended and not self.was_cut:
+            return self.exhausted_at or self.count
+        return self.began.length * self.iterations_per_turn if self.began.length else math.inf
+
     def evenly(self, points: int = JUDGED_POINTS, until: int | None = None, start: int = 0) -> NDArray[np.intp]:
         """Positions of evenly spaced samples. The probe samples long loops ever more sparsely."""
         last = min(until or self.count, int(self.iterations[-1]))
@@ -73,7 +92,7 @@ class LoopCurve:
 
 
 def read_curves(trial: Trial) -> list[LoopCurve]:
-    """Loops that only prepare data are left out: their growth is meant."""
+    """Leaves out a short loop that prepares data, since it cannot be lengthened to tell a leak from warm-up."""
     whole = len(trial.samples) // SAMPLE.size * SAMPLE.size
     table = np.frombuffer(trial.samples[:whole], "<i8").reshape(-1, 2 + len(COUNTERS))
     ends = {event.number: event for event in trial.all(LoopEnded)}
@@ -85,9 +104,10 @@ def read_curves(trial: Trial) -> list[LoopCurve]:
         rows, ended = table[table[:, 0] == began.number], ends.get(began.number)
         counters = {name: rows[:, at] for at, name in enumerate(COUNTERS, 2) if (rows[:, at] >= 0).all()}
         is_sound = len(rows) and rows[0, 1] == 0 and (np.diff(rows[:, 1]) > 0).all() and counters
-        if is_sound and not (ended and ended.is_set_up):
+        if is_sound and not (ended and ended.is_set_up and ended.iterations < JUDGEABLE):
             starts = [lap.iterations for lap in laps if lap.number == began.number][:MAX_LOOPS]
+            branches = [branch for branch in trial.all(BranchMet) if branch.loop == began.number]
             end = exhausted.get(began.number)
-            curves.append(LoopCurve(began, seen[began.line], end, ended, rows[:, 1], counters, starts))
+            curves.append(LoopCurve(began, seen[began.line], end, ended, rows[:, 1], counters, starts, branches))
         seen[began.line] += 1
     return curves

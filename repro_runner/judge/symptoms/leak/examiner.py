@@ -1,4 +1,8 @@
-"""Which leak trial comes next: a short screen, a longer one to confirm growth, longer ones while in doubt."""
+"""Which leak trial comes next, and what the trials add up to.
+
+Every build is screened. Growth is then confirmed in a second trial. A level curve is followed to the end of the
+reporter's loop, and further while `shortfalls.py` finds something lacking.
+"""
 
 from __future__ import annotations
 
@@ -7,28 +11,25 @@ from typing import Sequence
 
 from repro_runner.judge.completion import doubt, never_started, on_another_device
 from repro_runner.judge.examiner import Examination, Examiner, TrialOutcome
+from repro_runner.judge.symptoms.leak import shortfalls
 from repro_runner.judge.symptoms.leak.growth import LoopGrowth
 from repro_runner.judge.symptoms.leak.observation import SETTLE_SECONDS, Effort, Observation
-from repro_runner.records.evidence import BuildResult, Memory
+from repro_runner.judge.symptoms.leak.shortfalls import CLEARING_ITERATIONS, Shortfall, effort_to_make_up
+from repro_runner.records.evidence import IMPROVED_FACTOR, BuildResult, Memory
 
-Cases = Sequence[Examination[Observation]]
+Leak = Examination[Observation]
 
-CLEARING_ITERATIONS = 1000
 SCREEN_SHARE = 6  # the screen gets this fraction of the time budget
-CONFIRMING_FACTOR, DOUBTING_FACTOR = 2, 4
-REMNANT = 0.01  # of another build's rate
+PLAIN_GROWTH = 2**28  # bytes; a second trial need only be long enough to leak this much
+PAST_WARM_UP = 500  # iterations; a healthy process has been seen to grow through its first 150
 SAME_RATE = 1.25  # two builds' rates within this factor are one leak
+COMPARABLE_RATE = 4  # the CPU's tensors and scratch memory differ from a GPU's, but not by more than this
+OTHER_FINDING = 100  # a leak this many times smaller than the report's is not the reported one
+MOST_EPOCHS = 200  # an outer loop that is longer counts the reporter's steps
 MAX_TRIALS = 6
-MAX_DOUBTS = 3  # so a curve gets up to 16 times its first length to make up its mind
+MAX_LEVEL_TRIALS = 4  # which leaves room to confirm growth that the last of them finds
 # What an ordinary program raises when a loop that it counted on was cut short.
 _AFTER_A_CUT = {"IndexError", "KeyError", "ValueError", "ZeroDivisionError", "AssertionError", "SystemExit"}
-
-
-def _is_the_same_leak(one: LoopGrowth, other: LoopGrowth | None) -> bool:
-    if other is None or (one.curve.key, one.trend.counter) != (other.curve.key, other.trend.counter):
-        return False
-    slower, faster = sorted([one.trend.bytes_per_iteration, other.trend.bytes_per_iteration])
-    return faster <= SAME_RATE * slower
 
 
 class LeakExaminer(Examiner[Observation]):
@@ -36,9 +37,9 @@ class LeakExaminer(Examiner[Observation]):
     prints_measurements = True
     experiment = "kept"
 
-    def advance(self, examination: Examination[Observation], examinations: Cases) -> bool:
-        step = self._next_step(examination, examinations) if examination.evidence else ("screening", self._screen())
-        if step is None or len(examination.evidence) >= min(MAX_TRIALS, max(self.limits.trials, 2)):
+    def advance(self, examination: Leak, examinations: Sequence[Leak]) -> bool:
+        step = self._next_step(examination, examinations) if self._has_trials_left(examination) else None
+        if step is None:
             return False
         purpose, effort = step
         settle = min(SETTLE_SECONDS, self.limits.seconds / 10) if purpose == "confirming" else 0
@@ -46,130 +47,106 @@ class LeakExaminer(Examiner[Observation]):
         examination.identify(examination.evidence[-1].trial)
         return True
 
-    def conclude(self, examination: Examination[Observation], examinations: Cases) -> BuildResult:
-        last, finding = examination.evidence[-1], self._finding(examination, examinations)
-        counts = {"shown": sum(map(self._grew, examination.evidence)), "trials": len(examination.evidence)}
+    def conclude(self, examination: Leak, examinations: Sequence[Leak]) -> BuildResult:
+        finding = self._finding(examination, examinations)
         if finding.outcome == "not_run":
             return examination.result(finding)
-        memory = self._memory(last, self._leaks_elsewhere(examination, examinations))
-        if memory and finding.outcome == "shows" and not self._is_confirmed(examination):
-            # Only a confirming trial waits for Metal to give memory back.
-            memory = replace(memory, returned_bytes=None, pattern=None)
-        return examination.result(finding, memory=memory, **counts)
+        shown, trials = sum(map(self._grew, examination.evidence)), len(examination.evidence)
+        return examination.result(finding, memory=self._memory(examination, examinations), shown=shown, trials=trials)
 
-    def _screen(self) -> Effort:
-        if self.limits.iterations:
-            return Effort(self.limits.iterations, self.limits.seconds)
-        return Effort(CLEARING_ITERATIONS, self.limits.seconds / SCREEN_SHARE)
+    # The next trial
 
-    def _grew(self, seen: Observation) -> bool:
-        if never_started(seen.trial) or on_another_device(seen.trial):
-            return False
-        return bool(seen.leaking) or (seen.hit_memory_error and self.claim.out_of_memory)
-
-    def _is_confirmed(self, examination: Examination[Observation]) -> bool:
-        return (
-            bool(examination.evidence)
-            and self._grew(examination.evidence[-1])
-            and any(map(self._grew, examination.evidence[:-1]))
-        )
-
-    def _shows(self, examination: Examination[Observation], examinations: Cases) -> bool:
-        """It grew in two trials, or in one just as a build did that grew in two."""
-        return self._is_confirmed(examination) or any(map(self._is_confirmed, self._twins(examination, examinations)))
-
-    def _twins(self, examination: Examination[Observation], examinations: Cases) -> list[Examination[Observation]]:
-        """The other builds on which the same loop grew on the same counter at the same rate."""
-
-        def setting(one: Examination[Observation]) -> object:
-            return one.launcher.program, one.launcher.device, one.launcher.probe
-
-        def leak_of(one: Examination[Observation]) -> LoopGrowth | None:
-            return next(iter(one.evidence[-1].leaking), None) if one.evidence and self._grew(one.evidence[-1]) else None
-
-        own = leak_of(examination)
-        others = [
-            other
-            for other in examinations
-            if other.launcher.build != examination.launcher.build and setting(other) == setting(examination)
-        ]
-        return [other for other in others if own and _is_the_same_leak(own, leak_of(other))]
-
-    def _is_unconfirmed(self, examination: Examination[Observation], examinations: Cases) -> bool:
-        is_open = 0 < len(examination.evidence) < min(MAX_TRIALS, max(self.limits.trials, 2))
-        return is_open and self._grew(examination.evidence[-1]) and not self._shows(examination, examinations)
-
-    def _showing(self, examination: Examination[Observation], examinations: Cases) -> list[Examination[Observation]]:
-        return [other for other in examinations if other is not examination and self._shows(other, examinations)]
-
-    def _leaks_elsewhere(self, examination: Examination[Observation], examinations: Cases) -> list[LoopGrowth]:
-        alike = [
-            other
-            for other in self._showing(examination, examinations)
-            if other.launcher.program == examination.launcher.program
-        ]
-        return [loop for other in alike for loop in other.evidence[-1].leaking[:1]]
-
-    def _next_step(self, examination: Examination[Observation], examinations: Cases) -> tuple[str, Effort] | None:
+    def _next_step(self, examination: Leak, examinations: Sequence[Leak]) -> tuple[str, Effort] | None:
+        if not examination.evidence:
+            return "screening", self._screen(examination, examinations)
         last = examination.evidence[-1]
         if self._grew(last):
-            return (
-                None
-                if self._shows(examination, examinations)
-                else ("confirming", self._longer(last, CONFIRMING_FACTOR))
-            )
+            return self._step_after_growth(examination, examinations)
         if last.repetition_broke_it:
             return "repeating the whole program", replace(last.effort, repeat_program=True)
-        if self.limits.iterations or any(self._is_unconfirmed(other, examinations) for other in examinations):
+        if self.limits.iterations or len(examination.evidence) >= MAX_LEVEL_TRIALS:
             return None
-        full = replace(last.effort, seconds=self.limits.seconds)
+        if any(self._is_unconfirmed(other, examinations) for other in examinations):
+            return None  # what this build has to match is not known yet
         obstacle = self._obstacle(examination, examinations)
         if obstacle:
-            may_be_ours = obstacle.outcome == "unsure" and last.was_cut and not last.effort.to_end
-            return ("running", replace(full, to_end=True)) if may_be_ours else None
-        if needed := self._effort_to_match(examination, examinations):
-            return "running", needed
-        can_go_on = not last.was_stopped_by("time") or last.effort != full
-        is_in_doubt = self._open_question(examination, examinations) or self._may_hide_a_remnant(
-            examination, examinations
-        )
-        if is_in_doubt and can_go_on and len(examination.evidence) < MAX_DOUBTS + last.effort.to_end:
-            return "extending", self._longer(last, DOUBTING_FACTOR)
-        return None
+            if obstacle.outcome == "unsure" and last.was_cut and not last.effort.to_end:
+                return "running", replace(last.effort, seconds=self.limits.seconds, to_end=True)
+            return None
+        if self._leak_on_the_gpu(examination, examinations):
+            return None
+        effort = effort_to_make_up(self._shortfalls(examination, examinations), last, self.limits.seconds)
+        if effort is None:
+            remnants = list(shortfalls.may_hide_a_remnant(last, self._leaks_elsewhere(examination, examinations)))
+            effort = effort_to_make_up(remnants, last, self.limits.seconds, overtime=1)
+        return ("running", effort) if effort else None
 
-    def _may_hide_a_remnant(self, examination: Examination[Observation], examinations: Cases) -> bool:
-        """One late step raises the noise floor, and may be the first of many. A longer look settles it."""
-        rates = [leak.trend.bytes_per_iteration for leak in self._leaks_elsewhere(examination, examinations)]
-        brief = [
-            loop
-            for loop in examination.evidence[-1].measured
-            if loop.curve.count < CLEARING_ITERATIONS * DOUBTING_FACTOR
-        ]
-        return bool(rates) and any(loop.trend.interval[1] > min(rates) * REMNANT for loop in brief)
+    def _screen(self, examination: Leak, examinations: Sequence[Leak]) -> Effort:
+        if self.limits.iterations:
+            return Effort(self.limits.iterations, self.limits.seconds)
+        on_the_gpu = self._leak_on_the_gpu(examination, examinations)
+        if on_the_gpu:
+            return Effort(_length_to_show(on_the_gpu), self.limits.seconds / 2)
+        return Effort(CLEARING_ITERATIONS, self.limits.seconds / SCREEN_SHARE)
 
-    def _longer(self, last: Observation, factor: int) -> Effort:
+    def _step_after_growth(self, examination: Leak, examinations: Sequence[Leak]) -> tuple[str, Effort] | None:
+        last = examination.evidence[-1]
+        if self._is_unlike_the_gpu(examination, examinations):
+            return None
+        if self._is_lesser(examination, examinations) and not self.limits.iterations:
+            # A small leak must not stand in for a large one that begins later.
+            effort = effort_to_make_up(self._work_not_done(last), last, self.limits.seconds)
+            if effort:
+                return "confirming", effort
+        if self._shows(examination, examinations):
+            return None
+        return "confirming", self._effort_to_confirm(last)
+
+    def _effort_to_confirm(self, last: Observation) -> Effort:
         if self.limits.iterations:
             return last.effort
+        effort = replace(last.effort, seconds=max(self.limits.seconds, last.effort.seconds))
         curves = [loop.curve for loop in last.leaking or last.loops]
-        # Only the loop's own end, and what follows it, tells growing inputs and a cache of shapes from a leak.
-        lengths = [curve.began.length or 0 for curve in curves if curve.began.varies and last.leaking]
-        iterations = max([CLEARING_ITERATIONS, *lengths, *(curve.count for curve in curves)]) * factor
-        return replace(last.effort, iterations=iterations, seconds=self.limits.seconds)
+        if not last.leaking or any(curve.began.may_level_off for curve in curves):
+            # Only the loop's own end, and what follows it, tells a cache that fills from a leak.
+            lengths = [max(curve.count, curve.began.length or 0) for curve in curves]
+            return replace(effort, iterations=2 * max([CLEARING_ITERATIONS, *lengths]), to_end=True)
+        # Code after a loop that ran whole may count on all of it.
+        whole = [loop.curve.own_length for loop in last.loops if loop.curve.ended and not loop.curve.was_cut]
+        least = int(min(max(whole, default=0), effort.iterations))
+        return replace(effort, iterations=max(least, *map(_length_to_show, last.leaking)))
 
-    def _effort_to_match(self, examination: Examination[Observation], examinations: Cases) -> Effort | None:
-        """A build is clear only after as long a look as it took to see the leak; with none seen, the longest."""
-        last, showing = examination.evidence[-1], self._showing(examination, examinations)
-        firsts = [next(seen for seen in other.evidence if self._grew(seen)).effort for other in showing]
-        to_end = (
-            not firsts or any(effort.to_end for effort in firsts) or last.is_worth_finishing(self.limits.seconds / 2)
-        )
-        iterations = max([last.effort.iterations, *(effort.iterations for effort in firsts)])
-        is_short = iterations > last.effort.iterations or (to_end and last.was_cut and not last.effort.to_end)
-        if is_short or (last.was_stopped_by("time") and last.effort.seconds < self.limits.seconds):
-            return Effort(iterations, self.limits.seconds, to_end or last.effort.to_end, last.effort.repeat_program)
-        return None
+    def _has_trials_left(self, examination: Leak) -> bool:
+        return len(examination.evidence) < min(MAX_TRIALS, max(self.limits.trials, 2))
 
-    def _obstacle(self, examination: Examination[Observation], examinations: Cases) -> TrialOutcome | None:
+    # The outcome
+
+    def _finding(self, examination: Leak, examinations: Sequence[Leak]) -> TrialOutcome:
+        last = examination.evidence[-1]
+        if self._grew(last):
+            return self._finding_of_growth(examination, examinations)
+        obstacle = self._obstacle(examination, examinations)
+        if obstacle:
+            return obstacle
+        lacking = self._shortfalls(examination, examinations)
+        return TrialOutcome("unsure", lacking[0].reason) if lacking else TrialOutcome("clear")
+
+    def _finding_of_growth(self, examination: Leak, examinations: Sequence[Leak]) -> TrialOutcome:
+        last = examination.evidence[-1]
+        if self._is_unlike_the_gpu(examination, examinations):
+            return TrialOutcome("unsure", "it grows at quite another rate here, which is not the same leak")
+        if not self._shows(examination, examinations):
+            return TrialOutcome("unsure", "it grew in one trial, which no other confirmed")
+        showing = [examination, *self._baselines(examination, examinations)]
+        if all(map(self._is_far_below_the_report, showing)):
+            reason = f"this leak is over {OTHER_FINDING} times smaller than the reported one, so it is another finding"
+            return TrialOutcome("unsure", reason)
+        if _is_given_back(last) and not all(_is_given_back(other.evidence[-1]) for other in showing):
+            return TrialOutcome("unsure", "it grows only until the program waits for the GPU, unlike another build")
+        return TrialOutcome("shows", "" if last.leaking else "it runs out of memory", last.trial.failure)
+
+    def _obstacle(self, examination: Leak, examinations: Sequence[Leak]) -> TrialOutcome | None:
+        """Says why the program did not run as it should, if it did not."""
         last = examination.evidence[-1]
         showing = [other.evidence[-1].trial for other in self._showing(examination, examinations)]
         found = doubt(last.trial, examination.launcher.program, showing, may_catch_by_design=not showing)
@@ -179,46 +156,157 @@ class LeakExaminer(Examiner[Observation]):
             return TrialOutcome("unsure", "its loop cannot be repeated", found.failure)
         if not found and last.was_stopped_by("memory"):
             return TrialOutcome("not_run", "it needs more memory than the ceiling allows")
-        if not found and (failed := last.trial.raised("repetition_failed")):
+        failed = last.trial.raised("repetition_failed")
+        if not found and failed:
             return TrialOutcome("unsure", "it is too short to judge, and cannot be repeated", failed[0].failure)
         return found
 
-    def _open_question(self, examination: Examination[Observation], examinations: Cases) -> str | None:
-        """Why curves without a leak do not clear the build."""
+    def _shortfalls(self, examination: Leak, examinations: Sequence[Leak]) -> list[Shortfall]:
+        """Lists why curves without a leak do not clear the build."""
+        last, leaks = examination.evidence[-1], self._leaks_elsewhere(examination, examinations)
+        unlike = list(shortfalls.unlike_the_baseline(last, leaks))
+        on_the_gpu = self._leak_on_the_gpu(examination, examinations)
+        if on_the_gpu is None:
+            return [*unlike, *shortfalls.curves_in_doubt(last, leaks), *self._work_not_done(last)]
+        # The control has only to rule out that one leak.
+        if not last.measured or any(
+            loop.trend.interval[1] * COMPARABLE_RATE > on_the_gpu.rate for loop in last.measured
+        ):
+            return [*unlike, *shortfalls.curves_in_doubt(last, leaks)]
+        return unlike
+
+    def _work_not_done(self, seen: Observation) -> list[Shortfall]:
+        return list(shortfalls.work_not_done(seen, None if self.limits.iterations else self.limits.seconds))
+
+    def _memory(self, examination: Leak, examinations: Sequence[Leak]) -> Memory | None:
         last = examination.evidence[-1]
-        if not last.measured:
-            return "no loop ran for long enough"
-        if any(loop.trend.kind == "unsure" for loop in last.measured):
-            return "memory neither grows steadily nor stays level"
-        if any(loop.curve.count < CLEARING_ITERATIONS and loop.curve.stopped_by != "time" for loop in last.measured):
-            return f"clearing a build takes {CLEARING_ITERATIONS:,} iterations"
-        for leak in self._leaks_elsewhere(examination, examinations):
-            same = [loop for loop in last.loops if loop.curve.key == leak.curve.key]
-            if not same and leak.curve.began.line:
-                return "the loop that leaks on another build did not run"
-            trends = [loop.trends.get(leak.trend.counter) for loop in same if loop in last.measured]
-            if any(trend and trend.noise_floor > leak.trend.bytes_per_iteration / 2 for trend in trends):
-                return "the other build's leak would be lost in this one's noise"
+        if last.leaking:
+            memory = replace(
+                last.leaking[0].memory(),
+                leaking_lines=list(dict.fromkeys(loop.curve.began.line for loop in last.leaking)),
+                total_bytes=last.total_bytes,
+                may_be_more=bool(self._work_not_done(last)),
+            )
+            if self._is_confirmed(examination):
+                return memory
+            # Only a confirming trial waits for Metal to give memory back.
+            return replace(memory, returned_bytes=None, pattern=None)
+        keys = {leak.curve.key for leak in self._leaks_elsewhere(examination, examinations)}
+        same = [loop for loop in last.measured if loop.curve.key in keys]
+        main = [loop for loop in last.measured if not loop.curve.is_set_up] or last.measured
+        doubtful = [loop for loop in main if loop.trend.kind == "unsure"]
+        loops = doubtful or same or sorted(main, key=lambda loop: -loop.trend.interval[1])
+        return loops[0].memory() if loops else None
+
+    # Which builds leak
+
+    def _grew(self, seen: Observation) -> bool:
+        if never_started(seen.trial) or on_another_device(seen.trial):
+            return False
+        return bool(seen.leaking) or (seen.hit_memory_error and self.claim.out_of_memory)
+
+    def _is_confirmed(self, examination: Leak) -> bool:
+        grew = [self._grew(seen) for seen in examination.evidence]
+        return sum(grew) >= 2 and grew[-1]
+
+    def _shows(self, examination: Leak, examinations: Sequence[Leak]) -> bool:
+        """Says whether it grew in two trials, or in one just as another build did that grew in two."""
+        if self._is_confirmed(examination):
+            return True
+        if not examination.evidence or not self._grew(examination.evidence[-1]):
+            return False
+        own = examination.launcher
+        for other in filter(self._is_confirmed, examinations):
+            its = other.launcher
+            is_alike = (its.program, its.device, its.probe) == (own.program, own.device, own.probe)
+            if is_alike and its.build != own.build and _is_one_leak(examination.evidence[-1], other.evidence[-1]):
+                return True
+        return False
+
+    def _is_unconfirmed(self, examination: Leak, examinations: Sequence[Leak]) -> bool:
+        if not examination.evidence or not self._grew(examination.evidence[-1]):
+            return False
+        is_open = self._has_trials_left(examination) and not self._is_unlike_the_gpu(examination, examinations)
+        return is_open and not self._shows(examination, examinations)
+
+    def _showing(self, examination: Leak, examinations: Sequence[Leak]) -> list[Leak]:
+        return [other for other in examinations if other is not examination and self._shows(other, examinations)]
+
+    def _baselines(self, examination: Leak, examinations: Sequence[Leak]) -> list[Leak]:
+        """Lists the other builds that show a leak in the same program."""
+        showing = self._showing(examination, examinations)
+        return [other for other in showing if other.launcher.program == examination.launcher.program]
+
+    def _leaks_elsewhere(self, examination: Leak, examinations: Sequence[Leak]) -> list[LoopGrowth]:
+        return [loop for other in self._baselines(examination, examinations) for loop in other.evidence[-1].leaking]
+
+    # How a leak compares
+
+    def _leak_on_the_gpu(self, examination: Leak, examinations: Sequence[Leak]) -> LoopGrowth | None:
+        """Finds the leak that a CPU control is asked about. None for any other examination."""
+        if not self.is_control(examination.launcher):
+            return None
+        for other in self._baselines(examination, examinations):
+            if other.launcher.build == examination.launcher.build and other.evidence[-1].leaking:
+                return other.evidence[-1].leaking[0]
         return None
 
-    def _finding(self, examination: Examination[Observation], examinations: Cases) -> TrialOutcome:
-        last = examination.evidence[-1]
-        if self._shows(examination, examinations):
-            return TrialOutcome("shows", "" if last.leaking else "it runs out of memory", last.trial.failure)
-        if self._grew(last):
-            return TrialOutcome("unsure", "it grew in one trial, which no other confirmed")
-        if obstacle := self._obstacle(examination, examinations):
-            return obstacle
-        question = self._open_question(examination, examinations)
-        if not question and not self.limits.iterations and self._effort_to_match(examination, examinations):
-            question = "the trials ran out before a long enough look"
-        return TrialOutcome("unsure", question) if question else TrialOutcome("clear")
+    def _is_unlike_the_gpu(self, examination: Leak, examinations: Sequence[Leak]) -> bool:
+        on_the_gpu, leaking = self._leak_on_the_gpu(examination, examinations), examination.evidence[-1].leaking
+        if on_the_gpu is None or not leaking:
+            return False
+        same = [loop for loop in leaking if loop.curve.key == on_the_gpu.curve.key]
+        return not same or not _is_within(COMPARABLE_RATE, same[0].rate, on_the_gpu.rate)
 
-    @staticmethod
-    def _memory(last: Observation, leaks_elsewhere: list[LoopGrowth]) -> Memory | None:
-        keys = {leak.curve.key for leak in leaks_elsewhere}
-        doubtful = [loop for loop in last.measured if loop.trend.kind == "unsure"]
-        same = [loop for loop in last.measured if loop.curve.key in keys]
-        highest = sorted(last.measured, key=lambda loop: -loop.trend.interval[1])
-        loops = last.leaking or doubtful or same or highest
-        return loops[0].memory() if loops else None
+    def _is_lesser(self, examination: Leak, examinations: Sequence[Leak]) -> bool:
+        """Says whether this leak would count as an improvement on another build's, or as another finding."""
+        leaking, own = examination.evidence[-1].leaking, examination.launcher
+        if not leaking or self.is_control(own):
+            return False
+        for other in self._baselines(examination, examinations):
+            faster = [loop for loop in other.evidence[-1].leaking[:1] if loop.rate > IMPROVED_FACTOR * leaking[0].rate]
+            if faster and other.launcher.probe == own.probe:
+                return True
+        return self._is_far_below_the_report(examination)
+
+    def _is_far_below_the_report(self, examination: Leak) -> bool:
+        last = examination.evidence[-1]
+        is_the_reporters = examination.launcher.program == self.job.program and not self.claim.named_op
+        if not is_the_reporters or not last.leaking or any(loop.ran_out_of_memory for loop in last.leaking):
+            return False
+        if self.claim.grown_bytes:
+            grown = sum(loop.rate * loop.curve.own_length for loop in last.leaking)
+            return grown * OTHER_FINDING < self.claim.grown_bytes
+        per_step = max(loop.rate * _iterations_in_a_step(loop) for loop in last.leaking)
+        return per_step * OTHER_FINDING < (self.claim.bytes_per_iteration or 0)
+
+
+def _length_to_show(leak: LoopGrowth) -> int:
+    """Says how many iterations show a leak plainly, now that its rate is known."""
+    by_rate = min(PLAIN_GROWTH / max(min(leak.rates.values()), 1), 2 * CLEARING_ITERATIONS)
+    return int(max(by_rate, PAST_WARM_UP, 2 * leak.iterations_needed))
+
+
+def _iterations_in_a_step(loop: LoopGrowth) -> float:
+    """Gives the most that a reporter may mean by one step: a turn of a long outer loop, or one of its evaluations."""
+    curve = loop.curve
+    counts = [curve.count / branch.times for branch in curve.branches if branch.kind == "recurring" and branch.times]
+    if curve.began.length is None or curve.began.length > MOST_EPOCHS:
+        counts.append(curve.iterations_per_turn)
+    return max([1, *counts])
+
+
+def _is_given_back(seen: Observation) -> bool:
+    return bool(seen.leaking) and all(loop.lasts_only_until_a_wait for loop in seen.leaking)
+
+
+def _is_one_leak(one: Observation, other: Observation) -> bool:
+    if not one.leaking or not other.leaking:
+        return False
+    first, second = one.leaking[0], other.leaking[0]
+    is_alike = (first.curve.key, first.trend.counter) == (second.curve.key, second.trend.counter)
+    return is_alike and _is_within(SAME_RATE, first.rate, second.rate)
+
+
+def _is_within(factor: float, rate: float, other: float) -> bool:
+    return max(rate, other) <= factor * min(rate, other)

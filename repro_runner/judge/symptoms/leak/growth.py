@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,15 +10,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from repro_runner.judge.symptoms.leak.curves import Column, LoopCurve
-from repro_runner.judge.trend import Trend, judge_counter
+from repro_runner.judge.symptoms.leak.curves import JUDGEABLE, Column, LoopCurve
+from repro_runner.judge.trend import Trend, judge_counter, leading
+from repro_runner.judge.trend.scale import SCALES
 from repro_runner.records.base import Counter, LeakPattern
 from repro_runner.records.evidence import Memory
 
-JUDGEABLE = 20  # iterations; a shorter loop of the reporter's has to grow on every one
 LEAST_STEP = 2**15  # bytes; steps of a few pages are the allocator's
 # A cache keyed by random shapes fills ever more slowly. At this share of its mean rate it has not levelled off.
 STILL_GROWING = 0.25
+KEPT_OVERHEAD = 1.5  # what an allocator may take for each byte that a loop keeps
+HARMLESS_PEAK = 2**30  # growth beyond this is a complaint by itself, even if the program's own wait gives it back
+FULL_RATE = 0.8  # of a leak's final rate; a part of the curve that grows this fast has all of the leak in it
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +31,83 @@ class LoopGrowth:
 
     @cached_property
     def trends(self) -> dict[Counter, Trend]:
-        return {counter: self._or_a_lap(self._trend(counter)) for counter in self.curve.counters}
+        """Each counter's growth, less what the program means to keep and what its own waits give back."""
+        trends = {}
+        for counter in self.curve.counters:
+            trend = self._or_a_lap(self._trend(counter))
+            trends[counter] = self._after_the_waits(self._beyond_what_is_meant(trend))
+        return trends
 
     @cached_property
     def trend(self) -> Trend:
-        """The most specific counter that leaks, else that is unsure, else the one with the highest bound."""
-        doubtful = [trend for kind in ("leak", "unsure") for trend in self.trends.values() if trend.kind == kind]
-        return doubtful[0] if doubtful else max(self.trends.values(), key=lambda trend: trend.interval[1])
+        return leading(list(self.trends.values()))
+
+    @property
+    def rate(self) -> float:
+        return self.trend.bytes_per_iteration
+
+    @property
+    def rates(self) -> dict[Counter, float]:
+        """Of the counters that leak."""
+        return {counter: trend.bytes_per_iteration for counter, trend in self.trends.items() if trend.kind == "leak"}
+
+    @cached_property
+    def iterations_needed(self) -> int:
+        """How long a look it takes to see all of this leak: twice the shortest start of the curve that has it."""
+        length, own = JUDGEABLE, self.curve.repeated_from
+        while length < self.curve.count and not self._has_all_of_it(length):
+            length *= 2
+        if own and JUDGEABLE <= own < 2 * length and self._has_all_of_it(own):
+            return own
+        return min(2 * length, self.curve.count)
+
+    def _has_all_of_it(self, length: int) -> bool:
+        starts = [self._judge(counter, until=length) for counter in self.rates]
+        return all(s.kind == "leak" and s.bytes_per_iteration >= FULL_RATE * self.rates[s.counter] for s in starts)
+
+    @property
+    def lasts_only_until_a_wait(self) -> bool:
+        return all(self._left_after_the_waits(self.trends[each]) <= SCALES[each].negligible for each in self.rates)
+
+    def kept_rate(self, counter: Counter) -> float:
+        """Estimates the bytes per iteration that the program's own variables account for on a counter."""
+        ended = self.curve.ended
+        if ended is None:
+            return 0
+        kept = ended.kept_on_device
+        if counter == "process":  # on a Mac the device's memory is the process's too
+            if ended.kept_on_host is None:
+                return math.inf
+            kept += ended.kept_on_host
+        return kept / max(self.curve.count, 1)
+
+    def _beyond_what_is_meant(self, trend: Trend) -> Trend:
+        """A loop that prepares data or fills a bounded cache leaks only if it grows by more than it keeps."""
+        ended = self.curve.ended
+        if trend.kind == "flat" or not ended or not (ended.is_set_up or ended.is_filling):
+            return trend
+        kept = self.kept_rate(trend.counter)
+        if trend.bytes_per_iteration > KEPT_OVERHEAD * kept:
+            return _slower_by(kept, trend)
+        return _level(trend, trend.bytes_per_iteration * (KEPT_OVERHEAD - 1))
+
+    def _after_the_waits(self, trend: Trend) -> Trend:
+        """A reporter who reads memory only after waiting for the GPU saw what that wait leaves."""
+        if trend.kind == "flat" or not self.curve.began.looks_after_waits:
+            return trend
+        left, negligible = self._left_after_the_waits(trend), SCALES[trend.counter].negligible
+        if left <= negligible:
+            return _level(trend, negligible / self.curve.count)
+        given_back = trend.bytes_per_iteration - left / self.curve.count
+        return _slower_by(given_back, trend) if given_back > trend.bytes_per_iteration / 2 else trend
+
+    def _left_after_the_waits(self, trend: Trend) -> float:
+        curve, values = self.curve, self.curve.counters[trend.counter]
+        if not curve.ended or trend.counter not in curve.ended.after_waits or len(values) < 2:
+            return math.inf
+        if self.ran_out_of_memory or not abs(trend.bytes_per_iteration) * curve.own_length <= HARMLESS_PEAK:
+            return math.inf
+        return float(curve.ended.after_waits[trend.counter] - values[1])
 
     def _values(self, counter: Counter) -> Column:
         curve, values = self.curve, self.curve.counters[counter]
@@ -49,7 +123,7 @@ class LoopGrowth:
         whole, end = self._judge(counter), self.curve.repeated_from
         if self.ran_out_of_memory and whole.kind != "leak":
             return self._climb(counter) or whole
-        if end is None:
+        if end is None or (self.curve.ended and self.curve.ended.is_bounded):
             return whole
         if self._restarts_with_the_loop(counter, end):
             return replace(whole, kind="flat", bytes_per_iteration=0.0, interval=(0.0, 0.0), noise_floor=0.0)
@@ -86,6 +160,7 @@ class LoopGrowth:
         return _steady(counter, rises / (end / 5), own.noise_floor)
 
     def _own_short_loop(self, counter: Counter, end: int) -> Trend | None:
+        """A loop too short for the judge has to grow on every iteration."""
         steps = np.diff(self._values(counter)[1 : end + 1])
         if len(steps) < 3 or steps.min() < max(LEAST_STEP, np.median(steps) / 4):
             return None
@@ -122,7 +197,7 @@ class LoopGrowth:
         left = curve.ended.after_clean_up.get(trend.counter) if curve.ended else None
         returned = None if left is None else min(max(int(values[-1]) - left, 0), max(grown, 0))
         growth: dict[str, Any] = {"counter": trend.counter, "grown_bytes": grown, "returned_bytes": returned}
-        return replace(common, **growth, pattern=self._pattern(grown, returned))
+        return replace(common, **growth, rates=self.rates, pattern=self._pattern(grown, returned))
 
     def _pattern(self, grown: int, returned: int | None) -> LeakPattern | None:
         curve, counter = self.curve, self.trend.counter
@@ -140,3 +215,13 @@ class LoopGrowth:
 
 def _steady(counter: Counter, rates: NDArray[np.number], noise_floor: float) -> Trend:
     return Trend("leak", counter, float(rates.mean()), (float(rates.min()), float(rates.max())), noise_floor)
+
+
+def _level(trend: Trend, least_floor: float) -> Trend:
+    floor = max(trend.noise_floor, least_floor)
+    return Trend("flat", trend.counter, 0.0, (0.0, floor), floor)
+
+
+def _slower_by(rate: float, trend: Trend) -> Trend:
+    low, high = trend.interval
+    return replace(trend, bytes_per_iteration=trend.bytes_per_iteration - rate, interval=(low - rate, high - rate))

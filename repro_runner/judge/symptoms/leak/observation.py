@@ -14,6 +14,7 @@ from repro_runner.judge.trial import Trial
 
 _NOTHING_ALLOCATED = re.compile(r"MPS allocated: 0 bytes, other allocations: (0|[\d.]+ (bytes|Ki?B))")
 LOOP_BUDGETS = 5  # a trial may hold several loops, each with its own time budget
+UNKNOWN_LENGTH = 100_000  # iterations; a loop that does not say how long it is counts as a long one
 SETTLE_SECONDS = 6  # how long Metal was seen to take to give memory back
 
 
@@ -62,7 +63,7 @@ class Observation:
     def leaking(self) -> list[LoopGrowth]:
         """The fastest first, and the reporter's own loops before our repetition of the program."""
         leaking = [loop for loop in self.loops if loop.trend.kind == "leak"]
-        return sorted(leaking, key=lambda loop: (not loop.curve.began.line, -loop.trend.bytes_per_iteration))
+        return sorted(leaking, key=lambda loop: (not loop.curve.began.line, -loop.rate))
 
     @property
     def measured(self) -> list[LoopGrowth]:
@@ -85,13 +86,18 @@ class Observation:
     def was_cut(self) -> bool:
         return any(loop.curve.was_cut for loop in self.loops)
 
-    def is_worth_finishing(self, seconds: float) -> bool:
-        """Whether a loop that we cut may do something else later on, or would end within this time anyway."""
-        for curve in (loop.curve for loop in self.loops if loop.curve.was_cut and loop.curve.ended):
-            assert curve.ended
-            is_quick = (
-                curve.began.length is not None and curve.ended.seconds * curve.began.length < seconds * curve.count
-            )
-            if curve.began.varies or curve.began.has_inner or is_quick:
-                return True
-        return False
+    @property
+    def total_bytes(self) -> float:
+        """Sums all growth that is not ruled out. Its weights come from the source, so they are alike on every build."""
+        leaking = self.leaking
+        if leaking and not leaking[0].curve.began.line:
+            loops = leaking
+        else:  # our repetition of the program would count its loops' growth again
+            loops = [loop for loop in self.loops if loop.curve.began.line]
+        total = 0.0
+        for loop in loops:
+            began = loop.curve.began
+            length = began.length if began.length and not began.has_inner else UNKNOWN_LENGTH
+            kinds = ("leak", "unsure") if loop in self.measured else ("leak",)
+            total += length * sum(max(t.bytes_per_iteration, 0) for t in loop.trends.values() if t.kind in kinds)
+        return total

@@ -1,0 +1,176 @@
+"""Finds the branches that work on the device, and counts how often a loop takes each.
+
+A level curve says nothing about code that has not run yet, such as an evaluation at every 5,000th step.
+"""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass
+from typing import Any, Iterator
+
+from repro_runner.probe.failures import placed
+from repro_runner.probe.loops import LoopFinder, called_name, filled_names
+from repro_runner.probe.work import Flow, Work, assigned_names, name_of, nodes_below, targets_of
+
+BRANCH_HOOK = "__branch__"
+COUNTING_CALLS = {"range", "trange", "count"}
+CHANCE_AND_CLOCKS = {"time", "perf_counter", "monotonic", "now", "random"}
+EVICTING_CALLS = {"pop", "popleft", "popitem"}
+COMPILING_NAMES = {"compile", "jit", "export", "fx"}
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One way out of a test.
+
+    Its `kind` is `once` if the test changes once as the loop advances, like `step >= 2000`, and `recurring` if it may
+    do so again and again, like `step % 500 == 0`. An `other` test does not follow the loop's progress. An arm that
+    `evicts` does no work, but keeps a cache of the program's within its bound.
+    """
+
+    line: int
+    kind: str
+
+
+def is_set_to_none(node: ast.AST) -> bool:
+    return isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant) and node.value.value is None
+
+
+class Progress:
+    """The names whose values follow a loop's progress."""
+
+    def __init__(self, tree: ast.Module, finder: LoopFinder, work: Work) -> None:
+        self._work = work
+        repeated = [node for loop in finder.loops for node in finder.reached_from(loop.body)]
+        self._filled = filled_names(repeated)
+        counters = {name for node in ast.walk(tree) for name in self._counted_by(node)}
+        for loop in finder.loops:
+            if isinstance(loop, ast.For) and loop not in repeated:
+                counters |= assigned_names(loop.target) - work.tensors
+        # `if step == 2000: averages = True` makes the flag follow the step.
+        flags: list[Flow] = []
+        unset = {name for node in ast.walk(tree) if is_set_to_none(node) for name in targets_of(node)}
+        for branch in ast.walk(tree):
+            if isinstance(branch, ast.If):
+                for statement in branch.body + branch.orelse:
+                    if isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Constant):
+                        flags.append((targets_of(statement), branch.test))
+                    elif isinstance(statement, ast.Assign):  # as does `ema = copy(model)`, for `if ema is not None`
+                        flags.append((targets_of(statement) & unset, branch.test))
+        self._names = work.spread(counters, self._is_a_number_that_follows, flags)
+        self._recurring = work.spread(set(), self._recurs, flags)
+
+    def kind_of(self, test: ast.expr, arms: list[ast.AST]) -> str:
+        if not self._follows(test, self._names):
+            return "other"
+        below = [node for arm in arms for node in ast.walk(arm)]
+        reset = {name for node in below if isinstance(node, ast.Assign) for name in targets_of(node)}
+        reset |= {name_of(node.value) for node in below if isinstance(node, ast.Attribute) and node.attr == "clear"}
+        # `if best is None: best = x` sets its own flag for good, whereas `if waited > 500: waited = 0` starts again.
+        is_threshold = any(isinstance(node, (ast.Gt, ast.GtE, ast.Eq, ast.Lt, ast.LtE)) for node in ast.walk(test))
+        tested = {name_of(node) for node in ast.walk(test) if is_threshold} - {""}
+        return "recurring" if self._recurs(test, self._recurring) or tested & reset else "once"
+
+    def _counted_by(self, node: ast.AST) -> set[str]:
+        if isinstance(node, ast.For):
+            calls = {called_name(inner) for inner in ast.walk(node.iter)}
+            if "enumerate" in calls and isinstance(node.target, ast.Tuple):
+                return assigned_names(node.target.elts[0])
+            return assigned_names(node.target) if calls & COUNTING_CALLS else set()
+        if isinstance(node, ast.AugAssign):
+            is_a_count = isinstance(node.value, (ast.Constant, ast.Name)) or called_name(node.value) in ("len", "size")
+            return targets_of(node) - self._work.tensors if is_a_count else set()
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.BinOp):
+            return (targets_of(node) & {name_of(node.value.left)}) - self._work.tensors
+        return set()
+
+    def _plain_parts(self, value: ast.AST) -> Iterator[ast.AST]:
+        return nodes_below(value, enters=lambda call: not self._work.is_foreign(call))
+
+    def _is_a_number_that_follows(self, value: ast.AST, names: set[str]) -> bool:
+        return self._follows(value, names) and not self._work.may_be_a_tensor(value, self._work.tensors)
+
+    def _follows(self, value: ast.AST, names: set[str]) -> bool:
+        for node in self._plain_parts(value):
+            if name_of(node) in names or called_name(node) in CHANCE_AND_CLOCKS:
+                return True
+            if called_name(node) == "len" and self._filled & set(map(name_of, ast.walk(node))):
+                return True
+        return False
+
+    def _recurs(self, value: ast.AST, names: set[str]) -> bool:
+        for node in self._plain_parts(value):
+            if name_of(node) in names or called_name(node) in CHANCE_AND_CLOCKS | {"divmod"}:
+                return True
+            if isinstance(node, (ast.Mod, ast.BitAnd, ast.In)):
+                return True
+        return False
+
+
+def evicts(code: list[Any]) -> bool:
+    for node in (node for part in code for node in ast.walk(part)):
+        if called_name(node) in EVICTING_CALLS:
+            return True
+        if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Del):
+            return True
+    return False
+
+
+class Branches:
+    """Read from the untouched tree. `mark` then turns `if test` into `if __branch__(0, test)`."""
+
+    def __init__(self, tree: ast.Module, finder: LoopFinder, work: Work) -> None:
+        self._work, self._progress = work, Progress(tree, finder, work)
+        self.arms: dict[tuple[int, bool], Arm] = {}
+        """By the test's number, and the answer that leads to the arm."""
+        self._tests: list[Any] = []
+        self._after_inner_loops: list[tuple[list[ast.stmt], ast.stmt, int]] = []
+        # A compiler would trace our hook, so where there is one only the loops' own statements get it.
+        is_compiled = any(name_of(node) in COMPILING_NAMES for node in ast.walk(tree))
+        roots: list[Any] = list(finder.loops) if is_compiled else [tree]
+        for node in dict.fromkeys(node for root in roots for node in ast.walk(root)):
+            self._read_tests_below(node)
+        for loop in finder.loops:
+            self._read_end_of_epoch(loop, finder)
+
+    def mark(self) -> None:
+        for number, node in enumerate(self._tests):
+            if node:
+                hook: Any = placed(f"{BRANCH_HOOK}({number}, None)", node.test)
+                hook.value.args[1], node.test = node.test, hook.value
+        for body, statement, number in self._after_inner_loops:
+            body.insert(body.index(statement), placed(f"{BRANCH_HOOK}({number}, True)", statement))
+
+    def _read_tests_below(self, parent: ast.AST) -> None:
+        if isinstance(parent, ast.IfExp):
+            self._read_test(parent, [parent.body], [parent.orelse])
+        for _, block in ast.iter_fields(parent):
+            for position, node in enumerate(block if isinstance(block, list) else []):
+                if isinstance(node, ast.If):
+                    # After `if step < 2000: continue`, the rest of the block is the other arm.
+                    leaves = isinstance(node.body[-1], (ast.Continue, ast.Return))
+                    self._read_test(node, node.body, node.orelse + block[position + 1 :] * leaves)
+
+    def _read_test(self, node: ast.If | ast.IfExp, if_true: list[Any], if_false: list[Any]) -> None:
+        if self._work.reads_memory(node.test):
+            return  # a build that leaks and one that does not are meant to differ here
+        kind, number = self._progress.kind_of(node.test, if_true), len(self._tests)
+        for answer, code in ((True, if_true), (False, if_false)):
+            if self._work.is_done_by(code):
+                self.arms[number, answer] = Arm(node.lineno, kind)
+            elif kind != "other" and evicts(code):
+                self.arms[number, answer] = Arm(node.lineno, "evicts")
+        if (number, True) in self.arms or (number, False) in self.arms:
+            self._tests.append(node)
+
+    def _read_end_of_epoch(self, loop: ast.For | ast.While, finder: LoopFinder) -> None:
+        """What follows the loop over batches runs only once in each epoch, so it is a branch too."""
+        has_looped = False
+        for statement in loop.body:
+            if has_looped and self._work.is_done_by([statement]):
+                self.arms[len(self._tests), True] = Arm(statement.lineno, "recurring")
+                self._after_inner_loops.append((loop.body, statement, len(self._tests)))
+                self._tests.append(None)
+                return
+            has_looped = has_looped or any(node in finder.loops for node in finder.reached_from([statement]))

@@ -1,0 +1,101 @@
+"""Estimates the memory that Python objects keep alive: tensors, their autograd graphs, arrays and containers."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import sys
+from collections import deque
+from dataclasses import dataclass
+from functools import lru_cache
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from typing import Any, Iterable
+
+MOST_OBJECTS = 50_000
+SAMPLED_ENTRIES = 32  # of a longer container; they stand for the rest
+TORCH_OBJECT_BYTES = 1024  # the C++ side of a tensor, or of a node of a graph, rounded up
+DEVICE_BLOCK = 512  # the largest alignment of a GPU's allocator
+NOT_DATA = (type, ModuleType, FunctionType, BuiltinFunctionType, MethodType)
+KNOWN_LIBRARIES = ("builtins", "collections", "numpy", "torch", "__main__")
+
+
+@dataclass
+class Held:
+    device: float = 0
+    host: float = 0
+    opaque: float = 0
+    """How many objects hide their size, as a library's images do."""
+
+    def add(self, other: Held, times: float = 1) -> None:
+        self.device += other.device * times
+        self.host += other.host * times
+        self.opaque += other.opaque * times
+
+
+def held_by(roots: Iterable[Any]) -> Held:
+    """Counts each object and each storage once."""
+    import torch
+
+    held = Held()
+    seen: dict[int, Any] = {}  # holds the objects, since a node's wrapper would give its id to the next one
+    storages: set[int] = set()
+    waiting = deque((root, 1.0) for root in roots)
+    while waiting and len(seen) < MOST_OBJECTS:
+        value, weight = waiting.popleft()
+        if value is None or id(value) in seen or issubclass(type(value), NOT_DATA):
+            continue
+        seen[id(value)] = value
+        own, parts = Held(opaque=1), []
+        with contextlib.suppress(Exception):  # a sparse tensor has no storage, and any object may refuse a look
+            own, parts = tensor_parts(value, storages) if isinstance(value, torch.Tensor) else object_parts(value)
+        held.add(own, weight)
+        if isinstance(value, (list, tuple, dict, set, deque)) and len(parts) > 2 * SAMPLED_ENTRIES:
+            # The first counts once, and takes with it all that the entries share.
+            sample = parts[1 :: len(parts) // SAMPLED_ENTRIES]
+            waiting.append((parts[0], weight))
+            waiting.extend((part, weight * (len(parts) - 1) / len(sample)) for part in sample)
+        else:
+            waiting.extend((part, weight) for part in parts)
+    if waiting:
+        held.opaque += MOST_OBJECTS
+    return held
+
+
+def tensor_parts(tensor: Any, storages: set[int]) -> tuple[Held, list[Any]]:
+    own = Held(host=TORCH_OBJECT_BYTES)
+    storage = tensor.untyped_storage() if hasattr(tensor, "untyped_storage") else tensor.storage()
+    if storage.data_ptr() not in storages:
+        storages.add(storage.data_ptr())
+        if tensor.device.type == "cpu":
+            own.host += storage.nbytes()
+        else:
+            own.device += -(-storage.nbytes() // DEVICE_BLOCK) * DEVICE_BLOCK
+    return own, [tensor.grad_fn or tensor.grad]
+
+
+def object_parts(value: Any) -> tuple[Held, list[Any]]:
+    kind: Any = type(value)
+    if hasattr(kind, "next_functions"):
+        parts = [node for node, _ in value.next_functions]
+        for name in saved_names(kind):
+            with contextlib.suppress(RuntimeError):  # backward has freed it
+                parts.append(getattr(value, name))
+        return Held(host=TORCH_OBJECT_BYTES), parts
+    own = Held(host=sys.getsizeof(value))
+    if isinstance(value, dict):
+        return own, list(value.values())
+    if isinstance(value, (list, tuple, set, deque)):
+        return own, list(value)
+    if hasattr(kind, "cache_info"):
+        return own, [gc.get_referents(value)]
+    if kind.__name__ == "ndarray":
+        return Held(host=own.host if value.base is None else own.host + value.nbytes), []
+    if hasattr(value, "__dict__"):
+        return own, [vars(value)]
+    own.opaque = not kind.__module__.startswith(KNOWN_LIBRARIES)
+    return own, []
+
+
+@lru_cache(maxsize=None)
+def saved_names(node_type: type) -> list[str]:
+    return [name for name in dir(node_type) if name.startswith("_saved_") or name == "saved_tensors"]
