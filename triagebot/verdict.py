@@ -34,7 +34,6 @@ _WORST_FIRST: tuple[VerdictKind, ...] = (
 )
 
 
-
 class MachineVerdict(Record):
     kind: VerdictKind
     result: Result

@@ -39,10 +39,11 @@ def investigate_on(tmp_path):
 def investigate(investigate_on, tmp_path):
     """The same on toy builds: `stable="memory.driver += 1000"` is what `torch.op()` does on that build."""
 
-    def on_toys(symptom, code, **keywords):
+    def on_toys(symptom, code, op_seconds=0, **keywords):
         faults = {name: keywords.pop(name) for name in VERSIONS if name in keywords}
         pythons = {
-            name: toy_torch.write_build(tmp_path / name, VERSIONS[name], fault) for name, fault in faults.items()
+            name: toy_torch.write_build(tmp_path / name, VERSIONS[name], fault, op_seconds=op_seconds)
+            for name, fault in faults.items()
         }
         return investigate_on(symptom, code, pythons, **keywords)
 

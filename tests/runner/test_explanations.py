@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from repro_runner.probe.experiments.emptying import Sighting, named_containers
+from repro_runner.probe.experiments.emptying import Sighting
+from repro_runner.probe.memory.containers import named_containers
 
 ONCE = {"trials": 1, "seconds": 60}
 ONE_SEED = """
@@ -156,13 +157,23 @@ def test_a_real_leak_beside_the_list_is_reproducible(investigate):
     assert investigate("leak", TOY_HISTORY, nightly="memory.driver += 40_000").verdict == "reproducible"
 
 
+def test_emptying_keeps_the_shapes_that_depend_on_the_list(investigate):
+    code = "keys = []\nfor step in range(1500):\n    keys.append(torch.Tensor(65536))\n    torch.op(len(keys))\n"
+    assert investigate("leak", code, nightly="memory.cache[size] = 100_000").verdict == "reproducible"
+
+
+def test_a_list_that_holds_too_little_for_the_growth_explains_nothing(investigate):
+    code = TOY_HISTORY.replace("allocated += 100_000", "driver += 100_000").replace("allocated -=", "driver -=")
+    assert investigate("leak", code, nightly="pass").verdict == "reproducible"
+
+
 @long
 @pytest.mark.parametrize(
     ("code", "verdict"),
     [
         (TOY_HISTORY.replace(".append(Kept())", ' = log["losses"] + [Kept()]'), "explained"),
         (TOY_HISTORY + '    log["losses"][100]\n', "explained"),
-        (TOY_HISTORY + '        log["losses"][step]\n', "reproducible"),
+        (TOY_HISTORY + '        log["losses"][step]\n', "explained"),
         (
             TOY_HISTORY + '    log["losses"][100]\n    for _ in range(1500):\n        torch.memory.allocated += 9999\n',
             "reproducible",

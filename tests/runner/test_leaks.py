@@ -3,14 +3,20 @@ import pytest
 from tests import toy_torch
 
 LEAK, HEALTHY = "memory.driver += 500_000", "pass"
-LOOP = "for _ in range(100_000):\n    torch.op()\n"
+LOOP = "for _ in range(3000):\n    torch.op()\n"
 CACHE = "memory.cache[size] = 300_000"
+
+
+@pytest.fixture
+def on_own_clock(investigate):
+    """With the default time budget, in which these builds make 3,000 calls."""
+    return lambda code, **keywords: investigate("leak", code, op_seconds=0.02, limits={"seconds": 60}, **keywords)
 
 
 @pytest.mark.parametrize(
     "code",
     [
-        LOOP,
+        LOOP.replace("3000", "100_000"),
         "while True:\n    torch.op()\n",
         "for _ in range(5):\n    torch.op()\n",
         "torch.op()\n",
@@ -27,8 +33,8 @@ CACHE = "memory.cache[size] = 300_000"
         *("exit at the end", "cases", "not repeatable"),
     ],
 )
-def test_every_shape_of_loop_gives_the_rate_and_clears_the_fixed_build(investigate, code):
-    run = investigate("leak", code, stable=LEAK, nightly=HEALTHY, limits={"seconds": 2})
+def test_every_shape_of_loop_gives_the_rate_and_clears_the_fixed_build(on_own_clock, code):
+    run = on_own_clock(code, stable=LEAK, nightly=HEALTHY)
     assert run.verdict == "fixed_in_nightly"
     assert run.stable.memory.bytes_per_iteration == pytest.approx(500_000, rel=0.05)
     assert (run.stable.memory.counter, run.stable.shown) == ("driver", 2)
@@ -61,7 +67,7 @@ def test_a_tensor_that_grows_with_the_loop_variable_is_no_leak(investigate):
 
 
 def test_a_leak_that_starts_late_is_found_and_the_fixed_build_runs_as_long(investigate):
-    run = investigate("leak", LOOP.replace("100_000", "9000"), stable=f"if calls > 5000: {LEAK}", nightly=HEALTHY)
+    run = investigate("leak", LOOP.replace("3000", "9000"), stable=f"if calls > 5000: {LEAK}", nightly=HEALTHY)
     assert (run.verdict, run.nightly.memory.iterations) == ("fixed_in_nightly", 9000)
 
 
@@ -86,6 +92,101 @@ def test_rare_steps_extend_the_trial_until_they_show(investigate, period):
 )
 def test_a_leak_that_remains_later_in_the_loop_is_not_fixed(investigate, code):
     assert investigate("leak", code, stable=LEAK, nightly=f"if size == 1: {LEAK}").nightly.outcome == "shows"
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        "    if step >= 50_000:\n        torch.op(2)\n",
+        "    if step % 50_000 == 0:\n        torch.op(2)\n",
+        "    if step < 50_000:\n        continue\n    torch.op(2)\n",
+    ],
+    ids=["from a late step", "at rare evaluations", "after a continue"],
+)
+def test_a_loop_that_is_cut_before_a_branch_that_works_is_unsure(on_own_clock, later):
+    run = on_own_clock(f"for step in range(300_000):\n    torch.op()\n{later}", stable=LEAK, nightly=HEALTHY)
+    assert (run.verdict, "branch at line 4" in run.nightly.reason) == ("inconclusive", True)
+
+
+def test_a_slow_build_gets_the_time_to_run_as_far_as_the_baseline(investigate_on, tmp_path):
+    late = f"if calls > 300: {LEAK}"
+    pythons = {
+        "stable": toy_torch.write_build(tmp_path / "stable", "2.6.0", late, op_seconds=0.002),
+        "nightly": toy_torch.write_build(tmp_path / "nightly", "2.7.0.dev1", late, op_seconds=0.25),
+    }
+    assert investigate_on("leak", LOOP, pythons, limits={"seconds": 60}).verdict == "reproducible"
+
+
+def test_a_build_that_skips_the_lines_that_leaked_is_unsure(on_own_clock):
+    code = "for _ in range(2000):\n    if torch.op():\n        torch.op(2)\n"
+    run = on_own_clock(code, stable=f"if size == 2: {LEAK}\nreturn True", nightly=HEALTHY)
+    assert (run.verdict, "never took the branch" in run.nightly.reason) == ("inconclusive", True)
+
+
+def test_the_largest_counter_leads_and_each_has_its_rate(on_own_clock):
+    run = on_own_clock(LOOP, stable=LEAK, nightly=f"{LEAK}\nmemory.allocated += 512")
+    assert (run.verdict, run.nightly.memory.counter) == ("reproducible", "driver")
+    assert run.nightly.memory.rates == pytest.approx({"allocated": 512, "driver": 500_000}, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("claim", "verdict"),
+    [
+        ({"bytes_per_iteration": 5e6}, "inconclusive"),
+        ({"grown_bytes": 5e9}, "inconclusive"),
+        ({"bytes_per_iteration": 5e4}, "fixed_in_nightly"),
+        ({"bytes_per_iteration": 5e6, "grown_bytes": 5e6}, "fixed_in_nightly"),
+    ],
+    ids=["per step", "in all", "within a hundred times", "per epoch"],
+)
+def test_a_leak_far_below_the_reported_size_is_another_finding(on_own_clock, claim, verdict):
+    assert on_own_clock(LOOP, stable="memory.allocated += 512", nightly=HEALTHY, **claim).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("end", "verdict"),
+    [
+        ("torch.mps.synchronize()\nprint(torch.mps.driver_allocated_memory())", "fixed_in_nightly"),
+        ("torch.mps.synchronize()", "inconclusive"),
+        ("print(torch.mps.driver_allocated_memory())\ntorch.mps.synchronize()", "reproducible"),
+    ],
+    ids=["looks after the wait", "never looks", "looks before it"],
+)
+def test_growth_that_the_programs_own_wait_gives_back_counts_only_if_it_was_seen(on_own_clock, end, verdict):
+    queued, code = "memory.queued += 200_000", f"for _ in range(100):\n    torch.op()\n{end}\n"
+    assert on_own_clock(code, stable=f"{queued}\nmemory.driver += 100_000", nightly=queued).verdict == verdict
+
+
+def test_a_lengthened_loop_keeps_its_wait(on_own_clock):
+    code = "for _ in range(3):\n    torch.op()\ntorch.mps.synchronize()\n"
+    assert on_own_clock(code, stable="memory.queued += 20_000").verdict == "not_reproduced"
+
+
+@pytest.mark.parametrize(("on_cpu", "outcome"), [(4000, "unsure"), (20_000, "shows")])
+def test_the_control_shows_only_at_a_comparable_rate(on_own_clock, on_cpu, outcome):
+    faults = ("memory.driver += 50_000", f"memory.lost.append(b'x' * {on_cpu})")
+    assert on_own_clock(LOOP.replace("op()", "op(device='mps')"), stable=faults).control.outcome == outcome
+
+
+@pytest.mark.parametrize(("period", "outcome"), [(2000, "shows"), (10**6, "clear")])
+def test_one_step_is_run_longer(investigate, period, outcome):
+    steps = f"if calls % {period} == 1700: memory.driver += 2**25"
+    assert investigate("leak", LOOP.replace("3000", "2000"), stable=steps, op_seconds=1e-5).stable.outcome == outcome
+
+
+@pytest.mark.parametrize(("bound", "outcome"), [(1500, "clear"), (10**6, "unsure")])
+@pytest.mark.parametrize(
+    "cache",
+    [
+        "kept = collections.deque(maxlen={})\nkeep = lambda step: kept.append(torch.Tensor(8192))",
+        "@functools.lru_cache({})\ndef keep(step):\n    return torch.Tensor(8192)",
+    ],
+    ids=["deque", "lru_cache"],
+)
+def test_a_bounded_cache_is_run_until_it_is_full_and_is_otherwise_unsure(on_own_clock, cache, bound, outcome):
+    loop = "for step in range(100_000):\n    torch.op()\n    keep(step)\n"
+    run = on_own_clock(f"import collections, functools\n{cache.format(bound)}\n{loop}", stable=HEALTHY)
+    assert run.stable.outcome == outcome
 
 
 def test_a_main_loop_that_also_keeps_a_log_is_not_set_up(investigate):

@@ -89,6 +89,11 @@ def test_the_interval_of_a_flat_curve_leaves_room_for_its_one_step():
     assert judge_counter(ITERATIONS, sampled(steps(900)), "driver").interval[1] >= 32 * MIB / 1000
 
 
+@pytest.mark.parametrize(("step", "marked"), [(200, None), (300, 300), (900, 900)])
+def test_a_lone_step_is_marked_unless_the_curve_is_level_for_long_after_it(step, marked):
+    assert judge_counter(ITERATIONS, sampled(steps(step)), "driver").step_at == marked
+
+
 def test_unevenly_spaced_samples_give_the_rate_per_iteration():
     iterations = [0, 1, 2, 5, 10, 50, 100, 200, 500, 1000]
     trend = judge_counter(iterations, [MIB * i for i in iterations], "driver")
@@ -105,7 +110,8 @@ def test_fewer_than_five_samples_decide_nothing(count):
     ("allocated", "driver", "process", "answer"),
     [
         ("one ramp", "one ramp", "one ramp", ("leak", "allocated")),
-        ("one late step", "five steps", "one ramp", ("leak", "driver")),
+        ("one late step", "five steps", "one ramp", ("leak", "process")),
+        ("one late step", "one ramp", "five steps", ("leak", "driver")),
         ("two steps", "one late step", "one ramp", ("leak", "process")),
         ("one late step", "two steps", "two steps", ("unsure", "driver")),
         ("shrinking memory", "one late step", "creep of a few hundred KiB", ("flat", "driver")),

@@ -11,10 +11,17 @@ from typing import Sequence
 
 from repro_runner.judge.completion import doubt, never_started, on_another_device
 from repro_runner.judge.examiner import Examination, Examiner, TrialOutcome
-from repro_runner.judge.symptoms.leak import shortfalls
 from repro_runner.judge.symptoms.leak.growth import LoopGrowth
 from repro_runner.judge.symptoms.leak.observation import SETTLE_SECONDS, Effort, Observation
-from repro_runner.judge.symptoms.leak.shortfalls import CLEARING_ITERATIONS, Shortfall, effort_to_make_up
+from repro_runner.judge.symptoms.leak.shortfalls import (
+    CLEARING_ITERATIONS,
+    Shortfall,
+    curves_in_doubt,
+    effort_to_make_up,
+    may_hide_a_remnant,
+    unlike_the_baseline,
+    work_not_done,
+)
 from repro_runner.records.evidence import IMPROVED_FACTOR, BuildResult, Memory
 
 Leak = Examination[Observation]
@@ -77,7 +84,7 @@ class LeakExaminer(Examiner[Observation]):
             return None
         effort = effort_to_make_up(self._shortfalls(examination, examinations), last, self.limits.seconds)
         if effort is None:
-            remnants = list(shortfalls.may_hide_a_remnant(last, self._leaks_elsewhere(examination, examinations)))
+            remnants = list(may_hide_a_remnant(last, self._leaks_elsewhere(examination, examinations)))
             effort = effort_to_make_up(remnants, last, self.limits.seconds, overtime=1)
         return ("running", effort) if effort else None
 
@@ -164,19 +171,19 @@ class LeakExaminer(Examiner[Observation]):
     def _shortfalls(self, examination: Leak, examinations: Sequence[Leak]) -> list[Shortfall]:
         """Lists why curves without a leak do not clear the build."""
         last, leaks = examination.evidence[-1], self._leaks_elsewhere(examination, examinations)
-        unlike = list(shortfalls.unlike_the_baseline(last, leaks))
+        unlike = list(unlike_the_baseline(last, leaks))
         on_the_gpu = self._leak_on_the_gpu(examination, examinations)
         if on_the_gpu is None:
-            return [*unlike, *shortfalls.curves_in_doubt(last, leaks), *self._work_not_done(last)]
+            return [*unlike, *curves_in_doubt(last, leaks), *self._work_not_done(last)]
         # The control has only to rule out that one leak.
         if not last.measured or any(
             loop.trend.interval[1] * COMPARABLE_RATE > on_the_gpu.rate for loop in last.measured
         ):
-            return [*unlike, *shortfalls.curves_in_doubt(last, leaks)]
+            return [*unlike, *curves_in_doubt(last, leaks)]
         return unlike
 
     def _work_not_done(self, seen: Observation) -> list[Shortfall]:
-        return list(shortfalls.work_not_done(seen, None if self.limits.iterations else self.limits.seconds))
+        return list(work_not_done(seen, None if self.limits.iterations else self.limits.seconds))
 
     def _memory(self, examination: Leak, examinations: Sequence[Leak]) -> Memory | None:
         last = examination.evidence[-1]
