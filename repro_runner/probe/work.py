@@ -52,6 +52,16 @@ def targets_of(node: Any) -> set[str]:
     return set()
 
 
+def assignments_of(node: Any) -> list[Flow]:
+    """Pairs the names that an assignment assigns to with their values, taking `a, b = 1, x` apart."""
+    if not targets_of(node) or not node.value:
+        return []
+    target = node.targets[0] if isinstance(node, ast.Assign) else None
+    if isinstance(target, ast.Tuple) and isinstance(node.value, ast.Tuple):
+        return [(assigned_names(part), value) for part, value in zip(target.elts, node.value.elts)]
+    return [(targets_of(node), node.value)]
+
+
 def nodes_below(node: ast.AST, enters: Callable[[ast.Call], bool]) -> Iterator[ast.AST]:
     """Walks an expression, but goes into a call only if `enters` allows it."""
     yield node
@@ -102,8 +112,8 @@ class Work:
             if isinstance(node, (ast.Raise, ast.FunctionDef)):
                 continue
             # `print(loss.mean())` only reports, but `print(model(x))` works.
-            is_foreign = isinstance(node, ast.Call) and self.is_foreign(node)
-            if is_foreign and (not in_a_report or isinstance(node.func, ast.Name)):
+            only_reports = in_a_report and not isinstance(getattr(node, "func", None), ast.Name)
+            if isinstance(node, ast.Call) and self.is_foreign(node) and not only_reports:
                 return True
             is_arithmetic = isinstance(node, (ast.BinOp, ast.AugAssign)) and not in_a_report
             if is_arithmetic and self.may_be_a_tensor(node, self.tensors):
@@ -144,9 +154,8 @@ class Work:
         return any(name_of(node) in readings or READS_MEMORY.search(called_name(node)) for node in nodes)
 
     def _flows_of(self, node: Any) -> Iterator[Flow]:
-        if targets_of(node) and node.value:
-            yield targets_of(node), node.value
-        elif isinstance(node, (ast.For, ast.comprehension)):
+        yield from assignments_of(node)
+        if isinstance(node, (ast.For, ast.comprehension)):
             items: Any = node.iter
             if called_name(items) == "enumerate" and items.args and isinstance(node.target, ast.Tuple):
                 yield assigned_names(node.target.elts[-1]), items.args[0]

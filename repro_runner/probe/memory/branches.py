@@ -11,7 +11,7 @@ from typing import Any, Iterator
 
 from repro_runner.probe.failures import placed
 from repro_runner.probe.loops import LoopFinder, called_name, filled_names
-from repro_runner.probe.work import Flow, Work, assigned_names, name_of, nodes_below, targets_of
+from repro_runner.probe.work import Flow, Work, assigned_names, assignments_of, name_of, nodes_below, targets_of
 
 BRANCH_HOOK = "__branch__"
 COUNTING_CALLS = {"range", "trange", "count"}
@@ -33,8 +33,13 @@ class Arm:
     kind: str
 
 
-def is_set_to_none(node: ast.AST) -> bool:
-    return isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant) and node.value.value is None
+def names_set_to_none(tree: ast.Module) -> set[str]:
+    names: set[str] = set()
+    for node in ast.walk(tree):
+        for targets, value in assignments_of(node):
+            if isinstance(value, ast.Constant) and value.value is None:
+                names |= targets
+    return names
 
 
 class Progress:
@@ -50,7 +55,7 @@ class Progress:
                 counters |= assigned_names(loop.target) - work.tensors
         # `if step == 2000: averages = True` makes the flag follow the step.
         flags: list[Flow] = []
-        unset = {name for node in ast.walk(tree) if is_set_to_none(node) for name in targets_of(node)}
+        unset = names_set_to_none(tree)
         for branch in ast.walk(tree):
             if isinstance(branch, ast.If):
                 for statement in branch.body + branch.orelse:
