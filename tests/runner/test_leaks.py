@@ -162,9 +162,9 @@ def test_a_lengthened_loop_keeps_its_wait(on_own_clock):
     assert on_own_clock(code, stable="memory.queued += 20_000").verdict == "not_reproduced"
 
 
-@pytest.mark.parametrize(("on_cpu", "outcome"), [(4000, "unsure"), (20_000, "shows")])
+@pytest.mark.parametrize(("on_cpu", "outcome"), [(10_000, "unsure"), (80_000, "shows")])
 def test_the_control_shows_only_at_a_comparable_rate(on_own_clock, on_cpu, outcome):
-    faults = ("memory.driver += 50_000", f"memory.lost.append(b'x' * {on_cpu})")
+    faults = ("memory.driver += 200_000", f"memory.lost.append(b'x' * {on_cpu})")
     assert on_own_clock(LOOP.replace("op()", "op(device='mps')"), stable=faults).control.outcome == outcome
 
 

@@ -12,11 +12,12 @@ from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, Iterable
 
 MOST_OBJECTS = 50_000
-SAMPLED_ENTRIES = 32  # of a longer container; they stand for the rest
+# These entries stand for the rest of a long container. They are neighbours, since its entries may alternate in kind.
+SAMPLED_PLACES, ENTRIES_IN_A_PLACE = 8, 6
 TORCH_OBJECT_BYTES = 1024  # the C++ side of a tensor, or of a node of a graph, rounded up
 DEVICE_BLOCK = 512  # the largest alignment of a GPU's allocator
 NOT_DATA = (type, ModuleType, FunctionType, BuiltinFunctionType, MethodType)
-KNOWN_LIBRARIES = ("builtins", "collections", "numpy", "torch", "__main__")
+KNOWN_LIBRARIES = ("builtins", "collections", "functools", "numpy", "torch", "__main__")
 
 
 @dataclass
@@ -49,9 +50,10 @@ def held_by(roots: Iterable[Any]) -> Held:
         with contextlib.suppress(Exception):  # a sparse tensor has no storage, and any object may refuse a look
             own, parts = tensor_parts(value, storages) if isinstance(value, torch.Tensor) else object_parts(value)
         held.add(own, weight)
-        if isinstance(value, (list, tuple, dict, set, deque)) and len(parts) > 2 * SAMPLED_ENTRIES:
+        if isinstance(value, (list, tuple, dict, set, deque)) and len(parts) > 2 * SAMPLED_PLACES * ENTRIES_IN_A_PLACE:
             # The first counts once, and takes with it all that the entries share.
-            sample = parts[1 :: len(parts) // SAMPLED_ENTRIES]
+            places = range(1, len(parts) - ENTRIES_IN_A_PLACE, len(parts) // SAMPLED_PLACES)
+            sample = [part for place in places for part in parts[place : place + ENTRIES_IN_A_PLACE]]
             waiting.append((parts[0], weight))
             waiting.extend((part, weight * (len(parts) - 1) / len(sample)) for part in sample)
         else:

@@ -56,7 +56,7 @@ class LoopGrowth:
         """How long a look it takes to see all of this leak: twice the shortest start of the curve that has it."""
         length, own = JUDGEABLE, self.curve.repeated_from
         while length < self.curve.count and not self._has_all_of_it(length):
-            length *= 2
+            length += length // 4
         if own and JUDGEABLE <= own < 2 * length and self._has_all_of_it(own):
             return own
         return min(2 * length, self.curve.count)
