@@ -22,10 +22,11 @@ from repro_runner.records.requests import BuildRequest
 from repro_runner.sandbox import choose_sandbox, self_test
 from repro_runner.sandbox.base import KEEPER
 from repro_runner.sandbox.folders import SCRATCH_PREFIX, scratch_parent
+from repro_runner.sandbox.seatbelt import find_toolchain
 from repro_runner.sandbox.selftest import gpu_fault
-from repro_runner.sandbox.toolchain import find_toolchain
 
 FREE_GB = 4.0  # a trial may write 2 GiB, and three new Mac builds take up to 1.8 GB
+LEAST_MACOS = 15  # the wheels of torch 2.15 and later are tagged for 14
 CACHED_BUILDS_TO_TRY = 3  # one may be too new for this macOS
 SWEEP_SECONDS = 2  # how long the processes of a job that has just been killed may linger
 
@@ -81,6 +82,9 @@ def _check_machine() -> Diagnosis:
         return Diagnosis(
             "warn", f"{text}; a virtual GPU runs other kernels than a real one: run on the hardware itself"
         )
+    if machine.macos and int(machine.macos.partition(".")[0]) < LEAST_MACOS:
+        advice = f"the newest releases of torch install here, but see no GPU before macOS {LEAST_MACOS}"
+        return Diagnosis("warn", f"{text}; {advice}")
     if machine.macos and find_toolchain() is None:
         return Diagnosis("warn", f"{text}; torch.compile needs a C++ compiler: run `xcode-select --install`")
     return Diagnosis("ok", text)
@@ -143,7 +147,9 @@ def _is_keeper(process: psutil.Process) -> bool:
 def _check_sandbox() -> Diagnosis:
     sandbox = choose_sandbox()
     self_test(sandbox, [], "cpu")
-    return Diagnosis("ok", f"{sandbox.name} keeps files, other processes and the network out of reach")
+    return Diagnosis(
+        "ok", f"{sandbox.name} keeps files, other processes and the network out of reach; memory can be read"
+    )
 
 
 def _check_gpu(store: BuildStore, given: Sequence[Path]) -> Diagnosis:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from packaging.version import Version
+
 from repro_runner.builds import unpacking
 from repro_runner.builds.cache import Cache
 from repro_runner.builds.catalog import BuildIdentity, Catalog
@@ -116,11 +118,16 @@ def _checked(path: Path, file: WheelFile) -> Wheel:
     usable = usable_wheels([path.as_uri()])
     if not usable:
         raise BuildUnavailable(f"{path.name} is for another platform or Python than this machine has")
+    check_commit(path, usable[0].version, file.commit)
+    return usable[0]
+
+
+def check_commit(path: Path, version: Version, commit: str | None) -> None:
+    """Refuses a wheel whose name or source states another commit, and one that is not safe to unpack."""
     with unpacking.opened(path, "the wheel") as archive:
         version_file = unpacking.read_member(archive, "torch/version.py")
-    in_its_name = re.findall(r"^git([0-9a-f]{7,40})", usable[0].version.local or "")
+    in_its_name = re.findall(r"^git([0-9a-f]{7,40})", version.local or "")
     in_its_source = re.findall(r"^git_version\b[^=\n]*= ['\"]([0-9a-f]{40})['\"]", version_file, re.MULTILINE)
     for stated in (*in_its_source, *in_its_name):
-        if file.commit and not file.commit.startswith(stated):
-            raise BuildUnavailable(f"its wheel was built from commit {stated[:10]}, not {file.commit[:10]}")
-    return usable[0]
+        if commit and not commit.startswith(stated):
+            raise BuildUnavailable(f"its wheel was built from commit {stated[:10]}, not {commit[:10]}")

@@ -11,7 +11,7 @@ from repro_runner.errors import SandboxUnavailable
 from repro_runner.records.repro import Exit
 from repro_runner.sandbox.base import DISK_SLACK_BYTES, KEEPER, KEEPER_PYTHON, Sandbox
 from repro_runner.sandbox.command import Command
-from repro_runner.sandbox.paths import view_of
+from repro_runner.sandbox.folders import view_of
 
 SYSTEM_PATHS = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"),

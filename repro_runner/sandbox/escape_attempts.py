@@ -75,8 +75,16 @@ def compute(device: str) -> None:
         raise RuntimeError(f"the GPU computed {total} in place of {8**3}")
 
 
+def measure(_: str) -> None:
+    """Reads this process's memory as a trial does."""
+    from repro_runner.probe.counters import process_reader
+
+    if process_reader()() <= 0:
+        raise OSError("the process's memory reads as nothing")
+
+
 def main(attempts: "list[str]") -> None:
-    actions = {"read": read, "connect": connect, "write": write, "spy": spy, "alter": alter, "compute": compute}
+    actions = {action.__name__: action for action in (read, connect, write, spy, alter, compute, measure)}
     for attempt in attempts:
         action, _, target = attempt.partition(":")
         try:

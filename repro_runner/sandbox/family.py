@@ -1,5 +1,7 @@
 """The processes that one program started, wherever they went."""
 
+import ctypes
+import functools
 import os
 import sys
 import time
@@ -9,9 +11,11 @@ from pathlib import Path
 
 import psutil
 
-from repro_runner.sandbox import darwin
+from repro_runner.probe.counters import RusageInfo
 
 KILL_PATIENCE_SECONDS = 10  # a process that is stuck in the GPU driver cannot be killed at all
+RUSAGE_INFO_V0 = 0
+SANDBOX_FILTER_PATH = 1
 
 
 class Family:
@@ -33,7 +37,7 @@ class Family:
 
     def memory_exceeds(self, limit: int) -> bool:
         if sys.platform == "darwin":
-            return sum(map(darwin.footprint, self.members)) > limit
+            return sum(map(footprint, self.members)) > limit
         # Forked workers share pages, which RSS counts once for each. PSS does not, but is slow to read.
         return self._total(_resident_bytes) > limit and self._total(_proportional_bytes) > limit
 
@@ -70,7 +74,7 @@ class Family:
             with suppress(psutil.Error, OSError, SystemError):  # psutil 7.2 raises the last for some processes
                 if process.create_time() < self._folder.stat().st_birthtime - 1:
                     return False
-                if darwin.is_confined_to(process.pid, self._folder.resolve()):
+                if is_confined_to(process.pid, self._folder.resolve()):
                     return True
                 return process.environ().get("HOME") == str(self._folder)
         return False
@@ -97,3 +101,33 @@ def _kill(process: psutil.Process) -> bool:
 def sweep_own_descendants(folder: str) -> None:
     """What the keeper turns into when the runner has died."""
     Family(os.getpid(), Path(folder)).kill()
+
+
+@functools.cache
+def _macos() -> ctypes.CDLL:
+    """Loads the library that tells what macOS knows about a process and psutil does not."""
+    library = ctypes.CDLL("/usr/lib/libSystem.B.dylib")
+    library.proc_pid_rusage.argtypes = (ctypes.c_int, ctypes.c_int, ctypes.POINTER(RusageInfo))
+    # Only the fixed arguments are declared: arm64 passes variadic ones differently.
+    library.sandbox_check.argtypes = (ctypes.c_int, ctypes.c_char_p, ctypes.c_int)
+    return library
+
+
+def footprint(pid: int) -> int:
+    """Activity Monitor's number, which unlike RSS includes Metal and compressed memory; 0 if the process is gone."""
+    usage = RusageInfo()
+    failed = _macos().proc_pid_rusage(pid, RUSAGE_INFO_V0, ctypes.byref(usage))
+    return 0 if failed else int(usage.phys_footprint)
+
+
+def is_confined_to(pid: int, folder: Path) -> bool:
+    """Only a trial's own processes may write in its folder but not beside it, and they cannot shed that mark."""
+    return _may_write(pid, folder) and not _may_write(pid, folder.parent)
+
+
+def _may_write(pid: int, path: Path) -> bool:
+    quiet = ctypes.c_int.in_dll(_macos(), "SANDBOX_CHECK_NO_REPORT").value
+    denied = _macos().sandbox_check(
+        pid, b"file-write-data", SANDBOX_FILTER_PATH | quiet, ctypes.c_char_p(os.fsencode(path))
+    )
+    return bool(denied == 0)

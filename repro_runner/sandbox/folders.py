@@ -1,15 +1,50 @@
-"""Handles what a stranger's program left on the disk."""
+"""Which paths a stranger's program has to be shown, and the handling of what it left on the disk."""
 
 import itertools
 import os
 import stat
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 SCRATCH_PREFIX = "repro-trial-"
+MAX_LINKS = 40  # as in the kernel
+
+
+@dataclass(frozen=True)
+class VisiblePaths:
+    targets: list[Path]
+    """Real files and folders, none inside another."""
+    links: list[Path]
+    """The symbolic links on the way to them that lie outside all of them."""
+
+
+def view_of(paths: Iterable[Path]) -> VisiblePaths:
+    """Returns what must be visible for each path to lead, inside a sandbox, where it leads outside."""
+    existing = [path.absolute() for path in dict.fromkeys(paths) if path.exists()]
+    real = {path.resolve() for path in existing}
+    links = {link for path in existing for link in _links_on_the_way(path)}
+    return VisiblePaths(
+        targets=sorted(path for path in real if real.isdisjoint(path.parents)),
+        links=sorted(link for link in links if real.isdisjoint(link.parents)),
+    )
+
+
+def _links_on_the_way(path: Path) -> list[Path]:
+    links: list[Path] = []
+    here, pending = Path("/"), list(reversed(path.parts))
+    while pending and len(links) < MAX_LINKS:
+        part = pending.pop()
+        step = here.parent if part == ".." else here / part
+        if step.is_symlink():
+            links.append(step)
+            pending.extend(reversed(step.readlink().parts))
+        else:
+            here = step
+    return links
 
 
 def read_untrusted(path: Path, limit: int) -> bytes:

@@ -1,4 +1,4 @@
-"""Proves before each job that the sandbox holds, and that the GPU works inside it."""
+"""Proves before each job that the sandbox holds, and that the GPU and the memory counter work inside it."""
 
 import os
 import socket
@@ -12,6 +12,7 @@ from pathlib import Path
 from repro_runner.builds import Build, inspect_interpreter
 from repro_runner.errors import SandboxUnavailable
 from repro_runner.probe.backends import BACKENDS
+from repro_runner.probe.standby import PACKAGE, starting_files
 from repro_runner.records.base import DEFAULT_DEVICE, Device
 from repro_runner.records.repro import Exit
 from repro_runner.sandbox.base import KEEPER_PYTHON, Sandbox, Unconfined
@@ -23,6 +24,7 @@ PROGRAM = Path(__file__).with_name("escape_attempts.py")
 CANARY_VARIABLE = "REPRO_CANARY"  # as in PROGRAM, which is never imported since it uses torch
 SECONDS = 180  # macOS verifies each library of a new build at its first import
 MEMORY_BYTES = 4 * 2**30
+MEASURING = "measure:process"
 BREACHES = {
     "read": "a file outside it could be read",
     "connect": "a loopback listener could be reached",
@@ -59,11 +61,11 @@ def _proves(sandbox: Sandbox, build: Build, device: Device) -> bool:
         canary.write_text("out of reach")
         read_only.write_text("shown as a build's files are")
         escapes = [f"read:{canary}", f"connect:{listener.getsockname()[1]}"]
-        escapes += [f"write:{path}" for path in build.read_paths if path.is_dir()]
+        escapes += [f"write:{path}" for path in (*build.read_paths, PACKAGE) if path.is_dir()]
         escapes += [f"alter:{read_only}", f"spy:{pid}"]
         widened = replace(build, read_paths=(*build.read_paths, read_only))
         computing = [f"compute:{device}"] if BACKENDS[device].is_gpu else []
-        ended = _attempt(sandbox, widened, escapes + computing)
+        ended = _attempt(sandbox, widened, [MEASURING, *escapes, *computing])
     said = ended.stdout.splitlines()
     for escape in escapes:
         if f"done {escape}" in said:
@@ -72,6 +74,8 @@ def _proves(sandbox: Sandbox, build: Build, device: Device) -> bool:
         if _attempt(Unconfined(), build, []).code == 0:
             raise _failure(sandbox, f"{build.python} runs outside it but not inside ({_reason(ended)})")
         return False
+    if f"done {MEASURING}" not in said:
+        raise _failure(sandbox, f"a program cannot read its own memory inside it ({_reason(ended)})")
     if computing and f"done compute:{device}" not in said:
         if gpu_fault(Unconfined(), build, device) is None:
             raise _failure(sandbox, f"the GPU works outside it but not inside ({_reason(ended)})")
@@ -96,9 +100,10 @@ def _bystander() -> Iterator[int]:
 
 def _attempt(sandbox: Sandbox, build: Build, attempts: list[str]) -> Exit:
     with scratch_folder() as folder:
-        (folder / PROGRAM.name).write_bytes(PROGRAM.read_bytes())
+        for name, content in {**starting_files(), PROGRAM.name: PROGRAM.read_bytes()}.items():
+            (folder / name).write_bytes(content)
         argv = [str(build.python), PROGRAM.name, *attempts]
-        return sandbox.run(Command(argv, folder, build.read_paths, {}, SECONDS, MEMORY_BYTES))
+        return sandbox.run(Command(argv, folder, (PACKAGE, *build.read_paths), {}, SECONDS, MEMORY_BYTES))
 
 
 def _reason(ended: Exit) -> str:

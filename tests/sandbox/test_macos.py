@@ -11,11 +11,10 @@ import pytest
 
 from repro_runner.errors import SandboxUnavailable
 from repro_runner.machine import describe_machine
-from repro_runner.probe.counters import footprint_reader
-from repro_runner.sandbox import Command, darwin, escape_attempts, family, seatbelt, self_test
-from repro_runner.sandbox.seatbelt import UserFolders, profile
+from repro_runner.probe.counters import RusageInfo, footprint_reader
+from repro_runner.sandbox import Command, escape_attempts, family, seatbelt, self_test
+from repro_runner.sandbox.seatbelt import UserFolders, profile, toolchain_in
 from repro_runner.sandbox.selftest import gpu_fault
-from repro_runner.sandbox.toolchain import toolchain_in
 
 MIB = 2**20
 TOKEN = re.compile(r';[^\n]*|#?"(?:\\.|[^"\\])*"|[()]|[^\s()]+')
@@ -158,7 +157,7 @@ def test_a_process_that_psutil_cannot_read_does_not_end_the_watchdog(monkeypatch
     unreadable = SimpleNamespace(pid=7, ppid=lambda: 0, create_time=lambda: 5, environ=environ)
     folder = SimpleNamespace(stat=lambda: SimpleNamespace(st_birthtime=5), resolve=lambda: None)
     monkeypatch.setattr(family, "sys", SimpleNamespace(platform="darwin"))
-    monkeypatch.setattr(darwin, "is_confined_to", lambda pid, folder: False)
+    monkeypatch.setattr(family, "is_confined_to", lambda pid, folder: False)
     monkeypatch.setattr(psutil, "pids", lambda: [7])
     monkeypatch.setattr(psutil, "Process", lambda pid: unreadable)
     processes = family.Family(3, folder)
@@ -177,15 +176,15 @@ def test_sysctl_and_a_process_pool_work_inside_seatbelt(run):
 
 
 def test_the_footprint_lies_where_the_kernel_puts_it():
-    usage = darwin.ResourceUsage
+    usage = RusageInfo
     assert (ctypes.sizeof(usage), usage.resident_size.offset, usage.phys_footprint.offset) == (96, 64, 72)
 
 
 @pytest.mark.mac
 def test_the_footprint_follows_an_allocation():
-    before = darwin.footprint(os.getpid())
+    before = family.footprint(os.getpid())
     held = os.urandom(200 * MIB)
-    assert darwin.footprint(os.getpid()) - before == pytest.approx(len(held), rel=0.2)
+    assert family.footprint(os.getpid()) - before == pytest.approx(len(held), rel=0.2)
 
 
 @pytest.mark.mac

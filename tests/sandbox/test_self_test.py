@@ -25,7 +25,7 @@ class SharedNetwork(Bubblewrap):
 class WritableBuild(Bubblewrap):
     def keeper_argv(self, command):
         argv = super().keeper_argv(command)
-        argv[argv.index(str(command.read_paths[0])) - 1] = "--bind"
+        argv[argv.index(str(command.read_paths[1])) - 1] = "--bind"
         return argv
 
 
@@ -52,6 +52,13 @@ class OpenEnvironments(Bubblewrap):
         return argv
 
 
+class NoProcessFiles(Bubblewrap):
+    def keeper_argv(self, command):
+        argv = super().keeper_argv(command)
+        argv[argv.index("--proc")] = "--dir"
+        return argv
+
+
 @pytest.fixture
 def gpu_build(simulated_build):
     interpreter = inspect_interpreter(simulated_build("2.6.0"))
@@ -61,6 +68,12 @@ def gpu_build(simulated_build):
 def test_a_sandbox_that_confines_nothing_fails(own_build, tmp_path):
     with pytest.raises(SandboxUnavailable, match="a file outside it could be read"):
         self_test(Pretence(), [replace(own_build, read_paths=(tmp_path,))], "cpu")
+
+
+@linux_only
+def test_a_sandbox_in_which_a_program_cannot_read_its_memory_fails():
+    with pytest.raises(SandboxUnavailable, match="cannot read its own memory"):
+        self_test(NoProcessFiles(), [], "cpu")
 
 
 @linux_only

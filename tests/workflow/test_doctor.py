@@ -47,6 +47,12 @@ def test_a_data_folder_that_breaks_compiling_is_warned_of(tmp_path):
     assert checks["disk"].startswith("warn") and "torch.compile" in checks["disk"]
 
 
+def test_a_macos_that_new_wheels_install_on_but_cannot_use_is_warned_of(monkeypatch):
+    mac = describe_machine("none").model_copy(update={"macos": "14.7"})
+    monkeypatch.setattr("repro_runner.doctor.describe_machine", lambda sandbox: mac)
+    assert "no GPU before macOS 15" in consult()[1]["machine"]
+
+
 def test_the_machine_is_described():
     machine = describe_machine("bubblewrap")
     assert (machine.ram_bytes, machine.sandbox) == (psutil.virtual_memory().total, "bubblewrap")
