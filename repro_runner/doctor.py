@@ -1,12 +1,15 @@
 """`repro-runner doctor`: whether this machine can run a job, and how to mend it if not."""
 
+import json
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,8 +19,10 @@ from uv import find_uv_bin
 
 from repro_runner.builds import Build, BuildStore, default_folder
 from repro_runner.builds.store import breaks_compiling, builds_folder
+from repro_runner.calibration import measurements
 from repro_runner.errors import RunnerError
 from repro_runner.machine import ROSETTA_FAULT, describe_machine, is_under_rosetta, is_virtual_mac
+from repro_runner.records.base import DEFAULT_DEVICE, Device
 from repro_runner.records.requests import BuildRequest
 from repro_runner.sandbox import choose_sandbox, self_test
 from repro_runner.sandbox.base import KEEPER
@@ -43,14 +48,60 @@ def doctor(
     ] = None,
     data_dir: Annotated[Path | None, typer.Option(help="Where builds are kept.")] = None,
     free_gb: Annotated[float, typer.Option(help="The free disk space to require.")] = FREE_GB,
+    full: Annotated[bool, typer.Option("--full", help="Also measure whether the thresholds hold here.")] = False,
+    device: Annotated[
+        Device | None, typer.Option(help="Where --full measures: by default mps, or cpu off a Mac.")
+    ] = None,
+    out: Annotated[Path, typer.Option(help="Receives the curves and margins of --full.")] = Path("doctor.json"),
 ) -> None:
     """Check that this machine can run jobs, and say how to mend what it lacks."""
-    if not run_doctor(data_dir or default_folder(), build or [], free_gb=free_gb, say=typer.echo):
+    folder = data_dir or default_folder()
+    if not run_doctor(folder, build or [], free_gb=free_gb, say=typer.echo, needs_gpu=device in (None, DEFAULT_DEVICE)):
+        raise typer.Exit(1)
+    if device is None:  # an interpreter that was given has just shown that it has the GPU
+        device = DEFAULT_DEVICE if build or sys.platform == "darwin" else "cpu"
+    if full and not _thresholds_hold(BuildStore(folder, progress=typer.echo), build or [], device, out):
         raise typer.Exit(1)
 
 
+def _thresholds_hold(store: BuildStore, pythons: Sequence[Path], device: Device, out: Path) -> bool:
+    """Measures on the first of the interpreters, or else on `stable`. Says a line for each program."""
+    try:
+        out.touch()
+    except OSError as error:
+        raise RunnerError(f"cannot write to {out}: {error.strerror}") from None
+    with store.provide(BuildRequest(name="stable", python=str(pythons[0]) if pythons else None)) as build:
+        sandbox, measured = choose_sandbox(device=device), []
+        typer.echo(f"Measuring with torch {build.version} on {device}.")
+        for measurement in measurements(sandbox, build, device):
+            typer.echo(_line(measurement.name, Diagnosis("ok" if measurement.holds else "FAIL", measurement.text)))
+            measured.append(measurement)
+    failed = [measurement.name for measurement in measured if not measurement.holds]
+    report = {
+        "holds": not failed,
+        "triagebot": version("triagebot"),
+        "torch": build.version,
+        "device": device,
+        "machine": describe_machine(sandbox.name).model_dump(),
+        "measurements": [asdict(measurement) for measurement in measured],
+    }
+    out.write_text(json.dumps(report) + "\n", "utf-8")
+    conclusion = f"do not hold on this machine ({', '.join(failed)})" if failed else "hold on this machine"
+    typer.echo(f"The thresholds {conclusion}. The curves and margins are in {out}.")
+    return not failed
+
+
+def _line(name: str, diagnosis: Diagnosis) -> str:
+    return f"{diagnosis.status:<5} {name:<10} {diagnosis.text}"
+
+
 def run_doctor(
-    folder: Path, pythons: Sequence[Path] = (), *, free_gb: float = FREE_GB, say: Callable[[str], None] = print
+    folder: Path,
+    pythons: Sequence[Path] = (),
+    *,
+    free_gb: float = FREE_GB,
+    say: Callable[[str], None] = print,
+    needs_gpu: bool = True,
 ) -> bool:
     """Says one line for each check. The last line of a failure repeats the first fault."""
     checks: dict[str, Callable[[], Diagnosis]] = {
@@ -59,15 +110,16 @@ def run_doctor(
         "uv": _check_uv,
         "processes": _check_processes,
         "sandbox": _check_sandbox,
-        "GPU": lambda: _check_gpu(BuildStore(folder), pythons),
     }
+    if needs_gpu:
+        checks["GPU"] = lambda: _check_gpu(BuildStore(folder), pythons)
     faults = []
     for name, check in checks.items():
         try:
             finding = check()
         except (RunnerError, OSError) as error:
             finding = Diagnosis("FAIL", str(error))
-        say(f"{finding.status:<5} {name:<10} {finding.text}")
+        say(_line(name, finding))
         faults += [f"{name}: {finding.text}"] if finding.status == "FAIL" else []
     say(f"This machine cannot run jobs ({faults[0]})" if faults else "This machine can run jobs.")
     return not faults

@@ -74,7 +74,7 @@ def kernel_in(table: str, op: str, device: Device) -> Kernel | None:
     if not op.startswith("aten::"):
         return None
     name, _, overload = op.removeprefix("aten::").partition(".")
-    entries = _entries(table)
+    entries = entries_in(table)
     if overload:
         candidates = [(name, "" if overload == "default" else overload)]
     else:
@@ -106,7 +106,7 @@ def _kernel(op: str, entries: dict[Overload, _Entry], overload: Overload, device
     return Kernel(op=op, kind="missing")
 
 
-def _entries(table: str) -> dict[Overload, _Entry]:
+def entries_in(table: str) -> dict[Overload, _Entry]:
     entries: dict[Overload, _Entry] = {}
     entry, in_dispatch = _Entry(), False
     for line in table.splitlines():

@@ -15,7 +15,7 @@ PythonVersion = tuple[int, int]
 
 HOST_PYTHON: PythonVersion = sys.version_info[:2]
 COMMON_PYTHON: PythonVersion = (3, 11)  # the only one that torch 2.0 to 2.16 all support
-_OTHER_PYTHONS = [(3, minor) for minor in (12, 13, 14, 15, 10, 9, 8)]
+OTHER_PYTHONS = [(3, minor) for minor in (12, 13, 14, 15, 10, 9, 8)]
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def wheels_in(folder: Path) -> list[Wheel]:
 
 def best_wheel(wheels: Sequence[Wheel], installed: Sequence[PythonVersion]) -> tuple[Wheel, PythonVersion]:
     """Among the wheels of one version: a CPU build, then a Python that needs no download, then the last packed."""
-    preference = [*installed, COMMON_PYTHON, *_OTHER_PYTHONS]
+    preference = [*installed, COMMON_PYTHON, *OTHER_PYTHONS]
     last_packed_first = sorted(wheels, key=lambda wheel: wheel.build_number, reverse=True)
     choices = [(wheel, python) for wheel in last_packed_first for python in wheel.pythons]
     wheel, python = min(choices, key=lambda choice: (choice[0].version.local != "cpu", preference.index(choice[1])))
@@ -103,5 +103,5 @@ def _supported_tags(platforms: tuple[str, ...]) -> dict[PythonVersion, frozenset
             [*tags.cpython_tags(python, [f"cp3{python[1]}"], platforms)]
             + [tags.Tag("py3", "none", platform) for platform in (*platforms, "any")]
         )
-        for python in (HOST_PYTHON, COMMON_PYTHON, *_OTHER_PYTHONS)
+        for python in (HOST_PYTHON, COMMON_PYTHON, *OTHER_PYTHONS)
     }

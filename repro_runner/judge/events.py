@@ -118,6 +118,7 @@ class OpRan(Event):
     """Why it is unchecked."""
     relative_error: float | None = None
     """The worst so far, where the float64 result was computed."""
+    times_noise: float | None = None
 
 
 @dataclass(frozen=True)

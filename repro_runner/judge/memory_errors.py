@@ -6,7 +6,7 @@ import re
 
 EXHAUSTED = re.compile(
     r"out[ -]of[ -](?:(?!bound)\w{1,12} )?memory|OutOfMemory|MemoryError|\bOOMs?\b"
-    r"|(?:insufficient|not enough|can't allocate) mem|bad_alloc",
+    r"|(?:insufficient|not enough|can't allocate|failed to allocate) mem|bad_alloc",
     re.I,
 )
 """Memory has run out, as it does at the end of a leak."""

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ from typer.testing import CliRunner
 from repro_runner.doctor import doctor
 from repro_runner.machine import describe_machine
 from repro_runner.sandbox import scratch_folder
+from tests import toy_torch
 
 
 def consult(*arguments):
@@ -24,6 +26,30 @@ def test_a_healthy_machine_passes_each_check(simulated_build):
     assert [name for name, line in checks.items() if line.startswith("ok")] == [
         *("machine", "disk", "uv", "processes", "sandbox", "GPU")
     ]
+
+
+def test_the_full_check_measures_each_counter_and_the_ops(simulated_build, tmp_path, monkeypatch):
+    monkeypatch.setattr("repro_runner.calibration.SAMPLED_OPS", ("linear",))
+    out = tmp_path / "doctor.json"
+    code, _, conclusion = consult("--full", "--out", out, "--build", simulated_build("2.16.0", "addmm:scaled:1e-7"))
+    measured = {each["name"]: each for each in json.loads(out.read_text())["measurements"]}
+    assert {name: each["text"] for name, each in measured.items() if not each["holds"]} == {}
+    assert (code, conclusion.startswith("The thresholds hold")) == (0, True)
+    assert list(measured) == ["healthy", "allocated", "driver", "process", "ops"]
+    assert measured["driver"]["details"]["memory"]["curve"]["counters"]["driver"]
+    assert 0 < measured["ops"]["details"]["times_noise"]["aten::linear"] < measured["ops"]["details"]["allowance"]
+
+
+def test_the_full_check_fails_where_a_healthy_loop_is_not_clear(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "repro_runner.calibration.TRAINING", "import torch\nkept = []\nfor step in range(9): torch.op(1, 'cpu')"
+    )
+    python = toy_torch.write_build(
+        tmp_path / "toy", "2.6.0", ("pass", "setattr(memory, str(calls), b'x' * (2**16 + size))")
+    )
+    code, checks, conclusion = consult("--full", "--device=cpu", "--out", tmp_path / "doctor.json", "--build", python)
+    assert checks["healthy"].startswith("FAIL") and "judged to leak" in checks["healthy"]
+    assert (code, "do not hold on this machine (healthy, process)" in conclusion) == (1, True)
 
 
 def test_each_fault_is_listed_and_the_last_line_names_the_first(tmp_path):

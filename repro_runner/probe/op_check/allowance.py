@@ -119,7 +119,7 @@ class Excess:
         """`reference` names what the result was held against."""
         relative = self.relative_error if math.isfinite(self.relative_error) else None
         if self.times_noise <= ALLOWANCE:
-            return OpOutcome(relative_error=relative)
+            return OpOutcome(relative_error=relative, times_noise=self.times_noise)
         if relative is None or not math.isfinite(self.times_noise):
             return OpOutcome(mistake=OpMistake(f"{self.example} {reference}"))
         size = f"it is off by {relative:.2g} of the result's size, {self.times_noise:.3g} times its rounding noise"

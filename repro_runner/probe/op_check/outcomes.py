@@ -28,6 +28,8 @@ class OpOutcome:
     reason: str = ""
     relative_error: float | None = None
     mistake: OpMistake | None = None
+    times_noise: float | None = None
+    """An error that is within the allowance, in multiples of the rounding noise."""
 
 
 def worst_outcome(outcomes: list[OpOutcome]) -> OpOutcome:
@@ -35,7 +37,8 @@ def worst_outcome(outcomes: list[OpOutcome]) -> OpOutcome:
     errors = [outcome.relative_error for outcome in outcomes if outcome.relative_error is not None]
     mistakes = [outcome.mistake for outcome in outcomes if outcome.mistake]
     surest = max(mistakes, key=lambda mistake: mistake.certain, default=None)
-    return OpOutcome(relative_error=max(errors, default=None), mistake=surest)
+    allowed = [outcome.times_noise for outcome in outcomes if outcome.times_noise is not None]
+    return OpOutcome(relative_error=max(errors, default=None), mistake=surest, times_noise=max(allowed, default=None))
 
 
 def first_line(error: Exception) -> str:
