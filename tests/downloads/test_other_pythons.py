@@ -30,8 +30,8 @@ REPORTS = {
     "hang": (CALL, "time.sleep(60)", {}),
 }
 IMPORT_ALL = """
-import importlib, pkgutil, repro_runner.judge, repro_runner.probe
-for package in (repro_runner.probe, repro_runner.judge):
+import importlib, pkgutil, repro_runner.judge.symptoms, repro_runner.probe
+for package in (repro_runner.probe, repro_runner.judge.symptoms):
     for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
         importlib.import_module(module.name)
 """
@@ -92,7 +92,7 @@ def printed_by(python, code, folder):
     return subprocess.check_output([python, "-B", "-c", code], cwd=folder, text=True)
 
 
-def test_each_module_of_the_probe_and_the_judge_imports(python, tmp_path):
+def test_each_module_of_the_probe_and_each_symptom_imports(python, tmp_path):
     assert printed_by(python, IMPORT_ALL + "print('all')", tmp_path) == "all\n"
 
 
