@@ -6,15 +6,15 @@ from repro_runner.isolation import isolate
 from repro_runner.kernels import with_kernels, with_overload
 from repro_runner.records.findings import Isolated
 from repro_runner.records.requests import Isolate
+from repro_runner.searches.lineup import Lineup, line_up_builds
 from repro_runner.searches.session import Session
-from repro_runner.searches.survey import Survey, survey
 
 ISOLATING_SHARE = 0.5  # of what is left of the budget of a search that only builds on the call
 
 
 def run(search: Isolate, session: Session) -> None:
     session.publish(Isolated())
-    found = survey(session)
+    found = line_up_builds(session)
     if found.bad is None:
         return
     session.publish(Isolated(build=found.bad.launcher.build.name))
@@ -28,14 +28,14 @@ def run(search: Isolate, session: Session) -> None:
     publish(_isolate_on(found, publish))
 
 
-def _note_the_kernels(session: Session, found: Survey, op: str) -> None:
+def _note_the_kernels(session: Session, found: Lineup, op: str) -> None:
     builds = [examination.launcher.build for examination in found.results]
     rows = with_kernels(list(session.rows.values()), builds, session.job.device, op)
     session.rows.update({row.name: row for row in rows})
 
 
-def _isolate_on(found: Survey, publish: Callable[[Isolated], None]) -> Isolated:
-    """On the survey's bad build, with its good one as the control."""
+def _isolate_on(found: Lineup, publish: Callable[[Isolated], None]) -> Isolated:
+    """On the lineup's bad build, with its good one as the control."""
     assert found.bad
     clear = found.good.launcher if found.good else None
     return isolate(found.bad.launcher, found.results[found.bad], clear, publish)
@@ -48,7 +48,7 @@ class _Proved(Exception):
         self.finding = finding
 
 
-def isolated_for(session: Session, found: Survey) -> Isolated:
+def isolated_for(session: Session, found: Lineup) -> Isolated:
     """For the searches that build on the call, and need none of its conditions. It is empty if time runs out."""
 
     def stop(finding: Isolated) -> None:

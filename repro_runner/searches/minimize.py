@@ -17,9 +17,9 @@ from repro_runner.records.evidence import BuildResult, Failure
 from repro_runner.records.findings import Minimized
 from repro_runner.records.requests import Minimize
 from repro_runner.searches.isolate import isolated_for
+from repro_runner.searches.lineup import Lineup, establish, is_flaky, line_up_builds
 from repro_runner.searches.reduction import reduce_program
 from repro_runner.searches.session import Session
-from repro_runner.searches.survey import Survey, establish, is_flaky, survey
 
 MAX_CHECKS = 1000  # the time budget ends long before
 VERIFYING_SHARE = 0.25  # of the budget: cutting stops with this much left, and verifying may take twice as much
@@ -29,14 +29,14 @@ FLAKY_TRIES = 3  # a bug that shows every other time is then missed in one cut o
 def run(search: Minimize, session: Session) -> None:
     size = size_of(session.job.program)[0]
     session.publish(Minimized(original_statements=size, statements=size))
-    found = survey(session)
+    found = line_up_builds(session)
     if found.bad:
         _Reducer(session, found, found.bad, search.seconds * VERIFYING_SHARE).run()
 
 
 class _Reducer:
-    def __init__(self, session: Session, found: Survey, bad: AnyExamination, reserve: float) -> None:
-        self._session, self._survey, self._assessor, self._launcher = session, found, found.assessor, bad.launcher
+    def __init__(self, session: Session, found: Lineup, bad: AnyExamination, reserve: float) -> None:
+        self._session, self._lineup, self._assessor, self._launcher = session, found, found.assessor, bad.launcher
         self._reserve, self._original = reserve, found.results[bad]
         self._control: Launcher | None = None
         self._assertion_must_fail = False
@@ -49,7 +49,7 @@ class _Reducer:
 
     def run(self) -> None:
         self._publish(build=self._launcher.build.name, result=self._original)
-        self._original = establish(self._session, self._survey)
+        self._original = establish(self._session, self._lineup)
         self._control = self._choose_control()
         self._publish(result=self._original, control=self._name_of_the_control())
         if self._bug.needs_a_control and not self._control:
@@ -69,8 +69,8 @@ class _Reducer:
 
     def _choose_control(self) -> Launcher | None:
         """Where the original is clear. A cut program that shows there has a bug of its own."""
-        if self._survey.good:
-            return self._survey.good.launcher
+        if self._lineup.good:
+            return self._lineup.good.launcher
         if not BACKENDS[self._launcher.device].is_gpu:
             return None
         on_cpu = replace(self._launcher, device="cpu", label="the original on the CPU")
@@ -93,7 +93,7 @@ class _Reducer:
             self._publish(unverified=program)
             self._session.say(f"down to {size_of(program)[0]} of {self._finding.original_statements} statements")
 
-        isolated = isolated_for(self._session, self._survey)
+        isolated = isolated_for(self._session, self._lineup)
         call, start = isolated.call, job.program
         # A call that reads saved inputs would not stand alone.
         if call and not call.files and size_of(call.program) < size_of(start) and self._still_shows(call.program):

@@ -13,8 +13,8 @@ from repro_runner.records.findings import Point, Swept
 from repro_runner.records.requests import Sweep
 from repro_runner.searches.assessor import Assessor
 from repro_runner.searches.grid import Values, lines_of, name_of, planned_points, whole_number
+from repro_runner.searches.lineup import establish, is_flaky, line_up_builds
 from repro_runner.searches.session import Session
-from repro_runner.searches.survey import establish, is_flaky, survey
 
 
 def run(search: Sweep, session: Session) -> None:
@@ -23,7 +23,7 @@ def run(search: Sweep, session: Session) -> None:
     except ValueError as error:
         raise RunnerError(str(error)) from error
     session.publish(Swept(planned=len(planned)))
-    found = survey(session)
+    found = line_up_builds(session)
     if (chosen := found.bad or found.newest_that_ran) is None:
         return
     is_steady = found.bad is None or not is_flaky(establish(session, found))

@@ -13,8 +13,8 @@ from repro_runner.records.findings import Drafted, DraftRuns, Isolated
 from repro_runner.records.requests import DraftTest
 from repro_runner.sandbox import Command, Exit, scratch_folder
 from repro_runner.searches.isolate import isolated_for
+from repro_runner.searches.lineup import Lineup, establish, line_up_builds
 from repro_runner.searches.session import Session
-from repro_runner.searches.survey import Survey, establish, survey
 
 FILE = "test_regression.py"
 RUNS = 3  # on each build; the test itself repeats a flaky bug
@@ -26,7 +26,7 @@ _ERROR_LINE = re.compile(r"^(?:[\w.]+(?:Error|Exception)\b|Timeout \(|OK \(skipp
 def run(search: DraftTest, session: Session) -> None:
     """Writes are tried in turn, until one fails on the bad build and passes on the good one."""
     session.publish(Drafted())
-    found = survey(session)
+    found = line_up_builds(session)
     bad, good = found.bad, found.good
     if bad is None:
         return
@@ -41,7 +41,7 @@ def run(search: DraftTest, session: Session) -> None:
     session.publish(max(tried, key=lambda each: each.fails_on_bad, default=Drafted()))
 
 
-def _seen(session: Session, found: Survey, bug: Bug) -> Seen:
+def _seen(session: Session, found: Lineup, bug: Bug) -> Seen:
     good = found.good
     isolated = isolated_for(session, found) if bug.is_tested_by_its_call else Isolated()
     recorded = record_values(isolated.call, good.launcher) if isolated.call and good else None

@@ -14,7 +14,7 @@ STEADY_AFTER = 4  # trials; the fewest that a verdict takes from a build that sh
 
 
 @dataclass(frozen=True)
-class Survey:
+class Lineup:
     assessor: Assessor
     results: dict[AnyExamination, BuildResult]
     """Oldest first."""
@@ -42,7 +42,8 @@ class Survey:
         return ran[-1] if ran else None
 
 
-def survey(session: Session) -> Survey:
+def line_up_builds(session: Session) -> Lineup:
+    """Judges each of the job's builds, with as few trials as it takes to find one that shows the bug."""
     provided = session.provider.provide(session.job.builds)
     session.rows.update({row.name: row for row in provided if isinstance(row, BuildResult)})
     examinations: list[AnyExamination] = [
@@ -58,14 +59,14 @@ def survey(session: Session) -> Survey:
         zip(examinations, results, strict=True),
         key=lambda pair: build_order(pair[1].name, pair[1].version, pair[1].position),
     )
-    found = Survey(assessor, dict(ordered))
+    found = Lineup(assessor, dict(ordered))
     if found.bad:
         assessor.refer_to(found.bad)
         assessor.peers += filter(None, [found.good])  # a slow build may be slow only beside a fast one
     return found
 
 
-def establish(session: Session, found: Survey) -> BuildResult:
+def establish(session: Session, found: Lineup) -> BuildResult:
     """The bad build's result, after enough trials to know whether the bug comes and goes."""
     assert found.bad
     row = session.rows[found.bad.launcher.build.name] = found.assessor.repeat(found.bad, STEADY_AFTER)
