@@ -13,7 +13,7 @@ REPORTING_CALLS = {"print", "len", "sleep", "write", "info", "debug", "set_postf
 FILLING_CALLS = {"append", "extend", "insert", "add", "add_module", "update"}
 ENLARGING_CALLS = {"cat", "concat", "concatenate", "stack", "hstack", "vstack", "repeat", "pad", "interpolate"}
 # A loop in one of these is part of a model or a data set, not the reporter's repetition.
-PARTS_OF_A_STEP = {"forward", "backward", "__init__", "__getitem__", "__call__"}
+PARTS_OF_A_STEP = {"forward", "backward", "__getitem__", "__call__"}
 NOT_IN_A_LAMBDA = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await)
 # A generator that is given to one of these runs there and then, as a comprehension does.
 CONSUMING_CALLS = {"sum", "list", "tuple", "set", "sorted", "max", "min"}
@@ -32,6 +32,12 @@ class Site:
     feeds_a_loop: bool = False
     has_inner: bool = False
     is_comprehension: bool = False
+    is_in_a_constructor: bool = False
+
+    @property
+    def only_prepares(self) -> bool:
+        """It is never the reporter's count of steps within another loop, and is never lengthened."""
+        return self.is_comprehension or self.is_in_a_constructor
 
 
 def called_name(node: ast.AST) -> str:
@@ -83,7 +89,8 @@ def comprehensions_in(parent: ast.AST, statement: Any = None) -> Iterator[tuple[
         is_consumed = isinstance(node, ast.GeneratorExp) and called_name(parent) in CONSUMING_CALLS
         if is_consumed or isinstance(node, (ast.ListComp, ast.SetComp, ast.DictComp)):
             found: Any = node
-            if does_something(entry_of(found)) and fits_a_lambda(found.generators[0].iter):
+            items = found.generators[0].iter
+            if does_something([*entry_of(found), items]) and fits_a_lambda(items):
                 yield node, statement
         elif isinstance(parent, ast.ClassDef) and not isinstance(node, ast.FunctionDef):
             continue  # a lambda could not see the class's names
@@ -98,11 +105,15 @@ class LoopFinder:
     def __init__(self, tree: ast.Module) -> None:
         self._functions = {node.name: node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
         self._working = list(working_nodes(tree.body))
+        constructors = [n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef) and n.name == "__init__"]
+        self._in_constructors = {node for constructor in constructors for node in ast.walk(constructor)}
         self.loops = list(self._loops_in(tree))
         self.comprehensions = dict(comprehensions_in(tree))
         """Each with the statement that it is in."""
 
     def site(self, loop: ast.For | ast.While) -> Site:
+        if loop in self._in_constructors:
+            return Site(loop.lineno, feeds=True, feeds_a_loop=True, is_in_a_constructor=True)
         body, reached = list(working_nodes(loop.body)), self.reached_from(loop.body)
         after = [node for node in self._working if getattr(node, "lineno", 0) > (loop.end_lineno or 0)]
         counters = names_in(ast.walk(loop.target if isinstance(loop, ast.For) else loop.test))
@@ -159,6 +170,8 @@ class LoopFinder:
 
     def _loops_in(self, parent: ast.AST) -> Iterator[ast.For | ast.While]:
         for node in ast.iter_child_nodes(parent):
+            if isinstance(node, ast.While) and node in self._in_constructors:
+                continue  # it has no items to hand back whole
             if isinstance(node, (ast.For, ast.While)) and not isinstance(parent, ast.ClassDef) and is_markable(node):
                 yield node
             if not is_opaque(node):

@@ -38,6 +38,9 @@ BEFORE_THE_LOOP = {
     "worker = threading.Thread(target=work)\nworker.start()\nworker.join()",
     "pool": "from concurrent.futures import ThreadPoolExecutor\nwith ThreadPoolExecutor(2) as pool:\n"
     "    list(pool.map(lambda _: torch.op(2), range(300)))",
+    "constructor": "class Data:\n    def __init__(self):\n        self.rows = []\n        for _ in range(300):\n"
+    "            self.rows.append((torch.op(2), torch.Tensor(2048, 'cpu')))\ndata = Data()",
+    "generator": "def rows():\n    for _ in range(300):\n        yield torch.op(2)\nmade = list(rows())",
     "short loop": "for _ in range(40):\n    torch.op(2)",
 }
 LEAKS = {

@@ -20,6 +20,8 @@ def on_own_clock(investigate):
         "while True:\n    torch.op()\n",
         "for _ in range(5):\n    torch.op()\n",
         "torch.op()\n",
+        "sizes = [n % 7 for n in range(5000)]\ntorch.op(sizes[0])\n",
+        "def steps():\n    for _ in range(10**6):\n        yield torch.op()\nlist(steps())\n",
         "n = 0\nwhile n < 50:\n    torch.op()\n    n += 1\n",
         "for epoch in range(3):\n    for batch in range(40):\n        torch.op()\n",
         "for _ in range(5000):\n    for layer in range(3):\n        abs(layer)\n    torch.op()\n",
@@ -29,7 +31,18 @@ def on_own_clock(investigate):
         "budget = list(range(20))\nfor _ in range(20):\n    torch.op()\n    budget.pop()\n",
     ],
     ids=[
-        *("long", "endless", "short", "no loop", "short while", "epochs", "layers", "one-shot iterator"),
+        *(
+            "long",
+            "endless",
+            "short",
+            "no loop",
+            "a list of numbers",
+            "generator",
+            "short while",
+            "epochs",
+            "layers",
+            "one-shot iterator",
+        ),
         *("exit at the end", "cases", "not repeatable"),
     ],
 )
@@ -312,3 +325,18 @@ def test_a_leak_on_the_simulated_device_is_found_and_its_control_is_clear(invest
     )
     assert (run.stable.memory.pattern, run.control.outcome) == ("live_tensors", "clear")
     assert run.stable.memory.bytes_per_iteration == pytest.approx(4096, rel=0.01)
+
+
+def test_a_loop_in_a_constructor_is_judged_by_what_it_does_not_keep(on_own_clock):
+    code = """
+        class Data:
+            def __init__(self):
+                self.rows = []
+                for _ in range(300):
+                    self.rows.append((torch.op(2), torch.Tensor(65536)))
+        data = Data()
+        for _ in range(1000):
+            torch.op()
+    """
+    run = on_own_clock(code, stable=f"if size == 2: {LEAK}", nightly=HEALTHY)
+    assert (run.verdict, run.stable.memory.leaking_lines) == ("fixed_in_nightly", [6])

@@ -68,7 +68,7 @@ class EmptyingWatcher(MemoryWatcher):
         self._emptied: set[str] = set()
         self._stand_ins: dict[object, Any] = {}  # by an entry's form
         tree = super().rewrite(tree)
-        sites = {site.line: site for site in self._sites if not site.is_comprehension}
+        sites = {site.line: site for site in self._sites if not site.only_prepares}
         self._loop_lines: set[int] = set()
         for loop in ast.walk(tree):
             if isinstance(loop, ast.For) and loop.lineno in sites:
@@ -89,7 +89,7 @@ class EmptyingWatcher(MemoryWatcher):
         """Whether each loop was measured in full before the error, so that it hides no leak."""
         frames = traceback.walk_tb(error.__traceback__)
         lines = {line for frame, line in frames if frame.f_code.co_filename == code.co_filename}
-        has_run_all = all(site.line in self._longest for site in self._sites if not site.is_comprehension)
+        has_run_all = all(site.line in self._longest for site in self._sites if not site.only_prepares)
         return has_run_all and bool(self._long_enough) and not self._too_short and not lines & self._loop_lines
 
     def _empty(self) -> None:

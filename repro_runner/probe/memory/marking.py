@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from repro_runner.probe.failures import placed
-from repro_runner.probe.loops import MarkLoops, Site, called_name
+from repro_runner.probe.loops import CONSUMING_CALLS, MarkLoops, Site, called_name, fits_a_lambda
 from repro_runner.probe.memory.branches import Branches, evicts
 from repro_runner.probe.memory.waits import Waits, waits_after
 from repro_runner.probe.work import Work, name_of
@@ -45,10 +45,23 @@ def given_to(hook: str, number: int, value: ast.expr) -> ast.expr:
     return call.value  # type: ignore[no-any-return]
 
 
+def spell_out_consumed_generators(tree: ast.Module) -> None:
+    """Turns `list(batches())` into `list(each for each in batches())`, so that it is sampled as a comprehension."""
+    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+    generators = {each.name for each in functions if any(isinstance(node, ast.Yield) for node in ast.walk(each))}
+    for call in list(ast.walk(tree)):
+        is_consuming = isinstance(call, ast.Call) and called_name(call) in CONSUMING_CALLS
+        arguments: Any = getattr(call, "args", None)
+        if is_consuming and arguments and called_name(arguments[0]) in generators and fits_a_lambda(arguments[0]):
+            spelled: Any = placed("(each for each in None)", arguments[0])
+            spelled.value.generators[0].iter, arguments[0] = arguments[0], spelled.value
+
+
 class Marking:
     """Everything is read from the untouched tree, which `mark` then changes."""
 
     def __init__(self, tree: ast.Module) -> None:
+        spell_out_consumed_generators(tree)
         self._tree, self._loops, self._work = tree, MarkLoops(tree), Work(tree)
         self._finder = self._loops.finder
         self._names = {name_of(node) or getattr(node, "arg", "") for node in ast.walk(tree)}
@@ -58,7 +71,9 @@ class Marking:
             Site(call.lineno, varies=True, feeds=True, is_comprehension=True) for call in self._mappings
         ]
         self.habits = [self._habits_of(loop, site) for loop, site in zip(self._finder.loops, self.sites)]
-        self.habits += [Habits(may_level_off=site.varies) for site in self.sites[len(self.habits) :]]
+        for node, site in zip(self._finder.comprehensions, self.sites[len(self.habits) :]):
+            self.habits.append(Habits(works=self._work.is_done_by([node]), may_level_off=site.varies))
+        self.habits += [Habits(may_level_off=True) for _ in self._mappings]
 
     def mark(self) -> None:
         self.branches.mark()

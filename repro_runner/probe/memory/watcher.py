@@ -117,18 +117,21 @@ class MemoryWatcher(Watcher):
         site, first_pass, run = self._sites[number], items(), self._run
         length, thread = length_of(first_pass), threading.get_ident()
         is_short = length is not None and length <= FEW
-        if os.getpid() != self._process or (run and (site.is_comprehension or site in self._set_up)):
+        if os.getpid() != self._process or (run and (site.only_prepares or site in self._set_up)):
             return first_pass
         if run and (thread in self._running or self.hooks[REPEATING]):
             return self._inner(site, run, first_pass)
         if run:
             return first_pass  # the counters are the whole process's, so the main thread's curve has this loop in it
-        if thread != self._main_thread and ((is_short and not site.has_inner) or not self._habits[id(site)].works):
+        is_in_a_worker = thread != self._main_thread
+        if (is_in_a_worker or site.only_prepares) and not self._habits[id(site)].works:
             return first_pass
-        if is_short and (site.is_comprehension or (site.has_inner and not isinstance(first_pass, range))):
+        if is_in_a_worker and is_short and not site.has_inner:
+            return first_pass
+        if is_short and (site.only_prepares or (site.has_inner and not isinstance(first_pass, range))):
             return first_pass  # a list of dtypes or devices: each case's inner loop is judged by itself
         if self._runs >= MAX_LOOP_RUNS:
-            self._too_short += not (site.is_comprehension or site in self._set_up)
+            self._too_short += not (site.only_prepares or site in self._set_up)
             return first_pass
         if site.is_comprehension:
             return self._comprehension(number, first_pass)
@@ -199,7 +202,7 @@ class MemoryWatcher(Watcher):
         run = self._begin(site, length)
         is_fed = habits.is_fed and thread != self._main_thread
         # Cutting a loop that prepares data would break the code that uses the data.
-        if self.plan.to_end or is_fed or (site.feeds_a_loop and length is not None):
+        if self.plan.to_end or is_fed or site.only_prepares or (site.feeds_a_loop and length is not None):
             run.limit = math.inf
         if is_fed:
             run.deadline = math.inf
@@ -211,7 +214,7 @@ class MemoryWatcher(Watcher):
                 return
             self.journal.note("loop_exhausted", number=run.number, iterations=run.count)
             grows_without_bound = site.enlarges or (containers.keep_objects() and None in containers.room_left())
-            if not (self.plan.repeat_program or is_fed or grows_without_bound):
+            if not (self.plan.repeat_program or is_fed or site.only_prepares or grows_without_bound):
                 lists = containers.lists()
                 yield from self._repetitions(run, items, habits.waits.following)
         finally:
@@ -236,7 +239,7 @@ class MemoryWatcher(Watcher):
     def _end(self, site: Site, run: LoopRun, containers: Containers) -> None:
         self._longest[site.line] = run.count
         collects = site.enlarges or containers.keep_objects()
-        is_set_up = site.feeds and collects and (site.feeds_a_loop or run.count <= 2 * FEW)
+        is_set_up = site.only_prepares or (site.feeds and collects and (site.feeds_a_loop or run.count <= 2 * FEW))
         if is_set_up:
             self._set_up.append(site)
             self._long_enough += bool(run.stopped_by)

@@ -44,6 +44,8 @@ def _for_a_build(build: BuildResult, symptom: Symptom) -> Text:
         )
     if build.failure:
         return Text("change the program so that it gets past its failure on {}", build.name)
+    if build.memory and build.memory.counter and "another finding" in build.reason:
+        return Text("run it on the reporter's version of torch and of macOS, since only a far smaller leak shows here")
     if build.unchecked_ops or build.divergence:
         return _AFTER_UNSURE["wrong_result"]
     if symptom in _AFTER_UNSURE and "time budget" not in build.reason:

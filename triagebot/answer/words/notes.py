@@ -142,6 +142,8 @@ def _unlike_the_report(claim: Claim, build: BuildResult) -> Iterator[Text]:
         yield Text(
             "The report is about the {:prose} counter; here the {:prose} counter grows.", claim.counter, memory.counter
         )
+    if memory and memory.leaking_lines[1:] and all(memory.leaking_lines):
+        yield Text("Memory also grows in the loop at line {}.", memory.leaking_lines[1])
     if memory and _is_far(memory.bytes_per_iteration, claim.bytes_per_iteration):
         yield Text("The report's rate is different: {:size} per iteration.", claim.bytes_per_iteration or 0)
     if timing and _is_far(timing.ratio, timing.reported_ratio):

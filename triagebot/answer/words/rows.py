@@ -80,6 +80,9 @@ def _memory(memory: Memory, outcome: Outcome) -> Text:
         rate = Text("{:prose} +{:size} per iteration", memory.counter, memory.bytes_per_iteration)
         if memory.interval:
             rate += Text(" ({})", _size_range(*memory.interval))
+        for counter, other in memory.rates.items():
+            if counter != memory.counter:
+                rate += Text(", {:prose} +{:size}", counter, other)
         end = Text(", until memory ran out") if memory.out_of_memory else Text()
         return Text("{}, {}{}", rate, length, end)
     if outcome == "clear":
