@@ -1,5 +1,4 @@
 import ast
-import gc
 import itertools
 import json
 import re
@@ -9,7 +8,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.report.material import CODE, SAMPLES, fenced, read, sample
-from triagebot.errors import BadInput
 from triagebot.report import parse
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Attachment, Comment, Thread
@@ -129,14 +127,6 @@ def test_no_notebook_crashes_the_parser(cells):
 )
 def test_code_that_strains_the_compiler_gets_an_answer(code):
     assert_sound(read(fenced(f"import torch\ndevice = 'cpu'\n{code}")))
-
-
-def test_the_garbage_collector_is_left_as_it_was_even_by_a_refusal():
-    before = gc.get_threshold()
-    read(fenced(CODE))
-    with pytest.raises(BadInput):
-        read("", title="a" * 5000)
-    assert gc.get_threshold() == before
 
 
 def curled(text):

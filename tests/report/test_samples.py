@@ -51,7 +51,7 @@ def test_a_cpu_bug_is_out_of_scope_but_ready_to_run_as_written(name):
     [
         ("arange-fractional-step-crash", {"signal": "SIGFPE", "error_type": None, "wants_error": True, "output": None}),
         ("fmod-int-min-crash", {"signal": "SIGFPE", "wants_error": False, "expected": ["tensor([2, 0, 2])"]}),
-        ("channel-shuffle-empty-batch-crash", {"signal": "SIGABRT", "error_message": "gmp: overflow in mpz type"}),
+        ("channel-shuffle-empty-batch-crash", {"signal": "SIGABRT"}),
         ("ctc-loss-label-out-of-range-crash", {"signal": "SIGSEGV", "wants_error": True, "subjects": ["ctc_loss"]}),
         ("matrix-exp-drops-nan", {"output": "has nan: False", "expected": ["has nan: True"]}),
         ("retain-grad-view-inplace-assert", {"error_type": "RuntimeError", "failing_statement": "scores.mul_(2)"}),

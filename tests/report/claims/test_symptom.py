@@ -77,12 +77,6 @@ def test_an_alternative_has_the_claim_of_its_own_symptom():
     assert claims == [(2 * 2**20, None), (None, 9)]
 
 
-def test_a_program_with_as_good_a_claim_that_is_no_case_is_an_alternative():
-    other = CODE.replace("3", "9")
-    spec = read(f"This should be fine:{fenced(CODE)}And so this is fine:{fenced(other)}")
-    assert (spec.code, spec.cases, [each.code for each in spec.alternatives]) == (CODE, [], [other])
-
-
 def test_a_maintainers_symptom_gets_its_own_claim_and_no_alternative():
     thread = Thread(title="cumsum is 9x slower and leaks on MPS", body=fenced(TIMES) + ERROR)
     spec = parse(thread, symptom="slow")

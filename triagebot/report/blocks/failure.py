@@ -1,6 +1,5 @@
 """The exception or crash in a piece of pasted output, or quoted in a sentence."""
 
-import re
 from dataclasses import dataclass
 
 from repro_runner.judge.memory_errors import EXHAUSTED, OVERSIZE
@@ -203,10 +202,6 @@ def _crash(lines: list[str]) -> PastedFailure | None:
     words = [line.strip() for line in lines if _LAST_WORDS.search(line)]
     if not signal and not words:
         return None
-    if not words and signal == "SIGABRT":
-        last_line = before_failure(text).rpartition("\n")[2]
-        if re.match(r"[\w.()+-]{1,40}: [a-z]+ [a-z]", last_line):  # such as `gmp: overflow in mpz type`
-            words = [last_line]
     return PastedFailure(message="\n".join(words[:10]) or None, signal=signal, is_crash=True)
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from repro_runner.records.base import MAX_ALTERNATIVES, MAX_FURTHER_CASES, Symptom
+from repro_runner.records.base import MAX_FURTHER_CASES, Symptom
 from triagebot.report.claims.claim import Evidence, read_claim
 from triagebot.report.claims.passages import share_out
 from triagebot.report.claims.shown import Shown, reported_failure
@@ -29,8 +29,6 @@ class FurtherPrograms:
     """The chosen program, on a page that no longer holds the others."""
     programs: list[tuple[Candidate, Program]] = field(default_factory=list)
     """Those that claim a failure come first, then the reporter's, and of equals the newest."""
-    rivals: list[Program] = field(default_factory=list)
-    """Programs that claim no failure of their own, but are as likely to be the repro as the chosen one."""
     unread: int = 0
     pages: list[Page] = field(default_factory=list)
 
@@ -53,11 +51,6 @@ def find_further(pages: list[Page], first: Program, topic: Topic) -> FurtherProg
         if _is_a_program(candidate, program) and (program.source is None or _identity(program) not in seen):
             further.programs.append((candidate, program))
             seen.add(_identity(program))
-    for draft in first.rivals:
-        rival = repaired(draft, topic)
-        is_a_case = any(candidate.steps[-1] in draft.steps for candidate in candidates)
-        if rival.runnable and not is_a_case and _identity(rival) not in seen:
-            further.rivals.append(rival)
     if any(candidate.page is first.draft.page for candidate, _ in further.programs):
         further.first = replace(first, draft=replace(first.draft, page=own_page))
     return further
@@ -65,7 +58,6 @@ def find_further(pages: list[Page], first: Program, topic: Topic) -> FurtherProg
 
 def with_cases(spec: ReproSpec, further: FurtherPrograms) -> ReproSpec:
     """`spec` is the first program's, on which a case falls back where nothing is said of it."""
-    spec = _with_rivals(spec, further.rivals)
     if not further.programs:
         return spec
     runnable = [candidate for candidate, program in further.programs if program.runnable]
@@ -80,20 +72,7 @@ def with_cases(spec: ReproSpec, further: FurtherPrograms) -> ReproSpec:
             omitted.append(OmittedCase(label=label, reason=_why_not_run(program)[:_LONGEST_REASON]))
     update = {"cases": cases, "omitted_cases": _bounded(omitted, further.unread)}
     sources = {name: "the other code in the thread" for name, value in update.items() if value}
-    subjects = [name for name in spec.subjects if not _is_only_of_others(name, further)]
-    return spec.model_copy(update=update | {"subjects": subjects, "sources": spec.sources | sources})
-
-
-def _with_rivals(spec: ReproSpec, rivals: list[Program]) -> ReproSpec:
-    if not rivals:
-        return spec
-    alternatives = list(spec.alternatives)
-    for rival in rivals:
-        assert rival.draft, "a rival is made from one"
-        label = f"the code in {rival.draft.steps[-1].snippet.block.place}"[:_LONGEST_LABEL]
-        alternatives.append(_read_case(label, rival.draft.page, rival, spec))
-    sources = {"alternatives": "the other code in the thread"} | spec.sources
-    return spec.model_copy(update={"alternatives": alternatives[:MAX_ALTERNATIVES], "sources": sources})
+    return spec.model_copy(update=update | {"sources": spec.sources | sources})
 
 
 def _is_by(reporter: str | None, page: Page) -> bool:
@@ -123,12 +102,6 @@ def _is_a_program(candidate: Candidate, program: Program) -> bool:
     own = candidate.steps[-1]
     shows_a_run = own.uses_mps or "torch" in own.modules or own.failure is not None or own.fails_too
     return shows_a_run and not candidate.is_doubtful
-
-
-def _is_only_of_others(subject: str, further: FurtherPrograms) -> bool:
-    if is_called(subject, further.first.code):
-        return False
-    return any(is_called(subject, program.code) for _, program in further.programs)
 
 
 def _label(candidate: Candidate, program: Program, first: ReproSpec) -> str:

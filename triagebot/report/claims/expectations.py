@@ -102,19 +102,6 @@ def expects_a_pasted_error(draft: Draft) -> bool:
     return any(failure_in_output(each.printed) for each in wished_for)
 
 
-def one_for_each(sentence: str, count: int, last: Step) -> list[str]:
-    """ "The CPU gives `1` and `2`" as one sentence for each of `count` programs, if it lists a value for each."""
-    spans = [span for span in INLINE_CODE.finditer(sentence) if _VALUE.match(span[1])]
-    if count < 2 or len(spans) != count:
-        return []
-    opening, rest = sentence[: spans[0].start()], sentence[spans[0].start() : spans[-1].end()]
-    is_a_list = not _TURNS.search(rest) and not MPS.search(rest)
-    is_all_the_lasts = len(_remarks(last.source)) == count
-    if not is_a_list or is_all_the_lasts or not (_EXPECTS.search(opening) or _YARDSTICK.search(opening)):
-        return []
-    return [f"{opening}{span[0]}." for span in spans]
-
-
 def _blocks_after(step: Step, torch: str | None, every_block: bool) -> list[Snippet]:
     blocks = [each for each in step.outputs if _stdout(each.printed) and not _is_expected(each)]
     blocks = [each for each in blocks if not each.block.is_under_versions]

@@ -4,14 +4,16 @@ import ast
 import math
 import re
 from contextlib import suppress
+from importlib.resources import files
 from itertools import pairwise
 from typing import Literal
 
-from triagebot.report.claims.op_names import OP_NAMES
 from triagebot.report.patterns import pattern
 from triagebot.report.spec import OpHints
 
 MOST_ELEMENTS = 2**32  # of a shape; a larger one would only exhaust the runner's memory
+# The ops that torch has test samples for, without those that reports name in passing, such as `contiguous`.
+OP_NAMES = files(__package__).joinpath("op_names.txt").read_text("ascii").split()
 
 _ATEN_OP = pattern(r"(?a)\baten(?:::|\.)([A-Za-z_]\w{0,79})", "aten::index.Tensor", "flatten.default")
 _NAME = pattern(
@@ -28,22 +30,14 @@ _BY_LETTERS = {name.replace("_", ""): name for name in OP_NAMES} | {
 }
 _NAMESPACES = ("linalg", "fft", "special")
 
-
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
 # These are English too. One counts where it is written as code, or is the first word of the title.
-_EVERYDAY = _words(
-    """
-    add all angle any cat chunk clip clone combinations cond cosine cross diff dist divide dot equal expand
-    exponential eye fill fix full gaussian gradient greater inner inverse less linear log max maximum mean min
-    minimum mode multiply narrow negative norm normal ones outer pad positive put real repeat round select sign
-    slice solve split square stack std sum take threshold tile trace transpose uniform unique view where zeros
-    bilinear embedding nonzero
-    """
-)
-_NEVER_A_SUBJECT = _words("all any fix full gradient negative positive real where zeros ones normal stack mode")
+_EVERYDAY = """
+add all angle any cat chunk clip clone combinations cond cosine cross diff dist divide dot equal expand exponential eye
+fill fix full gaussian gradient greater inner inverse less linear log max maximum mean min minimum mode multiply narrow
+negative norm normal ones outer pad positive put real repeat round select sign slice solve split square stack std sum
+take threshold tile trace transpose uniform unique view where zeros bilinear embedding nonzero
+"""
+_NEVER_A_SUBJECT = "all any fix full gradient negative positive real where zeros ones normal stack mode"
 _FACTORIES = ("rand", "zeros", "ones", "full", "arange", "linspace", "eye", "allclose", "isclose", "isnan", "equal")
 
 _DTYPES = {name: name for name in ("float16", "bfloat16", "float32", "float64", "complex64", "bool", "uint8")}
@@ -81,7 +75,7 @@ _OPTION = pattern(
     "cumsum(x, dim=axis)",
 )
 _NOT_OPTIONS = ("device", "dtype", "requires_grad")
-_BACKWARD = _words("backward backwards grad grads gradient gradients autograd")
+_BACKWARD = {"backward", "backwards", "grad", "grads", "gradient", "gradients", "autograd"}
 
 
 def named_op(title: str, text: str, error_message: str | None) -> str | None:
@@ -121,13 +115,13 @@ def _written_as_code(text: str) -> list[str]:
 def _plain_words(title: str) -> list[str]:
     words = re.findall(r"\w+", re.sub(r"\[[^\]]{0,40}\]|\b(?i:mps|bug)\b", " ", title), re.ASCII)
     ops = [op for word in words if (op := _op_called(word))]
-    distinctive = [op for op in ops if op not in _EVERYDAY]
+    distinctive = [op for op in ops if op not in _EVERYDAY.split()]
     first = _op_called(words[0]) if words else None
     if distinctive:
         return distinctive
     # As in "mean is wrong" and "wrong results from mean".
     led_into = [_op_called(word) for before, word in pairwise(words) if before.lower() in ("from", "by")]
-    return [op for op in [first, *led_into] if op and op not in _NEVER_A_SUBJECT]
+    return [op for op in [first, *led_into] if op and op not in _NEVER_A_SUBJECT.split()]
 
 
 def _without_factories(ops: list[str]) -> list[str]:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from triagebot.report.blocks.document import Block
-from triagebot.report.claims.expectations import one_for_each
 from triagebot.report.patterns import phrase
 from triagebot.report.prose.subjects import words
 from triagebot.report.repro.page import Page, Step
@@ -43,11 +42,6 @@ def _sentences_of_each(page: Page, programs: list[list[Step]], blocks: list[set[
     names = [{name for step in steps for name in step.operations} for steps in programs]
     shares: list[list[str]] = [[] for _ in programs]
     for sentence in page.document.sentences:
-        listed = one_for_each(sentence, len(programs), programs[-1][-1])
-        if listed:
-            for share, version in zip(shares, listed, strict=True):
-                share.append(version)
-            continue
         owners = _named_in(sentence, names) or [index for index, said in enumerate(beside) if sentence in said]
         for index in owners or [main]:
             shares[index].append(sentence)

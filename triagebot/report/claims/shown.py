@@ -51,29 +51,12 @@ def _likeliest_failure(title: str, body: Page, program: Program) -> Shown | None
         ran_to_its_end = any(each.printed for step in steps[-1:] for each in [step.snippet, *step.outputs])
         return replace(pasted, is_another_programs=follows_other_code or ran_to_its_end)
     sentences = [*body.document.sentences, *page.document.sentences]
-    return pasted or _in_docstring(program) or _quoted(title, sentences, program) or _bare_message(title, program)
-
-
-def _bare_message(title: str, program: Program) -> Shown | None:
-    """An error that is pasted without its class: a sentence that is both the title and the last line of output."""
-    outputs = program.draft.steps[-1].outputs if program.draft else []
-    line = outputs[0].printed.strip().rpartition("\n")[2].rstrip(".") if outputs else ""
-    is_sentence = len(line.split()) >= 4 and line in title  # a shorter line may be a value, such as a shape
-    if not is_sentence or not program.source or line[:20] in program.source.text:
-        return None
-    return Shown(PastedFailure(message=line), outputs[0].block.place, is_pasted=False)
+    return pasted or _quoted(title, sentences, program)
 
 
 def _is_a_refusal(failure: PastedFailure) -> bool:
     message = failure.message or ""
     return failure.symptom == "exception" and not MPS.search(message) and "INTERNAL ASSERT" not in message
-
-
-def _in_docstring(program: Program) -> Shown | None:
-    failure = failure_in_output(program.docstring)
-    if failure is None or not failure.message or not (failure.error_type or failure.is_crash):
-        return None
-    return Shown(failure, "the code's docstring", is_pasted=False)
 
 
 def pasted_failure(page: Page) -> Shown | None:
@@ -92,6 +75,7 @@ def pasted_failure(page: Page) -> Shown | None:
 
 def _quoted(title: str, sentences: list[str], program: Program) -> Shown | None:
     remarks = _remarks_on_mps(program.code.text)
+    remarks += program.docstring[:10_000].split("\n")
     places = {"the title": [title], "a sentence": sentences, "a comment in the code": remarks}
     quoted = []
     for place, texts in places.items():

@@ -1,7 +1,6 @@
 """Putting the code of an MPS report on MPS, where as written it would never get there."""
 
 import ast
-import itertools
 from collections.abc import Iterator
 
 from triagebot.report.patterns import phrase
@@ -13,7 +12,6 @@ _DEVICE_NAME = phrase(
     "torch_device",
     "ref_device",
 )
-_MPS_SWITCH = phrase(r"^(?:(?:use|on|with|enable|is)_?(?:mps|gpu)|mps)$", "USE_MPS", "use_bias")
 _ON_MPS = {
     "torch.cuda.synchronize": "torch.mps.synchronize()",
     "torch.cuda.empty_cache": "torch.mps.empty_cache()",
@@ -74,7 +72,7 @@ def _names_mps(text: str) -> bool:
 
 def switch_to_mps(source: Source) -> Repaired:
     if uses_mps(source):
-        return _mend_choice(source)
+        return source, []
     for device in ("cpu", "cuda"):
         chosen = [(node, '"mps"') for choice in _choices(source) for node in _constants(choice, device)]
         if chosen:
@@ -109,25 +107,6 @@ def define_device(source: Source) -> Repaired:
     return (mended, [f"Added the missing definition: {each}." for each in statements]) if mended else (source, [])
 
 
-def _mend_choice(source: Source) -> Repaired:
-    """The code names MPS, but a flag or a later line may still pick the CPU."""
-    switches = [(node.value, "True") for node in source.all(ast.Assign) if _is_switched_off(node)]
-    if switches:
-        return applied(source, switches, "Turned on the switch that selects mps.")
-    overrides: list[Edit] = []
-    for first, then in itertools.pairwise(source.tree.body):
-        if _is_overridden(first, then):
-            overrides += [(node, '"mps"') for node in _constants(then, "cpu")]
-    return applied(source, overrides, "Changed the device from cpu to mps.")
-
-
-def _is_overridden(first: ast.stmt, then: ast.stmt) -> bool:
-    if not isinstance(first, ast.Assign) or not isinstance(then, ast.Assign):
-        return False
-    name = dotted(first.targets[0])
-    return is_device_name(name) and name == dotted(then.targets[0]) and bool(_constants(first, "mps"))
-
-
 def _as_default_device(source: Source) -> Repaired:
     chooses_itself = "mps" in source.identifiers or any(map(is_third_party, source.modules))
     is_named = any(string(node) == "mps" for node in source.all(ast.Constant))
@@ -146,11 +125,6 @@ def _after_imports(source: Source, statements: list[str]) -> Source | None:
 def _imports_torch(node: ast.stmt) -> bool:
     aliases = node.names if isinstance(node, ast.Import) else []
     return any(alias.name.split(".")[0] == "torch" and not alias.asname for alias in aliases)
-
-
-def _is_switched_off(node: ast.Assign) -> bool:
-    is_off = isinstance(node.value, ast.Constant) and node.value.value is False
-    return is_off and bool(_MPS_SWITCH.fullmatch(dotted(node.targets[0])))
 
 
 def _choices(source: Source) -> Iterator[ast.expr]:

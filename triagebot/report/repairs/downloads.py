@@ -8,14 +8,16 @@ from triagebot.report.repairs.imports import Repaired, applied
 _LIBRARIES = {"transformers", "diffusers", "sentence_transformers", "timm"}
 _LOADERS = ("from_pretrained", "pipeline", "SentenceTransformer", "CrossEncoder", "create_model")
 _LOGINS = ("huggingface_hub.login", "huggingface_hub.notebook_login")
-_SETTINGS = {"cache_dir", "cache_folder", "force_download", "token", "use_auth_token", "use_safetensors"}
+_DOWNLOAD_SETTINGS = {"cache_dir", "cache_folder", "force_download", "token", "use_auth_token", "use_safetensors"}
 
 
 def drop_download_settings(source: Source) -> Repaired:
     if source.modules.isdisjoint(_LIBRARIES):
         return source, []
     given = [each for name, call in source.calls if name.endswith(_LOADERS) for each in call.keywords]
-    edits: list[Edit] = [(each.value, "None") for each in given if each.arg in _SETTINGS and _is_in_the_way(each)]
+    edits: list[Edit] = [
+        (each.value, "None") for each in given if each.arg in _DOWNLOAD_SETTINGS and _is_in_the_way(each)
+    ]
     edits += [(node, "") for node in source.all(ast.Expr) if source.qualified(callee(node)) in _LOGINS]
     return applied(source, edits, "Dropped the settings for downloading models.")
 

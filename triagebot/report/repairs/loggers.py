@@ -13,20 +13,31 @@ _LEVELS = {"trace", "debug", "info", "msg", "success", "warn", "warning", "error
 _PRINTS = _LEVELS | {"print", "pprint", "cprint", "log", "log_metric", "add_scalar", "add_scalars", "add_histogram"}
 _BARS = {"track", "alive_it", "progressbar", "progress_bar"}  # each yields the items of its first argument
 _LOGGER_MAKERS = {"get_logger", "getLogger", "Console", "bind", "new", "init", "SummaryWriter"}
-_SETTINGS = {"configure", "basicConfig", "setLevel", "add", "remove", "init", "watch", "finish", "flush", "close"}
+_LOGGER_SETTINGS = {
+    "configure",
+    "basicConfig",
+    "setLevel",
+    "add",
+    "remove",
+    "init",
+    "watch",
+    "finish",
+    "flush",
+    "close",
+}
 _TENSORBOARD = "torch.utils.tensorboard"  # a part of torch that needs a package of its own
 
 
 def drop_loggers(source: Source) -> Repaired:
     repairs = []
     for module in [*sorted(filter(is_third_party, source.modules - {"", "tqdm"}))[:20], _TENSORBOARD]:
-        if mended := _without(module, source):
+        if mended := _without_logger(module, source):
             source = mended
             repairs.append(f"Replaced {module}, which only logs or shows progress, with plain Python.")
     return source, repairs
 
 
-def _without(module: str, source: Source) -> Source | None:
+def _without_logger(module: str, source: Source) -> Source | None:
     """None unless every use of the package is a message, a progress bar, or the making of a logger."""
     names = names_from(source, module)
     if not names:
@@ -46,7 +57,7 @@ def _without(module: str, source: Source) -> Source | None:
             function = _function(call, names, source)
             if function in _PRINTS:
                 messages.append((node.value, _printed(call, source)))
-            elif function in _SETTINGS:
+            elif function in _LOGGER_SETTINGS:
                 edits.append((node, ""))
         elif isinstance(node, ast.Call) and node.args and _function(node, names, source) in _BARS:
             messages += [(node, f"({source.segment(node.args[0])})")] if node in looped_over else []

@@ -84,12 +84,15 @@ def _by_device(source: Source) -> list[tuple[ast.stmt, bool]]:
         return [(statement, True) for statement in source.tree.body]
     # A function may use a device that is chosen below it, so whatever is ever given MPS counts from the start.
     on_mps = {
-        name for each in source.tree.body if any(map(_names_mps, ast.walk(each))) for name in _changed_names(each)
+        name
+        for each in source.tree.body
+        if any(map(_is_the_mps_device, ast.walk(each)))
+        for name in _changed_names(each)
     }
     on_mps -= source.imports.keys()
     marked = []
     for statement in source.tree.body:
-        is_on_mps = any(map(_names_mps, ast.walk(statement))) or bool(names_in(statement, ast.Load) & on_mps)
+        is_on_mps = any(map(_is_the_mps_device, ast.walk(statement))) or bool(names_in(statement, ast.Load) & on_mps)
         if is_on_mps:
             on_mps |= _changed_names(statement) - source.imports.keys()
         elif isinstance(statement, ast.Assign):
@@ -98,7 +101,7 @@ def _by_device(source: Source) -> list[tuple[ast.stmt, bool]]:
     return marked
 
 
-def _names_mps(node: ast.AST) -> bool:
+def _is_the_mps_device(node: ast.AST) -> bool:
     return (string(node) or "").partition(":")[0] == "mps" or getattr(node, "attr", "") == "current_accelerator"
 
 

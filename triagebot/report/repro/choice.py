@@ -1,7 +1,5 @@
 """Choosing the repro among all the code in a thread."""
 
-from dataclasses import replace
-
 from triagebot.report.patterns import phrase
 from triagebot.report.repro.drafts import Draft, drafts
 from triagebot.report.repro.page import Page
@@ -67,7 +65,7 @@ def _best_on(page: Page, topic: Topic) -> Program:
     best, *others = ranked[:_DRAFTS_TRIED]
     first = repaired(best, topic)
     if first.runnable:
-        return replace(first, rivals=[draft for draft in others if _rank(draft, topic) == _rank(best, topic)])
+        return first
     for draft in others:
         if _is_whole(draft, topic) and not draft.is_control:
             program = repaired(draft, topic)

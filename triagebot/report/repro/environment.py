@@ -38,7 +38,7 @@ def given_variables(page: Page, run: ReportedRun | None, source: Source, topic: 
     """Those that tune torch or that the code reads. Later ones take precedence."""
     constants = source.all(ast.Constant) if "os" in source.loaded else []
     read = set(filter(None, map(string, constants)))
-    found = [*_in_prose(page, read), *_exports(page)]
+    found = [*_variables_in_prose(page, read), *_exports(page)]
     if run and (run.tone != "works" or read.intersection(run.command.environment)):
         found += [(name, value, run.place) for name, value in run.command.environment.items()]
     error = (topic.failure.message or "") if topic.failure else ""
@@ -72,7 +72,7 @@ def _exports(page: Page) -> Iterator[Variable]:
                     yield from ((name, value, block.place) for name, value in variables.items())
 
 
-def _in_prose(page: Page, read: set[str]) -> Iterator[Variable]:
+def _variables_in_prose(page: Page, read: set[str]) -> Iterator[Variable]:
     for sentence in (each for each in page.document.sentences if ".py" not in each):
         for found in list(_IN_PROSE.finditer(sentence))[:10]:
             said = tone(clause_around(sentence, found[0]))

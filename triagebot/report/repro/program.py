@@ -32,8 +32,6 @@ class Program:
     invocation: Invocation = field(default_factory=Invocation)
     fails_on_the_cpu: bool = False
     """Its traceback is from the CPU, for a call that MPS had let through."""
-    rivals: list[Draft] = field(default_factory=list)
-    """The drafts beside it that have as good a claim to be the repro."""
 
     @property
     def runnable(self) -> bool:

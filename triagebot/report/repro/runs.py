@@ -28,8 +28,10 @@ class ReportedRun:
 
 def failing_run(page: Page, topic: Topic) -> ReportedRun | None:
     blocks = page.document.blocks
-    runs = [run for block, after in zip(blocks, [*blocks[1:], None], strict=False) for run in _in_block(block, after)]
-    runs = [run for run in [*runs, *_in_prose(page.document)] if _is_real(run.command)]
+    runs = [
+        run for block, after in zip(blocks, [*blocks[1:], None], strict=False) for run in _runs_in_block(block, after)
+    ]
+    runs = [run for run in [*runs, *_runs_in_prose(page.document)] if _is_real(run.command)]
     title_words = set(re.findall(r"[\w.]+", topic.title.lower()))
     return max(runs, key=lambda run: _rank(run, title_words, topic.is_mps), default=None)
 
@@ -62,7 +64,7 @@ def _rank(run: ReportedRun, title_words: set[str], is_mps: bool) -> tuple[float,
     )
 
 
-def _in_block(block: Block, after: Block | None) -> Iterator[ReportedRun]:
+def _runs_in_block(block: Block, after: Block | None) -> Iterator[ReportedRun]:
     lines = block.text.replace("\\\n", " ").split("\n")
     commands = [(number, command) for number, command in enumerate(map(_command_in, lines)) if command]
     is_code = "import " in block.text
@@ -79,7 +81,7 @@ def _in_block(block: Block, after: Block | None) -> Iterator[ReportedRun]:
         yield ReportedRun(command, said or block.tone, "" if output.startswith("#") else output, block.place)
 
 
-def _in_prose(document: Document) -> Iterator[ReportedRun]:
+def _runs_in_prose(document: Document) -> Iterator[ReportedRun]:
     for sentence in document.sentences:
         for span in inline_code(sentence)[:10]:
             command = read_command(span)
