@@ -1,8 +1,7 @@
 import pytest
 
 from triagebot.report.python.source import Source
-from triagebot.report.repairs.downloads import drop_download_settings
-from triagebot.report.repairs.loggers import drop_loggers
+from triagebot.report.repairs.extras import drop_download_settings, drop_loggers
 from triagebot.report.repro.models import hub_use
 
 IMPORTS = "import timm\nfrom transformers import AutoModel, pipeline\nimport sentence_transformers as st\n"

@@ -5,8 +5,7 @@ import pytest
 
 from tests.report.material import CODE, TITLE, fenced
 from triagebot.report import parse
-from triagebot.report.limits import MAX_TEXT
-from triagebot.report.thread import Comment, Thread
+from triagebot.report.thread import MAX_TEXT, Comment, Thread
 from triagebot.sources import with_attachments
 
 GIST = "0123456789abcdef0123456789abcdef"

@@ -16,12 +16,12 @@ ROWS: list[PatternRow] = []
 
 
 def pattern(regex: str, example: str, counter_example: str) -> re.Pattern[str]:
-    """For what a machine wrote, where case matters."""
+    """Declare a pattern for what a machine wrote, where case matters."""
     row = PatternRow(re.compile(regex), example, counter_example)
     ROWS.append(row)
     return row.regex
 
 
 def phrase(regex: str, example: str, counter_example: str) -> re.Pattern[str]:
-    """For what a person wrote. Case is ignored, and `^` and `$` hold at each line."""
+    """Declare a pattern for what a person wrote. Case is ignored, and `^` and `$` hold at each line."""
     return pattern(f"(?im){regex}", example, counter_example)

@@ -5,35 +5,30 @@ import unicodedata
 from repro_runner.records.base import MAX_ALTERNATIVES, Symptom
 from repro_runner.records.claims import DisabledTest
 from triagebot.errors import BadInput
-from triagebot.report.blocks.document import Document, inline_blocks, read_markdown
-from triagebot.report.blocks.fences import plain
-from triagebot.report.blocks.notebook import read_file
+from triagebot.report.blocks.document import Document, inline_blocks, read_file, read_markdown
+from triagebot.report.blocks.markdown import plain
 from triagebot.report.claims.cases import find_further, with_cases
 from triagebot.report.claims.claim import Evidence, read_claim
 from triagebot.report.claims.codeless import without_own_code
 from triagebot.report.claims.disabled import disabled_test, disabled_test_scope
 from triagebot.report.claims.scope import why_not_a_bug, why_not_mps
-from triagebot.report.claims.shown import pasted_failure, reported_failure
-from triagebot.report.claims.symptom import SymptomReading, read_symptom
+from triagebot.report.claims.symptom import SymptomReading, pasted_failure, read_symptom, reported_failure
 from triagebot.report.claims.versions import read_versions
-from triagebot.report.limits import check_size
-from triagebot.report.prose.refusals import misses_an_error
+from triagebot.report.prose.cues import misses_an_error
 from triagebot.report.prose.wording import STRAIGHT_QUOTES, sentences
-from triagebot.report.repro.choice import choose_program
-from triagebot.report.repro.page import Page, read_page
-from triagebot.report.repro.program import Program
-from triagebot.report.repro.topic import Topic
+from triagebot.report.repro.page import Page, Topic, read_page
+from triagebot.report.repro.program import Program, choose_program
 from triagebot.report.spec import ReportedCase, ReproSpec
-from triagebot.report.thread import Thread
+from triagebot.report.thread import Thread, check_size
 
 _MOST_FROM_A_DOCSTRING = 30  # sentences
 
 
 def parse(thread: Thread, *, code_from: str | None = None, symptom: Symptom | None = None) -> ReproSpec:
-    """What a maintainer would read.
+    """Read a thread as a maintainer would.
 
-    `code_from` is the URL of the comment, or the issue, whose code comes first. `symptom` is a maintainer's
-    correction: the claim is read for it, and no other reading is offered.
+    `code_from` is the URL of the comment, or the issue, whose code comes first. `symptom` is a maintainer's correction:
+    the claim is read for it, and no other reading is offered.
     """
     check_size(thread)
     title = " ".join(unicodedata.normalize("NFC", plain(thread.title)).translate(STRAIGHT_QUOTES).split())
@@ -56,8 +51,8 @@ def parse(thread: Thread, *, code_from: str | None = None, symptom: Symptom | No
     program = choose_program([pages[document] for document in chosen or pages], topic)
     further = find_further(list(pages.values()), program, topic)
     body_page = pages[body]
-    if program.draft and further.first.draft and program.draft.page is body_page:
-        body_page = further.first.draft.page  # its share, without what is said of the other programs
+    if program.chain and further.first.chain and program.chain.page is body_page:
+        body_page = further.first.chain.page  # its share, without what is said of the other programs
 
     spec = _first_spec(title, thread, own, body_page, further.first, not_mps, symptom)
     spec = without_own_code(with_cases(spec, further), body.text)
@@ -78,7 +73,7 @@ def _comments(thread: Thread) -> list[Document]:
 
 
 def _chosen(url: str | None, body: Document, comments: list[Document], files: list[Document]) -> list[Document]:
-    """The body or comment at that URL, and the files that it links to."""
+    """Return the body or comment at that URL, and the files that it links to."""
     if url is None:
         return []
     if url == body.url:
@@ -106,10 +101,10 @@ def _first_spec(
     not_mps: str | None,
     given: Symptom | None,
 ) -> ReproSpec:
-    """The spec of the first program, with no further cases yet."""
+    """Make the spec of the first program, with no further cases yet."""
     said = [title[:1000], *body.document.sentences]
-    if program.draft and program.draft.page.document is not body.document:
-        said += program.draft.page.document.sentences
+    if program.chain and program.chain.page.document is not body.document:
+        said += program.chain.page.document.sentences
     said += sentences(program.docstring)[:_MOST_FROM_A_DOCSTRING]
     misses_one = given in (None, "wrong_result") and (program.fails_on_the_cpu or misses_an_error(said))
     shown = reported_failure(title, body, program, misses_one)
@@ -128,10 +123,10 @@ def _first_spec(
         alternatives = [_read_as(other, evidence) for other in reading.alternatives[:MAX_ALTERNATIVES]]
         findings.note("alternatives", alternatives, "the title and the prose")
 
-    is_a_file = program.draft is not None and program.draft.page.document.is_file
+    is_a_file = program.chain is not None and program.chain.page.document.is_file
     shows_a_bug = (shown is not None and shown.is_pasted) or (program.runnable and (reading.is_stated or is_a_file))
     shows_a_bug |= shown is not None and reading.symptom == "unsupported_op" and bool(shown.failure.message)
-    has_code = program.draft is not None
+    has_code = program.chain is not None
     reason = not_mps or why_not_a_bug(
         title, thread.labels, own[0], shows_a_bug=shows_a_bug, has_code=has_code, complains=reading.is_stated
     )

@@ -113,7 +113,9 @@ class ReproSpec(_ClaimRecord):
         return Claim(**{field.name: getattr(self, field.name) for field in fields(Claim)})
 
     def programs(self) -> list["ReproSpec"]:
-        """All that may be run, each as a spec of its own: the first program, the further cases, the alternatives."""
+        """Return all that may be run, each as a spec of its own: the first program, the further cases, the
+        alternatives.
+        """
         first = self.model_copy(update={"cases": [], "omitted_cases": [], "alternatives": []})
         own_fields = ReportedCase.model_fields.keys() & ReproSpec.model_fields.keys() - {"url"}
         further = [

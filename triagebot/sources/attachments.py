@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 from triagebot.decoding import decoded
 from triagebot.errors import BadInput
 from triagebot.report import parse
-from triagebot.report.limits import MAX_NOTEBOOK, MAX_TEXT, check_size
-from triagebot.report.thread import Attachment, Thread
+from triagebot.report.thread import MAX_NOTEBOOK, MAX_TEXT, Attachment, Thread, check_size
 from triagebot.sources.links import Link, links_in
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from triagebot.decoding import decoded
 from triagebot.errors import BadInput
-from triagebot.report.limits import MAX_THREAD
+from triagebot.report.thread import MAX_THREAD
 
 MAX_BYTES = 4 * MAX_THREAD  # a character takes up to four bytes
 

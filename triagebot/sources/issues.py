@@ -6,8 +6,7 @@ from triagebot.errors import BadInput
 from triagebot.github.connection import Connection
 from triagebot.github.errors import GitHubError, Gone, NoAnswer, NotFound
 from triagebot.github.tokens import explained, personal_connection
-from triagebot.report.limits import MAX_PARTS
-from triagebot.report.thread import Thread
+from triagebot.report.thread import MAX_PARTS, Thread
 from triagebot.settings import Settings
 from triagebot.sources.payloads import thread_from
 

@@ -10,8 +10,8 @@ from typing import Any
 from repro_runner.records.base import Symptom
 from triagebot.errors import BadInput
 from triagebot.report import parse
-from triagebot.report.blocks.fences import plain
-from triagebot.report.blocks.notebook import cells
+from triagebot.report.blocks.document import cells
+from triagebot.report.blocks.markdown import plain
 from triagebot.report.python.source import Source, syntax_error
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Attachment, Thread

@@ -1,14 +1,17 @@
-"""One body, comment or file, as blocks of code or output and the prose between them."""
+"""One body, comment, script or notebook, as blocks of code or output and the prose between them."""
 
+import json
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
-from triagebot.report.blocks.fences import plain, regions
-from triagebot.report.blocks.unfenced import Part, parts_of
+from triagebot.report.blocks.markdown import Part, parts_of, plain, regions
+from triagebot.report.blocks.sessions import Entry, joined
 from triagebot.report.patterns import pattern, phrase
 from triagebot.report.prose.wording import CONTRAST, Tone, clauses, inline_code, sentences, tone
 from triagebot.report.python.source import Source
+from triagebot.report.thread import MAX_TEXT, Attachment
 
 _HEADING = pattern(r"^#{1,6} (?P<text>.*)|^\*\*(?P<bold>[^*]{1,80})\*\*:?$", "**Output**:", "#1234 is related")
 _VERSIONS_HEADING = phrase(r"^\W{0,4}(?:versions?|environment|system info\w*)\W{0,4}$", "Versions", "Versions tried")
@@ -98,7 +101,7 @@ def _is_the_forms_heading(part: Part) -> bool:
 
 
 def inline_blocks(place: str, sentences: list[str]) -> list[Block]:
-    """The programs that stand inside sentences, and the sizes that code may leave to them, as in "with `N = 9`"."""
+    """Find the programs inside sentences, and the sizes that code may leave to them, as in "with `N = 9`"."""
     blocks = []
     for sentence in sentences:
         spans = inline_code(sentence) or _unmarked_call(sentence)
@@ -111,7 +114,7 @@ def inline_blocks(place: str, sentences: list[str]) -> list[Block]:
 
 
 def _unmarked_call(sentence: str) -> list[str]:
-    """The longest call of torch that compiles, in a sentence with no backticks."""
+    """Find the longest call of torch that compiles, in a sentence with no backticks."""
     call = _TORCH_CALL.search(sentence)
     if not call or "mps" not in sentence:
         return []
@@ -126,7 +129,7 @@ def _unmarked_call(sentence: str) -> list[str]:
 
 
 def _with_its_uses(span: str, later: list[str]) -> str:
-    """One program from "make `x = torch.ones(2)` and call `x.sum()`"."""
+    """Make one program of "make `x = torch.ones(2)` and call `x.sum()`"."""
     variable, equals, _ = span.partition(" = ")
     lines = [span]
     for code in later[:5] if equals else []:
@@ -172,7 +175,7 @@ def _introduction_start(between: list[str], lead: str) -> int:
 
 
 def _share_out(between: list[str], previous: Block) -> str:
-    """Gives the previous block the words that are about it, and returns those that introduce the next."""
+    """Give the previous block the words that are about it, and return those that introduce the next."""
     opening = "".join(between[:1])
     looks_back = opening[:1].islower() or opening.startswith(("This ", "That", "The above", "It ", "It'", "Here"))
     if not looks_back:
@@ -185,3 +188,59 @@ def _share_out(between: list[str], previous: Block) -> str:
         previous.trail = first
         return "".join(rest)
     return first
+
+
+def read_file(file: Attachment) -> Document:
+    name = f"the file {plain(file.name)}"
+    if file.name.endswith(".md"):
+        return read_markdown(name, file.text, url=file.url)
+    if file.name.endswith(".ipynb"):
+        code, output, prose = _notebook(file.text)
+    else:
+        code, output, prose = plain(file.text), "", ""
+    blocks = [Block(code.strip("\n"), "python", name), Block(output, "output", f"{name}, its output")]
+    blocks = [block for block in blocks if block.text]
+    return Document(name, f"{prose}\n{code}\n{output}", blocks, prose, url=file.url, is_file=True)
+
+
+def cells(text: str) -> list[dict[str, Any]] | None:
+    """Return a notebook's cells, or None if the text is no notebook."""
+    try:
+        notebook = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    found = notebook.get("cells") if isinstance(notebook, dict) else None
+    return _objects(found) if isinstance(found, list) else None
+
+
+def _notebook(text: str) -> tuple[str, str, str]:
+    entries, prose = [], []
+    for cell in cells(text) or []:
+        source = _text(cell.get("source"))
+        if cell.get("cell_type") == "markdown":
+            prose.append(source)
+        elif cell.get("cell_type") == "code" and source.strip() and not source.startswith(("%%bash", "%%sh")):
+            printed = "\n".join(_printed(output) for output in _objects(cell.get("outputs")))
+            entries.append(Entry(source.split("\n"), printed.split("\n")))
+    code, output = joined(entries, "\n\n")
+    return (code if len(code) <= MAX_TEXT else ""), output[-MAX_TEXT:], "\n".join(prose)[:MAX_TEXT]
+
+
+def _printed(output: dict[str, Any]) -> str:
+    if output.get("output_type") == "error":
+        frames = _text(output.get("traceback"), "\n")
+        last = f"{_text(output.get('ename'))}: {_text(output.get('evalue'))}"
+        return frames if last in frames else f"{frames}\n{last}"
+    data = output.get("data")
+    if output.get("output_type") == "execute_result" and isinstance(data, dict):
+        return _text(data.get("text/plain"))
+    return _text(output.get("text")) if output.get("name") != "stderr" else ""
+
+
+def _objects(value: object) -> list[dict[str, Any]]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def _text(value: object, separator: str = "") -> str:
+    parts = value if isinstance(value, list) else [value]
+    return plain(separator.join(part for part in parts if isinstance(part, str)))

@@ -136,7 +136,7 @@ def signal_in(text: str) -> str | None:
 
 
 def before_failure(text: str) -> str:
-    """What the program itself printed: the text up to its traceback or its last words, without warnings."""
+    """Return what the program itself printed: the text up to its traceback or last words, without warnings."""
     lines = text.split("\n")
     kept: list[str] = []
     skip_until = 0
@@ -152,7 +152,7 @@ def before_failure(text: str) -> str:
 
 
 def _without_other_devices(lines: list[str]) -> list[str]:
-    """Where lines are labelled by device, a label that stands alone covers the lines under it too."""
+    """Drop the lines that are labelled as another device's. A label by itself covers the lines under it."""
     labels = [_DEVICE_LABEL.match(line) for line in lines]
     if not any(label and label["mps"] for label in labels):
         return lines
@@ -173,7 +173,7 @@ def _begins_failure(line: str) -> bool:
 
 
 def _message_within(text: str) -> PastedFailure | None:
-    """An error's message in the middle of a line, as in `mps failed: RuntimeError: no kernel`."""
+    """Find an error's message in the middle of a line, as in `mps failed: RuntimeError: no kernel`."""
     for named in _NAMED.finditer(text):
         if named["message"]:
             return PastedFailure(named["type"], named["message"].strip(" *"))
@@ -182,7 +182,7 @@ def _message_within(text: str) -> PastedFailure | None:
 
 
 def _caught(text: str) -> PastedFailure | None:
-    """A failure that a test runner or the script itself caught, and printed in its own way."""
+    """Find a failure that a test runner or the script itself caught, and printed in its own way."""
     check = _FAILED_CHECK.search(text)
     if check:
         return PastedFailure("AssertionError", check[0] if check[0].startswith("Tensor") else None)
@@ -206,7 +206,7 @@ def _crash(lines: list[str]) -> PastedFailure | None:
 
 
 def _exception(lines: list[str]) -> PastedFailure | None:
-    """The last exception of the first chain, which is the one that ended the program."""
+    """Find the exception that ended the program, which is the last of the first chain."""
     raised, start, end = None, 0, 0
     for index, line in enumerate(lines):
         if raised and line.startswith(("During handling of", "The above exception")):
@@ -226,7 +226,7 @@ def _exception(lines: list[str]) -> PastedFailure | None:
 
 
 def _own_statements(lines: list[str]) -> tuple[list[str], bool]:
-    """The reporter's statements from the outermost inwards, and whether the last frame is a library's."""
+    """Return the reporter's statements, outermost first, and whether the last frame is a library's."""
     statements, in_library = [], False
     for line, following in zip(lines, [*lines[1:], ""], strict=False):
         frame = _FRAME.match(line)

@@ -7,9 +7,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from triagebot.report.blocks import shell
 from triagebot.report.blocks.document import Block
-from triagebot.report.blocks.transcript import OUTPUT_MARK, read_transcript, session_start, without_magics
+from triagebot.report.blocks.sessions import (
+    OUTPUT_MARK,
+    embedded_python,
+    is_shell,
+    read_transcript,
+    session_start,
+    without_magics,
+)
 from triagebot.report.patterns import pattern
 from triagebot.report.prose.wording import STRAIGHT_QUOTES
 from triagebot.report.python import lines as scan
@@ -55,7 +61,7 @@ class Snippet:
 
     @cached_property
     def is_code(self) -> bool:
-        """False for `loss = 0.3`, which is output unless other code needs the name."""
+        """Whether it is code. `loss = 0.3` is output, unless other code needs the name."""
         if self.broken is not None or not self.source:
             return self.broken is not None
         acts = any(not scan.is_printed_value(f"{name}(") for name, _ in self.source.calls)
@@ -99,7 +105,7 @@ def read_snippet(block: Block) -> Snippet:
     whole = _as_python(block, block.text)
     if whole and not _has_pasted_output(whole.source):
         return whole
-    embedded = shell.embedded_python(lines)
+    embedded = embedded_python(lines)
     if embedded:
         code, after = embedded
         return _from_code(block, textwrap.dedent(code), "\n".join(after), ["Took the program out of a shell command."])
@@ -124,7 +130,7 @@ def _as_python(block: Block, text: str) -> Snippet | None:
 
 
 def _has_pasted_output(source: Source | None) -> bool:
-    """Some output compiles, such as `tensor([1., 2.])` or `RuntimeError: boom`."""
+    """Say whether the code holds output that happens to compile, such as `tensor([1., 2.])`."""
     return source is not None and any(_is_output(statement, source) for statement in source.tree.body)
 
 
@@ -142,7 +148,7 @@ def _is_output(statement: ast.stmt, source: Source) -> bool:
 
 
 def _separated(block: Block, text: str) -> Snippet:
-    """Keeps the statements that compile, and takes the rest for output."""
+    """Keep the statements that compile, and take the rest for output."""
     code, output, broken = list[str](), list[str](), None
     for piece, looks_like_code in _pieces(without_magics(_without_backticks(text)).split("\n")):
         error = syntax_error(textwrap.dedent(piece) + "\n") if looks_like_code and piece.strip() else None
@@ -150,7 +156,7 @@ def _separated(block: Block, text: str) -> Snippet:
             code.append(textwrap.dedent(piece))
         elif error and _is_meant_as_code(piece, follows_code=bool(code) and not output):
             broken = broken or error.split(" at line")[0]
-        elif not shell.is_shell(piece):
+        elif not is_shell(piece):
             output.append(OUTPUT_MARK.sub("", piece))
     source = Source.of("\n".join(code).strip("\n"))
     if not source or not source.tree.body:
@@ -159,7 +165,7 @@ def _separated(block: Block, text: str) -> Snippet:
 
 
 def _pieces(lines: list[str]) -> list[tuple[str, bool]]:
-    """Each statement, traceback or other line, and whether it looks like code."""
+    """Split the lines into statements, tracebacks and other lines, and say of each whether it looks like code."""
     pieces, code, start = [], scan.StatementScanner(), 0
     while start < len(lines):
         line, end = lines[start], start + 1
@@ -168,7 +174,7 @@ def _pieces(lines: list[str]) -> list[tuple[str, bool]]:
             end = scan.traceback_end(lines, start)
         elif scan.warning_end(lines, start) > start:
             end = scan.warning_end(lines, start)
-        elif code.starts_at(line) and not shell.is_shell(line):
+        elif code.starts_at(line) and not is_shell(line):
             end, is_code = code.take(lines, start), True
         elif scan.is_printed_value(line):
             end = scan.logical_line_end(lines, start)
@@ -178,7 +184,7 @@ def _pieces(lines: list[str]) -> list[tuple[str, bool]]:
 
 
 def _is_meant_as_code(piece: str, follows_code: bool) -> bool:
-    """A log has lines such as `loss=0.3 (step 4)`, which do not make the program before them broken."""
+    """Say whether a piece that does not compile is broken code, and not a log line such as `loss=0.3 (step 4)`."""
     if re.match(r"\s*+(?:def|class|for|while|with|if|try|@)\b", piece):
         return follows_code or "\n" in piece or piece.lstrip().startswith(("def ", "class "))
     return follows_code and bool(re.match(r"\s*+(?:[\w., ]{1,80} = (?!array|[-\d])|print\(|\w++\.[\w.]++\()", piece))

@@ -1,26 +1,30 @@
-"""The further programs in a thread that claim a failure, each with a claim of its own."""
+"""The further programs in a thread that claim a failure. Each has a claim of its own, from its share of the text."""
 
 from dataclasses import dataclass, field, replace
 
 from repro_runner.records.base import MAX_FURTHER_CASES, Symptom
+from triagebot.report.blocks.document import Block
 from triagebot.report.claims.claim import Evidence, read_claim
-from triagebot.report.claims.passages import share_out
-from triagebot.report.claims.shown import Shown, reported_failure
-from triagebot.report.claims.symptom import ENDS_THE_PROGRAM, read_symptom
-from triagebot.report.prose.cues import named_in
-from triagebot.report.prose.refusals import misses_an_error
-from triagebot.report.prose.subjects import is_called, read_subjects, words
+from triagebot.report.claims.symptom import ENDS_THE_PROGRAM, Shown, read_symptom, reported_failure
+from triagebot.report.patterns import phrase
+from triagebot.report.prose.cues import misses_an_error, named_in
+from triagebot.report.prose.wording import is_called, read_subjects, words
 from triagebot.report.repro.candidates import Candidate, find_candidates
-from triagebot.report.repro.drafts import Draft
-from triagebot.report.repro.page import Page
+from triagebot.report.repro.chains import Chain
+from triagebot.report.repro.page import Page, Step, Topic
 from triagebot.report.repro.program import Program, repaired
-from triagebot.report.repro.topic import Topic
 from triagebot.report.spec import OmittedCase, ReportedCase, ReproSpec
 
 _MOST_READ = 8  # of whole programs, and again of fragments: repairing is the costly step
 _MOST_OMITTED = 5
 _LONGEST_LABEL, _LONGEST_REASON = 100, 200
 _OVER_THE_CAP = f"at most {MAX_FURTHER_CASES} further programs are run"
+
+_OF_ALL = phrase(
+    r"\b(?:both|either|each|all) (?:\w+ ){0,2}(?:fail|rais|crash|abort|give|end|case)",
+    "Both fail with",
+    "It fails with",
+)
 
 
 @dataclass
@@ -34,30 +38,30 @@ class FurtherPrograms:
 
 
 def find_further(pages: list[Page], first: Program, topic: Topic) -> FurtherPrograms:
-    """`pages` are the whole thread in its order, the body first."""
-    if first.draft is None:
+    """Find and repair the thread's other programs that claim a failure. `pages` are in order, the body first."""
+    if first.chain is None:
         return FurtherPrograms(first)
     reporter, age = pages[0].document.author, {page: number for number, page in enumerate(pages)}
-    candidates = find_candidates(pages, first.draft, topic)
+    candidates = find_candidates(pages, first.chain, topic)
     candidates.sort(key=lambda each: (each.is_doubtful, not _is_by(reporter, each.page), -age[each.page]))
     whole = [each for each in candidates if each.is_whole][:_MOST_READ]
     fragments = [each for each in candidates if not each.is_whole][:_MOST_READ]
     preferred = [each for each in candidates if each in whole or each in fragments]
-    own_page, narrowed = _narrow_pages(preferred, first.draft)
+    own_page, narrowed = _narrow_pages(preferred, first.chain)
     further = FurtherPrograms(first, unread=len(candidates) - len(preferred), pages=pages)
     seen = {_identity(first)}
     for candidate, page in zip(preferred, narrowed, strict=True):
-        program = repaired(candidate.draft(page, first.draft), topic)
+        program = repaired(candidate.chain(page, first.chain), topic)
         if _is_a_program(candidate, program) and (program.source is None or _identity(program) not in seen):
             further.programs.append((candidate, program))
             seen.add(_identity(program))
-    if any(candidate.page is first.draft.page for candidate, _ in further.programs):
-        further.first = replace(first, draft=replace(first.draft, page=own_page))
+    if any(candidate.page is first.chain.page for candidate, _ in further.programs):
+        further.first = replace(first, chain=replace(first.chain, page=own_page))
     return further
 
 
 def with_cases(spec: ReproSpec, further: FurtherPrograms) -> ReproSpec:
-    """`spec` is the first program's, on which a case falls back where nothing is said of it."""
+    """Add the further programs to the first one's spec. A case inherits from it what is not said of the case."""
     if not further.programs:
         return spec
     runnable = [candidate for candidate, program in further.programs if program.runnable]
@@ -66,7 +70,7 @@ def with_cases(spec: ReproSpec, further: FurtherPrograms) -> ReproSpec:
     for candidate, program in in_order:
         label = _label(candidate, program, spec)
         if candidate in runnable[:MAX_FURTHER_CASES]:
-            page = program.draft.page if program.draft else candidate.page
+            page = program.chain.page if program.chain else candidate.page
             cases.append(_read_case(label, page, program, spec))
         else:
             omitted.append(OmittedCase(label=label, reason=_why_not_run(program)[:_LONGEST_REASON]))
@@ -79,8 +83,8 @@ def _is_by(reporter: str | None, page: Page) -> bool:
     return page.document.is_file or page.document.author == reporter
 
 
-def _narrow_pages(candidates: list[Candidate], first: Draft) -> tuple[Page, list[Page]]:
-    """The first program's share of its page, and each candidate's share of its own."""
+def _narrow_pages(candidates: list[Candidate], first: Chain) -> tuple[Page, list[Page]]:
+    """Return the first program's share of its page, and each candidate's share of its own."""
     position = first.page.steps.index(first.steps[-1]) if first.steps[-1] in first.page.steps else 0
     chosen = Candidate(first.page, first.steps, position, is_whole=True)
     shares: dict[Candidate, Page] = {}
@@ -96,7 +100,7 @@ def _identity(program: Program) -> object:
 
 
 def _is_a_program(candidate: Candidate, program: Program) -> bool:
-    """A fragment that has no sign of a run is a quotation, such as the line in torch that someone suspects."""
+    """Say whether the code is meant to run. A fragment with no sign of a run is a quotation, as from torch's source."""
     if program.runnable or candidate.is_whole:
         return True
     own = candidate.steps[-1]
@@ -105,7 +109,7 @@ def _is_a_program(candidate: Candidate, program: Program) -> bool:
 
 
 def _label(candidate: Candidate, program: Program, first: ReproSpec) -> str:
-    """Such as "snippet 2 in the issue's body (cumprod)"."""
+    """Name the program for a reader, as in "snippet 2 in the issue's body (cumprod)"."""
     page = candidate.page
     label = f"the code in {page.document.label}"
     if len(page.steps) > 1 and candidate.position < len(page.steps):
@@ -153,7 +157,7 @@ def _read_case(label: str, page: Page, program: Program, first: ReproSpec) -> Re
 
 
 def _symptom_of(said: list[str], shown: Shown | None, program: Program, first: ReproSpec) -> Symptom:
-    """The report's, unless the case shows or names another. "It fails too" names none."""
+    """Choose a case's symptom. It is the report's, unless the case shows or names another."""
     if program.fails_on_the_cpu and shown is None:
         return "wrong_result"
     own = read_symptom(["", *said], shown, program).symptom or "wrong_result"
@@ -164,12 +168,12 @@ def _symptom_of(said: list[str], shown: Shown | None, program: Program, first: R
     outputs = program.steps[-1].outputs
     ran_to_its_end = first.symptom in ENDS_THE_PROGRAM and any("tensor(" in each.printed for each in outputs)
     # On the CPU, values that nobody calls wrong cannot be judged, so such a program is only held to running through.
-    can_be_judged = program.draft is not None and (program.draft.uses_mps or program.draft.is_blamed)
+    can_be_judged = program.chain is not None and (program.chain.uses_mps or program.chain.is_blamed)
     return "wrong_result" if ran_to_its_end and (can_be_judged or program.steps[-1].fails_too) else first.symptom
 
 
 def _failure_of(first: ReproSpec, program: Program) -> dict[str, object]:
-    """The report's error, as far as this program could give it."""
+    """Return those fields of the report's error that this program could give too."""
     if first.symptom == "wrong_result" and "assert" not in program.code.text:
         return {}
     failure: dict[str, object] = {"error_type": first.error_type, "signal": first.signal}
@@ -178,3 +182,49 @@ def _failure_of(first: ReproSpec, program: Program) -> dict[str, object]:
     if all(is_called(name, program.code) for name in named):
         failure["error_message"] = first.error_message
     return failure
+
+
+def share_out(page: Page, programs: list[list[Step]], main: int) -> list[Page]:
+    """Give each program the page as if it held no other. `programs` are in the order of the page.
+
+    A program gets its blocks, their outputs, and the sentences beside them. The program at index `main` also gets all
+    that stands beside none.
+    """
+    if len(programs) == 1:
+        return [page]
+    blocks = [_blocks_of(steps) for steps in programs]
+    outputs = [output.block for steps in programs for output in steps[-1].outputs]
+    shared = [block for block in outputs if _OF_ALL.search(block.lead)]
+    for own in blocks:
+        own.update(shared)
+    beside_one = set().union(*blocks)
+    blocks[main] |= {block for block in page.document.blocks if block not in beside_one}
+    sentences = _sentences_of_each(page, programs, blocks, main)
+    return [_narrowed(page, own, said) for own, said in zip(blocks, sentences, strict=True)]
+
+
+def _blocks_of(steps: list[Step]) -> set[Block]:
+    return {snippet.block for step in steps for snippet in [step.snippet, *step.outputs]}
+
+
+def _sentences_of_each(page: Page, programs: list[list[Step]], blocks: list[set[Block]], main: int) -> list[list[str]]:
+    beside = [{sentence for block in own for sentence in [*block.before, *block.after]} for own in blocks]
+    names = [{name for step in steps for name in step.operations} for steps in programs]
+    shares: list[list[str]] = [[] for _ in programs]
+    for sentence in page.document.sentences:
+        owners = _named_in(sentence, names) or [index for index, said in enumerate(beside) if sentence in said]
+        for index in owners or [main]:
+            shares[index].append(sentence)
+    return shares
+
+
+def _named_in(sentence: str, names: list[set[str]]) -> list[int]:
+    """List the programs that call something which the sentence names, and which not all of them call."""
+    telling = words(sentence) - set.intersection(*names)
+    return [index for index, own in enumerate(names) if telling & own]
+
+
+def _narrowed(page: Page, blocks: set[Block], sentences: list[str]) -> Page:
+    own_blocks = [block for block in page.document.blocks if block in blocks]
+    document = replace(page.document, blocks=own_blocks, prose="\n".join(sentences))
+    return Page(document, [snippet for snippet in page.snippets if snippet.block in blocks], page.steps)

@@ -7,12 +7,10 @@ from repro_runner.judge.memory_errors import EXHAUSTED
 from repro_runner.records.base import Symptom
 from triagebot.report.blocks.failure import signal_in
 from triagebot.report.claims import expectations, quotes
-from triagebot.report.claims.shown import Shown
-from triagebot.report.claims.symptom import ENDS_THE_PROGRAM
-from triagebot.report.prose import quantities, refusals
-from triagebot.report.prose.cues import SYSTEM_HANG
-from triagebot.report.prose.subjects import read_subjects
-from triagebot.report.prose.wording import clauses
+from triagebot.report.claims.symptom import ENDS_THE_PROGRAM, Shown
+from triagebot.report.prose import quantities
+from triagebot.report.prose.cues import SYSTEM_HANG, wants_error
+from triagebot.report.prose.wording import clauses, read_subjects
 from triagebot.report.repro import needs
 from triagebot.report.repro.models import hub_use
 from triagebot.report.repro.program import Program
@@ -29,7 +27,7 @@ class Findings:
         self.sources: dict[str, str] = {}
 
     def note(self, field: str, value: object, place: str) -> None:
-        """The first value that is found stands."""
+        """Record a field's value and its place, unless the field has a value already."""
         if value and field not in self.fields:
             self.fields[field], self.sources[field] = value, place
 
@@ -48,10 +46,10 @@ class Evidence:
 
 
 def _read_program(program: Program, findings: Findings) -> None:
-    if program.draft and program.source:
-        places = "; ".join(step.snippet.block.place for step in program.draft.steps[:20])
+    if program.chain and program.source:
+        places = "; ".join(step.snippet.block.place for step in program.chain.steps[:20])
         findings.note("code", program.source.text.lstrip("\n").rstrip() + "\n", places)
-        findings.note("packages", needs.packages(program.source, program.draft.page.document.text), "the code")
+        findings.note("packages", needs.packages(program.source, program.chain.page.document.text), "the code")
         findings.note("models", hub_use(program.source, program.invocation.arguments).ids, "the code")
         findings.note("obstacle", program.obstacle, "the code")
     for field, place in program.invocation.sources.items():
@@ -59,18 +57,18 @@ def _read_program(program: Program, findings: Findings) -> None:
 
 
 def read_claim(evidence: Evidence, symptom: Symptom | None) -> Findings:
-    """The program, and what the report claims of it if it has that symptom."""
+    """Read the program, and what the report claims of it if it has this symptom."""
     said, program, findings = evidence.said, evidence.program, Findings()
     _read_program(program, findings)
     _read_failure(evidence, symptom, findings)
     findings.note("subjects", read_subjects(said, program.code), _WORDS)
-    findings.note("wants_error", _wants_error(evidence), _WORDS)
+    findings.note("wants_error", _asks_for_an_error(evidence), _WORDS)
     findings.note("warns_of_system_hang", any(map(SYSTEM_HANG.search, said)), _WORDS)
-    if program.draft and not program.missing:
+    if program.chain and not program.missing:
         output, place = expectations.pasted_output(program, evidence.torch, every_block=symptom == "slow")
         findings.note("output", output if output != findings.fields.get("error_message") else None, place)
         findings.note(
-            "expected", expectations.expected_values(program.draft, evidence.torch), program.draft.page.document.name
+            "expected", expectations.expected_values(program.chain, evidence.torch), program.chain.page.document.name
         )
     if program.runnable and symptom in ("wrong_result", *ENDS_THE_PROGRAM):
         _read_quotes(evidence, symptom, findings)
@@ -94,16 +92,16 @@ def _read_quotes(evidence: Evidence, symptom: Symptom | None, findings: Findings
         findings.note("failing_statement", quotes.marked_statement(program.code), "a comment in the code")
 
 
-def _wants_error(evidence: Evidence) -> bool:
-    """Whether the call should be refused. "This should throw:" above the reported error only says how to see it."""
-    draft, said = evidence.program.draft, evidence.said
-    if draft is None:
-        return refusals.wants_error(said)
+def _asks_for_an_error(evidence: Evidence) -> bool:
+    """Say whether the reporter wants the call refused. "This should throw:" above their own error is no such wish."""
+    chain, said = evidence.program.chain, evidence.said
+    if chain is None:
+        return wants_error(said)
     if evidence.shown and evidence.shown.failure.symptom == "exception":
-        outputs = [each for step in draft.steps for each in step.outputs if not step.is_aside(each)]
+        outputs = [each for step in chain.steps for each in step.outputs if not step.is_aside(each)]
         leads = {each.block.lead for each in outputs if each.block.lead.endswith(":")}
         said = [sentence for sentence in said if sentence not in leads or len(clauses(sentence)) > 1]
-    return refusals.wants_error(said) or expectations.expects_a_pasted_error(draft)
+    return wants_error(said) or expectations.expects_a_pasted_error(chain)
 
 
 def _read_failure(evidence: Evidence, symptom: Symptom | None, findings: Findings) -> None:

@@ -60,7 +60,8 @@ def disabled_test(title: str, body: str) -> DisabledTest | None:
 
 
 def named_tests(title: str, body: str) -> list[DisabledTest]:
-    """The tests in failure lines, or else in commands. Each needs a file of PyTorch's, or a suite that is about MPS.
+    """Return the tests in failure lines, or else in commands. Each needs a file of PyTorch's, or a suite that is about
+    MPS.
 
     An exact name says more than a `-k` option, which may have run that test among others.
     """
@@ -84,7 +85,7 @@ def _by_name(lines: list[str], text: str) -> list[DisabledTest]:
 
 
 def _by_keywords(lines: list[str], text: str) -> list[DisabledTest]:
-    """One for each alternative of the first `-k` option, as in `a and b and not c or d`."""
+    """Make one test for each alternative of the first `-k` option, as in `a and b and not c or d`."""
     line = next((line for line in lines if _KEYWORD_OPTION.search(line) and _file_in(line)), "")
     option = _KEYWORD_OPTION.search(line)
     tests = []
@@ -115,7 +116,7 @@ def _unlinked(text: str) -> str:
 
 
 def _file_in(text: str) -> str | None:
-    """Below PyTorch's `test/` folder."""
+    """Find the path of a test file, below PyTorch's `test/` folder."""
     files = list(_FILE.finditer(text))
     for kind in ("stated", "below", "alone"):
         for found in files:
@@ -125,7 +126,7 @@ def _file_in(text: str) -> str | None:
 
 
 def disabled_test_scope(test: DisabledTest) -> tuple[bool, str]:
-    """Whether it is in scope, and why."""
+    """Say whether a disabled test is in scope, and why."""
     if not MPS.search(f"{test.name} {(test.suite or '')} {test.file or ''}") and "Metal" not in (test.suite or ""):
         return False, "The disabled test is not about MPS."
     if test.platforms and not {"mac", "macos", "mps"}.intersection(test.platforms):

@@ -4,13 +4,13 @@ import ast
 import re
 
 from triagebot.report.blocks.failure import before_failure, failure_in_output
-from triagebot.report.blocks.shell import is_shell
+from triagebot.report.blocks.sessions import is_shell
 from triagebot.report.blocks.snippet import Snippet
 from triagebot.report.patterns import pattern, phrase
 from triagebot.report.prose.wording import CONTRAST, INLINE_CODE, MPS, inline_code, tone, with_headings
 from triagebot.report.python.lines import logical_line_end
 from triagebot.report.python.source import Source, callee
-from triagebot.report.repro.drafts import Draft
+from triagebot.report.repro.chains import Chain
 from triagebot.report.repro.page import PRINTERS, Step
 from triagebot.report.repro.program import Program
 
@@ -58,7 +58,7 @@ _MOST_KEPT = 20_000  # characters; a longer paste is a log, and no run will prin
 
 
 def pasted_output(program: Program, torch: str | None, every_block: bool) -> tuple[str | None, str]:
-    """The output and its place. Timings are wanted from `every_block`, since the control's are half of the claim."""
+    """Return the buggy run's output and its place. Timings come from `every_block`, since the control's count too."""
     under_command = _stdout(program.invocation.output or "")
     if under_command and not every_block:
         return under_command[:_MOST_KEPT], "under the failing command"
@@ -81,24 +81,24 @@ def _leading_value(remark: str) -> str:
     return (value[:end] + value[end:].partition("  ")[0]).rstrip(" ,(")
 
 
-def expected_values(draft: Draft, torch: str | None) -> list[str]:
-    page, output = draft.page, "\n".join(each.printed[:_MOST_KEPT] for step in draft.steps for each in step.outputs)
-    blocks = [_stdout(each.printed) for each in healthy_outputs(draft, torch)]
-    remarks = [text for source in draft.sources for _, text in source.remarks][:300]
+def expected_values(chain: Chain, torch: str | None) -> list[str]:
+    page, output = chain.page, "\n".join(each.printed[:_MOST_KEPT] for step in chain.steps for each in step.outputs)
+    blocks = [_stdout(each.printed) for each in healthy_outputs(chain, torch)]
+    remarks = [text for source in chain.sources for _, text in source.remarks][:300]
     stated = [value for text in [*with_headings(page.document.sentences), *remarks] for value in _stated(text, output)]
     stated += [value for text in page.document.sentences if output for value in _from_healthy_runs(text, output)]
     return list(dict.fromkeys(text[:_MOST_KEPT] for text in [*blocks, *stated] if text))[:20]
 
 
-def healthy_outputs(draft: Draft, torch: str | None) -> list[Snippet]:
+def healthy_outputs(chain: Chain, torch: str | None) -> list[Snippet]:
     """List the blocks that are labelled as the expected output, or as an older version's."""
-    pasted = [each for each in draft.page.snippets if not each.is_code and not each.block.inline]
-    older = [each for step in draft.steps for each in _from_older_versions(step, torch)]
+    pasted = [each for each in chain.page.snippets if not each.is_code and not each.block.inline]
+    older = [each for step in chain.steps for each in _from_older_versions(step, torch)]
     return [*filter(_is_expected, pasted), *older]
 
 
-def expects_a_pasted_error(draft: Draft) -> bool:
-    wished_for = [each for step in draft.steps for each in step.outputs if each.block.is_wished_for]
+def expects_a_pasted_error(chain: Chain) -> bool:
+    wished_for = [each for step in chain.steps for each in step.outputs if each.block.is_wished_for]
     return any(failure_in_output(each.printed) for each in wished_for)
 
 
@@ -172,7 +172,7 @@ def _stated(sentence: str, output: str) -> list[str]:
 
 
 def _from_healthy_runs(sentence: str, output: str) -> list[str]:
-    """As in "NumPy gives `nan`", if that is not what was pasted."""
+    """Find the values that a healthy run is said to give, as in "NumPy gives `nan`", unless they were pasted."""
     values = []
     for part in CONTRAST.split(sentence):
         words = INLINE_CODE.sub("`", part)

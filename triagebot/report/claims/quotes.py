@@ -6,7 +6,7 @@ would prove nothing.
 
 import itertools
 
-from triagebot.report.blocks.shell import is_shell
+from triagebot.report.blocks.sessions import is_shell
 from triagebot.report.blocks.snippet import Snippet
 from triagebot.report.claims.expectations import healthy_outputs
 from triagebot.report.patterns import pattern, phrase
@@ -77,12 +77,12 @@ def exits_with_0_on_the_bug(said: list[str], source: Source) -> bool:
 
 
 def _outputs(program: Program, torch: str | None, of_the_whole_page: bool) -> list[Snippet]:
-    assert program.draft, "a program that runs has one"
-    page = program.draft.page
+    assert program.chain, "a program that runs has one"
+    page = program.chain.page
     own = [snippet for step in program.steps for snippet in [step.snippet, *step.outputs]]
     if of_the_whole_page:  # people also paste the error first, and the code after it
         own += itertools.takewhile(lambda snippet: not snippet.is_code, page.snippets)
-    healthy = healthy_outputs(program.draft, torch)
+    healthy = healthy_outputs(program.chain, torch)
     healthy += [each for step in program.steps for each in step.outputs if step.is_aside(each)]
     pasted = [each for each in own[:50] if not each.block.inline and not each.block.is_under_versions]
     return [each for each in pasted if each not in healthy]

@@ -3,7 +3,7 @@
 import re
 
 from triagebot.report.blocks.document import Document
-from triagebot.report.claims.shown import pasted_failure
+from triagebot.report.claims.symptom import pasted_failure
 from triagebot.report.claims.versions import runs_elsewhere
 from triagebot.report.patterns import phrase
 from triagebot.report.prose.wording import (
@@ -90,7 +90,7 @@ _NO_DEVICE = phrase(
 
 
 def why_not_mps(title: str, labels: list[str], pages: list[Page]) -> str | None:
-    """`pages` are the reporter's, the body first."""
+    """Say why the issue is not about MPS, or return None if it is. `pages` are the reporter's, the body first."""
     body = pages[0].document
     texts = [title]
     for page in pages:
@@ -139,7 +139,7 @@ def _is_the_side_that_works(title: str, sentences: list[str]) -> bool:
 
 
 def _is_on_every_device(sentence: str) -> bool:
-    """Whether the bug is said to be on other devices too. "It should be the same on all devices" does not say so."""
+    """Say whether the sentence puts the bug on other devices too. "It should be the same everywhere" does not."""
     return bool(_EVERY_DEVICE.search(sentence)) and tone(sentence) != "works" and not _COMPARES.search(sentence)
 
 
@@ -149,7 +149,7 @@ def _titles_another_device(title: str) -> bool:
 
 
 def _body_blames_mps(title: str, pages: list[Page]) -> bool:
-    """For a report whose title does not name MPS. What was pasted decides first, then the code, then the words."""
+    """Say whether the body blames MPS. What was pasted decides first, then the code, then the words."""
     said = [clause for page in pages for sentence in page.document.sentences for clause in clauses(sentence)]
     tones_of_mps = {tone(clause) for clause in said if MPS.search(clause)}
     shown = pasted_failure(pages[0])
@@ -199,7 +199,7 @@ def _runs_on_mps(pages: list[Page]) -> bool:
 def why_not_a_bug(
     title: str, labels: list[str], body: Document, *, shows_a_bug: bool, has_code: bool, complains: bool
 ) -> str | None:
-    """An issue `shows_a_bug` if it has a pasted failure, or code that runs and a complaint."""
+    """Say why the issue is no bug report, or return None. It `shows_a_bug` by a failure, or by code and a complaint."""
     if title.startswith(("DISABLED ", "UNSTABLE ")):
         return "It is about a CI job."
     is_about_set_up = _BUILD_LOG.search(body.text) or _NO_DEVICE.search(title)

@@ -6,13 +6,21 @@ gives the candidates, and each later one can only choose among them. So no numbe
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from repro_runner.records.base import Symptom
-from triagebot.report.claims.shown import Shown
+from triagebot.report.blocks.failure import PastedFailure, failure_in_output, failure_in_prose
+from triagebot.report.patterns import phrase
 from triagebot.report.prose.cues import HINTS, hinted_in, named_in, with_performance_explained
-from triagebot.report.prose.wording import MPS, OTHER_DEVICE, tone
+from triagebot.report.prose.wording import MPS, OTHER_DEVICE, clause_around, names_another_device, tone
+from triagebot.report.repro.page import Page
 from triagebot.report.repro.program import Program
+
+_HYPOTHETICAL = phrase(
+    r"\b(?:should|expect\w*|used to|raised|would|instead of|if that|catch\w*|except|rather than|no|without)\b",
+    "it should raise ",
+    "it raises ",
+)
 
 _MEASURING_NAMES: dict[Symptom, set[str]] = {
     "leak": {"currentallocatedmemory", "driverallocatedmemory", "memoryinfo", "rumaxrss", "tracemalloc"},
@@ -23,6 +31,96 @@ ENDS_THE_PROGRAM: set[Symptom] = {"exception", "unsupported_op", "crash"}
 
 Grade = tuple[str, list[Symptom]]
 """Where a piece of evidence is, and the symptoms that it allows."""
+
+
+@dataclass(frozen=True)
+class Shown:
+    failure: PastedFailure
+    place: str
+    is_pasted: bool = True
+    """False if it is only quoted in a sentence."""
+    is_another_programs: bool = False
+    """It follows code that is not the repro, or the repro has an output of its own."""
+
+
+def reported_failure(title: str, body: Page, program: Program, misses_an_error: bool = False) -> Shown | None:
+    """Find the failure that the report is about. A report that misses an error shows only the CPU's, so it has none."""
+    shown = _likeliest_failure(title, body, program)
+    if shown and program.source and not shown.failure.statement and "assert" not in program.source.text.lower():
+        shown = replace(shown, failure=replace(shown.failure, in_library=True))  # it cannot be the reporter's check
+    is_on_mps = any(step.beside_mps for step in program.steps)
+    if shown and misses_an_error and _is_a_refusal(shown.failure) and (is_on_mps or not _is_its_end(shown, program)):
+        return None
+    return shown
+
+
+def _is_its_end(shown: Shown, program: Program) -> bool:
+    """Say whether the failure was pasted as output, or as a comment on the program's last statement."""
+    ending = "\n".join(program.code.text.rstrip().split("\n")[-2:])
+    return shown.is_pasted or bool(shown.failure.message and shown.failure.message in ending)
+
+
+def _likeliest_failure(title: str, body: Page, program: Program) -> Shown | None:
+    steps, page = program.steps, program.chain.page if program.chain else body
+    failed = [Shown(step.failure, f"the output of {step.snippet.block.place}") for step in steps if step.failure]
+    pasted = failed[0] if failed else pasted_failure(body) or pasted_failure(page)
+    if pasted and program.runnable and not failed:
+        follows_other_code = any(each.failure == pasted.failure for each in body.steps)
+        ran_to_its_end = any(each.printed for step in steps[-1:] for each in [step.snippet, *step.outputs])
+        return replace(pasted, is_another_programs=follows_other_code or ran_to_its_end)
+    sentences = [*body.document.sentences, *page.document.sentences]
+    return pasted or _quoted(title, sentences, program)
+
+
+def _is_a_refusal(failure: PastedFailure) -> bool:
+    message = failure.message or ""
+    return failure.symptom == "exception" and not MPS.search(message) and "INTERNAL ASSERT" not in message
+
+
+def pasted_failure(page: Page) -> Shown | None:
+    """Find the first failure on the page that is neither another device's nor labelled as expected."""
+    aside = {each for step in page.steps for each in step.outputs if step.is_elsewhere or step.is_aside(each)}
+    aside |= {step.snippet for step in page.steps if step.is_elsewhere}
+    has_mps = any(step.beside_mps for step in page.steps)
+    for snippet in page.snippets:
+        lead = snippet.block.lead
+        is_not_ours = snippet in aside or (has_mps and names_another_device(lead)) or snippet.block.is_wished_for
+        failure = None if snippet.block.inline else failure_in_output(snippet.printed)
+        if failure and (not is_not_ours or MPS.search(failure.message or "")):
+            return Shown(failure, snippet.block.place)
+    return None
+
+
+def _quoted(title: str, sentences: list[str], program: Program) -> Shown | None:
+    remarks = _remarks_on_mps(program.code.text)
+    remarks += program.docstring[:10_000].split("\n")
+    places = {"the title": [title], "a sentence": sentences, "a comment in the code": remarks}
+    quoted = []
+    for place, texts in places.items():
+        for text in texts:
+            failure = failure_in_prose(text)
+            if failure and not _is_hypothetical(text, failure):
+                quoted.append(Shown(failure, place, is_pasted=False))
+    return max(quoted, key=lambda each: len(each.failure.message or ""), default=None)
+
+
+def _remarks_on_mps(code: str) -> list[str]:
+    """List the code's comments, without those beside statements that run before it first names MPS."""
+    remarks, is_on_mps = [], not MPS.search(code)
+    for line in code.split("\n"):
+        statement, _, remark = line.partition("#")
+        is_on_mps = is_on_mps or bool(MPS.search(line))
+        if remark and (is_on_mps or not statement.strip()):
+            remarks.append(remark[:1000])
+    return remarks[:300]
+
+
+def _is_hypothetical(text: str, failure: PastedFailure) -> bool:
+    """Say whether the error is not the reporter's own, as in "it should raise ValueError" or "the CPU raises it"."""
+    if not failure.error_type or failure.error_type not in text:
+        return False
+    before = clause_around(text, failure.error_type).partition("\0")[0]
+    return bool(_HYPOTHETICAL.search(before) or (OTHER_DEVICE.search(before) and not MPS.search(before)))
 
 
 @dataclass(frozen=True)
@@ -39,7 +137,7 @@ class SymptomReading:
 def read_symptom(
     said: list[str], shown: Shown | None, program: Program, misses_an_error: bool = False
 ) -> SymptomReading:
-    """`said` is the title, and then the sentences."""
+    """Choose the symptom, and the others that are worth a run. `said` is the title, and then the sentences."""
     said = with_performance_explained(said)
     ruled_out = _ruled_out(shown, program, misses_an_error)
     titled = [symptom for symptom in named_in(said[0]) if symptom not in ruled_out]
@@ -88,7 +186,7 @@ def _ruled_out(shown: Shown | None, program: Program, misses_an_error: bool) -> 
 
 
 def _from_the_paste(shown: Shown | None, titled: list[Symptom], said: list[str], program: Program) -> list[Symptom]:
-    """A failure decides, unless it may be beside the point and the title names what the point is."""
+    """List the symptoms that the pasted output allows. A failure that may be a side remark allows the title's too."""
     measured = _measured(program)
     if shown is None:
         sizes = list(filter(HINTS["leak"].search, program.printed.split("\n")))
@@ -110,7 +208,7 @@ def _from_the_paste(shown: Shown | None, titled: list[Symptom], said: list[str],
 
 
 def _from_the_code(program: Program, title: str, titled: list[Symptom]) -> list[Symptom]:
-    """Code is about what it measures, or else about what the title names and the code could show."""
+    """List the symptoms that the code measures, and those of the title that the code could show."""
     measured = _measured(program)
     if not measured:
         return []
@@ -124,7 +222,7 @@ def _from_the_code(program: Program, title: str, titled: list[Symptom]) -> list[
 
 
 def _from_the_words(said: list[str], misses_an_error: bool) -> Iterator[Grade]:
-    """The title comes before the sentences, an earlier sentence before a later one, and any name before a hint."""
+    """Yield the symptoms in the words, best first: names before hints, and the title before each sentence."""
     title, *sentences = said
     yield "the title", named_in(title)
     if misses_an_error:
@@ -137,7 +235,7 @@ def _from_the_words(said: list[str], misses_an_error: bool) -> Iterator[Grade]:
 
 
 def _last_resort(said: list[str], program: Program) -> SymptomReading:
-    """Wrong values, since people name every other symptom, and checking ops needs no word from them."""
+    """Guess the symptom of a report that states none. It is wrong values, since people name every other."""
     if program.runnable:
         is_silent = not program.code.identifiers & {"print", "displayhook"} and not program.code.all(ast.Assert)
         return SymptomReading("leak" if is_silent and _loops(program) else "wrong_result", "a guess from the code")
@@ -147,7 +245,7 @@ def _last_resort(said: list[str], program: Program) -> SymptomReading:
 
 
 def _may_be_a_second_symptom(symptom: Symptom, text: str, program: Program) -> bool:
-    """A leak takes a loop. Slowness takes a comparison, since any GPU loses to the CPU on a small program."""
+    """Say whether the program could show this too. A leak needs a loop, and slowness a comparison."""
     if symptom == "slow":
         return bool(OTHER_DEVICE.search(text)) or "than" in text.split()
     return symptom == "wrong_result" or (symptom == "leak" and _loops(program))
@@ -171,7 +269,7 @@ def _measured(program: Program) -> list[Symptom]:
 
 
 def _printed_its_last_value(program: Program) -> bool:
-    """The program ends in a print, and a tensor is pasted for each of its prints."""
+    """Say whether the program ends in a print, and a tensor is pasted for each of its prints."""
     if not program.runnable:
         return False
     prints = [call for name, call in program.code.calls if name in ("print", "sys.displayhook")]

@@ -59,7 +59,7 @@ _AFTER_WORDS = phrase(
 
 
 def read_versions(title: str, documents: list[Document]) -> tuple[Reported, dict[str, str]]:
-    """What was found, and where."""
+    """Read the reporter's machine, and where each of its fields was found."""
     values, sources = {}, {}
     for field in _NAMED:
         for document in documents[:_MOST_DOCUMENTS]:
@@ -72,13 +72,13 @@ def read_versions(title: str, documents: list[Document]) -> tuple[Reported, dict
 
 
 def runs_elsewhere(document: Document) -> bool:
-    """Whether collect_env was run, and never on a Mac."""
+    """Say whether collect_env was run, and never on a Mac."""
     systems = re.findall(r"(?m)^OS: (\w+)", document.text)
     return bool(systems) and not any(system.lower().startswith(("mac", "darwin", "osx")) for system in systems)
 
 
 def _read(field: str, title: str, document: Document) -> tuple[str | None, str]:
-    """The value and its place, from the most exact place that has one."""
+    """Read one field from the most exact place that has it, and name that place."""
     named, section = _NAMED[field], _versions_section(document.text)
     said = [*document.sentences, *sentences(title)]
     if values := _values(named, section):
@@ -104,7 +104,7 @@ def _read(field: str, title: str, document: Document) -> tuple[str | None, str]:
 
 
 def _versions_section(text: str) -> str:
-    """The output of collect_env, the Mac's if there are several, and then what stands under the heading."""
+    """Return the output of collect_env, the Mac's if there are several, and what stands under the heading."""
     listings = [f"PyTorch version: {rest}" for rest in text.split("PyTorch version: ")[1:]]
     listings.sort(key=lambda listing: "OS: macOS" not in listing)
     parts = listings[:1]
@@ -120,7 +120,7 @@ def _values(version: re.Pattern[str], text: str) -> list[str]:
 
 
 def _current(version: re.Pattern[str], said: list[str]) -> list[str]:
-    """The versions in the sentences, without those left behind: "it worked on 2.4", and "from 2.4 to 2.6"."""
+    """List the versions in the sentences, without those left behind, as in "it worked on 2.4" or "from 2.4 to 2.6"."""
     current = []
     for sentence in said:
         for value in _values(version, sentence)[:5]:
@@ -132,7 +132,7 @@ def _current(version: re.Pattern[str], said: list[str]) -> list[str]:
 
 
 def _fullest(values: list[str]) -> str:
-    """The first, or a later one that says the same more exactly: "M1" and then "M1 Max", or "2.5" and "2.5.1"."""
+    """Choose the first value, or a later one that says it more exactly, as "2.5.1" does for "2.5"."""
     first = values[0].lower()
     if first.count(".") >= 2:
         return values[0]

@@ -85,7 +85,7 @@ def stated_total(sentences: list[str], output: str, rate: float | None) -> float
 
 
 def printed_rate(output: str) -> float | None:
-    """From lines such as `step 50: rss 269.8 MB`, where one column counts steps and another grows."""
+    """Work out bytes per step from lines such as `step 50: rss 269.8 MB`."""
     rows = list(filter(None, map(_row, output.split("\n")[:_ROWS])))
     rows = [(step, sizes) for step, sizes in rows if len(sizes) == len(rows[-1][1])]
     rates = []
@@ -100,7 +100,7 @@ def printed_rate(output: str) -> float | None:
 
 
 def growth(output: str) -> float:
-    """How much the last figure of each line rises over the second half of the output, whatever its unit."""
+    """Measure how much the last figure of each line rises over the second half of the output, in any unit."""
     figures = []
     for line in output.split("\n")[:_ROWS]:
         figures += re.findall(_NUMBER, line[:300])[-1:]
@@ -114,7 +114,7 @@ def slowdown(sentences: list[str]) -> float | None:
 
 
 def exhausted_counter(error: str) -> Counter | None:
-    """An out-of-memory error says how much was in tensors, and how much elsewhere."""
+    """Choose the counter by an out-of-memory error, which says how much was in tensors and how much elsewhere."""
     tensors, other = re.search(f"MPS allocated: {_SIZE}", error), re.search(f"other allocations: {_SIZE}", error)
     if not tensors or not other:
         return None
@@ -144,5 +144,5 @@ def _number(text: str) -> float:
 
 
 def _bytes(size: re.Match[str]) -> float:
-    """In powers of 1024, which is what people who write MB have nearly always divided by."""
+    """Convert a size to bytes by powers of 1024, which people who write MB have nearly always divided by."""
     return float(_number(size["amount"]) * 1024 ** ("KMG".find(size["unit"][0].upper()) + 1))

@@ -1,10 +1,12 @@
-"""What a piece of prose says about the code or command next to it."""
+"""What a piece of prose says about the code next to it, and which of its functions it names."""
 
+import ast
 import itertools
 import re
 from typing import Literal
 
 from triagebot.report.patterns import pattern, phrase
+from triagebot.report.python.source import Source, string
 
 Tone = Literal["fails", "works"]
 
@@ -78,6 +80,21 @@ _EXPECTED_HEADING = phrase(
 _SENTENCE_END = pattern(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f])|\n", "It fails. Why?", "torch.sum fails")
 INLINE_CODE = pattern(r"`{1,3}([^`\n]{1,1000})`{1,3}", "call `f()`", "failed assertion `x'")
 
+_QUALIFIED = pattern(
+    r"\b(?:torch|nn|F|Tensor)(?:\.[A-Za-z_]\w{0,60}){1,4}|\baten::\w{1,60}", "torch.linalg.qr", "pytorch.org"
+)
+_NOT_OPERATIONS = pattern(
+    r"^(?:torch|nn|f|functional|mps|cpu|cuda|device|dtype|tensor|print|range|len|to|backends|time|item|format|main"
+    r"|process|collect|append|module|autograd|utils|no_grad|shape|size|grad|bool|long|half|out|org|py|contiguous"
+    r"|is_available|is_built|manual_seed|empty_cache|synchronize|__version__|\w*memory\w*"
+    r"|(?:b?float|u?int|complex)\d*)$",
+    "float16",
+    "float_power",
+)
+_EVERYDAY = {"all", "any", "where", "full", "empty", "ones", "zeros", "equal", "step", "eval", "train", "apply"}
+_EVERYDAY |= {"data", "mean", "values", "list", "view"}
+_MOST = 20
+
 
 def sentences(text: str) -> list[str]:
     parts = map(str.strip, _SENTENCE_END.split(text.translate(STRAIGHT_QUOTES)))
@@ -85,13 +102,16 @@ def sentences(text: str) -> list[str]:
 
 
 def with_headings(sentences: list[str]) -> list[str]:
-    """The sentence under "Expected behavior" states an expectation without saying so."""
+    """Put "expected" before the sentence under the heading "Expected behavior"."""
     pairs = itertools.pairwise(["", *sentences])
     return [f"expected {sentence}" if _EXPECTED_HEADING.match(before) else sentence for before, sentence in pairs]
 
 
 def tone(text: str) -> Tone | None:
-    """The last cue decides: "fine on the CPU, but this fails:" introduces a failure."""
+    """Say whether the text is of failing or of working.
+
+    Its last cue decides, as in "fine on the CPU, but this fails:".
+    """
     text = text[-_LONGEST_SENTENCE:]
     cues = list(_TONE.finditer(text))
     if not cues:
@@ -104,7 +124,7 @@ def tone(text: str) -> Tone | None:
 
 
 def says_it_fails_too(text: str) -> bool:
-    """Whether the text adds a failure, as "still there after the fix" does. "This also works" does not."""
+    """Say whether the text adds a failure, as "still there after the fix" does. "This also works" does not."""
     cues = list(_ONE_MORE.finditer(text[:_LONGEST_SENTENCE]))
     if not cues:
         return False
@@ -113,7 +133,7 @@ def says_it_fails_too(text: str) -> bool:
 
 
 def states_a_pass(sentence: str) -> bool:
-    """Whether it says plainly that code passes. "It works on the CPU", "it should work" and "a workaround" do not."""
+    """Say whether the sentence plainly says that code passes. "It works on the CPU" and "it should work" do not."""
     ending = clauses(sentence)[-1]
     is_qualified = _A_RESERVATION.search(sentence) or names_another_device(ending)
     return bool(_A_PASS.search(ending)) and tone(ending) == "works" and not is_qualified
@@ -124,7 +144,7 @@ def clauses(sentence: str) -> list[str]:
 
 
 def clause_around(sentence: str, fragment: str) -> str:
-    """The part of "A is fine, but B fails" that is about the fragment, with a null character in its place."""
+    """Return the part of "A is fine, but B fails" that holds the fragment, with a null character in its place."""
     for part in CONTRAST.split(sentence.replace(fragment, "\0")):
         if "\0" in part:
             return part
@@ -141,3 +161,43 @@ def names_mps(output: str) -> bool:
 
 def names_another_device(text: str) -> bool:
     return bool(OTHER_DEVICE.search(text)) and not MPS.search(text)
+
+
+def words(text: str) -> frozenset[str]:
+    """Return the words that could name an op, in the form of `Source.identifiers`."""
+    found = {word.lower() for word in re.findall(r"[A-Za-z_]\w{2,60}", text)}
+    kept = (word for word in found if not _NOT_OPERATIONS.fullmatch(word) and word not in _EVERYDAY)
+    return frozenset(word.replace("_", "") for word in kept)
+
+
+def read_subjects(said: list[str], source: Source) -> list[str]:
+    """List the torch functions that the words name.
+
+    A plain word counts only if the code calls it and does not define it.
+    """
+    called = _called(source)
+    subjects = []
+    for text in said:
+        marked = " ".join(re.findall(r"`[^`]*+`|\w{1,60}\(", text))
+        subjects += [re.split(r"[.:]", found[0])[-1].lower() for found in _QUALIFIED.finditer(text)]
+        for word in re.findall(r"[A-Za-z_]\w{1,60}", text):
+            name = called.get(word.lower().replace("_", ""))
+            if name and (name not in _EVERYDAY or word in marked or text is said[0]):
+                subjects.append(name)
+    return [name for name in dict.fromkeys(subjects) if not _NOT_OPERATIONS.fullmatch(name)][:_MOST]
+
+
+def is_called(subject: str, source: Source) -> bool:
+    return subject.replace("_", "") in _called(source)
+
+
+def _called(source: Source) -> dict[str, str]:
+    own = {node.name for node in source.nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)}
+    names = [name.rpartition(".")[2] for name, _ in source.calls if "." in name or name in source.imports]
+    names += [name for node in source.all(ast.Constant) for name in re.findall(r"\.(\w++)\(", string(node) or "")]
+    called = {name.lower().replace("_", ""): name.lower() for name in names if name not in own}
+    if any(isinstance(node, ast.MatMult) for node in source.nodes):
+        called["matmul"] = "matmul"
+    if "scaleddotproductattention" in called:
+        called["sdpa"] = called["scaleddotproductattention"]
+    return called

@@ -69,7 +69,7 @@ class StatementScanner:
         return bool(_STATEMENT.match(line) or (expression and expression["name"] in self._names))
 
     def take(self, lines: list[str], start: int) -> int:
-        """The index after the statement at `start`."""
+        """Note the names in the statement at `start`, and return the index after it."""
         first = lines[start][:1000]
         if "import " in first or "=" in first:
             self._names.update(re.findall(r"\w+", first.partition("=")[0]))
@@ -85,7 +85,7 @@ def is_printed_value(line: str) -> bool:
 
 
 def _reads_as_prose(line: str) -> bool:
-    """Whether plain words follow each other, as in "torch.foo() returns zeros" or "with the code below:"."""
+    """Say whether plain words follow each other, as in "torch.foo() returns zeros" or "with the code below:"."""
     code = _TOKEN.sub(lambda token: token[0] if token[0] == ")" else "(", line[:1000])
     if _first_word(code) in _OPENING_KEYWORDS:
         code = code.replace(_first_word(code), "(", 1)
@@ -101,7 +101,7 @@ def indentation(line: str) -> int:
 
 
 def logical_line_end(lines: list[str], start: int) -> int:
-    """The index after the line on which the brackets and strings that open at `start` are closed."""
+    """Return the index after the line that closes the brackets and strings which open at `start`."""
     depth, quote = 0, ""
     for index in range(start, len(lines)):
         line = lines[index]
@@ -114,7 +114,7 @@ def logical_line_end(lines: list[str], start: int) -> int:
 
 
 def _cannot_continue(line: str) -> bool:
-    """So that one bracket left open does not swallow the rest of the report."""
+    """Say whether the line starts something new, so that one open bracket does not swallow the rest of the report."""
     if line.startswith((" ", "\t")):
         return False
     starts_anew = line.startswith(("import ", "from ", "def ", "class ", "## ", "### ", "Traceback "))
@@ -138,7 +138,7 @@ def _scan(line: str, depth: int, quote: str) -> tuple[int, str]:
 
 
 def _statement_end(lines: list[str], start: int) -> int:
-    """With its indented body and its `else` clauses."""
+    """Return the index after the statement, with its indented body and its `else` clauses."""
     margin, decorated = indentation(lines[start]), lines[start].lstrip().startswith("@")
     end = index = logical_line_end(lines, start)
     is_compound = decorated or _first_word(lines[start]) in _COMPOUND_KEYWORDS
@@ -156,14 +156,14 @@ def _statement_end(lines: list[str], start: int) -> int:
 
 
 def warning_end(lines: list[str], start: int) -> int:
-    """The index after a warning and the line of source that Python quotes under it; `start` if there is none."""
+    """Return the index after a warning and the line of source under it, or `start` if there is no warning."""
     if not _WARNING.match(lines[start]):
         return start
     return start + 1 + any(line.startswith("  ") for line in lines[start + 1 : start + 2])
 
 
 def traceback_end(lines: list[str], start: int) -> int:
-    """The index after the exception's line, or where the frames stop if that line was not pasted."""
+    """Return the index after the exception's line, or after the frames if that line was not pasted."""
     for index in range(start, len(lines)):
         line = lines[index]
         if EXCEPTION.match(line) and not TRACEBACK.match(line):

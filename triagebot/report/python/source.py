@@ -2,7 +2,6 @@
 
 import ast
 import itertools
-import re
 import threading
 import warnings
 from collections.abc import Iterable
@@ -22,12 +21,11 @@ _REFUSALS = (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError
 _MAX_KEYWORDS = 500  # the compiler compares every pair of a call's keywords
 _MARGIN = 200  # bytes beside a statement that are looked at; it keeps a line of thousands of them linear
 _MOST_REMARKS = 300
-_BUILTINS = set(checker.Checker(ast.parse("")).builtIns)
 _WARNINGS = threading.Lock()  # catch_warnings changes state that all threads share
 
 
 def syntax_error(text: str) -> str | None:
-    """Why the text does not compile, or None if it does."""
+    """Say why the text does not compile, or return None if it does."""
     try:
         _compiled(text)
     except SyntaxError as error:
@@ -45,22 +43,6 @@ def _compiled(text: str) -> tuple[ast.Module, list[ast.AST]]:
             raise ValueError("a call has too many keywords")
         compile(text, "<report>", "exec", dont_inherit=True)
     return tree, nodes
-
-
-class _Checker(checker.Checker):
-    """Binds only the builtins that the text names: binding all of them costs more than checking a small block."""
-
-    def __init__(self, tree: ast.Module, text: str) -> None:
-        self._named = _BUILTINS.intersection(re.findall(r"\w+", text))
-        super().__init__(tree, withDoctest=False)
-
-    @property
-    def builtIns(self) -> set[str]:
-        return self._named
-
-    @builtIns.setter
-    def builtIns(self, _all: set[str]) -> None:
-        """The base class assigns the whole list."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +80,7 @@ class Source:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Equal for two programs that differ only in layout and comments."""
+        """A text that is equal for two programs which differ only in layout and comments."""
         marks = []
         for node in self.nodes:
             marks.append(type(node).__name__)
@@ -127,9 +109,12 @@ class Source:
 
     @cached_property
     def _resolved(self) -> tuple[list[str], set[str]]:
-        """The checker itself is let go: the garbage collector would walk its scopes again for every later block."""
+        """Find the undefined and the defined names.
+
+        The checker is not kept, since it would slow the garbage collector.
+        """
         try:
-            checked = _Checker(self.tree, self.text)
+            checked = checker.Checker(self.tree, withDoctest=False)
         except Exception:  # pyflakes recurses over the tree, and parses annotations that are strings
             return [], set()
         unresolved = [each for each in checked.messages if isinstance(each, messages.UndefinedName)]
@@ -149,7 +134,7 @@ class Source:
         return self._resolved[1]
 
     def qualified(self, name: str) -> str:
-        """`torch.nn.Linear` for `nn.Linear`, as the imports have it."""
+        """Expand a name by the imports, as `nn.Linear` to `torch.nn.Linear`."""
         root, dot, rest = name.partition(".")
         return self.imports.get(root, root) + dot + rest
 
@@ -180,7 +165,7 @@ class Source:
         return self._editable.segment(node)
 
     def edited(self, edits: Iterable[Edit]) -> "Source | None":
-        """With each node's text replaced; "" removes a statement. An edit inside another is ignored."""
+        """Replace each node's text. An empty text removes a statement, and an edit inside another is ignored."""
         texts, span_of = dict(edits), self._editable.span
         needed = self._last_of_emptied_bodies({node for node, text in texts.items() if not text})
         replacements, position = [], 0
@@ -215,7 +200,7 @@ EMPTY = Source("", ast.Module([], []), [])
 
 
 def bindings(statement: ast.Import | ast.ImportFrom) -> list[tuple[str, str]]:
-    """The names that an import binds, each with the dotted path that it stands for."""
+    """List the names that an import binds, each with the dotted path that it stands for."""
     if isinstance(statement, ast.Import):
         roots = [(alias, alias.name.split(".")[0]) for alias in statement.names]
         return [(alias.asname, alias.name) if alias.asname else (root, root) for alias, root in roots]
@@ -225,7 +210,7 @@ def bindings(statement: ast.Import | ast.ImportFrom) -> list[tuple[str, str]]:
 
 
 def dotted(node: ast.AST) -> str:
-    """`torch.nn.Linear` for that expression; a part that is not a name is left empty, as in `.to`."""
+    """Write an expression as a name such as `torch.nn.Linear`. A part that is no name is left empty, as in `.to`."""
     parts = []
     while isinstance(node, ast.Attribute):
         parts.append(node.attr)
@@ -234,7 +219,7 @@ def dotted(node: ast.AST) -> str:
 
 
 def callee(node: ast.AST) -> str:
-    """The dotted name of what a call, or a statement that is one, calls. Empty for any other node."""
+    """Return the dotted name that a call, or a statement that is one, calls. It is empty for any other node."""
     call = node.value if isinstance(node, ast.Expr) else node
     return dotted(call.func) if isinstance(call, ast.Call) else ""
 
@@ -248,7 +233,7 @@ def arguments_of(call: ast.Call) -> list[ast.expr]:
 
 
 def string(node: ast.AST | None) -> str | None:
-    """A string literal's value, without what only an escape can write: lone surrogates and nulls."""
+    """Return a string literal's value, without lone surrogates and nulls."""
     if not isinstance(node, ast.Constant) or not isinstance(node.value, str):
         return None
     return node.value.encode(errors="replace").decode().replace("\0", "")

@@ -1,10 +1,14 @@
-"""Putting the code of an MPS report on MPS, where as written it would never get there."""
+"""Puts the code of an MPS report on MPS, and keeps its calls on the CPU, which are for reference, from ending it."""
 
 import ast
+import textwrap
+from collections import Counter
 from collections.abc import Iterator
 
+from triagebot.report.blocks.failure import PastedFailure
 from triagebot.report.patterns import phrase
-from triagebot.report.python.source import Edit, Source, callee, dotted, keyword, string
+from triagebot.report.prose.wording import MPS
+from triagebot.report.python.source import Edit, Source, callee, dotted, keyword, names_in, string
 from triagebot.report.repairs.imports import Repaired, applied, is_third_party
 
 _DEVICE_NAME = phrase(
@@ -19,6 +23,8 @@ _ON_MPS = {
     "torch.cuda.memory_reserved": "torch.mps.driver_allocated_memory()",
 }
 
+_NOT_OPERATIONS = {"print", "displayhook", "to", "cpu", "device", "tensor", "item", "tolist", "manual_seed"}
+
 
 def is_device_name(name: str) -> bool:
     return bool(_DEVICE_NAME.match(name))
@@ -29,7 +35,7 @@ def can_define(name: str) -> bool:
 
 
 def uses_mps(source: Source) -> bool:
-    """Whether the code names MPS as a device, and does not only compare with it, print it or list it as a choice."""
+    """Say whether the code names MPS as a device, and does not only compare with it, print it or list it as a choice."""
     if "mps" not in source.text:
         return "currentaccelerator" in source.identifiers
     mentions: set[ast.expr | None] = {node for node in source.all(ast.Constant) if _names_mps(string(node) or "")}
@@ -43,14 +49,14 @@ def uses_mps(source: Source) -> bool:
 
 
 def only_offers_mps(source: Source) -> bool:
-    """Whether the code names MPS only in a ladder, which takes whatever device the machine has."""
+    """Say whether the code names MPS only in a ladder, which takes whatever device the machine has."""
     ladders = [node for node in source.nodes if isinstance(node, ast.If | ast.IfExp) and _asks_for_mps(node)]
     in_ladders = {node for ladder in ladders[:20] for node in ast.walk(ladder)}
     return bool(ladders) and in_ladders.issuperset(_constants(source.tree, "mps"))
 
 
 def takes_a_device(source: Source) -> bool:
-    """Whether any call is given a device. Without one, a ladder's choice has no effect."""
+    """Say whether any call is given a device. Without one, a ladder's choice has no effect."""
     return any(name.endswith((".to", "_device")) or keyword(call, "device") for name, call in source.calls)
 
 
@@ -61,7 +67,7 @@ def _asks_for_mps(choice: ast.If | ast.IfExp) -> bool:
 
 
 def uses_cuda(source: Source) -> bool:
-    """Whether the code needs CUDA: it names it, and never asks whether it is available."""
+    """Say whether the code needs CUDA: it names it, and never asks whether it is available."""
     names_it = any(name.endswith(".cuda") or _arguments(call, "cuda") for name, call in source.calls)
     return names_it and "isavailable" not in source.identifiers
 
@@ -87,7 +93,7 @@ def switch_to_mps(source: Source) -> Repaired:
 
 
 def replace_cuda_calls(source: Source) -> Repaired:
-    """For a script that its writer ported by hand, and pasted as it was before."""
+    """Replace `torch.cuda`'s calls in a script that was pasted as it stood before its writer ported it."""
     if uses_mps(source):
         return source, []
     edits = [(call, _ON_MPS[name]) for name, call in source.calls if name in _ON_MPS]
@@ -128,7 +134,7 @@ def _imports_torch(node: ast.stmt) -> bool:
 
 
 def _choices(source: Source) -> Iterator[ast.expr]:
-    """The expressions in which the program picks its device."""
+    """Return the expressions in which the program picks its device."""
     for node in source.nodes:
         if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
             name = dotted(node.targets[0] if isinstance(node, ast.Assign) else node.target).rpartition(".")[2]
@@ -156,3 +162,124 @@ def _arguments(call: ast.Call, device: str) -> list[ast.expr]:
 
 def _is(node: ast.expr, device: str) -> bool:
     return (string(node) or "").split(":")[0] == device
+
+
+def is_raised_by_a_reference(failure: PastedFailure, printed: str, source: Source) -> bool:
+    """Say whether the traceback starts at a statement that repeats on the CPU what MPS has just let through."""
+    if failure.symptom != "exception" or not failure.entry or MPS.search(failure.message or ""):
+        return False
+    prints = [call for name, call in source.calls if name == "print"]
+    done_on_mps: set[str] = set()
+    for statement, is_on_mps in _by_device(source):
+        operations = _operations(statement)
+        if "mps:0" in printed and _printed_mps_and_went_on(statement, prints):
+            return failure.entry.partition("#")[0].strip() in _lines(statement, source)
+        if is_on_mps:
+            done_on_mps |= operations
+        elif operations & done_on_mps and failure.entry.partition("#")[0].strip() in _lines(statement, source):
+            return True
+    return False
+
+
+def catch_errors_of_references(source: Source) -> Repaired:
+    """Catch the errors of calls that repeat an MPS call on the CPU, so that the program goes on."""
+    statements = _by_device(source)
+    done_on_mps = {name for statement, is_on_mps in statements if is_on_mps for name in _operations(statement)}
+    sharing_a_line = Counter(line for each, _ in statements for line in {each.lineno, each.end_lineno})
+    references: list[ast.stmt] = []
+    results: set[str] = set()
+    for statement, is_on_mps in statements:
+        is_alone = sharing_a_line[statement.lineno] == sharing_a_line[statement.end_lineno] == 1
+        if is_on_mps or not is_alone or not isinstance(statement, ast.Expr | ast.Assign):
+            continue
+        repeats_mps = bool(_operations(statement) & done_on_mps) and not _only_makes_an_input(statement, source)
+        if repeats_mps or names_in(statement, ast.Load) & results:
+            references.append(statement)
+            results |= names_in(statement, ast.Store)
+    edits = [(each, f"try:\n    {source.segment(each)}\nexcept Exception:\n    pass") for each in references]
+    loops = [each for each in source.tree.body if isinstance(each, ast.For) and _is_an_open_device_loop(each)]
+    edits += [(loop, _catching_on_the_cpu(loop, source)) for loop in loops]
+    return applied(source, edits, "Caught the error of the same call on the CPU, so that it does not end the program.")
+
+
+def _devices(loop: ast.For) -> list[str | None]:
+    return [string(each) for each in getattr(loop.iter, "elts", [])]
+
+
+def _is_an_open_device_loop(loop: ast.For) -> bool:
+    """Say whether it is a loop such as `for device in ["cpu", "mps"]:`, with no handler of its own."""
+    is_plain = isinstance(loop.target, ast.Name) and not loop.orelse and loop.body[0].lineno > loop.lineno
+    has_a_handler = any(isinstance(node, ast.Try) for node in ast.walk(loop))
+    return is_plain and {"cpu", "mps"} <= set(_devices(loop)) and not has_a_handler
+
+
+def _printed_mps_and_went_on(statement: ast.stmt, prints: list[ast.Call]) -> bool:
+    """Say whether it loops over MPS and then the CPU, and ends in the program's only print."""
+    if not isinstance(statement, ast.For) or _devices(statement) != ["mps", "cpu"]:
+        return False
+    last = statement.body[-1]
+    return isinstance(last, ast.Expr) and prints == [last.value]
+
+
+def _catching_on_the_cpu(loop: ast.For, source: Source) -> str:
+    lines = source.segment(loop).split("\n")
+    start = loop.body[0].lineno - loop.lineno
+    margin = lines[start][: loop.body[0].col_offset]
+    body = textwrap.indent("\n".join(lines[start:]), margin)
+    handler = f'except Exception:\n{margin}if {dotted(loop.target)} != "cpu":\n{margin * 2}raise'
+    return "\n".join([*lines[:start], f"{margin}try:", body, textwrap.indent(handler, margin)])
+
+
+def _by_device(source: Source) -> list[tuple[ast.stmt, bool]]:
+    """Pair each top-level statement with whether it may touch MPS, by naming it or by using what is on it."""
+    if "setdefaultdevice" in source.identifiers:
+        return [(statement, True) for statement in source.tree.body]
+    # A function may use a device that is chosen below it, so whatever is ever given MPS counts from the start.
+    on_mps = {
+        name
+        for each in source.tree.body
+        if any(map(_is_the_mps_device, ast.walk(each)))
+        for name in _changed_names(each)
+    }
+    on_mps -= source.imports.keys()
+    marked = []
+    for statement in source.tree.body:
+        is_on_mps = any(map(_is_the_mps_device, ast.walk(statement))) or bool(names_in(statement, ast.Load) & on_mps)
+        if is_on_mps:
+            on_mps |= _changed_names(statement) - source.imports.keys()
+        elif isinstance(statement, ast.Assign):
+            on_mps -= names_in(statement, ast.Store)
+        marked.append((statement, is_on_mps))
+    return marked
+
+
+def _is_the_mps_device(node: ast.AST) -> bool:
+    return (string(node) or "").partition(":")[0] == "mps" or getattr(node, "attr", "") == "current_accelerator"
+
+
+def _changed_names(statement: ast.stmt) -> set[str]:
+    """Return the names that the statement binds, writes into or calls a method of, as `model.to("mps")` does."""
+    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+        return {statement.name}
+    names = names_in(statement, ast.Store)
+    if isinstance(statement, ast.Assign):
+        names.update(*(names_in(target, ast.Load) for target in statement.targets))
+    owner, dot, _ = callee(statement).partition(".")
+    return names | {owner} if dot else names
+
+
+def _only_makes_an_input(statement: ast.stmt, source: Source) -> bool:
+    variables = names_in(statement, ast.Load) - source.imports.keys()
+    return isinstance(statement, ast.Assign) and not variables and len(_operations(statement)) <= 1
+
+
+def _operations(statement: ast.stmt) -> set[str]:
+    nodes = list(ast.walk(statement))
+    called = {dotted(node.func).rpartition(".")[2] for node in nodes if isinstance(node, ast.Call)}
+    if any(isinstance(node, ast.Subscript) for node in nodes):
+        called.add("__getitem__")
+    return called - _NOT_OPERATIONS
+
+
+def _lines(statement: ast.stmt, source: Source) -> set[str]:
+    return {line.partition("#")[0].strip() for line in source.segment(statement).split("\n")}

@@ -50,7 +50,7 @@ _USUAL = {
 
 
 def applied(source: Source, edits: Sequence[Edit], *repairs: str) -> Repaired:
-    """The source as it was, if there is nothing to edit or the result does not compile."""
+    """Apply the edits. The source stays as it was if there are none, or if the result does not compile."""
     mended = source.edited(edits) if edits else None
     return (mended, list(repairs)) if mended else (source, [])
 
@@ -78,7 +78,7 @@ def is_importable(name: str) -> bool:
 
 
 def import_statements(source: Source) -> dict[str, str]:
-    """For each imported name, a statement that imports it alone."""
+    """Write, for each imported name, a statement that imports it alone."""
     statements = {}
     for node in source.nodes:
         if isinstance(node, ast.Import | ast.ImportFrom):
@@ -89,7 +89,7 @@ def import_statements(source: Source) -> dict[str, str]:
 
 
 def add_imports(source: Source, elsewhere: Mapping[str, str]) -> Repaired:
-    """`elsewhere` holds the imports of the report's other blocks, which come before the usual meaning of a name."""
+    """Add the missing imports. Those of the report's other blocks, in `elsewhere`, come before the usual ones."""
     found = [elsewhere.get(name) or usual_import(name, source) for name in source.undefined]
     added = sorted(filter(None, found), key=_import_order)
     mended = with_preamble(source, added) if added else None
@@ -103,7 +103,7 @@ def _import_order(statement: str) -> tuple[bool, bool, str]:
 
 
 def usual_import(name: str, source: Source) -> str | None:
-    """The import that the reporter left out, to judge by how the code uses the name. None for a name of their own."""
+    """Guess the import that a name lacks from how the code uses it. Return None for a name of the reporter's own."""
     call = source.called.get(name)
     if name in ("time", "timeit", "copy") and call:
         return f"from {name} import {name}"
@@ -127,7 +127,7 @@ def usual_import(name: str, source: Source) -> str | None:
 
 @cache
 def _torch_modules() -> dict[str, str]:
-    """The module of each public function and layer of torch. The file has a paragraph of names for each module."""
+    """Map each public function and layer of torch to its module. The file has a paragraph for each module."""
     paragraphs = files(__package__).joinpath("torch_names.txt").read_text("ascii").split("\n\n")
     modules: dict[str, str] = {}
     for module, *names in map(str.split, paragraphs):
@@ -147,7 +147,7 @@ def is_third_party(module: str) -> bool:
 
 
 def drop_unused_imports(source: Source) -> Repaired:
-    """Drops those of third parties, each of which would otherwise be a package to install."""
+    """Drop the unused imports of third parties, each of which would be a package to install."""
     foreign = names_from(source, *filter(is_third_party, source.modules))
     idle = {name for name in foreign - source.loaded if not name.endswith("*")}
     edits = [(node, text) for node, text in without_imports(source, idle) if node.col_offset == 0]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from triagebot.report.patterns import phrase
-from triagebot.report.prose.refusals import GOES_THROUGH
+from triagebot.report.prose.cues import GOES_THROUGH
 from triagebot.report.prose.wording import (
     ASIDE,
     MPS,
@@ -19,11 +19,9 @@ from triagebot.report.prose.wording import (
     tone,
 )
 from triagebot.report.repairs.device import can_define
-from triagebot.report.repro.changes import FirstProgram, is_loose, loose_steps, patched
-from triagebot.report.repro.drafts import Draft, drafts
-from triagebot.report.repro.page import Page, Step, is_idle
-from triagebot.report.repro.setups import borrowed_set_up, substituted
-from triagebot.report.repro.topic import Topic
+from triagebot.report.repro.chains import Chain, chains
+from triagebot.report.repro.page import Page, Step, Topic, is_idle
+from triagebot.report.repro.variants import FirstProgram, borrowed_set_up, is_loose, loose_steps, patched, substituted
 
 _MOST_LENDERS = 20  # blocks; it keeps a report of thousands of them linear
 _DISOWNS = phrase(
@@ -41,23 +39,26 @@ class Candidate:
     is_doubtful: bool = False
     """It may well be a workaround, a request or an illustration, so it gives way to the others."""
 
-    def draft(self, page: Page, first: Draft) -> Draft:
-        """A fragment carries on from the blocks above it, or else from the chosen program."""
+    def chain(self, page: Page, first: Chain) -> Chain:
+        """Join the steps into a chain.
+
+        A fragment carries on from the blocks above it, or else from the chosen program.
+        """
         variant = patched(self.steps[0], first.steps) or substituted(self.steps[0], first.steps)
         if variant and len(self.steps) == 1:
-            return Draft(page, [variant], resolves=True)
+            return Chain(page, [variant], resolves=True)
         if self.is_whole or self.steps[0].snippet.source is None:
-            return Draft(page, self.steps, resolves=True)
+            return Chain(page, self.steps, resolves=True)
         above = self.page.steps[max(0, self.position - _MOST_LENDERS) : self.position]
         controls = [step for step in above if step.is_control]
         others = [step for step in above if not step.is_control]
         chosen = [step for step in first.steps[-_MOST_LENDERS:] if step not in above]
         set_up = borrowed_set_up(self.steps[0], [*chosen, *controls, *others])
-        return Draft(page, [*set_up, *self.steps], resolves=True)
+        return Chain(page, [*set_up, *self.steps], resolves=True)
 
 
-def find_candidates(pages: list[Page], first: Draft, topic: Topic) -> list[Candidate]:
-    """In the order of the thread, without copies. The body is the first page."""
+def find_candidates(pages: list[Page], first: Chain, topic: Topic) -> list[Candidate]:
+    """List the code that may claim a failure, in the thread's order and without copies. The body is the first page."""
     reporter, base = pages[0].document.author, FirstProgram(first.steps)
     found: dict[tuple[str, ...], Candidate] = {}
     chosen = _fingerprints(first.steps)
@@ -90,8 +91,8 @@ def _fingerprints(steps: list[Step]) -> tuple[str, ...]:
     return tuple(each.source.fingerprint if each.source else each.block.text for each in snippets)
 
 
-def _on_page(page: Page, first: Draft, base: FirstProgram, topic: Topic) -> Iterator[Candidate]:
-    """Each program that resolves, and then each piece of code that none of them holds."""
+def _on_page(page: Page, first: Chain, base: FirstProgram, topic: Topic) -> Iterator[Candidate]:
+    """Yield each program that resolves, and then each piece of code that none of them holds."""
     for step in loose_steps(page, base):
         yield Candidate(page, [step], len(page.steps), is_whole=False)
     chosen = set(first.steps)
@@ -99,17 +100,17 @@ def _on_page(page: Page, first: Draft, base: FirstProgram, topic: Topic) -> Iter
         return
     positions = {step: position for position, step in enumerate(page.steps)}
     placed = chosen | {step for step in page.steps if is_loose(step, base)}
-    for draft in drafts(page, topic):
-        if draft.resolves and draft.does_work and not draft.is_only_set_up and draft.steps[-1] not in placed:
-            placed.update(draft.steps)
-            yield Candidate(page, draft.steps, positions.get(draft.steps[-1], 0), is_whole=True)
+    for chain in chains(page, topic):
+        if chain.resolves and chain.does_work and not chain.is_only_set_up and chain.steps[-1] not in placed:
+            placed.update(chain.steps)
+            yield Candidate(page, chain.steps, positions.get(chain.steps[-1], 0), is_whole=True)
     for step, position in positions.items():
-        if step not in placed and Draft(page, [step], resolves=False).does_work:
+        if step not in placed and Chain(page, [step], resolves=False).does_work:
             yield Candidate(page, [step], position, is_whole=False)
 
 
 def _is_blamed(step: Step, topic: Topic) -> bool:
-    """What is pasted after it, or the words beside it, say that it fails."""
+    """Say whether the output after the code, or the words beside it, say that it fails."""
     block = step.snippet.block
     if step.failure or step.fails_too or (step.remarks_a_failure and not step.is_control):
         return True
@@ -123,10 +124,7 @@ def _is_blamed(step: Step, topic: Topic) -> bool:
 
 
 def _is_for_another_device(candidate: Candidate, base: FirstProgram, topic: Topic) -> bool:
-    """It has no MPS in it, and either its writer names another device or has MPS in the code beside it.
-
-    Code for another framework is a comparison too, whatever is said of it.
-    """
+    """Say whether the code is a comparison: for another framework, or without MPS beside code that has it."""
     step = candidate.steps[-1]
     modules = {module for each in candidate.steps for module in each.modules}
     if any(map(OTHER_FRAMEWORK.match, modules)) and "torch" not in modules and not step.uses_mps:
@@ -139,20 +137,20 @@ def _is_for_another_device(candidate: Candidate, base: FirstProgram, topic: Topi
 
 
 def _is_a_request(candidate: Candidate) -> bool:
-    """Someone asks a question about it, and shows no result of their own."""
+    """Say whether someone asks a question about the code, and shows no result of their own."""
     step = candidate.steps[-1]
     is_a_question = step.snippet.block.lead.endswith("?") and step.tone != "fails"
     return is_a_question and not step.has_output and not step.fails_too
 
 
-def _only_tries_the_device(draft: Draft) -> bool:
-    """Such as printing `is_available()` and one new tensor."""
-    calls = [call for source in draft.sources for _, call in source.calls if not is_idle(call)]
-    return len(calls) <= 1 and any("isavailable" in source.identifiers for source in draft.sources)
+def _only_tries_the_device(chain: Chain) -> bool:
+    """Say whether the code only tests that the device works, as by printing `is_available()` and one tensor."""
+    calls = [call for source in chain.sources for _, call in source.calls if not is_idle(call)]
+    return len(calls) <= 1 and any("isavailable" in source.identifiers for source in chain.sources)
 
 
-def _is_offered(candidate: Candidate, first: Draft) -> bool:
-    """With no word against it, a whole program is one more repro, and so is a fragment that prints an MPS tensor."""
+def _is_offered(candidate: Candidate, first: Chain) -> bool:
+    """Say whether unblamed code is one more repro: a whole program, or a fragment that prints an MPS tensor."""
     step = candidate.steps[-1]
     if step.snippet.block.inline or _is_disowned(candidate):
         return False
@@ -161,8 +159,8 @@ def _is_offered(candidate: Candidate, first: Draft) -> bool:
     return _is_a_program_for_the_device(candidate, first)
 
 
-def _is_worth_a_run(candidate: Candidate, first: Draft, base: FirstProgram, is_a_comment: bool) -> bool:
-    """Nothing blames it, but it can run, alone or with the first program's help."""
+def _is_worth_a_run(candidate: Candidate, first: Chain, base: FirstProgram, is_a_comment: bool) -> bool:
+    """Say whether code that nothing blames can run, alone or with the first program's help."""
     step = candidate.steps[-1]
     if not is_a_comment:
         # What follows the set-up there, unblamed, is most often a workaround that is not called one.
@@ -175,7 +173,7 @@ def _is_worth_a_run(candidate: Candidate, first: Draft, base: FirstProgram, is_a
 
 
 def _is_a_mention(candidate: Candidate, base: FirstProgram, is_a_comment: bool) -> bool:
-    """Sentences name calls and arguments all the time. The body's are about its own program, unless they add a case."""
+    """Say whether inline code only names a call. In the body it does, unless it is said to fail."""
     step = candidate.steps[-1]
     if not step.snippet.block.inline or candidate.position < len(candidate.page.steps):
         return False
@@ -186,7 +184,7 @@ def _is_a_mention(candidate: Candidate, base: FirstProgram, is_a_comment: bool) 
 
 
 def _is_said_to_pass(step: Step) -> bool:
-    """By the words that lead into it or look back at it. A finished sentence above it may be about other code."""
+    """Say whether the words that lead into the code, or look back at it, say that it passes."""
     block = step.snippet.block
     leads_in = block.inline or not block.lead.endswith((".", "!"))
     is_stated = (leads_in and states_a_pass(block.lead)) or states_a_pass(block.trail)
@@ -195,12 +193,12 @@ def _is_said_to_pass(step: Step) -> bool:
 
 def _is_disowned(candidate: Candidate) -> bool:
     block = candidate.steps[-1].snippet.block
-    is_control = Draft(candidate.page, candidate.steps, candidate.is_whole).is_control
+    is_control = Chain(candidate.page, candidate.steps, candidate.is_whole).is_control
     return is_control or any(map(_DISOWNS.search, [block.lead, *block.before, *block.after[:1]]))
 
 
-def _is_a_program_for_the_device(candidate: Candidate, first: Draft) -> bool:
-    draft = Draft(candidate.page, candidate.steps, candidate.is_whole)
+def _is_a_program_for_the_device(candidate: Candidate, first: Chain) -> bool:
+    chain = Chain(candidate.page, candidate.steps, candidate.is_whole)
     leaves_the_device_open = any(map(can_define, candidate.steps[-1].needs))
-    is_on_the_device = draft.uses_mps or leaves_the_device_open or (draft.imports_torch and not first.uses_mps)
-    return is_on_the_device and not _only_tries_the_device(draft)
+    is_on_the_device = chain.uses_mps or leaves_the_device_open or (chain.imports_torch and not first.uses_mps)
+    return is_on_the_device and not _only_tries_the_device(chain)

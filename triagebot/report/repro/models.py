@@ -1,8 +1,11 @@
 """The models that a program loads from the Hugging Face Hub."""
 
 import ast
-from collections.abc import Sequence
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from pydantic import ValidationError
 
@@ -10,7 +13,6 @@ from repro_runner.records.base import MAX_MODEL_LOADS
 from repro_runner.records.requests import ModelRequest
 from triagebot.errors import BadInput
 from triagebot.report.python.source import Source, dotted, keyword, string
-from triagebot.report.repro.written_out import WrittenOut
 
 _LIBRARIES = ("transformers", "diffusers")
 _ID_KEYWORDS = ("pretrained_model_name_or_path", "model_name_or_path", "model_name")
@@ -19,6 +21,14 @@ _SENTENCE_MODELS = ("SentenceTransformer", "CrossEncoder", "SparseEncoder")
 # What people call a folder of their own, or write in its place.
 _OWN_FOLDERS = {"path", "model", "models", "checkpoint", "checkpoints", "output", "outputs", "results", "weights"}
 _OWN_PREFIXES = ("my_", "my-", "your", "path_to", "checkpoint-", "local_", "saved_")
+
+Strings = list[str] | None
+"""None where the value is computed."""
+
+_MOST_STRINGS = 32
+_MOST_STEPS = 2000  # a stranger's names may be defined by one another in ways that multiply
+_DEEPEST = 20
+_LONGEST = 300
 
 
 @dataclass
@@ -36,12 +46,12 @@ class HubUse:
 
 
 def hub_use(source: Source, arguments: Sequence[str] = ()) -> HubUse:
-    """`arguments` are the program's command line, which may name another model than its defaults do."""
+    """Find the models that the program loads. Its `arguments` may name another model than its defaults do."""
     return _Reader(source, arguments).read()
 
 
 def model_requests(code: str, arguments: Sequence[str], ids: Sequence[str]) -> list[ModelRequest]:
-    """How the code loads each of a spec's models. One that a person added to the spec is loaded whole."""
+    """Say how the code loads each of a spec's models. One that a person added to the spec is loaded whole."""
     source = Source.of(code) if ids else None
     loads = [load for load in hub_use(source, arguments).loads if load.id in ids] if source else []
     found = {load.id for load in loads}
@@ -85,7 +95,7 @@ class _Reader:
                 self._add(call, name, weights=not owner.endswith(_WITHOUT_WEIGHTS))
 
     def _read_pipeline(self, call: ast.Call) -> None:
-        """Its model and tokenizer are ids, or else objects that other calls have loaded."""
+        """Read a `pipeline` call, whose model and tokenizer are ids, or else objects that other calls have loaded."""
         self._use.calls.add(call)
         model = _argument(call, 1, "model")
         if model is None:
@@ -154,3 +164,121 @@ def _argument(call: ast.Call, position: int, *names: str) -> ast.expr | None:
     if len(call.args) > position:
         return call.args[position]
     return next((given.value for given in call.keywords if given.arg in names), None)
+
+
+class WrittenOut:
+    """Follows constants, loops, parameters, attributes, f-strings and options, without telling scopes apart."""
+
+    def __init__(self, source: Source, arguments: Sequence[str] = ()) -> None:
+        self._source, self._arguments = source, arguments
+        self._steps = 0
+
+    def strings(self, node: ast.expr | None, following: tuple[str, ...] = ()) -> Strings:
+        self._steps += 1
+        if node is None or self._steps > _MOST_STEPS or len(following) > _DEEPEST:
+            return None
+        if isinstance(node, ast.Constant):
+            text = string(node)
+            return [] if text is None else [text[:_LONGEST]]
+        if isinstance(node, ast.Name | ast.Attribute):
+            name = _last_name(node)
+            if name in following:  # as in `self.name = name`
+                return []
+            return self._union(self._values.get(name, []), (*following, name)) or None
+        if isinstance(node, ast.JoinedStr):
+            parts = [part.value if isinstance(part, ast.FormattedValue) else part for part in node.values]
+            return self._joined(parts, following)
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+            return self._joined([node.left, node.right], following)
+        return self._union(self._choices(node), (*following, ""))
+
+    def is_an_object(self, node: ast.expr) -> bool:
+        """Say whether it is what some call returns, such as a model that is loaded already."""
+        values = self._values.get(_last_name(node), []) if isinstance(node, ast.Name | ast.Attribute) else [node]
+        return any(isinstance(value, ast.Call) and self.strings(value) is None for value in values)
+
+    def _choices(self, node: ast.expr) -> list[ast.expr]:
+        """Return the expressions of which this one takes one."""
+        if isinstance(node, ast.List | ast.Tuple | ast.Set):
+            return node.elts
+        if isinstance(node, ast.IfExp):
+            if "argv" in ast.unparse(node.test) and not self._arguments:
+                return [node.orelse]
+            return [node.body, node.orelse]
+        if isinstance(node, ast.Call) and dotted(node.func).endswith(("getenv", "environ.get")):
+            return node.args[1:]
+        return []
+
+    def _union(self, nodes: Sequence[ast.expr], following: tuple[str, ...]) -> Strings:
+        found: list[str] = []
+        for node in nodes:
+            strings = self.strings(node, following)
+            if strings is None:
+                return None
+            found += strings
+        return list(dict.fromkeys(found))[:_MOST_STRINGS] if nodes else None
+
+    def _joined(self, parts: list[ast.expr], following: tuple[str, ...]) -> Strings:
+        choices = [self.strings(part, (*following, "")) or [] for part in parts]
+        combinations = itertools.islice(itertools.product(*choices), _MOST_STRINGS)
+        return ["".join(pieces)[:_LONGEST] for pieces in combinations] or None
+
+    @cached_property
+    def _values(self) -> dict[str, list[ast.expr]]:
+        """All that is ever given to a variable, attribute, parameter or option of each name."""
+        values: dict[str, list[ast.expr]] = defaultdict(list)
+        for name, value in itertools.chain(self._assigned(), self._passed(), self._options()):
+            values[name].append(value)
+        return values
+
+    def _assigned(self) -> Iterator[tuple[str, ast.expr]]:
+        for node in self._source.nodes:
+            if isinstance(node, ast.Assign):
+                for target in node.targets:
+                    yield from _unpacked(target, node.value)
+            elif isinstance(node, ast.AnnAssign) and node.value:
+                yield from _unpacked(node.target, node.value)
+            elif isinstance(node, ast.AugAssign):
+                yield _last_name(node.target), ast.Slice()  # computed
+            elif isinstance(node, ast.For | ast.comprehension):
+                for item in getattr(node.iter, "elts", [node.iter]):
+                    yield from _unpacked(node.target, item)
+
+    def _passed(self) -> Iterator[tuple[str, ast.expr]]:
+        """Yield what each call passes to each parameter, or the default where it passes nothing."""
+        calls = defaultdict(list)
+        for name, call in self._source.calls:
+            calls[name.rpartition(".")[2]].append(call)
+        classes = {node: owner.name for owner in self._source.all(ast.ClassDef) for node in owner.body}
+        for function in self._source.all(ast.FunctionDef):
+            parameters = [each.arg for each in function.args.args if each.arg not in ("self", "cls")]
+            defaults = dict(zip(reversed(parameters), reversed(function.args.defaults), strict=False))
+            called_as = classes.get(function, "") if function.name == "__init__" else function.name
+            for call in calls[called_as][:_MOST_STRINGS] or [ast.Call(ast.Name(called_as), [], [])]:
+                given = dict(zip(parameters, call.args, strict=False))
+                given |= {each.arg: each.value for each in call.keywords if each.arg}
+                yield from (defaults | given).items()
+
+    def _options(self) -> Iterator[tuple[str, ast.expr]]:
+        words = [part for word in self._arguments for part in word.split("=", 1)]
+        given = dict(itertools.pairwise(words))
+        for name, call in self._source.calls:
+            flags = [flag for flag in map(string, call.args) if flag] if name.endswith("add_argument") else []
+            if not flags:
+                continue
+            option = string(keyword(call, "dest")) or max(flags, key=len).lstrip("-").replace("-", "_")
+            typed = [ast.Constant(given[flag]) for flag in flags if flag in given]
+            if value := typed[0] if typed else keyword(call, "default"):
+                yield option, value
+
+
+def _last_name(node: ast.expr) -> str:
+    return dotted(node).rpartition(".")[2]
+
+
+def _unpacked(target: ast.expr, value: ast.expr) -> Iterator[tuple[str, ast.expr]]:
+    if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+        for own_target, own_value in zip(target.elts, value.elts, strict=False):
+            yield from _unpacked(own_target, own_value)
+    elif name := _last_name(target):
+        yield name, value

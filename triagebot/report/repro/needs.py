@@ -83,7 +83,7 @@ def missing(source: Source, report: str, arguments: Sequence[str] = ()) -> list[
 
 
 def _own_modules(source: Source, report: str) -> set[str]:
-    """The imported modules that only the reporter has.
+    """Return the imported modules that only the reporter has.
 
     One that is neither well known nor shown to be installed is theirs if it has a homely name, if the report names its
     file or folder, if the code changes the import path, or if a class or a model's builder comes from it.
@@ -107,7 +107,7 @@ def _is_well_known(module: str) -> bool:
 
 
 def obstacle(source: Source, arguments: Sequence[str] = ()) -> str | None:
-    """A download stops a run, unless it is of a model that the runner can fetch from the Hub beforehand."""
+    """Name the download that stops a run. A model that the runner can fetch from the Hub beforehand is none."""
     hub = hub_use(source, arguments)
     for name, call in source.calls:
         if call in hub.calls:
@@ -130,7 +130,7 @@ def _asks_for_download(call: ast.Call) -> bool:
 
 
 def _has_placeholder(source: Source) -> bool:
-    """`x = ...` and `Model(...)`; in an index, the dots are real code."""
+    """Say whether `...` stands for code that is left out, as in `x = ...` or `Model(...)`."""
     values = [node.value for node in source.all(ast.Assign)] + [node.iter for node in source.all(ast.For)]
     values += [argument for name, call in source.calls if name != "print" for argument in call.args]
     values += [each.value for each in source.all(ast.keyword)]
@@ -161,7 +161,7 @@ def _files(source: Source) -> list[str]:
 
 
 def _loads_a_named_file(name: str, call: ast.Call) -> bool:
-    """Any library's `load_image("dog.jpeg")`: a verb of reading, and a first argument with a file's suffix."""
+    """Say whether the call has a verb of reading and a file's name, as `load_image("dog.jpeg")` does."""
     words = set(name.rpartition(".")[2].split("_"))
     path = string(call.args[0]) if call.args else None
     return bool(words & {"load", "read"} and path and PurePosixPath(path).suffix[1:2].isalpha())

@@ -1,14 +1,15 @@
-"""A document's blocks as steps: each block of code, with the output that follows it."""
+"""A document's blocks as steps, each with the output that follows it, and the topic by which the repro is told."""
 
 import ast
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from triagebot.report.blocks.document import Document
 from triagebot.report.blocks.failure import PastedFailure, failure_in_output
 from triagebot.report.blocks.snippet import Snippet, read_snippet
 from triagebot.report.patterns import pattern, phrase
-from triagebot.report.prose.wording import Tone, clauses, names_another_device, says_it_fails_too, tone
+from triagebot.report.prose.cues import hinted_in, misses_an_error, named_in
+from triagebot.report.prose.wording import Tone, clauses, names_another_device, says_it_fails_too, tone, words
 from triagebot.report.python.source import EMPTY, Source, callee
 from triagebot.report.repairs.device import uses_cuda, uses_mps
 from triagebot.report.repairs.imports import import_statements, is_importable, usual_import
@@ -29,7 +30,7 @@ def is_idle(call: ast.AST) -> bool:
 
 
 def only_declares(source: Source) -> bool:
-    """Whether it holds only imports, definitions and settings."""
+    """Say whether the code holds only imports, definitions and settings."""
     rest = (node for node in source.tree.body if not isinstance(node, ast.FunctionDef | ast.ClassDef))
     return all(is_idle(each) for node in rest for each in ast.walk(node) if isinstance(each, ast.Call))
 
@@ -56,7 +57,7 @@ class Step:
 
     @cached_property
     def is_elsewhere(self) -> bool:
-        """It shows what another device does, for comparison."""
+        """Whether it shows what another device does, for comparison."""
         if not self.beside_mps or self.uses_mps or not self.snippet.source:
             return False
         return names_another_device(self.snippet.block.lead) or uses_cuda(self.source)
@@ -71,7 +72,7 @@ class Step:
         return block.tone or (tone(opening) if opening.startswith("#") else None)
 
     def is_aside(self, output: Snippet) -> bool:
-        """Whether that output is from a run that is not the buggy one."""
+        """Say whether that output is from a run that is not the buggy one."""
         lead = output.block.lead
         is_healthy = output.block.tone == "works" or output.block.is_wished_for
         return is_healthy or (self.beside_mps and names_another_device(clauses(lead)[-1]))
@@ -107,7 +108,7 @@ class Step:
 
     @cached_property
     def fails_too(self) -> bool:
-        """Its writer gives it as one more failure: "this is also wrong", "it still happens here"."""
+        """Whether its writer gives it as one more failure, as in "this is also wrong"."""
         block = self.snippet.block
         return any(map(says_it_fails_too, [block.lead, block.trail]))
 
@@ -117,7 +118,7 @@ class Step:
 
     @cached_property
     def shows_something(self) -> bool:
-        """It has output, or it prints, checks or loops. A step that does none of these only prepares."""
+        """Whether it has output, or prints, checks or loops. A step that does none of these only prepares."""
         if self.has_output or any(isinstance(node, ast.Assert | ast.For | ast.While) for node in self.source.tree.body):
             return True
         return any(name == "print" or "assert" in name for name in self.source.called)
@@ -147,7 +148,7 @@ class Step:
 
     @cached_property
     def only_changes_state(self) -> bool:
-        """It only calls methods, as `model.eval()` does. Later blocks depend on it, though no name says so."""
+        """Whether it only calls methods, as `model.eval()` does. Later blocks depend on it, though no name says so."""
         for statement in self.source.tree.body:
             owner, dot, _ = callee(statement).partition(".")
             if not dot or owner not in self.needs:
@@ -187,3 +188,32 @@ def read_page(document: Document) -> Page:
         elif steps and not snippet.block.inline:
             steps[-1].outputs.append(snippet)
     return Page(document, snippets, steps)
+
+
+@dataclass(frozen=True)
+class Topic:
+    title: str
+    is_mps: bool
+    failure: PastedFailure | None
+    """The first that the body shows."""
+    sentences: list[str] = field(default_factory=list)
+    """Of the body."""
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return words(self.title)
+
+    @cached_property
+    def symptoms(self) -> set[str]:
+        title = self.title[:1000]
+        return {*named_in(title), *{"exception"}.intersection(hinted_in(title))}
+
+    @cached_property
+    def misses_an_error(self) -> bool:
+        return misses_an_error([self.title[:1000], *self.sentences])
+
+    def fits(self, failure: PastedFailure | None) -> bool:
+        """Say whether a failure fits the title. An exception does not fit one about values, memory or time alone."""
+        if failure is None:
+            return False
+        return not self.symptoms or bool(self.symptoms & {failure.symptom, "exception", "crash", "unsupported_op"})

@@ -1,9 +1,10 @@
-"""Calling a repro that the reporter defined and never called."""
+"""Makes the failing call run where the reporter only defined it, or commented it out."""
 
 import ast
 import itertools
 
-from triagebot.report.prose.wording import inline_code
+from triagebot.report.prose.wording import inline_code, tone
+from triagebot.report.python.lines import starts_statement
 from triagebot.report.python.source import Source, arguments_of, callee, dotted, string
 from triagebot.report.repairs.device import is_device_name
 from triagebot.report.repairs.imports import Repaired
@@ -13,7 +14,7 @@ _MOST_CALLS = 20
 
 
 def call_entry_points(source: Source, sentences: list[str], is_blamed: bool) -> Repaired:
-    """Calls the definitions that end the program, as a sentence does if one does. One above other code is unused."""
+    """Call the definitions that end the program and that nothing calls. A sentence may give the arguments."""
     runners = [node for node in source.all(ast.Expr) if callee(node) in _TEST_RUNNERS]
     ending = itertools.takewhile(_is_definition, reversed(source.tree.body))
     definitions = source.tree.body if runners else list(ending)[::-1]
@@ -86,7 +87,7 @@ def _required(function: ast.FunctionDef) -> list[str]:
 
 
 def _parametrized(function: ast.FunctionDef, source: Source) -> dict[str, str]:
-    """The names in each of pytest's `parametrize` marks, and their values."""
+    """Return the names in each of pytest's `parametrize` marks, with their values."""
     marks = [each for each in function.decorator_list[:10] if isinstance(each, ast.Call) and _is_pytest_mark(each)]
     pairs = [(string(mark.args[0]), mark.args[1]) for mark in marks if len(mark.args) > 1]
     return {names: source.segment(values) for names, values in pairs if names}
@@ -94,3 +95,34 @@ def _parametrized(function: ast.FunctionDef, source: Source) -> dict[str, str]:
 
 def _is_pytest_mark(node: ast.expr) -> bool:
     return (callee(node) or dotted(node)).startswith("pytest.mark.")
+
+
+def uncomment_failing_line(source: Source) -> Repaired:
+    """Uncomment the first line that is said to fail, unless a line that runs is said to fail too."""
+    lines = source.text.split("\n")
+    blamed = [number for number, pair in enumerate(zip(["", *lines], lines, strict=False)) if _is_blamed(*pair)]
+    if not blamed or any(map(_fails_as_it_stands, lines)):
+        return source, []
+    margin, _, text = lines[blamed[0]].partition("#")
+    lines[blamed[0]] = margin + text.removeprefix(" ")
+    mended = Source.of("\n".join(lines))
+    if not mended or mended.undefined != source.undefined:
+        return source, []
+    return mended, [f"Uncommented the line that the report says fails: {text.partition('#')[0].strip()}."]
+
+
+def _is_blamed(above: str, line: str) -> bool:
+    margin, _, text = line[:1000].partition("#")
+    if margin.strip() or not starts_statement(text):
+        return False
+    code, _, remark = text.partition("#")
+    if "uncomment" not in remark.lower() and "(" not in code and "[" not in code:
+        return False  # another value for a setting, such as a second size that fails
+    if not remark and "uncomment" in above.lower():
+        remark = above
+    return tone(remark) == "fails"
+
+
+def _fails_as_it_stands(line: str) -> bool:
+    code, _, remark = line.partition("#")
+    return bool(code.strip()) and tone(remark) == "fails"

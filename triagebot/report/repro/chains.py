@@ -1,4 +1,4 @@
-"""The programs that a document's blocks could make: each stands alone, or carries on from earlier ones."""
+"""The programs that a document's blocks could make. Each block stands alone, or carries on from earlier ones."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,14 +6,13 @@ from functools import cached_property
 from triagebot.report.python.source import Source
 from triagebot.report.repairs.device import can_define
 from triagebot.report.repairs.imports import is_importable
-from triagebot.report.repro.page import Page, Step, is_idle
-from triagebot.report.repro.topic import Topic
+from triagebot.report.repro.page import Page, Step, Topic, is_idle
 
 _MOST_BORROWED = 20  # blocks; it keeps a report of thousands of them linear
 
 
 @dataclass(eq=False)
-class Draft:
+class Chain:
     page: Page
     steps: list[Step]
     resolves: bool
@@ -86,8 +85,8 @@ class _Session:
         if shared and not step.is_control and (is_slight or has_an_unused_name):
             self._continued = True
 
-    def draft(self, page: Page, topic: Topic) -> Draft:
-        """Up to the first failure, without the controls that nothing else needs."""
+    def chain(self, page: Page, topic: Topic) -> Chain:
+        """Join the steps up to the first failure, without the controls that nothing else needs."""
         steps = _first_claim(list(self.steps), topic)
         wanted = {step for step in steps if not step.is_control or (step.only_declares and step is steps[0])}
         if steps[-1].failure:
@@ -99,11 +98,11 @@ class _Session:
                 wanted.update(self.steps[step])
         kept = [step for step in steps if step in wanted]
         is_only_set_up = self._continued and not steps[-1].failure
-        return Draft(page, kept, resolves=True, is_only_set_up=is_only_set_up)
+        return Chain(page, kept, resolves=True, is_only_set_up=is_only_set_up)
 
 
 def _first_claim(steps: list[Step], topic: Topic) -> list[Step]:
-    """Up to the first step that fails, and before one that is given as a second failure, which is a case of its own."""
+    """Cut the steps after the first that fails, or before one that is given as a second failure."""
     is_on_mps, claim = False, None
     for index, step in enumerate(steps):
         if claim and step.shows_something and _is_a_second_claim(step, claim, topic):
@@ -117,7 +116,7 @@ def _first_claim(steps: list[Step], topic: Topic) -> list[Step]:
 
 
 def _is_a_second_claim(step: Step, claim: Step, topic: Topic) -> bool:
-    """It is said to fail too, or it does not use the claim's results and is listed or titled beside it."""
+    """Say whether the step is said to fail too, or is independent of the claim and listed or titled beside it."""
     if step.fails_too:
         return True
     if step.only_declares or claim.defines.intersection(step.uses):
@@ -132,7 +131,7 @@ class _Grouping:
     def __init__(self, page: Page, steps: list[Step]) -> None:
         self._page, self._steps = page, steps
         self._sessions: list[_Session] = []
-        self._fragments: list[Draft] = []
+        self._fragments: list[Chain] = []
         self._owners: dict[str, _Session] = {}
         self._wanted = {name for step in steps for name in step.uses}
         self._defined = {name for step in steps for name in step.defines}
@@ -142,17 +141,17 @@ class _Grouping:
         self._spare = {name: step for step in settings + declarations for name in step.defines}
         """Definitions that may be taken from anywhere, even from further down."""
 
-    def drafts(self, topic: Topic) -> list[Draft]:
+    def chains(self, topic: Topic) -> list[Chain]:
         for step in self._steps:
             self._place(step)
-        return [*(session.draft(self._page, topic) for session in self._sessions), *self._fragments]
+        return [*(session.chain(self._page, topic) for session in self._sessions), *self._fragments]
 
     def _place(self, step: Step) -> None:
         session = self._session_for(step)
         lacking = [name for name in step.needs if name not in session.providers]
         is_resolved = all(name in self._spare or can_define(name) for name in lacking)
         if step.snippet.broken or not (is_resolved or (step.only_declares and self._may_resolve(step))):
-            self._fragments.append(Draft(self._page, [*session.providers_of(step)[:_MOST_BORROWED], step], False))
+            self._fragments.append(Chain(self._page, [*session.providers_of(step)[:_MOST_BORROWED], step], False))
             session.note_fragment(step)
             return
         if not session.steps:
@@ -166,7 +165,7 @@ class _Grouping:
         self._owners.update(dict.fromkeys(step.defines, session))
 
     def _may_resolve(self, step: Step) -> bool:
-        """A function can use a name that a later block defines."""
+        """Say whether some block defines each name that the step needs. A function may use a later block's."""
         return not step.snippet.broken and all(name in self._defined or can_define(name) for name in step.needs)
 
     def _session_for(self, step: Step) -> _Session:
@@ -181,7 +180,7 @@ class _Grouping:
         return last if last.only_declares or adds_names else _Session()
 
 
-def drafts(page: Page, topic: Topic) -> list[Draft]:
+def chains(page: Page, topic: Topic) -> list[Chain]:
     steps = [step for step in page.steps if not step.snippet.block.inline]
     inline = [step for step in page.steps if step.snippet.block.inline and not step.needs and not step.snippet.broken]
-    return [*_Grouping(page, steps).drafts(topic), *(Draft(page, [step], True) for step in inline)]
+    return [*_Grouping(page, steps).chains(topic), *(Chain(page, [step], True) for step in inline)]

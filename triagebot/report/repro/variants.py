@@ -1,4 +1,4 @@
-"""Changes to the first program that people give in a sentence, as a bare setting or as a diff."""
+"""Code that needs the first program: a changed setting, a diff, or a snippet that borrows its set-up."""
 
 import ast
 import re
@@ -11,9 +11,9 @@ from triagebot.report.blocks.snippet import Snippet
 from triagebot.report.patterns import pattern
 from triagebot.report.prose.wording import clause_around, inline_code
 from triagebot.report.python.lines import indentation
-from triagebot.report.python.source import Source, callee
-from triagebot.report.repro.page import Page, Step
-from triagebot.report.repro.setups import assigned_name, joined
+from triagebot.report.python.source import Source, bindings, callee, dotted, names_in
+from triagebot.report.repairs.imports import is_importable
+from triagebot.report.repro.page import Page, Step, is_idle
 
 _MOST_SPANS = 20  # of a page; compiling is the costly step
 _SEARCHED = 20_000  # characters of the first program; it keeps the search for excerpts linear
@@ -38,7 +38,7 @@ class FirstProgram:
                 self._made_by.setdefault(callee(each.value), []).append(assigned_name(each))
 
     def is_changed_by(self, step: Step) -> bool:
-        """The step only assigns to its variables, or is a diff of its lines."""
+        """Say whether the step only assigns to the program's variables, or is a diff of its lines."""
         if is_diff(step.snippet.block):
             removed = {_squeezed(text) for mark, text in _diff_lines(step.snippet.block) if mark == "-"} - {""}
             if removed and removed <= self._lines:
@@ -53,7 +53,7 @@ class FirstProgram:
         return _squeezed(code) in self._text
 
     def as_assignment(self, code: str) -> str:
-        """`torch.ones(9)` is meant for `x`, if only `x` is made by that function."""
+        """Turn `torch.ones(9)` into `x = torch.ones(9)`, if only `x` is made by that function."""
         function = code.partition("(")[0]
         variables = self._made_by.get(function, [])
         if len(variables) == 1 and function.startswith("torch.") and code.count("(") == 1:
@@ -68,13 +68,13 @@ def is_diff(block: Block) -> bool:
 
 
 def is_loose(step: Step, first: FirstProgram) -> bool:
-    """It reads as code of its own, but is meant as a change to the first program."""
+    """Say whether a step that reads as code of its own is meant as a change to the first program."""
     block = step.snippet.block
     return is_diff(block) or (block.inline and first.as_assignment(block.text) != block.text)
 
 
 def loose_steps(page: Page, first: FirstProgram) -> Iterator[Step]:
-    """The page's code that is none of its steps, because it means something only beside the first program."""
+    """Yield the page's code that means something only beside the first program: diffs, settings and inline code."""
     for snippet in page.snippets:
         block = snippet.block
         if is_diff(block):
@@ -97,7 +97,10 @@ def loose_steps(page: Page, first: FirstProgram) -> Iterator[Step]:
 
 
 def patched(step: Step, program: list[Step]) -> Step | None:
-    """The program with the step's diff applied, if it has each line that the diff keeps or removes."""
+    """Apply the step's diff to the program.
+
+    Return None unless the program has each line that the diff keeps or removes.
+    """
     block, whole = step.snippet.block, joined(program)
     if whole is None or not is_diff(block):
         return None
@@ -127,11 +130,105 @@ def patched(step: Step, program: list[Step]) -> Step | None:
 
 
 def _diff_lines(block: Block) -> list[tuple[str, str]]:
-    """Each line's mark and text, without the headers."""
+    """Split a diff into each line's mark and text, without the headers."""
     lines = [line for line in block.text.split("\n") if not line.startswith(("+++", "---", "@@", "diff ", "index "))]
     return [(line[0], line[1:]) if line.startswith(("+", "-", " ")) else (" ", line) for line in lines]
 
 
 def _squeezed(code: str) -> str:
-    """Without comments, spaces and the choice of quotes."""
+    """Remove comments and spaces, and make all quotes alike."""
     return re.sub(r"#.*|\s", "", code).replace("'", '"')
+
+
+def borrowed_set_up(step: Step, earlier: list[Step]) -> list[Step]:
+    """Cut the earlier steps down to the statements that the step's names depend on. The latest definition counts."""
+    needed = set(step.uses)
+    borrowed = []
+    for lender in reversed(earlier):
+        statements = _take_needed(lender, needed)
+        cut = Source.of(_text_of(statements, lender.source))
+        if statements and cut:
+            block = replace(lender.snippet.block, text=cut.text, lead="", trail="", heading="")
+            borrowed.append(Step(Snippet(block, cut), [], lender.beside_mps))
+    return borrowed[::-1]
+
+
+def substituted(step: Step, program: list[Step]) -> Step | None:
+    """Put the step's lines in place of the program's own, if the step only assigns to the program's variables."""
+    own = step.source
+    assigned = {assigned_name(statement): statement for statement in own.tree.body}
+    if not assigned or "" in assigned:
+        return None
+    whole = joined(program)
+    originals = {assigned_name(statement): statement for statement in whole.tree.body[::-1]} if whole else {}
+    if whole is None or not assigned.keys() <= originals.keys() or assigned.keys() & set(step.uses):
+        return None
+    source = whole.edited((originals[name], own.segment(statement)) for name, statement in assigned.items())
+    if source is None or set(source.undefined) - set(whole.undefined):
+        return None
+    repair = f"Took the rest of the code from the first program, with this {', '.join(assigned)[:100]}."
+    return Step(Snippet(step.snippet.block, source, repairs=[repair]), step.outputs, step.beside_mps)
+
+
+def joined(program: list[Step]) -> Source | None:
+    return Source.of("\n\n".join(each.source.text for each in program if each.snippet.source))
+
+
+def assigned_name(statement: ast.stmt) -> str:
+    if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
+        return statement.targets[0].id
+    return ""
+
+
+def _take_needed(lender: Step, needed: set[str]) -> list[ast.stmt]:
+    """Take the statements that define the `needed` names, and leave in it those that still earlier code must define."""
+    taken = []
+    for statement in reversed(lender.source.tree.body):
+        bound, mentioned = _bound_names(statement), _mentioned_names(statement)
+        if not (bound & needed or _prepares(statement, mentioned & needed, lender)):
+            continue
+        taken.append(statement)
+        if isinstance(statement, ast.Assign | ast.FunctionDef | ast.ClassDef):
+            needed -= bound
+        needed |= mentioned
+    return taken[::-1]
+
+
+def _prepares(statement: ast.stmt, shared: set[str], lender: Step) -> bool:
+    """Say whether the statement changes what is borrowed without binding a name, as `model.eval()` and `x[0] = 1` do."""
+    touches_a_variable = not all(map(is_importable, shared))
+    if isinstance(statement, ast.Assign | ast.AugAssign):
+        targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+        return any(_mentioned_names(target) & shared for target in targets)
+    name = callee(statement)
+    if not name or name in ("print", "sys.displayhook") or "assert" in name:
+        return False
+    if is_idle(statement):
+        return bool(shared)
+    is_last = statement is lender.source.tree.body[-1] and not lender.only_changes_state
+    has_failed = lender.failure is not None and lender.failure.statement == lender.source.segment(statement)
+    return touches_a_variable and not is_last and not has_failed
+
+
+def _bound_names(statement: ast.stmt) -> set[str]:
+    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+        return {statement.name}
+    imports = [node for node in ast.walk(statement) if isinstance(node, ast.Import | ast.ImportFrom)]
+    return names_in(statement, ast.Store) | {name for node in imports for name, _ in bindings(node)}
+
+
+def _mentioned_names(tree: ast.AST) -> set[str]:
+    names = names_in(tree, ast.Load)
+    if isinstance(tree, ast.AugAssign):
+        names.add(dotted(tree.target))
+    if isinstance(tree, ast.FunctionDef | ast.ClassDef):
+        names -= {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
+    return names
+
+
+def _text_of(statements: list[ast.stmt], source: Source) -> str:
+    lines = []
+    for statement in statements:
+        lines += [f"@{source.segment(each)}" for each in getattr(statement, "decorator_list", [])]
+        lines.append(source.segment(statement))
+    return "\n".join(lines)

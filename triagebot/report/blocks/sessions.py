@@ -1,13 +1,33 @@
-"""A session at Python's or IPython's prompt, as a program that prints what the session showed."""
+"""What people type at a prompt: shell commands that start Python, and sessions of Python, IPython or a debugger."""
 
 import ast
 import re
+import shlex
 from dataclasses import dataclass, field
 
 from triagebot.report.patterns import pattern
 from triagebot.report.prose.wording import MPS, names_mps
 from triagebot.report.python.lines import EXCEPTION, PROMPT, logical_line_end, starts_statement
 from triagebot.report.python.source import Source, callee
+
+_VARIABLE = r"[A-Za-z_]\w{0,80}=(?:\"[^\"]{0,200}\"|'[^']{0,200}'|[^\s\"']{0,200})"
+_PROMPT = pattern(
+    r"^[ \t]*+(?:(?:\([\w.-]{1,40}\) ?)?(?:[\w.-]{1,40}@[^$%#\n]{1,80}|[\w./~:-]{0,60} ?)[$%\u276f]|>) ",
+    "(venv) me@mac ~ % ls",
+    "x = a % b",
+)
+_PYTHON = pattern(
+    rf"^[ \t]*+(?:!|➜ [^\n]{{0,80}}? (?=python))?(?:(?:time|env) )?(?P<variables>(?:{_VARIABLE} ++){{0,20}})(?:time )?"
+    r"(?:lldb -- |gdb --args )?(?:(?:(?:uv|poetry|conda) run (?:\S{1,60} ){0,8}?)?(?:[\w.~/-]{0,200}/)?"
+    r"i?python[\d.]{0,5}(?: -[uBOI]| -[XW] ?\w{1,30}){0,4}(?= |$)"
+    r"|uv run(?= \S{1,200}\.py)|%run|(?=\./\S{1,200}\.py))(?P<rest>.*)",
+    "A=1 uv run --with torch python -u a.py",
+    "pythonic code",
+)
+_EXPORT = pattern(rf"^[ \t]*+(?:export|%env) ++(?P<variables>(?:{_VARIABLE} *+){{1,20}})", "export A=1", "export fails")
+_QUOTED = pattern(r"""(?s)^ *+-c *+(?:"(?P<double>(?:[^"\\]|\\.)*+)"|'(?P<single>[^']*+)')""", " -c 'f()'", " -c 'f(")
+_OTHER_COMMANDS = ("pip ", "pip3 ", "conda ", "uv ", "cd ", "source ", "git ", "cat ", "brew ", "curl ", "wget ")
+_LONGEST_COMMAND = 2000  # shlex is slow, and nobody types more
 
 _CONTINUATION = pattern(r"^[ \t]*+(?:\.\.\.:?|…)(?: |$)", "   ...: f(x)", "...,")
 OUTPUT_MARK = pattern(r"(?m)^[ \t]*+(?:Out ?\[\d{0,6}\]:?|>>>) ?", "Out[3]: 1", "Output: 1")
@@ -20,6 +40,108 @@ _TYPOS = {"NameError", "SyntaxError", "IndentationError", "ModuleNotFoundError",
 _EXITS = {"", "exit()", "quit()", "exit", "quit"}
 _DEBUGGER_COMMANDS = {"c", "continue", "n", "next", "s", "step", "q", "l", "ll", "list", "w", "where", "bt", "u", "up"}
 _TIMEIT_RUNS = 10  # %timeit picks its own count; ten keep a slow call within a trial's time
+
+
+@dataclass(frozen=True)
+class PythonCommand:
+    """One start of a Python program."""
+
+    script: str | None
+    arguments: list[str] = field(default_factory=list)
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+def without_prompt(line: str) -> str:
+    prompt = _PROMPT.match(line)
+    return line[prompt.end() :] if prompt else line
+
+
+def starts_command(line: str) -> bool:
+    line = without_prompt(line)
+    python = _PYTHON.match(line)
+    if python:
+        return bool(re.match(r" *(?:-c|-? ?<<|\S+\.py\b)", python["rest"][:300]))
+    return bool(_EXPORT.match(line))
+
+
+def is_shell(line: str) -> bool:
+    bare = without_prompt(line)
+    is_another_command = bare.lstrip().startswith(_OTHER_COMMANDS) and " = " not in bare
+    return starts_command(line) or is_another_command or bool(bare != line and _PYTHON.match(bare))
+
+
+def read_command(line: str) -> PythonCommand | None:
+    python = _PYTHON.match(without_prompt(line[:_LONGEST_COMMAND]))
+    if not python:
+        return None
+    environment = _variables(python["variables"])
+    if re.match(r" *(?:-c|-? ?<<|$)", python["rest"]):
+        return PythonCommand(None, [], environment)
+    words = _words(re.split(r" (?:[|;&<]|\d?>)", python["rest"])[0])
+    if not words or not words[0].endswith(".py"):
+        return None
+    return PythonCommand(words[0].rsplit("/")[-1], words[1:], environment)
+
+
+def exported(line: str) -> dict[str, str]:
+    export = _EXPORT.match(without_prompt(line[:_LONGEST_COMMAND]))
+    return _variables(export["variables"]) if export else {}
+
+
+def embedded_python(lines: list[str]) -> tuple[str, list[str]] | None:
+    """Return the program of a `python -c` or heredoc, and the lines after it. One that uses MPS is preferred."""
+    found, index = [], 0
+    while index < len(lines):
+        code, index = _embedded_at(lines, index)
+        if code is not None:
+            found.append((code, index))
+    if not found:
+        return None
+    code, end = next((each for each in found if "mps" in each[0]), found[0])
+    return code, lines[end:]
+
+
+def embedded_end(lines: list[str], start: int) -> int:
+    """Return the index after the command at `start`, which may hold a program of many lines."""
+    return _embedded_at(lines, start)[1]
+
+
+def _embedded_at(lines: list[str], start: int) -> tuple[str | None, int]:
+    line = without_prompt(lines[start])
+    python = _PYTHON.match(line)
+    if python and python["rest"].lstrip().startswith("-c"):
+        return _quoted(python["rest"], lines, start)
+    takes_python = python or (line.startswith("cat") and ".py" in line)
+    heredoc = re.search(r"<<-? ?['\"]?(?P<end>\w{1,40})", line)
+    if not takes_python or not heredoc:
+        return None, start + 1
+    end = next((n for n in range(start + 1, len(lines)) if lines[n].strip() == heredoc["end"]), len(lines))
+    return "\n".join(lines[start + 1 : end]), end + 1
+
+
+def _quoted(first: str, lines: list[str], start: int) -> tuple[str | None, int]:
+    end, quoted = start + 1, _QUOTED.match(first)
+    if not quoted:
+        quote = first.lstrip().removeprefix("-c").lstrip()[:1]
+        while end < len(lines) and quote not in lines[end].replace(f"\\{quote}", ""):
+            end += 1
+        end = min(end + 1, len(lines))
+        quoted = _QUOTED.match("\n".join([first, *lines[start + 1 : end]]))
+    if not quoted:
+        return None, end
+    return quoted["single"] or re.sub(r'\\([\\"$`])', r"\1", quoted["double"] or ""), end
+
+
+def _variables(text: str) -> dict[str, str]:
+    assignments = [word.partition("=") for word in _words(text)]
+    return {name: value.rstrip(";") for name, _, value in assignments if value}
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return shlex.split(text, comments=True)
+    except ValueError:
+        return []
 
 
 @dataclass
@@ -43,7 +165,7 @@ class Entry:
 
 
 def session_start(lines: list[str]) -> int | None:
-    """The index of the first prompt, if the lines hold a session.
+    """Return the index of the first prompt, if the lines hold a session.
 
     Under plain code, people also use `>>>` to mark output, so there some prompt has to be followed by a statement.
     """
@@ -59,7 +181,7 @@ def session_start(lines: list[str]) -> int | None:
 
 
 def read_transcript(lines: list[str]) -> tuple[str, str, list[str]]:
-    """The program, its output and the repairs."""
+    """Turn a session into a program, and return it with its output and the repairs."""
     entries = [entry for entry in _entries(lines) if entry.code[0].strip() not in _EXITS]
     has_reached_mps = not any(entry.names_mps for entry in entries)
     kept = []
@@ -87,7 +209,7 @@ def joined(entries: list[Entry], separator: str) -> tuple[str, str]:
 
 
 def echoed(text: str) -> str:
-    """With its last expression shown as the prompt would show it."""
+    """Make the code print its last expression, as the prompt would."""
     source = Source.of(text)
     last = source.tree.body[-1] if source and source.tree.body else None
     if not source or not isinstance(last, ast.Expr) or isinstance(last.value, ast.Constant):
@@ -99,7 +221,7 @@ def echoed(text: str) -> str:
 
 
 def without_magics(text: str) -> str:
-    """`%time` and `%timeit` keep their statement; other magics and shell escapes go."""
+    """Remove IPython's magics and shell escapes. `%time` and `%timeit` keep their statement."""
     lines = text.split("\n")
     if not any(map(_MAGIC.match, lines)) or Source.of(text):
         return text
@@ -138,7 +260,7 @@ def _entry(lines: list[str]) -> Entry:
 
 
 def _typed(line: str) -> str:
-    """The Python after the prompt. A debugger's `p x` is the expression `x`, and its other commands are nothing."""
+    """Return the Python after the prompt. A debugger's `p x` is `x`, and its other commands are dropped."""
     prompt = PROMPT.match(line)
     typed = PROMPT.sub("", line)
     if not prompt or not prompt["debugger"]:
