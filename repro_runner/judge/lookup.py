@@ -70,7 +70,7 @@ def _is_in_the_report(failure: Failure, claim: Claim, program: str) -> bool:
 
 def _is_about_values(symptom: Symptom, claim: Claim, build: BuildResult) -> bool:
     """Say whether the report pastes wrong values that this build never got to. Its error is then a side remark."""
-    if symptom != "wrong_result" or not claim.output or not items_of(claim.output):
+    if symptom != "wrong_result" or claim.error_type or not claim.output or not items_of(claim.output):
         return False
     is_the_error = build.failure is not None and is_quoted(build.failure.message, claim.output)
     return not is_the_error and not is_as_reported(build.output, claim.output)

@@ -119,3 +119,36 @@ def test_the_output_is_read_whole_and_without_its_prompt(pasted, output):
 def test_the_quotes_of_a_long_report_stay_small():
     spec = read(fenced(CODE) + "The sum of these is wrong again.\n" * 900)
     assert 1000 < sum(map(len, spec.quotes)) <= 2000
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        fenced("import torch\ntorch.ones(2).sum()\n# tensor(0.)") + "It should be `2`.",
+        fenced(">>> torch.ones(2).sum()\ntensor(0.)  # should be 2"),
+        fenced(CODE) + fenced("tensor(0.)\nExpected: 2", ""),
+        fenced(CODE) + fenced("tensor(0.)", "") + "while SciPy gives" + fenced("2", ""),
+        fenced(CODE) + fenced("tensor(0.)", "") + fenced("import numpy\nprint(numpy.ones(2).sum())") + fenced("2", ""),
+    ],
+)
+def test_the_wrong_value_is_told_from_the_right_one(body):
+    spec = read(body, "sum is wrong")
+    assert (spec.output, spec.expected, "print" in spec.code or "displayhook" in spec.code) == (
+        "tensor(0.)",
+        ["2"],
+        True,
+    )
+
+
+@pytest.mark.parametrize(
+    ("title", "log"),
+    [("Floating point exception in cumsum", ""), ("Bad cumsum", "==1==ERROR: AddressSanitizer: heap-buffer-overflow")],
+)
+def test_a_signal_is_no_exception(title, log):
+    assert read(fenced(CODE) + fenced(log, ""), title).symptom == "crash"
+
+
+def test_the_advice_under_an_error_is_no_program():
+    log = "compiling\nRuntimeError: no kernel\nYou can suppress this:\n    import torch._dynamo\n    torch.reset()"
+    spec = read(fenced(CODE) + fenced(log, ""))
+    assert (spec.code, spec.error_message, spec.cases) == (CODE, "no kernel", [])

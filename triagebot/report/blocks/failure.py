@@ -10,7 +10,7 @@ from triagebot.report.python.lines import EXCEPTION, TRACEBACK, warning_end
 _LONGEST_LINE = 2000
 _EXIT = r"(?:exit code|status) "
 _SIGNAL = phrase(
-    rf"(?P<SIGSEGV>segmentation fault|segfault|SIGSEGV|EXC_BAD_ACCESS|{_EXIT}(?:139|-11)\b)"
+    rf"(?P<SIGSEGV>segmentation fault|segfault|SIGSEGV|EXC_BAD_ACCESS|AddressSanitizer|{_EXIT}(?:139|-11)\b)"
     rf"|(?P<SIGABRT>zsh: abort|Abort trap|^ {{0,8}}Aborted\b|error: Aborted|\d {{1,4}}abort\b|SIGABRT"
     rf"|{_EXIT}(?:134|-6)\b)"
     r"|(?P<SIGFPE>floating[ -]point exception|SIGFPE)|(?P<SIGBUS>bus error|SIGBUS)"

@@ -3,6 +3,7 @@
 import ast
 import re
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from triagebot.report.patterns import pattern
@@ -211,13 +212,19 @@ def joined(entries: list[Entry], separator: str) -> tuple[str, str]:
 def echoed(text: str) -> str:
     """Make the code print its last expression, as the prompt would."""
     source = Source.of(text)
-    last = source.tree.body[-1] if source and source.tree.body else None
-    if not source or not isinstance(last, ast.Expr) or isinstance(last.value, ast.Constant):
-        return text
-    if callee(last).endswith(("print", ".backward", "displayhook")):
-        return text
-    shown = f"({source.segment(last)})" if isinstance(last.value, ast.Tuple) else source.segment(last)
-    return (source.edited([(last, f"sys.displayhook({shown})")]) or source).text
+    return displayed(source, source.tree.body[-1:]).text if source else text
+
+
+def displayed(source: Source, statements: Sequence[ast.stmt]) -> Source:
+    """Make those of the statements that are bare expressions print their values."""
+    edits = []
+    for node in statements:
+        if not isinstance(node, ast.Expr) or isinstance(node.value, ast.Constant):
+            continue
+        if not callee(node).endswith(("print", ".backward", "displayhook")):
+            shown = f"({source.segment(node)})" if isinstance(node.value, ast.Tuple) else source.segment(node)
+            edits.append((node, f"sys.displayhook({shown})"))
+    return (source.edited(edits) if edits else None) or source
 
 
 def without_magics(text: str) -> str:

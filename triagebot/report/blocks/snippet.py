@@ -167,6 +167,7 @@ def _separated(block: Block, text: str) -> Snippet:
 def _pieces(lines: list[str]) -> list[tuple[str, bool]]:
     """Split the lines into statements, tracebacks and other lines, and say of each whether it looks like code."""
     pieces, code, start = [], scan.StatementScanner(), 0
+    has_failed = False  # an error goes on to quote code and to give advice, both indented
     while start < len(lines):
         line, end = lines[start], start + 1
         is_code = not line.strip() or line.lstrip().startswith("#")
@@ -174,11 +175,12 @@ def _pieces(lines: list[str]) -> list[tuple[str, bool]]:
             end = scan.traceback_end(lines, start)
         elif scan.warning_end(lines, start) > start:
             end = scan.warning_end(lines, start)
-        elif code.starts_at(line) and not is_shell(line):
+        elif code.starts_at(line) and not is_shell(line) and not (has_failed and line.startswith(" ")):
             end, is_code = code.take(lines, start), True
         elif scan.is_printed_value(line):
             end = scan.logical_line_end(lines, start)
         pieces.append(("\n".join(lines[start:end]), is_code))
+        has_failed = has_failed or bool(scan.EXCEPTION.match(lines[end - 1]))
         start = end
     return pieces
 

@@ -204,7 +204,7 @@ def _dtypes(text: str) -> list[str]:
 
 
 def _shapes(text: str) -> list[list[int]]:
-    """Return the first two shapes that are written out, or else one row just longer than a stated number of elements."""
+    """Return the first two shapes that are written out, or else one row just over a stated number of elements."""
     shapes: list[list[int]] = []
     for found in _SHAPE.finditer(text):
         shape = [int(size) for size in re.findall(r"\d+", found["listed"] or found["before"] or found["crossed"])]

@@ -66,8 +66,11 @@ def pasted_output(program: Program, torch: str | None, every_block: bool) -> tup
     snippets = [each for step in steps for each in [step.snippet, *_blocks_after(step, torch, every_block)]]
     snippets = [snippet for snippet in snippets if _stdout(snippet.printed)]
     if snippets:
-        return "\n".join(_stdout(snippet.printed) for snippet in snippets)[:_MOST_KEPT], snippets[-1].block.place
-    remarks = [each for step in steps for each in _remarks(step.source)]
+        lines = "\n".join(_stdout(snippet.printed) for snippet in snippets)[:_MOST_KEPT].split("\n")
+        if "xpect" not in program.code.text.lower():  # then the reporter added such a line
+            lines = [line for line in lines if not line.lower().startswith("expect")]
+        return "\n".join(line.partition(" # ")[0].rstrip() for line in lines), snippets[-1].block.place
+    remarks = _remarks(program.code)
     # Values beside some prints only are as likely the right ones, such as the CPU's.
     if remarks and all(map(_VALUE.match, remarks)):
         return "\n".join(map(_leading_value, remarks))[:_MOST_KEPT], "comments in the code"
@@ -85,6 +88,8 @@ def expected_values(chain: Chain, torch: str | None) -> list[str]:
     page, output = chain.page, "\n".join(each.printed[:_MOST_KEPT] for step in chain.steps for each in step.outputs)
     blocks = [_stdout(each.printed) for each in healthy_outputs(chain, torch)]
     remarks = [text for source in chain.sources for _, text in source.remarks][:300]
+    notes = [line for step in chain.steps for line in step.snippet.output.split("\n")] + output.split("\n")
+    remarks += [line[:1000] for line in notes[:300] if " # " in line or line.lower().startswith("expect")]
     stated = [value for text in [*with_headings(page.document.sentences), *remarks] for value in _stated(text, output)]
     stated += [value for text in page.document.sentences if output for value in _from_healthy_runs(text, output)]
     return list(dict.fromkeys(text[:_MOST_KEPT] for text in [*blocks, *stated] if text))[:20]
@@ -94,7 +99,13 @@ def healthy_outputs(chain: Chain, torch: str | None) -> list[Snippet]:
     """List the blocks that are labelled as the expected output, or as an older version's."""
     pasted = [each for each in chain.page.snippets if not each.is_code and not each.block.inline]
     older = [each for step in chain.steps for each in _from_older_versions(step, torch)]
-    return [*filter(_is_expected, pasted), *older]
+    references = [step for step in chain.page.steps if _is_a_reference(step)]
+    return [*filter(_is_expected, pasted), *older, *(each for step in references for each in step.outputs[:1])]
+
+
+def _is_a_reference(step: Step) -> bool:
+    """Say whether the code computes the answer without torch."""
+    return bool(step.modules & {"numpy", "scipy"}) and not step.needs and "torch" not in step.source.text
 
 
 def expects_a_pasted_error(chain: Chain) -> bool:
@@ -155,7 +166,8 @@ def _stdout(text: str) -> str:
 def _is_expected(snippet: Snippet) -> bool:
     lead = snippet.block.lead
     label = f"{snippet.block.heading} {lead}" if len(lead) < 12 else lead
-    return bool(_LABELLED_EXPECTED.match(label))
+    is_a_references = re.search(r"(?i)\b(?:numpy|scipy)\b", lead) and "torch" not in lead.lower()
+    return bool(_LABELLED_EXPECTED.match(label) or is_a_references)
 
 
 def _stated(sentence: str, output: str) -> list[str]:

@@ -21,7 +21,11 @@ _LONGEST_PASSAGE = 800
 
 # Words inside these are torch's, as in "Expected a tensor, but got None".
 _VERBATIM = pattern(r"`[^`]*+`|\"[^\"]*+\"|(?:Error|Warning): .*+", "TypeError: expected 3", "I expected 3")
-_NEW_PART = phrase(r";|\b(?:but|while|whereas|however|although|instead of|rather than)\b", "3, but 4", "3 and 4")
+_NEW_PART = phrase(
+    r";|[,(#] ?(?=should|expect)|\b(?:but|while|whereas|however|although|instead of|rather than)\b",
+    "3, but 4",
+    "3 and 4",
+)
 _OF_A_HEALTHY_RUN = phrase(
     r"\b(?:should|ought|expect\w*|supposed|would|must|instead of|rather than|correct\w*|rightly|proper\w*|works?|worked"
     r"|work.?around|used to|previous\w*|earlier|older|no longer|numpy|scipy|jax|tensorflow|cuda|eager)\b",
@@ -41,7 +45,11 @@ def passages(said: list[str], program: Program, torch: str | None) -> list[str]:
     is_on_mps = any(step.beside_mps for step in program.steps)
     texts = [_without_frames(snippet.printed) for snippet in _outputs(program, torch, of_the_whole_page=bool(said))]
     comments = [line.partition("#")[2].strip() for line in program.code.text.split("\n") if "#" in line]
-    for text in [*_joined_tensors(comments[:300]), *with_headings(said)] if said else []:
+    for text in (
+        [*_joined_tensors(comments[:300]), *(each for each in with_headings(said) if not each.startswith("#"))]
+        if said
+        else []
+    ):
         parts = _about_the_bug(text[:_LONGEST_PASSAGE])
         texts += [part for part in parts if not (is_on_mps and names_another_device(_VERBATIM.sub("", part)))]
     kept, room = [], MOST_CHARACTERS

@@ -58,6 +58,7 @@ NAMES: dict[Symptom, re.Pattern[str]] = {
         r"\bcrash|seg(?:mentation )?[ -]?fault|\bSIG(?:SEGV|ABRT|BUS|FPE|ILL|TRAP)|\babort|bus error|core dump"
         rf"|{_PROCESS} (?:\w+ ){{0,3}}(?:die[sd]|dying|quits?|exits|down|restarts|vanishes|disappears|terminate[sd])\b"
         rf"|\b(?:kills|terminates|(?:brings|takes) down) (?:the |my )?(?:\w+ )?{_PROCESS}|dead ?kernel|trace trap"
+        r"|floating.point exception|buffer.overflow|use.after.free"
         r"|\bsignal \d|illegal (?:hardware )?instruction|metal assert"
         r"|failed assertion|EXC_BAD_|\bexit(?: code| status)? (?:13[2-689]|-\d)|崩溃|クラッシュ",
         "the kernel keeps dying",
@@ -102,7 +103,8 @@ NAMES: dict[Symptom, re.Pattern[str]] = {
         "nan_to_num in mixed precision",
     ),
     "exception": phrase(
-        r"\b\w{1,40}(?<!Implemented)(?<!Memory)Error\b|\bexception|\brais(?:es|ed)\b|\bthrows?\b|internal assert|报错",
+        r"\b\w{1,40}(?<!Implemented)(?<!Memory)Error\b|(?<!point )\bexception"
+        r"|\brais(?:es|ed)\b|\bthrows?\b|internal assert|报错",
         "roll throws on 3D input",
         "a large error in tanh",
     ),

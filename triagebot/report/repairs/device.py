@@ -35,7 +35,7 @@ def can_define(name: str) -> bool:
 
 
 def uses_mps(source: Source) -> bool:
-    """Say whether the code names MPS as a device, and does not only compare with it, print it or list it as a choice."""
+    """Say whether the code names MPS as a device, and does not only compare with it, print it or offer it."""
     if "mps" not in source.text:
         return "currentaccelerator" in source.identifiers
     mentions: set[ast.expr | None] = {node for node in source.all(ast.Constant) if _names_mps(string(node) or "")}

@@ -61,6 +61,7 @@ class _Session:
         self.providers: dict[str, Step] = {}
         self.only_declares = True
         self._used: set[str] = set()
+        self._lines: set[str] = set()
         self._calls = 0
         self._continued = False
 
@@ -72,11 +73,18 @@ class _Session:
         self.providers.update(dict.fromkeys(step.defines, step))
         self.only_declares &= step.only_declares
         self._used |= source.loaded
+        self._lines |= step.lines
         self._calls += sum(not is_idle(call) for _, call in source.calls)
         self._continued = False
 
     def providers_of(self, step: Step) -> list[Step]:
         return list(dict.fromkeys(self.providers[name] for name in step.uses if name in self.providers))
+
+    def is_quoted_by(self, step: Step) -> bool:
+        """Say whether the step only repeats earlier lines. One that now fails because of the block between does not."""
+        if not self.steps or not step.lines <= self._lines:
+            return False
+        return not (step.failure and next(reversed(self.steps)).only_changes_state)
 
     def note_fragment(self, step: Step) -> None:
         shared = [name for name in step.needs if name in self.providers]
@@ -148,6 +156,8 @@ class _Grouping:
 
     def _place(self, step: Step) -> None:
         session = self._session_for(step)
+        if session.is_quoted_by(step):
+            return
         lacking = [name for name in step.needs if name not in session.providers]
         is_resolved = all(name in self._spare or can_define(name) for name in lacking)
         if step.snippet.broken or not (is_resolved or (step.only_declares and self._may_resolve(step))):

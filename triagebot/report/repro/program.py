@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from triagebot.report.blocks.failure import before_failure
-from triagebot.report.blocks.sessions import echoed
+from triagebot.report.blocks.sessions import displayed, echoed
 from triagebot.report.patterns import phrase
 from triagebot.report.python.source import EMPTY, Source, string
 from triagebot.report.repairs.calls import call_entry_points, uncomment_failing_line
@@ -30,6 +30,7 @@ from triagebot.report.repro.chains import Chain, chains
 from triagebot.report.repro.invocation import Invocation, read_invocation
 from triagebot.report.repro.page import Page, Step, Topic, only_declares
 
+_PRINTED_VALUES = ("tensor(", "array(", "torch.Size(", "True", "False")
 # Repairing is the costly step, so only the best few get it.
 _CHAINS_TRIED = 4
 _PAGES_TRIED = 20
@@ -104,8 +105,7 @@ def _repairs_for(chain: Chain, topic: Topic, selects_mps: bool) -> list[Callable
     repairs += [drop_plots, drop_progress_bars, drop_profilers, drop_prompts, drop_loggers, drop_download_settings]
     is_blamed = bool(topic.failure or topic.symptoms) or chain.is_blamed or chain.steps[-1].has_output
     repairs.append(lambda source: call_entry_points(source, chain.page.document.sentences, is_blamed))
-    if topic.is_mps:
-        repairs.append(define_device)
+    repairs.append(define_device)
     if topic.is_mps and not selects_mps:
         repairs += [replace_cuda_calls, switch_to_mps]
     return [*repairs, lambda source: add_imports(source, chain.page.imports), drop_unused_imports]
@@ -124,7 +124,7 @@ def _joined(chain: Chain) -> tuple[Source | None, list[str]]:
     texts = [_as_shown(step, step.snippet.source) for step in chain.steps if step.snippet.source]
     repairs = [repair for step in chain.steps for repair in step.snippet.repairs]
     if texts != [source.text for source in chain.sources]:
-        repairs.append("Printed the value of a block's last expression, as a notebook would.")
+        repairs.append("Printed the value of a bare expression, as a notebook would.")
     elif len(texts) < 2:
         return next(iter(chain.sources), None), repairs
     if len(texts) > 1:
@@ -138,7 +138,15 @@ def _joined(chain: Chain) -> tuple[Source | None, list[str]]:
 
 
 def _as_shown(step: Step, source: Source) -> str:
-    """Make a notebook's code print its last value, if it ends in a bare `x == y` or has output and no print."""
+    """Make code from a prompt or a notebook print the values that it showed there.
+
+    In code with no print, these are the bare expressions that have a value as their comment, and the last one if there
+    is output. A last expression that has no effect is always one.
+    """
+    top_level = set(source.tree.body)
+    bare = [(node, remark) for node, remark in source.remarks if node in top_level and isinstance(node, ast.Expr)]
+    if "print" not in source.loaded:
+        source = displayed(source, [node for node, remark in bare if remark.startswith(_PRINTED_VALUES)])
     last = source.tree.body[-1] if source.tree.body else None
     is_pointless = isinstance(last, ast.Expr) and isinstance(last.value, ast.Name | ast.Compare | ast.Attribute)
     has_output = any(before_failure(each.printed) for each in [step.snippet, *step.outputs[:1]])

@@ -195,7 +195,7 @@ def _take_needed(lender: Step, needed: set[str]) -> list[ast.stmt]:
 
 
 def _prepares(statement: ast.stmt, shared: set[str], lender: Step) -> bool:
-    """Say whether the statement changes what is borrowed without binding a name, as `model.eval()` and `x[0] = 1` do."""
+    """Say whether the statement changes what is borrowed without binding a name, as `model.eval()` does."""
     touches_a_variable = not all(map(is_importable, shared))
     if isinstance(statement, ast.Assign | ast.AugAssign):
         targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
