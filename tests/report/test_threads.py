@@ -4,8 +4,8 @@ import pytest
 
 from tests.report.material import CODE, TITLE, fenced, read
 from triagebot.errors import BadInput
-from triagebot.report import limits, parse
-from triagebot.report.thread import Attachment, Comment, Thread
+from triagebot.report import parse
+from triagebot.report.thread import MAX_PARTS, MAX_TEXT, MAX_TITLE, Attachment, Comment, Thread
 
 OTHER = CODE.replace("3", "2")
 URL = "https://github.com/pytorch/pytorch/issues/1#issuecomment-7"
@@ -97,12 +97,12 @@ def test_an_attached_notebook_becomes_one_program_with_its_failure():
 @pytest.mark.parametrize(
     "fields",
     [
-        {"title": "a" * (limits.MAX_TITLE + 1)},
-        {"body": "a" * (limits.MAX_TEXT + 1)},
-        {"comments": [Comment(body="a" * (limits.MAX_TEXT + 1))]},
-        {"comments": [Comment(body="a" * limits.MAX_TEXT)] * 9},
-        {"comments": [Comment(body="")] * (limits.MAX_PARTS + 1)},
-        {"attachments": [Attachment(name="a.py", text="a" * (limits.MAX_TEXT + 1))]},
+        {"title": "a" * (MAX_TITLE + 1)},
+        {"body": "a" * (MAX_TEXT + 1)},
+        {"comments": [Comment(body="a" * (MAX_TEXT + 1))]},
+        {"comments": [Comment(body="a" * MAX_TEXT)] * 9},
+        {"comments": [Comment(body="")] * (MAX_PARTS + 1)},
+        {"attachments": [Attachment(name="a.py", text="a" * (MAX_TEXT + 1))]},
     ],
 )
 def test_text_past_a_limit_is_refused_with_the_limit(fields):
@@ -111,4 +111,4 @@ def test_text_past_a_limit_is_refused_with_the_limit(fields):
 
 
 def test_a_body_of_the_largest_size_is_read():
-    assert read(fenced(CODE).rjust(limits.MAX_TEXT, "a")).code == CODE
+    assert read(fenced(CODE).rjust(MAX_TEXT, "a")).code == CODE
