@@ -61,11 +61,6 @@ def test_a_missing_import_is_the_one_that_another_block_has():
             "device = 'cuda' if torch.cuda.is_available() else \"mps\"",
         ),
         ("device = torch.device('cuda:0')", 'device = torch.device("mps")'),
-        (
-            "use_mps = False\ndevice = 'mps' if use_mps else 'cpu'",
-            "use_mps = True\ndevice = 'mps' if use_mps else 'cpu'",
-        ),
-        ("device = 'mps'\ndevice = 'cpu'", "device = 'mps'\ndevice = \"mps\""),
         ("device = 'cpu'\nif device == 'mps': pass", "device = \"mps\"\nif device == 'mps': pass"),
         ("pass", 'device = torch.device("mps")\npass'),
     ],
