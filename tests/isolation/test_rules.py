@@ -113,6 +113,12 @@ def test_the_leaking_ops_account_for_the_growth_between_them(rates, elsewhere, s
     assert row.leaking_op == row.leaking_ops[0].op
 
 
+def test_a_leak_of_tensors_is_accounted_for_on_its_own_counter_though_the_driver_leads():
+    bug = bug_of("leak", memory=replace(LEAK.shown.memory, rates={"driver": 1000, "allocated": 900}))
+    entries = [entry.model_copy(update={"counter": "allocated"}) for entry in leaking(("tanh", 900))]
+    assert [each.leak.counter for each in bug.accounting_for_it(entries, [])] == ["allocated"]
+
+
 @pytest.mark.parametrize(("rate", "still_varied"), [(100, 1), (50_000, 0)])
 def test_an_op_that_leaks_far_less_or_far_more_than_the_program_is_not_named(rate, still_varied):
     with pytest.raises(NoSingleCall) as raised:

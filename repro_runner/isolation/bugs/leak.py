@@ -20,7 +20,7 @@ from repro_runner.judge.trial import Trial
 from repro_runner.probe.calls.data import RecordedCall
 from repro_runner.probe.calls.leaks import ACCOUNTS_FOR, LeakingCallsWatcher
 from repro_runner.probe.calls.source import wait_source
-from repro_runner.records.base import Counter, Outcome
+from repro_runner.records.base import COUNTERS, Counter, Outcome
 from repro_runner.records.evidence import BuildResult, IsolatedCall, LeakingOp, Memory
 
 RECORDED_ITERATIONS = 8  # of a leaking loop: enough that what only the first one calls counts for little
@@ -51,11 +51,12 @@ class Leak(Bug):
 
     @property
     def _rates(self) -> dict[Counter, float]:
-        """The bytes for each iteration on each counter that grew, the leading one first."""
+        """The bytes for each iteration on each counter that grew, the most specific counter first."""
         memory = self._memory
         if not (memory.counter and memory.curve and memory.bytes_per_iteration and memory.bytes_per_iteration > 0):
             return {}
-        return {memory.counter: memory.bytes_per_iteration}
+        rates = {**memory.rates, memory.counter: memory.bytes_per_iteration}
+        return {counter: rates[counter] for counter in COUNTERS if rates.get(counter, 0) > 0}
 
     @property
     def _line(self) -> int:
@@ -101,8 +102,7 @@ class Leak(Bug):
 
     def accounting_for_it(self, in_its_loop: Sequence[CallEntry], elsewhere: Sequence[CallEntry]) -> list[Culprit]:
         """Returns one call for each leaking op, if those in the loop that grew account for its growth between them."""
-        counter, growth = next(iter(self._rates.items()))
-        found = sum(entry.bytes_per_iteration for entry in in_its_loop if entry.counter == counter)
+        growth, found = max(self._rates.values()), sum(entry.bytes_per_iteration for entry in in_its_loop)
         culprits = _one_for_each_op([*in_its_loop, *elsewhere])
         if ACCOUNTS_FOR * growth <= found <= OVERSHOOT * growth:
             return culprits

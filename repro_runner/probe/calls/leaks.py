@@ -57,7 +57,10 @@ class LoopCalls:
 
 
 class LeakingCallsWatcher(MemoryWatcher):
-    """Its instructions give the `line` of the loop that grew, its `rates` by counter, and the `seconds` for replays."""
+    """Its instructions give the `line` of the loop that grew, its `rates` by counter, and the `seconds` for replays.
+
+    The counters come in the order allocated, driver, process.
+    """
 
     def watch(self, code: CodeType) -> None:
         self._recorder = CallRecorder(self, self._count_call, self._count_wait)
@@ -72,7 +75,9 @@ class LeakingCallsWatcher(MemoryWatcher):
         leading, others = self._suspects()
         found: list[LeakSuspect] = []
         for counter, growth in self._leak["rates"].items():
-            growth_left = growth - growth_of(self._leaking(found, counter))  # one leak may move several counters
+            # One leak may move several counters. The driver's follows live tensors, in steps too rare for a replay.
+            explained = growth_of(found if counter == "driver" else self._leaking(found, counter))
+            growth_left = growth - explained
             if growth_left > (1 - NEARLY_ALL) * growth:
                 known = {suspect.noted for suspect in found}
                 leaks = self._explain([each for each in leading if each.noted not in known], counter, growth_left)
