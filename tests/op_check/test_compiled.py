@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from repro_runner.probe.op_check.compiled import CHECKED_RUNS, checked_graph
-from tests.op_check.survey import result_of
+from tests.op_check.error_rates import result_of
 
 
 def layer(x, weight):

@@ -6,7 +6,7 @@ import torch
 from repro_runner.probe.op_check.draw_tests import LEVEL_OF_A_TEST, is_significantly_more
 from repro_runner.probe.op_check.operands import OpCall
 from tests.op_check.devices import aten, check, checker_of, cpu
-from tests.op_check.survey import result_of
+from tests.op_check.error_rates import result_of
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,7 @@ import torch
 
 from repro_runner.probe.op_check.references import CPU_REFERENCES
 from tests.op_check.devices import aten, check
-from tests.op_check.survey import result_of
+from tests.op_check.error_rates import result_of
 
 
 def results_with_and_without_an_error(op, args, answer):

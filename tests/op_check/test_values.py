@@ -7,7 +7,7 @@ from repro_runner.probe.op_check.checking import OpChecker
 from repro_runner.probe.op_check.cpu_runs import ReferenceMarker
 from repro_runner.probe.op_check.operands import OpCall
 from tests.op_check.devices import altering, answering, aten, check, checker_of, cpu, exact, in_another_order
-from tests.op_check.survey import result_of
+from tests.op_check.error_rates import result_of
 
 HALVES = [torch.float16, torch.bfloat16]
 

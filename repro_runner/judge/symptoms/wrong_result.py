@@ -22,7 +22,7 @@ from repro_runner.judge.statements import (
 from repro_runner.judge.symptoms.exception import ExceptionExaminer
 from repro_runner.judge.trial import Trial
 from repro_runner.probe.experiments.spoiling import SpoilingWatcher
-from repro_runner.probe.op_check.watcher import ShadowWatcher
+from repro_runner.probe.op_check.watcher import OpCheckWatcher
 from repro_runner.records.evidence import BuildResult, Divergence, Failure
 
 _CHECKING_WORDS = ("assert", "gradcheck", "raise")
@@ -311,4 +311,4 @@ class WrongResultExaminer(ExceptionExaminer):
 
 
 EXAMINER = WrongResultExaminer
-PROBE = ShadowWatcher
+PROBE = OpCheckWatcher

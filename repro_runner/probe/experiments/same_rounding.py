@@ -20,7 +20,7 @@ from repro_runner.probe.op_check.cpu_runs import run_reference
 from repro_runner.probe.op_check.op_log import line_in_program
 from repro_runner.probe.op_check.operands import OpCall, is_inexact, is_tensor
 from repro_runner.probe.op_check.references import draws_random_numbers
-from repro_runner.probe.op_check.watcher import ShadowWatcher
+from repro_runner.probe.op_check.watcher import OpCheckWatcher
 
 ALLOWED_ROUNDINGS = 4  # of the narrowest dtype, on the largest value
 LEAST_ALLOWED_SHARE = 1e-5  # long float32 sums drift by some tens of roundings
@@ -34,7 +34,7 @@ COMPARISONS = {
 }
 
 
-class RoundingWatcher(ShadowWatcher):
+class RoundingWatcher(OpCheckWatcher):
     _allowed_share = LEAST_ALLOWED_SHARE
     _has_noted_a_choice = False
 

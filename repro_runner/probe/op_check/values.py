@@ -13,10 +13,10 @@ from repro_runner.probe.first_iterations import LEAST_ITERATIONS, FirstIteration
 from repro_runner.probe.loops import LOOP_HOOK
 from repro_runner.probe.op_check.cpu_runs import run_reference
 from repro_runner.probe.op_check.operands import OpCall
-from repro_runner.probe.op_check.watcher import ShadowWatcher
+from repro_runner.probe.op_check.watcher import OpCheckWatcher
 
 
-class ValueWatcher(ShadowWatcher):
+class ValueWatcher(OpCheckWatcher):
     _has_cut = False
     _refusals: frozenset[object] = frozenset()
 

@@ -83,7 +83,7 @@ class ThreadState(threading.local):
     """The torch functions that are under way. Only the main thread's are followed."""
 
 
-class ShadowWatcher(Watcher):
+class OpCheckWatcher(Watcher):
     _source = ""
     _has_compiled = False
 

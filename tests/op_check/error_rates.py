@@ -1,6 +1,6 @@
 """Runs the op check on the calls that torch's own OpInfo samples make, forward and backward, on stand-in devices.
 
-`python -m tests.op_check.survey` prints the rates that the docs give.
+`python -m tests.op_check.error_rates` prints the rates that the docs give.
 """
 
 import sys
@@ -30,8 +30,8 @@ class Calls(TorchDispatchMode):
         call = OpCall(op, args, kwargs or {})
         is_plain = all(tensor.layout == torch.strided and not tensor.is_conj() for tensor in call.tensors)
         is_plain = is_plain and not any(tensor._is_zerotensor() for tensor in call.tensors)
-        is_surveyed = is_plain and not call.is_view and call.name not in NO_VALUES
-        copy = call.copied_to_cpu() if is_surveyed else None
+        is_counted = is_plain and not call.is_view and call.name not in NO_VALUES
+        copy = call.copied_to_cpu() if is_counted else None
         result = call.run()
         if copy and all(leaf.layout == torch.strided for leaf in leaves(result) if is_tensor(leaf)):
             self.copies.append(copy)
@@ -64,7 +64,7 @@ def result_of(outcome):
     return "right" if outcome.status == "checked" else "unchecked"
 
 
-class Survey:
+class Tally:
     def __init__(self):
         self.counts = defaultdict(Counter)
         self.surprises = []
@@ -105,10 +105,10 @@ class Survey:
         return hits / sum(self.counts[name].total() for name in devices)
 
 
-def survey(is_chosen):
+def measure(is_chosen):
     from torch.testing._internal.common_methods_invocations import op_db
 
-    found = Survey()
+    found = Tally()
     for entry in op_db:
         if is_chosen(entry.name):
             found.add(entry)
@@ -117,7 +117,7 @@ def survey(is_chosen):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    found = survey(lambda name: any(word in name for word in sys.argv[1:] or [""]))
+    found = measure(lambda name: any(word in name for word in sys.argv[1:] or [""]))
     for surprise in found.surprises:
         print(*surprise, sep=" | ")
     print(f"{found.entries} entries, {len(found.ops)} ops")
