@@ -5,6 +5,7 @@ import random
 import pytest
 
 from tests.report.material import CODE, REPORTS, SAMPLES, TITLE, fenced
+from triagebot.decoding import decoded
 from triagebot.errors import BadInput
 from triagebot.sources import load_spec
 from triagebot.sources.files import MAX_BYTES
@@ -25,6 +26,11 @@ def load(tmp_path):
 def test_a_report_is_read_in_any_common_encoding(load, encoding):
     spec = load("a.md", MARKDOWN.replace("\n", "\r\n").encode(encoding))
     assert (spec.title, spec.code) == (f"{TITLE} é", CODE)
+
+
+@pytest.mark.parametrize("text", ["Boë Lönö-Tiçmîvä", "\x1b[1m# ab\x1b[0m", "最大值 int64 错误", "é" * 9])
+def test_valid_utf_8_is_never_read_as_anything_else(text):
+    assert decoded(text.encode()) == text
 
 
 @pytest.mark.parametrize("heading", [f"#\xa0{TITLE}", f"\x1b[1m# {TITLE}\x1b[0m", f"\n#\t{TITLE} "])
