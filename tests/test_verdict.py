@@ -6,7 +6,7 @@ import pytest
 from repro_runner.judge.comparison import channel_of, fisher_p
 from repro_runner.records.base import Outcome
 from repro_runner.records.evidence import Divergence, Neighbour
-from repro_runner.records.result import CaseResult
+from repro_runner.records.result import CaseResult, LibraryVersion
 from tests.factories import SPEC, build, result
 from triagebot.report.spec import OmittedCase
 from triagebot.verdict import FIXED, decide, is_news, newest_outcome
@@ -157,3 +157,26 @@ def test_a_neighbour_that_fails_is_not_cleared_by_the_same_change_to_another_op(
     failing = Neighbour(op="aten::gelu", change="in float16", outcome="shows", baseline="shows")
     passing = Neighbour(op="aten::sigmoid", change="in float16", outcome="clear")
     assert verdict(build("nightly", "clear", neighbours=[failing, passing]), stable="shows").kind == "partly_fixed"
+
+
+@pytest.mark.parametrize(
+    ("stable", "nightly", "same_library", "other_library"),
+    [
+        ("shows", build("nightly", "clear"), "fixed_in_nightly", "inconclusive"),
+        ("shows", build("nightly", "shows", rate=1000), "improved", "reproducible"),
+        ("clear", build("nightly", "shows"), "regressed", "reproducible"),
+        (
+            "shows",
+            build("nightly", "clear", neighbours=[Neighbour(change="in float16", outcome="clear")]),
+            "fixed_in_nightly",
+            "fixed_in_nightly",
+        ),
+    ],
+)
+def test_a_change_is_torchs_only_with_one_library_or_in_a_plain_call(stable, nightly, same_library, other_library):
+    def kind(version):
+        versions = {"stable": "4.57.1", "nightly": version}
+        libraries = [LibraryVersion(build=name, library="transformers", version=versions[name]) for name in versions]
+        return decide(SPEC, [result(nightly, stable=stable).model_copy(update={"libraries": libraries})]).kind
+
+    assert (kind("4.57.1"), kind("5.2.0")) == (same_library, other_library)

@@ -131,13 +131,24 @@ class History:
     def leakier(self) -> BuildResult | None:
         """An older build whose leak has fallen to under half on the newest."""
         faster = [build for build in self.showing if _has_fallen(build, self.newest)]
+        faster = [build for build in faster if not self.other_suspects(build, self.newest)]
         return faster[-1] if faster else None
+
+    def other_suspects(self, shows: BuildResult, later: BuildResult) -> list[str]:
+        """List the model libraries that could account for a difference between two builds as well as torch could."""
+        if any(neighbour.outcome == "clear" for neighbour in later.neighbours):
+            return []  # the faulty call was run there by itself, in plain torch
+        versions: dict[str, set[str]] = {}
+        for entry in self._result.libraries:
+            if entry.build in (shows.name, later.name):
+                versions.setdefault(entry.library, set()).add(entry.version)
+        return [library for library, its_versions in versions.items() if len(its_versions) > 1]
 
     def really_differ(self, shows: BuildResult, clear: BuildResult) -> bool:
         """The same wheel twice proves nothing, and neither do a few lucky passes."""
         is_known_by_version = shows.position is None and channel_of(shows.version) != "source"  # CI's go by commit
         is_same_wheel = is_known_by_version and shows.version == clear.version
-        if clear.outcome != "clear" or is_same_wheel or shows.shown > shows.trials:
+        if clear.outcome != "clear" or is_same_wheel or shows.shown > shows.trials or self.other_suspects(shows, clear):
             return False
         return self._result.symptom == "leak" or fisher_p(shows.shown, shows.trials, 0, clear.trials) < SIGNIFICANT
 

@@ -141,13 +141,15 @@ def test_another_reading_may_show_but_never_grants_fixed(first, reading, kind):
     assert "can also be read as `slow`" in text and ("`/repro as slow`" in text) == (kind == "inconclusive")
 
 
-def test_a_fix_names_the_models_revision_and_a_library_that_differs():
+def test_the_comment_names_the_models_revision_and_a_library_that_differs():
     versions = [("stable", "transformers", "4.57.1"), ("nightly", "transformers", "5.2.0")]
     versions += [("stable", "timm", "1.0"), ("nightly", "timm", "1.0")]
     libraries = [LibraryVersion(build=name, library=library, version=version) for name, library, version in versions]
     models = [ModelResult(id="org/tiny", commit="abcdef01" * 5)]
-    text = comment(fixed_with().model_copy(update={"libraries": libraries, "models": models}))
-    assert "differ in their version of `transformers`." in text.splitlines()[0] and "timm" not in text
+    outcome = result(stable="shows", nightly="clear").model_copy(update={"libraries": libraries, "models": models})
+    text = comment(outcome)
+    assert "Inconclusive" in text.splitlines()[0] and "the same version of `transformers`" in text
+    assert "timm" not in text
     assert "(`4.57.1` on `stable`, `5.2.0` on `nightly`)" in text and "`org/tiny` at revision `abcdef0`" in text
 
 

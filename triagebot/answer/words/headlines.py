@@ -9,7 +9,6 @@ from triagebot.answer.text import Text, first_few, joined
 from triagebot.answer.words.cases import cases_of
 from triagebot.answer.words.explanations import explanation_headline
 from triagebot.answer.words.isolation import by_op, changes_of, leaking_ops_of
-from triagebot.answer.words.models import libraries_that_differ
 from triagebot.answer.words.rows import first_wrong_op, machine_name
 from triagebot.report.spec import ReproSpec
 from triagebot.verdict import FIXED, History, MachineVerdict, Verdict, VerdictKind, leak_rate
@@ -45,9 +44,6 @@ def machine_headline(machine: MachineVerdict) -> Text:
     if leading.control and leading.control.outcome == "shows" and machine.kind != "explained":
         device = BACKENDS[leading.device].title
         sentences.append(Text("It shows on the CPU too, so the cause is not specific to {:prose}.", device))
-    differing = libraries_that_differ(machine.result)
-    if differing and machine.kind in (*FIXED, "regressed"):
-        sentences.append(Text("The builds also differ in their version of {}.", first_few(differing)))
     absent = [build.name for build in leading.builds if build.outcome == "not_run"]
     if absent and machine.kind != "cannot_run":
         sentences.append(Text("Not run: {}.", first_few(absent)))

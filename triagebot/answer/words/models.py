@@ -7,7 +7,7 @@ from triagebot.answer.text import Text, first_few
 from triagebot.report.spec import ReproSpec
 
 
-def libraries_that_differ(result: Result) -> list[str]:
+def _libraries_that_differ(result: Result) -> list[str]:
     """List the libraries of which the builds did not all run one version."""
     versions: dict[str, set[str]] = {}
     for entry in result.libraries:
@@ -17,7 +17,7 @@ def libraries_that_differ(result: Result) -> list[str]:
 
 def model_notes(spec: ReproSpec, result: Result) -> Iterator[Text]:
     """Say what the builds loaded. A refused model needs no note, since the table gives the reason."""
-    for library in libraries_that_differ(result):
+    for library in _libraries_that_differ(result):
         entries = [entry for entry in result.libraries if entry.library == library]
         versions = first_few([Text("{} on {}", entry.version, entry.build) for entry in entries])
         yield Text(

@@ -32,7 +32,13 @@ def _change(machine: MachineVerdict) -> Text:
     shown = history.showing[-1]
     if any(build.version == shown.version for build in since):
         return Text("compare builds of different versions, since {} both showed it and passed", shown.version or "")
-    return Text("make the bug show more often, for example by repeating the failing call in a loop")
+    libraries = [library for build in since for library in history.other_suspects(shown, build)]
+    if libraries:
+        return Text("give every build the same version of {}, or show the bug in plain torch", libraries[0])
+    return Text(
+        "make the bug show more often, for example by repeating the failing call in a loop, since these counts do not "
+        "rule out luck"
+    )
 
 
 def _for_a_build(build: BuildResult, symptom: Symptom) -> Text:

@@ -117,8 +117,6 @@ def _on_the_verdict(spec: ReproSpec, machine: MachineVerdict, history: History) 
         yield Text("This ran on {}. The report does not name its machine.", machine_name(ours))
     if machine.kind == "fixed_in_nightly" and history.stable and history.stable.outcome == "shows":
         yield Text("Stable still has it, so the fix is a backport candidate.")
-    if machine.kind == "inconclusive" and history.since_last_shown and history.newest.outcome == "clear":
-        yield Text("The newest build passed, but these counts do not rule out luck.")
     if machine.kind == "inconclusive":
         yield next_step(machine)
 
