@@ -4,8 +4,6 @@ import random
 from collections import Counter
 from dataclasses import replace
 
-import httpx
-
 from tests.app.material import CODE, NO_CODE, NOT_MPS, leak_report
 from tests.app.pulls.material import FetchingMac, open_pull
 from tests.app.world import Crash
@@ -111,7 +109,8 @@ class Storm:
         self.mishaps[number] = mishap
         if mishap == "already asked":
             self.github.say(number, "Could you share a minimal repro?", author="github-actions[bot]")
-        self.github.label(number, "triaged" if mishap == "out of scope" else "module: mps")
+        if mishap != "out of scope" and self._chance(0.2):
+            self.github.label(number, "module: mps")
         self._strikes(number, "already asked", "out of scope", "always 502")
 
     def _open_pull(self):
@@ -198,7 +197,7 @@ class Storm:
             return {}
         try:
             result = self._mac.result(run.job)
-        except httpx.HTTPStatusError:  # the other instance lacked the wheel, and GitHub failed on it
+        except ConnectionError:  # the instance lacked the wheel, and GitHub failed on it
             return {"error.txt": "the wheel could not be fetched"}
         if self._strikes(number, "wheel not fetched"):
             missing = replace(result.builds[1], outcome="not_run", version=None, commit=None, memory=None)

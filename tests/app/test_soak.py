@@ -33,7 +33,7 @@ def test_every_open_report_and_pull_request_ends_with_one_comment(github, clock,
     github.has_runner_app, github.listing_lag, github.checks_replies = True, 10, False
     github.files[".github/triagebot.yml"] = "verdict_labels: {reproducible: confirmed, fixed_in_nightly: fixed}"
     if app_database.engine.dialect.name == "sqlite":
-        apps = [serve("--poll", **SETTINGS)]
+        apps = [serve("--poll", poll_seconds=120, **SETTINGS)]
     else:  # two instances, on an Enterprise Server
         apps = [serve(name=name, github_api_url=github.enterprise_url, **SETTINGS) for name in ("one", "two")]
     world, storm = World(apps[0]), Storm(github, clock, apps)
@@ -42,7 +42,7 @@ def test_every_open_report_and_pull_request_ends_with_one_comment(github, clock,
     storm.tick(10)
     assert apps[0].rows(select(Run).where(Run.state == "held", Run.note.endswith("runs in a day")))
     clock.advance(DAY)
-    for _ in range(50):
+    for _ in range(30):
         storm.tick(3)
         if not _differences(storm, world):
             break

@@ -19,6 +19,7 @@ from repro_runner.records.job import Job
 from repro_runner.records.requests import BuildRequest
 from triagebot.app.engine.context import Context
 from triagebot.app.engine.reconciler import DAY, HOUR, Worker
+from triagebot.app.executors.relay import with_artifacts_in
 from triagebot.app.issue.config import BrokenConfig
 from triagebot.app.issue.location import read_issue, update_places
 from triagebot.app.issue.screen import code_hash
@@ -229,6 +230,8 @@ class _Pass:
 
         def job_for(spec: ReproSpec) -> Job:
             before = earlier.executions[0].job
+            if earlier.verification:
+                before = with_artifacts_in(before, earlier.issue.installation_id, earlier.verification.repository)
             if is_tests:
                 return before
             return make_job(spec, builds=before.builds, device=before.device, limits=before.limits)

@@ -76,7 +76,9 @@ class FetchingMac(Mac):
     def _fetch(self, wheel):
         with tempfile.TemporaryFile() as file:
             with self._github.client_for(wheel.location).stream("GET", wheel.location) as reply:
-                self.relayed_bytes += sum(map(file.write, reply.raise_for_status().iter_bytes()))
+                if not reply.is_success:
+                    raise ConnectionError(f"the App answered {reply.status_code}")
+                self.relayed_bytes += sum(map(file.write, reply.iter_bytes()))
             file.seek(0)
             assert hashlib.file_digest(file, "sha256").hexdigest() == wheel.sha256
             behaviour = json.loads(zipfile.ZipFile(file).read("behaviour.json"))

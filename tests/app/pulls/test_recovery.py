@@ -87,7 +87,7 @@ def test_a_brief_outage_or_refusal_only_delays_a_check(world, operation, status)
     assert f"#{issue} is fixed" in headline(*world.comment_arrives(pull))
 
 
-def test_a_wheel_that_the_runner_could_not_fetch_is_tried_again(world):
+def test_a_wheel_that_the_runner_could_not_fetch_is_tried_again_wherever_its_repository_is_by_then(world):
     def without_the_head_at_first(run):
         result = world.mac.result(run.job)
         if len(world.dispatched) == 1:
@@ -99,6 +99,8 @@ def test_a_wheel_that_the_runner_could_not_fetch_is_tried_again(world):
     world.github.runner = without_the_head_at_first
     issue, pull = claimed(world)
     assert "will try again" in world.say(pull, "/repro")[0] and states(world, pull) == ["waiting"]
+    world.github.reinstall()
+    world.github.rename("pytorch/torch")
     world.app.until(lambda: answers(world, issue) == [None, "fixes"])
     assert f"#{issue} is fixed" in headline(*world.comments(pull))
 

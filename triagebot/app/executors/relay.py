@@ -10,7 +10,7 @@ import math
 import time
 import zipfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -134,6 +134,11 @@ class WheelRelay:
     def _signature(self, name: str, expires: str) -> str:
         signed = f"{name}\n{expires}".encode(errors="replace")
         return hmac.digest(self._key, signed, "sha256")[:_SIGNATURE_BYTES].hex()
+
+
+def with_artifacts_in(job: Job, installation_id: int, repository: str) -> Job:
+    """Names a stored job's artifacts anew, since their repository may have been renamed or the App reinstalled."""
+    return _relocated(job, lambda name: str(replace(name, installation_id=installation_id, repository=repository)))
 
 
 def _relocated(job: Job, locate: Callable[[ArtifactName], str]) -> Job:
