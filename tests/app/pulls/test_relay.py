@@ -18,7 +18,7 @@ from tests.standin.wheels import zipped
 from triagebot.app.engine.context import Context
 from triagebot.app.executors import relay as relay_module
 from triagebot.app.executors.relay import ArtifactName, WheelRelay
-from triagebot.app.http.wheel_links import wheel_router
+from triagebot.app.http.web import wheel_router
 from triagebot.github.app import GitHubApp
 from triagebot.github.errors import Refused
 from triagebot.settings import Settings

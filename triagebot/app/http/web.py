@@ -1,10 +1,12 @@
 """The HTTP side: the webhook, which only verifies and stores, the dashboard, and the routes for monitoring."""
 
 import hashlib
+from itertools import chain
 
-from fastapi import FastAPI, Request, Response
+import structlog
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import JSONResponse
+from fastapi.responses import FileResponse, JSONResponse, StreamingResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import ValidationError
 from sqlalchemy import true
@@ -17,13 +19,17 @@ from triagebot.app.dashboard.responses import not_found
 from triagebot.app.engine.context import Context
 from triagebot.app.engine.health import Condition, DatabaseCheck, Fault, GitHubCheck, stall
 from triagebot.app.engine.reconciler import Reconciler
-from triagebot.app.executors.relay import WheelRelay
-from triagebot.app.http.wheel_links import wheel_router
+from triagebot.app.executors.relay import ArtifactName, WheelRelay
 from triagebot.app.webhook import inbox
+from triagebot.errors import TriageError
+from triagebot.github.errors import Gone
 from triagebot.github.models import Event
 from triagebot.github.signature import is_signed
 from triagebot.store.tables import Delivery
 
+log = structlog.get_logger()
+
+_NO_STORE = {"Cache-Control": "no-store"}
 MAX_PAYLOAD_BYTES = 25 * 2**20  # GitHub sends nothing larger
 _STATUS = {"stored": 202, "malformed": 400, "bad_signature": 401, "too_large": 413, "database_unavailable": 503}
 
@@ -72,6 +78,30 @@ def create_app(context: Context, reconciler: Reconciler, github: GitHubCheck, re
     return app
 
 
+def wheel_router(relay: WheelRelay) -> APIRouter:
+    """Returns the route at which a runner fetches a CI wheel. The link's signature is its only credential."""
+    router = APIRouter()
+
+    @router.get("/wheels/{name:path}")
+    def wheel(name: str, expires: str = "", signature: str = "") -> Response:
+        if not relay.admits(name, expires, signature):
+            return JSONResponse({"status": "bad_or_expired_link"}, 403)
+        artifact = ArtifactName.parse(name)
+        if path := relay.cached(artifact):
+            return FileResponse(path, headers=_NO_STORE, media_type="application/zip")
+        chunks = relay.download(artifact)
+        try:
+            first = next(chunks)  # so that a refusal can still become the reply's status
+        except Gone:
+            return JSONResponse({"status": "artifact_expired"}, 410)
+        except (TriageError, OSError) as error:
+            log.warning("wheel_unavailable", error=str(error))
+            return JSONResponse({"status": "artifact_unavailable"}, 502)
+        return StreamingResponse(chain([first], chunks), headers=_NO_STORE, media_type="application/zip")
+
+    return router
+
+
 def _metrics(context: Context, authorization: str | None) -> Response:
     """Private repositories are counted only for the dashboard's token."""
     token = context.settings.dashboard_token
@@ -84,7 +114,7 @@ def _metrics(context: Context, authorization: str | None) -> Response:
         text = context.metrics.exposition(issues)
     except SQLAlchemyError:
         return JSONResponse({"status": "database_unavailable"}, 503)
-    return Response(text, headers={"Cache-Control": "no-store"}, media_type=CONTENT_TYPE_LATEST)
+    return Response(text, headers=_NO_STORE, media_type=CONTENT_TYPE_LATEST)
 
 
 async def _read(request: Request) -> bytes | None:
