@@ -16,15 +16,17 @@ from repro_runner.records.base import Counter, Device, Symptom
 from repro_runner.records.checking import as_json
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.job import Job
+from repro_runner.records.repro import Limits
 from repro_runner.records.requests import BuildRequest
 from repro_runner.sandbox import Sandbox
 
 TRAINING = """\
+import ctypes
 import torch
 
+lose = lambda value: ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))  # as a C extension would
 layer = torch.nn.Linear(32, 32).to({device!r})
 x = torch.randn(8, 32, device={device!r})
-kept = []
 for step in range(100):
     layer.zero_grad()
     loss = layer(x).tanh().sum()
@@ -35,10 +37,11 @@ for step in range(100):
 # The bytes to lose in each iteration, and the statement that loses them. A program cannot make `driver` grow alone,
 # so its leak is of tensors, and large enough to fill one heap after another.
 PLANTED: dict[Counter, tuple[int, str]] = {
-    "allocated": (2**14, "kept.append(torch.ones({size}, dtype=torch.uint8, device=x.device))"),
-    "driver": (2**18, "kept.append(torch.ones({size}, dtype=torch.uint8, device=x.device))"),
-    "process": (2**14, "kept.append(b'x' * ({size} + step % 2))"),  # `step` keeps Python from making it only once
+    "allocated": (2**14, "lose(torch.ones({size}, dtype=torch.uint8, device=x.device))"),
+    "driver": (2**18, "lose(torch.ones({size}, dtype=torch.uint8, device=x.device))"),
+    "process": (2**14, "lose(bytearray(b'x') * {size})"),
 }
+PLANTED_ITERATIONS = 1000  # the judge would stop as soon as one counter has shown the leak
 RATE_TOLERANCE = 2  # a factor, since allocators round sizes up
 
 SAMPLED_OPS = (
@@ -71,8 +74,13 @@ class Measurement:
 def measurements(sandbox: Sandbox, build: Build, device: Device) -> Iterator[Measurement]:
     """Yields each as soon as it is made. The CPU has one counter, and is itself the op check's reference."""
 
-    def judged(leak: str) -> BuildResult:
-        context = _context(sandbox, "leak", TRAINING.format(device=device, leak=leak), device)
+    def context_of(symptom: Symptom, program: str, iterations: int | None = None) -> JobContext:
+        builds, limits = [BuildRequest(name=build.name)], Limits(iterations=iterations)
+        job = Job(id="doctor", symptom=symptom, device=device, program=program, builds=builds, limits=limits)
+        return JobContext(job, sandbox, progress=lambda message: None)
+
+    def judged(leak: str, iterations: int | None = None) -> BuildResult:
+        context = context_of("leak", TRAINING.format(device=device, leak=leak), iterations)
         try:
             return Investigation(context).judge([Examination(context.launcher(build))])[0]
         finally:
@@ -81,17 +89,12 @@ def measurements(sandbox: Sandbox, build: Build, device: Device) -> Iterator[Mea
     yield _of_the_healthy_loop(judged(""))
     for counter, (size, statement) in PLANTED.items():
         if counter == "process" or counter in BACKENDS[device].counters:
-            yield _of_a_planted_leak(judged(statement.format(size=size)), counter, size)
+            yield _of_a_planted_leak(judged(statement.format(size=size), PLANTED_ITERATIONS), counter, size)
     if BACKENDS[device].is_gpu:
-        context = _context(sandbox, "wrong_result", SAMPLES.format(ops=SAMPLED_OPS, device=device), device)
+        context = context_of("wrong_result", SAMPLES.format(ops=SAMPLED_OPS, device=device))
         launcher = context.launcher(build)
         trial = context.answer(lambda: run_checked(launcher, "checking each op", seconds=SAMPLES_SECONDS))
         yield _of_the_op_check(OpReport(trial))
-
-
-def _context(sandbox: Sandbox, symptom: Symptom, program: str, device: Device) -> JobContext:
-    job = Job(id="doctor", symptom=symptom, device=device, program=program, builds=[BuildRequest(name="doctor")])
-    return JobContext(job, sandbox, progress=lambda message: None)
 
 
 def _of_the_healthy_loop(row: BuildResult) -> Measurement:

@@ -141,7 +141,7 @@ def private_names_in_the_probe():
                 used.update(node.module.split("."), [alias.name for alias in node.names])
             elif isinstance(node, ast.Constant) and re.fullmatch(r"[\w.]+", str(node.value)) and not lists_ops:
                 used.update(str(node.value).split("."))
-    return {name for name in used - own if re.fullmatch(r"_[A-Za-z]\w*[A-Za-z0-9]", name)}
+    return {name for name in used - own - sys.stdlib_module_names if re.fullmatch(r"_[A-Za-z]\w*[A-Za-z0-9]", name)}
 
 
 def test_each_private_name_that_the_probe_uses_is_there(torch):

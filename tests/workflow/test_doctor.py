@@ -41,9 +41,7 @@ def test_the_full_check_measures_each_counter_and_the_ops(simulated_build, tmp_p
 
 
 def test_the_full_check_fails_where_a_healthy_loop_is_not_clear(tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "repro_runner.calibration.TRAINING", "import torch\nkept = []\nfor step in range(9): torch.op(1, 'cpu')"
-    )
+    monkeypatch.setattr("repro_runner.calibration.TRAINING", "import torch\nfor step in range(9): torch.op(1, 'cpu')")
     python = toy_torch.write_build(
         tmp_path / "toy", "2.6.0", ("pass", "setattr(memory, str(calls), b'x' * (2**16 + size))")
     )
