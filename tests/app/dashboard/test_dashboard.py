@@ -252,7 +252,7 @@ def test_a_database_that_does_not_answer_gets_a_page_that_says_so(tmp_path):
 def test_the_app_serves_its_own_runs_behind_the_token_of_its_settings_and_never_logs_it(serve):
     app = serve(dashboard_token=TOKEN, **ACTIONS)
     World(app).open()
-    with closing(Database.in_file(app.folder / "data/app/triagebot.db")) as database, database.write() as session:
+    with app.database() as database, database.write() as session:
         session.execute(update(Issue).values(private=True))
     run = re.search(r'class="title" href="([^"]+)', app.http.get("/", headers=BEARER).text)[1] + "/runs/1"
     assert "Reproducible on" in words(app.http.get(run, headers=BEARER))
