@@ -135,7 +135,7 @@ class LoopFinder:
         parts = entry_of(comprehension)
         counters = names_in(node for each in comprehension.generators for node in ast.walk(each.target))
         varies = bool(counters & names_in(working_nodes(parts))) or draws_sizes(self.reached_from(parts))
-        value = getattr(statement, "value", None)
+        value: Any = getattr(statement, "value", None)
         if called_name(value) in CONSUMING_CALLS | REPORTING_CALLS and statement.value.args:
             value = statement.value.args[0]
         # Only a result that is dropped, or merely printed, can be cut short with no harm to later code.

@@ -8,7 +8,8 @@ from repro_runner.isolation import held_to_the_same_samples
 from repro_runner.judge.examiner import Examination
 from repro_runner.judge.investigation import AnyExamination, Investigation
 from repro_runner.judge.launching import Launcher
-from repro_runner.judge.symptoms.leak.examiner import CLEARING_ITERATIONS, SCREEN_SHARE
+from repro_runner.judge.symptoms.leak.examiner import SCREEN_SHARE
+from repro_runner.judge.symptoms.leak.shortfalls import CLEARING_ITERATIONS
 from repro_runner.launcher import JobContext
 from repro_runner.records.base import Symptom
 from repro_runner.records.evidence import BuildResult

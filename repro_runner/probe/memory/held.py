@@ -46,7 +46,8 @@ def held_by(roots: Iterable[Any]) -> Held:
         if value is None or id(value) in seen or issubclass(type(value), NOT_DATA):
             continue
         seen[id(value)] = value
-        own, parts = Held(opaque=1), []
+        own = Held(opaque=1)
+        parts: list[Any] = []
         with contextlib.suppress(Exception):  # a sparse tensor has no storage, and any object may refuse a look
             own, parts = tensor_parts(value, storages) if isinstance(value, torch.Tensor) else object_parts(value)
         held.add(own, weight)

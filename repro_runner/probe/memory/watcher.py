@@ -44,7 +44,7 @@ def endless() -> Iterable[None]:
     return itertools.repeat(None)
 
 
-def kept_facts(kept: Held, run: LoopRun) -> dict[str, int | None]:
+def kept_facts(kept: Held, run: LoopRun) -> dict[str, Any]:
     is_known = kept.opaque <= run.count / 2
     return {"kept_on_device": max(int(kept.device), 0), "kept_on_host": max(int(kept.host), 0) if is_known else None}
 

@@ -21,7 +21,13 @@ LEAST_STEP = 2**15  # bytes; steps of a few pages are the allocator's
 STILL_GROWING = 0.25
 KEPT_OVERHEAD = 1.5  # what an allocator may take for each byte that a loop keeps
 HARMLESS_PEAK = 2**30  # growth beyond this is a complaint by itself, even if the program's own wait gives it back
+ITERATIONS_PAST_A_START = 500  # as many as decide a curve that is just long enough to clear a build
 FULL_RATE = 0.8  # of a leak's final rate; a part of the curve that grows this fast has all of the leak in it
+
+
+def well_past(start: int) -> int:
+    """Says how long a loop has to be to judge growth that begins at this iteration."""
+    return start + min(start, max(start // 4, ITERATIONS_PAST_A_START))
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +59,13 @@ class LoopGrowth:
 
     @cached_property
     def iterations_needed(self) -> int:
-        """How long a look it takes to see all of this leak: twice the shortest start of the curve that has it."""
+        """How long a look it takes to see all of this leak: well past the shortest start that has it."""
         length, own = JUDGEABLE, self.curve.repeated_from
         while length < self.curve.count and not self._has_all_of_it(length):
             length += length // 4
-        if own and JUDGEABLE <= own < 2 * length and self._has_all_of_it(own):
+        if own and JUDGEABLE <= own < well_past(length) and self._has_all_of_it(own):
             return own
-        return min(2 * length, self.curve.count)
+        return min(well_past(length), self.curve.count)
 
     def _has_all_of_it(self, length: int) -> bool:
         starts = [self._judge(counter, until=length) for counter in self.rates]

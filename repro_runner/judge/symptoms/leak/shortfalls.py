@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Iterator, Sequence
 
 from repro_runner.judge.events import BranchMet
-from repro_runner.judge.symptoms.leak.growth import LoopGrowth
+from repro_runner.judge.symptoms.leak.growth import LoopGrowth, well_past
 from repro_runner.judge.symptoms.leak.observation import Effort, Observation
 from repro_runner.judge.trend.judgement import LATE_STEP
 
@@ -42,7 +42,7 @@ def work_not_done(seen: Observation, full_seconds: float | None) -> Iterator[Sho
 
 
 def _iterations_to_judge(branch: BranchMet, count: int) -> float:
-    """Says how long a loop has to be for a leak in this branch to show in its last half, or 0 if it is that long."""
+    """Says how long a loop has to be for a leak in this branch to show, or 0 if it is that long."""
     if branch.kind == "other":
         return 0
     if not branch.times:
@@ -51,7 +51,7 @@ def _iterations_to_judge(branch: BranchMet, count: int) -> float:
         return count * RECURRENCES / branch.times
     if branch.kind == "recurring" and branch.last < count / 2:
         return BLIND_FACTOR * count
-    return 2 * branch.first if branch.first > count / 2 else 0
+    return well_past(branch.first) if well_past(branch.first) > count else 0
 
 
 def curves_in_doubt(seen: Observation, leaks: Sequence[LoopGrowth]) -> Iterator[Shortfall]:
@@ -92,7 +92,7 @@ def unlike_the_baseline(seen: Observation, leaks: Sequence[LoopGrowth]) -> Itera
         for branch in leak.curve.branches:
             if branch.times >= RECURRENCES and branch.number not in taken:
                 reason = f"it never took the branch at line {branch.line}, as a build that leaks did"
-                yield Shortfall(reason, loop, 2 * branch.first)
+                yield Shortfall(reason, loop, well_past(branch.first))
         for counter, rate in leak.rates.items():
             is_large = rate >= leak.rate / 2  # a lesser one is often only the bookkeeping of the largest
             if is_large and counter in loop.trends and loop.trends[counter].noise_floor > rate / 2:
