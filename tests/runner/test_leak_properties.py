@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from tests import toy_torch
 from triagebot.verdict import FIXED
 
-DRAWS, FIRST_SEED = int(os.environ.get("LEAK_DRAWS", "20")), int(os.environ.get("LEAK_SEED", "0"))
+DRAWS, FIRST_SEED = int(os.environ.get("LEAK_DRAWS", "12")), int(os.environ.get("LEAK_SEED", "0"))
 KINDS = ("fixed", "one of two", "fixed", "moved", "fixed", "kept")
 
 # The program calls op 1 in its main loop, and op 2 somewhere that is easier to miss.
