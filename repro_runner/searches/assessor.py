@@ -39,7 +39,10 @@ class Assessor:
         return self._glance(examination)[0]
 
     def assess_briefly(self, examination: AnyExamination) -> BuildResult:
-        """Is like `assess`, but one short trial will do for a leak that the reference showed in one."""
+        """Is like `assess`, but one short trial will do for a leak that the reference showed in one.
+
+        A leak that starts later is then missed, so a search judges again whatever its answer rests on.
+        """
         result, investigation = self._glance(examination)
         return investigation.results([examination], self._beside)[0] if result.outcome == "clear" else result
 
