@@ -39,6 +39,7 @@ SHAPES: dict[str, Shape] = {
     "one line of prose": repeated("memory is not 10 MB ", REPRO),
     "one program": repeated("y@@ = x.add(1).relu()\n", "```\nimport torch\nx = torch.ones(3).to('mps')\n", "```"),
     "code and output": repeated("print(x + @@)\ntensor([2.], grad_fn=<A>)\n", "```\nimport torch\nx = 1\n", "```"),
+    "remarks": repeated("print(x + @@)  # tensor([[2.],\n# [3.]])\n", "```\nimport torch\nx = 1\n", "```"),
     "unfenced code": repeated("y@@ = torch.ones(3, device='mps')\n"),
     "many programs": repeated(f"This fails:\n{REPRO}"),
     "many cases": repeated("This fails too:\n" + REPRO.replace("ones(3", "ones(1@@")),
