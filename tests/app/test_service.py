@@ -42,7 +42,8 @@ WRITES_A_FILE = leak_report(CODE + 'open("notes.txt", "w").write("done")\n')
 def test_serve_does_not_start_with_a_bad_setting(github, tmp_path, monkeypatch, change, complaint):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "key.pem").write_text(private_key())
-    values = {"app_id": str(APP_ID), "private_key_file": "key.pem", "webhook_secret": SecretStr(SECRET), **change}
+    values = {"app_id": str(APP_ID), "private_key_file": "key.pem", "webhook_secret": SecretStr(SECRET)}
+    values |= {name: value for name, value in change.items() if name not in ("builds", "port")}
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(BadInput, match=complaint):
         port = taken.getsockname()[1] if "port" in change else 0
         options = service.Options(builds=change.get("builds", ()))

@@ -30,7 +30,7 @@ def crashing(storm):
 
 
 def test_every_open_report_and_pull_request_ends_with_one_comment(github, clock, serve, app_database):
-    github.has_runner_app, github.listing_lag, github.checks_replies = True, 10, False
+    github.has_runner_app, github.listing_lag, github.page_size, github.checks_replies = True, 10, 20, False
     github.files[".github/triagebot.yml"] = "verdict_labels: {reproducible: confirmed, fixed_in_nightly: fixed}"
     if app_database.engine.dialect.name == "sqlite":
         apps = [serve("--poll", poll_seconds=120, **SETTINGS)]

@@ -182,7 +182,8 @@ class Issues:
         raise error(404, "Not Found")
 
     def _comments_on(self, number):
-        return [comment for comment in self.comments if comment["issue_url"].endswith(f"/{number}")]
+        end = f"/{number}"
+        return [comment for comment in self.comments if comment["issue_url"].endswith(end)]
 
     def _add_comment(self, number, body, author):
         with self.lock:
