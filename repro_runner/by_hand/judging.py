@@ -54,7 +54,7 @@ def run_script(
     job = StandaloneJob(symptom, flags["device"], program, claim, limits, arguments, environment)
     context = LocalContext(job, watcher, waits_for_the_first=not is_checking)
     result = _judge(context)
-    tell(closing_sentence(result, context.job))
+    tell(closing_sentence(result, job.read_as(context.job.symptom, context.job.claim)))
     if is_checking or not context.trials:
         return CHECK_STATUSES.get(result.outcome, CANNOT_TELL)
     return _end_as(context.trials[0].exit)

@@ -146,5 +146,6 @@ def _first_spec(
 
 def _read_as(symptom: Symptom, evidence: Evidence) -> ReportedCase:
     label = f"the same program, read as {symptom}"
-    fields = read_claim(evidence, symptom).of_a_case() | {"quotes": []}  # the first reading looks them up
+    fields = read_claim(evidence, symptom).of_a_case()
+    fields.pop("quotes", None)  # the first reading looks them up
     return ReportedCase(label=label, symptom=symptom, **fields)

@@ -97,7 +97,8 @@ def _outputs(program: Program, torch: str | None, of_the_whole_page: bool) -> li
 
 
 def _without_frames(output: str) -> str:
-    lines, kept, index = output.split("\n"), [], 0
+    lines, index = output.split("\n"), 0
+    kept: list[str] = []
     while index < len(lines):
         if TRACEBACK.match(lines[index]):
             index = traceback_end(lines, index)
