@@ -119,7 +119,8 @@ def _of_a_planted_leak(row: BuildResult, counter: Counter, planted: int) -> Meas
 def _outcome_of(row: BuildResult) -> str:
     if row.memory and row.memory.bytes_per_iteration and row.outcome == "shows":
         return f"to leak {row.memory.bytes_per_iteration:,.0f} B per iteration on the {row.memory.counter} counter"
-    return " ".join(filter(None, [f"`{row.outcome}`", row.reason, row.failure and row.failure.message]))
+    message = row.failure.message if row.failure else ""
+    return f"`{row.outcome}` {row.reason} {message}".strip()
 
 
 def _of_the_op_check(report: OpReport) -> Measurement:

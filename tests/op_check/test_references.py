@@ -67,6 +67,17 @@ def test_efficient_attention_and_its_backward(has_bias, is_causal, key_heads):
     assert results_with_and_without_an_error(op, args, answer) == ["right", "wrong"]
 
 
+@pytest.mark.parametrize(("broadcast", "results"), [(1, ["right", "wrong"]), (0, ["unchecked", "unchecked"])])
+def test_attention_may_leave_the_gradient_of_a_broadcast_input_unsummed(broadcast, results):
+    inputs = [torch.randn(2, 1 if position == broadcast else 4, 5, 8) for position in range(3)]
+    spread = [tensor.expand(2, 4, 5, 8).clone().requires_grad_() for tensor in inputs]
+    upstream, saved = torch.randn(2, 4, 5, 8), torch.zeros(1)
+    answer = [*torch.autograd.grad(torch.nn.functional.scaled_dot_product_attention(*spread), spread, upstream), None]
+    args = (upstream, *inputs, None, *[saved] * 4, 0.0, [True, True, True, False])
+    op = aten._scaled_dot_product_efficient_attention_backward.default
+    assert results_with_and_without_an_error(op, args, answer) == results
+
+
 def test_rms_norm_takes_a_shape_or_its_number_of_dimensions():
     x, weight = torch.randn(3, 2, 4), torch.randn(2, 4)
     expected = x * (x.square().mean((1, 2), keepdim=True) + 0.1).rsqrt() * weight

@@ -42,6 +42,8 @@ def require_safe_inputs(call: OpCall) -> None:
     """Keeps the CPU from inputs that are known to crash, hang or mislead it."""
     if call.name in DEVICE_FORMATS:
         raise CannotCheck("each device packs its data in its own way")
+    if call.name.endswith("efficient_attention_backward") and call.args[0].shape[:-1] != call.args[1].shape[:-1]:
+        raise CannotCheck("its query is broadcast, so the gradient has no one right shape")
     if works_on_whole_matrices(call) and "fft" not in call.family:
         inputs = [value for value in call.args if is_inexact(value)]
         if not all(tensor.isfinite().all() for tensor in inputs):

@@ -162,6 +162,16 @@ def loss_and_weight(call: OpCall, outputs: list[Any]) -> list[Any]:
     return outputs if call.named["reduction"] == MEAN_REDUCTION else outputs[:1]
 
 
+def gradients_of_attention(call: OpCall, outputs: list[Any]) -> list[Any]:
+    """A kernel may leave it to autograd to sum the gradient of an input that was broadcast."""
+    gradients = []
+    for gradient, name in zip(outputs, ("query", "key", "value", "attn_bias")):
+        source = call.named[name]
+        is_spread = gradient is not None and source is not None and gradient.numel() > source.numel()
+        gradients.append(gradient.sum_to_size(source.shape) if is_spread else gradient)
+    return gradients
+
+
 FIXED_PROPERTIES: dict[str, Callable[[OpCall, list[Any]], list[Any]]] = {
     **dict.fromkeys(["sort", "topk", "kthvalue", "median", "nanmedian"], selection),
     **dict.fromkeys(["cummax", "cummin"], selection),
@@ -169,6 +179,7 @@ FIXED_PROPERTIES: dict[str, Callable[[OpCall, list[Any]], list[Any]]] = {
     **dict.fromkeys(["max_pool2d_with_indices", "max_pool3d_with_indices"], pooled_maxima),
     **dict.fromkeys(["adaptive_max_pool2d", "adaptive_max_pool3d"], pooled_maxima),
     "max_pool2d_backward": gradient_of_maxima,
+    "_scaled_dot_product_efficient_attention_backward": gradients_of_attention,
     **dict.fromkeys(["_unique", "_unique2"], distinct_values),
     **dict.fromkeys([*INDEXED_WRITES, "max_unpool2d", "max_unpool3d"], any_writer_wins),
     **dict.fromkeys(["_to_copy", "copy"], defined_casts),

@@ -34,8 +34,8 @@ def attention(
 ) -> Any:
     import torch
 
-    if query.dim() > 2 and query.shape[-3] > key.shape[-3]:
-        key, value = (part.repeat_interleave(query.shape[-3] // key.shape[-3], -3) for part in (key, value))
+    if min(query.dim(), key.dim(), value.dim()) > 2:  # heads that several of the query's share
+        key, value = (part.repeat_interleave(max(query.shape[-3] // part.shape[-3], 1), -3) for part in (key, value))
     scale = {"scale": named["scale"]} if named.get("scale") is not None else {}
     return torch.nn.functional.scaled_dot_product_attention(query, key, value, mask, dropout, causal, **scale)
 
