@@ -206,13 +206,12 @@ def test_a_real_leak_run_shrinks_to_under_100_kb(old):
 
 
 def test_stored_verdicts_get_their_signatures(old):
-    wrong = {"op": "aten::gelu", "error": "it gave 3", "inputs": ["float16 shape=(2, 3) strides=(1, 2)"]}
     with old.write() as session:
         verdict = json.loads(session.scalar(text("SELECT verdict FROM runs WHERE id = 2")))
         for build in verdict["machines"][0]["result"]["builds"]:
-            build["divergence"] = wrong
+            build["leaking_op"] = "aten::gelu"
         session.execute(text("UPDATE runs SET verdict = :verdict WHERE id = 2"), {"verdict": json.dumps(verdict)})
     old.migrate()
     with old.read() as session:
         (signature,) = stored_signatures(session, session.get_one(Run, 2))
-    assert signature.op == "gelu" and signature.conditions.endswith("float16, non-contiguous")
+    assert signature.op == "gelu" and signature.conditions.startswith("mps, ")
