@@ -69,6 +69,13 @@ def checks_itself(program: str) -> bool:
     return any(map(is_check, ast.walk(_parsed(program))))
 
 
+def asserts_a_nan(program: str) -> bool:
+    """Say whether an assertion holds when a value is NaN. People write one to show the bug, as often as to test."""
+    assertions = [node.test for node in ast.walk(_parsed(program)) if isinstance(node, ast.Assert)]
+    calls = [ast.dump(test) for test in assertions if isinstance(test, ast.Call)]
+    return any("'isnan'" in call and "Invert()" not in call for call in calls)
+
+
 def asserts_on_values(program: str) -> bool:
     """Whether it fails by its own choice on something other than the machine, or a tensor's form."""
     tests: list[ast.AST] = []

@@ -152,3 +152,68 @@ def test_the_advice_under_an_error_is_no_program():
     log = "compiling\nRuntimeError: no kernel\nYou can suppress this:\n    import torch._dynamo\n    torch.reset()"
     spec = read(fenced(CODE) + fenced(log, ""))
     assert (spec.code, spec.error_message, spec.cases) == (CODE, "no kernel", [])
+
+
+SILENT = "import torch\ntorch.ones(3).roll(2**62)\n"
+
+
+@pytest.mark.parametrize(
+    ("title", "body", "signal"),
+    [
+        ("roll crashes", fenced(SILENT) + fenced("zsh: floating point exception  python segfault.py", ""), "SIGFPE"),
+        ("roll crashes", fenced(SILENT) + fenced("'python3 sigsegv-ro…' terminated by signal SIGBUS", ""), "SIGBUS"),
+        ("roll crashes", "It is a segfault or an arithmetic exception." + fenced(SILENT), None),
+        ("roll throws an FPE", fenced(SILENT), "SIGFPE"),
+        ("roll throws", fenced(SILENT + "# Segmentation fault (core dumped)"), "SIGSEGV"),
+    ],
+)
+def test_the_signal_is_the_one_that_the_reporter_saw(title, body, signal):
+    spec = read(body, title)
+    assert (spec.symptom, spec.signal) == ("crash", signal)
+
+
+@pytest.mark.parametrize(
+    ("remark", "output", "expected"),
+    [
+        ("tensor(nan) ❌", "tensor(nan)", []),
+        ("tensor(0., dtype=torch.float64) is what I get; 1.5 expected", "tensor(0., dtype=torch.float64)", ["1.5"]),
+        ("tensor(1.) tensor(2.) (bad)", "tensor(1.) tensor(2.)", []),
+        ("tensor(1.) False", "tensor(1.) False", []),
+        ("tensor(1.), should be `2 * n`", "tensor(1.)", []),
+    ],
+)
+def test_words_beside_a_printed_value_are_no_part_of_it(remark, output, expected):
+    spec = read(fenced(f"import torch\nprint(torch.ones(2).sum())  # {remark}"))
+    assert (spec.output, spec.expected) == (output, expected)
+
+
+def test_a_prompt_may_be_typed_with_two_arrows():
+    spec = read("I ran this:\n>> y = torch.ones(2).sum()\n>>y\ntensor(3.)\n\nWhy?", "sum of ones")
+    assert (spec.runnable, spec.output) == (True, "tensor(3.)")
+
+
+def test_the_download_of_collect_env_says_nothing_about_memory():
+    body = fenced(CODE) + "### Versions\n10:02:11 (3.1 MB/s) - 'collect_env.py' saved [9/9]"
+    assert read(body, "cumsum of ones").symptom == "wrong_result"
+
+
+def test_a_pasted_value_with_no_clock_is_not_about_speed():
+    body = fenced(CODE) + fenced("tensor([1., 1., 1.])", "") + "Can this be changed without hurting performance?"
+    assert read(body, "cumsum of ones").symptom == "wrong_result"
+
+
+@pytest.mark.parametrize(
+    ("call", "statement"),
+    [
+        ("grad(torch.sin)(x)", "from torch.func import grad"),
+        ("grad(x.sum(), x)", "from torch.autograd import grad"),
+        ("scipy.special.erf(x.numpy())", "import scipy"),
+    ],
+)
+def test_a_missing_import_is_told_by_its_use(call, statement):
+    assert statement in read(fenced(f"x = torch.tensor(1.)\nprint({call})")).code.splitlines()
+
+
+def test_a_star_import_does_not_hide_that_a_repair_needs_sys():
+    spec = read(fenced("from torch.linalg import *\nnorm(torch.ones(4))  # tensor(3.)"), "norm is wrong")
+    assert (spec.runnable, spec.code.splitlines()[:2]) == (True, ["import sys", "import torch"])

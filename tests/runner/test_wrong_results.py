@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from repro_runner.judge.output.printed import read_output
-from repro_runner.judge.statements import asserts_on_values
+from repro_runner.judge.statements import asserts_a_nan, asserts_on_values
 from repro_runner.probe.op_check import references
 from repro_runner.probe.op_check.comparison import copy_to_cpu
 
@@ -74,6 +74,18 @@ def test_an_assertion_about_the_machine_or_a_shape_is_no_check_of_values(program
     assert asserts_on_values(program) is counts
 
 
+@pytest.mark.parametrize(
+    ("test", "found"), [("y.isnan().any()", True), ("not y.isnan().any()", False), ("(~y.isnan()).all()", False)]
+)
+def test_an_assertion_of_nan_is_told_from_one_against_it(test, found):
+    assert asserts_a_nan(f"assert {test}") is found
+
+
+def test_an_assertion_that_may_hold_because_of_the_bug_clears_nothing(investigate):
+    run = investigate("wrong_result", "import math\nassert math.isnan(torch.op())\n", stable="return float('nan')")
+    assert run.stable.outcome == "unsure"
+
+
 def test_the_reporters_assertion_decides_where_ops_cannot_be_checked(investigate):
     run = investigate("wrong_result", "assert torch.op() == 4\n", stable="return 5", nightly="return 4")
     assert run.verdict == "fixed_in_nightly"
@@ -122,6 +134,18 @@ def test_output_that_is_merely_different_is_not_a_fix(investigate):
         ("case 1: FAIL", [], "case 1: PASS", "right"),
         ("grad: None", ["tensor([2., 2.])"], "grad: None", "wrong"),
         ("grad: None", ["tensor([2., 2.])"], "grad: tensor([2., 2.])", "right"),
+        ("tensor([nan+nanj])", [], "tensor([2.+3.j])", "right"),
+        ("tensor([nan+nanj])", [], "tensor([2.+nanj])", None),
+        (
+            "tensor([1])\ntensor([1, 2], dtype=torch.int8)",
+            [],
+            "tensor([1, 2])\ntensor([1, 2], dtype=torch.int8)",
+            "right",
+        ),
+        ("tensor([1])\ntensor([1, 2], dtype=torch.int8)", [], "tensor([1, 3])\ntensor([1, 2], dtype=torch.int8)", None),
+        ("tensor(0., dtype=torch.float64)", ["NaN"], "tensor(nan, dtype=torch.float64)", "right"),
+        ("tensor(0., dtype=torch.float64)", ["2"], "tensor(1., dtype=torch.float64)", "wrong"),
+        ("got: nan\nexpected: 2.51234", [], "got: tensor(nan)\nexpected: tensor(2.5123)", "wrong"),
         ("9007199254740992", ["9007199254740993"], "9007199254740993", "right"),
     ],
 )

@@ -13,7 +13,7 @@ _INCIDENTAL = re.compile(
 _ATTRIBUTE = re.compile(r"(dtype|requires_grad)=[\w.]+")
 _YES, _NO = r"ok|pass(?:ed)?|yes|✓|✅", r"fail(?:ed)?|no|mismatch|✗|❌"
 _VALUE = re.compile(
-    r"(?<![\w.])[-+]?(?:\d{1,30}(?:\.\d{0,30})?(?:e[-+]?\d{1,3})?|\.\d{1,30}|nan\b|inf\b)|\b(?:true|false|none)\b"
+    r"(?<![\w.])[-+]?(?:\d{1,30}(?:\.\d{0,30})?(?:e[-+]?\d{1,3})?|\.\d{1,30}|(?:nan|inf)(?=j?\b))|\b(?:true|false|none)\b"
     rf"|\btorch\.(?:b?float|u?int|complex|bool)\d*|(?<!\w)(?:{_YES}|{_NO})(?=\W{{0,3}}$)"
 )
 MAX_LINES = 400
@@ -28,6 +28,10 @@ class Value:
     @property
     def is_flag(self) -> bool:
         return isinstance(self.meaning, bool)
+
+    @property
+    def is_dtype(self) -> bool:
+        return str(self.meaning).startswith("torch.")
 
     @property
     def number(self) -> float | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from functools import lru_cache
 from typing import List, Literal, Sequence, Tuple
@@ -100,7 +101,10 @@ def _comparable(line: Line, hope: Line) -> Sequence[Value]:
     if hope.label and line.label and hope.label not in line.label:
         return ()
     wanted = hope.elements or hope.values
-    values = line.elements or line.values[-len(wanted) :]
+    printed = line.values
+    if printed[-1].is_dtype and not wanted[-1].is_dtype:  # as in `tensor(3., dtype=torch.float64)`
+        printed = printed[:-1]
+    values = line.elements or printed[-len(wanted) :]
     is_same_kind = all((value.number is None) == (wanted[0].number is None) for value in values)
     return values if is_same_kind and len(wanted) in (1, len(values)) else ()
 
@@ -138,9 +142,14 @@ def _now_agrees(old: Line, new: Line, pairs: Pairs) -> bool:
     def agree(one: Line, other: Line) -> bool:
         return one.is_exactly(other) or (are_near(one.values, other.values) and not _is_a_sign_flip(one, other))
 
+    def elements_agree(one: Line, other: Line) -> bool:
+        """For one call made with two dtypes."""
+        return bool(one.elements) and one.brackets == other.brackets and are_near(one.elements, other.elements)
+
     others = [(before, now) for before, now in pairs if now is not new and "input" not in now.label]
-    if any(agree(new, now) and not agree(old, before) for before, now in others):
-        return True
+    for alike in (agree, elements_agree):
+        if any(alike(new, now) and not alike(old, before) for before, now in others):
+            return True
     return bool(_REFERENCE.search(new.label)) and halves_agree(new) and not halves_agree(old)
 
 
@@ -174,7 +183,12 @@ def _sides_differ(ours: list[Line]) -> bool:
         return False
     numbers = [[value.number for value in line.elements or line.values] for line in references + tested]
     return any(
-        len(a) == len(b)
-        and any(x is not None and y is not None and abs(x - y) > 1e-3 * max(abs(x), 1) for x, y in zip(a, b))
+        len(a) == len(b) and any(map(_are_far_apart, a, b))
         for a, b in zip(numbers[: len(tested)], numbers[len(tested) :])
     )
+
+
+def _are_far_apart(reference: float | None, tested: float | None) -> bool:
+    if reference is None or tested is None:
+        return False
+    return math.isnan(reference) != math.isnan(tested) or abs(reference - tested) > 1e-3 * max(abs(reference), 1)

@@ -13,6 +13,7 @@ from repro_runner.judge.launching import Launcher
 from repro_runner.judge.op_report import CHECKING_COST, DOUBTFUL_REASON, OpReport, is_named_in, run_checked
 from repro_runner.judge.output.printed import Reading, has_non_finite, is_as_reported, read_output
 from repro_runner.judge.statements import (
+    asserts_a_nan,
     asserts_on_values,
     checks_itself,
     draws_data,
@@ -288,7 +289,8 @@ class WrongResultExaminer(ExceptionExaminer):
             raised = any(self.is_reported(failure) for trial in showing for failure in trial.exceptions)
             return raised or any(event.status for trial in showing for event in trial.raised("exit"))
         claim = self.claim
-        return checks_itself(program) and bool(claim.error_type or not (claim.output or claim.expected))
+        is_all_there_is = not (claim.output or claim.expected or asserts_a_nan(program))
+        return checks_itself(program) and bool(claim.error_type or is_all_there_is)
 
     def _gaps(self, report: OpReport, was_wrong: list[Divergence], has_passed: bool) -> list[str]:
         """The unchecked ops that keep a build from being clear.

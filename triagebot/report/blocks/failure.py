@@ -13,11 +13,13 @@ _SIGNAL = phrase(
     rf"(?P<SIGSEGV>segmentation fault|segfault|SIGSEGV|EXC_BAD_ACCESS|AddressSanitizer|{_EXIT}(?:139|-11)\b)"
     rf"|(?P<SIGABRT>zsh: abort|Abort trap|^ {{0,8}}Aborted\b|error: Aborted|\d {{1,4}}abort\b|SIGABRT"
     rf"|{_EXIT}(?:134|-6)\b)"
-    r"|(?P<SIGFPE>floating[ -]point exception|SIGFPE)|(?P<SIGBUS>bus error|SIGBUS)"
+    r"|(?P<SIGFPE>(?:floating[ -]point|arithmetic) exception|\b(?:SIG)?FPE\b)|(?P<SIGBUS>bus error|SIGBUS)"
     r"|(?P<SIGILL>illegal (?:hardware )?instruction|SIGILL)|(?P<SIGTRAP>trace trap|Trace/BPT trap|SIGTRAP)",
     "Process finished with exit code 139",
     "Process finished with exit code 1",
 )
+# A shell's notice repeats the command, and people name their script after the crash.
+_SCRIPT = pattern(r"\bpython[\d.]{0,5} [\w./-]++|(?<![\w.-])[\w.-]++(?<=\.py)", "python3 segfault", "a segfault")
 # What a native library prints as it fails. The process may outlive a fault of the GPU, but not an abort.
 _LAST_WORDS = pattern(
     r"(?m)(?P<abort>failed assertion|Assertion failed: |LLVM ERROR|libc\+\+abi|terminate called|Terminating app due to"
@@ -126,13 +128,20 @@ def failure_in_prose(text: str) -> PastedFailure | None:
     last_words = _LAST_WORDS.search(text)
     if last_words:
         return PastedFailure(message=text[last_words.start() :], signal=_signal_of_crash(text), is_crash=True)
+    if "(core dumped)" in text:
+        return PastedFailure(signal=signal_in(text), is_crash=True)
     named = _NAMED.search(text)
     return _message_within(text) or (PastedFailure(named["type"]) if named else None)
 
 
 def signal_in(text: str) -> str | None:
-    found = _SIGNAL.search(text)
-    return found.lastgroup if found else None
+    """Find the signal that the words name. One who names several does not know which it was."""
+    signals = set(_signals(text))
+    return signals.pop() if len(signals) == 1 else None
+
+
+def _signals(text: str) -> list[str | None]:
+    return [found.lastgroup for found in _SIGNAL.finditer(_SCRIPT.sub("", text))]
 
 
 def before_failure(text: str) -> str:
@@ -192,7 +201,7 @@ def _caught(text: str) -> PastedFailure | None:
 
 def _signal_of_crash(text: str) -> str | None:
     has_aborted = any(found["abort"] for found in _LAST_WORDS.finditer(text))
-    return signal_in(text) or ("SIGABRT" if has_aborted else None)
+    return next(iter(_signals(text)), "SIGABRT" if has_aborted else None)
 
 
 def _crash(lines: list[str]) -> PastedFailure | None:

@@ -39,7 +39,7 @@ _COLLECT_ENV = pattern(
     r"^\s*+(?:Collecting environment|Is (?:debug|CUDA|XNNPACK|XPU) |(?:CUDA|ROCM) used to|CUDA_MODULE_LOADING|OS: "
     r"|(?:PyTorch|GCC|Clang|CMake|Libc|Python|cuDNN|Nvidia driver|(?:CUDA|HIP|MIOpen) runtime) version: |CPU:$"
     r"|Python platform: |GPU models and|Versions of relevant|\[(?:pip3?|conda)\] |Intel\(R\)|Vulnerability |Flags: "
-    r"|Apple M\d(?: \w+)?$)",
+    r"|Apple M\d(?: \w+)?$|.{0,100}collect_env\.py\W saved)",
     "Is CUDA available: False",
     "Is this expected?",
 )

@@ -35,8 +35,8 @@ _TURNS = phrase(
     "3 or 4",
 )
 _VALUE = pattern(
-    r"^(?:[-+]?(?:\d|nan\b|inf\b)|[\[(]{1,9}(?:[-+]?\d|nan|inf|True|False|tensor)|(?:tensor|array|torch\.Size)\("
-    r"|(?:True|False|None)\b|torch\.(?:b?float|u?int|bool|complex)\w*$)",
+    r"^(?:[-+]?(?:\d(?![\d.]*+ ?[*/])|nan\b|inf\b)|[\[(]{1,9}(?:[-+]?\d|nan|inf|True|False|tensor)"
+    r"|(?:tensor|array|torch\.Size)\(|(?:True|False|None)\b|torch\.(?:b?float|u?int|bool|complex)\w*$)",
     "[1, 2]",
     "torch.sum",
 )
@@ -52,6 +52,16 @@ _RESULT = phrase(r"\b(?:g[ai]ves?|g[eo]t|print(?:s|ed)|return(?:s|ed)) `([^`]{1,
 # What stands around the value in a comment beside a print.
 _AROUND_A_VALUE = phrase(
     r"\A(?:[-=]*+>++|→|prints?:?|outputs?:?|out:|result:|gives|got:?|actual:|returns)\s*+", "-> 3", "3 -> 4"
+)
+_TENSORS = pattern(
+    r"(?:,? ?tensor\((?:[^()]|\([^()]*+\))*+\))++(?!,? [-\d]|,? (?:True|False|torch\.))",
+    "tensor(1.) ok",
+    "tensor(1.) 2",
+)
+_CALLED_EXPECTED = phrase(
+    r"(?:^|[,;(] ?|\bbut )(-?\d++(?:\.\d++)?|nan|-?inf|true|false) (?:is |was )?expected\b",
+    "got 0; 3 expected",
+    "3 rows expected",
 )
 _RELEASE = pattern(r"(?<![\d.])[12]\.\d{1,2}(?:\.\d)?(?!\d)", "On v2.4.1:", "macOS 15.1")
 _MOST_KEPT = 20_000  # characters; a longer paste is a log, and no run will print the same
@@ -78,7 +88,10 @@ def pasted_output(program: Program, torch: str | None, every_block: bool) -> tup
 
 
 def _leading_value(remark: str) -> str:
-    """Cut `[0., 1.]  <- wrong` and `3, expected 4` down to the value."""
+    """Cut `[0., 1.]  <- wrong`, `tensor(0.) is bad` and `3, expected 4` down to the value."""
+    tensors = _TENSORS.match(remark)
+    if tensors:
+        return tensors[0]
     value = _EXPECTS.split(remark)[0].partition(" <-")[0]
     end = value.rfind("]") + 1
     return (value[:end] + value[end:].partition("  ")[0]).rstrip(" ,(")
@@ -171,7 +184,7 @@ def _is_expected(snippet: Snippet) -> bool:
 
 
 def _stated(sentence: str, output: str) -> list[str]:
-    values = []
+    values = _CALLED_EXPECTED.findall(sentence)[:3]
     for cue in list(_EXPECTS.finditer(sentence))[:3]:
         rest = sentence[cue.end() :]
         if rest.startswith(("n't", " not ", " never ")):

@@ -179,7 +179,7 @@ def _ruled_out(shown: Shown | None, program: Program, misses_an_error: bool) -> 
     if shown:
         return set()
     if _printed_its_last_value(program):
-        return {"exception", "hang"}
+        return {"exception", "hang"} if "slow" in _measured(program) else {"exception", "hang", "slow"}
     if misses_an_error:
         return {"exception"}
     return set()

@@ -58,7 +58,7 @@ NAMES: dict[Symptom, re.Pattern[str]] = {
         r"\bcrash|seg(?:mentation )?[ -]?fault|\bSIG(?:SEGV|ABRT|BUS|FPE|ILL|TRAP)|\babort|bus error|core dump"
         rf"|{_PROCESS} (?:\w+ ){{0,3}}(?:die[sd]|dying|quits?|exits|down|restarts|vanishes|disappears|terminate[sd])\b"
         rf"|\b(?:kills|terminates|(?:brings|takes) down) (?:the |my )?(?:\w+ )?{_PROCESS}|dead ?kernel|trace trap"
-        r"|floating.point exception|buffer.overflow|use.after.free"
+        r"|floating.point exception|\bFPE\b|buffer.overflow|use.after.free"
         r"|\bsignal \d|illegal (?:hardware )?instruction|metal assert"
         r"|failed assertion|EXC_BAD_|\bexit(?: code| status)? (?:13[2-689]|-\d)|崩溃|クラッシュ",
         "the kernel keeps dying",
@@ -126,7 +126,7 @@ HINTS: dict[Symptom, re.Pattern[str]] = {
         "two residual blocks",
     ),
     "leak": phrase(
-        rf"{_MEMORY}|\d ?[KMG]i?B\b(?! (?:of )?(?:RAM|unified|mac|M\d))|empty_cache|_memory\b|activity monitor",
+        rf"{_MEMORY}|\d ?[KMG]i?B\b(?!/s\b| (?:of )?(?:RAM|unified|mac|M\d))|empty_cache|_memory\b|activity monitor",
         "it ends at 40 GB",
         "on a 16 GB MacBook",
     ),

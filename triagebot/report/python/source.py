@@ -20,6 +20,7 @@ Edit = tuple[ast.stmt | ast.expr, str]
 _REFUSALS = (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError)
 _MAX_KEYWORDS = 500  # the compiler compares every pair of a call's keywords
 _MARGIN = 200  # bytes beside a statement that are looked at; it keeps a line of thousands of them linear
+_NEVER_STARRED = {"sys", "timeit", "unittest", "torch"}  # repairs use these, and `import *` seldom brings them
 _MOST_REMARKS = 300
 _WARNINGS = threading.Lock()  # catch_warnings changes state that all threads share
 
@@ -117,7 +118,11 @@ class Source:
             checked = checker.Checker(self.tree, withDoctest=False)
         except Exception:  # pyflakes recurses over the tree, and parses annotations that are strings
             return [], set()
-        unresolved = [each for each in checked.messages if isinstance(each, messages.UndefinedName)]
+        unresolved: list[messages.Message] = [
+            each for each in checked.messages if isinstance(each, messages.UndefinedName)
+        ]
+        starred = [each for each in checked.messages if isinstance(each, messages.ImportStarUsage)]
+        unresolved += [each for each in starred if each.message_args[0] in _NEVER_STARRED]
         unresolved.sort(key=lambda each: each.lineno)
         undefined = dict.fromkeys(str(each.message_args[0]) for each in unresolved)
         if "sys.displayhook" in self.text:  # it binds `_` to the value that it shows

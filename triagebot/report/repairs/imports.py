@@ -34,8 +34,8 @@ _FROM = {
     "tqdm": "tqdm trange",
 }
 _MODULES = (
-    "torch numpy psutil torchvision argparse contextlib copy functools gc itertools json logging math os platform "
-    "random re resource statistics sys threading time timeit traceback unittest warnings"
+    "torch numpy scipy psutil torchvision argparse contextlib copy functools gc itertools json logging math os "
+    "platform random re resource statistics sys threading time timeit traceback unittest warnings"
 )
 _DTYPES = {"float16", "bfloat16", "float32", "float64", "int8", "uint8", "int16", "int32", "int64", "complex64"}
 _USUAL = {
@@ -107,6 +107,9 @@ def usual_import(name: str, source: Source) -> str | None:
     call = source.called.get(name)
     if name in ("time", "timeit", "copy") and call:
         return f"from {name} import {name}"
+    if name == "grad" and call:  # one takes a function, and the other outputs and inputs
+        takes_tensors = len(call.args) > 1 or any(each.arg == "inputs" for each in call.keywords)
+        return "from torch.autograd import grad" if takes_tensors else "from torch.func import grad"
     if name in ("tensor", "mps"):  # a variable, unless it is called, or used as a module
         is_a_module = any(dotted(node.value) == name for node in source.all(ast.Attribute))
         is_imported = is_a_module if name == "mps" else call and not is_a_module
