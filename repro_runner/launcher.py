@@ -83,7 +83,7 @@ class JobContext(TrialContext):
     def for_job(self, job: Job) -> "JobContext":
         """Makes the context of a further case, whose logs go on from this one's."""
         context = JobContext(job, self.sandbox, self.progress, self.logs)
-        context._numbers = self._numbers
+        context._numbers, context.memray_for = self._numbers, self.memray_for
         return context
 
     def launcher(self, build: Build, program: str | None = None, label: str | None = None) -> Launcher:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from repro_runner.build_provider import BuildProvider
-from repro_runner.builds import Build, BuildStore, Download, default_folder
+from repro_runner.builds import Build, BuildStore, Download, MemrayStore, default_folder
 from repro_runner.launcher import JobContext, Progress
 from repro_runner.machine import describe_machine
 from repro_runner.records.evidence import BuildResult
@@ -65,6 +65,7 @@ def run_job(
     with ExitStack() as held:
         store = BuildStore(options.data_dir, options.wheels, progress, download=options.download)
         provider = BuildProvider(context, store, held, options.data_dir)
+        context.memray_for = MemrayStore(options.data_dir, held).folder_for
         held.callback(context.stop_looking_ahead)
         if job.search is None:
             builds = provider.provide(job.builds)

@@ -36,7 +36,7 @@ class Signature:
     op: str
     """Empty only beside a message that is specific enough to identify the bug alone."""
     conditions: str
-    """The device, and then a leak's counter or a wrong result's kind, and what the call was measured to need."""
+    """The device, and then a leak's counter and cause or a wrong result's kind, and what the call needs."""
     message: str = ""
     """The words of the error, without its paths, numbers and boilerplate."""
 
@@ -61,7 +61,9 @@ def _sources(spec: ReproSpec, result: Result) -> list[str]:
 def _signature(program: Result, build: BuildResult, code: str) -> Signature | None:
     needs = _in_words(build.conditions) if build.conditions else []
     if build.leaking_op and build.memory and build.memory.counter:
-        conditions = ", ".join([program.device, build.memory.counter, *needs])
+        # `per_call` goes unsaid, so that signatures which were stored with no cause still match.
+        cause = [build.leak_cause] if build.leak_cause and build.leak_cause != "per_call" else []
+        conditions = ", ".join([program.device, build.memory.counter, *cause, *needs])
         return Signature(program.symptom, _bare(build.leaking_op), conditions)
     if build.divergence:
         if build.conditions is None:

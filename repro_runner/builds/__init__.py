@@ -2,6 +2,7 @@
 
 from repro_runner.builds.index import Download
 from repro_runner.builds.interpreter import Interpreter, inspect_interpreter
+from repro_runner.builds.memray import MemrayStore
 from repro_runner.builds.packages import ALLOWED_PACKAGES
 from repro_runner.builds.store import BuildStore
 from repro_runner.records.repro import Build
@@ -13,6 +14,7 @@ __all__ = [
     "BuildStore",
     "Download",
     "Interpreter",
+    "MemrayStore",
     "default_folder",
     "inspect_interpreter",
 ]

@@ -52,13 +52,22 @@ class Uv:
         options = ["--only-binary", ":all:", "--compile-bytecode", "--python", str(python)]
         self._run(["pip", "install", *options, *arguments], variables)
 
+    def install_into(
+        self, folder: Path, python: str, arguments: Sequence[str], variables: Mapping[str, str], seconds: float
+    ) -> None:
+        """Fills a plain folder with wheels for a version of Python, which need not be installed."""
+        options = ["--only-binary", ":all:", "--python", sys.executable, "--python-version", python]
+        self._run(["pip", "install", *options, "--target", str(folder), *arguments], variables, seconds)
+
     def clear_cache(self) -> None:
         """Environments keep their files, which are links or clones. A cache that the user named is theirs."""
         if "UV_CACHE_DIR" not in os.environ:
             with suppress(BuildUnavailable):
                 self._run(["cache", "clean"], {"UV_LOCK_TIMEOUT": "5"})
 
-    def _run(self, arguments: Sequence[str], variables: Mapping[str, str] = {}) -> None:
+    def _run(
+        self, arguments: Sequence[str], variables: Mapping[str, str] = {}, seconds: float = INSTALL_SECONDS
+    ) -> None:
         try:
             ended = subprocess.run(
                 [find_uv_bin(), "--quiet", "--color", "never", *arguments],
@@ -66,11 +75,11 @@ class Uv:
                 env={"UV_CACHE_DIR": str(self._cache), **uv_defaults(platform.mac_ver()[0]), **variables, **os.environ},
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
-                timeout=INSTALL_SECONDS,
+                timeout=seconds,
                 check=False,
             )
         except subprocess.TimeoutExpired:
-            raise BuildUnavailable(f"uv did not finish within {INSTALL_SECONDS} s") from None
+            raise BuildUnavailable(f"uv did not finish within {seconds} s") from None
         if ended.returncode != 0:
             raise BuildUnavailable(_one_line(ended.stderr.decode(errors="replace")) or "uv was killed")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from repro_runner.isolation.variations import with_random_values
 from repro_runner.probe.calls.data import RecordedCall
-from repro_runner.records.base import Counter
+from repro_runner.records.base import Counter, LeakCause, Relief
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,10 @@ class CallLeak:
     """It leaks by way of an error, which the program catches."""
     wait: str | None = None
     """The function that waits for the GPU after each call, where the program waits too."""
+    cause: LeakCause = "per_call"
+    """For a cache, the calls that count are those with a new shape or scalar."""
+    freed_by: Relief | None = None
+    line: int | None = None
 
     @property
     def bytes_per_iteration(self) -> float:

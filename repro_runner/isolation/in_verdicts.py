@@ -85,6 +85,7 @@ def _traced(
             traces.append(trace)
         if number == 0 and type(fault) is type(bug):
             row = _described(row, trace, measures_conditions=is_newest and bug.has_conditions_measured)
+            row = trace.bug.looked_into(row, launcher, trace.launcher, [] if trace.shortfall else trace.culprits)
     return row
 
 

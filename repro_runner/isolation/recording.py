@@ -15,7 +15,7 @@ from repro_runner.probe.calls.data import RecordedCall, call_from_fields
 from repro_runner.probe.calls.journal import INSTRUCTIONS_FILE
 from repro_runner.probe.calls.recorder import RecordingWatcher
 from repro_runner.probe.watcher import Watcher
-from repro_runner.records.base import Counter, Text
+from repro_runner.records.base import Counter, LeakCause, Text
 from repro_runner.records.checking import Record
 
 MOST_LINES = 5000
@@ -28,6 +28,7 @@ class CallEntry(Record):
     kind: Literal["returned", "raised", "wrong", "under_way", "leaks", "leaks_elsewhere", "counted"]
     call: CheckedCall
     within: CheckedCall | None = None
+    forward: CheckedCall | None = None
     message: Text = ""
     bytes_per_call: float = Field(default=0, ge=0, le=1e15)
     calls_per_iteration: float = Field(default=0, ge=0, le=1e9)
@@ -35,6 +36,9 @@ class CallEntry(Record):
     raises: bool = False
     counter: Counter = "process"
     wait: Literal["synchronize", "empty_cache"] | None = None
+    cause: LeakCause = "per_call"
+    freed_by: Literal["synchronize", "empty_cache"] | None = None
+    line: int | None = Field(default=None, ge=1, le=10**9)
 
     @property
     def bytes_per_iteration(self) -> float:

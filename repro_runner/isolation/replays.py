@@ -15,6 +15,7 @@ from repro_runner.probe.backends import BACKENDS
 from repro_runner.probe.calls.data import RecordedCall
 from repro_runner.probe.calls.replayer import MOST_RETURNED_VALUES, ReplayWatcher
 from repro_runner.probe.calls.source import source_of_call
+from repro_runner.probe.calls.stepping import range_of_steps
 from repro_runner.probe.op_check.comparison import FULL_PRECISION, TOLERANCES
 from repro_runner.records.base import Name, Outcome, Text
 from repro_runner.records.checking import Record
@@ -137,7 +138,7 @@ class Replayer:
         def written(call: RecordedCall) -> dict[str, object]:
             source = source_of_call(call, file_prefix=f"{len(files)}_")
             files.update(source.files)
-            return {"set_up": source.set_up, "expression": source.expression}
+            return {"set_up": source.set_up, "expression": source.expression, "steps": range_of_steps(call)}
 
         for number, replay in enumerate(replays):
             twins = filter(None, map(self.bug.twin_of, replay.alternatives))

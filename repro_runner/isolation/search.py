@@ -22,18 +22,22 @@ def isolate(
     shown: BuildResult,
     clear: Launcher | None = None,
     publish: Callable[[Isolated], None] = lambda finding: None,
+    describe: Callable[[BuildResult], None] | None = None,
 ) -> Isolated:
     """`shown` is what the program did on the build that shows. With no `clear` build, the control is the CPU.
 
-    `publish` gets the finding as soon as its program is proved, and again at the end.
+    `publish` gets the finding as soon as its program is proved, and again at the end. `describe` gets the showing
+    build's row with all that a verdict would say of its calls.
     """
     bug = bug_in(showing.context.job, shown)
     limits = bug.job.limits
     replayer = Replayer(showing, bug, limits.seconds, clear=clear)
+    culprits: list[Culprit] = []
     try:
         if shown.explanation:
             raise NoSingleCall("the program's own doing explains it, not an op")
-        culprit, *others = bug.locate(replayer, limits.seconds * RECORDING_COST)
+        culprits = bug.locate(replayer, limits.seconds * RECORDING_COST)
+        culprit, *others = culprits
         finding = _proved(bug, culprit, showing, clear)
     except NoSingleCall as why:
         finding = Isolated(build=shown.name, reason=why.reason, suspects=why.suspects[:20])
@@ -46,6 +50,8 @@ def isolate(
         conditions = find_conditions(replace(replayer, culprit=culprit), culprit)
         finding = finding.model_copy(update={"call": replace(finding.call, conditions=conditions)})
     publish(finding)
+    if describe and not shown.explanation:
+        describe(bug.looked_into(bug.named_in(shown, culprits) if culprits else shown, showing, showing, culprits))
     return finding
 
 

@@ -109,6 +109,21 @@ class BranchMet(Event):
 
 
 @dataclass(frozen=True)
+class CallsWatched(Event):
+    """The one pass over a leaking program's calls has ended."""
+
+    event: Literal["calls_watched"]
+    python: str = field(metadata={"pattern": r"^3\.[0-9]{1,2}$"})
+
+
+@dataclass(frozen=True)
+class Allocated(Event):
+    event: Literal["allocations"]
+    allocated_in: Name | None
+    piling_up: list[Name] = field(metadata={"max_length": 8})
+
+
+@dataclass(frozen=True)
 class OpRan(Event):
     event: Literal["op"]
     status: Literal["checked", "unchecked", "random"]

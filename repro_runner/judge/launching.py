@@ -110,6 +110,8 @@ class TrialContext(ABC):
     def __init__(self, job: AnyJob) -> None:
         self.job = job
         self.remembered: dict[object, Trial] = {}
+        self.memray_for: Callable[[str], Path | None] = lambda python: None
+        """Gives the folder from which a version of Python can import memray."""
         # The trials that have run for the rule being answered, and how many of each it has taken this time round.
         self._ready: dict[TrialRequest, list[Trial]] = {}
         self._taken: Counter[TrialRequest] = Counter()

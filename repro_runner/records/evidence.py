@@ -9,11 +9,13 @@ from repro_runner.records.base import (
     Counter,
     ExplanationKind,
     Facts,
+    LeakCause,
     LeakPattern,
     Mistake,
     Name,
     Need,
     Outcome,
+    Relief,
     SavedInputs,
     Series,
     Source,
@@ -115,9 +117,11 @@ class Explanation(Facts):
     kind: ExplanationKind
     line: int | None = None
     subject: Name | None = None
-    """The list or dict that was emptied, the call that was mended, or the op that drew the numbers."""
+    """The variable that was emptied or detached, the call that was mended, or the op that drew the numbers."""
     mistake: Mistake | None = None
     """Which of torch's rules a `usage` broke."""
+    graph_behind: Literal["total", "state"] | None = None
+    """What is kept is the autograd graph behind a running total or a recurrent state, and not a container's entries."""
 
 
 @dataclass(frozen=True)
@@ -157,6 +161,8 @@ class IsolatedCall(Facts):
     tolerance: float | None = None
     """The rtol and atol at which `program` compares a wrong result."""
     bytes_per_call: float | None = None
+    leak_cause: LeakCause | None = None
+    """With `per_shape` and `per_scalar`, the source reads its loop's `step`, and the bytes are for each new one."""
     leaks_its_inputs: bool = False
     """The leak shows only with `set_up` inside the loop."""
     raises: bool = False
@@ -176,6 +182,11 @@ class LeakingOp(Facts):
     """What its calls lose in one iteration of the program."""
     share: float
     """Its part, from 0 to 1, of what all the leaking ops lose."""
+    cause: LeakCause | None = None
+    bytes_each: float | None = None
+    """For each call, or for each new shape or scalar."""
+    line: int | None = None
+    """Where the program calls it. For a backward op, that is the forward call."""
 
 
 @dataclass(frozen=True)
@@ -236,6 +247,14 @@ class BuildResult(Facts):
     """The first of `leaking_ops`."""
     leaking_ops: list[LeakingOp] = field(default_factory=list, metadata={"max_length": 20})
     """The ops that together account for this build's growth, the largest first."""
+    leak_cause: LeakCause | None = None
+    """That of the largest leak."""
+    relief: Relief | None = None
+    """The first wait that kept the program level when it followed each iteration."""
+    allocated_in: Name | None = None
+    """The native function that allocated most of the leaked bytes, where malloc sees them."""
+    piling_up: list[Name] = field(default_factory=list, metadata={"max_length": 8})
+    """The types of the Python objects that pile up."""
     conditions: Conditions | None = None
     """On the newest build that shows: what the call of its first wrong or leaking op needs."""
     isolated: IsolatedCall | None = None

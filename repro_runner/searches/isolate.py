@@ -1,9 +1,11 @@
 """Finds a build that shows the bug, and has `repro_runner.isolation` look for the one call that has it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from repro_runner.isolation import isolate
 from repro_runner.kernels import with_kernels, with_overload
+from repro_runner.records.evidence import BuildResult
 from repro_runner.records.findings import Isolated
 from repro_runner.records.requests import Isolate
 from repro_runner.searches.lineup import Lineup, line_up_builds
@@ -25,7 +27,10 @@ def run(search: Isolate, session: Session) -> None:
             _note_the_kernels(session, found, with_overload(finding.call.op, finding.call.overload))
         session.publish(finding)
 
-    publish(_isolate_on(found, publish))
+    def describe(row: BuildResult) -> None:
+        session.rows[row.name] = replace(row, kernel=session.rows[row.name].kernel)
+
+    publish(_isolate_on(found, publish, describe))
 
 
 def _note_the_kernels(session: Session, found: Lineup, op: str) -> None:
@@ -34,11 +39,13 @@ def _note_the_kernels(session: Session, found: Lineup, op: str) -> None:
     session.rows.update({row.name: row for row in rows})
 
 
-def _isolate_on(found: Lineup, publish: Callable[[Isolated], None]) -> Isolated:
+def _isolate_on(
+    found: Lineup, publish: Callable[[Isolated], None], describe: Callable[[BuildResult], None] | None = None
+) -> Isolated:
     """On the lineup's bad build, with its good one as the control."""
     assert found.bad
     clear = found.good.launcher if found.good else None
-    return isolate(found.bad.launcher, found.results[found.bad], clear, publish)
+    return isolate(found.bad.launcher, found.results[found.bad], clear, publish, describe)
 
 
 class _Proved(Exception):

@@ -116,6 +116,12 @@ class Bug:
         """Returns a showing build's row with what its calls tell a reader."""
         return row
 
+    def looked_into(
+        self, row: BuildResult, own: Launcher, traced: Launcher, culprits: Sequence[Culprit]
+    ) -> BuildResult:
+        """Adds what further experiments tell a reader. The calls were looked for on `traced`, and may be none."""
+        return row
+
     # What does a replay say?
 
     def replay(self, replayer: Replayer, purpose: str, replays: Sequence[Replay], until_shown: bool) -> list[Replayed]:

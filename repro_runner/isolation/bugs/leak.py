@@ -7,23 +7,30 @@ from dataclasses import replace
 
 from repro_runner.isolation.bugs.base import Bug, is_within
 from repro_runner.isolation.culprit import CallLeak, Culprit, NoSingleCall, SearchTimedOut
-from repro_runner.isolation.locating import forward_of
 from repro_runner.isolation.recording import CallEntry, Recording, run_instructed
 from repro_runner.isolation.replays import Replayed, ReplayEntry, Replayer, relative_size
+from repro_runner.isolation.variations import with_random_values
 from repro_runner.isolation.writing.body import loops_from, sample_in
 from repro_runner.isolation.writing.isolated import Spelling
 from repro_runner.isolation.writing.seen import Check, LeakLimit, Seen, leak_limit
+from repro_runner.judge.events import Allocated, CallsWatched
 from repro_runner.judge.examiner import probe_of
+from repro_runner.judge.experiments.relief import relief_among
 from repro_runner.judge.launching import Launcher
 from repro_runner.judge.symptoms.leak.observation import Effort, Observation
 from repro_runner.judge.trial import Trial
 from repro_runner.probe.calls.data import RecordedCall
-from repro_runner.probe.calls.leaks import ACCOUNTS_FOR, LeakingCallsWatcher
 from repro_runner.probe.calls.source import wait_source
-from repro_runner.records.base import COUNTERS, Counter, Outcome
+from repro_runner.probe.calls.stepping import range_of_steps
+from repro_runner.probe.leaks.allocations import AllocationWatcher
+from repro_runner.probe.leaks.causes import ACCOUNTS_FOR
+from repro_runner.probe.leaks.watcher import LeakingCallsWatcher
+from repro_runner.records.base import COUNTERS, Counter, Outcome, Relief
 from repro_runner.records.evidence import BuildResult, IsolatedCall, LeakingOp, Memory
 
-RECORDED_ITERATIONS = 8  # of a leaking loop: enough that what only the first one calls counts for little
+WATCHED_ITERATIONS = 16  # of a leaking loop: enough that what only the first one calls counts for little
+LOOKING_SHARE = 6  # of a time budget, for a pass in which memory has yet to grow, and for tracking allocations
+TRACKED_BYTES = 2**25  # of growth are tracked, which stands out of what one iteration leaves alive
 OVERSHOOT = 4  # calls that leak this many times the program's growth are not doing what they do in the program
 MOST_OPS = 20
 # A cut may keep one of several layers that leak. A rate far below that is a lesser leak, and one above it a new one.
@@ -62,6 +69,14 @@ class Leak(Bug):
     def _line(self) -> int:
         return self._memory.curve.line if self._memory.curve else 0
 
+    @property
+    def _own_iterations(self) -> int:
+        """How far the loop grew. A cache levels off where we repeat the reporter's loop."""
+        memory = self._memory
+        if memory.curve and memory.curve.repeated_from and memory.pattern in ("keyed_by_shape", None):
+            return max(memory.curve.repeated_from, 4)
+        return max(memory.iterations, 4)
+
     def is_shown_by(self, cut: BuildResult) -> bool:
         ours, theirs = self._memory, cut.memory
         if ours.counter is None:  # it ran out of memory before a curve could say more
@@ -86,24 +101,33 @@ class Leak(Bug):
     def locate(self, replayer: Replayer, seconds: float) -> list[Culprit]:
         if not self._rates:
             raise NoSingleCall("the leak has no steady rate for a call to account for")
-        instructions = {"line": self._line, "rates": self._rates, "seconds": seconds}
-        flags = ["--iterations", RECORDED_ITERATIONS, "--seconds", seconds, "--settle-seconds", 0]
-        launcher, purpose = (
-            replace(replayer.launcher, probe=LeakingCallsWatcher),
-            "replaying each call in a loop of its own",
-        )
-        recording = Recording(run_instructed(launcher, purpose, instructions, *flags, seconds=2 * seconds))
+        recording = Recording(self._one_pass(replayer.launcher, seconds))
         if recording.ran_out_of_time or any(event.status for event in recording.trial.raised("exit")):
             raise SearchTimedOut
         if not recording.trial.finished and not recording.entries("leaks"):
             raise NoSingleCall("its calls could not be recorded")
-        culprits = self.accounting_for_it(recording.entries("leaks"), recording.entries("leaks_elsewhere"))
-        return [replace(culprit, forward=forward_of(culprit.call, recording)) for culprit in culprits]
+        return self.accounting_for_it(recording.entries("leaks"), recording.entries("leaks_elsewhere"))
+
+    def _one_pass(self, launcher: Launcher, seconds: float) -> Trial:
+        """Finds the suspects, proves them and tells their causes apart, all in one process."""
+        instructions = {
+            "line": self._line,
+            "rates": self._rates,
+            "seconds": seconds,
+            "most_iterations": self._own_iterations,
+            "seconds_to_look": self.job.limits.seconds / LOOKING_SHARE,
+        }
+        flags = ["--iterations", min(WATCHED_ITERATIONS, self._own_iterations), "--seconds", seconds]
+        flags += ["--settle-seconds", 0]
+        watched, purpose = replace(launcher, probe=LeakingCallsWatcher), "finding the op that leaks, and why"
+        return watched.once(
+            purpose, lambda: run_instructed(watched, purpose, instructions, *flags, seconds=2 * seconds)
+        )
 
     def accounting_for_it(self, in_its_loop: Sequence[CallEntry], elsewhere: Sequence[CallEntry]) -> list[Culprit]:
         """Returns one call for each leaking op, if those in the loop that grew account for its growth between them."""
         growth, found = max(self._rates.values()), sum(entry.bytes_per_iteration for entry in in_its_loop)
-        culprits = _one_for_each_op([*in_its_loop, *elsewhere])
+        culprits = culprits_of([*in_its_loop, *elsewhere])
         if ACCOUNTS_FOR * growth <= found <= OVERSHOOT * growth:
             return culprits
         suspects = [entry.call.op for entry in in_its_loop if entry.bytes_per_iteration > growth / 10]
@@ -113,11 +137,39 @@ class Leak(Bug):
     def named_in(self, row: BuildResult, culprits: Sequence[Culprit]) -> BuildResult:
         leaks = [(culprit.call.op, culprit.leak) for culprit in culprits if culprit.leak]
         total = sum(leak.bytes_per_iteration for _, leak in leaks)
-        ops = [
-            LeakingOp(op, leak.counter, leak.bytes_per_iteration, leak.bytes_per_iteration / total)
-            for op, leak in leaks
-        ]
-        return replace(row, leaking_op=ops[0].op, leaking_ops=ops)
+        ops = []
+        for op, leak in leaks:
+            rate = leak.bytes_per_iteration
+            ops.append(LeakingOp(op, leak.counter, rate, rate / total, leak.cause, leak.bytes_per_call, leak.line))
+        return replace(row, leaking_op=ops[0].op, leaking_ops=ops, leak_cause=ops[0].cause)
+
+    def looked_into(
+        self, row: BuildResult, own: Launcher, traced: Launcher, culprits: Sequence[Culprit]
+    ) -> BuildResult:
+        memory, leaks = row.memory or Memory(), [culprit.leak for culprit in culprits if culprit.leak]
+        waits = waits_worth_trying(memory, leaks, is_their_build=own is traced) if self.backend.is_gpu else []
+        row = replace(row, relief=own.context.answer(lambda: relief_among(waits, own, memory)))
+        if row.relief == "synchronize" and not leaks:
+            return replace(row, leak_cause="queued_work")
+        is_on_the_host = memory.counter == "process" or (memory.counter == "allocated" and not leaks)
+        allocated = self._allocations(traced) if is_on_the_host else None
+        return replace(row, allocated_in=allocated.allocated_in, piling_up=allocated.piling_up) if allocated else row
+
+    def _allocations(self, launcher: Launcher) -> Allocated | None:
+        """Runs the program with its objects counted, and under memray if that can be had for its Python."""
+        seconds, rate = self.job.limits.seconds, self._memory.bytes_per_iteration or 1
+        watched = self._one_pass(launcher, seconds).first(CallsWatched)
+        if watched is None:
+            return None
+        memray = launcher.context.memray_for(watched.python) if "process" in self._rates else None
+        build = replace(launcher.build, read_paths=(*launcher.build.read_paths, *filter(None, [memray])))
+        tracked = replace(launcher, build=build, probe=AllocationWatcher)
+        instructions = {"line": self._line, "rate": rate, "memray": memray and str(memray)}
+        iterations = int(min(max(TRACKED_BYTES / rate, 40), 2000, self._own_iterations))
+        flags = ["--iterations", iterations, "--seconds", seconds / LOOKING_SHARE, "--settle-seconds", 0]
+        purpose = "finding where the memory is allocated"
+        trial = tracked.once(purpose, lambda: run_instructed(tracked, purpose, instructions, *flags, seconds=seconds))
+        return trial.first(Allocated)
 
     def replay_options(self, call: RecordedCall, culprit: Culprit | None) -> dict[str, object]:
         if culprit is None or culprit.leak is None:
@@ -146,13 +198,14 @@ class Leak(Bug):
         leak = culprit.leak
         assert leak
         wait = wait_source(leak.wait, self.job.device)
-        return replace(
-            call, bytes_per_call=leak.bytes_per_call, leaks_its_inputs=leak.on_new_inputs, raises=leak.raises, wait=wait
-        )
+        call = replace(call, bytes_per_call=leak.bytes_per_call, leak_cause=leak.cause, wait=wait)
+        return replace(call, leaks_its_inputs=leak.on_new_inputs, raises=leak.raises)
 
     def isolated_program(self, culprit: Culprit, spelling: Spelling) -> tuple[str, dict[str, object]]:
         assert culprit.leak
         steps = min(max(LEAKED_BYTES / max(culprit.leak.bytes_per_call, 1), 20), 1000)
+        allowed = range_of_steps(spelling.call)
+        steps = min(steps, allowed["last"]) if allowed else steps
         counter = self.backend.public_counters.get(culprit.leak.counter)
         return "leaking", {"steps": int(float(f"{steps:.1g}")), "counter": counter}
 
@@ -197,7 +250,7 @@ class Leak(Bug):
         return 1
 
 
-def _one_for_each_op(entries: Sequence[CallEntry]) -> list[Culprit]:
+def culprits_of(entries: Sequence[CallEntry]) -> list[Culprit]:
     """Returns each op's leakiest call, made often enough to stand for all the op's calls. The largest leak is first."""
     by_op = defaultdict(list)
     for entry in entries:
@@ -207,13 +260,31 @@ def _one_for_each_op(entries: Sequence[CallEntry]) -> list[Culprit]:
     for calls in by_op.values():
         worst = max(calls, key=lambda entry: entry.bytes_per_call)
         frequency = sum(entry.bytes_per_iteration for entry in calls) / worst.bytes_per_call
-        leak = CallLeak(worst.counter, worst.bytes_per_call, frequency, worst.on_new_inputs, worst.raises, worst.wait)
-        culprits.append((leak.bytes_per_iteration, Culprit(worst.call, worst.within, leak=leak).on_random_values()))
+        manner = {"on_new_inputs", "raises", "wait", "cause", "freed_by", "line"}
+        leak = CallLeak(worst.counter, worst.bytes_per_call, frequency, **worst.model_dump(include=manner))
+        culprit = Culprit(worst.call, worst.within, worst.forward and with_random_values(worst.forward), leak)
+        culprits.append((leak.bytes_per_iteration, culprit.on_random_values()))
     culprits.sort(key=lambda pair: -pair[0])
     return [culprit for _, culprit in culprits[:MOST_OPS]]
 
 
+def waits_worth_trying(memory: Memory, leaks: Sequence[CallLeak], is_their_build: bool) -> list[Relief]:
+    """Lists the waits that might keep the program level, since each costs a trial.
+
+    Whether `empty_cache` drops a cache depends on the release, so another build's calls do not rule it out.
+    """
+    came_back = 2 * (memory.returned_bytes or 0) > (memory.grown_bytes or 0)
+    if not leaks:
+        return ["synchronize", "empty_cache"] if came_back or memory.returned_bytes is None else []
+    if all(leak.freed_by == "synchronize" for leak in leaks):
+        return ["synchronize", "empty_cache"]
+    may_be_freed = all(leak.freed_by or (leak.cause != "per_call" and not is_their_build) for leak in leaks)
+    return ["empty_cache"] if may_be_freed or came_back else []
+
+
 def _expected_rate(call: RecordedCall, culprit: Culprit) -> float:
-    """A leak may be a copy of a tensor, and then a smaller call leaks less."""
+    """A leak may be a copy of a tensor, and then a smaller call leaks less. A cached graph is as large at any size."""
     assert culprit.leak
+    if call.is_stepped:
+        return culprit.leak.bytes_per_call
     return culprit.leak.bytes_per_call * min(relative_size(call, culprit.call), 1)

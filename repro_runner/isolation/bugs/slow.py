@@ -25,7 +25,7 @@ from repro_runner.isolation.writing.seen import Check, Seen
 from repro_runner.judge.symptoms.slow import LEAST_RATIO, printed_timings, reported_pair
 from repro_runner.probe.calls.counts import CountingWatcher
 from repro_runner.probe.calls.data import RecordedCall
-from repro_runner.probe.calls.leaks import ACCOUNTS_FOR
+from repro_runner.probe.leaks.causes import ACCOUNTS_FOR
 from repro_runner.records.evidence import BuildResult
 
 TIMING_SLACK = 4  # a call's best time alone and its usual time in the program agree within this factor

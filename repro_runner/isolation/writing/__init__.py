@@ -6,6 +6,7 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from repro_runner.probe.backends import REPORTED_BACKEND
+from repro_runner.probe.calls.source import reads_the_step
 from repro_runner.probe.op_check.comparison import FULL_PRECISION, TOLERANCES
 from repro_runner.terminal import printable
 
@@ -24,5 +25,6 @@ def _templates() -> Environment:
         keep_trailing_newline=True,
     )
     templates.filters.update(literal=repr, comment=lambda text: printable(text)[:100])
+    templates.tests.update(stepped=reads_the_step)
     templates.globals.update(reported=REPORTED_BACKEND.name, tolerances=TOLERANCES, full_precision=FULL_PRECISION)
     return templates

@@ -40,7 +40,11 @@ def spellings(culprit: Culprit) -> Iterator[Spelling]:
     """Offers ways to write the call, the plainest first. The last ones are for an op that only the device has."""
     call, within = culprit.call, culprit.within
     function = within or call
-    if function.layer and function == with_random_values(function):  # a layer brings weights of its own
+    # A layer brings weights and options of its own, so only its input may change with the step.
+    steps_its_input = bool(function.tensors and function.tensors[0].growing) and not any(
+        tensor.growing for tensor in function.tensors[1:]
+    )
+    if function.layer and function == with_random_values(function) and (steps_its_input or not function.is_stepped):
         yield Spelling(function, as_its_layer=True)
     is_its_function = within is not None and within.name in call.name
     calls = [within] if is_its_function else []

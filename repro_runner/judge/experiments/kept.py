@@ -1,4 +1,4 @@
-"""Growth that the program's own list or dict holds: with it emptied, memory is level and the values are right."""
+"""Growth that the program's own variables hold: once they let go, memory is level and the values are right."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from repro_runner.judge.symptoms.leak.growth import LoopGrowth
 from repro_runner.judge.symptoms.leak.observation import Observation
 from repro_runner.judge.values import checked_trial
 from repro_runner.probe.experiments.emptying import EmptyingWatcher
+from repro_runner.probe.memory.held import TORCH_OBJECT_BYTES
 from repro_runner.records.evidence import BuildResult, Explanation
 
 EMPTYING = EmptyingWatcher
@@ -24,10 +25,11 @@ def by_what_is_kept(
     examination: Examination[Observation], result: BuildResult, examinations: Sequence[Examination[Observation]]
 ) -> Explanation | None:
     launcher = examination.launcher
-    if result.outcome != "shows" or not fills_a_container(launcher.program):
-        return None
-    leaking = examination.evidence[-1].leaking
+    leaking = examination.evidence[-1].leaking if result.outcome == "shows" else []
     if not leaking or not all(map(_is_accounted_for, leaking)):
+        return None
+    may_keep_a_graph = any(loop.kept_rate("process") >= TORCH_OBJECT_BYTES / 2 for loop in leaking)
+    if not may_keep_a_graph and not fills_a_container(launcher.program):
         return None
     examiner = LeakExaminer(launcher.context.job)
     emptied: Examination[Observation] = Examination(
@@ -47,7 +49,7 @@ def by_what_is_kept(
     if launcher.device != "cpu" and OpReport(checked_trial(launcher)).wrong():
         return None
     names = dict.fromkeys(each.subject for each in emptied.evidence[-1].trial.all(ProgramChanged) if each.subject)
-    return Explanation(kind="kept_by_program", line=change.line, subject=", ".join(names) or change.subject)
+    return replace(change.explanation, subject=", ".join(names) or change.subject)
 
 
 def _is_accounted_for(loop: LoopGrowth) -> bool:

@@ -112,6 +112,8 @@ class TensorSpec:
     data: bytes | None = field(default=None, repr=False)
     """The real values: the storage up to the tensor's last element, in `data_dtype`."""
     data_dtype: str | None = None
+    growing: tuple[int, ...] = ()
+    """The dimensions, counted from the end, that are longer by one in each step of a leak's loop."""
 
     def __post_init__(self) -> None:
         require_recordable(is_text_like(WORD, self.dtype), "a dtype")
@@ -119,6 +121,7 @@ class TensorSpec:
         require_recordable(all(map(is_count, [*self.shape, *self.strides, self.offset])), "a size")
         require_recordable(is_count(self.elements) and is_count(self.extent), "a size")
         require_recordable(self.layout == "strided" or self.layout in SPARSE_MAKERS, "a layout")
+        require_recordable(all(type(each) is int and each < 0 for each in self.growing), "a dimension")
         numbers = (self.low, self.high, self.density, self.on_device, self.requires_grad)
         require_recordable(all(is_plain_number(number) and math.isfinite(number) for number in numbers), "a range")
         if self.data is not None:
@@ -128,6 +131,14 @@ class TensorSpec:
     @property
     def elements(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def growing_dimensions(self) -> list[int]:
+        """Counts them from the start. Where a change of rank has merged one into the first, the first grows."""
+        return sorted({max(len(self.shape) + each, 0) for each in self.growing}) if self.shape else []
+
+    def shape_at(self, step: int) -> tuple[int, ...]:
+        return tuple(size + step * (at in self.growing_dimensions) for at, size in enumerate(self.shape))
 
     @property
     def extent(self) -> int:
@@ -187,7 +198,8 @@ class RecordedCall:
 
     `tensor` is a position in `tensors`, `constant` a name below torch such as a dtype, and `device` says whether it is
     the tested device or the CPU. `complex`, `tuple`, `slice` and `ellipsis` are Python's. `array` is a numpy array's
-    dtype and then its sizes, and `layer` is how a layer of `torch.nn` is made.
+    dtype and then its sizes, and `layer` is how a layer of `torch.nn` is made. `stepped` is a number that changes with
+    each step of a leak's loop.
     """
 
     op: str
@@ -234,6 +246,8 @@ class RecordedCall:
         if kind == "array":
             has_a_form = isinstance(value, list) and 0 < len(value) <= MOST_DIMENSIONS
             return has_a_form and is_text_like(ARRAY_DTYPE, value[0]) and all(map(is_count, value[1:]))
+        if kind == "stepped":
+            return is_plain_number(value) and math.isfinite(value)
         if kind == "layer":
             return is_plain_layer(value)
         if kind == "constant":
@@ -252,6 +266,13 @@ class RecordedCall:
     @property
     def has_gradient(self) -> bool:
         return any(tensor.requires_grad for tensor in self.tensors)
+
+    @property
+    def is_stepped(self) -> bool:
+        """Whether its source reads the variable `step`."""
+        arguments = argument_leaves([self.args, list(self.kwargs.values())])
+        has_a_stepped_number = any(isinstance(each, dict) and "stepped" in each for each in arguments)
+        return has_a_stepped_number or any(tensor.growing_dimensions for tensor in self.tensors)
 
     def likeness(self) -> str:
         """What like calls share on any device: all but values, floating arguments and the size of an offset."""
@@ -288,7 +309,8 @@ def call_from_fields(fields: Any) -> RecordedCall:
 
     def tensor_from(given: Any) -> TensorSpec:
         data = None if given.get("data") is None else base64.b64decode(given["data"], validate=True)
-        return TensorSpec(**{**given, "shape": tuple(given["shape"]), "strides": tuple(given["strides"]), "data": data})
+        sizes = {name: tuple(given.get(name, ())) for name in ("shape", "strides", "growing")}
+        return TensorSpec(**{**given, **sizes, "data": data})
 
     try:
         return RecordedCall(**{**fields, "tensors": tuple(map(tensor_from, fields["tensors"]))})

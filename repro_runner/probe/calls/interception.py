@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable
+from contextlib import contextmanager
+from typing import Any, Callable, Iterator
 
+from repro_runner.probe.calls.capture import torch_member
 from repro_runner.probe.op_check.checking import OpChecker
 from repro_runner.probe.op_check.cpu_runs import ReferenceMarker
 from repro_runner.probe.op_check.draws import DrawCheck
@@ -39,6 +41,18 @@ def intercepting_functions(handle: Interceptor) -> Any:
         return handle(function, args, kwargs or {})
 
     return type("FunctionInterceptor", (TorchFunctionMode,), {"__torch_function__": call})()
+
+
+@contextmanager
+def intercepting_path(path: str, handle: Interceptor) -> Iterator[None]:
+    """Sees each call of the function at this dotted path, in every thread. It is for those that no mode sees."""
+    namespace, _, name = path.rpartition(".")
+    owner, function = torch_member(namespace), torch_member(path)
+    setattr(owner, name, lambda *args, **kwargs: handle(function, args, kwargs))
+    try:
+        yield
+    finally:
+        setattr(owner, name, function)
 
 
 def op_checker_for(watcher: Watcher) -> OpChecker:

@@ -10,12 +10,16 @@ from functools import cached_property
 from types import CodeType
 from typing import Any, Callable, Iterator
 
-from repro_runner.probe.backends import torch_function
-from repro_runner.probe.calls.capture import CallCapture, torch_function_paths, torch_member
+from repro_runner.probe.calls.capture import CallCapture, torch_function_paths
 from repro_runner.probe.calls.data import MOST_SAVED_BYTES, UNSEEN_FUNCTIONS, RecordedCall
-from repro_runner.probe.calls.interception import Interceptor, intercepting_functions, intercepting_ops, op_checker_for
+from repro_runner.probe.calls.interception import (
+    intercepting_functions,
+    intercepting_ops,
+    intercepting_path,
+    op_checker_for,
+)
 from repro_runner.probe.calls.journal import CallJournal
-from repro_runner.probe.op_check.operands import OpCall, is_on_gpu, is_tensor
+from repro_runner.probe.op_check.operands import OpCall
 from repro_runner.probe.timing.stalls import StallWatcher
 from repro_runner.probe.watcher import Watcher
 
@@ -24,19 +28,6 @@ MOST_FORMS_OF_A_FUNCTION = 64  # so that one function with ever new arguments le
 MOST_RAISING_CALLS = 40
 MOST_JOURNALED_VALUES = 2 * MOST_SAVED_BYTES
 EVERY_OP = "*"
-WAITS = ("synchronize", "empty_cache")
-# Functions that hand a tensor's values to Python, and so wait for the GPU.
-READ_BACKS = {
-    *("item", "tolist", "numpy", "cpu", "equal", "allclose", "is_nonzero"),
-    *("__bool__", "__int__", "__float__", "__index__", "__repr__", "__format__"),
-}
-
-
-def reads_back(function: Any, args: Any, result: Any) -> bool:
-    if not any(is_tensor(argument) and is_on_gpu(argument) for argument in args):
-        return False
-    name = getattr(function, "__name__", "")
-    return name in READ_BACKS or (name in ("to", "copy_") and is_tensor(result) and not is_on_gpu(result))
 
 
 @dataclass(eq=False)
@@ -55,18 +46,10 @@ class NotedCall:
 
 
 class CallRecorder:
-    """Follows two instructions: `wrong_ops` lists the ops to check, and `save_values_of` those whose inputs to keep.
+    """Follows two instructions: `wrong_ops` lists the ops to check, and `save_values_of` those whose inputs to keep."""
 
-    `on_wait` is told whenever the program waits for the GPU, and gets the name of the function that waits likewise.
-    """
-
-    def __init__(
-        self,
-        watcher: Watcher,
-        on_call: Callable[[NotedCall], None] | None = None,
-        on_wait: Callable[[str], None] = lambda name: None,
-    ) -> None:
-        self._watcher, self._on_call, self._on_wait = watcher, on_call, on_wait
+    def __init__(self, watcher: Watcher, on_call: Callable[[NotedCall], None] | None = None) -> None:
+        self._watcher, self._on_call = watcher, on_call
         self.journal = CallJournal(watcher.plan.journal)
         self._wrong_ops = set(self.journal.instructions.get("wrong_ops", []))
         self._saved_ops = self.journal.instructions.get("save_values_of", [])
@@ -82,26 +65,9 @@ class CallRecorder:
         torch_function_paths()  # while they are still torch's own
         with ExitStack() as wrappers:
             for path in UNSEEN_FUNCTIONS:
-                wrappers.enter_context(self._wrapping(path, self._run_function))
-            for path in self._wait_functions():
-                wrappers.enter_context(self._wrapping(path, self._run_wait))
+                wrappers.enter_context(intercepting_path(path, self._run_function))
             with intercepting_ops(self._run_op), intercepting_functions(self._run_function):
                 yield
-
-    def _wait_functions(self) -> list[str]:
-        backend = self._watcher.backend
-        paths = [f"{module}.{name}" for module in (backend.name, "accelerator") for name in WAITS]
-        return [f"torch.{path}" for path in paths if backend.is_gpu and torch_function(path)]
-
-    @contextmanager
-    def _wrapping(self, path: str, run: Interceptor) -> Iterator[None]:
-        namespace, _, name = path.rpartition(".")
-        owner, function = torch_member(namespace), torch_member(path)
-        setattr(owner, name, lambda *args, **kwargs: run(function, args, kwargs))
-        try:
-            yield
-        finally:
-            setattr(owner, name, function)
 
     @contextmanager
     def _own_work(self) -> Iterator[None]:
@@ -111,11 +77,6 @@ class CallRecorder:
         finally:
             self._is_own_work = was_own_work
 
-    def _run_wait(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        if not self._is_own_work:
-            self._on_wait("empty_cache" if function.__name__ == "empty_cache" else "synchronize")
-        return function(*args, **kwargs)
-
     def _run_function(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if self._is_own_work or hasattr(function, "_schema"):
             return function(*args, **kwargs)
@@ -123,13 +84,9 @@ class CallRecorder:
             noted = self._noted(function, args, kwargs)
         outer, self._function = self._function, noted
         try:
-            result = self._run(noted, lambda: function(*args, **kwargs))
+            return self._run(noted, lambda: function(*args, **kwargs))
         finally:
             self._function = outer
-        with self._own_work():
-            if reads_back(function, args, result):
-                self._on_wait("synchronize")
-        return result
 
     def _run_op(self, op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if self._is_own_work:

@@ -6,9 +6,10 @@ import builtins
 import json
 import keyword
 import math
+import re
 import struct
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Sequence, Union
 
 from repro_runner.probe.calls.data import (
     FEW_VALUES,
@@ -19,6 +20,8 @@ from repro_runner.probe.calls.data import (
     argument_leaves,
     dense_strides,
 )
+
+Sizes = Sequence[Union[int, str]]  # a size that grows is its source
 
 MOST_ASSIGNMENTS = 6
 LONGEST_NAME = 24  # a name is part of the name of its file of values
@@ -49,15 +52,28 @@ def wait_source(wait: str | None, device: str) -> str | None:
     return f"torch.{device}.{wait}()" if wait else None
 
 
-def sizes_source(shape: tuple[int, ...]) -> str:
+def reads_the_step(statement: str) -> bool:
+    return re.search(r"\bstep\b(?!=)", statement) is not None
+
+
+def stepped_source(number: float) -> str:
+    """A float decays, as a learning rate does, so a probability stays one."""
+    return f"{number} + step" if isinstance(number, int) else f"{number or 0.001:.6g} / (1 + step / 1000)"
+
+
+def sizes_source(shape: Sizes) -> str:
     return ", ".join(map(str, shape)) or "()"
+
+
+def tuple_source(shape: Sizes) -> str:
+    return f"({', '.join(map(str, shape))}{',' * (len(shape) == 1)})"
 
 
 def dtype_option(dtype: str, unless: str = "float32") -> str:
     return "" if dtype == unless else f", dtype=torch.{dtype}"
 
 
-def random_values_source(tensor: TensorSpec, shape: tuple[int, ...]) -> str:
+def random_values_source(tensor: TensorSpec, shape: Sizes) -> str:
     """Values of the real ones' sign and, for integers, range: those are often indices."""
     sizes, low, high = sizes_source(shape), tensor.low, tensor.high
     if tensor.dtype == "bool":
@@ -68,7 +84,7 @@ def random_values_source(tensor: TensorSpec, shape: tuple[int, ...]) -> str:
         return f"torch.zeros({sizes}, dtype=torch.{tensor.dtype})"
     if "int" in tensor.dtype:
         bounds = f"{int(low)}, {min(int(high) + 1, 2**63 - 1)}"
-        return f"torch.randint({bounds}, {shape}{dtype_option(tensor.dtype, unless='int64')})"
+        return f"torch.randint({bounds}, {tuple_source(shape)}{dtype_option(tensor.dtype, unless='int64')})"
     kind = "rand" if low >= 0 and tensor.is_float else "randn"
     return f"torch.{kind}({sizes}{dtype_option(tensor.dtype)})"
 
@@ -136,19 +152,22 @@ class SourceWriter:
         return f"{self._values(position, shape)}{moved}{view}{gradient}"
 
     @staticmethod
-    def _storage_and_view(tensor: TensorSpec) -> tuple[tuple[int, ...], str]:
-        order = tensor.memory_order
+    def _storage_and_view(tensor: TensorSpec) -> tuple[Sizes, str]:
+        order, growing = tensor.memory_order, tensor.growing_dimensions
+        shape = [stepped_source(size) if at in growing else size for at, size in enumerate(tensor.shape)]
         if not tensor.elements or (tensor.is_contiguous and not tensor.offset):
-            return tensor.shape, ""
+            return shape, ""
         if tensor.offset or not tensor.has_strides(dense_strides(tensor.shape, order)):
-            return (tensor.extent,), f".as_strided({tensor.shape}, {tensor.strides}, {tensor.offset})"
-        stored = tuple(tensor.shape[dimension] for dimension in order)
+            longer = f" + {sum(tensor.strides[at] for at in growing)} * step" if growing else ""
+            view = f".as_strided({tuple_source(shape)}, {tensor.strides}, {tensor.offset})"
+            return [f"{tensor.extent}{longer}"], view
+        stored = [shape[dimension] for dimension in order]
         moved = tuple(dimension for dimension, place in enumerate(order) if dimension != place)
         if len(moved) == 2:
             return stored, f".transpose{moved}"
         return stored, f".permute{tuple(map(order.index, range(len(order))))}"
 
-    def _values(self, position: int, shape: tuple[int, ...]) -> str:
+    def _values(self, position: int, shape: Sizes) -> str:
         tensor = self._call.tensors[position]
         if not tensor.data or tensor.data_dtype is None:
             return random_values_source(tensor, shape)
@@ -156,7 +175,7 @@ class SourceWriter:
         cast = "" if dtype == tensor.dtype else f".to(torch.{tensor.dtype})"
         if tensor.extent <= FEW_VALUES and "complex" not in dtype:
             inferred = dtype if dtype in ("int64", "bool") else "float32"
-            literal = literal_source(saved_numbers(tensor.data, dtype), shape)
+            literal = literal_source(saved_numbers(tensor.data, dtype), tuple(map(int, shape)))
             return f"torch.tensor({literal}{dtype_option(dtype, unless=inferred)}){cast}"
         name = f"{self._file_prefix}{self.names[position]}.bin"
         self.files[name] = tensor.data
@@ -175,6 +194,8 @@ class SourceWriter:
             return str(self.names[value])
         if kind == "tuple":
             return f"({self._listed(value)}{',' * (len(value) == 1)})"
+        if kind == "stepped":
+            return stepped_source(value)
         if kind == "device":
             return "device" if value else '"cpu"'
         if kind == "array":

@@ -1,4 +1,4 @@
-"""An experiment on a leak: lets go of what the program's own lists and dicts collect, and samples memory as before.
+"""An experiment on a leak: lets go of what the program's own variables collect, and samples memory as before.
 
 Each old entry is replaced by an earlier one of the same form, so the container keeps its length. Code that reads it
 then makes the same calls on the same shapes, and a cache of torch's that those shapes fill still grows.
@@ -10,11 +10,12 @@ import ast
 import itertools
 import sys
 import traceback
-from collections import deque
+from collections import defaultdict, deque
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
+from repro_runner.probe.experiments.detaching import Detacher
 from repro_runner.probe.failures import placed
 from repro_runner.probe.memory.containers import entries_of, named_containers, record_size
 from repro_runner.probe.memory.watcher import MemoryWatcher
@@ -66,6 +67,7 @@ class EmptyingWatcher(MemoryWatcher):
         self.hooks[EMPTYING_HOOK] = self._empty
         self._sightings: dict[CodeType, dict[str, Sighting]] = {}  # by the loop's function, then by name
         self._emptied: set[str] = set()
+        self._detachers: dict[tuple[CodeType, int], Detacher] = defaultdict(Detacher)  # by loop
         self._stand_ins: dict[object, Any] = {}  # by an entry's form
         tree = super().rewrite(tree)
         sites = {site.line: site for site in self._sites if not site.only_prepares}
@@ -94,6 +96,8 @@ class EmptyingWatcher(MemoryWatcher):
 
     def _empty(self) -> None:
         frame = sys._getframe(1)
+        for name, kind in self._detachers[frame.f_code, frame.f_lineno].detach_in(frame).items():
+            self._note_once(name, frame.f_lineno, graph_behind=kind)
         earlier = self._sightings.get(frame.f_code, {})
         sightings = self._sightings[frame.f_code] = {}  # a name that is gone must not keep an entry alive
         for name, container in list(named_containers(frame)):
@@ -109,9 +113,12 @@ class EmptyingWatcher(MemoryWatcher):
                 continue  # it lets go by itself
             self._let_go(container, done)
             sighting.done = done if isinstance(container, set) else len(container) - SPARED
-            if name not in self._emptied:
-                self._emptied.add(name)
-                self.journal.note("changed", kind="kept_by_program", subject=name, line=frame.f_lineno)
+            self._note_once(name, frame.f_lineno)
+
+    def _note_once(self, name: str, line: int, **facts: object) -> None:
+        if name not in self._emptied:
+            self._emptied.add(name)
+            self.journal.note("changed", kind="kept_by_program", subject=name, line=line, **facts)
 
     def _let_go(self, container: Any, start: int) -> None:
         """Replaces what was added after the first `start` entries, but for the newest."""

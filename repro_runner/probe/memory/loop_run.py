@@ -43,6 +43,10 @@ class LoopRun:
         """Of the loop itself. They are fewer than `count` where an inner loop's are the iterations."""
         self.inner_threshold = 0
         """How long an inner loop has to be for that."""
+        self.relief: tuple[str, ...] = ()
+        """The waits that an experiment adds to each iteration."""
+        self.after_each: Callable[[], None] | None = None
+        """Is called once an iteration has been counted."""
         self.stopped_by: str | None = None
         self.answers: dict[tuple[int, bool], Answers] = {}
         self._entries, self._weighed = Held(), 0
@@ -52,7 +56,9 @@ class LoopRun:
         watcher.journal.sample(number, 0, self._first)
 
     def tick(self) -> None:
-        """Runs after each iteration. A `synchronize` or `empty_cache` here would hide real leaks."""
+        """Runs after each iteration. A wait here hides real leaks, so only the experiment on relief adds one."""
+        if self.relief:
+            self.wait(self.relief)
         with self._lock:
             self.count += 1
             if self.count % self._stride == 0:
@@ -69,6 +75,8 @@ class LoopRun:
             self.stopped_by = "time"
         elif self.count >= self.limit:
             self.stopped_by = "iterations"
+        if self.after_each:
+            self.after_each()
 
     def note_answer(self, test: int, answer: bool) -> None:
         if (test, answer) not in self.answers:

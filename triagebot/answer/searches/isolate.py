@@ -12,6 +12,7 @@ from triagebot.answer.searches.definition import Found, SearchDefinition, saved_
 from triagebot.answer.summary import build_summary
 from triagebot.answer.text import Text, joined, listed, prose
 from triagebot.answer.words.kernels import where_to_look
+from triagebot.answer.words.leaks import WHEN, allocation_note, relief_note
 from triagebot.answer.words.rows import row_of
 from triagebot.report.spec import ReproSpec
 
@@ -41,7 +42,7 @@ class IsolateDefinition(SearchDefinition[Isolated]):
         if call.conditions:
             yield from _on_the_conditions(call.conditions)
         if call.bytes_per_call:
-            yield Text("Each call leaks {:size}.", call.bytes_per_call)
+            yield Text("It keeps {:size} {}.", call.bytes_per_call, WHEN[call.leak_cause or "per_call"])
         if finding.control and found.result.symptom in ("exception", "crash", "hang"):
             # It may refuse the call there, which is no pass.
             yield Text("The same program does not fail in that way on {:prose}.", finding.control)
@@ -53,6 +54,9 @@ class IsolateDefinition(SearchDefinition[Isolated]):
             yield Text("Random inputs do not show it, so it reads the real ones. `triagebot isolate --out` saves them.")
 
     def pointers(self, found: Found[Isolated]) -> Iterator[Text]:
+        for build in found.result.builds:
+            if build.name == found.finding.build:
+                yield from filter(None, [relief_note(build, found.result.device), allocation_note(build)])
         yield from where_to_look(found.result)
 
     def json(self, found: Found[Isolated]) -> Json:

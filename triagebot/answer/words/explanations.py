@@ -16,6 +16,12 @@ _RULES: dict[Mistake | None, Text] = {
     "cpu_generator": Text("a generator has to be on the device that it draws for"),
     None: Text("it is not allowed"),
 }
+_CUTS = {
+    "total": Text("Add `loss.item()` or `loss.detach()` to it, in place of the loss itself."),
+    "state": Text(
+        "Call `.detach()` on it between steps, or run the loop under `torch.no_grad()` if it does not train."
+    ),
+}
 
 
 def _remedy(mistake: Mistake | None, device: Device) -> Text:
@@ -39,6 +45,8 @@ def explanation_headline(explanation: Explanation) -> Text:
         return Text("Explained: the difference that shows here is ordinary rounding.")
     if explanation.kind == "random_numbers":
         return Text("Explained: the two devices draw different random numbers from one seed.")
+    if explanation.graph_behind:
+        return Text("Explained: the memory that grows here is the autograd graph behind the program's {}.", subject)
     if explanation.kind == "kept_by_program":
         return Text("Explained: the memory that grows here is held by the program's {}.", subject)
     where, rule = at_line(explanation.line), _RULES[explanation.mistake]
@@ -84,6 +92,14 @@ def _experiment_and_advice(explanation: Explanation, device: Device) -> Text:
             subject=subject,
             where=where,
             move=f'.to("{device}")',
+        )
+    if explanation.graph_behind:
+        return Text(
+            "This is easy to run into: {subject} is computed from its own last value in the loop{where}, so it keeps "
+            "the graph of every earlier step. When it is detached in each step, memory stays level. {remedy}",
+            subject=subject,
+            where=where,
+            remedy=_CUTS[explanation.graph_behind],
         )
     if explanation.kind == "kept_by_program":
         return Text(

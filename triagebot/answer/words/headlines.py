@@ -8,7 +8,8 @@ from repro_runner.records.evidence import BuildResult
 from triagebot.answer.text import Text, first_few, joined
 from triagebot.answer.words.cases import cases_of
 from triagebot.answer.words.explanations import explanation_headline
-from triagebot.answer.words.isolation import by_op, changes_of, leaking_ops_of
+from triagebot.answer.words.isolation import by_op, changes_of
+from triagebot.answer.words.leaks import leak_headline
 from triagebot.answer.words.rows import first_wrong_op, machine_name
 from triagebot.report.spec import ReproSpec
 from triagebot.verdict import FIXED, History, MachineVerdict, Verdict, VerdictKind, leak_rate
@@ -39,8 +40,7 @@ def machine_headline(machine: MachineVerdict) -> Text:
     leading = machine.leading
     named = [build for build in History(leading).showing if build.leaking_op]
     if named and machine.kind != "explained":
-        tense = "was" if History(leading).newest.outcome == "clear" else "is"
-        sentences.append(Text("The leak {:prose} in {}.", tense, leaking_ops_of(named[-1])))
+        sentences.append(leak_headline(named[-1], is_gone=History(leading).newest.outcome == "clear"))
     if leading.control and leading.control.outcome == "shows" and machine.kind != "explained":
         device = BACKENDS[leading.device].title
         sentences.append(Text("It shows on the CPU too, so the cause is not specific to {:prose}.", device))

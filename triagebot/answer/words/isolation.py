@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from repro_runner.records.evidence import BuildResult, Neighbour
+from repro_runner.records.evidence import Neighbour
 from triagebot.answer.model import Listing
-from triagebot.answer.text import NAMED_IN_A_LIST, Text, first_few, joined, prose, quoted
+from triagebot.answer.text import NAMED_IN_A_LIST, Text, joined, prose
 from triagebot.verdict import History
 
 LONGEST_ISOLATED_PROGRAM = 2500  # characters
@@ -17,13 +17,6 @@ def isolated_program(history: History) -> list[Listing]:
         if call and not call.files and len(call.program) <= LONGEST_ISOLATED_PROGRAM:
             return [Listing(call.program, Text("This call alone shows the bug on {}", build.name))]
     return []
-
-
-def leaking_ops_of(build: BuildResult) -> Text:
-    """Name a build's leaking op, or each of several with its share."""
-    if len(build.leaking_ops) < 2:
-        return quoted(build.leaking_op or "")
-    return first_few([Text("{} ({}%)", each.op, round(100 * each.share)) for each in build.leaking_ops])
 
 
 def by_op(neighbours: Sequence[Neighbour], history: History) -> dict[str, list[Neighbour]]:

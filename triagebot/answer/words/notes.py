@@ -10,9 +10,10 @@ from triagebot.answer.words.cases import cases_of, claim_about
 from triagebot.answer.words.explanations import explanation_notes
 from triagebot.answer.words.isolation import isolation_notes
 from triagebot.answer.words.kernels import where_to_look
+from triagebot.answer.words.leaks import leak_notes
 from triagebot.answer.words.models import model_notes
 from triagebot.answer.words.next_steps import next_step
-from triagebot.answer.words.rows import clean_up_note, first_wrong_op, machine_name
+from triagebot.answer.words.rows import first_wrong_op, machine_name
 from triagebot.report.spec import ReproSpec
 from triagebot.verdict import FIXED, STILL_SHOWING, History, MachineVerdict, Verdict, in_order
 
@@ -68,8 +69,9 @@ def machine_notes(spec: ReproSpec, machine: MachineVerdict) -> Iterator[Text]:
     yield from _on_the_verdict(spec, machine, history)
     yield from model_notes(spec, machine.result)
     yield from isolation_notes(history)
-    yield from _on_the_newest_leak(history)
     if history.showing:
+        if not history.showing[-1].explanation:
+            yield from leak_notes(history.showing[-1], program.device)
         claim = claim_about(program, machine.result, spec)
         yield from _unlike_the_report(claim, history.showing[-1])
         yield from _on_the_wrong_op(claim, history.showing[-1])
@@ -119,13 +121,6 @@ def _on_the_verdict(spec: ReproSpec, machine: MachineVerdict, history: History) 
         yield Text("Stable still has it, so the fix is a backport candidate.")
     if machine.kind == "inconclusive":
         yield next_step(machine)
-
-
-def _on_the_newest_leak(history: History) -> Iterator[Text]:
-    for build in reversed(history.showing):
-        if note := clean_up_note(build):
-            yield note
-            return
 
 
 def _is_far(ours: float | None, theirs: float | None) -> bool:

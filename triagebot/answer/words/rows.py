@@ -95,18 +95,6 @@ def _size_range(low: float, high: float) -> Text:
     return Text("{:figure} to {:figure} {:prose}", low / scale, high / scale, unit)
 
 
-def clean_up_note(build: BuildResult) -> Text | None:
-    memory = build.memory
-    if not memory or not memory.pattern or not memory.grown_bytes:
-        return None
-    note = Text("Pattern on {}: {:prose}.", build.name, memory.pattern.replace("_", " "))
-    if memory.pattern == "keyed_by_shape" and memory.curve and memory.curve.repeated_from:
-        note += Text(" It levels off only after iteration {:,}, where we repeat the loop.", memory.curve.repeated_from)
-    if memory.returned_bytes is not None:
-        note += Text(" Of {:size} gained, {:size} came back after clean-up.", memory.grown_bytes, memory.returned_bytes)
-    return note
-
-
 def _failure(failure: Failure) -> Text:
     what = Text("stalls") if failure.kind == "stall" else quoted(_one_line_of(failure))
     return what + at_line(failure.lines[-1] if failure.lines else None)

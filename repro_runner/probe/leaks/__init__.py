@@ -1,0 +1,1 @@
+"""Why memory grows: the calls that leak, the cause of each, and where the bytes were allocated."""
