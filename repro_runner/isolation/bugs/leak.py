@@ -30,7 +30,7 @@ from repro_runner.records.evidence import BuildResult, IsolatedCall, LeakingOp, 
 
 WATCHED_ITERATIONS = 16  # of a leaking loop: enough that what only the first one calls counts for little
 LOOKING_SHARE = 6  # of a time budget, for a pass in which memory has yet to grow, and for tracking allocations
-TRACKED_BYTES = 2**25  # of growth are tracked, which stands out of what one iteration leaves alive
+TRACKED_BYTES = 2**24  # of growth are tracked, which stands out of what one iteration leaves alive
 OVERSHOOT = 4  # calls that leak this many times the program's growth are not doing what they do in the program
 MOST_OPS = 20
 # A cut may keep one of several layers that leak. A rate far below that is a lesser leak, and one above it a new one.

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Sequence
 
 from repro_runner.judge.launching import Launcher
+from repro_runner.judge.symptoms.leak.examiner import PAST_WARM_UP, PLAIN_GROWTH
 from repro_runner.judge.symptoms.leak.observation import Effort, Observation
 from repro_runner.probe.experiments.relieving import CacheEmptyingWatcher, SynchronizingWatcher
 from repro_runner.records.base import Relief
@@ -17,13 +18,23 @@ CREEP, HIGHEST_BOUND = 0.01, 0.1
 
 
 def relief_among(waits: Sequence[Relief], launcher: Launcher, memory: Memory) -> Relief:
-    """Runs the program with each wait in turn, for as many iterations as showed its leak."""
-    effort = Effort(memory.iterations, launcher.context.job.limits.seconds)
+    """Runs the program with each wait in turn, for as many iterations as it took to leak plainly."""
+    effort = Effort(_length_to_leak(memory), launcher.context.job.limits.seconds)
     for wait in waits:
         relieved = replace(launcher, probe=WATCHERS[wait], label=f"{launcher.label}, with {wait}")
         if is_level(effort.run(relieved, "trying a relief", settle_seconds=0), memory):
             return wait
     return "none"
+
+
+def _length_to_leak(memory: Memory) -> int:
+    if memory.curve is None or memory.counter is None:
+        return memory.iterations
+    values = memory.curve.counters[memory.counter]
+    for iteration, value in zip(memory.curve.iterations, values):
+        if iteration >= PAST_WARM_UP and value - values[1] >= PLAIN_GROWTH:
+            return iteration
+    return memory.iterations
 
 
 def is_level(seen: Observation, leak: Memory) -> bool:
@@ -32,7 +43,7 @@ def is_level(seen: Observation, leak: Memory) -> bool:
     loops = [loop for loop in seen.loops if loop.curve.began.line in lines]
     if seen.hit_memory_error or not lines or {loop.curve.began.line for loop in loops} != set(lines):
         return False
-    if not any(loop.curve.began.line == lines[0] and 2 * loop.curve.count >= leak.iterations for loop in loops):
+    if not any(loop.curve.began.line == lines[0] and 2 * loop.curve.count >= seen.effort.iterations for loop in loops):
         return False
     if any(loop.rate > CREEP * rate for loop in seen.leaking):
         return False

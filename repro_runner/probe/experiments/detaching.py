@@ -31,7 +31,7 @@ class Detacher:
             tensors = [tensor for tensor in tensors_in(holder[key]) if tensor.grad_fn is not None]
             if tensors and self._chained[name] < STEPS_TO_ACT_ON:
                 chained = [follows_itself(tensor, name) for tensor in tensors]  # which marks each of them
-                self._chained[name] += any(chained)
+                self._chained[name] = self._chained[name] + 1 if any(chained) else 0
             if tensors and self._chained[name] >= STEPS_TO_ACT_ON:
                 holder[key] = without_its_graph(holder[key])
                 detached[name] = "total" if all(tensor.numel() == 1 for tensor in tensors) else "state"

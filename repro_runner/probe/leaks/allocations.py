@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import itertools
 import re
 import sys
 from collections import Counter
@@ -27,6 +28,7 @@ PLUMBING = re.compile(
     r"|_?Py[A-Z_]|pybind11::|THPVariable_(New|Wrap)|at::(detail|_ops|cpu|impl|TensorIterator\w*)::"
     r"|at::(native::)?\w*(empty|resize|zeros|ones|clone|contiguous|copy|create_out|to\b)|at::\w+$"
 )
+TORCHS_OWN = ("at::", "torch::", "THP")
 INTERPRETER = re.compile(r"_?PyEval_")
 
 
@@ -79,13 +81,14 @@ def live_types() -> Counter[type]:
 
 
 def telling_function(stack: list[str]) -> str | None:
-    """Returns the innermost native function that is no allocator or wrapper. None if Python code allocated."""
-    for name in map(bare_name, stack):
-        if INTERPRETER.match(name):
-            return None
-        if name and not PLUMBING.match(name):
-            return name
-    return None
+    """Returns the innermost native function that is no allocator or wrapper. None if Python code allocated.
+
+    One of torch's own goes before that of a library which it called, such as MKL or Metal.
+    """
+    native = itertools.takewhile(lambda name: not INTERPRETER.match(name), map(bare_name, stack))
+    telling = [name for name in native if name and not PLUMBING.match(name)]
+    own = [name for name in telling if name.startswith(TORCHS_OWN)]
+    return next(iter(own or telling), None)
 
 
 def bare_name(symbol: str) -> str:
