@@ -124,7 +124,7 @@ class GrowthMeter:
         def block() -> tuple[float, int]:
             first = max(_reached.get(family, 0) - offset, 0) + 1
             if first + length > last:
-                return 0, 0
+                raise MemoryError("its tensors cannot grow any further")
             # Making the inputs may fill a cache of its own, and larger tensors take more memory. Both come first.
             _, count = over(range(first, first + length), runner.set_up_step)
             runner.call_at_step(first + count)
@@ -146,7 +146,7 @@ class GrowthMeter:
         rates, calls = [], 0
         for _ in range(BLOCKS):
             grown, count = block()
-            rates.append(grown / max(count, 1))
+            rates.append(grown / count)
             calls += count
             if sum(rate <= 0 for rate in rates) >= LEVEL_BLOCKS:
                 return CallGrowth(0, calls * expected_rate >= self._telling_growth / 4)

@@ -16,17 +16,25 @@ from repro_runner.probe.calls.data import RecordedCall
 Slot = tuple  # ("size", a tensor's position, a dimension from the end), or ("number", an argument's position)
 MOST_GUESSES = 4
 MOST_ELEMENTS = 2**24  # to which a tensor may grow
-MOST_STEPS = 2**16
+FEWEST_STEPS, MOST_STEPS = 64, 2**16
 
 
 def with_new_shapes(call: RecordedCall, others: Sequence[RecordedCall]) -> list[RecordedCall]:
-    """Each guess marks sizes that rose and fell together. Those that took the most values come first."""
+    """Each guess marks sizes that rose and fell together. Those that took the most values come first.
+
+    The last marks the batch, for an op whose other sizes depend on each other, as a pooling's backward op's do.
+    """
     together: dict[tuple[float, ...], list[Slot]] = defaultdict(list)
     for slot, values in _varying(call, others).items():
         if type(values[0]) is int and values[0] >= 0:
             together[tuple(value - values[0] for value in values)].append(slot)
     changes = sorted(together, key=lambda change: (len(set(change)), max(change) - min(change)), reverse=True)
-    return [_marked(call, together[change]) for change in changes[:MOST_GUESSES]]
+    guesses = [together[change] for change in changes[:MOST_GUESSES]]
+    shapes = {position: tensor.shape for position, tensor in enumerate(call.tensors) if tensor.shape}
+    if shapes:
+        batch = next(iter(shapes.values()))[0]
+        guesses.append([("size", position, -len(shape)) for position, shape in shapes.items() if shape[0] == batch])
+    return [_marked(call, slots) for slots in guesses]
 
 
 def with_new_scalars(call: RecordedCall, others: Sequence[RecordedCall]) -> list[RecordedCall]:
@@ -85,7 +93,7 @@ def range_of_steps(call: RecordedCall) -> dict[str, Any] | None:
     if not growing:
         return {"family": "", "offset": 0, "last": MOST_STEPS}
     last = MOST_STEPS
-    while last > 16 and any(math.prod(tensor.shape_at(last)) > MOST_ELEMENTS for tensor in growing):
+    while last > FEWEST_STEPS and any(math.prod(tensor.shape_at(last)) > MOST_ELEMENTS for tensor in growing):
         last = last * 3 // 4
     offset = growing[0].shape[growing[0].growing_dimensions[0]]
     return {"family": repr(growing[0].shape_at(-offset)), "offset": offset, "last": last}

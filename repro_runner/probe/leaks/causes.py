@@ -117,22 +117,13 @@ class CauseFinder:
         return ops + self._leaking(functions, counter, on_new_inputs)
 
     def _backward_passes(self, suspects: list[Suspect], counter: str, on_new_inputs: bool) -> list[Leak]:
-        """Tries each function with its backward pass.
-
-        That is also how a backward op gets new shapes where its sizes depend on each other. So a cache goes by the
-        name of the backward op that the pass points at.
-        """
-        passes: dict[object, Suspect] = {}
+        """Tries each function with its backward pass."""
+        passes = []
         for suspect in suspects:
             if not suspect.call.is_op and suspect.call.has_gradient:
                 versions = [replace(version, with_backward=True) for version in suspect.versions]
-                which = id(suspect) if suspect.cause == "per_call" else (suspect.cause, suspect.call.function)
-                passes[which] = replace(suspect, versions=versions)
-        for op in sorted(suspects, key=lambda each: each.seen[counter]):
-            if op.cause in MARKINGS and op.forward and op.seen[counter]:
-                versions = [replace(op.forward, op=op.call.op)]
-                passes[op.cause, op.forward.function] = replace(op, versions=versions, forward=None)
-        return self._leaking(list(passes.values()), counter, on_new_inputs)
+                passes.append(replace(suspect, versions=versions))
+        return self._leaking(passes, counter, on_new_inputs)
 
     def _leaking(self, suspects: Sequence[Suspect], counter: str, on_new_inputs: bool = False) -> list[Leak]:
         leaks = []
