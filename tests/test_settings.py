@@ -42,6 +42,8 @@ MISTAKES = [
     ("TRIAGEBOT_JOB_SECONDS", "inf", "finite"),
     ("TRIAGEBOT_GITHUB_API_URL", "github", "https://"),
     ("TRIAGEBOT_WEBHOOK_SECRET", "\u201chush\u201d", "curly quotes"),
+    ("TRIAGEBOT_DASHBOARD_TOKEN", "hushTRIAGEBOT_SHADOW=true", "runs on into TRIAGEBOT_SHADOW"),
+    ("TRIAGEBOT_WEBHOOK_SECRET", "hush TRIAGEBOT_SHADOW=true", "a line of its own"),
     ("TRIAGEBOT_BUILD_GB", "5", "did you mean TRIAGEBOT_BUILDS_GB?"),
     ("TRIAGEBOT_XYZZY", "hush", "no such setting"),
 ]

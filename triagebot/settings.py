@@ -250,6 +250,8 @@ def _check_setting(entry: _Entry) -> None:
         raise entry.error("it is empty; give it a value, or remove it to get the default")
     if entry.value.startswith(_CURLY_QUOTES):
         raise entry.error("its value is in curly quotes; use straight ones, or none")
+    if swallowed := re.search(rf"({PREFIX}[A-Z_]+)\s*=", entry.value):
+        raise entry.error(f"its value runs on into {swallowed[1]}; give each setting a line of its own")
 
 
 def _refuse_contradictions(entries: list[_Entry]) -> None:

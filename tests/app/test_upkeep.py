@@ -281,3 +281,69 @@ def test_a_command_is_answered_ahead_of_a_burst_of_reports(world):
     world.say(asked, "/repro help")
     assert world.github.called(COMMENT)[0].path.endswith(f"/{asked}/comments")
     assert all(map(world.github.bot_comments, burst))
+
+
+def test_a_new_report_outlasts_a_long_spell_of_404s(world):
+    world.github.chaos = lambda call: Fault(404) if call.operation == "issues/get" else None
+    number = world.open()
+    world.app.until(lambda: world.issue(number).state == "transferred")
+    world.github.reset()
+    assert len(world.comment_arrives(number)) == 1
+
+
+def test_the_end_of_shadow_mode_posts_no_commands_verdict_on_a_closed_issue(world):
+    world.configure("shadow: true")
+    number = world.open(announce=False)
+    world.say(number, "/repro")
+    world.github.set_state(number, "closed")
+    world.configure("")
+    world.let_rounds_pass()
+    assert world.comments(number) == []
+    world.github.set_state(number, "open")
+    assert len(world.comment_arrives(number)) == 1
+
+
+def test_a_report_that_was_cancelled_while_it_waited_for_its_turn_stays_cancelled(serve, clock):
+    world = World(serve(**ACTIONS | {"runs_per_day": 1}))
+    world.open()
+    number = world.open()
+    world.say(number, "/repro cancel")
+    world.say(number, "Thanks for looking.", author="reporter")
+    clock.advance(DAY)
+    world.let_rounds_pass()
+    assert len(world.dispatched) == 1
+
+
+def test_code_that_a_command_asked_for_is_run_when_it_comes_however_old_the_issue(world):
+    number = world.open(NO_CODE, age=100 * DAY, announce=False)
+    assert "more information" in headline(*world.say(number, "/repro"))
+    assert "reproduc" in headline(*world.say(number, f"```python\n{CODE}```", author="reporter"))
+
+
+def test_the_retry_of_a_command_approves_no_code_that_came_since(world):
+    world.github.runner = lambda run: {} if len(world.dispatched) == 1 else world.mac(run)
+    number = world.open(announce=False)
+    world.say(number, "/repro")
+    world.say(number, STILL_LEAKS.replace("import torch", "import subprocess, torch"), author="bystander")
+    world.comment_arrives(number, 2)
+    world.github.label(number, "module: mps")
+    world.let_rounds_pass()
+    assert len(world.dispatched) == 2
+    assert not any("subprocess" in run.job.model_dump_json() for run in world.dispatched)
+
+
+def test_a_report_that_waits_for_its_turn_gains_no_rows(serve):
+    world = World(serve(**ACTIONS | {"runs_per_day": 0}))
+    number = world.github.open_issue(leak_report())
+    world.say(number, STILL_LEAKS, author="bystander")
+    world.let_rounds_pass()
+    assert [run.state for run in world.runs(number)] == ["held"] and len(world.posts(number, "label")) == 1
+
+
+def test_a_locked_issue_that_is_owed_an_answer_is_not_read_in_every_round(world):
+    number = world.open(announce=False, locked=True)
+    world.say(number, "/repro help")
+    world.let_rounds_pass()
+    before = len(world.github.called("issues/get"))
+    world.app.wait(HOUR / 3)
+    assert len(world.github.called("issues/get")) - before <= 2

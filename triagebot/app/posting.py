@@ -23,6 +23,7 @@ from triagebot.store.tables import OUT_OF_SIGHT, Issue, Post, PostState, Run
 
 log = structlog.get_logger()
 
+SHADOW_MODE = "shadow mode"  # the note of a post that it withheld
 POST_RETRIES = 20  # a day and a half, with the default waits
 _GARNISH_ATTEMPTS = 3  # a reaction or a label must not hold up the comments behind it
 _EARLIER = aliased(Post)
@@ -90,7 +91,7 @@ class Posting(Worker[Post]):
         if isinstance(config, BrokenConfig) and (config.shadow or not post.asked or post.kind == "label"):
             return self._withhold(lease, config.reason, for_now=True)
         if config.shadow:
-            return self._withhold(lease, "shadow mode", for_now=_shows_the_verdict(post))
+            return self._withhold(lease, SHADOW_MODE, for_now=_shows_the_verdict(post))
         return self._send(lease, api, config)
 
     def _wait_after(self, sends: int) -> float:
@@ -99,7 +100,7 @@ class Posting(Worker[Post]):
 
     def _reason_for_silence(self, post: Post, issue: Issue) -> str | None:
         if self.context.settings.shadow:
-            return "shadow mode"
+            return SHADOW_MODE
         if post.asked:
             return None
         if issue.state != "open" and not (issue.state == "closed" and post.when_closed):

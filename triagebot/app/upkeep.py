@@ -25,6 +25,7 @@ from triagebot.app.issue.location import read_issue, update_places
 from triagebot.app.issue.screen import code_hash
 from triagebot.app.issue.threads import UNREAD_LINK, LiveIssue, with_latest_cases
 from triagebot.app.issue.transaction import VERDICT, IssueTransaction
+from triagebot.app.posting import SHADOW_MODE
 from triagebot.app.pulls.checks import note_newer_heads
 from triagebot.app.runs.conclude import RUN_PATIENCE_SECONDS
 from triagebot.app.runs.searches import bisections_to_narrow, commits_to_try, start_narrowing
@@ -54,7 +55,7 @@ READS_PER_HOUR = 600  # of issues that are owed nothing, out of an installation'
 FRESH_SECONDS = 3 * DAY  # an older verdict may no longer be true, so it is measured again
 DELIVERY_LIFETIME = 8 * DAY  # longer than Enterprise Server can redeliver, which is seven days
 _ROUNDS_BETWEEN_READS = 10  # so that a few issues do not use the whole allowance
-_NEW_SECONDS = 300  # for which a 404 may only mean that the issue is too new to be served
+_NOT_FOUND_SECONDS = 300  # for which a 404 may be GitHub's fault, or mean that the issue is too new to be served
 
 
 class Upkeep(Worker[Issue]):
@@ -69,7 +70,7 @@ class Upkeep(Worker[Issue]):
         row, issue = read_issue(self.context, lease.row)
         if issue:
             _Pass(lease, LiveIssue(self.context, row, issue)).run()
-        elif row.state not in OUT_OF_SIGHT and row.created_at > time.time() - _NEW_SECONDS:
+        elif row.state not in OUT_OF_SIGHT and (row.prompted_at or 0) > time.time() - _NOT_FOUND_SECONDS:
             raise Unavailable("GitHub does not find the issue")
         with lease.commit() as (session, row):
             if issue is None and row.state not in OUT_OF_SIGHT:
@@ -82,14 +83,16 @@ class Upkeep(Worker[Issue]):
             row.prompted_at, row.checked_at, row.note = None, time.time(), reason
 
 
-def revisit(context: Context, _last: float | None) -> None:
+def revisit(context: Context, last: float | None) -> float | None:
     """Lists the repositories, and prompts the issues that are owed something or have gone longest unread.
 
     Reading them is the only way to learn that one was deleted. Each reason has an allowance of its own, in which the
-    issues take turns.
+    issues take turns. An installation that fails leaves the round incomplete, but does not put off the next.
     """
     settings = context.settings
     places, failure = update_places(context)
+    if failure and not places:
+        raise failure
     served = [place.repository_id for place in places if settings.watches(place.repository)]
     in_turn = select(Issue.id).where(Issue.repository_id.in_(served), Issue.prompted_at.is_(None))
     in_turn = in_turn.where(Issue.state != "deleted").order_by(Issue.checked_at, Issue.id)
@@ -100,18 +103,20 @@ def revisit(context: Context, _last: float | None) -> None:
         Issue.is_pull & (Issue.state == "open") & is_unread,
     ]
     if not settings.shadow:
-        reasons.append(_has(_owed_posts(), Post.issue_id))
+        reasons.append(_has(_owed_posts(), Post.issue_id) & ((Issue.state != "locked") | is_unread))
     wanted = [in_turn.where(reason, Issue.state != "transferred").limit(ISSUES_PER_ROUND) for reason in reasons]
-    is_shown = Issue.is_pull | select(Run.id).where(Run.issue_id == Issue.id).exists()
+    is_of_interest = Issue.is_pull | Issue.report_pending | select(Run.id).where(Run.issue_id == Issue.id).exists()
     reads = max(ISSUES_PER_ROUND, round(READS_PER_HOUR * settings.repair_seconds / HOUR))
-    wanted.append(in_turn.where(is_shown, is_unread).limit(reads))
+    wanted.append(in_turn.where(is_of_interest, is_unread).limit(reads))
     with context.database.read() as session:
         ids = {id for query in wanted for id in session.scalars(query)}
     with context.database.write() as session:
         for id in sorted(ids):
             IssueTransaction.locking(session, id).prompt()
     if failure:
-        raise failure
+        log.warning("installation_unreadable", error=str(failure))
+        return last
+    return None
 
 
 def prune(context: Context, _last: float | None) -> None:
@@ -143,7 +148,9 @@ def _owed_posts() -> Select[Post]:
     newer = aliased(Run)
     busy = select(newer.issue_id).where(newer.state == "running", newer.kind == "repro")
     due = select(Post).join(Issue).where(Post.retry_at <= time.time(), Issue.id.not_in(busy))
-    return due.where(Post.asked | _takes_unasked(Post.when_closed))
+    # A verdict that shadow mode kept back is no longer an answer to its command.
+    is_awaited = Post.asked & ((Post.note != SHADOW_MODE) | (Post.kind == "edit"))
+    return due.where(is_awaited | _takes_unasked(Post.when_closed))
 
 
 @dataclass

@@ -106,7 +106,7 @@ class Issue(Work):
     rerun_pending: Mapped[bool] = mapped_column(default=False)
     """The watch has chosen it for a rerun, which has yet to be started."""
     followed: Mapped[bool] = mapped_column(default=False)
-    """It was seen when new, or given a trigger label, so its edits are read too."""
+    """It was seen when new, given a trigger label or run by a command, so its edits are read too."""
     muted: Mapped[bool] = mapped_column(default=False)
     last_mute_id: Mapped[int] = mapped_column(BigInteger, default=0)
     """The comment that last muted or unmuted it. Comments' ids give their order, whatever the order of delivery."""

@@ -98,6 +98,13 @@ def test_a_run_shows_its_verdict_table_curves_and_files(database, client):
         assert file.headers["x-content-type-options"] == "nosniff"
 
 
+def test_the_cpu_control_is_drawn_beside_a_leak(database, client):
+    with database.write() as session:
+        add_run(session, add_issue(session, 1), result_of(FIXED, control=build("control", "clear")))
+    places = re.findall(r'<polyline class="curve c(\d)"', client.get(RUN).text)
+    assert len(places) == 7 and places.count(places[-1]) == 1
+
+
 @pytest.mark.parametrize(
     ("iterations", "values"),
     [([], []), ([0, 1, 2], [1]), ([0, 0, 0], [5, 5, 5]), ([0, 1, 2], [0, 0, 10**400]), ([0, 2, 1], [0, 2**60, 0])],

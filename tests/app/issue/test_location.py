@@ -1,5 +1,6 @@
 """Issues and repositories move, with a webhook that tells of it and under --poll, where nothing does."""
 
+import pytest
 from sqlalchemy import select
 
 from tests.app.material import CODE, headline, leak_report
@@ -94,7 +95,8 @@ def test_pages_are_hidden_and_the_app_is_unhealthy_while_its_repositories_cannot
     assert world.app.http.get("/healthz").is_success
 
 
-def test_an_installation_that_fails_holds_up_no_other(world):
+@pytest.mark.parametrize("fault", [Fault(502), Fault(429, {"Retry-After": "3600"})], ids=["outage", "rate limit"])
+def test_an_installation_that_fails_holds_up_no_other(world, fault):
     listing, token = world.github.apps_list_installations, "/installations/7/access_tokens"
 
     def with_another_first(call):
@@ -103,11 +105,15 @@ def test_an_installation_that_fails_holds_up_no_other(world):
         return reply
 
     world.github.apps_list_installations = with_another_first
-    world.github.chaos = lambda call: Fault(502) if call.path.endswith(token) else None
-    number, deleted = world.open(), world.open()
+    world.github.chaos = lambda call: fault if call.path.endswith(token) else None
+    world.github.runner = lambda run: {} if len(world.dispatched) < 3 else world.mac(run)
+    number = world.open()
+    world.comment_arrives(number, within=15 * MINUTE)
+    deleted = world.open()
     world.github.remove(deleted, "deleted", announce=False)
     world.app.wait(HOUR + 10 * MINUTE)
     assert world.is_public(number) and not world.is_public(deleted)
+    assert world.app.http.get("/healthz").json()["status"] == "stalled"
 
 
 def test_polling_notices_what_no_list_tells(serve, github):

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from tests.app.engine.test_failures import COMMENT
 from tests.app.material import headline
-from tests.app.pulls.material import open_pull
-from tests.app.pulls.test_checks import answers, push, states
+from tests.app.pulls.material import FIXED, artifact, built, open_pull
+from tests.app.pulls.test_checks import RISKY, answers, push, states
 from tests.app.world import HOUR
 from tests.standin import Fault
 from tests.standin.served import PATIENCE_SECONDS, eventually
@@ -22,6 +23,15 @@ def app_database(postgresql_if_there_is_one):
 def claimed(world):
     issue = world.open(announce=False)
     return issue, open_pull(world.github, f"Fixes #{issue}")
+
+
+def still_building(world):
+    """Returns an issue, its pull request, and a function that lets CI finish the wheel."""
+    issue = world.open(announce=False)
+    pull = open_pull(world.github, f"Fixes #{issue}", head=None)
+    head = world.github.head_of(pull)
+    ci = built(world.github, head, None, status="in_progress")
+    return issue, pull, lambda: setattr(ci, "artifact", artifact(head, FIXED))
 
 
 def test_a_pull_request_is_checked_again_after_its_repository_was_put_back(world):
@@ -151,3 +161,92 @@ def test_a_slow_download_holds_up_no_other_check(world):
         goes_on.set()
         world.app.parts.reconciler.stop(PATIENCE_SECONDS)
     assert len(world.comment_arrives(slow)) == 1
+
+
+def test_a_comment_that_github_may_have_taken_is_edited_and_not_doubled(world):
+    def lose_the_answer_and_refuse_the_list(call):
+        if call.operation == "issues/list-comments" and call.path.endswith(f"/{pull}/comments"):
+            return Fault(403)
+        return Fault(502, after_effect=True) if call.operation == COMMENT else None
+
+    _, pull, finish_the_wheel = still_building(world)
+    world.github.chaos = lose_the_answer_and_refuse_the_list
+    world.say(pull, "/repro")
+    finish_the_wheel()
+    world.app.until(lambda: states(world, pull) == ["done"])
+    world.github.reset()
+    world.app.until(lambda: "is fixed" in world.github.bot_comments(pull)[-1])
+    assert len(world.comments(pull)) == 1
+
+
+def test_a_check_that_is_answered_on_the_issue_keeps_its_comment_through_a_renaming(world, monkeypatch):
+    installation, granted = world.github._installation, {"permissions": {"issues": "write", "pull_requests": "read"}}
+    monkeypatch.setattr(world.github, "_installation", lambda call: installation(call) | granted)
+    issue, pull, finish_the_wheel = still_building(world)
+    world.say(issue, f"/repro pr {pull}")
+    world.github.rename("pytorch/torch")
+    finish_the_wheel()
+    world.app.until(lambda: states(world, pull) == ["done"])
+    (comment,) = world.comments(issue)
+    assert "is fixed" in headline(comment)
+
+
+def test_a_claimed_issue_that_github_refuses_to_show_holds_up_no_other(world):
+    refused, issue = world.open(announce=False), world.open(announce=False)
+    pull = open_pull(world.github, f"Fixes #{refused}\nFixes #{issue}")
+    world.github.chaos = lambda call: Fault(403) if call.path.endswith(f"/{refused}/comments") else None
+    world.github.say(pull, "/repro")
+    (comment,) = world.comment_arrives(pull)
+    assert answers(world, issue) == ["fixes"] and f"#{refused}" in comment
+
+
+def test_a_few_404s_do_not_make_a_pull_request_count_as_transferred(world):
+    _, pull, finish_the_wheel = still_building(world)
+    world.say(pull, "/repro")
+    world.github.fail("issues/get", *[Fault(404)] * 4)
+    world.app.wait(HOUR / 2)
+    finish_the_wheel()
+    world.let_rounds_pass()
+    assert "is fixed" in headline(*world.comments(pull))
+
+
+def test_a_check_that_has_ended_takes_no_more_machines(world):
+    issue, pull = claimed(world)
+    world.github.runner = None
+    world.say(pull, "/repro")
+    world.github.remove(issue, "transferred")
+    assert len(world.comment_arrives(pull)) == 1
+    del world.github.fates[issue]
+    world.app.until(lambda: world.issue(issue).state == "open")
+    world.let_rounds_pass()
+    assert len(world.dispatched) == 1
+
+
+def test_a_retry_runs_neither_a_later_push_nor_code_that_came_since(world):
+    issue, pull = claimed(world)
+    approved = world.github.head_of(pull)
+    world.github.runner = lambda run: {} if len(world.dispatched) == 1 else world.mac(run)
+    world.say(pull, "/repro")
+    push(world.github, pull)
+    world.github.edit(issue, RISKY, announce=False)
+    world.app.until(lambda: states(world, pull) == ["done"])
+    assert world.mac.commits[-1] == approved
+    assert not any("subprocess" in run.job.model_dump_json() for run in world.dispatched)
+    assert answers(world, issue) == [None, "cannot_tell"] and "could not be run" in world.comments(pull)[0]
+
+
+def test_no_page_shows_a_check_once_its_repository_is_private(world):
+    issue, pull = claimed(world)
+    world.say(pull, "/repro")
+    name, head = world.github.name, world.github.head_of(pull)[:7]
+    paths = ["/", "/pulls", "/queue", "/runners", f"/?q=%23{pull}", f"/issues/{pull}", f"/pulls/{name}/{pull}"]
+    paths.append(f"/issues/{name}/{issue}/runs/1")
+
+    def showing():
+        pages = {path: world.app.http.get(path).text for path in paths}
+        return [path for path, page in pages.items() if any(word in page for word in (head, "A fix", "in Linear"))]
+
+    assert "/pulls" in showing()
+    world.github.make_private(announce=False)
+    world.let_rounds_pass()
+    assert showing() == []

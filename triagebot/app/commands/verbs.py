@@ -129,6 +129,7 @@ def _ask_for_verdict(
     choose = partial(request.live.builds(spec).with_baseline, names, transaction.runs(HISTORY_RUNS))
     if request.start_run(transaction, Question("repro", thread, spec, on_builds(request.live.context, choose))) is None:
         return False
+    transaction.issue.followed = True
     transaction.cancel_runs(f"{request.author} has asked for it", Run.state == "held")
     return True
 
@@ -194,9 +195,11 @@ def _cancel(request: Request, _: Sequence[str]) -> None:
     id = request.comment.id
     with request.commit("+1") as transaction:
         transaction.issue.last_cancel_id = max(transaction.issue.last_cancel_id, id)
+        # A held run that would start by itself is ended too, or the next news of the issue would take it up again.
+        states = ("running", "held") if transaction.issue.report_pending else ("running",)
         transaction.issue.report_pending = transaction.issue.rerun_pending = False
         is_earlier = func.coalesce(Run.comment_id, 0) < id
-        count = len(transaction.cancel_runs(f"cancelled by {request.author}", Run.state == "running", is_earlier))
+        count = len(transaction.cancel_runs(f"cancelled by {request.author}", Run.state.in_(states), is_earlier))
         count += transaction.cancel_retries(is_earlier) + transaction.cancel_verifications(request.author, id)
         transaction.comment(render_reply("cancelled", count=count, is_pull=transaction.issue.is_pull))
 

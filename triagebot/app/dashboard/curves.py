@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from repro_runner.records.base import COUNTERS, Counter
 from repro_runner.records.findings import Bisected
 from repro_runner.records.result import Result
-from triagebot.answer.charts import Chart, Series, series_of
+from triagebot.answer.charts import CONTROL, Chart, Series, charts_of, series_of
 from triagebot.answer.units import figure, size_unit
 from triagebot.verdict import in_order
 
@@ -31,16 +31,25 @@ class Drawing:
 
 
 def drawing_of(result: Result) -> Drawing | None:
-    """A panel for each counter, with a line for each of the newest builds, or for a bisection's two."""
+    """Draws a panel for each counter, with a line for each of the newest builds, or for a bisection's two.
+
+    The CPU control has a line wherever the comment's chart gives it one.
+    """
+    control = {chart.counter: one for chart in charts_of(result) for one in chart.series if one.name == CONTROL}
     builds = in_order(result.builds)
     finding = result.finding
     if isinstance(finding, Bisected) and finding.change != "none":
         builds = [build for build in builds if build.name in (finding.before, finding.after)]
-    builds = [build for build in builds if build.memory and build.memory.curve][-MAX_LINES:]
-    legend = [build.name for build in builds]
+    legend = [build.name for build in builds if build.memory and build.memory.curve]
+    if control:
+        legend.append(CONTROL)
+    legend = legend[-MAX_LINES:]
+    builds = [build for build in builds if build.name in legend]
     panels = []
     for counter in COUNTERS:
         series = list(filter(None, (series_of(build, counter) for build in builds)))
+        if counter in control:
+            series.append(control[counter])
         if not series:
             continue
         chart = Chart(counter, series)

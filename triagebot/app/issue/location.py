@@ -10,12 +10,12 @@ from sqlalchemy.orm import Session
 
 from triagebot.app.engine.context import Context
 from triagebot.app.engine.recurring import for_each
-from triagebot.app.issue.transaction import IssueTransaction
+from triagebot.app.issue.transaction import IssueTransaction, checks_in
 from triagebot.github import models
 from triagebot.github.errors import GitHubError, Gone, Moved, NotFound, NotInstalled, Unavailable
 from triagebot.github.issues import Issues
 from triagebot.store.database import insert_once
-from triagebot.store.tables import OUT_OF_SIGHT, Issue, IssueState, Run, Verification
+from triagebot.store.tables import OUT_OF_SIGHT, Issue, IssueState, Post, Run, Verification
 
 log = structlog.get_logger()
 
@@ -158,6 +158,8 @@ def _move(session: Session, old: Place, new: Place) -> None:
     links = {column.key: func.replace(column, before, after) for column in (Issue.url, Issue.code_from)}
     session.execute(update(Issue).where(_rows_of(old)).values(**asdict(new), **links))
     session.execute(update(Verification).filter_by(repository=old.repository).values(repository=new.repository))
+    renamed = func.replace(Post.topic, checks_in(old.repository), checks_in(new.repository))
+    session.execute(update(Post).where(Post.topic != renamed).values(topic=renamed))
     log.info("repository_changed", before=asdict(old), after=asdict(new))
 
 

@@ -165,9 +165,12 @@ class IssueTransaction:
             self.comment(body, asked=asked, run=run, topic=topic)
 
     def shown_comment(self, topic: str) -> Post | None:
-        """Returns the newest comment on the topic, if it was sent or is about to be."""
+        """Returns the newest comment on the topic, if it was sent, is about to be, or may have been."""
         comment = self._newest_post(topic=topic, kind="comment")
-        return comment if comment and comment.state in ("pending", "sent") else None
+        if comment is None:
+            return None
+        is_in_doubt = comment.sent_at is not None and comment.retry_at is not None  # its next try looks for it
+        return comment if comment.state in ("pending", "sent") or is_in_doubt else None
 
     def latest_text(self, topic: str) -> str | None:
         """Returns what the comment on the topic will say once it and its edits are sent."""
@@ -199,6 +202,11 @@ class IssueTransaction:
 def progress_of(search: Run) -> str:
     """Returns the topic of the comment on a search's progress."""
     return f"progress of run {search.id}"
+
+
+def checks_in(repository: str) -> str:
+    """Returns how the topic begins of an issue's comment on the check of one of that repository's pull requests."""
+    return f"check of {repository}#"
 
 
 def state_of(issue: models.GitHubIssue) -> IssueState:

@@ -18,7 +18,7 @@ from triagebot.app.executors.relay import ArtifactName, WheelRelay
 from triagebot.app.issue.config import BrokenConfig, load_config
 from triagebot.app.issue.location import read_issue
 from triagebot.app.issue.replies import is_marked, render_reply
-from triagebot.app.issue.transaction import IssueTransaction, out_of_reach
+from triagebot.app.issue.transaction import IssueTransaction, checks_in, out_of_reach
 from triagebot.app.pulls.outcome import outcome_of, was_head_refused
 from triagebot.app.pulls.planning import CheckPlan, issue_numbers, of_the_same_pull, plan_runs, start_runs
 from triagebot.app.runs.conclude import RUN_PATIENCE_SECONDS
@@ -179,7 +179,8 @@ class Checks(Worker[Verification]):
             for run in latest_runs(session, row):
                 if run.kind == "pull" and run.state == "done":
                     run.pull_answer = outcome.answers[run.issue.number].result
-            row.state, row.note, row.answer, row.newer_head = "done", "", outcome.markdown, newer
+            _finish(session, row, "done", "")
+            row.answer, row.newer_head = outcome.markdown, newer
             _show(session, row, render_reply("pull_outdated", check=row, newer=newer) if newer else "")
             if asked := outcome.answers.get(row.asked_on.number):
                 _answer_the_issue(session, row, render_reply("pull_result", check=row, answer=asked, newer=newer))
@@ -274,7 +275,7 @@ def _reasons(runs: Sequence[Run]) -> list[str]:
 
 
 def _finish(session: Session, verification: Verification, state: VerificationState, note: str) -> None:
-    """Ends the row without results, and stops whatever still runs for it or waits to."""
+    """Ends the row, and stops whatever still runs for it or waits to."""
     verification.state, verification.note = state, note
     for run in latest_runs(session, verification):
         transaction = IssueTransaction.locking(session, run.issue_id)
@@ -283,7 +284,7 @@ def _finish(session: Session, verification: Verification, state: VerificationSta
 
 
 def _topic(verification: Verification) -> str:
-    return "check" if verification.issue.is_pull else f"check of {verification.repository}#{verification.number}"
+    return "check" if verification.issue.is_pull else f"{checks_in(verification.repository)}{verification.number}"
 
 
 def _show(session: Session, verification: Verification, notice: str, *, only_by_editing: bool = False) -> None:

@@ -15,7 +15,7 @@ from triagebot.app.issue.threads import LiveIssue
 from triagebot.app.issue.transaction import IssueTransaction
 from triagebot.app.runs.start import Held, Question, start_run
 from triagebot.errors import BadInput
-from triagebot.github.errors import Unavailable
+from triagebot.github.errors import Refused, Unavailable
 from triagebot.github.models import GitHubIssue, PullRequest
 from triagebot.pulls.answers import IssueAnswer, answer_for, unanswered
 from triagebot.pulls.check import PullCheck
@@ -27,6 +27,7 @@ from triagebot.report.thread import Thread
 from triagebot.store.tables import Issue, Verification
 
 _MOST_ROWS = 3 * MOST_ISSUES  # of the comment's table
+_REFUSED_ATTEMPTS = 6  # a minute, after which an issue that GitHub will not show is only named
 _UNAPPROVED = "its code waits for a maintainer to read it and comment /repro on the issue"
 
 
@@ -80,7 +81,9 @@ def plan_runs(
     for number in numbers[:MOST_ISSUES]:
         try:
             row, thread, spec = _read_claimed(context, place, number)
-        except BadInput as error:
+        except (BadInput, Refused) as error:
+            if isinstance(error, Refused) and verification.attempts < _REFUSED_ATTEMPTS:
+                raise
             not_run.append(unanswered(number, str(error)))
             continue
         rows.append(row)
