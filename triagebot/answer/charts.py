@@ -42,6 +42,8 @@ class Chart:
     """It repeats, on a scale of their own, the leaks that look level beside a larger one."""
     known_marks: dict[str, str] = field(default_factory=dict)
     """The colour that each build has in the chart before this one."""
+    unit: str = "iteration"
+    """What the series count."""
 
     @property
     def end(self) -> int:

@@ -2,6 +2,7 @@
 
 import io
 import textwrap
+from dataclasses import replace
 
 from matplotlib import rc_context
 from matplotlib.axes import Axes
@@ -19,9 +20,9 @@ TITLE_WIDTH = 90  # characters
 LONGEST_NAME = 50
 
 
-def curves_png(title: Text, result: Result) -> bytes | None:
+def curves_png(title: Text, result: Result, unit: str = "iteration") -> bytes | None:
     """Draw the result's charts below a title. None if it has no curve that can be drawn."""
-    figure = curves_figure(title, result)
+    figure = curves_figure(title, result, unit)
     if figure is None:
         return None
     image = io.BytesIO()
@@ -30,8 +31,8 @@ def curves_png(title: Text, result: Result) -> bytes | None:
 
 
 @rc_context({"text.parse_math": False})  # a name may hold dollar signs
-def curves_figure(title: Text, result: Result) -> Figure | None:
-    charts = charts_of(result)
+def curves_figure(title: Text, result: Result, unit: str = "iteration") -> Figure | None:
+    charts = [replace(chart, unit=unit) for chart in charts_of(result)]
     if not charts:
         return None
     builds = {build.name: build for build in in_order(result.builds)}
@@ -56,7 +57,7 @@ def _draw(panel: Axes, chart: Chart, builds: dict[str, BuildResult]) -> None:
         lines += panel.plot(series.iterations, gained, color=f"C{number}", linestyle=LINE_STYLES[number % 4])
         labels.append(_label(series.name, builds[series.name], chart))
     panel.legend(lines, labels, loc="best", fontsize=9)
-    panel.set(xlabel="iteration", ylabel=f"{chart.counter} memory, {unit} gained")
+    panel.set(xlabel=chart.unit, ylabel=f"{chart.counter} memory, {unit} gained")
     panel.set_ylim(top=1.05 * top / scale)
     if chart.is_close_up:
         panel.set_title("The smaller leak, on a scale of its own", fontsize=10)
@@ -71,7 +72,7 @@ def _label(name: str, build: BuildResult, chart: Chart) -> str:
         label += Text(" ({})", build.version[:LONGEST_NAME])
     memory = build.memory
     if memory and memory.counter == chart.counter and memory.bytes_per_iteration:
-        label += Text(": +{:size} per iteration", memory.bytes_per_iteration)
+        label += Text(": +{:size} per {:prose}", memory.bytes_per_iteration, chart.unit)
     elif build.outcome == "clear":
         label += Text(": level")
     elif build.outcome != "shows":

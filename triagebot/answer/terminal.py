@@ -63,7 +63,8 @@ def _curves(chart: Chart, bars: str) -> rich.table.Table:
     end = max(series.iterations[-1] for series in chart.series)
     top = max(chart.least_height, *(max(series.gained) for series in chart.series))
     what = "the smaller leak, on its own scale," if chart.is_close_up else f"{chart.counter} memory"
-    grid = rich.table.Table(title=f"{what} over {end:,} iterations", title_justify="left", box=None, show_header=False)
+    title = f"{what} over {end:,} {chart.unit}s"
+    grid = rich.table.Table(title=title, title_justify="left", box=None, show_header=False)
     steps = [end * (step + 1) / CURVE_WIDTH for step in range(CURVE_WIDTH)]
     for series in chart.series:
         levels = [max(series.at(at), 0) / top for at in steps if at <= series.iterations[-1]]
