@@ -23,6 +23,11 @@ MOST_LINES = 20  # of a table or a list in a comment
 _HOW_TO_HELP = Text(
     "A script that runs by itself on made-up data helps most. Edit the issue, and it will be read again."
 )
+_HOW_TO_FIND_A_LEAK = Text(
+    "If the leak is somewhere in a larger application, `triagebot diagnose --out found -- python main.py` runs that "
+    "on your own machine and looks for the op. It writes a small script with none of your code or data into "
+    "`found/report.md`, which you can paste here."
+)
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,8 @@ def render_comment(
         blocks.append(Notes([*answer.notes[: layout.most_notes], *duplicate_notes(duplicates, verdict)]))
         if verdict.kind == "needs_info":
             blocks.append(_HOW_TO_HELP)
+            if spec.symptom == "leak":
+                blocks.append(_HOW_TO_FIND_A_LEAK)
         if deciding and layout.tables:
             blocks += isolated_program(History(deciding.leading))
             blocks += _other_machines(verdict, layout)

@@ -15,6 +15,7 @@ from repro_runner.records.base import DEFAULT_DEVICE
 from repro_runner.records.requests import SEARCH_REQUESTS
 from repro_runner.terminal import run_command, say, version_option
 from triagebot.cli import options
+from triagebot.cli.diagnose import diagnose
 from triagebot.cli.options import RunFlags, print_json, with_run_flags
 from triagebot.cli.parse import parse
 from triagebot.cli.setup import setup
@@ -227,9 +228,10 @@ def serve(
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 _SEARCHES = [with_run_flags(_search_command(kind)) for kind in SEARCH_REQUESTS]
-_COMMANDS: list[Callable[..., None]] = [run, verify, *_SEARCHES, recheck, parse, render, judge, serve, setup]
+_COMMANDS: list[Callable[..., None]] = [run, diagnose, verify, *_SEARCHES, recheck, parse, render, judge, serve, setup]
 for command in _COMMANDS:
-    app.command()(command)
+    # What follows the interpreter is the application's, also where the `--` is left out.
+    app.command(context_settings={"allow_interspersed_args": command is not diagnose})(command)
 
 
 @app.callback()

@@ -1,0 +1,127 @@
+"""`triagebot diagnose` on whole applications."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+import venv
+
+import psutil
+import pytest
+
+from tests import toy_torch
+from triagebot.api import read_report
+
+DIAGNOSE = [sys.executable, "-m", "triagebot", "diagnose", "--json", "--out", "found"]
+SHOWS_ITSELF = """
+import json, sys
+print(json.dumps([__name__, __file__, sys.argv, sys.path, sys.flags.optimize, sys.flags.isolated, sorted(globals())]))
+"""
+SERVER = """
+import pathlib, threading, torch
+from secret_model import score
+
+def serve():
+    try:
+        for (batch,) in iter(lambda: [torch.randn(2, 3, 8, 8)], None):
+            score(batch.to("mps"))
+    finally:
+        pathlib.Path("closed").touch()
+
+print("listening")
+threading.Thread(target=serve).start()
+"""
+MODEL = """import torch
+
+def score(customers):
+    return torch.nn.functional.max_pool2d(customers.relu(), 2).sum().item()
+"""
+COLLECTOR = """
+import os, pathlib, torch
+from torch.utils.data import DataLoader
+
+class Evaluator:
+    def __init__(self):
+        self.outputs = []
+
+    def run(self):
+        while True:
+            for batch in DataLoader(torch.ones(4000, 64), 8, num_workers=1):
+                self.outputs.append(batch.to("mps").relu().exp().neg())
+                if len(self.outputs) == 12_000:
+                    pathlib.Path("worked").write_text(str(os.getpid()))
+
+try:
+    Evaluator().run()
+finally:
+    pathlib.Path("closed").touch()
+"""
+
+
+def diagnosed(folder, *words):
+    return subprocess.run([*DIAGNOSE, *map(str, words)], cwd=folder, capture_output=True, text=True)
+
+
+@pytest.fixture(scope="module")
+def toy(tmp_path_factory):
+    return toy_torch.write_build(tmp_path_factory.mktemp("toy"), "2.6.0")
+
+
+@pytest.mark.parametrize("words", [["-O", "app/main.py", "--json", "é"], ["-m", "app.main"], ["-I", "app/main.py"]])
+def test_the_application_starts_as_its_interpreter_would_start_it(toy, tmp_path, words):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/main.py").write_text(SHOWS_ITSELF)
+    plain = subprocess.run([toy, *words], cwd=tmp_path, capture_output=True, text=True, check=True)
+    ended = diagnosed(tmp_path, toy, *words)
+    assert plain.stdout in ended.stderr
+    assert json.loads(ended.stdout)["outcome"] == "unsure"
+
+
+def test_a_failure_is_told_and_an_earlier_report_does_not_stay(toy, tmp_path):
+    (tmp_path / "found").mkdir()
+    (tmp_path / "found/report.md").write_text("This report was drafted by `triagebot diagnose`.")
+    found = json.loads(diagnosed(tmp_path, "--", toy, "-c", "open('data.csv')").stdout)
+    assert (found["outcome"], found["ending"]) == ("unsure", "failed")
+    assert found["error"].startswith("FileNotFoundError")
+    assert not (tmp_path / "found/report.md").exists()
+
+
+def test_an_interpreter_with_no_torch_is_refused_before_the_application_starts(tmp_path):
+    venv.create(tmp_path / "bare", symlinks=True)
+    ended = diagnosed(tmp_path, "--", "bare/bin/python", "-c", "open('started', 'w')")
+    assert (ended.returncode, ended.stdout) == (2, "")
+    assert "has no torch" in ended.stderr
+    assert not (tmp_path / "started").exists()
+
+
+def test_a_leak_in_an_endless_servers_thread_becomes_an_issue(simulated_build, tmp_path):
+    python = simulated_build("2.13.0", "max_pool2d:driver_leak:200000")
+    (tmp_path / "main.py").write_text(SERVER)
+    (tmp_path / "secret_model.py").write_text(MODEL)
+    found = json.loads(diagnosed(tmp_path, "--seconds", 300, "--env", "TORCH_HOME=/secret", python, "main.py").stdout)
+    expected = {"outcome": "shows", "counter": "driver", "leak_cause": "per_call", "line": "secret_model.py:4"}
+    assert {key: found[key] for key in expected} == expected
+    assert (found["relief"], found["ending"]) == ("none", "evidence")
+    assert (tmp_path / "closed").exists()
+    report = (tmp_path / "found/report.md").read_text()
+    assert not any(word in report for word in ("secret", "customers", "score", str(tmp_path)))
+    spec = read_report(tmp_path / "found/report.md")
+    assert (spec.symptom, spec.in_scope, spec.runnable) == ("leak", True, True)
+    assert "max_pool2d" in found["leaking_op"] and "max_pool2d" in spec.code
+    assert (tmp_path / "found/curves.png").exists()
+
+
+def test_ctrl_c_ends_the_application_and_its_workers_and_gives_the_answer(simulated_build, tmp_path):
+    (tmp_path / "main.py").write_text(COLLECTOR)
+    command = [*DIAGNOSE, "--seconds", "300", "--", simulated_build("2.13.0"), "main.py"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as process:
+        while not (tmp_path / "worked").exists() and process.poll() is None:
+            time.sleep(0.1)
+        started = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(signal.SIGINT)
+        found = json.loads(process.communicate()[0])
+    assert (found["outcome"], found["ending"], found["variable"]) == ("shows", "interrupted", "self.outputs")
+    assert (tmp_path / "closed").exists()
+    assert not any(each.is_running() for each in started)
+    assert not (tmp_path / "found/report.md").exists()
