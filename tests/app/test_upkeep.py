@@ -324,7 +324,7 @@ def test_the_retry_of_a_command_approves_no_code_that_came_since(world):
     world.github.runner = lambda run: {} if len(world.dispatched) == 1 else world.mac(run)
     number = world.open(announce=False)
     world.say(number, "/repro")
-    world.say(number, STILL_LEAKS.replace("import torch", "import subprocess, torch"), author="bystander")
+    world.github.edit(number, leak_report("import subprocess\n" + CODE), announce=False)
     world.comment_arrives(number, 2)
     world.github.label(number, "module: mps")
     world.let_rounds_pass()
