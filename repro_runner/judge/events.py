@@ -101,7 +101,7 @@ class BranchMet(Event):
     loop: Count
     number: Count
     line: Count
-    kind: Literal["once", "recurring", "other"]
+    kind: Literal["once", "recurring", "other", "frees"]
     times: Count
     first: Count
     last: Count

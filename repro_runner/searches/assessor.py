@@ -36,15 +36,23 @@ class Assessor:
 
     def glance(self, examination: AnyExamination) -> BuildResult:
         """Says only whether the symptom shows, for a program that is thrown away if it does not."""
-        return self._glance(examination)[0]
+        if self._screening:
+            if not examination.evidence:
+                self._screening.advance(examination, self._beside)
+            result = self._screening.sighting(examination, self._beside)
+            if result.shown == result.trials > 0:
+                return replace(result, outcome="shows", reason="")
+            if result.outcome != "unsure":
+                return result
+        self._quick.run_trials([examination], self._beside)
+        result = self._quick.sighting(examination, self._beside)
+        self._note_any_reference(examination, result)
+        return result
 
     def assess_briefly(self, examination: AnyExamination) -> BuildResult:
-        """Is like `assess`, but one short trial will do for a leak that the reference showed in one.
-
-        A leak that starts later is then missed, so a search judges again whatever its answer rests on.
-        """
-        result, investigation = self._glance(examination)
-        return investigation.results([examination], self._beside)[0] if result.outcome == "clear" else result
+        """Is like `assess`, but one short trial will do to show a leak that the reference showed in one."""
+        result = self.glance(examination)
+        return self.assess(examination) if result.outcome == "clear" else result
 
     def assess(self, examination: AnyExamination) -> BuildResult:
         """Runs enough trials to say whether it shows this time, though not that a flaky bug is absent."""
@@ -85,21 +93,6 @@ class Assessor:
     def _with_limits(self, **limits: Any) -> Investigation:
         job = self._job.model_copy(update={"limits": replace(self._job.limits, **limits)})
         return Investigation(self._context, job, _wholly_clear)
-
-    def _glance(self, examination: AnyExamination) -> tuple[BuildResult, Investigation]:
-        """Returns the sighting, and the investigation by whose limits it was made."""
-        if self._screening:
-            if not examination.evidence:
-                self._screening.advance(examination, self._beside)
-            result = self._screening.sighting(examination, self._beside)
-            if result.shown == result.trials > 0:
-                return replace(result, outcome="shows", reason=""), self._screening
-            if result.outcome != "unsure":
-                return result, self._screening
-        self._quick.run_trials([examination], self._beside)
-        result = self._quick.sighting(examination, self._beside)
-        self._note_any_reference(examination, result)
-        return result, self._quick
 
     def _results(self, examinations: Sequence[AnyExamination]) -> list[BuildResult]:
         results = self._full.results(examinations, self._beside)

@@ -2,10 +2,12 @@
 
 import ast
 import textwrap
+from collections import UserList
 
 import pytest
 
 from repro_runner.probe.memory.marking import Marking
+from repro_runner.probe.memory.watcher import lists_cases
 
 SET_UP = """
 model, x, ema, buffer, waited, started = Net(), torch.ones(3), None, [], 0, time.time()
@@ -29,7 +31,12 @@ def megabytes(size):
         ("for batch in range(500):\n    model(x)\nevaluate()", {"recurring"}),
         ("if model(x).isnan():\n    model.reset()", {"other"}),
         ("if step % 500 == 0:\n    print(step, x.mean().item(), megabytes(step))", set()),
-        ("if step % 500 == 0:\n    gc.collect()\n    buffer.append(psutil.Process().memory_info().rss / 1e6)", set()),
+        (
+            "if step % 500 == 0:\n    gc.collect()\n    buffer.append(psutil.Process().memory_info().rss / 1e6)",
+            {"frees"},
+        ),
+        ("try:\n    x = next(batches)\nexcept StopIteration:\n    evaluate()", {"recurring"}),
+        ("try:\n    x = next(batches)\nexcept StopIteration:\n    batches = iter(loader)", set()),
         ("used = torch.mps.driver_allocated_memory()\nif used > 1e9:\n    evaluate()", set()),
         ("if step > 500:\n    break", set()),
     ],
@@ -37,3 +44,41 @@ def megabytes(size):
 def test_only_branches_that_work_are_followed(body, kinds):
     tree = ast.parse(f"{SET_UP}for step in range(100_000):\n    model(x)\n{textwrap.indent(body, '    ')}\n")
     assert {arm.kind for arm in Marking(tree).branches.arms.values()} == kinds
+
+
+@pytest.mark.parametrize(("compiled", "kinds"), [("model", {"once"}), ("train", set())])
+def test_only_what_a_compiler_traces_is_left_without_hooks(compiled, kinds):
+    code = f"""
+        def train(step):
+            if step > 4000:
+                evaluate()
+        {compiled} = torch.compile({compiled})
+        for step in range(100_000):
+            train(step)
+    """
+    assert {arm.kind for arm in Marking(ast.parse(SET_UP + textwrap.dedent(code))).branches.arms.values()} == kinds
+
+
+class ProgressBar(UserList):
+    iterable = range(3)
+
+
+STEPS = "for _ in range(100_000):\n    model(x)"
+
+
+@pytest.mark.parametrize(
+    ("header", "items", "body", "are_cases"),
+    [
+        ("dtype in dtypes", [1, 2], STEPS, True),
+        ("n, dtype in enumerate(dtypes)", enumerate([]), STEPS, True),
+        ("dtype, n in itertools.product(dtypes, (8, 64))", iter([]), STEPS, True),
+        ("dim in range(3)", range(3), "for _ in range(100_000):\n    x.sum(dim=dim)", True),
+        ("epoch in range(3)", range(3), STEPS, False),
+        ("epoch in tqdm(range(3))", ProgressBar([0, 1, 2]), STEPS, False),
+        ("n, batch in enumerate(loader)", enumerate([]), STEPS, False),
+        ("x in batches", [1, 2], "for layer in layers:\n    x = layer(x)\nx.sum().backward()", False),
+    ],
+)
+def test_a_loop_over_cases_is_told_from_one_over_epochs(header, items, body, are_cases):
+    code = f"{SET_UP}dtypes = [torch.half, torch.float]\nfor {header}:\n{textwrap.indent(body, '    ')}\n"
+    assert lists_cases(Marking(ast.parse(code)).habits[0], items) is are_cases

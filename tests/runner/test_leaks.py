@@ -340,3 +340,38 @@ def test_a_loop_in_a_constructor_is_judged_by_what_it_does_not_keep(on_own_clock
     """
     run = on_own_clock(code, stable=f"if size == 2: {LEAK}", nightly=HEALTHY)
     assert (run.verdict, run.stable.memory.leaking_lines) == ("fixed_in_nightly", [6])
+
+
+FIRST, SECOND = f"if size == 1: {LEAK}\n", f"if size == 2: {LEAK}\n"
+STEPS = "for _ in range(1000):\n    torch.op()\n"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "for epoch in range(1000):\n  for batch in range(400):\n    torch.op(2) if epoch > 5 else torch.op()\n",
+        "for dim in range(1, 3):\n    for _ in range(100_000):\n        torch.op(dim)\n",
+        "made = [torch.op(2) for _ in range(12)]\n" + STEPS,
+    ],
+    ids=["as many epochs as a screening has batches", "a later case", "a short set-up"],
+)
+def test_a_second_leak_outside_the_first_stretch_of_the_main_loop_is_not_fixed(on_own_clock, code):
+    assert on_own_clock(code, stable=FIRST + SECOND, nightly=SECOND).nightly.outcome == "shows"
+
+
+@pytest.mark.parametrize(("left", "verdict"), [(40_000, "inconclusive"), (0, "fixed_in_nightly")])
+def test_a_part_of_a_leak_that_hides_behind_collected_data_is_not_fixed(on_own_clock, left, verdict):
+    code = "data = [(torch.op(2), torch.Tensor(100_000)) for _ in range(300)]\n" + STEPS
+    stable, nightly = (f"if size == 2: memory.allocated += {rate}" for rate in (200_000, left))
+    assert on_own_clock(code, stable=stable, nightly=nightly).verdict == verdict
+
+
+def test_a_warm_up_whose_growth_the_programs_wait_gives_back_is_no_leak(on_own_clock):
+    code = "made = [torch.op(2) for _ in range(12)]\ntorch.mps.synchronize()\ntorch.mps.driver_allocated_memory()\n"
+    assert on_own_clock(code + STEPS, stable="if size == 2: memory.queued += 500_000").verdict == "not_reproduced"
+
+
+def test_growth_is_followed_past_the_programs_own_clean_up(on_own_clock):
+    code = "for step in range(1, 10_000):\n    torch.op()\n    if step % 700 == 0:\n        torch.mps.empty_cache()\n"
+    run = on_own_clock(code, stable="memory.driver += 900_000", nightly="memory.cache[calls] = 600_000")
+    assert run.verdict == "fixed_in_nightly"

@@ -57,3 +57,10 @@ def test_the_command_reports_a_grid_with_its_plot(triagebot, toys, tmp_path):
 def test_bad_arguments_are_refused_before_anything_runs(kind, arguments, complaint):
     with pytest.raises(BadInput, match=complaint):
         make_search_job(ReproSpec(symptom="leak", runnable=True, code="N, C = 1, 2\n"), kind, arguments)
+
+
+def test_a_point_whose_leak_starts_late_is_not_clear(search):
+    code = "C = 1\nfor _ in range(3000):\n    torch.op(C)\n"
+    fault = f"if size == 1 or (size == 3 and calls > 1500): {LEAKS}"
+    result = search("sweep", "leak", code, {"2.7.0": fault}, "C=1..3")
+    assert outcomes(result) == {"1": "shows", "2": "clear", "3": "shows"}

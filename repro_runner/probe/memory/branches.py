@@ -10,8 +10,17 @@ from dataclasses import dataclass
 from typing import Any, Iterator
 
 from repro_runner.probe.failures import placed
-from repro_runner.probe.loops import LoopFinder, called_name, filled_names
-from repro_runner.probe.work import Flow, Work, assigned_names, assignments_of, name_of, nodes_below, targets_of
+from repro_runner.probe.loops import LoopFinder, called_name, filled_names, is_opaque
+from repro_runner.probe.work import (
+    FREES_MEMORY,
+    Flow,
+    Work,
+    assigned_names,
+    assignments_of,
+    name_of,
+    nodes_below,
+    targets_of,
+)
 
 BRANCH_HOOK = "__branch__"
 COUNTING_CALLS = {"range", "trange", "count"}
@@ -26,7 +35,7 @@ class Arm:
 
     Its `kind` is `once` if the test changes once as the loop advances, like `step >= 2000`, and `recurring` if it may
     do so again and again, like `step % 500 == 0`. An `other` test does not follow the loop's progress. An arm that
-    `evicts` does no work, but keeps a cache of the program's within its bound.
+    `evicts` does no work, but keeps a cache of the program's within its bound. One that `frees` gives memory back.
     """
 
     line: int
@@ -119,7 +128,32 @@ def evicts(code: list[Any]) -> bool:
             return True
         if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Del):
             return True
+        for names, value in assignments_of(node):
+            if isinstance(getattr(value, "slice", None), ast.Slice) and assigned_names(value) <= names:
+                return True  # as in `recent = recent[-100:]`
     return False
+
+
+def traced_nodes(tree: ast.Module, finder: LoopFinder) -> set[ast.AST]:
+    """Finds the code that a compiler may trace. It would trace our hook too."""
+    if not any(name_of(node) in COMPILING_NAMES for node in ast.walk(tree)):
+        return set()
+    roots: list[Any] = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef) and is_opaque(node):
+            roots += node.body
+        elif isinstance(node, ast.Call) and COMPILING_NAMES & set(map(name_of, ast.walk(node.func))):
+            roots += [node, *(ast.Call(part, [], []) for part in ast.walk(node) if isinstance(part, ast.expr))]
+    return set(finder.reached_from(roots))
+
+
+def work_after_the_inner_loop(loop: ast.For | ast.While, finder: LoopFinder, work: Work) -> ast.stmt | None:
+    has_looped = False
+    for statement in loop.body:
+        if has_looped and work.is_done_by([statement]):
+            return statement
+        has_looped = has_looped or any(node in finder.loops for node in finder.reached_from([statement]))
+    return None
 
 
 class Branches:
@@ -130,26 +164,27 @@ class Branches:
         self.arms: dict[tuple[int, bool], Arm] = {}
         """By the test's number, and the answer that leads to the arm."""
         self._tests: list[Any] = []
-        self._after_inner_loops: list[tuple[list[ast.stmt], ast.stmt, int]] = []
-        # A compiler would trace our hook, so where there is one only the loops' own statements get it.
-        is_compiled = any(name_of(node) in COMPILING_NAMES for node in ast.walk(tree))
-        roots: list[Any] = list(finder.loops) if is_compiled else [tree]
-        for node in dict.fromkeys(node for root in roots for node in ast.walk(root)):
+        self._inserted: list[tuple[list[ast.stmt], ast.stmt, int, bool]] = []  # for branches that have no test
+        self._traced = traced_nodes(tree, finder)
+        for node in ast.walk(tree):
             self._read_tests_below(node)
         for loop in finder.loops:
-            self._read_end_of_epoch(loop, finder)
+            if statement := work_after_the_inner_loop(loop, finder, work):
+                self._add_end_of_epoch(loop.body, statement)
 
     def mark(self) -> None:
         for number, node in enumerate(self._tests):
             if node:
                 hook: Any = placed(f"{BRANCH_HOOK}({number}, None)", node.test)
                 hook.value.args[1], node.test = node.test, hook.value
-        for body, statement, number in self._after_inner_loops:
-            body.insert(body.index(statement), placed(f"{BRANCH_HOOK}({number}, True)", statement))
+        for body, statement, number, answer in self._inserted:
+            body.insert(body.index(statement), placed(f"{BRANCH_HOOK}({number}, {answer})", statement))
 
     def _read_tests_below(self, parent: ast.AST) -> None:
         if isinstance(parent, ast.IfExp):
             self._read_test(parent, [parent.body], [parent.orelse])
+        if isinstance(parent, ast.Try) and parent not in self._traced:
+            self._read_end_of_batches(parent)
         for _, block in ast.iter_fields(parent):
             for position, node in enumerate(block if isinstance(block, list) else []):
                 if isinstance(node, ast.If):
@@ -158,6 +193,8 @@ class Branches:
                     self._read_test(node, node.body, node.orelse + block[position + 1 :] * leaves)
 
     def _read_test(self, node: ast.If | ast.IfExp, if_true: list[Any], if_false: list[Any]) -> None:
+        if node in self._traced:
+            return
         if self._work.reads_memory(node.test):
             return  # a build that leaks and one that does not are meant to differ here
         kind, number = self._progress.kind_of(node.test, if_true), len(self._tests)
@@ -166,16 +203,23 @@ class Branches:
                 self.arms[number, answer] = Arm(node.lineno, kind)
             elif kind != "other" and evicts(code):
                 self.arms[number, answer] = Arm(node.lineno, "evicts")
+            elif kind != "other" and any(called_name(call) in FREES_MEMORY for call in self._work.calls_in(code)):
+                self.arms[number, answer] = Arm(node.lineno, "frees")
         if (number, True) in self.arms or (number, False) in self.arms:
             self._tests.append(node)
 
-    def _read_end_of_epoch(self, loop: ast.For | ast.While, finder: LoopFinder) -> None:
-        """What follows the loop over batches runs only once in each epoch, so it is a branch too."""
-        has_looped = False
-        for statement in loop.body:
-            if has_looped and self._work.is_done_by([statement]):
-                self.arms[len(self._tests), True] = Arm(statement.lineno, "recurring")
-                self._after_inner_loops.append((loop.body, statement, len(self._tests)))
-                self._tests.append(None)
-                return
-            has_looped = has_looped or any(node in finder.loops for node in finder.reached_from([statement]))
+    def _read_end_of_batches(self, attempt: ast.Try) -> None:
+        """A loop that calls `next` on its batches ends each epoch in a handler of `StopIteration`."""
+        for handler in attempt.handlers:
+            others = [
+                each for each in handler.body if called_name(getattr(each, "value", each)) not in ("iter", "next")
+            ]
+            if handler.type and name_of(handler.type) == "StopIteration" and self._work.is_done_by(others):
+                self._inserted.append((attempt.body, attempt.body[0], len(self._tests), False))
+                self._add_end_of_epoch(handler.body, handler.body[0])
+
+    def _add_end_of_epoch(self, body: list[ast.stmt], statement: ast.stmt) -> None:
+        """What follows an epoch's batches runs only once in each epoch, so it is a branch too."""
+        self.arms[len(self._tests), True] = Arm(statement.lineno, "recurring")
+        self._inserted.append((body, statement, len(self._tests), True))
+        self._tests.append(None)

@@ -114,10 +114,10 @@ class LoopRun:
     def finish(self, waits: Sequence[str] = (), cleans_up: bool = True, **facts: object) -> None:
         """Notes the end, and what the program's own `waits` and then our clean-up leave of the growth."""
         after_waits = after_clean_up = {}
+        if waits:
+            self.wait(waits)
+            after_waits = by_name(self._read())
         if cleans_up:
-            if waits:
-                self.wait(waits)
-                after_waits = by_name(self._read())
             after_clean_up = by_name(self._clean_up())
         self._watcher.journal.note(
             "loop_end",

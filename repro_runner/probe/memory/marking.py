@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import ast
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
 from repro_runner.probe.failures import placed
 from repro_runner.probe.loops import CONSUMING_CALLS, MarkLoops, Site, called_name, fits_a_lambda
-from repro_runner.probe.memory.branches import Branches, evicts
+from repro_runner.probe.memory.branches import COUNTING_CALLS, Branches, evicts, work_after_the_inner_loop
 from repro_runner.probe.memory.waits import Waits, waits_after
-from repro_runner.probe.work import Work, name_of
+from repro_runner.probe.work import Work, assigned_names, assignments_of, name_of
 
 ENTRY_HOOK, MAPPED_HOOK, REPEATING = "__entry__", "__mapped__", "__repeating__"
 MAPPING_CALLS = {"map", "imap", "submit", "timeit"}
 # These send the function to another process, which our wrapper would not survive.
 PICKLING_NAMES = {"multiprocessing", "ProcessPoolExecutor", "Pool", "load_dataset", "Dataset"}
 BOUNDING_NAMES = {"maxlen", "lru_cache", "maxsize"}
+FEWEST_ITERATIONS = 5  # of a loop that prepares data; fewer cannot tell a leak from warm-up
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,25 @@ class Habits:
     """It takes its work from another thread, which would wait for ever if it were cut."""
     may_level_off: bool = False
     """Its work varies, or the program keeps a cache with a bound."""
+    is_a_step: bool = False
+    """Each turn is one step of the work, so a loop within it is over layers or the like, and is no case."""
+    picks_calls: bool = False
+    """It ends with an inner loop that gives its variable to the device, as `for dim in range(3)` does."""
+    listed: float = math.inf
+    """How many items it has by the source, where it is over `enumerate`, `zip` or `product`."""
     waits: Waits = field(default_factory=Waits)
+
+
+def count_of(items: ast.AST, values: dict[str, ast.AST]) -> float:
+    """Counts the items that the source spells out. `values` are those of the program's names."""
+    items = values.get(name_of(items), items)
+    if isinstance(items, (ast.List, ast.Tuple)) and items.elts:
+        return len(items.elts)
+    if not isinstance(items, ast.Call) or called_name(items) not in ("enumerate", "zip", "product"):
+        return math.inf
+    others = {name: value for name, value in values.items() if value is not items}
+    counts = [count_of(argument, others) for argument in items.args] or [math.inf]
+    return math.prod(counts) if called_name(items) == "product" else min(counts)
 
 
 def defined_once(definition: ast.stmt) -> ast.stmt:
@@ -66,13 +86,20 @@ class Marking:
         self._finder = self._loops.finder
         self._names = {name_of(node) or getattr(node, "arg", "") for node in ast.walk(tree)}
         self._mappings = [node for node in ast.walk(tree) if isinstance(node, ast.Call) and self._is_a_loop(node)]
+        assigned = [flow for node in ast.walk(tree) for flow in assignments_of(node)]
+        self._values = {name: value for names, value in assigned for name in names if name}
         self.branches = Branches(tree, self._finder, self._work)
         self.sites = self._loops.sites + [
             Site(call.lineno, varies=True, feeds=True, is_comprehension=True) for call in self._mappings
         ]
         self.habits = [self._habits_of(loop, site) for loop, site in zip(self._finder.loops, self.sites)]
         for node, site in zip(self._finder.comprehensions, self.sites[len(self.habits) :]):
-            self.habits.append(Habits(works=self._work.is_done_by([node]), may_level_off=site.varies))
+            is_a_step = not any(inner in self._finder.loops for inner in self._finder.reached_from([node]))
+            works, waits = (
+                self._work.is_done_by([node]),
+                waits_after(self._finder.comprehensions[node], tree, self._finder, self._work),
+            )
+            self.habits.append(Habits(works, may_level_off=site.varies, is_a_step=is_a_step, waits=waits))
         self.habits += [Habits(may_level_off=True) for _ in self._mappings]
 
     def mark(self) -> None:
@@ -104,9 +131,23 @@ class Marking:
         calls = {called_name(node) for node in reached}
         in_header = {name_of(node) for node in ast.walk(getattr(loop, "iter", ast.Pass()))}
         is_fed = bool((calls | in_header) & {"get", "wait"})
+        inner = [node for node in reached if node in self._finder.loops and node is not loop]
+        counts = any(not isinstance(each, ast.For) or called_name(each.iter) in COUNTING_CALLS for each in inner)
+        works_after_them = work_after_the_inner_loop(loop, self._finder, self._work) is not None
         return Habits(
+            is_a_step=works_after_them and not counts,
+            picks_calls=not works_after_them and self._gives_its_variable_to(loop, inner),
+            listed=count_of(loop.iter, self._values) if isinstance(loop, ast.For) and counts else math.inf,
             works=self._work.is_done_by(loop.body) and (is_fed or "put" not in calls),
             is_fed=is_fed,
             may_level_off=site.varies or bool(self._names & BOUNDING_NAMES) or evicts(reached),
             waits=waits_after(loop, self._tree, self._finder, self._work),
         )
+
+    def _gives_its_variable_to(self, loop: ast.For | ast.While, inner_loops: list[ast.For | ast.While]) -> bool:
+        """Says whether the loop's variable is an argument of a call on the device in these loops."""
+        calls = [node for each in inner_loops for node in ast.walk(each) if isinstance(node, ast.Call)]
+        given: set[str] = set()
+        for call in filter(self._work.is_foreign, calls):
+            given.update(map(name_of, [*call.args, *(keyword.value for keyword in call.keywords)]))
+        return isinstance(loop, ast.For) and bool(assigned_names(loop.target) & given)

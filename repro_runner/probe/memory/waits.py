@@ -22,7 +22,7 @@ class Waits:
     """The program reads memory after them, so growth that they give back is not what the reporter saw."""
 
 
-def waits_after(loop: ast.For | ast.While, tree: ast.Module, finder: LoopFinder, work: Work) -> Waits:
+def waits_after(loop: ast.stmt, tree: ast.Module, finder: LoopFinder, work: Work) -> Waits:
     """Finds the waits between this loop and the next."""
     end = loop.end_lineno or loop.lineno
     next_loop = min([other.lineno for other in finder.loops if other.lineno > end], default=float("inf"))
@@ -38,7 +38,7 @@ def waits_after(loop: ast.For | ast.While, tree: ast.Module, finder: LoopFinder,
         elif before_looking is None and READS_MEMORY.search(called_name(call)):
             before_looking = list(following)
     each_once = tuple(dict.fromkeys(following))
-    if any(READS_MEMORY.search(called_name(call)) for call in work.calls_in(loop.body)):
+    if any(READS_MEMORY.search(called_name(call)) for call in work.calls_in([loop])):
         return Waits(each_once)
     if before_looking is None:
         return Waits(each_once, each_once)

@@ -21,7 +21,7 @@ from repro_runner.probe.memory.branches import BRANCH_HOOK
 from repro_runner.probe.memory.containers import LARGEST_RECORD, Containers
 from repro_runner.probe.memory.held import Held
 from repro_runner.probe.memory.loop_run import LoopRun
-from repro_runner.probe.memory.marking import ENTRY_HOOK, MAPPED_HOOK, REPEATING, Habits, Marking
+from repro_runner.probe.memory.marking import ENTRY_HOOK, FEWEST_ITERATIONS, MAPPED_HOOK, REPEATING, Habits, Marking
 from repro_runner.probe.plan import Plan
 from repro_runner.probe.watcher import Watcher
 
@@ -38,6 +38,13 @@ def length_of(items: Any) -> int | None:
         return len(items)
     except (TypeError, OverflowError, NotImplementedError):
         return None
+
+
+def lists_cases(habits: Habits, items: Iterable[Any]) -> bool:
+    """Says whether a loop with an inner one is over dtypes, devices or the like, and does not count epochs."""
+    if habits.is_a_step or (length_of(items) or habits.listed) > FEW:
+        return False
+    return habits.picks_calls or not isinstance(getattr(items, "iterable", items), range)  # tqdm wraps its range
 
 
 def endless() -> Iterable[None]:
@@ -123,13 +130,17 @@ class MemoryWatcher(Watcher):
             return self._inner(site, run, first_pass)
         if run:
             return first_pass  # the counters are the whole process's, so the main thread's curve has this loop in it
-        is_in_a_worker = thread != self._main_thread
-        if (is_in_a_worker or site.only_prepares) and not self._habits[id(site)].works:
+        is_in_a_worker, habits = thread != self._main_thread, self._habits[id(site)]
+        if (is_in_a_worker or site.only_prepares) and not habits.works:
             return first_pass
         if is_in_a_worker and is_short and not site.has_inner:
             return first_pass
-        if is_short and (site.only_prepares or (site.has_inner and not isinstance(first_pass, range))):
-            return first_pass  # a list of dtypes or devices: each case's inner loop is judged by itself
+        if site.has_inner and lists_cases(habits, first_pass):
+            return first_pass  # each case's inner loop is judged by itself
+        if is_short and site.only_prepares:
+            has_room = self._runs < MAX_LOOP_RUNS / 4  # a model's many lists of layers must not crowd out its loop
+            if not (habits.is_a_step and has_room and (length or 0) >= FEWEST_ITERATIONS):
+                return first_pass
         if self._runs >= MAX_LOOP_RUNS:
             self._too_short += not (site.only_prepares or site in self._set_up)
             return first_pass
@@ -252,7 +263,7 @@ class MemoryWatcher(Watcher):
         is_bounded = bool(room) and (None not in room or bool(evictions))
         self._note_branches(run)
         run.finish(
-            self._habits[id(site)].waits.before_looking,
+            self._waits_after(site),
             cleans_up=not is_set_up and not self._running,  # it would be a wait that the program does not have
             is_set_up=is_set_up,
             is_bounded=is_bounded,
@@ -260,6 +271,10 @@ class MemoryWatcher(Watcher):
             record_bytes=containers.record_bytes(),
             **kept_facts(containers.kept(), run),
         )
+
+    def _waits_after(self, site: Site) -> tuple[str, ...]:
+        """Gives the waits that the program is about to make. Beside another thread's loop they would hide its leak."""
+        return () if self._running else self._habits[id(site)].waits.before_looking
 
     def _comprehension(self, number: int, items: Iterable[Any]) -> Iterator[Any]:
         """Samples a comprehension, whose entries `_entry` counts. It is never lengthened."""
@@ -314,4 +329,4 @@ class MemoryWatcher(Watcher):
         if run.stopped_by or (run.count >= self.plan.iterations and not makes_data):
             self._long_enough += 1
         self._note_branches(run)
-        run.finish(cleans_up=False, is_set_up=True, **kept_facts(kept, run))
+        run.finish(self._waits_after(site), cleans_up=False, is_set_up=True, **kept_facts(kept, run))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from repro_runner.judge.events import BranchMet, LoopBegan, LoopEnded, LoopReached
 from repro_runner.judge.trial import Trial
 from repro_runner.probe.journal import SAMPLE
+from repro_runner.probe.memory.marking import FEWEST_ITERATIONS
 from repro_runner.records.base import COUNTERS, MAX_CURVE_POINTS, Counter
 from repro_runner.records.evidence import Curve
 
@@ -55,8 +56,8 @@ class LoopCurve:
     @property
     def was_cut(self) -> bool:
         """We ended it before the reporter's loop would have ended."""
-        length = self.began.length
-        is_whole = self.exhausted_at is not None or (length is not None and self.count == length)
+        is_at_its_end = self.count == self.began.length and self.iterations_per_turn == 1
+        is_whole = self.exhausted_at is not None or is_at_its_end
         return self.stopped_by is not None and self.began.line > 0 and not is_whole
 
     @property
@@ -92,7 +93,6 @@ class LoopCurve:
 
 
 def read_curves(trial: Trial) -> list[LoopCurve]:
-    """Leaves out a short loop that prepares data, since it cannot be lengthened to tell a leak from warm-up."""
     whole = len(trial.samples) // SAMPLE.size * SAMPLE.size
     table = np.frombuffer(trial.samples[:whole], "<i8").reshape(-1, 2 + len(COUNTERS))
     ends = {event.number: event for event in trial.all(LoopEnded)}
@@ -104,7 +104,7 @@ def read_curves(trial: Trial) -> list[LoopCurve]:
         rows, ended = table[table[:, 0] == began.number], ends.get(began.number)
         counters = {name: rows[:, at] for at, name in enumerate(COUNTERS, 2) if (rows[:, at] >= 0).all()}
         is_sound = len(rows) and rows[0, 1] == 0 and (np.diff(rows[:, 1]) > 0).all() and counters
-        if is_sound and not (ended and ended.is_set_up and ended.iterations < JUDGEABLE):
+        if is_sound and not (ended and ended.is_set_up and ended.iterations < FEWEST_ITERATIONS):
             starts = [lap.iterations for lap in laps if lap.number == began.number][:MAX_LOOPS]
             branches = [branch for branch in trial.all(BranchMet) if branch.loop == began.number]
             end = exhausted.get(began.number)

@@ -114,7 +114,8 @@ class LeakExaminer(Examiner[Observation]):
             return last.effort
         effort = replace(last.effort, seconds=max(self.limits.seconds, last.effort.seconds))
         curves = [loop.curve for loop in last.leaking or last.loops]
-        if not last.leaking or any(curve.began.may_level_off for curve in curves):
+        is_yet_to_free = any(each.kind == "frees" and not each.last for curve in curves for each in curve.branches)
+        if not last.leaking or is_yet_to_free or any(curve.began.may_level_off for curve in curves):
             # Only the loop's own end, and what follows it, tells a cache that fills from a leak.
             lengths = [max(curve.count, curve.began.length or 0) for curve in curves]
             return replace(effort, iterations=2 * max([CLEARING_ITERATIONS, *lengths]), to_end=True)

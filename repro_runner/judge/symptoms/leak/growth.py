@@ -95,7 +95,8 @@ class LoopGrowth:
         kept = self.kept_rate(trend.counter)
         if trend.bytes_per_iteration > KEPT_OVERHEAD * kept:
             return _slower_by(kept, trend)
-        return _level(trend, trend.bytes_per_iteration * (KEPT_OVERHEAD - 1))
+        level = _level(trend, trend.bytes_per_iteration * (KEPT_OVERHEAD - 1))
+        return replace(level, bytes_per_iteration=max(trend.bytes_per_iteration - kept, 0))
 
     def _after_the_waits(self, trend: Trend) -> Trend:
         """A reporter who reads memory only after waiting for the GPU saw what that wait leaves."""
@@ -113,7 +114,8 @@ class LoopGrowth:
             return math.inf
         if self.ran_out_of_memory or not abs(trend.bytes_per_iteration) * curve.own_length <= HARMLESS_PEAK:
             return math.inf
-        return float(curve.ended.after_waits[trend.counter] - values[1])
+        meant = KEPT_OVERHEAD * self.kept_rate(trend.counter) * curve.count if curve.is_set_up else 0
+        return float(curve.ended.after_waits[trend.counter] - values[1] - meant)
 
     def _values(self, counter: Counter) -> Column:
         curve, values = self.curve, self.curve.counters[counter]
@@ -127,6 +129,10 @@ class LoopGrowth:
 
     def _trend(self, counter: Counter) -> Trend:
         whole, end = self._judge(counter), self.curve.repeated_from
+        if self.curve.is_set_up and self.curve.count < JUDGEABLE:
+            # It cannot be lengthened, and the process is still warming up.
+            steady = self._own_short_loop(counter, self.curve.count) if counter != "process" else None
+            return steady or _level(whole, 0)
         if self.ran_out_of_memory and whole.kind != "leak":
             return self._climb(counter) or whole
         if end is None or (self.curve.ended and self.curve.ended.is_bounded):

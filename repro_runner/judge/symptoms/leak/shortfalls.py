@@ -16,6 +16,7 @@ BLIND_FACTOR = 4  # how much further to run when nothing says where a branch wil
 OVERTIME = 5  # time budgets that a slow build may take to do the work that clearing it needs
 TIME_MARGIN = 1.2  # one run is slower than another
 REMNANT = 0.01  # of another build's rate
+SET_UP_REMNANT = 0.1  # the same in a loop that prepares data, whose curve is short and holds warm-up
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def work_not_done(seen: Observation, full_seconds: float | None) -> Iterator[Sho
 
 def _iterations_to_judge(branch: BranchMet, count: int) -> float:
     """Says how long a loop has to be for a leak in this branch to show, or 0 if it is that long."""
-    if branch.kind == "other":
+    if branch.kind in ("other", "frees"):
         return 0
     if not branch.times:
         return BLIND_FACTOR * count
@@ -83,8 +84,11 @@ def unlike_the_baseline(seen: Observation, leaks: Sequence[LoopGrowth]) -> Itera
             if leak.curve.began.line:
                 yield Shortfall("the loop that leaks on another build did not run")
             continue
+        is_program_repeated = any(not each.curve.began.line for each in seen.measured)
+        if loop.curve.is_set_up and not is_program_repeated and _has_a_part_of(leak, loop):
+            yield Shortfall(f"a part of the leak may remain in the loop at line {loop.curve.began.line}")
         if loop not in seen.measured:
-            continue  # it cannot be lengthened, so our repetition of the program stands for it
+            continue  # it cannot be lengthened
         if loop.curve.count < leak.iterations_needed:
             reason = f"another build took {leak.iterations_needed:,} iterations to show the leak, and this ran fewer"
             yield Shortfall(reason, loop, leak.iterations_needed)
@@ -97,6 +101,11 @@ def unlike_the_baseline(seen: Observation, leaks: Sequence[LoopGrowth]) -> Itera
             is_large = rate >= leak.rate / 2  # a lesser one is often only the bookkeeping of the largest
             if is_large and counter in loop.trends and loop.trends[counter].noise_floor > rate / 2:
                 yield Shortfall("the other build's leak would be lost in this one's noise", loop, 2 * loop.curve.count)
+
+
+def _has_a_part_of(leak: LoopGrowth, loop: LoopGrowth) -> bool:
+    trends = [trend for counter, trend in loop.trends.items() if counter in leak.rates]
+    return any(trend.bytes_per_iteration > SET_UP_REMNANT * leak.rate for trend in trends)
 
 
 def may_hide_a_remnant(seen: Observation, leaks: Sequence[LoopGrowth]) -> Iterator[Shortfall]:
