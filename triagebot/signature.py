@@ -14,6 +14,7 @@ from triagebot.report.spec import ReproSpec
 from triagebot.verdict import History, Verdict, kind_of
 
 LEAST_SPECIFIC_WORDS = 5
+UNMEASURED = "needs not measured"  # a search by op finds such a leak, but it is nobody's duplicate
 # Unrelated bugs end with each of these. They are matched against a message's words, in lower case.
 _GENERIC_MESSAGE = re.compile(
     r"out of memory|invalid buffer size|placeholder|internal assert|unknown error|command buffer|mlir|"
@@ -63,6 +64,8 @@ def _signature(program: Result, build: BuildResult, code: str) -> Signature | No
     if build.leaking_op and build.memory and build.memory.counter:
         # `per_call` goes unsaid, so that signatures which were stored with no cause still match.
         cause = [build.leak_cause] if build.leak_cause and build.leak_cause != "per_call" else []
+        if not cause and build.conditions is None:
+            needs = [UNMEASURED]
         conditions = ", ".join([program.device, build.memory.counter, *cause, *needs])
         return Signature(program.symptom, _bare(build.leaking_op), conditions)
     if build.divergence:

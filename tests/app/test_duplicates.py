@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+from repro_runner.records.evidence import Conditions
 from tests.app.material import leak_report
 
 
@@ -8,7 +9,7 @@ def leak_in(world, op):
 
     def runner(run):
         result = world.mac.result(run.job)
-        builds = [replace(build, leaking_op=op) for build in result.builds]
+        builds = [replace(build, leaking_op=op, conditions=Conditions()) for build in result.builds]
         return {"result.json": result.model_copy(update={"builds": builds}).model_dump_json()}
 
     world.github.runner = runner

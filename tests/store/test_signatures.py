@@ -42,7 +42,7 @@ def crashes(message, code="y = model(x)", stack=""):
 
 
 def leaks(op, **fields):
-    return "pass", {"leaking_op": op, **fields}
+    return "pass", {"leaking_op": op, "conditions": Conditions(), **fields}
 
 
 def are_linked(database, one, other, is_other_private=False):
@@ -91,6 +91,7 @@ def test_another_op_or_other_conditions_are_another_bug(database, one, other):
     "vague",
     [
         leaks(None),
+        leaks("aten::relu", conditions=None),
         leaks("aten::relu", explanation=Explanation(kind="kept_by_program")),
         raises(GENERIC),
         raises("MPS backend out of memory (MPS allocated: 9 GB, other allocations: 1 GB)"),

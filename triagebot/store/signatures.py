@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, ForeignKey, and_, or_, select, true
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from triagebot.answer.words.duplicates import Duplicate
-from triagebot.signature import Signature
+from triagebot.signature import UNMEASURED, Signature
 from triagebot.store.tables import OUT_OF_SIGHT, Base, Issue, Run
 from triagebot.verdict import FIXED
 
@@ -47,6 +47,7 @@ def duplicates_of(
 
     An issue that the App can no longer see is never named, nor a private one to the readers of a public one.
     """
+    signatures = [each for each in signatures if not each.conditions.endswith(UNMEASURED)]
     if not signatures:
         return []
     shares_one = select(StoredSignature.id).where(StoredSignature.run_id == Run.id, or_(*map(_matches, signatures)))

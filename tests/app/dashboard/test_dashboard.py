@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from sqlalchemy import event, update
 
-from repro_runner.records.evidence import Curve, Memory
+from repro_runner.records.evidence import Conditions, Curve, Memory
 from repro_runner.records.findings import Bisected, Drafted, DraftRuns, Minimized, Point, Swept
 from tests.app.dashboard.material import (
     BEARER,
@@ -269,7 +269,8 @@ def test_the_app_serves_its_own_runs_behind_the_token_of_its_settings_and_never_
 
 
 def leak_in(op, nightly="shows"):
-    return result_of(builds=[build("stable", "shows", leaking_op=op), build("nightly", nightly, leaking_op=op)])
+    found = {"leaking_op": op, "conditions": Conditions()}
+    return result_of(builds=[build("stable", "shows", **found), build("nightly", nightly, **found)])
 
 
 def test_an_issue_names_the_visible_issues_of_its_repository_that_share_its_signature(database, client):
