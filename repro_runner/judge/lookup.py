@@ -33,7 +33,8 @@ def reread(symptom: Symptom, claim: Claim, program: str, builds: Sequence[BuildR
     `builds` have had one trial each by the parser's reading, and the oldest comes first.
     """
     takes_any_error = symptom == "exception" and not claim.error_message
-    if takes_any_error or all(build.outcome != "shows" for build in builds):
+    is_unseen = all(build.outcome != "shows" for build in builds)
+    if takes_any_error or (is_unseen and not _gave_the_reporter_no_error(symptom, builds)):
         for build in builds:
             failure = build.failure
             if failure and _is_in_the_report(failure, claim, program) and not _is_about_values(symptom, claim, build):
@@ -45,6 +46,12 @@ def reread(symptom: Symptom, claim: Claim, program: str, builds: Sequence[BuildR
         return symptom, replace(claim, exit_status=0)
     output = _reported_output(claim, program, builds)
     return (symptom, replace(claim, output=output)) if output else None
+
+
+def _gave_the_reporter_no_error(symptom: Symptom, builds: Sequence[BuildResult]) -> bool:
+    """Say whether the reporter's own build runs through. An error that such a report quotes is one it wishes for."""
+    theirs = [build for build in builds if build.name == "reported" and build.outcome != "not_run"]
+    return symptom == "wrong_result" and any(build.failure is None for build in theirs)
 
 
 def _is_in_the_report(failure: Failure, claim: Claim, program: str) -> bool:

@@ -79,6 +79,16 @@ def test_no_error_is_looked_up_where_the_report_misses_one_or_a_build_shows_its_
     assert reading(body, raising(), printing("", "shows")) is None
 
 
+def test_an_error_that_the_reporters_own_build_does_not_raise_is_not_the_bug():
+    body = fenced(CODE) + f"The values are garbage. I want `{MESSAGE}` here."
+    assert reading(body, replace(printing("tensor([1, 1])"), name="reported"), raising()) is None
+
+
+@pytest.mark.parametrize("wish", ["Ideally it says {}.", "Please raise {}.", "A message like {} is better than this."])
+def test_an_error_that_is_wished_for_is_not_the_bug(wish):
+    assert reading(fenced(CODE) + wish.format(f"`{MESSAGE}`"), printing("tensor([1, 1])"), raising()) is None
+
+
 def test_a_warning_that_was_made_an_error_is_known_by_its_class():
     body = fenced(CODE) + "This gives a `DeprecationWarning`."
     assert reading(body, raising("the hook must take a context", "DeprecationWarning"))[0] == "exception"

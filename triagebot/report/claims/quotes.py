@@ -28,6 +28,7 @@ _NEW_PART = phrase(
 )
 _OF_A_HEALTHY_RUN = phrase(
     r"\b(?:should|ought|expect\w*|supposed|would|must|instead of|rather than|correct\w*|rightly|proper\w*|works?|worked"
+    r"|ideal\w*|prefer\w*|better than|please (?:raise|throw)"
     r"|work.?around|used to|previous\w*|earlier|older|no longer|numpy|scipy|jax|tensorflow|cuda|eager)\b",
     "it should give 3",
     "it gives 3",
