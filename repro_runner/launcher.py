@@ -11,14 +11,16 @@ from pathlib import Path
 
 from repro_runner.builds import Build
 from repro_runner.judge.examiner import examiner_class, probe_of
-from repro_runner.judge.launching import START_UP_SECONDS, Launcher, TrialContext, TrialRequest
+from repro_runner.judge.launching import OUTPUT_BYTES, START_UP_SECONDS, Launcher, TrialContext, TrialRequest
 from repro_runner.judge.trial import Trial
 from repro_runner.probe.backends import BACKENDS
 from repro_runner.probe.main import PROBE_VARIABLES, variables_before_torch
 from repro_runner.processes import StandbyProcess, TrialProcess
+from repro_runner.progress import reporting_on
 from repro_runner.records.checking import checked
 from repro_runner.records.job import Job
 from repro_runner.sandbox import Exit, Sandbox, read_untrusted
+from repro_runner.saved_trials import Outputs, SavedTrials
 from repro_runner.suite_files import files_of_the_test
 
 Progress = Callable[[str], None]
@@ -71,6 +73,7 @@ class JobContext(TrialContext):
         self.sandbox, self.progress, self.logs = sandbox, progress, logs
         self.budget = Budget(job.search.seconds if job.search else math.inf)
         self.trials, self.trial_seconds = 0, 0.0
+        self.saved = SavedTrials()
         self._numbers = itertools.count(1)
         self._upcoming: list[StartUp] = []
         self._standing_by: list[tuple[StartUp, StandbyProcess]] = []
@@ -83,7 +86,7 @@ class JobContext(TrialContext):
     def for_job(self, job: Job) -> "JobContext":
         """Makes the context of a further case, whose logs go on from this one's."""
         context = JobContext(job, self.sandbox, self.progress, self.logs)
-        context._numbers, context.memray_for = self._numbers, self.memray_for
+        context._numbers, context.memray_for, context.saved = self._numbers, self.memray_for, self.saved
         return context
 
     def launcher(self, build: Build, program: str | None = None, label: str | None = None) -> Launcher:
@@ -92,14 +95,25 @@ class JobContext(TrialContext):
     def run(self, request: TrialRequest) -> Trial:
         self.budget.check()
         launcher, request = request.launcher, self._with_test_files(request)
-        self.progress(f"{launcher.label}: {request.purpose}")
         inputs = request.inputs(launcher.probe or probe_of(self.job.symptom))
-        with closing(self._process_for(launcher)) as process:
-            self._start_one_ahead()
-            ended = process.run(inputs, request.seconds + START_UP_SECONDS)
-            trial = request.outputs(ended, lambda name, limit: read_untrusted(process.folder / name, limit), checked)
-        self.record(launcher.label, ["--device", launcher.device, *request.flags], ended, trial.stack)
+        name = self.saved.name_of(launcher.build, self.job.environment, inputs)
+        earlier = self.saved.take(name)
+        self.progress(f"{launcher.label}: {request.purpose}{' (from the earlier run)' if earlier else ''}")
+        ended, files = earlier or self._run_anew(request, inputs)
+        trial = request.outputs(ended, lambda file, limit: files.get(file, b"")[:limit], checked)
+        if launcher.program == self.job.program:
+            self.saved.save(name, ended, files)
+        flags = ["--device", launcher.device, *request.flags]
+        self.record(launcher.label, flags, replace(ended, seconds=0) if earlier else ended, trial.stack)
         return trial
+
+    def _run_anew(self, request: TrialRequest, inputs: dict[str, bytes]) -> Outputs:
+        seconds = request.seconds + START_UP_SECONDS
+        with closing(self._process_for(request.launcher)) as process:
+            self._start_one_ahead()
+            with reporting_on(request, process.folder, seconds, self.progress):
+                ended = process.run(inputs, seconds)
+            return ended, {name: read_untrusted(process.folder / name, limit) for name, limit in OUTPUT_BYTES.items()}
 
     def expect(self, launchers: Iterable[Launcher]) -> None:
         self._upcoming = [self._start_up_of(each) for each in itertools.islice(launchers, MOST_STANDING_BY)]

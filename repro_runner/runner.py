@@ -15,6 +15,7 @@ from repro_runner.records.findings import AnyFinding
 from repro_runner.records.job import Job
 from repro_runner.records.result import CaseResult, Result
 from repro_runner.sandbox import choose_sandbox
+from repro_runner.saved_trials import SavedTrials
 from repro_runner.screening import passes_screening
 from repro_runner.verdicts import judge_builds
 
@@ -27,6 +28,10 @@ class RunnerOptions:
     wheels: Path | None = None
     sandbox: bool = True
     logs: Path | None = None
+    trials: Path | None = None
+    """A folder that receives what each trial of the job's program left."""
+    earlier_trials: Path | None = None
+    """Such a folder, whose trials need not run again."""
     download: Download | None = None
     """Fetches a wheel's link in place of a plain request, for a caller that holds a token."""
 
@@ -40,6 +45,7 @@ def run_job(
     """A search hands `keep` a Result after each of its steps, so that an interruption loses nothing."""
     started, job = time.monotonic(), job.without_its_script()
     context = JobContext(job, choose_sandbox(options.sandbox, job.device), progress, options.logs)
+    context.saved = SavedTrials(options.trials, options.earlier_trials)
     machine = describe_machine(context.sandbox.name)
 
     def result(

@@ -21,7 +21,7 @@ from triagebot.answer.charts import CONTROL
 from triagebot.answer.summary import summary_of
 from triagebot.answer.verdict import render_comment
 from triagebot.answer.words.headlines import headline
-from triagebot.curve_csv import write_curve
+from triagebot.curve_csv import as_judged, write_curve
 from triagebot.errors import BadInput
 from triagebot.jobs import build_requests, make_job
 from triagebot.report.spec import ReproSpec
@@ -45,7 +45,7 @@ class RunOptions:
     out: Path | None = None
     """A folder for the logs of the trials, and for what is saved afterwards."""
     progress: Callable[[str], None] = lambda message: None
-    """Called with a line for each step."""
+    """Called with a line for each step, and from another thread every ten seconds of a long trial."""
 
     @property
     def chosen_device(self) -> Device:
@@ -115,17 +115,26 @@ def checked_builds(names: list[str] | None, spec: ReproSpec) -> list[BuildReques
     return requests
 
 
-def runner_options(wheels: Path | None, sandbox: bool, out: Path | None) -> RunnerOptions:
-    """Check the folders, clear the logs of an earlier run, and make the runner's options."""
+def runner_options(wheels: Path | None, sandbox: bool, out: Path | None, start: Path | None = None) -> RunnerOptions:
+    """Check the folders, clear what an earlier run left unless this one starts from it, and make the options."""
+    if start and not any(start.glob("trials/*.zip")):
+        raise BadInput(f"--from {start} holds no trials. It should be the --out folder of a run or a search.")
     if wheels and not wheels.is_dir():
         raise BadInput(f"--wheels {wheels} is not a folder")
     if out:
         out.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=out, buffering=0) as file:
             file.write(b"A full disk should show now, not after the run.")
-        for earlier in out.glob("logs/[0-9][0-9][0-9]-*.log"):
+        stale_trials = [] if start and start.samefile(out) else out.glob(f"trials/{'[0-9a-f]' * 24}-*.zip")
+        for earlier in [*out.glob("logs/[0-9][0-9][0-9]-*.log"), *stale_trials]:
             earlier.unlink()
-    return RunnerOptions(wheels=wheels and wheels.absolute(), sandbox=sandbox, logs=out and out / "logs")
+    return RunnerOptions(
+        wheels=wheels and wheels.absolute(),
+        sandbox=sandbox,
+        logs=out and out / "logs",
+        trials=out and out / "trials",
+        earlier_trials=start and start / "trials",
+    )
 
 
 def save_run(folder: Path, spec: ReproSpec, verdict: Verdict, script: str | None) -> None:
@@ -154,4 +163,8 @@ def save_run(folder: Path, spec: ReproSpec, verdict: Verdict, script: str | None
 
 def _curves(result: Result) -> dict[str, Curve]:
     builds = {build.name: build for build in in_order(result.builds)} | {CONTROL: result.control}
-    return {name: build.memory.curve for name, build in builds.items() if build and build.memory and build.memory.curve}
+    curves = {}
+    for name, build in builds.items():
+        if build and build.memory and build.memory.curve:
+            curves[name] = as_judged(build.memory.curve, build.memory.pattern)
+    return curves

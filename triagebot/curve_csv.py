@@ -2,13 +2,14 @@
 
 import csv
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
 
 from repro_runner.judge.trend import Trend, judge
-from repro_runner.records.base import COUNTERS, Counter
+from repro_runner.records.base import COUNTERS, Counter, LeakPattern
 from repro_runner.records.evidence import Curve
 from triagebot.decoding import decoded
 from triagebot.errors import BadInput
@@ -31,6 +32,15 @@ class Samples:
 
     iterations: list[int]
     counters: dict[Counter, list[int]]
+
+
+def as_judged(curve: Curve, pattern: LeakPattern | None) -> Curve:
+    """Leave out the plateau that our own repetition of the loop brings to a cache, so that `judge` agrees."""
+    if pattern != "keyed_by_shape" or not curve.repeated_from:
+        return curve
+    end = bisect_right(curve.iterations, curve.repeated_from)
+    counters = {counter: values[:end] for counter, values in curve.counters.items()}
+    return replace(curve, iterations=curve.iterations[:end], counters=counters, repeated_from=None)
 
 
 def write_curve(path: Path, curve: Curve) -> None:

@@ -30,6 +30,14 @@ T = TypeVar("T")
 
 START_UP_SECONDS = 60  # importing torch from a cold disk, and the program's own set-up
 JOURNAL_BYTES, SAMPLES_BYTES, CALLS_BYTES = 2 * 2**20, 32 * 2**20, 24 * 2**20
+OUTPUT_BYTES = {
+    EVENTS_FILE: JOURNAL_BYTES,
+    SAMPLES_FILE: SAMPLES_BYTES,
+    STACK_FILE: JOURNAL_BYTES,
+    REFERENCE_FILE: 200,
+    CALLS_FILE: CALLS_BYTES,
+    UNDER_WAY_FILE: CALLS_BYTES,
+}
 
 
 @dataclass(frozen=True)
@@ -86,15 +94,16 @@ class TrialRequest:
 
     def outputs(self, ended: Exit, read: Callable[[str, int], bytes], make: Callable[[Any, Any], Event]) -> Trial:
         """Gathers what the trial left. `read` takes a file's name and a limit, and `make` is that of `read_events`."""
+        files = {name: read(name, limit) for name, limit in OUTPUT_BYTES.items()}
         return Trial(
             self.launcher.device,
             ended,
-            read_events(read(EVENTS_FILE, JOURNAL_BYTES), make),
-            samples=read(SAMPLES_FILE, SAMPLES_BYTES),
-            stack=read(STACK_FILE, JOURNAL_BYTES).decode(errors="replace"),
-            reference=read(REFERENCE_FILE, 200).decode(errors="replace").strip("\0 \n"),
-            calls=read(CALLS_FILE, CALLS_BYTES),
-            calls_under_way=read(UNDER_WAY_FILE, CALLS_BYTES),
+            read_events(files[EVENTS_FILE], make),
+            samples=files[SAMPLES_FILE],
+            stack=files[STACK_FILE].decode(errors="replace"),
+            reference=files[REFERENCE_FILE].decode(errors="replace").strip("\0 \n"),
+            calls=files[CALLS_FILE],
+            calls_under_way=files[UNDER_WAY_FILE],
         )
 
 

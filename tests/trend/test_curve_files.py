@@ -4,7 +4,7 @@ import pytest
 
 from repro_runner.records.evidence import Curve
 from triagebot.cli.main import judge
-from triagebot.curve_csv import Samples, read_curve, write_curve
+from triagebot.curve_csv import Samples, as_judged, judge_curve, read_curve, write_curve
 from triagebot.errors import BadInput
 
 PLAIN = "iteration,driver_bytes\n0,1000000\n5,2500000\n"
@@ -86,3 +86,10 @@ def test_the_command_answers_nothing_when_a_file_is_missing(tmp_path, capsys):
     with pytest.raises(BadInput, match=r"missing\.csv: No such file"):
         judge([written(tmp_path / "a.csv", 0), tmp_path / "missing.csv"])
     assert capsys.readouterr().out == ""
+
+
+def test_a_saved_cache_is_judged_as_the_run_judged_it(tmp_path):
+    curve = Curve(3, list(range(1000)), {"driver": [min(step, 200) * 500_000 for step in range(1000)]}, 200)
+    write_curve(tmp_path / "curve.csv", as_judged(curve, "keyed_by_shape"))
+    trend = judge_curve(tmp_path / "curve.csv")
+    assert (trend.kind, round(trend.bytes_per_iteration)) == ("leak", 500_000)

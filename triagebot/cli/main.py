@@ -117,11 +117,12 @@ def _search_command(kind: str) -> Callable[..., None]:
         budget: options.BudgetOption = default_budget,
         symptom: options.SymptomOption = None,
         commits: CommitsOption = False,
+        start: options.FromOption = None,
     ) -> None:
         from triagebot.api import read_report
         from triagebot.cli.searching import search
 
-        search(kind, read_report(report, symptom), flags, vary or [], budget, commits=commits)
+        search(kind, read_report(report, symptom), flags, vary or [], budget, commits=commits, start=start)
 
     parameters = inspect.signature(command).parameters.values()
     offered = [parameter for parameter in parameters if OWN_OPTIONS.get(parameter.name, kind) == kind]

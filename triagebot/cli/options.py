@@ -36,6 +36,9 @@ BuildsOption = Annotated[
 ]
 WheelsOption = Annotated[Path | None, typer.Option("--wheels", help="Take torch builds from this folder alone.")]
 OutOption = Annotated[Path | None, typer.Option("--out", help="A folder for the script, result, comment and logs.")]
+FromOption = Annotated[
+    Path | None, typer.Option("--from", metavar="DIR", help="An earlier --out folder, whose trials need not run again.")
+]
 SandboxOption = Annotated[bool, typer.Option("--sandbox/--no-sandbox", help="Switch it off only for code you trust.")]
 SecondsOption = Annotated[float, typer.Option("--seconds", min=0.1, help="The time budget of a loop or a trial.")]
 IterationsOption = Annotated[

@@ -100,6 +100,7 @@ def run_search(
     arguments: Sequence[str] = (),
     seconds: float | None = None,
     keep: Callable[[SearchAnswer], None] = lambda answer: None,
+    start: Path | None = None,
 ) -> SearchAnswer:
     """Run a search, and give `keep` the answer so far after each step. `seconds` replaces the default budget."""
     _refuse_what_cannot_run(spec, options)
@@ -113,7 +114,7 @@ def run_search(
         environment=dict(options.environment),
         seconds=seconds,
     )
-    runner = runner_options(options.wheels, options.sandbox, options.out)
+    runner = runner_options(options.wheels, options.sandbox, options.out, start)
     lookups = _lookups(job, options)
 
     def answer(result: Result) -> SearchAnswer:
@@ -139,7 +140,14 @@ def _lookups(job: Job, options: RunOptions) -> CommitLookups:
 
 
 def search(
-    kind: str, spec: ReproSpec, flags: RunFlags, arguments: Sequence[str], budget: float, *, commits: bool = False
+    kind: str,
+    spec: ReproSpec,
+    flags: RunFlags,
+    arguments: Sequence[str],
+    budget: float,
+    *,
+    commits: bool = False,
+    start: Path | None = None,
 ) -> None:
     """Run a search and report its answer, or what it has found if it is interrupted."""
     so_far: list[SearchAnswer] = []
@@ -150,7 +158,7 @@ def search(
             answer.offline().save_result(flags.out)
 
     try:
-        answer = run_search(kind, spec, flags.run_options(), arguments, budget, keep)
+        answer = run_search(kind, spec, flags.run_options(), arguments, budget, keep, start)
         if commits:
             keep(answer)
             answer = answer.narrowed_to_a_commit(flags.run_options())

@@ -1,0 +1,52 @@
+import json
+
+import pytest
+
+from repro_runner.probe.journal import SAMPLE
+from repro_runner.progress import so_far
+from repro_runner.records.repro import Limits
+from tests import toy_torch
+from triagebot.api import RunOptions, run_report
+from triagebot.cli.searching import run_search
+from triagebot.errors import BadInput
+from triagebot.report.spec import ReproSpec
+
+FLAGS = ("--iterations", "1000", "--seconds", "60")
+
+
+def samples(count, rate):
+    return b"".join(SAMPLE.pack(0, step, 0, rate * step, 2**27) for step in range(count + 1))
+
+
+@pytest.mark.parametrize(
+    ("flags", "taken", "line"),
+    [
+        (FLAGS, samples(250, 2048), "250 steps, driver +2.0 KiB per step so far, about 30 s left"),
+        ((*FLAGS, "--to-end"), samples(250, 0) + b"half", "250 steps, level so far, about 50 s left"),
+        (FLAGS, samples(1000, 2048), "still running after 10 s, at most 290 s left"),
+        ((), b"", "still running after 10 s, at most 290 s left"),
+    ],
+    ids=["growing", "level", "after the loop", "no loop"],
+)
+def test_progress_gives_the_rate_so_far_and_the_time_left(flags, taken, line):
+    assert so_far(flags, taken, elapsed=10, seconds=300) == line
+
+
+SPEC = ReproSpec(symptom="leak", runnable=True, code="import torch\nfor _ in range(2000):\n    torch.op()\n")
+
+
+def test_a_search_takes_the_trials_of_an_earlier_run(tmp_path):
+    python = toy_torch.write_build(tmp_path / "stable", "2.6.0", "memory.driver += 400_000")
+    given, lines = {"builds": [f"stable={python}"], "limits": Limits(seconds=6)}, []
+    earlier = run_report(SPEC, RunOptions(out=tmp_path / "run", **given))
+    found = run_search("isolate", SPEC, RunOptions(progress=lines.append, **given), start=tmp_path / "run")
+    trials = [line for line in lines if "screening" in line or "confirming" in line]
+    assert [line.endswith("(from the earlier run)") for line in trials] == [True, True]
+    assert json.dumps(found.summary()["builds"]["stable"]["memory"]) == json.dumps(
+        earlier.summary()["builds"]["stable"]["memory"]
+    )
+
+
+def test_a_folder_with_no_trials_is_refused(tmp_path):
+    with pytest.raises(BadInput, match="holds no trials"):
+        run_search("isolate", SPEC, RunOptions(), start=tmp_path)
