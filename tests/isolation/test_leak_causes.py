@@ -86,7 +86,7 @@ def test_sizes_that_changed_together_grow_together():
 
 def test_the_neighbours_of_a_cache_still_meet_new_shapes():
     calls = [call_of("relu", tensor(4, n, 6)) for n in (10, 12)]
-    [call] = with_new_shapes(calls[0], calls)
+    call = with_new_shapes(calls[0], calls)[0]
     neighbours = [*variations.at_rank(call, 1), *variations.at_rank(call, 5), *variations.at_its_oddest(call, 3)]
     assert [each.is_stepped for each in neighbours] == [True] * 3
 
