@@ -111,8 +111,9 @@ def first_import_folder(form: str, target: str) -> Path:
 
 def run_as_main(form: str, target: str, arguments: list[str]) -> None:
     """Does what `python target`, `python -m target` or `python -c target` does."""
+    given = {name: value for name, value in vars(sys.modules["__main__"]).items() if name == "__annotations__"}
     main = sys.modules["__main__"] = ModuleType("__main__")
-    vars(main)["__builtins__"] = builtins
+    vars(main).update(given, __builtins__=builtins)
     sys.argv = [target if form == "script" else form, *arguments]
     run_module = vars(runpy)["_run_module_as_main"]  # the interpreter's own; the public one takes `__main__` back
     if form == "-m":
@@ -123,6 +124,7 @@ def run_as_main(form: str, target: str, arguments: list[str]) -> None:
         run_module("__main__", alter_argv=False)
     else:
         main.__file__ = str(Path(target).absolute())
+        vars(main)["__cached__"] = None
         exec(compile(Path(target).read_bytes(), main.__file__, "exec", dont_inherit=True), vars(main))
 
 
