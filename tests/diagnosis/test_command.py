@@ -38,7 +38,7 @@ def score(customers):
     return torch.nn.functional.max_pool2d(customers.relu(), 2).sum().item()
 """
 COLLECTOR = """
-import os, pathlib, torch
+import pathlib, torch
 from torch.utils.data import DataLoader
 
 class Evaluator:
@@ -47,10 +47,11 @@ class Evaluator:
 
     def run(self):
         while True:
-            for batch in DataLoader(torch.ones(4000, 64), 8, num_workers=1):
-                self.outputs.append(batch.to("mps").relu().exp().neg())
+            for batch in DataLoader(torch.ones(100_000, 4), 100, num_workers=1):
+                for row in batch:
+                    self.outputs.append(row.to("mps").relu().exp().neg())
                 if len(self.outputs) == 12_000:
-                    pathlib.Path("worked").write_text(str(os.getpid()))
+                    pathlib.Path("worked").touch()
 
 try:
     Evaluator().run()
