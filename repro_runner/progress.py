@@ -47,8 +47,8 @@ def so_far(flags: tuple[str, ...], samples: bytes, elapsed: float, seconds: floa
     gains = {counter: now - then for counter, now, then in zip(COUNTERS, last[2:], middle[2:], strict=True)}
     counter = max(gains, key=lambda name: gains[name])
     rate = gains[counter] / (last[1] - middle[1])
-    growth = f"{counter} +{rate / 1024:,.1f} KiB per step" if rate >= 100 else "level"
+    growth = f"{counter} +{rate / 1024:,.1f} KiB per iteration" if rate >= 100 else "level"
     left = budget - elapsed if elapsed < budget else seconds - elapsed
     if is_cut_by_count:
         left = min(left, elapsed * (wanted - last[1]) / last[1])
-    return f"{last[1]:,} steps, {growth} so far, about {max(left, 1):.0f} s left"
+    return f"{last[1]:,} iterations, {growth} so far, about {max(left, 1):.0f} s left"

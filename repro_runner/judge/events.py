@@ -58,6 +58,7 @@ class LoopBegan(Event):
     has_inner: bool
     may_level_off: bool = False
     """Its work varies or the program has a cache with a bound, so growth may be a cache that is filling."""
+    counts_epochs: bool = False
     looks_after_waits: bool = False
     """The program reads memory only after it has waited for the GPU, behind this loop."""
 

@@ -61,6 +61,8 @@ class Memory(Facts):
     """Of every loop that grew, this one first."""
     total_bytes: float | None = None
     """A sum over all counters and loops, at the loops' full lengths. Counters overlap, so it only compares builds."""
+    unit: Literal["step", "epoch", "iteration"] = "iteration"
+    """What an iteration is. It stays `iteration` where the whole program was repeated."""
     may_be_more: bool = False
     """The trial did not reach all of the program's work."""
 

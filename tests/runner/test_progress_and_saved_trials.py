@@ -21,8 +21,8 @@ def samples(count, rate):
 @pytest.mark.parametrize(
     ("flags", "taken", "line"),
     [
-        (FLAGS, samples(250, 2048), "250 steps, driver +2.0 KiB per step so far, about 30 s left"),
-        ((*FLAGS, "--to-end"), samples(250, 0) + b"half", "250 steps, level so far, about 50 s left"),
+        (FLAGS, samples(250, 2048), "250 iterations, driver +2.0 KiB per iteration so far, about 30 s left"),
+        ((*FLAGS, "--to-end"), samples(250, 0) + b"half", "250 iterations, level so far, about 50 s left"),
         (FLAGS, samples(1000, 2048), "still running after 10 s, at most 290 s left"),
         ((), b"", "still running after 10 s, at most 290 s left"),
     ],

@@ -72,7 +72,8 @@ def _label(name: str, build: BuildResult, chart: Chart) -> str:
         label += Text(" ({})", build.version[:LONGEST_NAME])
     memory = build.memory
     if memory and memory.counter == chart.counter and memory.bytes_per_iteration:
-        label += Text(": +{:size} per {:prose}", memory.bytes_per_iteration, chart.unit)
+        unit = chart.unit if memory.unit == "iteration" else memory.unit
+        label += Text(": +{:size} per {:prose}", memory.bytes_per_iteration, unit)
     elif build.outcome == "clear":
         label += Text(": level")
     elif build.outcome != "shows":

@@ -9,11 +9,12 @@ import itertools
 import math
 from collections import defaultdict
 from dataclasses import replace
-from typing import Any, Sequence
+from typing import Any, Sequence, Tuple
 
 from repro_runner.probe.calls.data import RecordedCall
 
-Slot = tuple  # ("size", a tensor's position, a dimension from the end), or ("number", an argument's position)
+# ("size", a tensor's position, a dimension from the end), or ("number", an argument's position)
+Slot = Tuple[Any, ...]
 MOST_GUESSES = 4
 MOST_ELEMENTS = 2**24  # to which a tensor may grow
 FEWEST_STEPS, MOST_STEPS = 64, 2**16

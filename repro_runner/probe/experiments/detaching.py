@@ -82,7 +82,8 @@ def follows_itself(tensor: Any, name: str) -> bool:
     if (name, tensor.output_nr) in marks:
         return False  # it has not changed
     marks.add((name, tensor.output_nr))
-    edges, seen = list(tensor.grad_fn.next_functions), set()
+    edges = list(tensor.grad_fn.next_functions)
+    seen: set[object] = set()
     for node, output in edges:  # which grows, breadth first
         if node is None or len(seen) > MOST_NODES:
             continue

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Iterable
 
 from repro_runner.probe.failures import placed
 from repro_runner.probe.loops import CONSUMING_CALLS, MarkLoops, Site, called_name, fits_a_lambda
@@ -37,6 +37,8 @@ class Habits:
     """It ends with an inner loop that gives its variable to the device, as `for dim in range(3)` does."""
     listed: float = math.inf
     """How many items it has by the source, where it is over `enumerate`, `zip` or `product`."""
+    counts_epochs: bool = False
+    """Each of its turns holds a loop over batches."""
     waits: Waits = field(default_factory=Waits)
 
 
@@ -126,6 +128,12 @@ class Marking:
         has_a_loop = any(node in self._finder.loops for node in self._finder.reached_from([body]))
         return self._work.is_done_by([body]) and not has_a_loop
 
+    def _counts_epochs(self, loop: ast.For | ast.While, reached: Iterable[ast.AST]) -> bool:
+        """Says whether its variable is called an epoch, or a loop inside it trains."""
+        inner = [node for node in reached if node is not loop and node in self._finder.loops]
+        trains = any(called_name(node) == "backward" for node in self._finder.reached_from(inner))
+        return trains or "epoch" in (name_of(getattr(loop, "target", loop)) or "").lower()
+
     def _habits_of(self, loop: ast.For | ast.While, site: Site) -> Habits:
         reached = self._finder.reached_from([loop])
         calls = {called_name(node) for node in reached}
@@ -140,6 +148,7 @@ class Marking:
             listed=count_of(loop.iter, self._values) if isinstance(loop, ast.For) and counts else math.inf,
             works=self._work.is_done_by(loop.body) and (is_fed or "put" not in calls),
             is_fed=is_fed,
+            counts_epochs=site.has_inner and self._counts_epochs(loop, reached),
             may_level_off=site.varies or bool(self._names & BOUNDING_NAMES) or evicts(reached),
             waits=waits_after(loop, self._tree, self._finder, self._work),
         )

@@ -161,6 +161,7 @@ class MemoryWatcher(Watcher):
             length=length,
             varies=site.varies,
             has_inner=site.has_inner,
+            counts_epochs=habits.counts_epochs,
             may_level_off=habits.may_level_off,
             looks_after_waits=habits.waits.looks,
         )

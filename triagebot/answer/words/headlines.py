@@ -87,10 +87,11 @@ def _improved(history: History) -> Text:
     assert history.leakier
     before, now = leak_rate(history.leakier), leak_rate(history.newest)
     return Text(
-        "Improved, not fixed: the leak fell {times:factor} times, from {before:size} per iteration on {older} to "
+        "Improved, not fixed: the leak fell {times:factor} times, from {before:size} per {unit:prose} on {older} to "
         "{now:size} on {newest}.",
         times=before / now,
         before=before,
+        unit=history.leakier.memory.unit if history.leakier.memory else "iteration",
         older=_named(history.leakier),
         now=now,
         newest=_named(history.newest),

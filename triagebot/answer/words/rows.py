@@ -73,11 +73,11 @@ def _evidence(build: BuildResult) -> Iterator[Text]:
 
 
 def _memory(memory: Memory, outcome: Outcome) -> Text:
-    length = Text("{:,} iterations", memory.iterations)
+    length = Text("{:,} {:prose}s", memory.iterations, memory.unit)
     if memory.seconds_per_iteration:
         length += Text(" of {:duration}", memory.seconds_per_iteration)
     if memory.counter and memory.bytes_per_iteration:
-        rate = Text("{:prose} +{:size} per iteration", memory.counter, memory.bytes_per_iteration)
+        rate = Text("{:prose} +{:size} per {:prose}", memory.counter, memory.bytes_per_iteration, memory.unit)
         if memory.interval:
             rate += Text(" ({})", _size_range(*memory.interval))
         for counter, other in memory.rates.items():
@@ -86,7 +86,9 @@ def _memory(memory: Memory, outcome: Outcome) -> Text:
         end = Text(", until memory ran out") if memory.out_of_memory else Text()
         return Text("{}, {}{}", rate, length, end)
     if outcome == "clear":
-        return Text("level within the noise floor of {:size} per iteration, {}", memory.noise_floor or 0, length)
+        return Text(
+            "level within the noise floor of {:size} per {:prose}, {}", memory.noise_floor or 0, memory.unit, length
+        )
     return length if outcome == "unsure" else Text()
 
 

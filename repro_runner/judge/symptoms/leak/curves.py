@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,6 +69,13 @@ class LoopCurve:
     def iterations_per_turn(self) -> float:
         """The batches in an epoch, where batches are the iterations."""
         return max(self.count / self.ended.turns, 1) if self.ended and self.ended.turns else 1
+
+    @property
+    def unit(self) -> Literal["step", "epoch", "iteration"]:
+        """What one iteration is to the reporter."""
+        if not self.began.line:
+            return "iteration"
+        return "epoch" if self.began.counts_epochs and self.iterations_per_turn == 1 else "step"
 
     @property
     def own_length(self) -> float:

@@ -201,6 +201,7 @@ class LoopGrowth:
             seconds_per_iteration=curve.ended.seconds / curve.count if curve.ended and curve.count else None,
             out_of_memory=self.ran_out_of_memory,
             curve=curve.for_the_result(),
+            unit=curve.unit,
         )
         if trend.kind != "leak":
             return common
