@@ -64,7 +64,7 @@ class Build:
 
 
 @dataclass(frozen=True)
-class Exit:
+class Exit(Facts):
     code: int | None
     """None if a signal ended the program."""
     signal: str | None
