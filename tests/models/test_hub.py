@@ -145,7 +145,7 @@ def test_a_model_that_is_cut_down_never_clears_a_build(hub, tmp_path):
 
 def test_a_trial_reads_its_model_offline_and_cannot_change_it(hub, tmp_path):
     hub.models["a/b"] = SMALL
-    python = toy_torch.write_build(tmp_path / "build", "2.6.0", "")
+    python = toy_torch.write_build(tmp_path / "build", "2.6.0")
     job = job_with(LOAD, [BuildRequest(name="toy", python=str(python))])
     program = b"""if True:
         import os, pathlib

@@ -40,7 +40,7 @@ def test_nothing_starts_beside_a_trial_that_measures(investigate, started_ahead)
     assert (run.verdict, started_ahead) == ("reproducible", [])
 
 
-@pytest.mark.parametrize(("rate", "trials"), [(100_000, 1), (300_000, 2)])
+@pytest.mark.parametrize(("rate", "trials"), [(100_000, 1), (150_000, 2)])
 def test_a_leak_that_another_build_has_confirmed_needs_one_trial(investigate, rate, trials):
     run = investigate("leak", LOOP, stable="memory.driver += 100_000", nightly=f"memory.driver += {rate}")
     assert (run.stable.trials, run.nightly.outcome, run.nightly.trials) == (2, "shows", trials)

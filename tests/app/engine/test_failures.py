@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from repro_runner.records.base import MAX_RESULT_BYTES
 from tests.app.material import CODE, headline, leak_report
-from tests.app.world import ACTIONS, World
+from tests.app.world import ACTIONS, MINUTE, World
 from tests.standin import Fault
 from triagebot.store.tables import Execution, Post
 
@@ -47,7 +47,10 @@ def test_every_read_is_tried_again_after_a_5xx_or_an_expired_token(world):
 
     world.github.chaos = fail_once
     world.github.tokens.clear()
-    assert "reproduc" in headline(*world.say(world.open(announce=False), "/repro"))
+    number = world.open(announce=False)
+    world.say(number, "/repro")
+    world.app.wait(20 * MINUTE)  # one step meets most of the faults, and waits longer after each
+    assert "Reproducible" in headline(*world.comments(number))
     assert len(failed) >= 7
 
 
