@@ -13,8 +13,9 @@ import pytest
 from repro_runner.builds import MemrayStore
 from repro_runner.isolation import variations
 from repro_runner.isolation.bugs.leak import culprits_of, waits_worth_trying
-from repro_runner.isolation.culprit import CallLeak
+from repro_runner.isolation.culprit import CallLeak, Culprit
 from repro_runner.isolation.recording import CallEntry
+from repro_runner.isolation.replays import ReplayEntry
 from repro_runner.isolation.writing.isolated import isolated_call, spellings
 from repro_runner.probe.calls.source import source_of_call
 from repro_runner.probe.calls.stepping import with_new_scalars, with_new_shapes
@@ -143,3 +144,12 @@ def test_an_index_without_memray_costs_only_memray(tmp_path, monkeypatch):
     monkeypatch.setenv("UV_DEFAULT_INDEX", tmp_path.as_uri())
     with ExitStack() as held:
         assert MemrayStore(tmp_path / "data", held).folder_for("3.12") is None
+
+
+@pytest.mark.parametrize(("kept", "outcome"), [(80_000, "clear"), (200_000, "shows")])
+def test_a_small_plan_for_each_shape_is_no_remnant_of_a_cache(kept, outcome):
+    calls = [call_of("relu", tensor(4, n)) for n in (10, 12)]
+    call = with_new_shapes(calls[0], calls)[0]
+    culprit = Culprit(call, leak=CallLeak("process", 280_000, cause="per_shape"))
+    entry = ReplayEntry(number=0, stage="done", growth={"bytes_per_call": kept, "is_telling": True})
+    assert bug_of("leak").judge_replay(entry, call, culprit).outcome == outcome

@@ -37,6 +37,7 @@ MOST_OPS = 20
 RATES_OF_A_CUT = (1 / 8, 2)
 RATES_OF_ONE_LEAK = (0.8, 1.25)  # on two builds
 STILL_LEAKING = 0.1  # of the culprit's rate, scaled to the call's size
+STILL_CACHING = 0.5  # of a cache's; a sound op may keep a small plan for each shape, up to a bound
 LEAST_LEAK = 16  # bytes for each call, the smallest block that malloc gives
 LEAKED_BYTES = 2**27  # what the loop of isolated.py aims at: plain to see, and harmless
 JUDGED_BYTES = 2**28  # that loop is lengthened until it leaks this much when it is judged
@@ -188,7 +189,8 @@ class Leak(Bug):
         answer, growth = super().judge_replay(entry, call, culprit), entry.growth
         if growth is None or culprit is None:
             return answer
-        if growth.bytes_per_call >= max(STILL_LEAKING * _expected_rate(call, culprit), LEAST_LEAK):
+        share = STILL_CACHING if call.is_stepped else STILL_LEAKING
+        if growth.bytes_per_call >= max(share * _expected_rate(call, culprit), LEAST_LEAK):
             return Replayed("shows", f"it leaks {growth.bytes_per_call:,.0f} bytes a call", mistake=answer.mistake)
         if answer.outcome == "clear" and not growth.is_telling:
             return Replayed("unsure", "its loop was too short to show a leak of that size")
