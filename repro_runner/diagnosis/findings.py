@@ -30,9 +30,9 @@ class Finding:
         """Whether this stage grows in the way that was looked into."""
         if self.culprits:  # a cache fills ever more slowly, so its rate says nothing
             return any(culprit.leak and culprit.leak.counter in stage.rates for culprit in self.culprits)
-        if stage.counter is None:
-            return False
-        return 1 / ALIKE < self.stage.rates.get(stage.counter, 0) / stage.rates[stage.counter] < ALIKE
+        alike = [name for name, rate in stage.rates.items() if 1 / ALIKE < self.stage.rates.get(name, 0) / rate < ALIKE]
+        # What a variable holds may show on a coarser counter only later.
+        return stage.counter in alike or (bool(alike) and not rates_not_held(stage, self.holders))
 
 
 def rates_not_held(stage: Stage, holders: Sequence[Holder]) -> dict[Counter, float]:
@@ -50,8 +50,13 @@ def holders_of_the_growth(stage: Stage, finding: Finding | None) -> list[Holder]
     return sorted(finding.holders, key=lambda holder: -holder.device - holder.host)
 
 
-def outcome_of(stage: Stage, last: Stage, finding: Finding | None, has_failed: bool) -> tuple[Outcome, Doubt | None]:
-    """Judges the longest `stage` that was watched. The `last` may be a shorter one that followed the experiments."""
+def outcome_of(
+    stage: Stage, last: Stage, finding: Finding | None, has_failed: bool, records: float = 0
+) -> tuple[Outcome, Doubt | None]:
+    """Judges the longest `stage` that was watched. The `last` may be a shorter one that followed the experiments.
+
+    `records` are the bytes for each call in which the application collects mere numbers, such as its losses.
+    """
     holders = holders_of_the_growth(stage, finding)
     only_records = bool(holders) and holders[0].kind == "records"
     is_proved = finding is not None and bool(finding.culprits)
@@ -66,7 +71,8 @@ def outcome_of(stage: Stage, last: Stage, finding: Finding | None, has_failed: b
     if not stage.is_enough:
         return "unsure", "too_little_work" if stage.curve.iterations else "no_work"
     for trend in stage.trends.values():
-        if trend.kind != "flat" and not (only_records and trend.counter in stage.rates):
+        is_records = trend.counter == "process" and 0 < HELD_SHARE * trend.bytes_per_iteration <= records
+        if trend.kind != "flat" and not is_records and not (only_records and trend.counter in stage.rates):
             return "unsure", "unsteady"
         if trend.step_at:
             return "unsure", "one_step"

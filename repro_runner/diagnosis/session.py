@@ -79,8 +79,8 @@ class Session:
         if stage.rates and not self._is_looked_into(stage) and self._may_experiment:
             self._finding = self._look_into(stage)
         finding = self._finding if self._is_looked_into(stage) else None
-        error = self._application.error
-        outcome, doubt = outcome_of(stage, last, finding, has_failed=bool(error))
+        records, error = self._records_rate(stage), self._application.error
+        outcome, doubt = outcome_of(stage, last, finding, bool(error), records)
         torch, holders = self._application.event("torch") or {}, holders_of_the_growth(stage, finding)
         row = BuildResult(name=BUILD_NAME, outcome=outcome, version=torch.get("version"), commit=torch.get("commit"))
         row = replace(row, memory=stage.memory(shows=outcome == "shows"))
@@ -205,11 +205,20 @@ class Session:
     def _prover(self, environment: Mapping[str, str]) -> Prover:
         return Prover(self._command.python, self._options.device, environment, self._options.progress)
 
+    def _growing_variables(self, stage: Stage) -> list[Holder]:
+        weighed = self._experiment("weigh_variables", stage)
+        return [Holder(**each) for each in weighed["variables"]] if weighed else []
+
+    def _records_rate(self, stage: Stage) -> float:
+        """Weighs the numbers that the application collects, where they may be all that keeps its curve in doubt."""
+        if stage.rates or not stage.is_enough or stage.trends["process"].kind != "unsure":
+            return 0
+        return sum(holder.host for holder in self._growing_variables(stage) if holder.kind == "records")
+
     def _look_into(self, stage: Stage) -> Finding:
         """Weighs the application's own variables, and looks for ops only if those do not hold the growth."""
         self._options.progress(f"triagebot: {stage.counter} memory grows; finding out why")
-        weighed = self._experiment("weigh_variables", stage)
-        holders = [Holder(**each) for each in weighed["variables"]] if weighed else []
+        holders = self._growing_variables(stage)
         rates_left = rates_not_held(stage, holders)
         traced = self._experiment("find_suspects", stage) if rates_left else None
         if traced is None:

@@ -92,6 +92,12 @@ def test_what_holds_the_growth_decides_whether_it_is_a_leak(kept, expected):
     assert judged(stage(process=lambda call: call * 100), [kept]) == expected
 
 
+def test_a_list_of_losses_does_not_keep_a_curve_in_doubt():
+    creeping = stage(process=lambda call: call * 30)
+    assert outcome_of(creeping, creeping, None, False, records=1) == ("unsure", "unsteady")
+    assert outcome_of(creeping, creeping, None, False, records=28) == ("clear", None)
+
+
 def test_a_leak_that_stops_after_the_experiments_is_in_doubt():
     assert judged(stage(driver=lambda call: call * 5000), last=stage(calls=20_000)) == ("unsure", "stopped_growing")
 
@@ -106,6 +112,12 @@ def test_a_cache_that_was_looked_into_does_not_explain_a_later_leak():
     finding = Finding(stage(process=lambda call: call * 9000), [holder("data", host=9000)])
     assert finding.fits(stage(process=lambda call: call * 8000))
     assert not finding.fits(stage(process=lambda call: call * 500))
+
+
+def test_a_variable_explains_a_counter_on_which_it_shows_only_later():
+    finding = Finding(stage(allocated=lambda call: call * 100), [holder("data", device=100, host=300)])
+    assert finding.fits(stage(allocated=lambda call: call * 100, process=lambda call: call * 400))
+    assert not finding.fits(stage(allocated=lambda call: call * 100, process=lambda call: call * 9000))
 
 
 def test_a_relief_counts_only_after_work_in_which_the_leak_would_have_shown():
