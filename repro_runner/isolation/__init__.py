@@ -1,4 +1,4 @@
-"""From a program that shows a bug to the one call that has it. The method is in docs/isolation.md."""
+"""From a program that shows a bug to the one call that has it. The method is in docs/methods.md."""
 
 from repro_runner.isolation.bugs import Bug, bug_in
 from repro_runner.isolation.in_verdicts import add_ops_and_neighbours

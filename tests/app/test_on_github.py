@@ -1,4 +1,4 @@
-"""One report, from a person's token to the App's comment. docs/reliability.md says how to point it at real GitHub."""
+"""One report, from a person's token to the App's comment. docs/development.md says how to point it at real GitHub."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""Proves suspects, each alone in a loop, and tells the causes of a leak apart. docs/leaks.md has the experiments."""
+"""Proves suspects, each alone in a loop, and tells the causes of a leak apart. The method is in docs/methods.md."""
 
 from __future__ import annotations
 

@@ -25,7 +25,7 @@ _WAS_NOT_SENT = _HAS_FAILED & Execution.unserved & Execution.handle.is_(None)
 class Runner:
     name: str
     state: str
-    """docs/dashboard.md gives each state's meaning."""
+    """docs/operations.md gives each state's meaning."""
     jobs: Any
     """The counts and times of `_count_jobs`."""
     waiting_since: float | None
