@@ -41,7 +41,7 @@ def main() -> bool:
         result = run_job(job, RunnerOptions(data_dir=Path(scratch, "data")), note_step)
         ended = time.monotonic()
     first_trial = min(at for message, at in steps.items() if message.startswith("stable"))
-    search = min((at for message, at in steps.items() if "replaying" in message), default=ended)
+    search = min(at for message, at in steps.items() if "finding the op" in message)
     ratio, found = (ended - search) / (search - first_trial), result.builds[0].leaking_op
     print(f"found {found} among {len(OPS)} ops in {ended - search:.1f} s; the verdict: {search - first_trial:.1f} s")
     print(f"times the verdict's own: {ratio:.2f} (bar: {BAR})")
