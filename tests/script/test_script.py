@@ -65,7 +65,8 @@ def test_the_modules_are_ours_unchanged_and_only_this_symptoms(symptom):
     modules = values_in(script_of(symptom=symptom))["MODULES"]
     assert all(source == (PACKAGE.parent / path).read_text("utf-8") for path, source in modules.items())
     assert any("memory/watcher" in path for path in modules) == (symptom == "leak")
-    assert [path for path in modules if re.search("sandbox|builds|calls|experiments|records/job", path)] == []
+    assert [path for path in modules if re.search("sandbox|builds|isolation|records/job", path)] == []
+    assert any("spoiling" in path for path in modules) == (symptom == "wrong_result")
 
 
 def test_the_head_is_at_most_40_lines_beside_the_program():
@@ -129,7 +130,8 @@ import torch
 device = f"mps:{0}" if torch.backends.mps.is_built() else "cuda"
 print(device, torch.mps.driver_allocated_memory() > 0, sorted(vars(torch.mps)))
 """
-    assert run_alone(script_of(code), "pass", "--device=cpu").stdout == "cpu:0 True ['empty_cache', 'synchronize']\n"
+    printed = run_alone(script_of(code), "pass", "--device=cpu").stdout
+    assert printed == "cpu:0 True ['driver_allocated_memory', 'empty_cache', 'synchronize']\n"
 
 
 def test_marking_loops_keeps_their_meaning(run_alone):
