@@ -43,6 +43,12 @@ def private_data_dir(tmp_path, monkeypatch):
     monkeypatch.setenv("TRIAGEBOT_DATA_DIR", str(tmp_path / "data"))
 
 
+@pytest.fixture
+def trusted_sandbox(monkeypatch):
+    """Spares a job the sandbox's self-test, which takes three processes on a toy build. `tests/sandbox` covers it."""
+    monkeypatch.setattr("repro_runner.build_provider.self_test", lambda *arguments: None)
+
+
 @pytest.fixture(scope="session")
 def simulator():
     if sys.platform != "linux":

@@ -4,7 +4,6 @@ import json
 import signal
 import subprocess
 import sys
-import time
 import venv
 
 import psutil
@@ -50,8 +49,6 @@ class Evaluator:
             for batch in DataLoader(torch.ones(100_000, 4), 100, num_workers=1):
                 for row in batch:
                     self.outputs.append(row.to("mps").relu().exp().neg())
-                if len(self.outputs) == 12_000:
-                    pathlib.Path("worked").touch()
 
 try:
     Evaluator().run()
@@ -116,9 +113,9 @@ def test_a_leak_in_an_endless_servers_thread_becomes_an_issue(simulated_build, t
 def test_ctrl_c_ends_the_application_and_its_workers_and_gives_the_answer(simulated_build, tmp_path):
     (tmp_path / "main.py").write_text(COLLECTOR)
     command = [*DIAGNOSE, "--seconds", "300", "--", simulated_build("2.13.0"), "main.py"]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as process:
-        while not (tmp_path / "worked").exists() and process.poll() is None:
-            time.sleep(0.1)
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        for words in (b"finding out why", b" left"):  # the second comes once its variables have been weighed
+            assert any(words in line for line in process.stderr)
         started = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(signal.SIGINT)
         found = json.loads(process.communicate()[0])

@@ -15,7 +15,7 @@ VERSIONS = {"reported": "2.5.1", "stable": "2.6.0", "nightly": "2.7.0.dev2025012
 
 
 @pytest.fixture
-def investigate_on(tmp_path):
+def investigate_on(tmp_path, trusted_sandbox):
     """Runs a program on the given interpreters, through the real script and sandbox."""
 
     def investigate(symptom, code, pythons, *, device="mps", limits=None, **claim):

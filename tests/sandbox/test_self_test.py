@@ -6,8 +6,13 @@ import pytest
 
 from repro_runner.builds import Build, inspect_interpreter
 from repro_runner.errors import SandboxUnavailable
+from repro_runner.records.requests import BuildRequest
+from repro_runner.runner import RunnerOptions, run_job
 from repro_runner.sandbox import Sandbox, choose_sandbox, self_test
 from repro_runner.sandbox.bubblewrap import Bubblewrap
+from tests import toy_torch
+from tests.factories import SPEC
+from triagebot.jobs import make_job
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="about bubblewrap")
 
@@ -134,3 +139,11 @@ def test_forbidden_namespaces_say_how_to_allow_them(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(SandboxUnavailable, match=r"uid map: Permission denied.*apparmor_restrict"):
         self_test(choose_sandbox(), [], "cpu")
+
+
+def test_a_job_runs_no_trial_in_a_sandbox_that_fails(tmp_path, monkeypatch):
+    monkeypatch.setattr("repro_runner.runner.choose_sandbox", lambda *arguments: Pretence())
+    build = BuildRequest(name="toy", python=str(toy_torch.write_build(tmp_path / "toy", "2.6.0")))
+    with pytest.raises(SandboxUnavailable, match="failed its self-test"):
+        run_job(make_job(SPEC, builds=[build]), RunnerOptions(data_dir=tmp_path, logs=tmp_path / "logs"))
+    assert not (tmp_path / "logs").exists()

@@ -39,7 +39,7 @@ def toys(tmp_path):
 
 
 @pytest.fixture
-def search_on(tmp_path):
+def search_on(tmp_path, trusted_sandbox):
     """Runs a search through the real script and sandbox."""
 
     def search(kind, symptom, code, pythons, *arguments, device="mps", limits=None, budget=None, keep=None, **claim):

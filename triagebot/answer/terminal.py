@@ -60,7 +60,9 @@ def _table(table: Table) -> rich.table.Table:
 
 def _curves(chart: Chart, bars: str) -> rich.table.Table:
     """Draw all series on one scale, so that a level build looks level and a run that ended early looks short."""
-    end = max(series.iterations[-1] for series in chart.series)
+    # A clear build runs far longer than one that leaks, and would squeeze the leak into a corner.
+    leading = [series for series in chart.series if series.leaks] or chart.series
+    end = max(series.iterations[-1] for series in leading)
     top = max(chart.least_height, *(max(series.gained) for series in chart.series))
     what = "the smaller leak, on its own scale," if chart.is_close_up else f"{chart.counter} memory"
     title = f"{what} over {end:,} {chart.unit}s"
