@@ -135,7 +135,7 @@ def private_names_in_the_probe():
         lists_ops = file.parent.name == "op_check" and file.stem not in ("watcher", "compiled")
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.Attribute):
-                is_ours = re.fullmatch(r"self|cls|super\(\)|sys|os", ast.unparse(node.value))
+                is_ours = re.fullmatch(r"self|cls|super\(\)|sys|os|runpy", ast.unparse(node.value))
                 (own if is_ours or isinstance(node.ctx, ast.Store) else used).add(node.attr)
             elif isinstance(node, ast.ImportFrom) and node.module.startswith("torch"):
                 used.update(node.module.split("."), [alias.name for alias in node.names])

@@ -115,7 +115,8 @@ def run_as_main(form: str, target: str, arguments: list[str]) -> None:
     main = sys.modules["__main__"] = ModuleType("__main__")
     vars(main).update(given, __builtins__=builtins)
     sys.argv = [target if form == "script" else form, *arguments]
-    run_module = vars(runpy)["_run_module_as_main"]  # the interpreter's own; the public one takes `__main__` back
+    # This is the interpreter's own function. The public one takes `__main__` back when it returns.
+    run_module = runpy._run_module_as_main  # type: ignore[attr-defined]
     if form == "-m":
         run_module(target)
     elif form == "-c":
