@@ -50,7 +50,7 @@ def test_every_read_is_tried_again_after_a_5xx_or_an_expired_token(world):
     number = world.open(announce=False)
     world.say(number, "/repro")
     world.app.wait(20 * MINUTE)  # one step meets most of the faults, and waits longer after each
-    assert "Reproducible" in headline(*world.comments(number))
+    assert "reproducible" in headline(*world.comments(number))
     assert len(failed) >= 7
 
 
