@@ -51,6 +51,13 @@ def test_a_pass_is_unsure_where_the_reported_op_cannot_be_checked(investigate_on
     )
 
 
+def test_lines_that_both_turned_to_nan_have_not_come_to_agree():
+    pasted = "tensor([0., 0.])\ntensor([0.3133, 0.7981])\n"
+    assert read_output("tensor([0.3133, 0.7981])\n" * 2, pasted, []) == "right"
+    assert read_output("tensor([nan, nan])\n" * 2, pasted, []) != "right"
+    assert read_output("tensor([nan, nan])\n" * 2, "tensor([0., 0.])\ntensor([nan, nan])\n", []) == "right"
+
+
 @pytest.mark.parametrize(("fault", "outcome"), [("exp:scaled:0.01", "other_failure"), ("tanh:scaled:0.01", "shows")])
 def test_a_wrong_op_with_no_part_in_a_check_that_passes_is_another_finding(
     investigate_on, simulated_build, fault, outcome

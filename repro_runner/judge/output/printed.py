@@ -146,7 +146,12 @@ def _now_agrees(old: Line, new: Line, pairs: Pairs) -> bool:
         """For one call made with two dtypes."""
         return bool(one.elements) and one.brackets == other.brackets and are_near(one.elements, other.elements)
 
+    def broke(before: Line, now: Line) -> bool:
+        """A line that has turned to NaN or infinity is no reference, even for another that did the same."""
+        return any(one.is_non_finite for one in now.values) and not any(one.is_non_finite for one in before.values)
+
     others = [(before, now) for before, now in pairs if now is not new and "input" not in now.label]
+    others = [(before, now) for before, now in others if not broke(before, now)]
     for alike in (agree, elements_agree):
         if any(alike(new, now) and not alike(old, before) for before, now in others):
             return True

@@ -13,7 +13,7 @@ from repro_runner.probe.watcher import Watcher
 def spoiled(values: Any) -> Any:
     """Returns values that differ in sign, size and order, so that no later op is likely to hide the change."""
     if is_inexact(values):
-        return 1 - 2 * values
+        return (1 - 2 * values).masked_fill(~values.isfinite(), 1)  # arithmetic would leave a NaN as it is
     return ~values if str(values.dtype) == "torch.bool" else values + 1
 
 
