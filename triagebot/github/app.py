@@ -22,6 +22,7 @@ from triagebot.github.errors import NoAnswer, NotFound, NotInstalled, Refused, U
 from triagebot.github.issues import Issues
 from triagebot.github.models import HookDelivery, Identity, Installation, InstallationToken, Repository
 from triagebot.github.pulls import Pulls
+from triagebot.github.right_of_way import RightOfWay
 from triagebot.github.tokens import token_connection
 
 _JWT_SECONDS = 300  # GitHub takes one that ends at most ten minutes ahead, by its own clock
@@ -45,6 +46,7 @@ class GitHubApp:
         self.http = httpx.Client(timeout=TIMEOUT_SECONDS, transport=transport)
         """It holds no credentials."""
         self.contact = Contact()
+        self.right_of_way = RightOfWay()
         self._connection = Connection(api_url, self._jwt, self.http, 0, self.contact)
         self._installations: dict[int, Connection] = {}
         self._by_token: dict[str, Connection] = {}
@@ -118,7 +120,9 @@ class GitHubApp:
     def _installation(self, id: int) -> Connection:
         if id not in self._installations:
             new_token = partial(self._installation_token, id)
-            connection = Connection(self._url, new_token, self.http, self._write_interval, self.contact)
+            connection = Connection(
+                self._url, new_token, self.http, self._write_interval, self.contact, self.right_of_way
+            )
             self._installations.setdefault(id, connection)
         return self._installations[id]
 

@@ -14,6 +14,7 @@ from urllib.parse import parse_qsl, urlsplit
 import httpx
 
 from triagebot.github.errors import Gone, Moved, NoAnswer, NotFound, RateLimited, Refused, Unavailable, error_for
+from triagebot.github.right_of_way import RightOfWay
 
 API_VERSION = "2022-11-28"
 HEADERS = {"Accept": "application/vnd.github+json", "User-Agent": "triagebot", "X-GitHub-Api-Version": API_VERSION}
@@ -48,7 +49,13 @@ class Connection:
     """It follows the API's redirects only if `http` does. One makes a request about an issue be about another."""
 
     def __init__(
-        self, url: str, new_token: Callable[[], Token], http: httpx.Client, write_interval: float, contact: Contact
+        self,
+        url: str,
+        new_token: Callable[[], Token],
+        http: httpx.Client,
+        write_interval: float,
+        contact: Contact,
+        right_of_way: RightOfWay | None = None,
     ) -> None:
         self.url = url.rstrip("/")
         self._new_token, self._http, self._write_interval, self._contact = new_token, http, write_interval, contact
@@ -56,6 +63,7 @@ class Connection:
         self._limited_until = 0.0
         self._next_write = 0.0
         self._write_turn = threading.Lock()
+        self._right_of_way = right_of_way or RightOfWay()
 
     def send(self, verb: str, path: str, body: object = None, **query: Any) -> Any:
         return self._exchange(verb, path, body, query)[0]
@@ -123,9 +131,15 @@ class Connection:
         return {**HEADERS, "Authorization": f"Bearer {token.text}"} if token.text else HEADERS
 
     def _wait_to_write(self) -> None:
-        with self._write_turn:
-            time.sleep(max(0, self._next_write - time.monotonic()))
-            self._next_write = time.monotonic() + self._write_interval
+        """Takes the next turn to write. No turn is booked ahead, so an answer to a command gets the first one."""
+        while True:
+            self._right_of_way.give_way()
+            with self._write_turn:
+                wait = self._next_write - time.monotonic()
+                if wait <= 0:
+                    self._next_write = time.monotonic() + self._write_interval
+                    return
+            time.sleep(wait)
 
     @contextmanager
     def recording(self) -> Iterator[None]:

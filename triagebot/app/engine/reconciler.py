@@ -126,7 +126,7 @@ class Reconciler:
         """Takes one step. Returns the seconds for which its row is put off, or None if no row was due."""
         context, table = self._context, worker.table.__tablename__
         if not worker.is_urgent:
-            context.right_of_way.give_way()
+            context.github.right_of_way.give_way()
         lease = claim(context.database, worker.table, worker.ready, self._owner, context.settings.lease_seconds)
         if lease is None:
             return None
@@ -134,7 +134,7 @@ class Reconciler:
         delay = 0.0
         try:
             with (
-                context.right_of_way.held() if worker.is_urgent else nullcontext(),
+                context.github.right_of_way.held() if worker.is_urgent else nullcontext(),
                 structlog.contextvars.bound_contextvars(table=table, row=lease.row.id),
                 suppress(LeaseLost),
             ):

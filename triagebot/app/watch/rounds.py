@@ -105,7 +105,7 @@ class _WatchRound:
             conditions = self._conditions.get(issue.repository, set())
             if conditions <= set(issue.watched_for):
                 continue
-            self.context.right_of_way.give_way()
+            self.context.github.right_of_way.give_way()
             with self.context.database.read() as session:
                 met = _conditions_met(_history(IssueTransaction(session, session.get_one(Issue, issue.id))))
                 is_due = bool(conditions.difference(issue.watched_for, met))
