@@ -1,10 +1,12 @@
 """Lets a person's command pass the work that nobody waits for."""
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 _LONGEST_GIVING_WAY_SECONDS = 1  # so that a stream of commands cannot stop all other work
+_HANDOVER_SECONDS = 0.05  # in which a command's next step begins, on another thread
 
 
 class RightOfWay:
@@ -12,6 +14,7 @@ class RightOfWay:
 
     def __init__(self) -> None:
         self._holders: set[int] = set()
+        self._last_holder, self._released_at = 0, 0.0
         self._changed = threading.Condition()
 
     @contextmanager
@@ -23,10 +26,19 @@ class RightOfWay:
         finally:
             with self._changed:
                 self._holders.remove(threading.get_ident())
+                self._last_holder, self._released_at = threading.get_ident(), time.monotonic()
                 self._changed.notify_all()
 
     def give_way(self) -> None:
-        """Waits for those who hold it, unless this thread is one of them."""
+        """Waits until a command's steps are over, unless this thread is taking them."""
+        thread, deadline = threading.get_ident(), time.monotonic() + _LONGEST_GIVING_WAY_SECONDS
         with self._changed:
-            if threading.get_ident() not in self._holders:
-                self._changed.wait_for(lambda: not self._holders, _LONGEST_GIVING_WAY_SECONDS)
+            while thread not in self._holders:
+                until = deadline
+                if not self._holders:
+                    if thread == self._last_holder:
+                        return
+                    until = min(deadline, self._released_at + _HANDOVER_SECONDS)
+                if until <= time.monotonic():
+                    return
+                self._changed.wait(until - time.monotonic())
