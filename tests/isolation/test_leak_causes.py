@@ -120,6 +120,7 @@ def test_a_relief_costs_a_trial_only_if_it_could_work(memory, leaks, is_their_bu
     ("stack", "function"),
     [
         (["mkl_serv_malloc", "mkl_sparse_s_add_i4", "at::native::add_out(at::Tensor const&)"], "at::native::add_out"),
+        (["mkl_sparse_s_add", "at::mkl::sparse::add<float>(int)", "at::native::add_out(int)"], "at::native::add_out"),
         (["c10::alloc_cpu(unsigned long)", "at::detail::empty_generic()", "void at::f::g<a<b> >(int)"], "at::f::g"),
         (["PyDataMem_UserNEW", "array_astype", "_PyEval_EvalFrameDefault", "torch::apply"], "array_astype"),
         (["_PyObject_Malloc", "PyList_New", "_PyEval_EvalFrameDefault", "torch::apply"], None),

@@ -27,6 +27,7 @@ PLUMBING = re.compile(
     r"<unknown>|operator new|\w*alloc|\w*memalign|mmap|memray|_*(gnu_cxx|cxa_|libc_)|std::|c10::|caffe2::"
     r"|_?Py[A-Z_]|pybind11::|THPVariable_(New|Wrap)|at::(detail|_ops|cpu|impl|TensorIterator\w*)::"
     r"|at::(native::)?\w*(empty|resize|zeros|ones|clone|contiguous|copy|create_out|to\b)|at::\w+$"
+    r"|at::(mkl|cuda::(blas|sparse|solver))::"  # each of these only forwards to one function of a library
 )
 TORCHS_OWN = ("at::", "torch::", "THP")
 INTERPRETER = re.compile(r"_?PyEval_")
