@@ -120,7 +120,7 @@ class JobContext(TrialContext):
 
     def start_ahead_on(self, build: Build) -> None:
         """Starts the process of the job's first trial, which gets no program until that trial is run."""
-        if not examiner_class(self.job.symptom).measures:
+        if not examiner_class(self.job.symptom).measures_time:
             self.expect([self.launcher(build)])
             self._start_one_ahead()
 

@@ -54,7 +54,7 @@ def add_ops_and_neighbours(builds: Sequence[tuple[Launcher, BuildResult]]) -> li
 def _look_ahead(row: BuildResult, showing: Launcher, later: Sequence[Launcher]) -> None:
     """Lets the next processes import torch while the calls are recorded, unless that would disturb a measurement."""
     job = showing.context.job
-    if examiner_class(job.symptom).measures:
+    if examiner_class(job.symptom).measures_time:
         showing.context.stop_looking_ahead()
     elif bug_in(job, row).has_conditions_measured:
         showing.context.expect([showing, *later])

@@ -84,9 +84,8 @@ class Examiner(ABC, Generic[Evidence]):
     `examinations` are all the builds under comparison, since one build is clear only beside the others.
     """
 
-    measures = False
-    """Its trials measure time or memory, so no other process may run beside them."""
-
+    measures_time = False
+    """No other process may run beside its trials. Memory is counted for each process, and needs no such care."""
     prints_measurements = False
     """Its programs repeat the same work to measure it, so no expected value is about what they print."""
     checks_values = False

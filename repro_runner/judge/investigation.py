@@ -57,7 +57,7 @@ class Investigation:
         """Gives the build one turn, and says whether it wanted one."""
         if examination.unavailable:
             return False
-        if self._examiner.measures:
+        if self._examiner.measures_time:
             self._context.stop_looking_ahead()
         try:
             return self._context.answer(
@@ -92,7 +92,7 @@ class Investigation:
 
     def _look_ahead(self, in_turn: Sequence[AnyExamination], everyone: Sequence[AnyExamination]) -> None:
         """Tells the context which trials the following turns want, as things stand."""
-        if not self._examiner.measures:
+        if not self._examiner.measures_time:
             wanted = (self._examiner.next_trial(each, everyone) for each in _available(in_turn))
             self._context.expect(request.launcher for request in wanted if request)
 

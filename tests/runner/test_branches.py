@@ -39,6 +39,14 @@ def megabytes(size):
         ("try:\n    x = next(batches)\nexcept StopIteration:\n    batches = iter(loader)", set()),
         ("used = torch.mps.driver_allocated_memory()\nif used > 1e9:\n    evaluate()", set()),
         ("if step > 500:\n    break", set()),
+        ("step > 2000 and evaluate()", {"once"}),
+        ("step % 500 or evaluate()", {"recurring"}),
+        ("is_warm = step > 2000\nx = F.dropout(x, training=is_warm)", {"once"}),
+        ("x = [torch.relu, torch.tanh][step // 2000](x)", {"once"}),
+        ("for _ in range(step // 2000):\n    evaluate()", {"once"}),
+        ("made = [model(x) for _ in range(3) if step > 2000]", {"once"}),
+        ("is_late, epoch = step > 2000, step // 500\nprint(is_late, epoch)", set()),
+        ("x = model(x[step % 50_000]) > step", set()),
     ],
 )
 def test_only_branches_that_work_are_followed(body, kinds):

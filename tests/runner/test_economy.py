@@ -35,8 +35,9 @@ def test_processes_start_ahead_with_the_programs_variables_and_none_is_left(inve
     assert set(psutil.Process().children()) <= children
 
 
-def test_nothing_starts_beside_a_trial_that_measures(investigate, started_ahead):
-    run = investigate("leak", LOOP, stable="memory.driver += 100_000", nightly="memory.driver += 100_000")
+def test_nothing_starts_beside_a_trial_that_measures_time(investigate, started_ahead):
+    stalls = "time.sleep(60)"
+    run = investigate("hang", "torch.op()\n", stable=stalls, nightly=stalls, limits={"stall_seconds": 0.3})
     assert (run.verdict, started_ahead) == ("reproducible", [])
 
 

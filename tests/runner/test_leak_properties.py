@@ -27,6 +27,8 @@ IN_THE_LOOP = {
     "late": "if step >= {late}:\n    torch.op(2)",
     "late by a flag": "is_warm = step > {late}\nif is_warm:\n    torch.op(2)",
     "late by an expression": "value = torch.op(2) if step > {late} else None",
+    "late with no if": "step > {late} and torch.op(2)",
+    "late by a phase": "for _ in range(min(step // {late}, 1)):\n    torch.op(2)",
     "at each evaluation": "if step % {period} == {period} - 1:\n    for _ in range(10):\n        torch.op(2)",
 }
 BEFORE_THE_LOOP = {

@@ -113,8 +113,9 @@ def test_a_leak_that_remains_later_in_the_loop_is_not_fixed(investigate, code):
         "    if step >= 50_000:\n        torch.op(2)\n",
         "    if step % 50_000 == 0:\n        torch.op(2)\n",
         "    if step < 50_000:\n        continue\n    torch.op(2)\n",
+        "    torch.op(1 + step // 50_000)\n",
     ],
-    ids=["from a late step", "at rare evaluations", "after a continue"],
+    ids=["from a late step", "at rare evaluations", "after a continue", "with no if"],
 )
 def test_a_loop_that_is_cut_before_a_branch_that_works_is_unsure(on_own_clock, later):
     run = on_own_clock(f"for step in range(300_000):\n    torch.op()\n{later}", stable=LEAK, nightly=HEALTHY)
@@ -352,8 +353,9 @@ STEPS = "for _ in range(1000):\n    torch.op()\n"
         "for epoch in range(1000):\n  for batch in range(400):\n    torch.op(2) if epoch > 5 else torch.op()\n",
         "for dim in range(1, 3):\n    for _ in range(100_000):\n        torch.op(dim)\n",
         "made = [torch.op(2) for _ in range(12)]\n" + STEPS,
+        "for op in [torch.op] * 19 + [lambda: torch.op(2)]:\n    for _ in range(100_000):\n        op()\n",
     ],
-    ids=["as many epochs as a screening has batches", "a later case", "a short set-up"],
+    ids=["as many epochs as a screening has batches", "a later case", "a short set-up", "the last of many cases"],
 )
 def test_a_second_leak_outside_the_first_stretch_of_the_main_loop_is_not_fixed(on_own_clock, code):
     assert on_own_clock(code, stable=FIRST + SECOND, nightly=SECOND).nightly.outcome == "shows"

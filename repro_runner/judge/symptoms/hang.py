@@ -11,7 +11,7 @@ from repro_runner.probe.timing.stalls import StallWatcher
 
 
 class HangExaminer(CountingExaminer):
-    measures = True
+    measures_time = True
 
     def failing_lines(self, trial: Trial) -> list[int]:
         return trial.stall.lines[-1:] if trial.stall else []

@@ -60,7 +60,7 @@ def _typical_seconds(examination: Examination[Attempt]) -> float | None:
 
 
 class SlowExaminer(CountingExaminer):
-    measures = True
+    measures_time = True
     prints_measurements = True
     least_showing_trials = 4  # the range of four holds the true median seven times in eight
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Iterator
 
 from repro_runner.probe.failures import placed
-from repro_runner.probe.loops import LoopFinder, called_name, filled_names, is_opaque
+from repro_runner.probe.loops import LoopFinder, called_name, filled_names, is_opaque, working_nodes
 from repro_runner.probe.work import (
     FREES_MEMORY,
     Flow,
@@ -22,11 +22,12 @@ from repro_runner.probe.work import (
     targets_of,
 )
 
-BRANCH_HOOK = "__branch__"
+BRANCH_HOOK, SWITCH_HOOK = "__branch__", "__switch__"
 COUNTING_CALLS = {"range", "trange", "count"}
 CHANCE_AND_CLOCKS = {"time", "perf_counter", "monotonic", "now", "random"}
 EVICTING_CALLS = {"pop", "popleft", "popitem"}
 COMPILING_NAMES = {"compile", "jit", "export", "fx"}
+_DECIDES_NO_WORK = (ast.If, ast.Assert, ast.Raise, ast.FunctionDef, ast.ClassDef)  # an `if` has arms of its own
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,12 @@ class Arm:
 
     line: int
     kind: str
+
+
+def given_to(hook: str, number: int, value: ast.expr) -> ast.expr:
+    call: Any = placed(f"{hook}({number}, None)", value)
+    call.value.args[1] = value
+    return call.value  # type: ignore[no-any-return]
 
 
 def names_set_to_none(tree: ast.Module) -> set[str]:
@@ -156,8 +163,33 @@ def work_after_the_inner_loop(loop: ast.For | ast.While, finder: LoopFinder, wor
     return None
 
 
+def header_of(statement: ast.AST) -> list[ast.AST]:
+    """Returns the expressions that a statement evaluates itself, without those of the statements inside it."""
+    if not isinstance(statement, ast.stmt) or isinstance(statement, _DECIDES_NO_WORK):
+        return []
+    return [part for part in ast.iter_child_nodes(statement) if isinstance(part, (ast.expr, ast.withitem))]
+
+
+def switches_in(header: list[ast.AST], is_a_loops_test: bool) -> Iterator[tuple[ast.expr, tuple[bool, ...]]]:
+    """Finds the values that can change a statement's work with no `if`, each with the answers that it has to give."""
+    choices = [node for part in header for node in ast.walk(part) if isinstance(node, ast.IfExp)]
+    read_already = {node for choice in choices for node in ast.walk(choice.test)}
+    for node in working_nodes(header):
+        if node in read_already:
+            continue
+        if isinstance(node, ast.BoolOp):  # `step % 500 or evaluate()`
+            yield from ((operand, (isinstance(node.op, ast.And),)) for operand in node.values[:-1])
+        elif isinstance(node, ast.Compare):  # `dropout(x, training=step > 2000)`
+            yield node, (True,) if is_a_loops_test else (True, False)
+        elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.FloorDiv):  # `layers[step // 2000](x)`
+            yield node, (True,)
+
+
 class Branches:
-    """Read from the untouched tree. `mark` then turns `if test` into `if __branch__(0, test)`."""
+    """Read from the untouched tree. `mark` then turns `if test` into `if __branch__(0, test)`.
+
+    A value that steers work in another way becomes `__switch__(0, value)`.
+    """
 
     def __init__(self, tree: ast.Module, finder: LoopFinder, work: Work) -> None:
         self._work, self._progress = work, Progress(tree, finder, work)
@@ -165,18 +197,21 @@ class Branches:
         """By the test's number, and the answer that leads to the arm."""
         self._tests: list[Any] = []
         self._inserted: list[tuple[list[ast.stmt], ast.stmt, int, bool]] = []  # for branches that have no test
-        self._traced = traced_nodes(tree, finder)
+        self._switches: dict[ast.AST, int] = {}
+        self._tree, self._traced = tree, traced_nodes(tree, finder)
         for node in ast.walk(tree):
             self._read_tests_below(node)
+        for statement in self._statements_that_steer_work():
+            self._read_switches(statement)
         for loop in finder.loops:
             if statement := work_after_the_inner_loop(loop, finder, work):
                 self._add_end_of_epoch(loop.body, statement)
 
     def mark(self) -> None:
+        MarkSwitches(self._switches).visit(self._tree)
         for number, node in enumerate(self._tests):
             if node:
-                hook: Any = placed(f"{BRANCH_HOOK}({number}, None)", node.test)
-                hook.value.args[1], node.test = node.test, hook.value
+                node.test = given_to(BRANCH_HOOK, number, node.test)
         for body, statement, number, answer in self._inserted:
             body.insert(body.index(statement), placed(f"{BRANCH_HOOK}({number}, {answer})", statement))
 
@@ -208,6 +243,22 @@ class Branches:
         if (number, True) in self.arms or (number, False) in self.arms:
             self._tests.append(node)
 
+    def _statements_that_steer_work(self) -> list[ast.AST]:
+        """Lists those that work, and those that give them a value, as `is_warm = step > 2000` may."""
+        statements = [node for node in ast.walk(self._tree) if header_of(node) and node not in self._traced]
+        working = {statement for statement in statements if self._work.is_done_by([statement])}
+        used = {name_of(node) for statement in working for node in working_nodes(header_of(statement))}
+        return [statement for statement in statements if statement in working or targets_of(statement) & used]
+
+    def _read_switches(self, statement: ast.AST) -> None:
+        for value, answers in switches_in(header_of(statement), isinstance(statement, ast.While)):
+            is_plain = not self._work.may_be_a_tensor(value, self._work.tensors) and not self._work.reads_memory(value)
+            kind = self._progress.kind_of(value, [])
+            if is_plain and kind != "other" and value not in self._switches and value not in self._traced:
+                self._switches[value] = len(self._tests)
+                self.arms.update({(len(self._tests), answer): Arm(value.lineno, kind) for answer in answers})
+                self._tests.append(None)
+
     def _read_end_of_batches(self, attempt: ast.Try) -> None:
         """A loop that calls `next` on its batches ends each epoch in a handler of `StopIteration`."""
         for handler in attempt.handlers:
@@ -223,3 +274,12 @@ class Branches:
         self.arms[len(self._tests), True] = Arm(statement.lineno, "recurring")
         self._inserted.append((body, statement, len(self._tests), True))
         self._tests.append(None)
+
+
+class MarkSwitches(ast.NodeTransformer):
+    def __init__(self, numbers: dict[ast.AST, int]) -> None:
+        self._numbers = numbers
+
+    def visit(self, node: Any) -> Any:
+        self.generic_visit(node)
+        return given_to(SWITCH_HOOK, self._numbers[node], node) if node in self._numbers else node

@@ -9,7 +9,7 @@ from typing import Any, Iterable
 
 from repro_runner.probe.failures import placed
 from repro_runner.probe.loops import CONSUMING_CALLS, MarkLoops, Site, called_name, fits_a_lambda
-from repro_runner.probe.memory.branches import COUNTING_CALLS, Branches, evicts, work_after_the_inner_loop
+from repro_runner.probe.memory.branches import COUNTING_CALLS, Branches, evicts, given_to, work_after_the_inner_loop
 from repro_runner.probe.memory.waits import Waits, waits_after
 from repro_runner.probe.work import Work, assigned_names, assignments_of, name_of
 
@@ -35,6 +35,8 @@ class Habits:
     """Each turn is one step of the work, so a loop within it is over layers or the like, and is no case."""
     picks_calls: bool = False
     """It ends with an inner loop that gives its variable to the device, as `for dim in range(3)` does."""
+    calls_its_items: bool = False
+    """It goes through functions or their names, so each of its turns is other work."""
     listed: float = math.inf
     """How many items it has by the source, where it is over `enumerate`, `zip` or `product`."""
     counts_epochs: bool = False
@@ -54,17 +56,26 @@ def count_of(items: ast.AST, values: dict[str, ast.AST]) -> float:
     return math.prod(counts) if called_name(items) == "product" else min(counts)
 
 
+def calls_its_items(loop: ast.For | ast.While, reached: list[ast.AST]) -> bool:
+    """Says whether the loop's variable is called, as in `op(x)`, `ops[name](x)` and `getattr(torch, name)`."""
+    if not isinstance(loop, ast.For) or called_name(loop.iter) in {*COUNTING_CALLS, "cycle"}:
+        return False
+    calls = [node for node in reached if isinstance(node, ast.Call)]
+    called = [call.func for call in calls if isinstance(call.func, ast.Name)]
+    chosen = [call.func.slice for call in calls if isinstance(call.func, ast.Subscript)]
+    chosen += [argument for call in calls if called_name(call) == "getattr" for argument in call.args[1:2]]
+    names = {name_of(node) for part in [*called, *chosen] for node in ast.walk(part)}
+    items = loop.target
+    if called_name(loop.iter) == "enumerate" and isinstance(items, ast.Tuple):
+        items = items.elts[-1]
+    return bool(assigned_names(items) & names)
+
+
 def defined_once(definition: ast.stmt) -> ast.stmt:
     """Definitions are set-up, and some cost memory each time: compiling with `torch.jit.script`, for one."""
     guard: Any = placed(f"if not {REPEATING}: pass", definition)
     guard.body = [definition]
     return guard  # type: ignore[no-any-return]
-
-
-def given_to(hook: str, number: int, value: ast.expr) -> ast.expr:
-    call: Any = placed(f"{hook}({number}, None)", value)
-    call.value.args[1] = value
-    return call.value  # type: ignore[no-any-return]
 
 
 def spell_out_consumed_generators(tree: ast.Module) -> None:
@@ -145,6 +156,7 @@ class Marking:
         return Habits(
             is_a_step=works_after_them and not counts,
             picks_calls=not works_after_them and self._gives_its_variable_to(loop, inner),
+            calls_its_items=site.has_inner and calls_its_items(loop, reached),
             listed=count_of(loop.iter, self._values) if isinstance(loop, ast.For) and counts else math.inf,
             works=self._work.is_done_by(loop.body) and (is_fed or "put" not in calls),
             is_fed=is_fed,

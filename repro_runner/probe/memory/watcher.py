@@ -17,7 +17,7 @@ from repro_runner.probe.counters import counters_reader
 from repro_runner.probe.failures import describe_error
 from repro_runner.probe.journal import Journal
 from repro_runner.probe.loops import LOOP_HOOK, Site
-from repro_runner.probe.memory.branches import BRANCH_HOOK
+from repro_runner.probe.memory.branches import BRANCH_HOOK, SWITCH_HOOK
 from repro_runner.probe.memory.containers import LARGEST_RECORD, Containers
 from repro_runner.probe.memory.held import Held
 from repro_runner.probe.memory.loop_run import LoopRun
@@ -60,7 +60,7 @@ class MemoryWatcher(Watcher):
     def __init__(self, plan: Plan, journal: Journal) -> None:
         super().__init__(plan, journal)
         self.hooks.update({LOOP_HOOK: self._enter, BRANCH_HOOK: self._branch, REPEATING: False})
-        self.hooks.update({ENTRY_HOOK: self._entry, MAPPED_HOOK: self._mapped})
+        self.hooks.update({ENTRY_HOOK: self._entry, MAPPED_HOOK: self._mapped, SWITCH_HOOK: self._switch})
         self._read = counters_reader(plan.device)
         self._sites: list[Site] = []
         self._habits: dict[int, Habits] = {}  # by the identity of a site
@@ -146,7 +146,12 @@ class MemoryWatcher(Watcher):
             return first_pass
         if site.is_comprehension:
             return self._comprehension(number, first_pass)
-        return self._outer(site, first_pass, items, Containers(sys._getframe(1)))
+        if habits.calls_its_items and not habits.is_a_step:
+            # Many cases are one loop. If that is cut, the cases that are left still run, each judged by itself.
+            first_pass = iter(first_pass)
+            watched = self._outer(site, first_pass, length, items, Containers(sys._getframe(1)))
+            return itertools.chain(watched, first_pass)
+        return self._outer(site, first_pass, length, items, Containers(sys._getframe(1)))
 
     def _begin(self, site: Site, length: int | None) -> LoopRun:
         habits = self._habits.get(id(site), Habits())
@@ -176,8 +181,15 @@ class MemoryWatcher(Watcher):
             run.note_answer(test, answer)
         return answer
 
+    def _switch(self, test: int, value: object) -> object:
+        """Only a plain value has one answer. An array, for one, counts as giving both."""
+        for answer in [value] if value is None or isinstance(value, (int, float)) else [True, False]:
+            self._branch(test, answer)
+        return value
+
     def _note_branches(self, run: LoopRun) -> None:
         met = [(key, arm) for key, arm in self._arms.items() if key in run.answers and arm.kind != "evicts"]
+        met.sort(key=lambda pair: run.answers[pair[0]].times)  # the rarest are those that hold a build back
         for (test, answer), arm in met[:MAX_ARMS]:
             answers = run.answers[test, answer]
             self.journal.note("branch", loop=run.number, number=2 * test + answer, **vars(arm), **vars(answers))
@@ -207,10 +219,15 @@ class MemoryWatcher(Watcher):
                 return
 
     def _outer(
-        self, site: Site, first_pass: Iterable[Any], items: Callable[[], Iterable[Any]], containers: Containers
+        self,
+        site: Site,
+        first_pass: Iterable[Any],
+        length: int | None,
+        items: Callable[[], Iterable[Any]],
+        containers: Containers,
     ) -> Iterator[Any]:
         self._end_mappings()
-        length, habits, thread = length_of(first_pass), self._habits[id(site)], threading.get_ident()
+        habits, thread = self._habits[id(site)], threading.get_ident()
         run = self._begin(site, length)
         is_fed = habits.is_fed and thread != self._main_thread
         # Cutting a loop that prepares data would break the code that uses the data.

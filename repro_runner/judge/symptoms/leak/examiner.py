@@ -40,7 +40,6 @@ _AFTER_A_CUT = {"IndexError", "KeyError", "ValueError", "ZeroDivisionError", "As
 
 
 class LeakExaminer(Examiner[Observation]):
-    measures = True
     prints_measurements = True
     experiment = "kept"
 
