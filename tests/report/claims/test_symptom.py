@@ -58,6 +58,12 @@ TIMED_LOOP = "import time\n" + LOOPS + "print(time.time())\n"
     [
         (fenced(LOOPS) + "It leaks. Later the sum is NaN too.", "cumsum leaks on MPS", ["leak", "wrong_result"]),
         (fenced(LOOPS) + fenced("3.0\nnan", ""), "cumsum leaks on MPS", ["leak", "wrong_result"]),
+        (fenced(LOOPS), "Memory grows on MPS when requests differ in length", ["leak"]),
+        (fenced(LOOPS) + "The lengths differ.", "Memory grows on MPS when requests differ in length", ["leak"]),
+        (fenced(LOOPS) + "Something is wrong with the cache.", "cumsum leaks on MPS with mismatched shapes", ["leak"]),
+        (fenced(LOOPS) + "It leaks. The results differ from the CPU's.", "cumsum on MPS", ["leak", "wrong_result"]),
+        (fenced(LOOPS), "cumsum leaks and is wrong on MPS", ["leak", "wrong_result"]),
+        (fenced(LOOPS), "cumsum hangs on MPS if the input has a NaN", ["hang"]),
         (fenced(LOOPS) + "It leaks. There is no NaN.", "cumsum leaks on MPS", ["leak"]),
         (fenced(LOOPS) + "It gives NaN. Memory grows as well.", "cumsum is wrong on MPS", ["wrong_result", "leak"]),
         (fenced(CODE) + "It gives NaN. Memory grows as well.", "cumsum is wrong on MPS", ["wrong_result"]),

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from repro_runner.records.base import Symptom
 from triagebot.report.blocks.failure import PastedFailure, failure_in_output, failure_in_prose
 from triagebot.report.patterns import phrase
-from triagebot.report.prose.cues import HINTS, hinted_in, named_in, with_performance_explained
+from triagebot.report.prose.cues import HINTS, calls_values_wrong, hinted_in, named_in, with_performance_explained
 from triagebot.report.prose.wording import MPS, OTHER_DEVICE, clause_around, names_another_device, tone
 from triagebot.report.repro.page import Page
 from triagebot.report.repro.program import Program
@@ -155,6 +155,8 @@ def read_symptom(
     if symptom in _MEASURING_NAMES:  # the program runs on, so it can have a second symptom
         for text in [*said, program.printed]:
             others += [each for each in named_in(text) if _may_be_a_second_symptom(each, text, program)]
+    if symptom in ("leak", "slow") and not any(map(calls_values_wrong, [*said, program.printed])):
+        others = [each for each in others if each != "wrong_result"]
     if shown and shown.is_pasted and symptom == "leak" and shown.failure.symptom in ENDS_THE_PROGRAM:
         others.append(shown.failure.symptom)
     if not shown and symptom == "crash":

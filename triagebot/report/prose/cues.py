@@ -93,7 +93,8 @@ NAMES: dict[Symptom, re.Pattern[str]] = {
         "slow_conv2d is absent",
     ),
     "wrong_result": phrase(
-        r"\bwrong|incorrect|inaccura|mismatch|inconsisten(?!\w* (?:timing|speed|perf))|discrepan|diverg|\bdisagree"
+        r"(?<!thing )(?<!thing is )(?<!doing )\bwrong"
+        r"|incorrect|inaccura|mismatch|inconsisten(?!\w* (?:timing|speed|perf))|discrepan|diverg|\bdisagree"
         r"|\bdiffers?\b|different (?:\w+ )?(?:results?|outputs?|values?|gradients?)|garbage(?! coll)|corrupt"
         r"|gibberish|nonsens|\bjunk\b|(?:black|blank|noisy) (?:image|output|frame)|\bbad (?:results?|outputs?|values)"
         rf"|\b(?:nans?|infs?|no-op)\b|correctness|non-?determinis|{_NOT} (?:\w+ )?(?:match|agree|equal|correct)"
@@ -171,6 +172,16 @@ _UNAFFECTED = phrase(
     "it takes the same 40 s",
     "they are not the same",
 )
+# What sets a bug off is no symptom, as in "it leaks when the lengths differ" or "it hangs if the input has a NaN".
+_CONDITION = phrase(
+    r"\b(?:when(?:ever)?|if|whose)\b(?:(?! and | gives | returns )[^,;:])*", "when sizes differ", "a shift"
+)
+_VALUES = phrase(
+    rf"\b(?:{_QUALITY}|(?:result|output|value|gradient|number|weight|prediction|answer|nan|inf)s?|garbage)\b"
+    r"|\b(?:is|are|gets?) (?:also )?(?:wrong|incorrect)\b",
+    "the outputs differ",
+    "the shapes differ",
+)
 _OF_ANOTHER_DEVICE = phrase(
     r"^\W*(?:on|with|using) (?:the )?\W?(?:device\W+)?(?:cpu|cuda)\b", "On CPU it", "unlike CPU"
 )
@@ -214,7 +225,14 @@ GOES_THROUGH = phrase(
 def named_in(text: str) -> list[Symptom]:
     """List the symptoms that the text names, and neither denies ("there is no leak") nor says of another device."""
     parts = [part for part in CONTRAST.split(text) if not _OF_ANOTHER_DEVICE.match(part) or MPS.search(part)]
-    return _affirmed(NAMES, ";".join(parts))
+    text = ";".join(parts)
+    return _affirmed(NAMES, _CONDITION.sub("", text)) or _affirmed(NAMES, text)
+
+
+def calls_values_wrong(text: str) -> bool:
+    """Say whether it is values that the text calls wrong. Shapes, timings and versions can differ or mismatch too."""
+    claims = [clause for clause in clauses(text) if "wrong_result" in named_in(clause) and _VALUES.search(clause)]
+    return bool(claims) and "wrong_result" in named_in(text)
 
 
 def hinted_in(text: str) -> list[Symptom]:
