@@ -12,6 +12,7 @@ from repro_runner.judge.op_report import OpReport, run_checked
 from repro_runner.launcher import JobContext
 from repro_runner.probe.backends import BACKENDS
 from repro_runner.probe.op_check.allowance import ALLOWANCE
+from repro_runner.probe.plan import Plan
 from repro_runner.records.base import Counter, Device, Symptom
 from repro_runner.records.checking import as_json
 from repro_runner.records.evidence import BuildResult
@@ -93,7 +94,7 @@ def measurements(sandbox: Sandbox, build: Build, device: Device) -> Iterator[Mea
     if BACKENDS[device].is_gpu:
         context = context_of("wrong_result", SAMPLES.format(ops=SAMPLED_OPS, device=device))
         launcher = context.launcher(build)
-        trial = context.answer(lambda: run_checked(launcher, "checking each op", seconds=SAMPLES_SECONDS))
+        trial = context.answer(lambda: run_checked(launcher, "checking each op", Plan(), seconds=SAMPLES_SECONDS))
         yield _of_the_op_check(OpReport(trial))
 
 

@@ -103,7 +103,7 @@ class JobContext(TrialContext):
         trial = request.outputs(ended, lambda file, limit: files.get(file, b"")[:limit], checked)
         if launcher.program == self.job.program:
             self.saved.save(name, ended, files)
-        flags = ["--device", launcher.device, *request.flags]
+        flags = request.plan.as_flags()
         self.record(launcher.label, flags, replace(ended, seconds=0) if earlier else ended, trial.stack)
         return trial
 

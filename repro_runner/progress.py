@@ -4,11 +4,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import pairwise
 from pathlib import Path
 
 from repro_runner.judge.launching import SAMPLES_BYTES, TrialRequest
 from repro_runner.probe.journal import SAMPLE, SAMPLES_FILE
+from repro_runner.probe.plan import Plan
 from repro_runner.records.base import COUNTERS
 from repro_runner.sandbox import read_untrusted
 
@@ -23,7 +23,7 @@ def reporting_on(request: TrialRequest, folder: Path, seconds: float, say: Calla
     def report() -> None:
         while not has_ended.wait(QUIET_SECONDS):
             samples = read_untrusted(folder / SAMPLES_FILE, SAMPLES_BYTES)
-            say(f"{request.launcher.label}: {so_far(request.flags, samples, time.monotonic() - began, seconds)}")
+            say(f"{request.launcher.label}: {so_far(request.plan, samples, time.monotonic() - began, seconds)}")
 
     reporter = threading.Thread(target=report, daemon=True)
     reporter.start()
@@ -34,14 +34,12 @@ def reporting_on(request: TrialRequest, folder: Path, seconds: float, say: Calla
         reporter.join()
 
 
-def so_far(flags: tuple[str, ...], samples: bytes, elapsed: float, seconds: float) -> str:
+def so_far(plan: Plan, samples: bytes, elapsed: float, seconds: float) -> str:
     """Gives the rate over the later half of the loop that is running, if there is one, and the time left."""
     rows = list(SAMPLE.iter_unpack(samples[: len(samples) // SAMPLE.size * SAMPLE.size]))
     rows = [row for row in rows if row[0] == rows[-1][0]]
     middle, last = (rows[len(rows) // 2], rows[-1]) if rows else ((0, 0), (0, 0))
-    given = dict(pairwise(flags))
-    wanted, budget = int(given.get("--iterations", 0)), float(given.get("--seconds", 0))
-    is_cut_by_count = "--to-end" not in flags
+    wanted, budget, is_cut_by_count = plan.iterations, plan.seconds, not plan.to_end
     if last[1] <= max(middle[1], 0) or (is_cut_by_count and last[1] >= wanted):
         return f"still running after {elapsed:.0f} s, at most {max(seconds - elapsed, 0):.0f} s left"
     gains = {counter: now - then for counter, now, then in zip(COUNTERS, last[2:], middle[2:], strict=True)}

@@ -8,6 +8,7 @@ import httpx
 
 from repro_runner.errors import BuildUnavailable
 from repro_runner.judge.launching import Launcher
+from repro_runner.probe.plan import Plan
 from repro_runner.variables import torch_source_url
 
 MAX_FILE_BYTES = 8 * 2**20
@@ -57,7 +58,7 @@ def files_of_the_test(launcher: Launcher) -> dict[str, bytes]:
 
 def _commit_of(launcher: Launcher) -> str:
     seconds = launcher.context.job.limits.seconds
-    torch = replace(launcher, program="pass\n").run("reading its commit", seconds=seconds).torch
+    torch = replace(launcher, program="pass\n").run("reading its commit", Plan(), seconds=seconds).torch
     if torch is None or not torch.commit or not re.fullmatch(r"[0-9a-f]{40}", torch.commit):
         raise BuildUnavailable("this build does not say which commit it was made from")
     return torch.commit

@@ -17,6 +17,7 @@ from repro_runner.by_hand.watching import tell
 from repro_runner.judge.examiner import Examination, TrialOutcome, probe_of
 from repro_runner.judge.investigation import Investigation, read_by_running
 from repro_runner.judge.launching import Launcher
+from repro_runner.probe.journal import Journal
 from repro_runner.probe.main import run_once
 from repro_runner.probe.plan import CANNOT_TELL, LIMIT_FLAGS, Plan, read_flags
 from repro_runner.probe.watcher import Watcher
@@ -49,7 +50,9 @@ def run_script(
         if is_checking:
             tell("--check judges several runs, so it takes no flag of a single run.")
             return CANNOT_TELL
-        return run_once(program, watcher, Plan(**flags), arguments, environment)
+        flags.pop("once", None)
+        journal = Journal(flags.pop("journal", None))
+        return run_once(program, watcher, Plan(**flags, arguments=arguments, environment=environment), journal)
     limits = Limits(**{name: flags[name] for name in LIMIT_FLAGS if name in flags})
     job = StandaloneJob(symptom, flags["device"], program, claim, limits, arguments, environment)
     context = LocalContext(job, watcher, waits_for_the_first=not is_checking)
@@ -81,7 +84,7 @@ def _result_of(examination: Examination[Any]) -> BuildResult:
         read_by_running(launcher.context, [examination])
         investigation = Investigation(launcher.context)
     except ModuleNotFoundError as error:
-        examination.identify(launcher.run("one run, unjudged", seconds=launcher.context.job.limits.seconds))
+        examination.identify(launcher.run("one run, unjudged", Plan(), seconds=launcher.context.job.limits.seconds))
         return examination.result(TrialOutcome("unsure", f"judging it takes {error.name}, which is not installed"))
     examination.launcher = replace(launcher, probe=probe_of(launcher.context.job.symptom))
     (result,) = investigation.judge([examination])

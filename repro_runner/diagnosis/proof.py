@@ -8,11 +8,12 @@ from pathlib import Path
 from repro_runner.diagnosis.stages import Stage
 from repro_runner.isolation.bugs.leak import Leak
 from repro_runner.isolation.culprit import Culprit, NoSingleCall
-from repro_runner.isolation.recording import Recording, run_instructed
+from repro_runner.isolation.recording import Recording
 from repro_runner.isolation.writing.isolated import isolated_call, spellings
 from repro_runner.launcher import JobContext, Progress
 from repro_runner.probe.application.experiments import SUSPECTS_FILE, SuspectsWatcher
 from repro_runner.probe.calls.data import RecordedCall, TensorSpec
+from repro_runner.probe.plan import Plan
 from repro_runner.records.base import Counter, Device
 from repro_runner.records.evidence import BuildResult, IsolatedCall
 from repro_runner.records.job import Job
@@ -37,10 +38,9 @@ class Prover:
     def culprits(self, suspects: bytes, stage: Stage, rates: dict[Counter, float]) -> tuple[list[Culprit], str | None]:
         """Returns the ops that account for these rates when each runs alone, and where the first one was called."""
         seconds = self._public_job.limits.seconds
-        trial = run_instructed(
-            replace(self._launcher, probe=SuspectsWatcher),
+        trial = replace(self._launcher, probe=SuspectsWatcher).run(
             "running the suspects alone, while the application is paused",
-            {"rates": rates, "seconds": seconds},
+            Plan(seconds=seconds, task={"rates": rates}),
             seconds=2 * seconds,
             files={SUSPECTS_FILE: suspects},
         )

@@ -1,7 +1,7 @@
 """Runs the program under the recorder, and reads what it wrote. All of that is a stranger's data."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,8 +12,8 @@ from pydantic import Field, PlainValidator
 from repro_runner.judge.launching import Launcher
 from repro_runner.judge.trial import Trial
 from repro_runner.probe.calls.data import RecordedCall, call_from_fields
-from repro_runner.probe.calls.journal import INSTRUCTIONS_FILE
 from repro_runner.probe.calls.recorder import RecordingWatcher
+from repro_runner.probe.plan import Plan
 from repro_runner.probe.watcher import Watcher
 from repro_runner.records.base import Counter, LeakCause, Text
 from repro_runner.records.checking import Record
@@ -65,14 +65,11 @@ class Recording:
         probe: type[Watcher] = RecordingWatcher,
     ) -> "Recording":
         """Records the launcher's program. It ends as soon as each of `wrong_ops` has been wrong."""
-        recorder, flags = replace(launcher, probe=probe), ["--stall-seconds", launcher.context.job.limits.stall_seconds]
+        recorder = replace(launcher, probe=probe)
         purpose = "recording its calls" + (" with their inputs" if save_values_of else "")
-        instructions = {"wrong_ops": list(wrong_ops), "save_values_of": list(save_values_of)}
-
-        def run() -> Trial:
-            return run_instructed(recorder, purpose, instructions, *flags, seconds=seconds)
-
-        return Recording(recorder.once(f"{launcher.label}: {instructions}", run))
+        task = {"wrong_ops": list(wrong_ops), "save_values_of": list(save_values_of)}
+        plan = Plan(stall_seconds=launcher.context.job.limits.stall_seconds, task=task)
+        return Recording(recorder.once(f"{launcher.label}: {task}", lambda: recorder.run(purpose, plan, seconds)))
 
     @cached_property
     def _entries(self) -> list[CallEntry]:
@@ -84,21 +81,9 @@ class Recording:
     @property
     def last_under_way(self) -> CallEntry | None:
         """The innermost call that had not returned when the process ended."""
-        under_way = list(read_lines(self.trial.calls_under_way, CallEntry))
+        under_way = list(read_lines(self.trial.under_way, CallEntry))
         return under_way[-1] if under_way else None
 
     @property
     def ran_out_of_time(self) -> bool:
         return self.trial.exit.stopped_by == "time"
-
-
-def run_instructed(
-    launcher: Launcher,
-    purpose: str,
-    instructions: Mapping[str, object],
-    *flags: object,
-    seconds: float,
-    files: Mapping[str, bytes] | None = None,
-) -> Trial:
-    given = {INSTRUCTIONS_FILE: json.dumps(instructions).encode(), **(files or {})}
-    return launcher.run(purpose, *flags, "--memory-bytes", launcher.context.ceiling, seconds=seconds, files=given)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import ConfigDict, Field
 
 from repro_runner.isolation.culprit import Culprit
-from repro_runner.isolation.recording import read_lines, run_instructed
+from repro_runner.isolation.recording import read_lines
 from repro_runner.isolation.variations import main_tensor
 from repro_runner.judge.launching import Launcher
 from repro_runner.judge.trial import Trial
@@ -17,6 +17,7 @@ from repro_runner.probe.calls.replayer import MOST_RETURNED_VALUES, ReplayWatche
 from repro_runner.probe.calls.source import source_of_call
 from repro_runner.probe.calls.stepping import range_of_steps
 from repro_runner.probe.op_check.comparison import FULL_PRECISION, TOLERANCES
+from repro_runner.probe.plan import Plan
 from repro_runner.records.base import Name, Outcome, Text
 from repro_runner.records.checking import Record
 
@@ -145,14 +146,8 @@ class Replayer:
             sources = {"alternatives": list(map(written, replay.alternatives)), "twins": list(map(written, twins))}
             requests.append({"number": number, **sources, **self._options(replay)})
         stall_seconds = self.stall_seconds or self.launcher.context.job.limits.stall_seconds
-        return run_instructed(
-            replace(self.launcher, probe=ReplayWatcher),
-            purpose,
-            {"replays": requests, "seconds": self.seconds},
-            *("--stall-seconds", stall_seconds),
-            seconds=self.seconds + stall_seconds,
-            files=files,
-        )
+        plan = Plan(seconds=self.seconds, stall_seconds=stall_seconds, task={"replays": requests})
+        return replace(self.launcher, probe=ReplayWatcher).run(purpose, plan, self.seconds + stall_seconds, files)
 
     def _options(self, replay: Replay) -> dict[str, object]:
         can_ask_the_cpu = BACKENDS[self.launcher.device].is_gpu or replay.cpu == "alone"

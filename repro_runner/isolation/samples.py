@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 
-from repro_runner.isolation.recording import read_lines, run_instructed
+from repro_runner.isolation.recording import read_lines
 from repro_runner.judge.launching import Launcher
 from repro_runner.probe.calls.digests import DigestWatcher
+from repro_runner.probe.plan import Plan
 from repro_runner.records.base import Name
 from repro_runner.records.checking import Record
 from repro_runner.records.evidence import BuildResult
-
-DIGESTS = DigestWatcher
 
 
 class Samples(Record):
@@ -30,10 +29,6 @@ def held_to_the_same_samples(result: BuildResult, launcher: Launcher, baseline: 
 
 
 def _samples_on(launcher: Launcher) -> set[str]:
-    listing, purpose, seconds = (
-        replace(launcher, probe=DIGESTS),
-        "listing its samples",
-        launcher.context.job.limits.seconds,
-    )
-    trial = listing.once(purpose, lambda: run_instructed(listing, purpose, {}, seconds=seconds))
+    listing, purpose = replace(launcher, probe=DigestWatcher), "listing its samples"
+    trial = listing.once(purpose, lambda: listing.run(purpose, Plan(), seconds=launcher.context.job.limits.seconds))
     return {digest for line in read_lines(trial.calls, Samples) for digest in line.digests}

@@ -14,6 +14,7 @@ from repro_runner.judge.refusals import cpu_refuses_too, is_ordinary
 from repro_runner.judge.statements import lines_holding, statement_lines
 from repro_runner.judge.tally import Tally
 from repro_runner.judge.trial import Trial
+from repro_runner.probe.plan import Plan
 from repro_runner.records.evidence import BuildResult, Failure
 
 Attempt = Tuple[Trial, ...]
@@ -37,7 +38,7 @@ class CountingExaminer(Examiner[Attempt]):
         """A `shows` finding, if the attempt has the reported symptom."""
 
     def attempt(self, launcher: Launcher, purpose: str) -> Attempt:
-        return (launcher.trial(purpose, "--seconds", self.limits.seconds, seconds=self.limits.seconds),)
+        return (launcher.trial(purpose, Plan(seconds=self.limits.seconds), seconds=self.limits.seconds),)
 
     def further_attempt(self, examination: Examination[Attempt], purpose: str, showing: list[Attempt]) -> Attempt:
         """Each attempt after the first. `showing` are those of any build that had the symptom."""

@@ -10,14 +10,14 @@ from __future__ import annotations
 import json
 from abc import ABC, abstractmethod
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Callable, Iterable, Mapping, TypeVar
 
 from repro_runner.judge.events import Event, read_events
 from repro_runner.judge.trial import Trial
-from repro_runner.probe.journal import CALLS_FILE, EVENTS_FILE, REFERENCE_FILE, SAMPLES_FILE, STACK_FILE, UNDER_WAY_FILE
-from repro_runner.probe.plan import physical_ram
+from repro_runner.probe.journal import CALLS_FILE, EVENTS_FILE, SAMPLES_FILE, STACK_FILE, UNDER_WAY_FILE
+from repro_runner.probe.plan import Plan, physical_ram
 from repro_runner.probe.standby import GIVEN_FILE, ORDER_FILE
 from repro_runner.probe.watcher import Watcher
 from repro_runner.records.base import Device
@@ -34,7 +34,6 @@ OUTPUT_BYTES = {
     EVENTS_FILE: JOURNAL_BYTES,
     SAMPLES_FILE: SAMPLES_BYTES,
     STACK_FILE: JOURNAL_BYTES,
-    REFERENCE_FILE: 200,
     CALLS_FILE: CALLS_BYTES,
     UNDER_WAY_FILE: CALLS_BYTES,
 }
@@ -53,13 +52,13 @@ class Launcher:
     probe: type[Watcher] | None = None
     """The watcher that runs the program, in place of the symptom's own."""
 
-    def trial(self, purpose: str, *flags: object, seconds: float, files: Mapping[str, bytes] | None = None) -> Trial:
+    def trial(self, purpose: str, plan: Plan, seconds: float, files: Mapping[str, bytes] | None = None) -> Trial:
         """Returns the trial to a rule, or raises TrialWanted if it has yet to run."""
-        return self.context.look_up(TrialRequest(self, purpose, tuple(map(str, flags)), seconds, files or {}))
+        return self.context.look_up(self._request(purpose, plan, seconds, files))
 
-    def run(self, purpose: str, *flags: object, seconds: float, files: Mapping[str, bytes] | None = None) -> Trial:
+    def run(self, purpose: str, plan: Plan, seconds: float, files: Mapping[str, bytes] | None = None) -> Trial:
         """Runs a trial now. This is for the searches and the isolation, and never for a rule."""
-        return self.context.run(TrialRequest(self, purpose, tuple(map(str, flags)), seconds, files or {}))
+        return self.context.run(self._request(purpose, plan, seconds, files))
 
     def once(self, purpose: str, get: Callable[[], Trial]) -> Trial:
         """Remembers the trial for a question that has one answer, however often this build and program are judged."""
@@ -68,26 +67,28 @@ class Launcher:
             self.context.remembered[key] = get()
         return self.context.remembered[key]
 
+    def _request(self, purpose: str, plan: Plan, seconds: float, files: Mapping[str, bytes] | None) -> TrialRequest:
+        job = self.context.job
+        plan = replace(plan, device=self.device, memory_bytes=self.context.ceiling)
+        plan = replace(plan, arguments=job.arguments, environment=job.report_environment)
+        return TrialRequest(self, purpose, plan, seconds, files or {})
+
 
 @dataclass(frozen=True)
 class TrialRequest:
     launcher: Launcher
     purpose: str
-    flags: tuple[str, ...]
-    """Those of `probe/plan.py`."""
+    plan: Plan
     seconds: float
+    """After these, and the time to start up, the process is ended."""
     files: Mapping[str, bytes] = field(compare=False)
     """What the trial needs in its folder."""
 
     def inputs(self, watcher: type[Watcher], import_path: Iterable[Path] = ()) -> dict[str, bytes]:
         """Returns the files from which `probe/standby.py` runs this trial. The last one sets it going."""
-        job = self.launcher.context.job
         order = {
             "watcher": [watcher.__module__, watcher.__name__],
-            "device": self.launcher.device,
-            "flags": self.flags,
-            "arguments": job.arguments,
-            "environment": job.report_environment,
+            "plan": vars(self.plan),
             "import_path": [str(path) for path in import_path],
         }
         return {**self.files, GIVEN_FILE: self.launcher.program.encode(), ORDER_FILE: json.dumps(order).encode()}
@@ -101,9 +102,8 @@ class TrialRequest:
             read_events(files[EVENTS_FILE], make),
             samples=files[SAMPLES_FILE],
             stack=files[STACK_FILE].decode(errors="replace"),
-            reference=files[REFERENCE_FILE].decode(errors="replace").strip("\0 \n"),
             calls=files[CALLS_FILE],
-            calls_under_way=files[UNDER_WAY_FILE],
+            under_way=files[UNDER_WAY_FILE],
         )
 
 

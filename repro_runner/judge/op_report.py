@@ -11,6 +11,7 @@ from repro_runner.judge.events import Diverged, OpRan
 from repro_runner.judge.launching import Launcher
 from repro_runner.judge.output.messages import operator_in
 from repro_runner.judge.trial import Trial
+from repro_runner.probe.plan import Plan
 from repro_runner.records.claims import Claim
 from repro_runner.records.evidence import Divergence
 
@@ -21,12 +22,11 @@ ABOUT_AS_LARGE = 10  # one fault's error varies this much with random inputs
 ORDERS_OF_MAGNITUDE = 100  # rounding does not differ this much between two kernels for one op
 
 
-def run_checked(launcher: Launcher, purpose: str, *flags: object, seconds: float) -> Trial:
+def run_checked(launcher: Launcher, purpose: str, plan: Plan, seconds: float) -> Trial:
     """A reference that kills the trial is no failure of the build's, so the trial runs again without that op."""
     skipped: list[str] = []
     while True:
-        skips = [flag for op in skipped for flag in ("--skip-op", op)]
-        trial = launcher.trial(purpose, *flags, *skips, seconds=seconds)
+        trial = launcher.trial(purpose, replace(plan, skip_op=tuple(skipped)), seconds=seconds)
         if not trial.reference or trial.finished or not (trial.exit.signal or trial.exit.stopped_by):
             return replace(trial, checks_ops=True)
         if len(skipped) == MOST_SKIPPED_OPS or trial.exit.stopped_by == "time":

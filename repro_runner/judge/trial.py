@@ -19,6 +19,7 @@ E = TypeVar("E", bound=Event)
 
 PRINTED_CHARACTERS = 1500
 _STACK_LINE = re.compile(rf'{re.escape(PROGRAM_FILE)}", line (\d{{1,9}}) in')
+_REFERENCE = re.compile(rb'^{"reference_of": "([\w:.]{1,200})"}$', re.M)
 _FAULTS = {"Segmentation": "SIGSEGV", "Floating": "SIGFPE", "Bus": "SIGBUS", "Illegal": "SIGILL"}
 _FALLS_BACK = re.compile(FALLS_BACK, re.I)
 # As in "The operator 'aten::sort' ...", "MPS: nonzero op ..." and "linalg_qr: ...".
@@ -33,12 +34,11 @@ class Trial:
     samples: bytes = b""
     stack: str = ""
     """What faulthandler wrote."""
-    reference: str = ""
-    """The op whose reference was being computed when the process ended."""
     checks_ops: bool = False
     calls: bytes = b""
     """What the recorder or the replayer of calls wrote."""
-    calls_under_way: bytes = b""
+    under_way: bytes = b""
+    """The calls and the references that had not returned when the process ended, the innermost last."""
 
     def all(self, kind: type[E]) -> list[E]:
         return [event for event in self.events if isinstance(event, kind)]
@@ -48,6 +48,12 @@ class Trial:
 
     def raised(self, how: str) -> list[Raised]:
         return [event for event in self.all(Raised) if event.event == how]
+
+    @property
+    def reference(self) -> str:
+        """The op whose reference was being computed when the process ended."""
+        found = _REFERENCE.search(self.under_way)
+        return found[1].decode() if found else ""
 
     @property
     def backend(self) -> Backend:

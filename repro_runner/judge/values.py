@@ -17,6 +17,7 @@ from repro_runner.judge.trial import Trial
 from repro_runner.probe.op_check.carrying_on import CarryingOnWatcher
 from repro_runner.probe.op_check.values import ValueWatcher
 from repro_runner.probe.op_check.watcher import ALL_OPS
+from repro_runner.probe.plan import Plan
 from repro_runner.probe.watcher import Watcher
 from repro_runner.records.evidence import BuildResult, Divergence
 
@@ -44,12 +45,13 @@ def checked_trial(
     """Runs the program with its ops checked. A loop that only repeats the same work gets its first iterations."""
     job = launcher.context.job
     repeats, budget = examiner_class(job.symptom).prints_measurements, job.limits.seconds
-    flags: list[object] = ["--first-calls", like_calls, "--iterations", REPEATED_ITERATIONS if repeats else WHOLE_LOOP]
-    flags += ["--seconds", budget / 6 if repeats else budget]
+    plan = Plan(first_calls=like_calls, iterations=WHOLE_LOOP, seconds=budget)
+    if repeats:
+        plan = replace(plan, iterations=REPEATED_ITERATIONS, seconds=budget / 6)
     checking = replace(launcher, probe=probe)
     purpose = "checking its values" + (f", run {number}" if number > 1 else "")
     limit = seconds or budget * CHECKING_COST
-    return checking.once(purpose, lambda: run_checked(checking, purpose, *flags, seconds=limit))
+    return checking.once(purpose, lambda: run_checked(checking, purpose, plan, seconds=limit))
 
 
 def wrong_ops_beside_a_measurement(showing: Launcher) -> list[Divergence]:

@@ -111,19 +111,18 @@ def run_to_the_end(watcher: Watcher, source: str, path: Path) -> int:
     return 0
 
 
-def run_once(source: str, watcher: type[Watcher], plan: Plan, arguments: list[str], environment: dict[str, str]) -> int:
+def run_once(source: str, watcher: type[Watcher], plan: Plan, journal: Journal) -> int:
     """Runs the program in this process, and returns its exit status."""
-    journal = Journal(plan.journal)
     sys.stdout.reconfigure(line_buffering=True, errors="replace")  # type: ignore[union-attr]
     backend = select_backend(plan.device)
-    os.environ.update({**PROBE_VARIABLES, **backend.environment, **environment})
+    os.environ.update({**PROBE_VARIABLES, **backend.environment, **plan.environment})
     import_torch_as_the_program_would(source)
     faulthandler.enable(journal.stack_file)  # after the import, to get in before handlers that libraries bring
     note_what_runs(journal)
     if not backend.is_available():
         print(f"This torch sees no {backend.title} device. Pass --device cpu to run on the CPU.", file=sys.stderr)
         return CANNOT_TELL
-    arguments = list(map(ToDevice(backend).moved_text, arguments))
+    arguments = list(map(ToDevice(backend).moved_text, plan.arguments))
     left_behind = [gpu.counter("driver") for gpu in gpus_to_leave(backend) if gpu.is_available()]
     keep_fallback_warnings()
     with os_exit_put_off(), tempfile.TemporaryDirectory() as folder:

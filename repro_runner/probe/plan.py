@@ -1,4 +1,4 @@
-"""The flags of a trial, which are also the script's command line."""
+"""What one trial is to do. The runner sends it as JSON, and a person gives it as the script's flags."""
 
 from __future__ import annotations
 
@@ -6,20 +6,24 @@ import argparse
 import math
 import os
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, Mapping, Sequence
 
-from repro_runner.probe.backends import BACKENDS
+from repro_runner.probe.backends import BACKENDS, REPORTED_BACKEND
 
 CANNOT_TELL = 125  # `git bisect run` skips the commit
 LIMIT_FLAGS = ("iterations", "seconds", "memory_bytes", "stall_seconds")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Plan:
-    device: str
-    journal: Path | None = None
+    """A field with a plain default is a flag, which `read_flags` explains.
+
+    The launcher fills in the device, the memory, the arguments and the environment, so a rule leaves those out.
+    """
+
+    device: str = REPORTED_BACKEND.name
     iterations: int = 1000
     to_end: bool = False
     repeat_program: bool = False
@@ -29,13 +33,26 @@ class Plan:
     stall_seconds: float = 20
     untouched: bool = False
     skip_op: Sequence[str] = ()
-    spoil_op: Sequence[str] = ()
     first_calls: int | None = None
-    once: bool = False
+    arguments: list[str] = field(default_factory=list, hash=False)
+    environment: dict[str, str] = field(default_factory=dict, hash=False)
+    task: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """What only one watcher or experiment needs to know. Its docstring names the keys."""
 
     @property
     def ceiling(self) -> int:
         return self.memory_bytes or physical_ram() // 2
+
+    def as_flags(self) -> list[str]:
+        """Returns the flags with which a person would ask the script for this trial."""
+        flags = []
+        for each in fields(self):
+            flag, value = "--" + each.name.replace("_", "-"), getattr(self, each.name)
+            if each.hash is False or value == each.default:
+                continue
+            for one in value if isinstance(value, (list, tuple)) else [value]:
+                flags += [flag] if one is True else [flag, str(one)]
+        return flags
 
 
 def physical_ram() -> int:
@@ -71,7 +88,6 @@ def read_flags(device: str, given: Sequence[str]) -> dict[str, Any]:
     add("--stall-seconds", type=positive_number, help="hangs: how long one statement may take")
     add("--untouched", action="store_true", help="do not check each op (wrong results), or warm up (slowness)")
     add("--skip-op", action="append", help="wrong results: leave this op unchecked, such as aten::grid_sampler_2d")
-    add("--spoil-op", action="append", help=argparse.SUPPRESS)  # for an experiment of the judge's
     add("--first-calls", type=int, help="wrong results: of like calls of an op, check only this many")
     try:
         return vars(parser.parse_args(given))

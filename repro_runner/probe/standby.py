@@ -9,8 +9,9 @@ import time
 from importlib import import_module
 from pathlib import Path
 
+from repro_runner.probe.journal import Journal
 from repro_runner.probe.main import import_torch, run_once
-from repro_runner.probe.plan import Plan, read_flags
+from repro_runner.probe.plan import Plan
 
 PACKAGE = Path(__file__).resolve().parents[1]
 START_FILE, GIVEN_FILE, ORDER_FILE = "repro.py", "given.py", "order.json"
@@ -39,6 +40,5 @@ def serve_one_trial(start_file: str) -> int:
     module, name = order["watcher"]
     watcher = getattr(import_module(module), name)
     sys.path[:0] = order["import_path"]
-    plan = Plan(journal=folder, **read_flags(order["device"], order["flags"]))
     source = (folder / GIVEN_FILE).read_text("utf-8")
-    return run_once(source, watcher, plan, order["arguments"], order["environment"])
+    return run_once(source, watcher, Plan(**order["plan"]), Journal(folder))

@@ -20,11 +20,13 @@ class Watcher:
         self.backend = BACKENDS[plan.device]
         self.witness = GpuWitness(journal) if self.backend.is_gpu else None
         self.hooks: dict[str, object] = {CAUGHT_HOOK: CaughtErrors(journal)}
+        self.source = ""
         self._script = sys.modules["__main__"]  # stays alive while the program takes its name
         self._module: ModuleType | None = None
         self._has_exited = False
 
     def compile(self, source: str, path: Path) -> CodeType:
+        self.source = source
         tree = ast.parse(source, str(path))
         mover = ToDevice(self.backend)
         if mover.leaving:

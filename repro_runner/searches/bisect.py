@@ -13,6 +13,7 @@ from repro_runner.judge.comparison import SIGNIFICANT, build_order
 from repro_runner.judge.examiner import Examination, TrialOutcome
 from repro_runner.judge.investigation import AnyExamination, read_by_running
 from repro_runner.judge.tally import Tally
+from repro_runner.probe.plan import Plan
 from repro_runner.records.base import Outcome
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.findings import Bisected
@@ -96,7 +97,9 @@ def _given(session: Session) -> History:
 
 
 def _own_version(session: Session, build: Build) -> str | None:
-    torch = session.launcher(build, "pass\n").run("reading its version", seconds=session.job.limits.seconds).torch
+    torch = (
+        session.launcher(build, "pass\n").run("reading its version", Plan(), seconds=session.job.limits.seconds).torch
+    )
     return _public(torch.version if torch else build.name)
 
 

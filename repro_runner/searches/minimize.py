@@ -11,6 +11,7 @@ from repro_runner.judge.launching import Launcher
 from repro_runner.judge.statements import checks_itself
 from repro_runner.launcher import OutOfTime
 from repro_runner.probe.backends import BACKENDS, REPORTED_BACKEND
+from repro_runner.probe.plan import Plan
 from repro_runner.probe.watcher import Watcher
 from repro_runner.program.cuts import size_of
 from repro_runner.records.evidence import BuildResult, Failure
@@ -141,7 +142,9 @@ class _Reducer:
         return control is None or not self._fails_its_assertion(replace(control, program=launcher.program))
 
     def _fails_its_assertion(self, launcher: Launcher) -> bool:
-        trial = replace(launcher, probe=Watcher).run("running its own check", seconds=self._session.job.limits.seconds)
+        trial = replace(launcher, probe=Watcher).run(
+            "running its own check", Plan(), seconds=self._session.job.limits.seconds
+        )
         return any(failure.name == "AssertionError" for failure in trial.exceptions)
 
     def _is_same(self, result: BuildResult, program: str) -> bool:

@@ -38,13 +38,13 @@ for package in (repro_runner.probe, repro_runner.judge.symptoms):
 CHECK_OPS = """
 import torch
 from repro_runner.probe.op_check.checking import OpChecker
-from repro_runner.probe.op_check.cpu_runs import ReferenceMarker
+from repro_runner.probe.journal import Journal
 from repro_runner.probe.op_check.draws import DrawCheck
 from repro_runner.probe.op_check.operands import OpCall
 
 for factor in (1, 1.01):
     device = lambda call: call.run() * factor
-    checker = OpChecker(device, ReferenceMarker(None), DrawCheck(device, ""), 2**30)
+    checker = OpChecker(device, Journal(None), DrawCheck(device, ""), 2**30)
     outcome = checker.run(OpCall(torch.ops.aten.mm.default, [torch.randn(8, 8), torch.randn(8, 8)], {}))[1]
     print(outcome.status, bool(outcome.mistake))
 """

@@ -10,7 +10,7 @@ from repro_runner.isolation.writing.isolated import Spelling, isolated_call, spe
 from repro_runner.probe import backends
 from repro_runner.probe.calls.capture import CallCapture
 from repro_runner.probe.calls.data import NotRecordable
-from repro_runner.probe.calls.interception import intercepting_functions
+from repro_runner.probe.interception import intercepting_functions
 from repro_runner.records.evidence import Divergence
 from tests.isolation.material import bug_of, call_of, tensor
 

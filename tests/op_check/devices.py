@@ -3,8 +3,9 @@
 import numpy
 import torch
 
+from repro_runner.probe.journal import Journal
 from repro_runner.probe.op_check.checking import OpChecker
-from repro_runner.probe.op_check.cpu_runs import ReferenceMarker, run_reference, widened
+from repro_runner.probe.op_check.cpu_runs import run_reference, widened
 from repro_runner.probe.op_check.draws import DrawCheck
 from repro_runner.probe.op_check.op_kinds import is_exact
 from repro_runner.probe.op_check.operands import OpCall, is_inexact, is_tensor
@@ -14,7 +15,7 @@ aten = torch.ops.aten
 
 def checker_of(device, source="manual_seed get_rng_state", ceiling=2**40):
     draws = DrawCheck(device, source, lambda: torch.default_generator)
-    return OpChecker(device, ReferenceMarker(None), draws, ceiling)
+    return OpChecker(device, Journal(None), draws, ceiling)
 
 
 def check(device, op, *args, **kwargs):

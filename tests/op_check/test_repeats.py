@@ -5,8 +5,8 @@ import itertools
 import pytest
 import torch
 
+from repro_runner.probe.journal import Journal
 from repro_runner.probe.op_check.checking import OpChecker
-from repro_runner.probe.op_check.cpu_runs import ReferenceMarker
 from repro_runner.probe.op_check.draws import DrawCheck
 from repro_runner.probe.op_check.operands import OpCall
 from repro_runner.probe.op_check.repeats import REPEATS_OF_AN_OP, Repeats
@@ -26,7 +26,7 @@ class Device:
 
 def checker_of(device, clock=lambda: 0):
     draws = DrawCheck(device, "", lambda: torch.default_generator)
-    return OpChecker(device, ReferenceMarker(None), draws, 2**40, Repeats(device, clock))
+    return OpChecker(device, Journal(None), draws, 2**40, Repeats(device, clock))
 
 
 def exp():

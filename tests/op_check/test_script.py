@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from repro_runner.judge.events import Diverged, OpRan, read_events
-from repro_runner.probe.journal import EVENTS_FILE, REFERENCE_FILE
+from repro_runner.probe.journal import EVENTS_FILE, UNDER_WAY_FILE
 from repro_runner.records.checking import checked
 from triagebot.report.spec import ReproSpec
 from triagebot.script import render_script
@@ -55,7 +55,7 @@ def run_script(python, code, folder, *flags):
         checked={event.op for event in ops if event.status == "checked"},
         unchecked={event.op: event.reason for event in ops if event.status != "checked"},
         divergences=[event for event in events if isinstance(event, Diverged)],
-        reference=(folder / REFERENCE_FILE).read_text(),
+        under_way=(folder / UNDER_WAY_FILE).read_text(),
     )
 
 
@@ -86,7 +86,7 @@ def test_the_program_meets_the_devices_own_values_and_errors(varied):
     device, cpu = torch.Generator().manual_seed(1), torch.Generator().manual_seed(0)  # the simulator adds 1 to a seed
     draws = [torch.rand(4, 4, generator=device), torch.randn(2, generator=device), torch.rand(2, generator=cpu)]
     assert varied.lines[:2] == [" ".join(str(draw.tolist()) for draw in draws), "True"]
-    assert (varied.status, varied.reference) == (1, "") and "the device's own error" in varied.stderr
+    assert (varied.status, varied.under_way) == (1, "") and "the device's own error" in varied.stderr
 
 
 def test_work_in_another_thread_is_checked_too(varied):

@@ -1,10 +1,10 @@
 import pytest
 import torch
 
-from repro_runner.probe.journal import REFERENCE_FILE
+from repro_runner.judge.trial import Trial
+from repro_runner.probe.journal import UNDER_WAY_FILE, Journal
 from repro_runner.probe.op_check import value_check
 from repro_runner.probe.op_check.checking import OpChecker
-from repro_runner.probe.op_check.cpu_runs import ReferenceMarker
 from repro_runner.probe.op_check.operands import OpCall
 from tests.op_check.devices import altering, answering, aten, check, checker_of, cpu, exact, in_another_order
 from tests.op_check.error_rates import result_of
@@ -285,11 +285,11 @@ def test_the_op_is_on_file_only_while_its_reference_runs(tmp_path, monkeypatch):
     seen = []
 
     def look(*_):
-        seen.append((tmp_path / REFERENCE_FILE).read_text())
+        seen.append(Trial("mps", None, [], under_way=(tmp_path / UNDER_WAY_FILE).read_bytes()).reference)
         return [torch.ones(1)]
 
     monkeypatch.setattr(value_check, "run_reference", look)
-    OpChecker(look, ReferenceMarker(tmp_path), None, 2**30).run(OpCall(aten.cos.default, (torch.zeros(1),), {}))
+    OpChecker(look, Journal(tmp_path), None, 2**30).run(OpCall(aten.cos.default, (torch.zeros(1),), {}))
     look()
     assert seen == ["", "aten::cos", ""]
 

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from repro_runner.probe.journal import SAMPLE
+from repro_runner.probe.plan import Plan
 from repro_runner.progress import so_far
 from repro_runner.records.repro import Limits
 from tests import toy_torch
@@ -11,7 +12,7 @@ from triagebot.cli.searching import run_search
 from triagebot.errors import BadInput
 from triagebot.report.spec import ReproSpec
 
-FLAGS = ("--iterations", "1000", "--seconds", "60")
+PLAN = Plan(iterations=1000, seconds=60)
 
 
 def samples(count, rate):
@@ -19,17 +20,17 @@ def samples(count, rate):
 
 
 @pytest.mark.parametrize(
-    ("flags", "taken", "line"),
+    ("plan", "taken", "line"),
     [
-        (FLAGS, samples(250, 2048), "250 iterations, driver +2.0 KiB per iteration so far, about 30 s left"),
-        ((*FLAGS, "--to-end"), samples(250, 0) + b"half", "250 iterations, level so far, about 50 s left"),
-        (FLAGS, samples(1000, 2048), "still running after 10 s, at most 290 s left"),
-        ((), b"", "still running after 10 s, at most 290 s left"),
+        (PLAN, samples(250, 2048), "250 iterations, driver +2.0 KiB per iteration so far, about 30 s left"),
+        (Plan(seconds=60, to_end=True), samples(250, 0) + b"half", "250 iterations, level so far, about 50 s left"),
+        (PLAN, samples(1000, 2048), "still running after 10 s, at most 290 s left"),
+        (Plan(), b"", "still running after 10 s, at most 290 s left"),
     ],
     ids=["growing", "level", "after the loop", "no loop"],
 )
-def test_progress_gives_the_rate_so_far_and_the_time_left(flags, taken, line):
-    assert so_far(flags, taken, elapsed=10, seconds=300) == line
+def test_progress_gives_the_rate_so_far_and_the_time_left(plan, taken, line):
+    assert so_far(plan, taken, elapsed=10, seconds=300) == line
 
 
 SPEC = ReproSpec(symptom="leak", runnable=True, code="import torch\nfor _ in range(2000):\n    torch.op()\n")

@@ -10,7 +10,7 @@ from repro_runner.builds import Build
 from repro_runner.judge.examiner import Examination, Examiner, examiner_class, examiner_for, probe_of
 from repro_runner.judge.experiments import EXPERIMENTS
 from repro_runner.launcher import JobContext
-from repro_runner.probe.plan import read_flags
+from repro_runner.probe.plan import Plan, read_flags
 from repro_runner.probe.watcher import Watcher
 from repro_runner.records.base import Symptom
 from triagebot.jobs import make_job
@@ -42,7 +42,7 @@ def test_its_examiner_asks_for_a_trial_and_runs_none(symptom):
     examination = Examination(context.launcher(Build("stable", Path("python"), "2.6.0", ())))
     request = examiner_for(job).next_trial(examination, [examination])
     assert (request.launcher.build.name, examination.evidence) == ("stable", [])
-    assert read_flags("mps", request.flags)["device"] == "mps"  # the probe knows each of its flags
+    assert Plan(**read_flags("mps", request.plan.as_flags()), task=request.plan.task) == request.plan
 
 
 def test_the_manual_says_when_it_shows(symptom):

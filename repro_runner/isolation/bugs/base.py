@@ -16,6 +16,7 @@ from repro_runner.judge.output.messages import same_message, shares_a_line, tell
 from repro_runner.judge.trial import Trial
 from repro_runner.probe.backends import BACKENDS, Backend
 from repro_runner.probe.calls.data import RecordedCall
+from repro_runner.probe.plan import Plan
 from repro_runner.probe.watcher import Watcher
 from repro_runner.records.base import Outcome
 from repro_runner.records.evidence import BuildResult, Failure, IsolatedCall
@@ -161,8 +162,8 @@ class Bug:
 
     def run_plainly(self, launcher: Launcher, files: dict[str, bytes]) -> Trial:
         limits = self.job.limits
-        flags, seconds = ("--stall-seconds", limits.stall_seconds), limits.seconds + limits.stall_seconds
-        return launcher.run("running the isolated program", *flags, seconds=seconds, files=files)
+        plan, seconds = Plan(stall_seconds=limits.stall_seconds), limits.seconds + limits.stall_seconds
+        return launcher.run("running the isolated program", plan, seconds=seconds, files=files)
 
     def as_shown_by(self, trial: Trial) -> BuildResult | None:
         failure = trial.failure

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from repro_runner.isolation.bugs.base import Bug, is_within
 from repro_runner.isolation.culprit import CallLeak, Culprit, NoSingleCall, SearchTimedOut
-from repro_runner.isolation.recording import CallEntry, Recording, run_instructed
+from repro_runner.isolation.recording import CallEntry, Recording
 from repro_runner.isolation.replays import Replayed, ReplayEntry, Replayer, relative_size
 from repro_runner.isolation.variations import with_random_values
 from repro_runner.isolation.writing.body import loops_from, sample_in
@@ -25,6 +25,7 @@ from repro_runner.probe.calls.stepping import range_of_steps
 from repro_runner.probe.leaks.allocations import AllocationWatcher
 from repro_runner.probe.leaks.causes import ACCOUNTS_FOR
 from repro_runner.probe.leaks.watcher import LeakingCallsWatcher
+from repro_runner.probe.plan import Plan
 from repro_runner.records.base import COUNTERS, Counter, Outcome, Relief
 from repro_runner.records.evidence import BuildResult, IsolatedCall, LeakingOp, Memory
 
@@ -111,19 +112,18 @@ class Leak(Bug):
 
     def _one_pass(self, launcher: Launcher, seconds: float) -> Trial:
         """Finds the suspects, proves them and tells their causes apart, all in one process."""
-        instructions = {
+        task = {
             "line": self._line,
             "rates": self._rates,
             "seconds": seconds,
             "most_iterations": self._own_iterations,
             "seconds_to_look": self.job.limits.seconds / LOOKING_SHARE,
         }
-        flags = ["--iterations", min(WATCHED_ITERATIONS, self._own_iterations), "--seconds", seconds]
-        flags += ["--settle-seconds", 0]
-        watched, purpose = replace(launcher, probe=LeakingCallsWatcher), "finding the op that leaks, and why"
-        return watched.once(
-            purpose, lambda: run_instructed(watched, purpose, instructions, *flags, seconds=2 * seconds)
+        plan = Plan(
+            iterations=min(WATCHED_ITERATIONS, self._own_iterations), seconds=seconds, settle_seconds=0, task=task
         )
+        watched, purpose = replace(launcher, probe=LeakingCallsWatcher), "finding the op that leaks, and why"
+        return watched.once(purpose, lambda: watched.run(purpose, plan, seconds=2 * seconds))
 
     def accounting_for_it(self, in_its_loop: Sequence[CallEntry], elsewhere: Sequence[CallEntry]) -> list[Culprit]:
         """Returns one call for each leaking op, if those in the loop that grew account for its growth between them."""
@@ -165,11 +165,11 @@ class Leak(Bug):
         memray = launcher.context.memray_for(watched.python) if "process" in self._rates else None
         build = replace(launcher.build, read_paths=(*launcher.build.read_paths, *filter(None, [memray])))
         tracked = replace(launcher, build=build, probe=AllocationWatcher)
-        instructions = {"line": self._line, "rate": rate, "memray": memray and str(memray)}
+        task = {"line": self._line, "rate": rate, "memray": memray and str(memray)}
         iterations = int(min(max(TRACKED_BYTES / rate, 40), 2000, self._own_iterations))
-        flags = ["--iterations", iterations, "--seconds", seconds / LOOKING_SHARE, "--settle-seconds", 0]
+        plan = Plan(iterations=iterations, seconds=seconds / LOOKING_SHARE, settle_seconds=0, task=task)
         purpose = "finding where the memory is allocated"
-        trial = tracked.once(purpose, lambda: run_instructed(tracked, purpose, instructions, *flags, seconds=seconds))
+        trial = tracked.once(purpose, lambda: tracked.run(purpose, plan, seconds=seconds))
         return trial.first(Allocated)
 
     def replay_options(self, call: RecordedCall, culprit: Culprit | None) -> dict[str, object]:
@@ -218,8 +218,7 @@ class Leak(Bug):
         effort = Effort(int(min(max(JUDGED_BYTES / rate, 100), 100_000)), limits.seconds / LOOP_SHARE)
         trial = replace(launcher, probe=probe_of("leak")).run(
             "running the isolated program",
-            *("--iterations", effort.iterations, "--seconds", effort.seconds, "--settle-seconds", 0),
-            *("--memory-bytes", launcher.context.ceiling),
+            Plan(iterations=effort.iterations, seconds=effort.seconds, settle_seconds=0),
             seconds=limits.seconds + limits.stall_seconds,
             files=files,
         )

@@ -9,7 +9,7 @@ from dataclasses import replace
 from repro_runner.isolation import variations
 from repro_runner.isolation.bugs.base import Bug, is_within
 from repro_runner.isolation.culprit import Culprit, NoSingleCall, SearchTimedOut
-from repro_runner.isolation.recording import CallEntry, Recording, run_instructed
+from repro_runner.isolation.recording import CallEntry, Recording
 from repro_runner.isolation.replays import (
     NOT_REACHED,
     Replay,
@@ -26,6 +26,7 @@ from repro_runner.judge.symptoms.slow import LEAST_RATIO, printed_timings, repor
 from repro_runner.probe.calls.counts import CountingWatcher
 from repro_runner.probe.calls.data import RecordedCall
 from repro_runner.probe.leaks.causes import ACCOUNTS_FOR
+from repro_runner.probe.plan import Plan
 from repro_runner.records.evidence import BuildResult
 
 TIMING_SLACK = 4  # a call's best time alone and its usual time in the program agree within this factor
@@ -57,11 +58,8 @@ class Slowness(Bug):
         return [self] if self.shown.timing else []
 
     def locate(self, replayer: Replayer, seconds: float) -> list[Culprit]:
-        counting, flags = (
-            replace(replayer.launcher, probe=CountingWatcher),
-            ["--untouched", "--seconds", replayer.seconds],
-        )
-        trial = run_instructed(counting, "counting its calls", {}, *flags, seconds=2 * seconds)
+        counting = replace(replayer.launcher, probe=CountingWatcher)
+        trial = counting.run("counting its calls", Plan(untouched=True, seconds=replayer.seconds), seconds=2 * seconds)
         entries = Recording(trial).entries("counted")
         replays = [Replay([variations.with_random_values(entry.call)]) for entry in entries]
         answers = replayer.run("timing each call", replays)

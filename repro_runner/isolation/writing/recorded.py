@@ -7,6 +7,7 @@ from pydantic import Field, ValidationError
 from repro_runner.isolation.writing import rendered
 from repro_runner.isolation.writing.isolated import saved_inputs
 from repro_runner.judge.launching import Launcher
+from repro_runner.probe.plan import Plan
 from repro_runner.probe.watcher import Watcher
 from repro_runner.records.checking import Record
 from repro_runner.records.evidence import IsolatedCall
@@ -34,7 +35,7 @@ def record_values(call: IsolatedCall, good: Launcher) -> RecordedValues | None:
     """None if the call fails there, or returns no finite values."""
     program = rendered("recording_values", {"call": call, "device": good.device, "most_values": MOST_VALUES})
     trial = replace(good, program=program, probe=Watcher).run(
-        "recording the call's values", seconds=good.context.job.limits.seconds, files=saved_inputs(call)
+        "recording the call's values", Plan(), seconds=good.context.job.limits.seconds, files=saved_inputs(call)
     )
     for line in reversed(trial.printed.splitlines()):
         try:

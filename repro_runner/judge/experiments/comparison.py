@@ -17,6 +17,7 @@ from repro_runner.judge.symptoms.wrong_result import WrongResultExaminer
 from repro_runner.judge.trial import Trial
 from repro_runner.probe.experiments.same_draws import OneStreamWatcher, SameDrawsWatcher
 from repro_runner.probe.experiments.same_rounding import RoundingWatcher
+from repro_runner.probe.plan import Plan
 from repro_runner.probe.watcher import Watcher
 from repro_runner.records.base import ExplanationKind
 from repro_runner.records.evidence import BuildResult, Explanation
@@ -62,7 +63,7 @@ def _passing_trial(
     launcher, program = replace(examination.launcher, probe=probe), examination.launcher.program
     for number in range(1, PASSES + 1):
         purpose = f"experiment with the {probe.__module__.rpartition('.')[2].replace('_', ' ')}, trial {number}"
-        trial = launcher.trial(purpose, seconds=examiner.limits.seconds * CHECKING_COST)
+        trial = launcher.trial(purpose, Plan(), seconds=examiner.limits.seconds * CHECKING_COST)
         if doubt(trial, program, [failed]) or examiner.failed_check(trial, program):
             return None
         if not (examiner.failed_check(failed, program) or _prints_a_pass(examiner, failed, trial, program, probe)):

@@ -8,20 +8,18 @@ from typing import Sequence
 from repro_runner.judge.launching import Launcher
 from repro_runner.judge.symptoms.leak.examiner import PAST_WARM_UP, PLAIN_GROWTH
 from repro_runner.judge.symptoms.leak.observation import Effort, Observation
-from repro_runner.probe.experiments.relieving import CacheEmptyingWatcher, SynchronizingWatcher
 from repro_runner.records.base import Relief
 from repro_runner.records.evidence import Memory
 
-WATCHERS = {"synchronize": SynchronizingWatcher, "empty_cache": CacheEmptyingWatcher}
 # Shares of the leak's rate. Tensors that get larger with their shapes may creep by the first.
 CREEP, HIGHEST_BOUND = 0.01, 0.1
 
 
 def relief_among(waits: Sequence[Relief], launcher: Launcher, memory: Memory) -> Relief:
     """Runs the program with each wait in turn, for as many iterations as it took to leak plainly."""
-    effort = Effort(_length_to_leak(memory), launcher.context.job.limits.seconds)
     for wait in waits:
-        relieved = replace(launcher, probe=WATCHERS[wait], label=f"{launcher.label}, with {wait}")
+        effort = Effort(_length_to_leak(memory), launcher.context.job.limits.seconds, relief=(wait,))
+        relieved = replace(launcher, probe=None, label=f"{launcher.label}, with {wait}")
         if is_level(effort.run(relieved, "trying a relief", settle_seconds=0), memory):
             return wait
     return "none"

@@ -9,6 +9,7 @@ from repro_runner.judge.examiner import Examination, TrialOutcome
 from repro_runner.judge.launching import Launcher
 from repro_runner.judge.statements import is_at_the_end
 from repro_runner.judge.trial import Trial
+from repro_runner.probe.plan import Plan
 from repro_runner.probe.suite.wanted_test import without_device
 from repro_runner.probe.suite.watcher import SuiteWatcher
 from repro_runner.records.evidence import Failure
@@ -33,7 +34,7 @@ class DisabledTestExaminer(CountingExaminer):
     least_clear_trials = 10
 
     def attempt(self, launcher: Launcher, purpose: str) -> Attempt:
-        return (launcher.trial(purpose, seconds=self.limits.seconds * LOADING_COST),)
+        return (launcher.trial(purpose, Plan(), seconds=self.limits.seconds * LOADING_COST),)
 
     def symptom_in(
         self, attempt: Attempt, examination: Examination[Attempt], examinations: Cases

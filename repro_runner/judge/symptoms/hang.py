@@ -7,6 +7,7 @@ from repro_runner.judge.examiner import Examination, TrialOutcome
 from repro_runner.judge.launching import Launcher
 from repro_runner.judge.statements import lines_holding
 from repro_runner.judge.trial import Trial
+from repro_runner.probe.plan import Plan
 from repro_runner.probe.timing.stalls import StallWatcher
 
 
@@ -18,7 +19,7 @@ class HangExaminer(CountingExaminer):
 
     def attempt(self, launcher: Launcher, purpose: str) -> Attempt:
         stall = self.limits.stall_seconds
-        return (launcher.trial(purpose, "--stall-seconds", stall, seconds=self.limits.seconds + stall),)
+        return (launcher.trial(purpose, Plan(stall_seconds=stall), seconds=self.limits.seconds + stall),)
 
     def symptom_in(
         self, attempt: Attempt, examination: Examination[Attempt], examinations: Cases

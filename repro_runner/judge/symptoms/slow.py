@@ -12,6 +12,7 @@ from repro_runner.judge.events import Timed
 from repro_runner.judge.examiner import Examination, TrialOutcome
 from repro_runner.judge.launching import Launcher
 from repro_runner.judge.trial import Trial
+from repro_runner.probe.plan import Plan
 from repro_runner.probe.timing.clocks import ClockWatcher
 from repro_runner.records.evidence import Timing
 
@@ -89,10 +90,10 @@ class SlowExaminer(CountingExaminer):
 
     def _time(self, launcher: Launcher, purpose: str) -> Trial:
         """A program that cannot run twice in one process, such as one that registers an op, gets no warm-up."""
-        flags, seconds = ("--seconds", self.limits.seconds), self.limits.seconds * TIMING_COST
-        trial = launcher.trial(purpose, *flags, seconds=seconds)
+        plan, seconds = Plan(seconds=self.limits.seconds), self.limits.seconds * TIMING_COST
+        trial = launcher.trial(purpose, plan, seconds=seconds)
         if trial.was_warmed_up and trial.exceptions:
-            return launcher.trial(f"{purpose}, with no warm-up", *flags, "--untouched", seconds=seconds)
+            return launcher.trial(f"{purpose}, with no warm-up", replace(plan, untouched=True), seconds=seconds)
         return trial
 
     def symptom_in(

@@ -24,6 +24,7 @@ from repro_runner.judge.symptoms.exception import ExceptionExaminer
 from repro_runner.judge.trial import Trial
 from repro_runner.probe.experiments.spoiling import SpoilingWatcher
 from repro_runner.probe.op_check.watcher import OpCheckWatcher
+from repro_runner.probe.plan import Plan
 from repro_runner.records.evidence import BuildResult, Divergence, Failure
 
 _CHECKING_WORDS = ("assert", "gradcheck", "raise")
@@ -106,10 +107,10 @@ class WrongResultExaminer(ExceptionExaminer):
 
     def _run_checked(self, launcher: Launcher, purpose: str) -> Trial:
         seconds = self.limits.seconds * CHECKING_COST
-        return run_checked(replace(launcher, probe=PROBE), f"{purpose}, checking each op", seconds=seconds)
+        return run_checked(replace(launcher, probe=PROBE), f"{purpose}, checking each op", Plan(), seconds=seconds)
 
     def _run_untouched(self, launcher: Launcher, purpose: str) -> Trial:
-        return launcher.trial(f"{purpose}, untouched", "--untouched", seconds=self.limits.seconds)
+        return launcher.trial(f"{purpose}, untouched", Plan(untouched=True), seconds=self.limits.seconds)
 
     def is_reported(self, failure: Failure) -> bool:
         is_own_verdict = failure.name == self.claim.error_type and super().is_reported(failure)
@@ -170,9 +171,9 @@ class WrongResultExaminer(ExceptionExaminer):
         if not all(self._passes_its_own_check(trial, program) for trial in trials):
             return False
         spoiling, purpose = replace(examination.launcher, probe=SpoilingWatcher), "spoiling the wrong ops' results"
-        flags = [flag for each in wrong for flag in ("--spoil-op", each.op)]
+        plan = Plan(task={"ops": [each.op for each in wrong]})
         seconds = self.limits.seconds * CHECKING_COST
-        spoiled = spoiling.once(f"{purpose} {flags}", lambda: spoiling.trial(purpose, *flags, seconds=seconds))
+        spoiled = spoiling.once(f"{purpose} {plan.task}", lambda: spoiling.trial(purpose, plan, seconds=seconds))
         # The reporter may check by eye what the program prints, beside an assertion about something else.
         is_named = any(is_named_in(self.claim, each.op, each.caller) for each in wrong)
         is_printed = is_named and spoiled.exit.stdout != trials[0].exit.stdout

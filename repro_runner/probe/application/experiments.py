@@ -15,7 +15,6 @@ from typing import Any
 from repro_runner.probe.application.gauge import Gauge
 from repro_runner.probe.application.variables import OwnFiles, growing_variables, weigh
 from repro_runner.probe.backends import Backend
-from repro_runner.probe.calls.journal import CallJournal
 from repro_runner.probe.leaks.allocations import Allocations
 from repro_runner.probe.leaks.causes import CauseFinder, OutOfTimeForReplays
 from repro_runner.probe.leaks.one_pass import OpPass
@@ -85,12 +84,11 @@ def environment_of_torch() -> dict[str, str]:
 
 
 class SuspectsWatcher(Watcher):
-    """Proves an application's suspects in a fresh process. Its instructions give the `rates` and the `seconds`."""
+    """Proves an application's suspects in a fresh process. Its task gives the `rates` by counter."""
 
     def watch(self, code: CodeType) -> None:
-        calls = CallJournal(self.plan.journal)
-        suspects = pickle.loads(Path(self.plan.journal or "", SUSPECTS_FILE).read_bytes())
-        finder = CauseFinder(self.plan.device, calls.instructions["rates"], calls.instructions["seconds"])
+        suspects = pickle.loads(Path(self.journal.folder or "", SUSPECTS_FILE).read_bytes())
+        finder = CauseFinder(self.plan.device, self.plan.task["rates"], self.plan.seconds)
         with suppress(OutOfTimeForReplays):
             for leak in finder.leaks_among(suspects):
-                calls.note(**leak.as_fields(), message=leak.line)
+                self.journal.note_call(**leak.as_fields(), message=leak.line)

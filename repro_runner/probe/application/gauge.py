@@ -14,8 +14,8 @@ from types import FrameType
 from typing import Any, Callable, ContextManager
 
 from repro_runner.probe.backends import REPORTED_BACKEND, Backend, torch_function
-from repro_runner.probe.calls.interception import intercepting_functions
 from repro_runner.probe.counters import counters_reader
+from repro_runner.probe.interception import intercepting_functions
 from repro_runner.probe.journal import Journal
 
 LEAST_STRIDE = 8  # calls between two samples

@@ -6,10 +6,10 @@ import functools
 import inspect
 import re
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from types import FrameType
-from typing import Any
+from typing import Any, Iterator
 
 from repro_runner.probe.backends import running_backend
 from repro_runner.probe.calls.data import (
@@ -26,6 +26,7 @@ from repro_runner.probe.calls.data import (
     is_plain_layer,
     require_recordable,
 )
+from repro_runner.probe.interception import Handler, intercepting_path, torch_member
 from repro_runner.probe.op_check.comparison import copy_to_cpu, dtype_name
 from repro_runner.probe.op_check.operands import is_tensor, leaves
 
@@ -36,12 +37,6 @@ NOT_WORTH_RECORDING = re.compile(
     r"|retain_grad|register_\w+|data_ptr|(untyped_)?storage(_offset)?|element_size|_has_compatible\w+"
 )
 REFLECTED_OPERATOR = re.compile(r"__[ri]?(add|sub|mul|div|pow|matmul)__")
-
-
-def torch_member(path: str) -> Any:
-    import torch
-
-    return functools.reduce(getattr, path.split(".")[1:], torch)
 
 
 @functools.lru_cache(maxsize=None)
@@ -59,6 +54,16 @@ def torch_function_paths() -> dict[int, str]:
             if callable(member) and not is_known_better:
                 paths[id(member)] = f"{namespace}.{name}"
     return {key: path for key, path in paths.items() if not NOT_WORTH_RECORDING.fullmatch(path.rpartition(".")[2])}
+
+
+@contextmanager
+def intercepting_unseen_functions(handle: Handler) -> Iterator[None]:
+    """Sees the torch functions that can be recorded and that pass the function hook by, in every thread."""
+    torch_function_paths()  # while they are still torch's own
+    with ExitStack() as wrappers:
+        for path in UNSEEN_FUNCTIONS:
+            wrappers.enter_context(intercepting_path(path, handle))
+        yield
 
 
 @functools.lru_cache(maxsize=None)

@@ -22,7 +22,7 @@ class CountingWatcher(ClockWatcher):
         with suppress(SystemExit), recorder.recording():
             super().execute(code)
         for noted, count in (self._timed or self._set_up).items():
-            recorder.journal.note(kind="counted", calls_per_iteration=count, **noted.facts)
+            self.journal.note_call(kind="counted", calls_per_iteration=count, **noted.facts)
 
     def _count(self, noted: NotedCall) -> None:
         (self._timed if self._readings else self._set_up)[noted] += 1

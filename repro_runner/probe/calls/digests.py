@@ -9,7 +9,6 @@ import sys
 from types import CodeType
 from typing import Any
 
-from repro_runner.probe.calls.journal import CallJournal
 from repro_runner.probe.watcher import Watcher
 
 
@@ -39,4 +38,4 @@ class DigestWatcher(Watcher):
 
     def watch(self, code: CodeType) -> None:
         self.execute(code)
-        CallJournal(self.plan.journal).note(digests=list(map(digest_of_sample, sys.modules["__main__"].calls)))
+        self.journal.note_call(digests=list(map(digest_of_sample, sys.modules["__main__"].calls)))

@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections import Counter
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import CodeType
 from typing import Any, Callable, Iterator
 
-from repro_runner.probe.calls.capture import CallCapture, torch_function_paths
-from repro_runner.probe.calls.data import MOST_SAVED_BYTES, UNSEEN_FUNCTIONS, RecordedCall
-from repro_runner.probe.calls.interception import (
-    intercepting_functions,
-    intercepting_ops,
-    intercepting_path,
-    op_checker_for,
-)
-from repro_runner.probe.calls.journal import CallJournal
+from repro_runner.probe.calls.capture import CallCapture, intercepting_unseen_functions
+from repro_runner.probe.calls.data import MOST_SAVED_BYTES, RecordedCall
+from repro_runner.probe.interception import in_every_thread, intercepting_functions, intercepting_ops
+from repro_runner.probe.op_check.checking import op_checker_for
 from repro_runner.probe.op_check.operands import OpCall
 from repro_runner.probe.timing.stalls import StallWatcher
 from repro_runner.probe.watcher import Watcher
@@ -45,51 +41,57 @@ class NotedCall:
         return {"call": self.call.as_fields(), "within": self.within and self.within.call.as_fields()}
 
 
+class ThreadState(threading.local):
+    is_own_work = False
+    function: NotedCall | None = None
+    """The torch function that is under way."""
+
+
 class CallRecorder:
-    """Follows two instructions: `wrong_ops` lists the ops to check, and `save_values_of` those whose inputs to keep."""
+    """In its task, `wrong_ops` lists the ops to check, and `save_values_of` those whose inputs to keep."""
 
     def __init__(self, watcher: Watcher, on_call: Callable[[NotedCall], None] | None = None) -> None:
         self._watcher, self._on_call = watcher, on_call
-        self.journal = CallJournal(watcher.plan.journal)
-        self._wrong_ops = set(self.journal.instructions.get("wrong_ops", []))
-        self._saved_ops = self.journal.instructions.get("save_values_of", [])
+        self._journal = watcher.journal
+        self._wrong_ops = set(watcher.plan.task.get("wrong_ops", []))
+        self._saved_ops = watcher.plan.task.get("save_values_of", [])
         self._checker = op_checker_for(watcher)
         self._distinct: dict[str, NotedCall] = {}
         self._forms: Counter[str] = Counter()
-        self._function: NotedCall | None = None
-        self._is_own_work = False
+        self._thread, self._one_check_at_a_time = ThreadState(), threading.RLock()
         self._raising_calls = self._journaled_values = 0
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        torch_function_paths()  # while they are still torch's own
-        with ExitStack() as wrappers:
-            for path in UNSEEN_FUNCTIONS:
-                wrappers.enter_context(intercepting_path(path, self._run_function))
-            with intercepting_ops(self._run_op), intercepting_functions(self._run_function):
-                yield
+        with intercepting_unseen_functions(self._run_function), in_every_thread(self._recording_a_thread):
+            yield
+
+    @contextmanager
+    def _recording_a_thread(self) -> Iterator[None]:
+        with intercepting_ops(self._run_op), intercepting_functions(self._run_function):
+            yield
 
     @contextmanager
     def _own_work(self) -> Iterator[None]:
-        was_own_work, self._is_own_work = self._is_own_work, True
+        was_own_work, self._thread.is_own_work = self._thread.is_own_work, True
         try:
             yield
         finally:
-            self._is_own_work = was_own_work
+            self._thread.is_own_work = was_own_work
 
     def _run_function(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        if self._is_own_work or hasattr(function, "_schema"):
+        if self._thread.is_own_work or hasattr(function, "_schema"):
             return function(*args, **kwargs)
         with self._own_work():
             noted = self._noted(function, args, kwargs)
-        outer, self._function = self._function, noted
+        outer, self._thread.function = self._thread.function, noted
         try:
             return self._run(noted, lambda: function(*args, **kwargs))
         finally:
-            self._function = outer
+            self._thread.function = outer
 
     def _run_op(self, op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        if self._is_own_work:
+        if self._thread.is_own_work:
             return op(*args, **kwargs)
         with self._own_work():
             noted = self._noted(op, args, kwargs)
@@ -98,10 +100,11 @@ class CallRecorder:
             return self._run(noted, lambda: op(*args, **kwargs))
 
     def _run_checked(self, noted: NotedCall, call: OpCall) -> Any:
-        result, outcome = self._checker.run(call)
+        with self._one_check_at_a_time:
+            result, outcome = self._checker.run(call)
         if outcome.mistake:
-            self.journal.note(kind="wrong", **noted.facts)
-            self._wrong_ops.remove(noted.call.op)
+            self._journal.note_call(kind="wrong", **noted.facts)
+            self._wrong_ops.discard(noted.call.op)
             if not self._wrong_ops:
                 os._exit(0)  # the rest of the program has nothing to add
         return result
@@ -112,7 +115,7 @@ class CallRecorder:
             capture = CallCapture(function, args, kwargs)
             if not capture.uses_device:
                 return None
-            likeness = capture.call.likeness() + (self._function.likeness if self._function else "")
+            likeness = capture.call.likeness() + (self._thread.function.likeness if self._thread.function else "")
             known = self._distinct.get(likeness)
             if known and capture.call.op not in self._saved_ops:
                 return known
@@ -121,7 +124,7 @@ class CallRecorder:
             call = capture.in_full(saves_all)
         except Exception:  # recording must never be what fails
             return None
-        noted = NotedCall(call, likeness, self._function)
+        noted = NotedCall(call, likeness, self._thread.function)
         is_full = len(self._distinct) >= MOST_DISTINCT_CALLS or self._forms[call.function] >= MOST_FORMS_OF_A_FUNCTION
         if known or is_full:
             noted.has_returned = True  # so it is journaled only if it fails
@@ -135,7 +138,7 @@ class CallRecorder:
             return run()
         if self._on_call and self._distinct.get(noted.likeness) is noted:
             self._on_call(noted)
-        with self.journal.under_way(kind="under_way", **noted.facts):
+        with self._journal.under_way(kind="under_way", **noted.facts):
             try:
                 result = run()
                 self._synchronize()  # or else a GPU would fail during some later call
@@ -153,7 +156,7 @@ class CallRecorder:
     def _note_raised(self, noted: NotedCall, error: Exception) -> None:
         if not noted.has_raised and self._raising_calls < MOST_RAISING_CALLS:
             self._raising_calls += 1
-            self.journal.note(kind="raised", message=str(error)[:2000], **noted.facts)
+            self._journal.note_call(kind="raised", message=str(error)[:2000], **noted.facts)
         noted.has_raised = True
 
     def _note_returned(self, noted: NotedCall, result: Any) -> None:
@@ -163,7 +166,7 @@ class CallRecorder:
         values = sum(len(tensor.data or b"") for call in calls for tensor in call.tensors)
         if self._journaled_values < MOST_JOURNALED_VALUES or values < MOST_SAVED_BYTES / MOST_DISTINCT_CALLS:
             self._journaled_values += values
-            self.journal.note(kind="returned", call=noted.call.as_fields(), within=noted.facts["within"])
+            self._journal.note_call(kind="returned", call=noted.call.as_fields(), within=noted.facts["within"])
 
 
 class RecordingWatcher(Watcher):

@@ -10,8 +10,8 @@ from types import CodeType
 from typing import Any, Iterator
 
 from repro_runner.probe.calls.growth import CallRunner, GrowthMeter
-from repro_runner.probe.calls.interception import intercepting_ops, op_checker_for
-from repro_runner.probe.calls.journal import CallJournal
+from repro_runner.probe.interception import intercepting_ops
+from repro_runner.probe.op_check.checking import op_checker_for
 from repro_runner.probe.op_check.operands import OpCall, is_on_gpu, is_tensor, leaves
 from repro_runner.probe.op_check.references import NO_VALUES, draws_random_numbers
 from repro_runner.probe.watcher import Watcher
@@ -49,21 +49,20 @@ class OpListing:
 
 
 class ReplayWatcher(Watcher):
-    """Its instructions list the `replays`. What each may ask for is in `repro_runner.isolation.replays`."""
+    """Its task lists the `replays`. What each may ask for is in `repro_runner.isolation.replays`."""
 
     def watch(self, code: CodeType) -> None:
-        self._calls, self._checker = CallJournal(self.plan.journal), op_checker_for(self)
-        instructions = self._calls.instructions
-        deadline = time.monotonic() + instructions["seconds"]
-        for replay in instructions["replays"]:
+        self._checker = op_checker_for(self)
+        deadline = time.monotonic() + self.plan.seconds
+        for replay in self.plan.task["replays"]:
             if time.monotonic() > deadline:
                 break
             self._progress = {"number": replay["number"]}
-            self._calls.note(stage="done", **self._answer(replay), **self._progress)
+            self.journal.note_call(stage="done", **self._answer(replay), **self._progress)
         faulthandler.cancel_dump_traceback_later()
 
     def _enter(self, stage: str) -> None:
-        self._calls.note(stage=stage, **self._progress)
+        self.journal.note_call(stage=stage, **self._progress)
         seconds = self.plan.stall_seconds + (3 * SECONDS_FOR_A_LOOP if stage == "loop" else 0)
         faulthandler.dump_traceback_later(seconds, exit=True, file=self.journal.stack_file)
 

@@ -43,7 +43,7 @@ class RoundingWatcher(OpCheckWatcher):
 
         owners: list[tuple[Any, Any]] = [(torch.Tensor, COMPARISONS["torch"])]
         for module, names in COMPARISONS.items():
-            if any(name in self._source for name in names):
+            if any(name in self.source for name in names):
                 with contextlib.suppress(ImportError):
                     owners.append((importlib.import_module(module), names))
         for owner, names in owners:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import CodeType
 from typing import Any
 
-from repro_runner.probe.calls.interception import intercepting_ops
+from repro_runner.probe.interception import intercepting_ops
 from repro_runner.probe.op_check.operands import OpCall, is_inexact, is_on_gpu, is_tensor, leaves
 from repro_runner.probe.watcher import Watcher
 
@@ -25,7 +25,7 @@ class SpoilingWatcher(Watcher):
     def _run(self, op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         call = OpCall(op, args, kwargs)
         result = call.run()
-        if call.schema.name not in self.plan.spoil_op or not any(map(is_on_gpu, leaves([args, kwargs]))):
+        if call.schema.name not in self.plan.task["ops"] or not any(map(is_on_gpu, leaves([args, kwargs]))):
             return result
         if call.is_view or not (call.written or any(map(is_tensor, leaves(result)))):
             raise SystemExit("a view or a number cannot be spoiled, so the op may have a part in the check")

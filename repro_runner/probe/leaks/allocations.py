@@ -12,7 +12,6 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-from repro_runner.probe.calls.journal import CallJournal
 from repro_runner.probe.loops import Site
 from repro_runner.probe.memory.loop_run import LoopRun
 from repro_runner.probe.memory.watcher import MemoryWatcher
@@ -102,12 +101,12 @@ def bare_name(symbol: str) -> str:
 
 
 class AllocationWatcher(MemoryWatcher):
-    """Its instructions give the `line` of the loop that grew, its `rate`, and the folder that holds `memray`."""
+    """Its task gives the `line` of the loop that grew, its `rate`, and the folder that holds `memray`."""
 
     def watch(self, code: CodeType) -> None:
-        self._leak = CallJournal(self.plan.journal).instructions
+        self._leak = self.plan.task
         sys.path += filter(None, [self._leak["memray"]])  # last, so the program's own packages win
-        self._allocations = Allocations(self.plan.journal or Path())
+        self._allocations = Allocations(self.journal.folder or Path())
         self._has_begun = False
         super().watch(code)
         if not self._has_begun:

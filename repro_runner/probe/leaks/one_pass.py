@@ -12,10 +12,9 @@ from types import FrameType
 from typing import Any, Callable, Iterator
 
 from repro_runner.probe.backends import BACKENDS, torch_function
-from repro_runner.probe.calls.capture import CallCapture, names_of_callable, torch_function_paths
-from repro_runner.probe.calls.data import UNSEEN_FUNCTIONS
-from repro_runner.probe.calls.interception import intercepting_functions, intercepting_ops, intercepting_path
+from repro_runner.probe.calls.capture import CallCapture, intercepting_unseen_functions, names_of_callable
 from repro_runner.probe.counters import counters_reader
+from repro_runner.probe.interception import intercepting_functions, intercepting_ops, intercepting_path
 from repro_runner.probe.leaks.tally import WAITS, Example, Family, Signature, Tally
 from repro_runner.probe.op_check.operands import is_on_gpu, is_tensor, leaves
 
@@ -46,16 +45,12 @@ class OpPass:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Watches this thread, and the functions that no torch mode sees. Further threads need `watching_thread`."""
-        torch_function_paths()  # while they are still torch's own
-        with ExitStack() as wrappers:
-            for path in UNSEEN_FUNCTIONS:
-                wrappers.enter_context(intercepting_path(path, self._run_function))
+        """Watches the functions that no hook sees. Each working thread needs `watching_thread` as well."""
+        with intercepting_unseen_functions(self._run_function), ExitStack() as wrappers:
             for path in (f"{module}.{wait}" for module in (self._backend.name, "accelerator") for wait in WAITS):
                 if self._backend.is_gpu and torch_function(path):
                     wrappers.enter_context(intercepting_path(f"torch.{path}", self._run_wait))
-            with self.watching_thread():
-                yield
+            yield
 
     @contextmanager
     def watching_thread(self) -> Iterator[None]:

@@ -7,34 +7,32 @@ import time
 from contextlib import suppress
 from types import CodeType
 
-from repro_runner.probe.calls.journal import CallJournal
 from repro_runner.probe.counters import COUNTER_NAMES
+from repro_runner.probe.interception import in_every_thread
 from repro_runner.probe.leaks.causes import CauseFinder, OutOfTimeForReplays
 from repro_runner.probe.leaks.one_pass import OpPass
 from repro_runner.probe.leaks.tally import Suspect, Tally
 from repro_runner.probe.loops import Site
 from repro_runner.probe.memory.loop_run import LoopRun
 from repro_runner.probe.memory.watcher import MemoryWatcher
-from repro_runner.probe.op_check.watcher import in_each_new_thread
 
 SEEN_SHARE = 0.3  # of the expected growth shows that the pass has met the leak
 
 
 class LeakingCallsWatcher(MemoryWatcher):
-    """Its instructions give the `line` of the loop that grew, its `rates` by counter, and the `seconds` for replays.
+    """Its task gives the `line` of the loop that grew, its `rates` by counter, and the `seconds` for replays.
 
     While that loop has not grown, the pass goes on, up to `most_iterations` and `seconds_to_look`.
     """
 
     def watch(self, code: CodeType) -> None:
-        calls = CallJournal(self.plan.journal)
-        self._leak = calls.instructions
+        self._leak = self.plan.task
         self._tallies: dict[LoopRun, tuple[int, Tally]] = {}  # each with its loop's line
         self._when_warm: dict[LoopRun, tuple[int, int, int]] = {}
         self._end_of_looking = time.monotonic() + self._leak["seconds_to_look"]
         one_pass = OpPass(self.plan.device, self._current_tally, lambda file: file == code.co_filename)
         # The code after a loop may fail, since the loop was cut short.
-        with one_pass.watching(), in_each_new_thread(one_pass.watching_thread), suppress(Exception, SystemExit):
+        with one_pass.watching(), in_every_thread(one_pass.watching_thread), suppress(Exception, SystemExit):
             super().watch(code)
             if all(line != self._leak["line"] for line, _ in self._tallies.values()):
                 self._repeat_program(code)
@@ -43,9 +41,9 @@ class LeakingCallsWatcher(MemoryWatcher):
         finder = CauseFinder(self.plan.device, self._leak["rates"], self._leak["seconds"])
         try:
             for leak in finder.leaks_among(leading):
-                calls.note(**leak.as_fields())
+                self.journal.note_call(**leak.as_fields())
             for leak in finder.lasting_leaks_among(others):
-                calls.note(**{**leak.as_fields(), "kind": "leaks_elsewhere"})
+                self.journal.note_call(**{**leak.as_fields(), "kind": "leaks_elsewhere"})
         except OutOfTimeForReplays:
             raise SystemExit("the time for replays ran out") from None
 

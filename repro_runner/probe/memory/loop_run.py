@@ -43,7 +43,7 @@ class LoopRun:
         """Of the loop itself. They are fewer than `count` where an inner loop's are the iterations."""
         self.inner_threshold = 0
         """How long an inner loop has to be for that."""
-        self.relief: tuple[str, ...] = ()
+        self._relief: Sequence[str] = watcher.plan.task.get("relief", ())
         """The waits that an experiment adds to each iteration."""
         self.after_each: Callable[[], None] | None = None
         """Is called once an iteration has been counted."""
@@ -57,8 +57,8 @@ class LoopRun:
 
     def tick(self) -> None:
         """Runs after each iteration. A wait here hides real leaks, so only the experiment on relief adds one."""
-        if self.relief:
-            self.wait(self.relief)
+        if self._relief:
+            self.wait(self._relief)
         with self._lock:
             self.count += 1
             if self.count % self._stride == 0:

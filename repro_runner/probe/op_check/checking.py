@@ -5,14 +5,16 @@ from __future__ import annotations
 from functools import partial
 from typing import Any, Callable
 
+from repro_runner.probe.backends import running_backend
+from repro_runner.probe.journal import Journal
 from repro_runner.probe.op_check.comparison import copy_to_cpu, describe_tensor, disagreement, is_identical
-from repro_runner.probe.op_check.cpu_runs import ReferenceMarker
 from repro_runner.probe.op_check.draws import DrawCheck
 from repro_runner.probe.op_check.operands import OpCall, is_tensor, leaves, storage_address
 from repro_runner.probe.op_check.outcomes import CannotCheck, OpMistake, OpOutcome, unchecked_by
 from repro_runner.probe.op_check.references import draws_random_numbers
 from repro_runner.probe.op_check.repeats import Repeats
 from repro_runner.probe.op_check.value_check import check_values, fits_in_float64
+from repro_runner.probe.watcher import Watcher
 
 COPIES_OF_A_CALL = 4  # what checking a large call may take, in multiples of its own tensors
 LARGEST_GUARDED_STORAGE = 2**20  # elements
@@ -86,24 +88,27 @@ class Bystanders:
 
 
 class OpChecker:
-    """`run_on_device` runs a call and waits for it. `ceiling` is the memory that a check may take, in bytes."""
+    """`run_on_device` runs a call and waits for it. `ceiling` is the memory that a check may take, in bytes.
+
+    The journal names the op while its reference runs, so that a crash there is known to be ours.
+    """
 
     def __init__(
         self,
         run_on_device: Callable[[OpCall], Any],
-        marker: ReferenceMarker,
+        journal: Journal,
         draws: DrawCheck,
         ceiling: int,
         repeats: Repeats | None = None,
     ) -> None:
-        self._run_on_device, self._marker, self._draws, self._ceiling = run_on_device, marker, draws, ceiling
+        self._run_on_device, self._journal, self._draws, self._ceiling = run_on_device, journal, draws, ceiling
         self._repeats = repeats
 
     def run(self, call: OpCall) -> tuple[Any, OpOutcome]:
         """The device's own result, or its own exception. Any failure of the check makes the call unchecked."""
         judge: Judge | None = None
         before: OpCall | None = None
-        with self._marker.naming(call.schema.name):
+        with self._journal.under_way(reference_of=call.schema.name):
             try:
                 judge, before = self._prepare(call)
             except Exception as error:
@@ -119,7 +124,7 @@ class OpChecker:
         return result, outcome
 
     def _judged(self, call: OpCall, judge: Judge, result: Any) -> OpOutcome:
-        with self._marker.naming(call.schema.name):
+        with self._journal.under_way(reference_of=call.schema.name):
             try:
                 return judge(result)
             except Exception as error:
@@ -175,3 +180,17 @@ class OpChecker:
         sizes = {id(value): value.numel() * value.element_size() for value in values if is_tensor(value)}
         if COPIES_OF_A_CALL * sum(sizes.values()) > self._ceiling:
             raise CannotCheck("its tensors are too large to copy")
+
+
+def run_and_wait(call: OpCall) -> Any:
+    """Waiting completes a non-blocking copy, and lets an error that the device raises late reach the program."""
+    result = call.run()
+    running_backend().synchronize()
+    return result
+
+
+def op_checker_for(
+    watcher: Watcher, run_on_device: Callable[[OpCall], Any] = run_and_wait, source: str = ""
+) -> OpChecker:
+    draws = DrawCheck(run_on_device, source)
+    return OpChecker(run_on_device, watcher.journal, draws, watcher.plan.ceiling, Repeats(run_on_device))

@@ -2,36 +2,14 @@
 
 from __future__ import annotations
 
-import os
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, Callable, Iterator
+from typing import Any, Callable
 
-from repro_runner.probe.journal import REFERENCE_FILE
 from repro_runner.probe.op_check.allowance import FLOAT32_ROUNDING, rounding_of
 from repro_runner.probe.op_check.comparison import copy_to_cpu
 from repro_runner.probe.op_check.op_kinds import works_on_whole_matrices
 from repro_runner.probe.op_check.operands import OpCall, is_inexact, is_tensor
 from repro_runner.probe.op_check.outcomes import CannotCheck
 from repro_runner.probe.op_check.references import CPU_REFERENCES, DEVICE_FORMATS
-
-
-class ReferenceMarker:
-    """Keeps the name of the op whose reference is running in a file, so that a crash there is known to be ours."""
-
-    def __init__(self, folder: Path | None) -> None:
-        self._file = os.open(folder / REFERENCE_FILE, os.O_WRONLY | os.O_CREAT, 0o600) if folder else None
-
-    @contextmanager
-    def naming(self, op_name: str) -> Iterator[None]:
-        if self._file is None:
-            yield
-            return
-        os.pwrite(self._file, op_name.encode(), 0)
-        try:
-            yield
-        finally:
-            os.ftruncate(self._file, 0)
 
 
 def is_half(value: Any) -> bool:

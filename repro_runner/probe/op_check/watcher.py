@@ -6,75 +6,20 @@ import re
 import sys
 import threading
 from collections import Counter
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 from types import CodeType, FrameType
-from typing import Any, Callable, Iterator
+from typing import Any
 
-from repro_runner.probe.backends import running_backend
-from repro_runner.probe.op_check.checking import OpChecker
+from repro_runner.probe.interception import in_every_thread, intercepting_ops
+from repro_runner.probe.op_check.checking import op_checker_for, run_and_wait
 from repro_runner.probe.op_check.comparison import describe_tensor
 from repro_runner.probe.op_check.compiled import COMPILER, check_compiled_graphs
-from repro_runner.probe.op_check.cpu_runs import ReferenceMarker
-from repro_runner.probe.op_check.draws import DrawCheck
 from repro_runner.probe.op_check.op_log import OpLog
 from repro_runner.probe.op_check.operands import OpCall, is_on_gpu, is_tensor, leaves
 from repro_runner.probe.op_check.outcomes import OpOutcome
 from repro_runner.probe.op_check.references import NO_VALUES
-from repro_runner.probe.op_check.repeats import Repeats
 from repro_runner.probe.watcher import Watcher
 
 ALL_OPS = "every op"  # what is unchecked on a torch that has no dispatch mode
-
-
-@contextmanager
-def lazy_signs_applied() -> Iterator[None]:
-    """Below a dispatch mode torch ignores lazy conjugation and negation, which complex kernels use inside."""
-    import torch
-
-    with ExitStack() as guards:
-        with suppress(AttributeError, TypeError):  # an old torch
-            for key in (torch._C.DispatchKey.Conjugate, torch._C.DispatchKey.Negative):
-                guards.enter_context(torch._C._SetExcludeDispatchKeyGuard(key, False))
-        yield
-
-
-def is_made_of_other_ops(op: Any) -> bool:
-    """Such an op reaches a dispatch mode whole only in inference mode."""
-    import torch
-
-    with suppress(AttributeError, RuntimeError):
-        has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
-        is_composite = has_kernel(op.name(), "CompositeImplicitAutograd") and hasattr(op, "_op_dk")
-        own_keys = (
-            running_backend().name.upper(),
-            "CompositeExplicitAutograd",
-            "CompositeExplicitAutogradNonFunctional",
-        )
-        return bool(is_composite and not any(has_kernel(op.name(), key) for key in own_keys))
-    return False
-
-
-@contextmanager
-def in_each_new_thread(new_mode: Callable[[], Any]) -> Iterator[None]:
-    """Runs each thread that the program starts under a mode of its own, since a dispatch mode belongs to one thread."""
-    start = threading.Thread.start
-
-    def start_under_a_mode(thread: Any) -> None:
-        run = thread.run
-
-        def run_under_a_mode() -> None:
-            with new_mode():
-                run()
-
-        thread.run = run_under_a_mode
-        start(thread)
-
-    threading.Thread.start = start_under_a_mode  # type: ignore[method-assign, assignment]
-    try:
-        yield
-    finally:
-        threading.Thread.start = start  # type: ignore[method-assign]
 
 
 class ThreadState(threading.local):
@@ -84,40 +29,26 @@ class ThreadState(threading.local):
 
 
 class OpCheckWatcher(Watcher):
-    _source = ""
     _has_compiled = False
-
-    def compile(self, source: str, path: Path) -> CodeType:
-        self._source = source
-        return super().compile(source, path)
 
     def watch(self, code: CodeType) -> None:
         if self.plan.untouched or not self.witness:
             return super().watch(code)
-        self._log = OpLog(self.journal, lists_checked_ops=bool(self.plan.journal))
+        self._log = OpLog(self.journal, lists_checked_ops=bool(self.journal.folder))
         try:
-            from torch.utils._python_dispatch import TorchDispatchMode
+            from torch.utils._python_dispatch import TorchDispatchMode  # noqa: F401
         except ImportError:  # torch 1.12
             self._note_unchecked(ALL_OPS, "this torch has no dispatch mode")
             return super().watch(code)
-        draws = DrawCheck(self._run_and_wait, self._source)
-        marker, repeats = ReferenceMarker(self.plan.journal), Repeats(self._run_and_wait)
-        self._checker = OpChecker(self._run_and_wait, marker, draws, self.plan.ceiling, repeats)
+        self._checker = op_checker_for(self, self._run_and_wait, self.source)
         self._like_calls: Counter[object] = Counter()
-        self._is_composite: dict[object, bool] = {}
         self._thread, self._one_at_a_time = ThreadState(), threading.RLock()
-        uses_compiler = bool(re.search(r"(?<!\bre\.)\bcompile\b|\b_dynamo|\b_inductor", self._source))
-        members = {
-            "__torch_dispatch__": lambda _, op, types, args=(), kwargs=None: self._run(op, args, kwargs or {}),
-            "_should_skip_dynamo": lambda: uses_compiler,  # skipping it takes seconds of imports
-            "ignore_compile_internals": staticmethod(lambda: uses_compiler),  # without it, nothing is compiled
-        }
+        uses_compiler = bool(re.search(r"(?<!\bre\.)\bcompile\b|\b_dynamo|\b_inductor", self.source))
         if uses_compiler:
             check_compiled_graphs(self._note_graph)
-        self._new_mode = type("OpCheckMode", (TorchDispatchMode,), members)
         sys.setprofile(self._follow_calls)
         try:
-            with self._new_mode(), in_each_new_thread(self._new_mode):
+            with in_every_thread(lambda: intercepting_ops(self._run, lets_compile=uses_compiler)):
                 self.execute(code)
         finally:
             if uses_compiler and not self._has_compiled:
@@ -133,7 +64,7 @@ class OpCheckWatcher(Watcher):
 
     def _follow_calls(self, frame: FrameType, event: str, function: Any) -> None:
         """An op is often part of another: the report says `linear` where the dispatcher says `addmm`."""
-        if self._thread.is_checking or not event.startswith("c_"):
+        if self._thread.is_checking or not event.startswith("c_") or frame.f_globals is intercepting_ops.__globals__:
             return
         if is_tensor(getattr(function, "__self__", None)) or str(function.__module__).startswith("torch"):
             calls = self._thread.calls
@@ -146,33 +77,22 @@ class OpCheckWatcher(Watcher):
         return self._thread.calls[-1] if self._thread.calls else None
 
     def _run_and_wait(self, call: OpCall) -> Any:
-        """Waiting completes a non-blocking copy, and lets an error that the device raises late reach the program."""
-        result = call.run()
-        self.synchronize()
-        return result
+        return run_and_wait(call)
 
     def _run(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         was_checking, self._thread.is_checking = self._thread.is_checking, True
         try:
-            with lazy_signs_applied():
-                if not any(map(is_on_gpu, leaves([args, kwargs]))):
-                    return op(*args, **kwargs)
-                assert self.witness
-                self.witness.confirm()
-                with self._one_at_a_time:
-                    return self._run_on_device(OpCall(op, args, kwargs))
+            if not any(map(is_on_gpu, leaves([args, kwargs]))):
+                return op(*args, **kwargs)
+            assert self.witness
+            self.witness.confirm()
+            with self._one_at_a_time:
+                return self._run_on_device(OpCall(op, args, kwargs))
         finally:
             self._thread.is_checking = was_checking
 
     def _run_on_device(self, call: OpCall) -> Any:
-        import torch
-
         name = call.schema.name
-        if call.op not in self._is_composite:
-            self._is_composite[call.op] = is_made_of_other_ops(call.op)
-        if self._is_composite[call.op]:
-            with self._new_mode():
-                return call.op._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *call.args, **call.kwargs)
         if call.name in NO_VALUES or self._log.is_known_wrong(name) or self._has_seen_enough(call):
             return call.run()
         if name in self.plan.skip_op:

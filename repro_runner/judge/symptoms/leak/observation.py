@@ -11,6 +11,7 @@ from repro_runner.judge.launching import Launcher
 from repro_runner.judge.symptoms.leak.curves import read_curves
 from repro_runner.judge.symptoms.leak.growth import LoopGrowth
 from repro_runner.judge.trial import Trial
+from repro_runner.probe.plan import Plan
 
 _NOTHING_ALLOCATED = re.compile(r"MPS allocated: 0 bytes, other allocations: (0|[\d.]+ (bytes|Ki?B))")
 LOOP_BUDGETS = 5  # a trial may hold several loops, each with its own time budget
@@ -24,15 +25,20 @@ class Effort:
     seconds: float
     to_end: bool = False
     repeat_program: bool = False
+    relief: tuple[str, ...] = ()
+    """The waits that an experiment adds to each iteration."""
 
     def run(self, launcher: Launcher, purpose: str, settle_seconds: float) -> Observation:
-        flags: list[object] = ["--iterations", self.iterations, "--seconds", self.seconds]
-        flags += ["--settle-seconds", settle_seconds, "--memory-bytes", launcher.context.ceiling]
-        flags += ["--to-end"] * self.to_end + ["--repeat-program"] * self.repeat_program
-        length = "to the end of the loop" if self.to_end else f"{self.iterations:,} iterations"
-        trial = launcher.trial(
-            f"{purpose}, {length} or {self.seconds:g} s", *flags, seconds=self.seconds * LOOP_BUDGETS
+        plan = Plan(
+            iterations=self.iterations,
+            seconds=self.seconds,
+            to_end=self.to_end,
+            repeat_program=self.repeat_program,
+            settle_seconds=settle_seconds,
+            task={"relief": self.relief},
         )
+        length = "to the end of the loop" if self.to_end else f"{self.iterations:,} iterations"
+        trial = launcher.trial(f"{purpose}, {length} or {self.seconds:g} s", plan, seconds=self.seconds * LOOP_BUDGETS)
         return Observation(self, trial)
 
 
