@@ -49,7 +49,8 @@ def a_cache_that_is_full():
 
 def leaks_of(step, rates):
     tally = Tally()
-    with OpPass("mps", lambda: tally, lambda file: file == __file__).watching():
+    one_pass = OpPass("mps", lambda: tally, lambda file: file == __file__)
+    with one_pass.watching(), one_pass.watching_thread():
         for _ in range(STEPS):
             step()
             tally.is_warm = True
