@@ -175,6 +175,27 @@ def test_a_failed_run_is_not_repeated_once_there_is_a_newer_one(world):
     assert [run.retry_at for run in world.runs(number)] == [None, None]
 
 
+def test_a_run_that_nobody_asked_for_does_not_take_the_place_of_a_commands_retry(world):
+    world.github.runner = lambda run: {} if len(world.dispatched) == 1 else world.mac(run)
+    number = world.open(announce=False)
+    assert "will try again" in world.say(number, "/repro 2.4.1")[0]
+    world.say(number, STILL_LEAKS, author="bystander")
+    world.let_rounds_pass()
+    assert [run.requested_by for run in world.runs(number)] == ["maintainer", None, "maintainer"]
+    assert "`2.4.1`" in world.comments(number)[-1]
+
+
+@pytest.mark.parametrize("days", [0, 30])
+def test_a_run_that_mute_cancelled_starts_again_at_unmute(world, clock, days):
+    number, _ = world.waiting_run()
+    world.say(number, "/repro mute")
+    world.github.runner = world.mac
+    clock.advance(days * DAY)
+    world.let_rounds_pass()
+    assert [run.state for run in world.runs(number)] == ["cancelled"]
+    assert "reproduc" in headline(world.say(number, "/repro unmute")[-1])
+
+
 def test_a_comment_that_a_person_deleted_stays_deleted(world):
     number = world.open()
     world.github.comments.pop()

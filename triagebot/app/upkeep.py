@@ -218,12 +218,13 @@ class _Pass:
         transaction.cancel_runs("a newer run took its place", Run.requested_by.is_(None), Run.id != run.id)
 
     def _retry_runs(self) -> None:
-        """Starts again each run that failed on our side, unless a newer one has taken its place."""
+        """Starts again each run that was suspended or failed on our side, unless a newer one has taken its place."""
         latest = self.live.latest_report
         with self._commit() as transaction:
             for run in transaction.session.scalars(_owed_runs().where(Run.issue_id == self.live.row.id)).all():
                 run.retry_at = None
-                if run.created_at < time.time() - RUN_PATIENCE_SECONDS or _is_replaced(transaction, run):
+                is_given_up = run.state != "cancelled" and run.created_at < time.time() - RUN_PATIENCE_SECONDS
+                if is_given_up or _is_replaced(transaction, run):
                     continue
                 with suppress(Held):  # the screen has become stricter
                     retry = self._start(transaction, self._same_question(run, latest))
@@ -348,6 +349,8 @@ def _hold(transaction: IssueTransaction, question: Question, reason: str) -> Run
 def _is_replaced(transaction: IssueTransaction, run: Run) -> bool:
     """Whether a later run was to give the verdict. A check withdraws the retries of its own runs when it ends."""
     later = select(Run.id).where(Run.issue_id == run.issue_id, Run.kind.in_(VERDICT_KINDS), Run.id > run.id)
+    if run.requested_by:  # a command was promised an answer, which a run that nobody asked for may never post
+        later = later.where(Run.requested_by.is_not(None))
     return run.kind in VERDICT_KINDS and transaction.session.scalar(later.limit(1)) is not None
 
 

@@ -45,9 +45,10 @@ class Lease(Generic[Row]):
         with self.database.write() as session:
             self._update(session, lease_until=time.time() + self.seconds)
 
-    def release(self, *, delay: float = 0, attempts: int = 0) -> None:
+    def release(self, *, delay: float = 0, attempts: int = 0, faults: int = 0) -> None:
+        counts = {"attempts": attempts, "faults": faults}
         with self.database.write() as session:
-            self._update(session, lease=None, lease_until=0, due_at=time.time() + delay, attempts=attempts)
+            self._update(session, lease=None, lease_until=0, due_at=time.time() + delay, **counts)
 
     def _update(self, session: Session, **values: object) -> bool:
         ours = {"row_id": self.row.id, "our_lease": self.row.lease}

@@ -64,6 +64,8 @@ class Work(Base):
     lease_until: Mapped[float] = mapped_column(default=0)
     attempts: Mapped[int] = mapped_column(default=0)
     """Steps begun since the last one that succeeded."""
+    faults: Mapped[int] = mapped_column(default=0)
+    """Those of them that failed for a reason which no outage explains."""
     note: Mapped[str] = mapped_column(default="")
     """Why the row is in its state."""
 

@@ -1,18 +1,23 @@
 """A check gets its answer whatever comes between, as an issue does."""
 
 import threading
+import time
+from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
+from sqlalchemy import update
 
 from tests.app.engine.test_failures import COMMENT
 from tests.app.material import headline
 from tests.app.pulls.material import FIXED, artifact, built, open_pull
 from tests.app.pulls.test_checks import RISKY, answers, push, states
-from tests.app.world import HOUR
+from tests.app.world import DAY, HOUR, MINUTE
 from tests.standin import Fault
 from tests.standin.served import PATIENCE_SECONDS, eventually
 from triagebot.app.runs.conclude import RUN_TRIES
+from triagebot.github.artifacts import Artifacts
+from triagebot.store.tables import Run, Verification
 
 
 @pytest.fixture
@@ -97,6 +102,26 @@ def test_a_brief_outage_or_refusal_only_delays_a_check(world, operation, status)
     assert f"#{issue} is fixed" in headline(*world.comment_arrives(pull))
 
 
+@pytest.mark.parametrize("operation", ["actions/download-artifact", "actions/list-workflow-run-artifacts"])
+@pytest.mark.parametrize("outage", [8, 14])
+def test_an_outage_uses_up_none_of_the_tries_for_a_refusal(world, operation, outage):
+    issue, pull = claimed(world)
+    world.github.fail(operation, *[Fault(502)] * outage, Fault(404), Fault(404))
+    world.github.say(pull, "/repro")
+    assert f"#{issue} is fixed" in headline(*world.comment_arrives(pull, within=DAY))
+
+
+def test_a_check_that_an_older_release_left_waiting_for_its_next_try_gets_it(world):
+    """Such a release tried the whole check again, so it dropped the plan and marked no run."""
+    world.github.runner = lambda run: {} if len(world.dispatched) == 1 else world.mac(run)
+    issue, pull = claimed(world)
+    assert "will try again" in world.say(pull, "/repro")[0]
+    world.write(update(Run).values(retry_at=None))
+    world.write(update(Verification).values(plan=None, due_at=time.time() + MINUTE))
+    world.app.until(lambda: states(world, pull) != ["waiting"])
+    assert f"#{issue} is fixed" in headline(*world.comments(pull))
+
+
 def test_a_wheel_that_the_runner_could_not_fetch_is_tried_again_wherever_its_repository_is_by_then(world):
     def without_the_head_at_first(run):
         result = world.mac.result(run.job)
@@ -161,6 +186,29 @@ def test_a_slow_download_holds_up_no_other_check(world):
         goes_on.set()
         world.app.parts.reconciler.stop(PATIENCE_SECONDS)
     assert len(world.comment_arrives(slow)) == 1
+
+
+def test_a_download_that_trickles_is_left_to_the_runner_and_keeps_no_thread(world, clock, monkeypatch):
+    stream, seconds_in_the_step = Artifacts.stream, []
+
+    def byte_by_byte(chunks):
+        for byte in b"".join(chunks):
+            if not world.dispatched:
+                clock.advance(10)
+                seconds_in_the_step.append(10)
+            yield bytes([byte])
+
+    @contextmanager
+    def trickling(self, artifact_id):
+        with stream(self, artifact_id) as chunks:
+            yield byte_by_byte(chunks)
+
+    monkeypatch.setattr(Artifacts, "stream", trickling)
+    issue, pull = claimed(world)
+    world.github.say(pull, "/repro")
+    assert f"#{issue} is fixed" in headline(*world.comment_arrives(pull, within=DAY))
+    assert 0 < sum(seconds_in_the_step) < 2 * MINUTE
+    assert {path.suffix for path in (world.app.folder / "data/app/wheels").glob("*")} == {".zip"}
 
 
 def test_a_comment_that_github_may_have_taken_is_edited_and_not_doubled(world):

@@ -210,7 +210,7 @@ def _set_muted(muted: bool, request: Request, _: Sequence[str]) -> None:
             return  # a later comment has overruled it
         transaction.issue.muted, transaction.issue.last_mute_id = muted, request.comment.id
         if muted:
-            transaction.cancel_runs(f"muted by {request.author}", Run.state == "running", Run.requested_by.is_(None))
+            transaction.suspend_runs(f"muted by {request.author}", Run.requested_by.is_(None))
         else:
             transaction.prompt()
         transaction.comment(render_reply("muted" if muted else "unmuted"))

@@ -138,34 +138,36 @@ class Reconciler:
                 structlog.contextvars.bound_contextvars(table=table, row=lease.row.id),
                 suppress(LeaseLost),
             ):
-                outcome, delay, attempts = self._attempt(worker, lease)
-                lease.release(delay=delay, attempts=attempts)
+                outcome, delay, attempts, faults = self._attempt(worker, lease)
+                lease.release(delay=delay, attempts=attempts, faults=faults)
                 context.metrics.steps.labels(table, outcome).inc()
                 self.wake(_NEXT.get(worker.table, ()))
         finally:
             self._held.remove(lease)
         return delay
 
-    def _attempt(self, worker: Worker[Row], lease: Lease[Row]) -> tuple[str, float, int]:
-        """Returns how the step went, the seconds until the next, and the number of failed attempts to keep."""
-        attempts = lease.row.attempts
+    def _attempt(self, worker: Worker[Row], lease: Lease[Row]) -> tuple[str, float, int, int]:
+        """Returns how the step went, the seconds until the next, and the numbers of attempts and faults to keep."""
+        attempts, faults = lease.row.attempts, lease.row.faults
         reason = "the bot stopped each time that it tried"
         try:
             if attempts <= OUTAGE_ATTEMPTS:
-                return "ok", worker.step(lease) or 0, 0
+                return "ok", worker.step(lease) or 0, 0, 0
         except LeaseLost:
-            return "lease_lost", 0, attempts
+            return "lease_lost", 0, attempts, faults
         except RateLimited as limit:
             log.warning("rate_limited", seconds=round(limit.until - time.time()))
-            return "rate_limited", limit.until - time.time(), attempts - 1
+            return "rate_limited", limit.until - time.time(), attempts - 1, faults
         except Exception as error:
             expected = isinstance(error, TriageError | OperationalError | OSError)
             log.warning("step_failed", error=str(error), attempt=attempts, exc_info=None if expected else error)
-            if attempts < (OUTAGE_ATTEMPTS if isinstance(error, _OUTAGES) else worker.fault_attempts):
-                return "retried", backoff(self._context.settings.retry_seconds, attempts), attempts
+            if not isinstance(error, _OUTAGES):
+                faults += 1
+            if attempts < OUTAGE_ATTEMPTS and faults < worker.fault_attempts:
+                return "retried", backoff(self._context.settings.retry_seconds, attempts), attempts, faults
             reason = str(error) if isinstance(error, TriageError) else "an internal error, which is in the log"
         log.error("gave_up", reason=reason)
-        return "gave_up", worker.give_up(lease, reason) or 0, 0
+        return "gave_up", worker.give_up(lease, reason) or 0, 0, 0
 
     def _renew(self) -> None:
         while not self._stopping.wait(self._context.settings.lease_seconds / 3):

@@ -63,7 +63,7 @@ class RecurringWorker(Worker[RecurringTask]):
 
 def start_round(session: Session, name: str) -> None:
     """Makes a task due at once. A round that is under way began too early, and loses its lease."""
-    at_once = {"due_at": 0, "lease": None, "lease_until": 0, "attempts": 0}
+    at_once = {"due_at": 0, "lease": None, "lease_until": 0, "attempts": 0, "faults": 0}
     session.execute(update(RecurringTask).filter_by(name=name).values(**at_once))
 
 

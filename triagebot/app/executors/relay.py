@@ -9,7 +9,8 @@ import hmac
 import math
 import time
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -78,13 +79,16 @@ class WheelRelay:
         self._cache.touch(name.file)
         return self._cache.path(name.file)
 
-    def fetch(self, name: ArtifactName) -> None:
-        """Brings the artifact into the cache, unless it is there."""
-        if not self.cached(name):
-            for _ in self.download(name):
-                pass
+    def fetch(self, name: ArtifactName, deadline: float = math.inf) -> None:
+        """Brings the artifact into the cache, unless it is there or has not all arrived by the deadline."""
+        if self.cached(name):
+            return
+        with closing(self.download(name)) as chunks:
+            for _ in chunks:
+                if time.time() > deadline:
+                    break
 
-    def download(self, name: ArtifactName) -> Iterator[bytes]:
+    def download(self, name: ArtifactName) -> Generator[bytes, None, None]:
         """Yields the artifact as it arrives. The cache gets it once it is whole and checked, and never unpacks it."""
         digest = hashlib.sha256()
         artifacts = self._context.ci_artifacts(name.repository, name.installation_id)

@@ -47,7 +47,7 @@ class IssueTransaction:
         """Has the issue's upkeep done. One that is under way began too early, and loses its lease."""
         issue = self.issue
         issue.prompted_at = issue.prompted_at or time.time()
-        issue.due_at, issue.lease, issue.lease_until, issue.attempts = 0, None, 0, 0
+        issue.due_at, issue.lease, issue.lease_until, issue.attempts, issue.faults = 0, None, 0, 0, 0
 
     def runs(self, limit: int | None = None, **columns: object) -> Sequence[Run]:
         """Newest first. Runs of CI's wheels are left out, so that none becomes a baseline."""
@@ -102,6 +102,12 @@ class IssueTransaction:
                 self.end_run(run, "cancelled", reason)
         return runs
 
+    def suspend_runs(self, reason: str, *which: ColumnElement[bool]) -> None:
+        """Cancels the running runs that meet the conditions. The upkeep starts them again once the issue takes them."""
+        for run in self.cancel_runs(reason, Run.state == "running", *which):
+            if run.kind in RETRIED_KINDS:
+                run.retry_at = time.time()
+
     def cancel_retries(self, *which: ColumnElement[bool]) -> int:
         waiting = update(Run).where(Run.issue_id == self.issue.id, Run.retry_at.is_not(None), *which)
         return len(self.session.scalars(waiting.values(retry_at=None).returning(Run.id)).all())
@@ -129,9 +135,7 @@ class IssueTransaction:
         """Cancels the runs of an issue that has gone out of sight. They start again if it comes back."""
         self.issue.state = state
         self.issue.rerun_pending = False
-        for run in self.cancel_runs(out_of_reach(state), Run.state == "running"):
-            if run.kind in RETRIED_KINDS:
-                run.retry_at = time.time()
+        self.suspend_runs(out_of_reach(state))
         if state != "uninstalled":
             self.cancel_runs(out_of_reach(state), Run.state == "held")
 

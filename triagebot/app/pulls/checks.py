@@ -34,13 +34,14 @@ from triagebot.store.tables import OUT_OF_SIGHT, UNDECIDED, Issue, Run, Verifica
 log = structlog.get_logger()
 
 BUILD_PATIENCE_SECONDS = 12 * HOUR  # the slowest workflow takes three or four hours, once a machine has taken it
+FETCHING_SECONDS = 60  # after which a download is left to the runner, so that slow ones cannot take every thread
 _GONE = ("deleted", "transferred")  # an issue that will not come back, so no retry is waited for
 _CHECKS_BETWEEN_LOOKS = 4  # a wheel is looked for every two minutes, by default
 
 
 class Checks(Worker[Verification]):
     table = Verification
-    threads = 4  # a download can take minutes
+    threads = 4  # a step can take a minute to download the wheels
     fault_attempts = 9  # over eight minutes, since GitHub's refusals about artifacts often pass
 
     def __init__(self, context: Context, relay: WheelRelay) -> None:
@@ -94,7 +95,7 @@ class Checks(Worker[Verification]):
         wheels = find_wheels(_pulls(context, row), artifacts, context.settings, pull, row.head)
         if isinstance(wheels, Wheels):
             return self._start_runs(lease, pull, wheels, numbers)
-        if wheels.reason == "no_access" and row.attempts < self.fault_attempts:
+        if wheels.reason == "no_access" and row.faults + 1 < self.fault_attempts:
             raise Refused("CI's wheels cannot be looked up")
         if wheels.reason == "building" and time.time() - row.created_at < BUILD_PATIENCE_SECONDS:
             return self._wait_for(lease, wheels)
@@ -134,9 +135,10 @@ class Checks(Worker[Verification]):
 
     def _fetch(self, row: Verification, check: PullCheck) -> str | None:
         """Brings both wheels into the cache before a machine is spent on them. Returns why one can never be had."""
+        deadline = time.time() + FETCHING_SECONDS
         for name, wheel in check.builds.items():
             try:
-                self._relay.fetch(ArtifactName.of(row.issue.installation_id, check.repository, wheel))
+                self._relay.fetch(ArtifactName.of(row.issue.installation_id, check.repository, wheel), deadline)
             except Gone:
                 return f"the {name}'s artifact has expired"
             except Refused as refusal:

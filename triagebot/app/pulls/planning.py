@@ -82,7 +82,7 @@ def plan_runs(
         try:
             row, thread, spec = _read_claimed(context, place, number)
         except (BadInput, Refused) as error:
-            if isinstance(error, Refused) and verification.attempts < _REFUSED_ATTEMPTS:
+            if isinstance(error, Refused) and verification.faults + 1 < _REFUSED_ATTEMPTS:
                 raise
             not_run.append(unanswered(number, str(error)))
             continue
