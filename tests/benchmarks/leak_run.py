@@ -1,6 +1,10 @@
 """A whole leak run against the reporter's script run to its end, on the same three simulated builds.
 
-The script's time is extrapolated from a sample of its iterations. Needs Linux and the test extra.
+    python -m tests.benchmarks.leak_run [--lstm-kernel]
+
+The script's time is extrapolated from a sample of its iterations. A clear build always takes the full time budget, so
+the ratio depends on how long an iteration takes. The bar is for the simulator's LSTM of small ops, and `--lstm-kernel`
+measures its faster one. Needs Linux and the test extra.
 """
 
 import json
@@ -24,7 +28,8 @@ BUILDS = {
     "stable": ("2.6.0", [LEAK], 27_369),
     "nightly": ("2.7.0.dev20250125", [], 100_000),
 }
-SAMPLED_ITERATIONS = 1000
+SAMPLED_ITERATIONS = 500
+BAR = 30
 
 
 def script_seconds(python: Path, iterations: int) -> float:
@@ -52,11 +57,13 @@ def run_triagebot(pythons: dict[str, Path], out: Path) -> tuple[float, int]:
     return time.perf_counter() - started, peak
 
 
-def main() -> bool:
+def main(has_lstm_kernel: bool) -> bool:
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch, "out")
         pythons = {
-            name: make_build.write_venv(Path(scratch, name), version, [*map(make_build.fault, faults)])
+            name: make_build.write_venv(
+                Path(scratch, name), version, [*map(make_build.fault, faults)], has_lstm_kernel=has_lstm_kernel
+            )
             for name, (version, faults, _) in BUILDS.items()
         }
         by_hand = sum(extrapolated_seconds(pythons[name], iterations) for name, (_, _, iterations) in BUILDS.items())
@@ -65,11 +72,12 @@ def main() -> bool:
         in_trials = sum(float(re.search(r"after ([\d.]+) s", log.read_text())[1]) for log in out.glob("logs/*"))
     sooner, own_share = by_hand / seconds, 1 - in_trials / seconds
     print(f"verdict: {result['verdict']}, in {seconds:.0f} s; the script to its end: {by_hand:.0f} s (extrapolated)")
-    print(f"sooner: {sooner:.1f} times (bar: 20)")
+    print(f"sooner: {sooner:.1f} times (bar: {BAR})")
     print(f"time outside trials, the sandbox's self-test included: {own_share:.1%} (bar: 10%)")
     print(f"triagebot's peak memory: {peak / 1e6:.0f} MB (bar: 200)")
-    return result["verdict"] == "fixed_in_nightly" and sooner >= 20 and own_share < 0.1 and peak < 200e6
+    is_right = (result["verdict"], result["builds"]["stable"]["leak_cause"]) == ("fixed_in_nightly", "per_call")
+    return is_right and sooner >= BAR and own_share < 0.1 and peak < 200e6
 
 
 if __name__ == "__main__":
-    sys.exit(not main())
+    sys.exit(not main("--lstm-kernel" in sys.argv))

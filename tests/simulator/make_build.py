@@ -65,10 +65,10 @@ def compiled_device(torch: Path) -> Path:
     return library
 
 
-def write_wheel(folder: Path, version: str, faults: list[dict[str, object]], recording: Path | None = None) -> Path:
+def write_wheel(folder, version, faults, recording=None, has_lstm_kernel=True):
     torch, info = torch_folder(), f"torch-{version}.dist-info"
     commit = (version.partition("+git")[2] + hashlib.sha1(version.encode()).hexdigest())[:40]
-    build = {"version": version, "commit": commit, "faults": faults}
+    build = {"version": version, "commit": commit, "faults": faults, "has_lstm_kernel": has_lstm_kernel}
     files: dict[str, str | bytes] = {
         "mps_simulator.pth": f"{torch.parent}\nimport mps_simulator\n",
         "mps_simulator/__init__.py": (HERE / "boot.py").read_text(),
@@ -89,12 +89,12 @@ def write_wheel(folder: Path, version: str, faults: list[dict[str, object]], rec
     return wheel
 
 
-def write_venv(folder: Path, version: str, faults: list[dict[str, object]], recording: Path | None = None) -> Path:
+def write_venv(folder, version, faults, recording=None, has_lstm_kernel=True):
     venv.create(folder, symlinks=True)
     packages = sysconfig.get_path("purelib", "venv", {"base": str(folder)})
     with (
         tempfile.TemporaryDirectory() as scratch,
-        zipfile.ZipFile(write_wheel(Path(scratch), version, faults, recording)) as wheel,
+        zipfile.ZipFile(write_wheel(Path(scratch), version, faults, recording, has_lstm_kernel)) as wheel,
     ):
         wheel.extractall(packages)
     return folder / "bin" / "python"

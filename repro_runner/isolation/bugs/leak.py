@@ -117,7 +117,7 @@ class Leak(Bug):
             "rates": self._rates,
             "seconds": seconds,
             "most_iterations": self._own_iterations,
-            "seconds_to_look": self.job.limits.seconds / LOOKING_SHARE,
+            "seconds_to_look": seconds / LOOKING_SHARE,
         }
         plan = Plan(
             iterations=min(WATCHED_ITERATIONS, self._own_iterations), seconds=seconds, settle_seconds=0, task=task

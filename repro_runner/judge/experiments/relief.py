@@ -30,7 +30,7 @@ def _length_to_leak(memory: Memory) -> int:
         return memory.iterations
     values = memory.curve.counters[memory.counter]
     for iteration, value in zip(memory.curve.iterations, values):
-        if iteration >= PAST_WARM_UP and value - values[1] >= PLAIN_GROWTH:
+        if iteration >= PAST_WARM_UP[memory.counter] and value - values[1] >= PLAIN_GROWTH:
             return iteration
     return memory.iterations
 

@@ -16,7 +16,7 @@ from repro_runner.probe.loops import Site
 from repro_runner.probe.memory.loop_run import LoopRun
 from repro_runner.probe.memory.watcher import MemoryWatcher
 
-SEEN_SHARE = 0.3  # of the expected growth shows that the pass has met the leak
+SEEN_SHARE = 0.8  # of the expected growth; with less, an op that leaks may be yet to run
 
 
 class LeakingCallsWatcher(MemoryWatcher):

@@ -28,7 +28,9 @@ Leak = Examination[Observation]
 
 SCREEN_SHARE = 6  # the screen gets this fraction of the time budget
 PLAIN_GROWTH = 2**28  # bytes; a second trial need only be long enough to leak this much
-PAST_WARM_UP = 500  # iterations; a healthy process has been seen to grow through its first 150
+LIKE_GROWTH = 2**26  # and the screen of a further build, this much
+# Iterations. A healthy process has been seen to grow through its first 150, and torch's counters settle within a few.
+PAST_WARM_UP = {"allocated": 100, "driver": 100, "process": 500}
 SAME_RATE = 1.25  # two builds' rates within this factor are one leak
 COMPARABLE_RATE = 4  # the CPU's tensors and scratch memory differ from a GPU's, but not by more than this
 OTHER_FINDING = 100  # a leak this many times smaller than the report's is not the reported one
@@ -93,7 +95,10 @@ class LeakExaminer(Examiner[Observation]):
         on_the_gpu = self._leak_on_the_gpu(examination, examinations)
         if on_the_gpu:
             return Effort(_length_to_show(on_the_gpu), self.limits.seconds / 2)
-        return Effort(CLEARING_ITERATIONS, self.limits.seconds / SCREEN_SHARE)
+        # Either it has the leak that another build has, or a longer trial follows anyway.
+        known = [leak for other in _alike(examination, examinations) for leak in other.evidence[-1].leaking]
+        iterations = max([_length_to_show(leak, LIKE_GROWTH) for leak in known], default=CLEARING_ITERATIONS)
+        return Effort(min(iterations, CLEARING_ITERATIONS), self.limits.seconds / SCREEN_SHARE)
 
     def _step_after_growth(self, examination: Leak, examinations: Sequence[Leak]) -> tuple[str, Effort] | None:
         last = examination.evidence[-1]
@@ -222,13 +227,8 @@ class LeakExaminer(Examiner[Observation]):
             return True
         if not examination.evidence or not self._grew(examination.evidence[-1]):
             return False
-        own = examination.launcher
-        for other in filter(self._is_confirmed, examinations):
-            its = other.launcher
-            is_alike = (its.program, its.device, its.probe) == (own.program, own.device, own.probe)
-            if is_alike and its.build != own.build and _is_one_leak(examination.evidence[-1], other.evidence[-1]):
-                return True
-        return False
+        confirmed = filter(self._is_confirmed, _alike(examination, examinations))
+        return any(_is_one_leak(examination.evidence[-1], other.evidence[-1]) for other in confirmed)
 
     def _is_unconfirmed(self, examination: Leak, examinations: Sequence[Leak]) -> bool:
         if not examination.evidence or not self._grew(examination.evidence[-1]):
@@ -288,10 +288,23 @@ class LeakExaminer(Examiner[Observation]):
         return per_step * OTHER_FINDING < (self.claim.bytes_per_iteration or 0)
 
 
-def _length_to_show(leak: LoopGrowth) -> int:
+def _alike(examination: Leak, examinations: Sequence[Leak]) -> list[Leak]:
+    """Lists the other builds that have had a trial of the same program, run in the same way."""
+    own = examination.launcher
+    return [
+        other
+        for other in examinations
+        if other.evidence
+        and other.launcher.build != own.build
+        and (other.launcher.program, other.launcher.device, other.launcher.probe)
+        == (own.program, own.device, own.probe)
+    ]
+
+
+def _length_to_show(leak: LoopGrowth, growth: int = PLAIN_GROWTH) -> int:
     """Says how many iterations show a leak plainly, now that its rate is known."""
-    by_rate = min(PLAIN_GROWTH / max(min(leak.rates.values()), 1), 2 * CLEARING_ITERATIONS)
-    return int(max(by_rate, PAST_WARM_UP, 2 * leak.iterations_needed))
+    by_rate = min(growth / max(min(leak.rates.values()), 1), 2 * CLEARING_ITERATIONS)
+    return int(max(by_rate, 2 * leak.iterations_needed, *(PAST_WARM_UP[counter] for counter in leak.rates)))
 
 
 def _iterations_in_a_step(loop: LoopGrowth) -> float:
