@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from repro_runner.builds import Build
 from repro_runner.isolation import add_ops_and_neighbours, held_to_the_same_samples
-from repro_runner.judge.examiner import Examination, in_build_order
+from repro_runner.judge.examiner import Examination, examiner_class, in_build_order
 from repro_runner.judge.experiments import explain
 from repro_runner.judge.experiments.kept import EMPTYING
 from repro_runner.judge.investigation import AnyExamination, Investigation, read_by_running
@@ -96,7 +96,7 @@ def _has_a_real_bug_as_well(results: Results, explanations: Explanations) -> boo
 def _control(context: JobContext, results: Results) -> BuildResult | None:
     """Runs the newest build that shows on the GPU again on the CPU."""
     showing = _that_show(results)
-    if context.job.device == "cpu" or context.job.symptom == "disabled_test" or not showing:
+    if context.job.device == "cpu" or not examiner_class(context.job.symptom).has_a_control or not showing:
         return None
     newest = showing[-1].launcher
     control: AnyExamination = Examination(replace(newest, device="cpu", label=f"{newest.label} on the CPU"))

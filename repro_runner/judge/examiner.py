@@ -90,6 +90,12 @@ class Examiner(ABC, Generic[Evidence]):
     """Its programs repeat the same work to measure it, so no expected value is about what they print."""
     checks_values = False
     """Its own trials check values, so a clear build needs no further proof."""
+    has_a_control = True
+    """Where a build shows on the GPU, its program is also run on the CPU."""
+    counts_trials = True
+    """A further trial is one more draw of the same kind. Otherwise each is planned from those before it."""
+    trials_to_assess = 1
+    """The most that a search needs to learn whether the symptom shows this time."""
     experiment: str | None = None
     """The module of `experiments` that may explain the symptom as the program's own mistake."""
 
@@ -110,6 +116,10 @@ class Examiner(ABC, Generic[Evidence]):
     ) -> TrialRequest | None:
         """Returns the trial that the build needs next, or None if it is ready to be concluded."""
         return trial_wanted_by(lambda: self.advance(examination, examinations))
+
+    def screening_limits(self) -> dict[str, Any]:
+        """Gives the limits of a short trial that may stand in for a whole examination, if the symptom has one."""
+        return {}
 
     def is_control(self, launcher: Launcher) -> bool:
         return launcher.device != self.job.device

@@ -5,18 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from repro_runner.isolation import held_to_the_same_samples
-from repro_runner.judge.examiner import Examination
+from repro_runner.judge.examiner import Examination, examiner_for
 from repro_runner.judge.investigation import AnyExamination, Investigation
 from repro_runner.judge.launching import Launcher
-from repro_runner.judge.symptoms.leak.examiner import SCREEN_SHARE
-from repro_runner.judge.symptoms.leak.shortfalls import CLEARING_ITERATIONS
 from repro_runner.launcher import JobContext
-from repro_runner.records.base import Symptom
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.job import Job
-
-# One trial says whether most symptoms showed. A leak needs its second trial, and a timing the median of three.
-TRIALS_TO_ASSESS: dict[Symptom, int] = {"leak": 20, "slow": 3}
 
 
 class Assessor:
@@ -28,8 +22,9 @@ class Assessor:
 
     def __init__(self, context: JobContext, job: Job | None = None) -> None:
         self._context, self._job = context, job or context.job
+        self.examiner = examiner_for(self._job)
         self._full = self._with_limits()
-        self._quick = self._with_limits(trials=min(TRIALS_TO_ASSESS.get(self._job.symptom, 1), self._job.limits.trials))
+        self._quick = self._with_limits(trials=min(self.examiner.trials_to_assess, self._job.limits.trials))
         self._screening: Investigation | None = None
         self.reference: AnyExamination | None = None
         self.peers: list[AnyExamination] = []
@@ -71,7 +66,7 @@ class Assessor:
     def repeat(self, examination: AnyExamination, trials: int) -> BuildResult:
         """Runs at least this many trials of a symptom that is counted. A leak gets those that confirm it."""
         self._quick.run_trials([examination], self._beside)
-        while self._job.symptom != "leak" and len(examination.evidence) < min(trials, self._job.limits.trials):
+        while self.examiner.counts_trials and len(examination.evidence) < min(trials, self._job.limits.trials):
             label = f"{examination.launcher.label}, retest {len(examination.evidence)}"
             again: AnyExamination = Examination(replace(examination.launcher, label=label))
             self._quick.advance(again, self._beside)
@@ -82,9 +77,9 @@ class Assessor:
 
     def refer_to(self, examination: AnyExamination) -> None:
         self.reference, self._screening = examination, None
-        result, limits = self._full.sighting(examination, self._beside), self._job.limits
-        if self._job.symptom == "leak" and result.shown == result.trials and not limits.iterations:
-            self._screening = self._with_limits(iterations=CLEARING_ITERATIONS, seconds=limits.seconds / SCREEN_SHARE)
+        result, limits = self._full.sighting(examination, self._beside), self.examiner.screening_limits()
+        if limits and result.shown == result.trials:
+            self._screening = self._with_limits(**limits)
 
     @property
     def _beside(self) -> list[AnyExamination]:

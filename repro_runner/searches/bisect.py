@@ -18,7 +18,7 @@ from repro_runner.records.base import Outcome
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.findings import Bisected
 from repro_runner.records.requests import Bisect, BuildRequest
-from repro_runner.searches.assessor import TRIALS_TO_ASSESS, Assessor
+from repro_runner.searches.assessor import Assessor
 from repro_runner.searches.boundary import Boundary, find_boundary
 from repro_runner.searches.session import Session
 
@@ -30,7 +30,7 @@ def run(search: Bisect, session: Session) -> None:
     session.publish(Bisected())
     history, left_out = (_given(session), "") if search.among_given else _available(session)
     runs = _Runs(session, history)
-    significance = SIGNIFICANT_FOR_LONG_RUNS if session.job.symptom in TRIALS_TO_ASSESS else SIGNIFICANT
+    significance = SIGNIFICANT_FOR_LONG_RUNS if runs.assessor.examiner.trials_to_assess > 1 else SIGNIFICANT
     runs.start_with_the_ends()
     # Runs are judged beside one that shows. When the first such turns up, the earlier ones are read again.
     is_settled = False
@@ -146,7 +146,7 @@ class _Runs:
 
         def next_outcome(version: str) -> Outcome:
             # A leak that no build has shown has had its longest loop already, so it is not run again.
-            if not (self._session.job.symptom == "leak" and read[version] and self.assessor.reference is None):
+            if self.assessor.examiner.counts_trials or not read[version] or self.assessor.reference:
                 read[version] += 1
             return self._outcome(version, read[version] - 1)
 

@@ -63,6 +63,7 @@ def _typical_seconds(examination: Examination[Attempt]) -> float | None:
 class SlowExaminer(CountingExaminer):
     measures_time = True
     prints_measurements = True
+    trials_to_assess = 3  # for a median
     least_showing_trials = 4  # the range of four holds the true median seven times in eight
 
     @property

@@ -201,8 +201,8 @@ class Branches:
         self._tree, self._traced = tree, traced_nodes(tree, finder)
         for node in ast.walk(tree):
             self._read_tests_below(node)
-        for statement in self._statements_that_steer_work():
-            self._read_switches(statement)
+        for node in self._statements_that_steer_work():
+            self._read_switches(node)
         for loop in finder.loops:
             if statement := work_after_the_inner_loop(loop, finder, work):
                 self._add_end_of_epoch(loop.body, statement)

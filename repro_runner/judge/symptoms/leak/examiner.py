@@ -7,7 +7,7 @@ reporter's loop, and further while `shortfalls.py` finds something lacking.
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Sequence
+from typing import Any, Sequence
 
 from repro_runner.judge.completion import doubt, never_started, on_another_device
 from repro_runner.judge.examiner import Examination, Examiner, TrialOutcome
@@ -43,6 +43,8 @@ _AFTER_A_CUT = {"IndexError", "KeyError", "ValueError", "ZeroDivisionError", "As
 
 class LeakExaminer(Examiner[Observation]):
     prints_measurements = True
+    counts_trials = False
+    trials_to_assess = MAX_TRIALS
     experiment = "kept"
 
     def advance(self, examination: Leak, examinations: Sequence[Leak]) -> bool:
@@ -61,6 +63,11 @@ class LeakExaminer(Examiner[Observation]):
             return examination.result(finding)
         shown, trials = sum(map(self._grew, examination.evidence)), len(examination.evidence)
         return examination.result(finding, memory=self._memory(examination, examinations), shown=shown, trials=trials)
+
+    def screening_limits(self) -> dict[str, Any]:
+        if self.limits.iterations:
+            return {}
+        return {"iterations": CLEARING_ITERATIONS, "seconds": self.limits.seconds / SCREEN_SHARE}
 
     # The next trial
 
