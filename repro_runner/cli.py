@@ -66,5 +66,11 @@ def run(
     _write(out, run_job(parsed, options, say, lambda so_far: _write(out, so_far)))
 
 
+@app.command()
+def path() -> None:
+    """Print the folder of this package, from which a script that `/repro script` posted takes its judge."""
+    print(Path(__file__).parent)
+
+
 def main() -> None:
     run_command("repro-runner", app)

@@ -17,9 +17,6 @@ from triagebot.report.repro.models import model_requests
 from triagebot.report.spec import ReproSpec
 from triagebot.script import claim_of, packages_of, program_of, symptom_of, what_runs
 
-SearchKind = str
-"""A key of `records.requests.SEARCH_REQUESTS`."""
-
 CHANNELS = ("stable", "nightly")
 
 
@@ -59,7 +56,6 @@ def build_requests(names: list[str], spec: ReproSpec) -> list[BuildRequest]:
 def make_job(
     spec: ReproSpec,
     *,
-    job_id: str | None = None,
     builds: list[BuildRequest] | None = None,
     device: Device = DEFAULT_DEVICE,
     limits: Limits | None = None,
@@ -69,7 +65,7 @@ def make_job(
     labels = [case.label for case in [*spec.cases, *spec.alternatives]]
     others = [_job_case(label, program) for label, program in zip(labels, spec.programs()[1:], strict=True)]
     return Job(
-        id=job_id or uuid.uuid4().hex,
+        id=uuid.uuid4().hex,
         symptom=symptom_of(spec),
         device=device,
         program=program,
@@ -104,10 +100,9 @@ def _job_case(label: str, spec: ReproSpec) -> JobCase:
 
 def make_search_job(
     spec: ReproSpec,
-    kind: SearchKind,
+    kind: str,
     arguments: Sequence[str] = (),
     *,
-    job_id: str | None = None,
     builds: list[BuildRequest] | None = None,
     device: Device = DEFAULT_DEVICE,
     limits: Limits | None = None,
@@ -120,7 +115,7 @@ def make_search_job(
     every release and nightly that can be had.
     """
     definition = definition_of(kind)
-    job = make_job(spec, job_id=job_id, builds=builds, device=device, limits=limits, environment=environment)
+    job = make_job(spec, builds=builds, device=device, limits=limits, environment=environment)
     if arguments and definition.arguments is None:
         raise BadInput(f"{kind} takes no arguments")
     if spec.test and not definition.takes_disabled_tests:

@@ -41,10 +41,10 @@ def grounds_of(result: BuildResult) -> str:
 def memory_in_words(memory: Memory, grows: bool) -> str:
     if not grows:
         bound = size_in_words(memory.noise_floor or 0)
-        return f"memory is level over {memory.iterations:,} iterations, to within {bound} per iteration"
+        return f"memory is level over {memory.iterations:,} {memory.unit}s, to within {bound} per {memory.unit}"
     if memory.counter is None or memory.bytes_per_iteration is None:
         return ""
-    return f"{memory.counter} memory grows by {size_in_words(memory.bytes_per_iteration)} per iteration"
+    return f"{memory.counter} memory grows by {size_in_words(memory.bytes_per_iteration)} per {memory.unit}"
 
 
 def divergence_in_words(divergence: Divergence) -> str:

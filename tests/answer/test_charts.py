@@ -58,3 +58,9 @@ def test_the_picture_has_a_title_versions_and_rates_and_nothing_is_cut_off():
 
 def test_a_result_without_curves_has_no_picture():
     assert curves_png(Text("Inconclusive."), result(stable="unsure")) is None
+
+
+def test_a_chart_counts_what_the_rate_is_given_in():
+    stable = build("stable", "shows")
+    (chart,) = charts_of(result(replace(stable, memory=replace(stable.memory, unit="epoch"))))
+    assert 'x-axis "epoch"' in chart.mermaid()

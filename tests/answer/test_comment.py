@@ -1,5 +1,4 @@
 import ast
-import random
 import re
 from dataclasses import replace
 
@@ -11,12 +10,10 @@ from markdown_it import MarkdownIt
 from repro_runner.records.evidence import Divergence, Failure
 from tests.factories import SPEC, build, result
 from triagebot.answer import inert
-from triagebot.answer.markdown import MAX_COMMENT_CHARACTERS
-from triagebot.answer.script_reply import render_script_reply
 from triagebot.answer.text import prose
 from triagebot.answer.verdict import LONG_CHARACTERS, render_comment
 from triagebot.report.spec import Reported
-from triagebot.script import render_head, render_script
+from triagebot.script import render_script
 from triagebot.verdict import decide
 
 MARKDOWN = MarkdownIt("commonmark").enable("table")
@@ -137,19 +134,6 @@ def test_the_longest_result_still_fits_a_comment():
     builds = [build(f"{n}{long}", "shows" if n % 2 else "not_run", **fields) for n in range(12)]
     spec = SPEC.model_copy(update={"repairs": [long] * 500})
     assert len(comment(*[result(*builds)] * 2, spec=spec)) <= LONG_CHARACTERS
-
-
-@pytest.mark.parametrize("symptom", ["leak", "wrong_result"])
-def test_the_reply_with_the_script_gives_its_head_whole(symptom):
-    spec = SPEC.model_copy(update={"symptom": symptom, "code": "@torch.no_grad()\ndef f(a, b):\n    return a@b\n"})
-    script = render_head(spec)
-    reply = render_script_reply(script)
-    (code,) = python_blocks(reply)
-    assert code == script and len(reply) <= MAX_COMMENT_CHARACTERS
-
-
-def test_a_script_that_no_comment_can_hold_has_no_reply():
-    assert render_script_reply(random.Random(0).randbytes(100_000).hex()) is None
 
 
 def test_a_leak_that_fell_far_says_how_far_and_gets_a_scale_of_its_own():

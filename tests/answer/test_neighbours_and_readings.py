@@ -171,3 +171,13 @@ def test_a_comment_says_only_once_that_no_op_was_found():
     builds = build("stable", "shows", isolation_note=why), build("nightly", "clear", isolation_note=why)
     text = render_comment(SPEC, decide(SPEC, [result(*builds)]), None)
     assert text.count(why) == 1 and "So other dtypes, layouts and sizes were not tried." in text
+
+
+def test_the_cause_and_the_relief_come_first_and_their_line_is_quoted():
+    leak = LeakingOp("aten::_lstm_mps", "driver", 600, 1, "per_call", 600, line=2)
+    kernel = Kernel(op=leak.op, kind="own", function="_lstm_mps")
+    stable = build("stable", "shows", leaking_op=leak.op, leaking_ops=[leak], relief="none", kernel=kernel)
+    spec = SPEC.model_copy(update={"code": "for x in data:\n    out = lstm(x)\n"})
+    notes = summary_of(spec, decide(spec, [result(stable, nightly="clear")]))["notes"]
+    assert notes[0].startswith("Cause: alone in a loop, the call at line 2 grows") and notes[1].startswith("Relief")
+    assert notes[2] == "Line 2 is out = lstm(x)." and " ".join(notes).count("_lstm_mps") == 1

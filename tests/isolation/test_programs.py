@@ -1,5 +1,6 @@
 """What isolated.py looks like, for calls that were recorded on the CPU."""
 
+import ast
 from dataclasses import replace
 
 import pytest
@@ -7,6 +8,7 @@ import torch
 
 from repro_runner.isolation.culprit import CallLeak, Culprit
 from repro_runner.isolation.writing.isolated import Spelling, isolated_call, spellings
+from repro_runner.isolation.writing.wrapping import wrapped
 from repro_runner.probe import backends
 from repro_runner.probe.calls.capture import CallCapture
 from repro_runner.probe.calls.data import NotRecordable
@@ -50,6 +52,21 @@ def test_a_layers_call_is_written_as_the_layer_and_else_with_plain_names(recorde
     )
     for call in (as_layer, as_function):
         exec(call.program, {})
+
+
+def test_a_call_with_many_inputs_keeps_to_ten_statements_and_to_lines_that_can_be_read(recorded):
+    lstm, x = torch.nn.LSTM(256, 256, batch_first=True), torch.randn(16, 10, 256)
+    culprit = Culprit(recorded("lstm", lambda: lstm(x)), leak=CallLeak("driver", 8e5, wait="empty_cache"))
+    culprit = culprit.on_random_values()
+    program = isolated_call(bug_of("leak"), culprit, Spelling(culprit.call.with_named_flags())).program
+    assert sum(isinstance(node, ast.stmt) for node in ast.walk(ast.parse(program))) <= 10
+    assert max(map(len, program.splitlines())) <= 100 and "\nparams_0, params_1, params_2, params_3 = (\n" in program
+
+
+@pytest.mark.parametrize("shape", ["a, b = ({}, 1)", "f(g({}), 1)[0]", "x[{}, 1]", "return f({}, k='), (')", "f({})"])
+def test_wrapping_changes_no_statements_meaning(shape):
+    statement = shape.format(list(range(40)))
+    assert "\n" in wrapped(statement) and ast.dump(ast.parse(wrapped(statement))) == ast.dump(ast.parse(statement))
 
 
 def test_a_function_that_a_model_calls_itself_has_no_layer(recorded):

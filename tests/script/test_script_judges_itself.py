@@ -4,6 +4,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -80,8 +81,8 @@ def test_check_gives_the_outcome_as_status_and_sentence(by_hand, symptom, code, 
 @pytest.mark.parametrize(
     ("fault", "has_numpy", "status", "words"),
     [
-        ("memory.driver += 409600", True, 1, "driver memory grows by 400.0 KiB per iteration."),
-        ("pass", True, 0, "memory is level over 1,000 iterations"),
+        ("memory.driver += 409600", True, 1, "driver memory grows by 400.0 KiB per step."),
+        ("pass", True, 0, "memory is level over 1,000 steps"),
         ("pass", False, 125, "judging it takes numpy"),
     ],
 )
@@ -103,7 +104,6 @@ def test_without_check_the_status_and_the_output_are_the_programs_own(by_hand, f
         (["--seconds=-1"], {}),
         (["--once"], {}),
         (["--program=missing.py"], {}),
-        ([], {"render": render_head}),
     ],
 )
 def test_what_cannot_be_judged_is_neither_good_nor_bad(by_hand, flags, keywords):
@@ -147,9 +147,11 @@ def test_the_programs_words_stay_text_in_the_sentence():
     assert failure_in_words(failure) == "it raises `Error: '@someone  [2J`"
 
 
-def test_the_head_alone_judges_where_triagebot_is_installed(by_hand, tmp_path):
-    (tmp_path / "repro_runner").symlink_to(PACKAGE)
-    assert by_hand("exception", CALL, RAISES, "--check", render=render_head, **REPORTED).status == 1
+@pytest.mark.parametrize(("is_on_the_path", "status", "words"), [(True, 1, "The bug shows"), (False, 125, "Install")])
+def test_the_head_alone_judges_with_a_triagebot_from_elsewhere(by_hand, monkeypatch, is_on_the_path, status, words):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent) if is_on_the_path else os.defpath)
+    run = by_hand("exception", CALL, RAISES, "--check", render=render_head, **REPORTED)
+    assert (run.status, words in run.sentence) == (status, True)
 
 
 def test_the_program_imports_what_lies_beside_the_script_and_nothing_is_left_behind(by_hand, tmp_path, monkeypatch):

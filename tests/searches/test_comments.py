@@ -9,6 +9,7 @@ from repro_runner.records.result import Machine, Result
 from triagebot.answer.markdown import MAX_COMMENT_CHARACTERS
 from triagebot.answer.searches.definition import Found, definition_of
 from triagebot.answer.searches.finding import finding_summary, render_finding
+from triagebot.answer.searches.links import CommitLookups
 from triagebot.github.models import Commit
 from triagebot.report.spec import ReproSpec
 from triagebot.sources.commits import main_commit
@@ -30,7 +31,7 @@ def comment(finding, *builds, **named):
 def bisection(before, after, lookup, touching=lambda *question: None, **fields):
     rows = [BuildResult(name=v, version=v, commit=c, outcome="shows") for v, c in ((before, A), (after, B))]
     finding = Bisected(change="fixed", before=before, after=after, **fields)
-    return comment(finding, *rows, main_commit=lookup, commits_touching=touching)
+    return comment(finding, *rows, lookups=CommitLookups(lookup, touching))
 
 
 @pytest.mark.parametrize(

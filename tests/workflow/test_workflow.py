@@ -49,9 +49,9 @@ def test_a_dispatch_ends_in_a_result_that_the_script_could_not_touch(simulated_b
         error_message="linear is broken",
     )
     python = simulated_build("2.6.0", "linear:raise=linear is broken")
-    job = make_job(spec, job_id="job-1", builds=[BuildRequest(name="stable", python=str(python))])
+    job = make_job(spec, builds=[BuildRequest(name="stable", python=str(python))])
     run = run_workflow(inputs_for(job), tmp_path)
-    assert (run.title, run.conclusion) == ("job-1", "success"), run.log
+    assert (run.title, run.conclusion) == (job.id, "success"), run.log
     assert json.loads(run.labels) == ["self-hosted", "macOS", "ARM64"]
     files = run.files()
     result = Result.model_validate_json(files["result.json"])

@@ -29,6 +29,8 @@ class Series:
     """Bytes since the end of the first iteration, which allocates what the loop needs anyway."""
     leaks: bool = False
     """The build was judged to leak on this counter."""
+    unit: str = "iteration"
+    """What one of its iterations is, such as a step."""
 
     def at(self, iteration: float) -> int:
         return self.gained[max(bisect_right(self.iterations, iteration) - 1, 0)]
@@ -42,8 +44,12 @@ class Chart:
     """It repeats, on a scale of their own, the leaks that look level beside a larger one."""
     known_marks: dict[str, str] = field(default_factory=dict)
     """The colour that each build has in the chart before this one."""
-    unit: str = "iteration"
-    """What the series count."""
+
+    @property
+    def unit(self) -> str:
+        """What the series count, if they all count the same."""
+        units = {series.unit for series in self.series}
+        return units.pop() if len(units) == 1 else "iteration"
 
     @property
     def end(self) -> int:
@@ -98,7 +104,7 @@ class Chart:
         text = [
             f'%%{{init: {{"xyChart": {{"width": 760, "height": 240}}, {theme}}}}}%%',
             "xychart-beta",
-            f'  x-axis "iteration" 0 --> {self.end}',
+            f'  x-axis "{self.unit}" 0 --> {self.end}',
             f'  y-axis "{self.counter}, {unit} gained" {bottom:.2f} --> {top:.2f}',
         ]
         for _, values in self.lines:
@@ -134,18 +140,21 @@ def series_of(build: BuildResult, counter: Counter) -> Series | None:
     if not all(0 <= number < _LARGEST for number in iterations + values):
         return None
     leaks = build.outcome == "shows" and build.memory.counter == counter
-    return Series(build.name, iterations[1:], [value - values[1] for value in values[1:]], leaks)
+    return Series(build.name, iterations[1:], [value - values[1] for value in values[1:]], leaks, build.memory.unit)
 
 
-def charts_of(result: Result) -> list[Chart]:
-    """Draw each counter that moved, on the newest builds that have a curve, with a close-up where it needs one."""
+def charts_of(result: Result, unit: str | None = None) -> list[Chart]:
+    """Draw each counter that moved, on the newest builds that have a curve, with a close-up where it needs one.
+
+    `unit` is for curves that count something other than the turns of a loop.
+    """
     builds, charts = in_order(result.builds), []
     for counter in _counters_to_draw(builds, result.control):
         series = list(filter(None, (series_of(build, counter) for build in builds)))
         series += _control_beside(series, result.control, counter)
         if not series:
             continue
-        chart = Chart(counter, series[-len(COLOURS) :])
+        chart = Chart(counter, [replace(one, unit=unit or one.unit) for one in series[-len(COLOURS) :]])
         charts.append(chart)
         close_up = chart.close_up()
         if close_up:

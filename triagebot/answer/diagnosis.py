@@ -37,7 +37,7 @@ _DOUBTS: dict[Doubt, Text] = {
 
 
 def diagnosis_answer(diagnosis: Diagnosis) -> Answer:
-    charts = [replace(chart, unit=UNIT) for chart in charts_of(as_result(diagnosis))]
+    charts = charts_of(as_result(diagnosis), UNIT)
     listings = [Listing(diagnosis.isolated.program)] if diagnosis.isolated else []
     return Answer(headline(diagnosis), [Table([], charts=charts)], list(filter(None, _notes(diagnosis))), listings)
 

@@ -2,15 +2,15 @@
 
 import io
 import textwrap
-from dataclasses import replace
 
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from repro_runner.records.base import Counter
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.result import Result
-from triagebot.answer.charts import CONTROL, Chart, charts_of
+from triagebot.answer.charts import CONTROL, Chart, Series, charts_of
 from triagebot.answer.text import Text
 from triagebot.answer.units import size_unit
 from triagebot.verdict import in_order
@@ -20,7 +20,7 @@ TITLE_WIDTH = 90  # characters
 LONGEST_NAME = 50
 
 
-def curves_png(title: Text, result: Result, unit: str = "iteration") -> bytes | None:
+def curves_png(title: Text, result: Result, unit: str | None = None) -> bytes | None:
     """Draw the result's charts below a title. None if it has no curve that can be drawn."""
     figure = curves_figure(title, result, unit)
     if figure is None:
@@ -31,8 +31,8 @@ def curves_png(title: Text, result: Result, unit: str = "iteration") -> bytes | 
 
 
 @rc_context({"text.parse_math": False})  # a name may hold dollar signs
-def curves_figure(title: Text, result: Result, unit: str = "iteration") -> Figure | None:
-    charts = [replace(chart, unit=unit) for chart in charts_of(result)]
+def curves_figure(title: Text, result: Result, unit: str | None = None) -> Figure | None:
+    charts = charts_of(result, unit)
     if not charts:
         return None
     builds = {build.name: build for build in in_order(result.builds)}
@@ -55,7 +55,7 @@ def _draw(panel: Axes, chart: Chart, builds: dict[str, BuildResult]) -> None:
         number = list(builds).index(series.name)  # so that a build looks the same in every panel
         gained = [value / scale for value in series.gained]
         lines += panel.plot(series.iterations, gained, color=f"C{number}", linestyle=LINE_STYLES[number % 4])
-        labels.append(_label(series.name, builds[series.name], chart))
+        labels.append(_label(series, builds[series.name], chart.counter))
     panel.legend(lines, labels, loc="best", fontsize=9)
     panel.set(xlabel=chart.unit, ylabel=f"{chart.counter} memory, {unit} gained")
     panel.set_ylim(top=1.05 * top / scale)
@@ -65,15 +65,14 @@ def _draw(panel: Axes, chart: Chart, builds: dict[str, BuildResult]) -> None:
     panel.grid(alpha=0.3)
 
 
-def _label(name: str, build: BuildResult, chart: Chart) -> str:
+def _label(series: Series, build: BuildResult, counter: Counter) -> str:
     """Name the build, its version, and what was judged of this counter."""
-    label = Text("{}", name[:LONGEST_NAME])
-    if build.version and build.version != name:
+    label = Text("{}", series.name[:LONGEST_NAME])
+    if build.version and build.version != series.name:
         label += Text(" ({})", build.version[:LONGEST_NAME])
     memory = build.memory
-    if memory and memory.counter == chart.counter and memory.bytes_per_iteration:
-        unit = chart.unit if memory.unit == "iteration" else memory.unit
-        label += Text(": +{:size} per {:prose}", memory.bytes_per_iteration, unit)
+    if memory and memory.counter == counter and memory.bytes_per_iteration:
+        label += Text(": +{:size} per {:prose}", memory.bytes_per_iteration, series.unit)
     elif build.outcome == "clear":
         label += Text(": level")
     elif build.outcome != "shows":

@@ -132,7 +132,7 @@ def _how_it_ran(spec: ReproSpec, verdict: Verdict, result: Result, layout: _Layo
     yield from loop_notes(result)
     if spec.code and not spec.is_drafted and not layout.programs:
         yield Text(
-            "The program is too long to repeat here. Lines are counted from the start of `PROGRAM` in the full script."
+            "The program is too long to repeat here. Lines are counted from the start of `PROGRAM` in the script."
         )
 
 
@@ -164,5 +164,5 @@ def _footer(verdict: Verdict, has_script: bool) -> Footer:
         return Footer(Text("The report was read by fixed rules, with no language model."))
     text = Text("Measured, and judged by fixed rules, with no language model.")
     if has_script:
-        text += Text(" For the full script, comment `/repro script` or run `triagebot render`.")
+        text += Text(" To run it on your own Mac, comment `/repro script`.")
     return Footer(text)

@@ -85,7 +85,7 @@ def run(
 @with_run_flags
 def verify(
     pull: Annotated[str, typer.Argument(metavar="PULL", help="A pull request's URL, or owner/repo#N.")],
-    flags: RunFlags,
+    flags: options.FlagsWithoutBuilds,
     issue: Annotated[
         list[int] | None, typer.Option("--issue", min=1, help="Check this issue, not those that it names. Repeatable.")
     ] = None,
@@ -93,7 +93,10 @@ def verify(
         str | None, typer.Option("--commit", metavar="SHA", help="Run nothing unless this commit is still its head.")
     ] = None,
 ) -> None:
-    """Say whether a pull request fixes the issues that it names, on CI's wheels of its base and its head."""
+    """Say whether a pull request fixes the issues that it names.
+
+    It runs them on CI's wheels of its base and its head, and so takes no --build.
+    """
     from triagebot.cli.verifying import verify_pull
 
     verification = verify_pull(pull, flags.run_options(), issues=issue or (), commit=commit)

@@ -100,6 +100,13 @@ class RunFlags:
         )
 
 
+@dataclass(frozen=True)
+class FlagsWithoutBuilds(RunFlags):
+    """`--build` is not offered, but still read, so that it is refused with the reason."""
+
+    build: Annotated[list[str] | None, typer.Option("--build", hidden=True)] = None
+
+
 def print_json(document: object) -> None:
     print(json.dumps(document, indent=2), flush=True)
 
@@ -112,8 +119,9 @@ def limits_of(seconds: float, iterations: int | None, max_memory: str | None, st
 
 
 def with_run_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows Typer the fields of RunFlags in place of the command's parameter `flags`, and gathers them again."""
-    shared = inspect.signature(RunFlags).parameters
+    """Shows Typer the fields of the command's parameter `flags` in its place, and gathers them again."""
+    record = inspect.signature(command).parameters["flags"].annotation
+    shared = inspect.signature(record).parameters
     parameters: list[inspect.Parameter] = []
     for parameter in inspect.signature(command).parameters.values():
         parameters += shared.values() if parameter.name == "flags" else [parameter]
@@ -122,7 +130,7 @@ def with_run_flags(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def gathering(*arguments: object, **named: object) -> None:
         given = signature.bind(*arguments, **named).arguments
-        flags = RunFlags(**{name: given.pop(name) for name in shared if name in given})
+        flags = record(**{name: given.pop(name) for name in shared if name in given})
         command(flags=flags, **given)
 
     vars(gathering)["__signature__"] = signature

@@ -16,7 +16,7 @@ from repro_runner.runner import run_job
 from triagebot.answer.model import Answer, Json
 from triagebot.answer.searches.definition import Found, SearchDefinition, definition_of
 from triagebot.answer.searches.finding import finding_answer, finding_summary, render_finding
-from triagebot.answer.searches.links import CommitLookups
+from triagebot.answer.searches.links import NO_LOOKUPS, CommitLookups
 from triagebot.answer.terminal import show
 from triagebot.answer.text import joined
 from triagebot.answer.verdict import verdict_answer
@@ -51,14 +51,6 @@ class SearchAnswer:
     def found(self) -> Found[Any]:
         return Found(self.result.finding, self.result, self.spec, self.lookups)
 
-    def offline(self) -> "SearchAnswer":
-        """Give the same answer in a form that asks GitHub nothing."""
-        return replace(self, lookups=CommitLookups())
-
-    def narrowed_to_a_commit(self, options: RunOptions) -> "SearchAnswer":
-        """Follow a bisection with a second one among CI's wheels."""
-        return replace(self, narrowed=narrow_to_commit(self.job, self.result, options))
-
     def words(self) -> Answer:
         """Give what the terminal shows."""
         answer = finding_answer(self.spec, self.result, self.lookups)
@@ -66,15 +58,12 @@ class SearchAnswer:
 
     def summary(self) -> Json:
         """Give what `--json` prints."""
-        summary = finding_summary(self.spec, self.result, self.lookups.main_commit, self.lookups.commits_touching)
+        summary = finding_summary(self.spec, self.result, self.lookups)
         return {**summary, "narrowed": self.narrowed.model_dump()} if self.narrowed else summary
 
     def comment(self) -> str:
         """Write the Markdown that the App would post."""
-        lookups = self.lookups
-        finding = render_finding(
-            self.spec, self.result, main_commit=lookups.main_commit, commits_touching=lookups.commits_touching
-        )
+        finding = render_finding(self.spec, self.result, self.lookups)
         return f"{finding}\n{self.narrowed.sentence().markdown()}\n" if self.narrowed else finding
 
     def save_result(self, folder: Path) -> None:
@@ -135,7 +124,7 @@ def _lookups(job: Job, options: RunOptions) -> CommitLookups:
     are_own = options.wheels or any(request.python or request.wheel for request in job.builds)
     names_a_server = "github_api_url" in Settings.load().model_fields_set
     if are_own and not names_a_server:
-        return CommitLookups()
+        return NO_LOOKUPS
     return CommitLookups(cache(main_commit), cache(commits_touching))
 
 
@@ -155,13 +144,13 @@ def search(
     def keep(answer: SearchAnswer) -> None:
         so_far[:] = [answer]
         if flags.out:
-            answer.offline().save_result(flags.out)
+            replace(answer, lookups=NO_LOOKUPS).save_result(flags.out)
 
     try:
         answer = run_search(kind, spec, flags.run_options(), arguments, budget, keep, start)
         if commits:
             keep(answer)
-            answer = answer.narrowed_to_a_commit(flags.run_options())
+            answer = replace(answer, narrowed=narrow_to_commit(answer.job, answer.result, flags.run_options()))
     except KeyboardInterrupt:
         if so_far:
             _report(so_far[0], flags)

@@ -41,29 +41,23 @@ def issue_job(
     check: PullCheck,
     link: Link,
     *,
-    job_id: str | None = None,
     device: Device = DEFAULT_DEVICE,
     limits: Limits | None = None,
     environment: dict[str, str] | None = None,
 ) -> Job:
     builds = wheel_requests(check.builds, link)
-    return make_job(spec, job_id=job_id, builds=builds, device=device, limits=limits, environment=environment)
+    return make_job(spec, builds=builds, device=device, limits=limits, environment=environment)
 
 
 def added_tests_job(
-    check: PullCheck,
-    link: Link,
-    *,
-    job_id: str | None = None,
-    device: Device = DEFAULT_DEVICE,
-    limits: Limits | None = None,
+    check: PullCheck, link: Link, *, device: Device = DEFAULT_DEVICE, limits: Limits | None = None
 ) -> Job | None:
     """The first few added tests, each as one of the job's programs. None if the pull request adds none."""
     if not check.added.tests:
         return None
     first, *further = map(_spec_of, check.added.tests[:MOST_TESTS])
     limits = replace(limits or Limits(), trials=TEST_TRIALS)
-    job = issue_job(first, check, link, job_id=job_id, device=device, limits=limits)
+    job = issue_job(first, check, link, device=device, limits=limits)
     cases = [
         JobCase(label=spec.title, symptom="disabled_test", program=program_of(spec), claim=spec.claim())
         for spec in further

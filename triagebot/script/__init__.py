@@ -27,7 +27,7 @@ def render_script(spec: ReproSpec, device: Device = DEFAULT_DEVICE) -> str:
 
 
 def render_head(spec: ReproSpec, device: Device = DEFAULT_DEVICE) -> str:
-    """Returns the script without its modules. It does the same wherever triagebot is installed."""
+    """Returns the script without its modules. It does the same wherever `repro-runner` is on the PATH."""
     return _script(spec, device, {})
 
 

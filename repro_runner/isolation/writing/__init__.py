@@ -5,6 +5,7 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from repro_runner.isolation.writing.wrapping import wrapped
 from repro_runner.probe.backends import REPORTED_BACKEND
 from repro_runner.probe.calls.source import reads_the_step
 from repro_runner.probe.op_check.comparison import FULL_PRECISION, TOLERANCES
@@ -24,7 +25,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters.update(literal=repr, comment=lambda text: printable(text)[:100])
+    templates.filters.update(literal=repr, wrapped=wrapped, comment=lambda text: printable(text)[:100])
     templates.tests.update(stepped=reads_the_step)
     templates.globals.update(reported=REPORTED_BACKEND.name, tolerances=TOLERANCES, full_precision=FULL_PRECISION)
     return templates

@@ -9,6 +9,7 @@ import math
 import re
 import struct
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, Sequence, Union
 
 from repro_runner.probe.calls.data import (
@@ -225,13 +226,18 @@ class SourceWriter:
 
 
 def source_of_call(call: RecordedCall, most_assignments: int = MOST_ASSIGNMENTS, file_prefix: str = "") -> CallSource:
-    """Each tensor gets a statement, but those past `most_assignments` share the last one."""
+    """Each tensor gets a statement. With over `most_assignments`, those of a list share one, and then the last do."""
     writer = SourceWriter(call, file_prefix)
-    assignments = [(writer.names[position], writer.tensor(position)) for position in range(len(call.tensors))]
-    if len(assignments) > most_assignments:
-        names, values = zip(*assignments[most_assignments - 1 :])
-        assignments[most_assignments - 1 :] = [(", ".join(names), ", ".join(values))]
-    set_up = ["torch.manual_seed(0)", *(f"{name} = {value}" for name, value in assignments)]
+    values = {name: writer.tensor(position) for position, name in enumerate(writer.names)}
+    groups = [[name] for name in values]
+    if len(groups) > most_assignments:
+        groups = [list(names) for _, names in groupby(values, lambda name: name.rstrip("0123456789"))]
+    if len(groups) > most_assignments:
+        groups[most_assignments - 1 :] = [[name for names in groups[most_assignments - 1 :] for name in names]]
+    set_up = ["torch.manual_seed(0)"]
+    for names in groups:
+        value = ", ".join(values[name] for name in names)
+        set_up.append(f"{', '.join(names)} = ({value})" if len(names) > 1 else f"{names[0]} = {value}")
     if "rand" not in " ".join([*set_up, call.function]):
         del set_up[0]
     return CallSource(set_up, writer.expression(), writer.files)

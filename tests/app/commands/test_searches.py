@@ -79,7 +79,7 @@ def test_searches_default_to_the_last_failing_and_clear_builds(world):
         (SIZED, "test mine=/bin/sh", "maintainer", "neither a command nor a build"),
         (SIZED, "sweep C", "maintainer", "names with their values"),
         (SIZED, "sweep nowhere=1..3", "maintainer", "could not be carried out"),
-        (NO_CODE, "minimize", "maintainer", "nothing to search"),
+        (NO_CODE, "minimize", "maintainer", "no program to run"),
     ],
     ids=["stranger", "one build", "a path", "no values", "no such variable", "no code"],
 )

@@ -6,6 +6,7 @@ import pytest
 
 from tests.app.material import CODE, NIGHTLY, NO_CODE, NOT_MPS, headline, leak_report
 from tests.app.world import ACTIONS, World
+from triagebot.script import render_head
 
 FIXED = "2.7.0.dev20250125"
 WRONG_RESULT = """# cumsum gives wrong results on MPS
@@ -123,7 +124,26 @@ def test_anyone_can_have_the_script_and_nothing_runs(world):
     (answer,) = world.say(world.open(announce=False), "/repro script", author="passer-by")
     script = re.search(r"^(`{3,})python\n(.*)\n\1$", answer, re.M | re.S)[2]
     compile(script, "repro.py", "exec")
-    assert CODE in script and "run_script(" in script and "triagebot render" in answer and world.dispatched == []
+    assert CODE in script and "run_script(" in script and "```sh\npython repro.py\n```" in answer
+    assert "`numpy` in that Python" in answer and world.dispatched == []
+
+
+def test_the_script_has_the_maintainers_reading_and_the_apps_limits(serve):
+    world = World(serve(**ACTIONS | {"limits": '{"seconds": 30, "iterations": 2000}'}))
+    code = CODE + "@torch.no_grad()\ndef f(a, b):\n    return a@b\n"
+    number = world.open(leak_report(code), announce=False)
+    world.say(number, "/repro as hang")
+    (answer,) = world.say(number, "/repro script")
+    assert render_head(world.runs(number)[0].spec) in answer and code in answer and "'hang'" in answer
+    assert "\npython repro.py --seconds 30 --iterations 2000\n" in answer
+
+
+def test_a_script_that_no_comment_can_hold_gets_the_command_that_writes_it(world, monkeypatch):
+    monkeypatch.setattr("triagebot.app.commands.script.MAX_COMMENT_CHARACTERS", 500)
+    number = world.open(announce=False)
+    world.say(number, "/repro as hang")
+    (answer,) = world.say(number, "/repro script")
+    assert f"triagebot render {world.issue(number).url} -o repro.py --symptom hang\npython repro.py\n" in answer
 
 
 def test_a_maintainer_corrects_the_symptom_for_good(world):
@@ -165,7 +185,7 @@ def test_a_symptom_that_cannot_be_given_changes_nothing(world, command, author, 
 def test_a_script_comes_with_a_warning_if_its_code_failed_the_screen(world):
     number = world.open(leak_report("import subprocess\n" + CODE + "subprocess.run([])\n"), announce=False)
     assert "it imports subprocess" in world.say(number, "/repro script")[0]
-    assert "no script" in world.say(world.open(NO_CODE, announce=False), "/repro script")[0]
+    assert "no program to run" in world.say(world.open(NO_CODE, announce=False), "/repro script")[0]
 
 
 def test_cancel_stops_the_workflow_and_no_verdict_follows(world):

@@ -12,7 +12,7 @@ from repro_runner.records.findings import SearchFinding
 from repro_runner.records.requests import SEARCH_REQUESTS, BuildRequest, Search
 from repro_runner.records.result import Result
 from triagebot.answer.model import Block, Json, Listing, Table
-from triagebot.answer.searches.links import CommitLookups, version_of
+from triagebot.answer.searches.links import NO_LOOKUPS, CommitLookups, version_of
 from triagebot.answer.text import Text
 from triagebot.answer.words.rows import build_rows
 from triagebot.errors import BadInput, TriageError
@@ -28,7 +28,7 @@ class Found(Generic[F]):
     finding: F
     result: Result
     spec: ReproSpec = field(default_factory=ReproSpec)
-    lookups: CommitLookups = field(default_factory=CommitLookups)
+    lookups: CommitLookups = NO_LOOKUPS
 
     def version(self, build: str | None) -> str:
         return version_of(self.result, build) or ""

@@ -6,7 +6,7 @@ from repro_runner.records.result import Result
 from triagebot.answer.markdown import MAX_COMMENT_CHARACTERS, markdown
 from triagebot.answer.model import Answer, Block, Folded, Heading, Json, Notes, Table
 from triagebot.answer.searches.definition import Found, definition_of
-from triagebot.answer.searches.links import CommitLookups, CommitsTouching, MainCommit, no_lookup
+from triagebot.answer.searches.links import NO_LOOKUPS, CommitLookups
 from triagebot.answer.summary import build_summary
 from triagebot.answer.text import Text
 from triagebot.answer.words.rows import build_rows, machine_name
@@ -25,7 +25,7 @@ def finding_answer(spec: ReproSpec, result: Result, lookups: CommitLookups | Non
     finding = result.finding
     if finding is None:
         return Answer(Text("The runner did not search. It may be too old for this command."))
-    search, found = definition_of(finding.kind), Found(finding, result, spec, lookups or CommitLookups())
+    search, found = definition_of(finding.kind), Found(finding, result, spec, lookups or NO_LOOKUPS)
     headline, *notes = search.sentences(found)
     if finding.ending in ENDINGS:
         notes.insert(0, ENDINGS[finding.ending])
@@ -41,18 +41,9 @@ def progress(result: Result | None) -> list[Text]:
     return list(definition_of(result.finding.kind).progress(Found(result.finding, result)))
 
 
-def render_finding(
-    spec: ReproSpec,
-    result: Result,
-    *,
-    main_commit: MainCommit = no_lookup,
-    commits_touching: CommitsTouching = no_lookup,
-) -> str:
-    """Write the comment for a search. Tables and code are left out if it would be too long with them.
-
-    A bisection names its commits only if it is given the two functions of `triagebot.sources.commits`.
-    """
-    answer = finding_answer(spec, result, CommitLookups(main_commit, commits_touching))
+def render_finding(spec: ReproSpec, result: Result, lookups: CommitLookups = NO_LOOKUPS) -> str:
+    """Write the comment for a search. Tables and code are left out if it would be too long with them."""
+    answer = finding_answer(spec, result, lookups)
     opening: list[Block] = [Heading(answer.headline), Notes(answer.notes)]
     comment = markdown([*opening, *_evidence(spec, result)])
     if len(comment) <= MAX_COMMENT_CHARACTERS:
@@ -68,10 +59,8 @@ def _evidence(spec: ReproSpec, result: Result) -> Iterator[Block]:
     yield Folded(Text("Machine and builds"), [where, Table(build_rows(result))])
 
 
-def finding_summary(
-    spec: ReproSpec, result: Result, main_commit: MainCommit = no_lookup, commits_touching: CommitsTouching = no_lookup
-) -> Json:
-    finding, lookups = result.finding, CommitLookups(main_commit, commits_touching)
+def finding_summary(spec: ReproSpec, result: Result, lookups: CommitLookups = NO_LOOKUPS) -> Json:
+    finding = result.finding
     own = definition_of(finding.kind).json(Found(finding, result, spec, lookups)) if finding else {}
     return {
         **finding_answer(spec, result).json(),

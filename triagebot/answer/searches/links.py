@@ -43,6 +43,9 @@ class CommitLookups:
     commits_touching: CommitsTouching = no_lookup
 
 
+NO_LOOKUPS = CommitLookups()
+
+
 @dataclass(frozen=True)
 class BackendCommit:
     sha: str

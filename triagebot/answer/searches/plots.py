@@ -76,7 +76,8 @@ def _plot(line: GridLine, result: Result) -> Plot:
     rows = [point.result for point in line.points]
     if result.symptom == "leak" and any(rates := [*map(_rate, rows)]):
         unit, scale = size_unit(max(rates))
-        return Plot(line, f"{unit} per iteration", [rate / scale for rate in rates])
+        turn = next(row.memory.unit for row in rows if row.memory and _rate(row))
+        return Plot(line, f"{unit} per {turn}", [rate / scale for rate in rates])
     if result.symptom == "slow":
         return Plot(line, "times as long", [max(row.timing.ratio, 0) if row.timing else 0 for row in rows])
     return Plot(line, "percent of trials", [100 * min(row.shown, row.trials) / max(row.trials, 1) for row in rows])

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from repro_runner.records.claims import Claim
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.result import Result
 from triagebot.answer.text import Text, quoted
@@ -52,7 +51,7 @@ def cases_of(result: Result) -> list[NumberedCase]:
     return cases
 
 
-def claim_about(program: Result, result: Result, spec: ReproSpec) -> Claim:
+def claim_about(program: Result, result: Result, spec: ReproSpec) -> ReproSpec | ReportedCase:
     """Find what the thread says of one of the result's programs."""
     position = result.programs().index(program)
     if position == 0:

@@ -50,13 +50,17 @@ def _nearest_clear(builds: list[BuildResult], bad: BuildResult) -> BuildResult |
 
 
 def _entry(kernel: Kernel, device: str) -> Text:
-    function = kernel.function or ""
+    function, is_namesake = kernel.function or "", kernel.op.endswith(f"::{kernel.function}")
+    if kernel.kind == "own" and is_namesake:
+        return Text("runs the {:prose} function of that name", device)
     if kernel.kind == "own":
         return Text("runs the {:prose} function {}", device, function)
     if kernel.kind == "shared":
         return Text(
             "runs {}, which it shares with the CPU and which usually reaches {:prose} through a stub", function, device
         )
+    if kernel.kind == "composite" and is_namesake:
+        return Text("has no {:prose} function of its own, and calls other ops", device)
     if kernel.kind == "composite":
         return Text("has no {:prose} function of its own, and runs {}, which calls other ops", device, function)
     return Text("has no {:prose} entry", device)

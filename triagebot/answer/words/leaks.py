@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from repro_runner.records.base import Device, LeakCause
 from repro_runner.records.evidence import BuildResult, LeakingOp
 from triagebot.answer.text import Text, first_few, listed
+from triagebot.answer.words.rows import at_line
 
 WHEN: dict[LeakCause, Text] = {
     "per_call": Text("on each call"),
@@ -13,18 +14,19 @@ WHEN: dict[LeakCause, Text] = {
     "queued_work": Text("on each call, until something waits for the GPU"),
 }
 _MEANINGS: dict[LeakCause, Text] = {
-    "per_call": Text("Alone in a loop it grows with the same inputs, so something is never released."),
-    "per_shape": Text("Alone in a loop it is level on shapes that it has met, so this is a cache keyed by shape."),
-    "per_scalar": Text("Alone in a loop it is level on values that it has met, so this is a cache keyed by a value."),
-    "queued_work": Text("Alone in a loop it is level once the GPU is awaited, so queued work holds this memory."),
+    "per_call": Text("grows with the same inputs, so something is never released."),
+    "per_shape": Text("is level on shapes that it has met, so this is a cache keyed by shape."),
+    "per_scalar": Text("is level on values that it has met, so this is a cache keyed by a value."),
+    "queued_work": Text("is level once the GPU is awaited, so queued work holds this memory."),
 }
 
 
-def cause_of(leak: LeakingOp, is_gone: bool = False) -> Text:
+def cause_of(leak: LeakingOp, is_gone: bool = False, where: Text | None = None) -> Text:
     """Say what one op keeps, and when. A verdict that was stored before causes were told apart has only the op."""
     if leak.cause is None or leak.bytes_each is None:
         return Text("The leak {:prose} in {}.", "was" if is_gone else "is", leak.op)
-    return Text("{} {:prose} {:size} {}.", leak.op, "kept" if is_gone else "keeps", leak.bytes_each, WHEN[leak.cause])
+    call = Text("{}{}", leak.op, where or Text())
+    return Text("{} {:prose} {:size} {}.", call, "kept" if is_gone else "keeps", leak.bytes_each, WHEN[leak.cause])
 
 
 def leak_headline(build: BuildResult, is_gone: bool) -> Text:
@@ -40,10 +42,9 @@ def leak_notes(build: BuildResult, device: Device) -> Iterator[Text]:
     """Say what was learnt of the leak on a build that shows it."""
     known = [leak for leak in build.leaking_ops[:3] if leak.cause]
     if len(build.leaking_ops) > 1:
-        yield from map(cause_of, known)
+        yield from (cause_of(leak, where=at_line(leak.line)) for leak in known)
     elif known and known[0].cause:
-        where = Text(" at line {}", known[0].line) if known[0].line else Text()
-        yield Text("The program reaches {}{}. {}", known[0].op, where, _MEANINGS[known[0].cause])
+        yield Text("Cause: alone in a loop, the call{} {}", at_line(known[0].line), _MEANINGS[known[0].cause])
     yield from filter(None, [relief_note(build, device), allocation_note(build), _clean_up_note(build)])
 
 
@@ -51,9 +52,9 @@ def relief_note(build: BuildResult, device: Device) -> Text | None:
     if build.relief is None or device == "cpu":
         return None
     if build.relief == "none":
-        return Text("On {}, we found no relief in `synchronize` or `empty_cache`.", build.name)
+        return Text("Relief: none was found. Neither `synchronize` nor `empty_cache` helps on {}.", build.name)
     call = f"torch.{device}.{build.relief}()"
-    return Text("Relief on {}: with {} after each step, the program's memory stayed level.", build.name, call)
+    return Text("Relief: with {} after each step, the program's memory stayed level on {}.", call, build.name)
 
 
 def allocation_note(build: BuildResult) -> Text | None:

@@ -21,6 +21,7 @@ UNSTATED_SYMPTOM = "what goes wrong when the code runs, and what was expected"
 NOTABLE_FACTOR = 2  # between our rate and the report's
 MOST_OTHER_OPS = 3
 MOST_INPUTS = 4
+MOST_CITED_LINES = 3
 
 
 def notes(spec: ReproSpec, verdict: Verdict) -> list[Text]:
@@ -64,17 +65,21 @@ def machine_notes(spec: ReproSpec, machine: MachineVerdict) -> Iterator[Text]:
             op=spec.named_op or "",
         )
     yield from _on_other_readings(spec, machine)
+    if machine.kind == "inconclusive":
+        yield next_step(machine)
     if history.ran and history.newest.explanation:
         yield from explanation_notes(history)
-    yield from _on_the_verdict(spec, machine, history)
-    yield from model_notes(spec, machine.result)
-    yield from isolation_notes(history)
+    claim = claim_about(program, machine.result, spec)
     if history.showing:
         if not history.showing[-1].explanation:
             yield from leak_notes(history.showing[-1], program.device)
-        claim = claim_about(program, machine.result, spec)
-        yield from _unlike_the_report(claim, history.showing[-1])
         yield from _on_the_wrong_op(claim, history.showing[-1])
+        yield from _unlike_the_report(claim, history.showing[-1])
+    if not (spec.is_drafted or spec.test):
+        yield from _cited_lines(claim.code, history)
+    yield from _on_the_verdict(spec, machine, history)
+    yield from model_notes(spec, machine.result)
+    yield from isolation_notes(history)
     if machine.kind != "explained":
         yield from where_to_look(program)
     yield from _other_wrong_ops(machine.result)
@@ -119,8 +124,19 @@ def _on_the_verdict(spec: ReproSpec, machine: MachineVerdict, history: History) 
         yield Text("This ran on {}. The report does not name its machine.", machine_name(ours))
     if machine.kind == "fixed_in_nightly" and history.stable and history.stable.outcome == "shows":
         yield Text("Stable still has it, so the fix is a backport candidate.")
-    if machine.kind == "inconclusive":
-        yield next_step(machine)
+
+
+def _cited_lines(code: str, history: History) -> Iterator[Text]:
+    """Quote the lines that the table and the notes name, since the program is folded away or left out."""
+    numbers: list[int | None] = []
+    for build in [*history.showing[-1:], *history.ran[-1:]]:
+        numbers += [fact.line for fact in (build.explanation, build.divergence, *build.leaking_ops) if fact]
+        numbers += build.failure.lines[-1:] if build.failure else []
+        numbers += build.memory.leaking_lines[1:2] if build.memory else []
+    lines = dict(enumerate(code.split("\n"), 1))
+    cited = [Text("Line {} is {}.", n, lines[n]) for n in dict.fromkeys(numbers) if n and lines.get(n, "").strip()]
+    if cited:
+        yield joined(cited[:MOST_CITED_LINES], " ")
 
 
 def _is_far(ours: float | None, theirs: float | None) -> bool:

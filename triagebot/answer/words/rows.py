@@ -84,11 +84,9 @@ def _memory(memory: Memory, outcome: Outcome) -> Text:
             if counter != memory.counter:
                 rate += Text(", {:prose} +{:size}", counter, other)
         end = Text(", until memory ran out") if memory.out_of_memory else Text()
-        return Text("{}, {}{}", rate, length, end)
+        return Text("{} over {}{}", rate, length, end)
     if outcome == "clear":
-        return Text(
-            "level within the noise floor of {:size} per {:prose}, {}", memory.noise_floor or 0, memory.unit, length
-        )
+        return Text("level over {}, to within {:size} per {:prose}", length, memory.noise_floor or 0, memory.unit)
     return length if outcome == "unsure" else Text()
 
 

@@ -7,12 +7,12 @@ from triagebot.answer.searches.definition import definition_of
 from triagebot.app.commands.request import Mistyped, Refusal, Request
 from triagebot.app.issue.builds import Builds
 from triagebot.app.runs.start import Question
-from triagebot.jobs import SearchKind, make_search_job
+from triagebot.jobs import make_search_job
 from triagebot.store.tables import Run
 from triagebot.verdict import verdict_without_running
 
 
-def search(kind: SearchKind, request: Request, words: Sequence[str]) -> None:
+def search(kind: str, request: Request, words: Sequence[str]) -> None:
     live, context = request.live, request.live.context
     if definition_of(kind).arguments:
         names, arguments = [], _assignments(kind, words)
@@ -21,7 +21,7 @@ def search(kind: SearchKind, request: Request, words: Sequence[str]) -> None:
     request.require_settings()
     thread, spec = request.report()
     if verdict_without_running(spec, forced=True):
-        raise Refusal("nothing_to_search", missing=spec.missing, obstacle=spec.obstacle)
+        raise Refusal("nothing_to_run", missing=spec.missing, obstacle=spec.obstacle)
     with request.commit() as transaction:
         history, builds = transaction.runs_of(spec), live.builds(spec)
         runner = _runner(live.config.machines(context.settings), history)
@@ -32,7 +32,7 @@ def search(kind: SearchKind, request: Request, words: Sequence[str]) -> None:
         request.start_run(transaction, Question(kind, thread, spec, lambda _spec: job, machine=runner))
 
 
-def _assignments(kind: SearchKind, words: Sequence[str]) -> list[str]:
+def _assignments(kind: str, words: Sequence[str]) -> list[str]:
     """Each is NAME=VALUES. The command line's `--vary` may stand before it, also with the dash that phones make."""
     variations = []
     for word in words:
@@ -55,7 +55,7 @@ def _runner(runners: list[str], history: Sequence[Run]) -> str:
     return next((runner for runner in showed if runner in runners), runners[0])
 
 
-def _default_builds(kind: SearchKind, builds: Builds, history: Sequence[Run], runner: str) -> list[BuildRequest] | None:
+def _default_builds(kind: str, builds: Builds, history: Sequence[Run], runner: str) -> list[BuildRequest] | None:
     defaults, wanted = builds.defaults(), definition_of(kind).default_builds
     if wanted == "history":
         # None is every release and nightly, which an operator with builds of their own did not offer.

@@ -11,22 +11,19 @@ from sqlalchemy import func, select
 
 from repro_runner.records.base import Symptom
 from repro_runner.records.requests import SEARCH_REQUESTS
-from triagebot.answer.script_reply import render_script_reply
 from triagebot.answer.searches.definition import definition_of
 from triagebot.app.commands.pulls import check_a_pull, check_this_pull
 from triagebot.app.commands.request import Mistyped, Refusal, Request
+from triagebot.app.commands.script import post_script
 from triagebot.app.commands.searches import search
 from triagebot.app.issue.replies import render_reply
-from triagebot.app.issue.screen import objections
 from triagebot.app.issue.threads import LinkUnavailable
 from triagebot.app.issue.transaction import HISTORY_RUNS, VERDICT, IssueTransaction
 from triagebot.app.runs.start import Question, on_builds
 from triagebot.errors import BadInput
 from triagebot.report.spec import ReproSpec
 from triagebot.report.thread import Thread
-from triagebot.script import render_head
 from triagebot.store.tables import VERDICT_KINDS, HandledCommand, Run
-from triagebot.verdict import verdict_without_running
 
 # GitHub allows the App 500 comments an hour, which one stranger must not use up.
 STRANGERS_COMMANDS_PER_DAY = 20
@@ -173,23 +170,6 @@ def _drop_other_readings(request: Request, transaction: IssueTransaction, sympto
         _retract(transaction, standing, request.author, why)
 
 
-def _script(request: Request, _: Sequence[str]) -> None:
-    thread, spec = request.report()
-    if verdict_without_running(spec, forced=True):
-        body = render_reply("no_script", missing=spec.missing, obstacle=spec.obstacle)
-    else:
-        body = _script_reply(spec, render_head(spec, request.live.context.device), thread.url)
-    with request.commit() as transaction:
-        transaction.comment(body)
-
-
-def _script_reply(spec: ReproSpec, script: str, url: str | None) -> str:
-    offer = render_script_reply(script)
-    if offer is None:
-        return render_reply("script_too_long", url=url)
-    return render_reply("script", offer=offer.strip(), objections=objections(spec)[:5], url=url)
-
-
 def _cancel(request: Request, _: Sequence[str]) -> None:
     """Stops what earlier comments asked for, also if one of them is delivered after this one."""
     id = request.comment.id
@@ -283,7 +263,7 @@ VERBS: dict[str, Verb] = {
         _cut_down,
         takes_arguments=True,
     ),
-    "script": Verb("/repro script", "Posts the script, to run on your own Mac.", "anyone", _script),
+    "script": Verb("/repro script", "Posts the script, to run on your own Mac.", "anyone", post_script),
     "cancel": Verb("/repro cancel", "Stops this issue's runs.", "maintainers", _cancel),
     "mute": Verb(
         "/repro mute",

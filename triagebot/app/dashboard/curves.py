@@ -17,6 +17,8 @@ MAX_LINES = 6  # the style sheet has this many colours
 class Panel:
     counter: Counter
     unit: str
+    counts: str
+    """What the other axis counts, such as steps."""
     lines: dict[int, str]
     """A polyline's points, by the build's place in the legend."""
     x_ticks: list[tuple[float, str]]
@@ -76,6 +78,7 @@ def _panel(chart: Chart, legend: list[str]) -> Panel:
     return Panel(
         chart.counter,
         unit,
+        chart.unit,
         {place: points(series) for place, series in drawn.items()},
         [(round(100 * tick / end, 2), figure(tick)) for tick in _ticks(0, end) if tick == int(tick)],
         [(down(tick * scale), figure(tick)) for tick in _ticks(low / scale, high / scale)],

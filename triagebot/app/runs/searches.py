@@ -13,6 +13,7 @@ from sqlalchemy import Select, select
 from repro_runner.records.job import Job
 from repro_runner.records.requests import Bisect
 from triagebot.answer.searches.finding import progress, render_finding
+from triagebot.answer.searches.links import CommitLookups
 from triagebot.app.engine.context import Context
 from triagebot.app.engine.reconciler import DAY
 from triagebot.app.executors.relay import NO_PUBLIC_URL, ArtifactName
@@ -65,7 +66,7 @@ def search_ending(search: Run) -> Ending:
     if not is_whole:
         state, reason = "cancelled" if was_cancelled else "failed", execution.note or "the runner stopped"
     if result and (is_whole or result.builds):
-        body = render_finding(search.spec, result, main_commit=cache(main_commit), commits_touching=commits_touching)
+        body = render_finding(search.spec, result, CommitLookups(cache(main_commit), commits_touching))
         if reason:
             body += "\n\n" + render_reply("search_stopped", reason=reason)
     elif not was_cancelled:  # `/repro cancel` has had its own answer
