@@ -7,10 +7,10 @@ from repro_runner.builds import Build
 from repro_runner.isolation import add_ops_and_neighbours, held_to_the_same_samples
 from repro_runner.judge.examiner import Examination, examiner_class, in_build_order
 from repro_runner.judge.experiments import explain
-from repro_runner.judge.experiments.kept import EMPTYING
 from repro_runner.judge.investigation import AnyExamination, Investigation, read_by_running
 from repro_runner.kernels import with_kernels
 from repro_runner.launcher import JobContext
+from repro_runner.probe.experiments.emptying import emptying
 from repro_runner.records.evidence import BuildResult, Explanation
 
 Results = dict[AnyExamination, BuildResult]
@@ -49,7 +49,7 @@ def judge_and_explain(context: JobContext, builds: Sequence[Build], label: str =
         for examination in examinations:
             examination.explanation = explanations.get(examination)
             if context.job.symptom == "leak":
-                examination.launcher, examination.evidence = replace(examination.launcher, probe=EMPTYING), []
+                examination.launcher, examination.evidence = replace(examination.launcher, probe=emptying), []
         return {
             each: replace(result, explanation=each.explanation) if result.outcome == "clear" else result
             for each, result in _judge(context, examinations).items()

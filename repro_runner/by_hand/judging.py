@@ -20,7 +20,7 @@ from repro_runner.judge.launching import Launcher
 from repro_runner.probe.journal import Journal
 from repro_runner.probe.main import run_once
 from repro_runner.probe.plan import CANNOT_TELL, LIMIT_FLAGS, Plan, read_flags
-from repro_runner.probe.watcher import Watcher
+from repro_runner.probe.watcher import Probe
 from repro_runner.records.base import Device, Symptom
 from repro_runner.records.claims import Claim
 from repro_runner.records.evidence import BuildResult
@@ -32,7 +32,7 @@ CHECK_STATUSES = {"shows": 1, "clear": 0}
 def run_script(
     program: str,
     symptom: Symptom,
-    watcher: type[Watcher],
+    watcher: Probe,
     claim: Claim,
     device: Device,
     arguments: list[str],

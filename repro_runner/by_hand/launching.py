@@ -18,7 +18,7 @@ from repro_runner.judge.events import from_fields
 from repro_runner.judge.launching import START_UP_SECONDS, Launcher, TrialContext, TrialRequest
 from repro_runner.judge.trial import Trial
 from repro_runner.probe.standby import START_FILE, starting_files
-from repro_runner.probe.watcher import Watcher
+from repro_runner.probe.watcher import Probe
 from repro_runner.records.repro import Exit, StandaloneJob
 
 LOOK_SECONDS = 0.05
@@ -31,7 +31,7 @@ class LocalContext(TrialContext):
     The first trial is the run that the person asked for, so it has no time limit if `waits_for_the_first`.
     """
 
-    def __init__(self, job: StandaloneJob, watcher: type[Watcher], waits_for_the_first: bool) -> None:
+    def __init__(self, job: StandaloneJob, watcher: Probe, waits_for_the_first: bool) -> None:
         super().__init__(job)
         self._watcher, self._waits_for_the_first = watcher, waits_for_the_first
         self.trials: list[Trial] = []

@@ -12,9 +12,9 @@ from pydantic import Field, PlainValidator
 from repro_runner.judge.launching import Launcher
 from repro_runner.judge.trial import Trial
 from repro_runner.probe.calls.data import RecordedCall, call_from_fields
-from repro_runner.probe.calls.recorder import RecordingWatcher
+from repro_runner.probe.calls.recorder import recording_calls
 from repro_runner.probe.plan import Plan
-from repro_runner.probe.watcher import Watcher
+from repro_runner.probe.watcher import Probe
 from repro_runner.records.base import Counter, LeakCause, Text
 from repro_runner.records.checking import Record
 
@@ -62,7 +62,7 @@ class Recording:
         seconds: float,
         save_values_of: Sequence[str] = (),
         wrong_ops: Sequence[str] = (),
-        probe: type[Watcher] = RecordingWatcher,
+        probe: Probe = recording_calls,
     ) -> "Recording":
         """Records the launcher's program. It ends as soon as each of `wrong_ops` has been wrong."""
         recorder = replace(launcher, probe=probe)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, Sequence, TypeVar
 from repro_runner.judge.comparison import build_order
 from repro_runner.judge.launching import Launcher, TrialRequest, trial_wanted_by
 from repro_runner.judge.trial import Trial
-from repro_runner.probe.watcher import Watcher
+from repro_runner.probe.watcher import Probe
 from repro_runner.records.base import Outcome, Symptom
 from repro_runner.records.evidence import BuildResult, Divergence, Explanation, Failure
 
@@ -134,8 +134,8 @@ def examiner_for(job: AnyJob) -> Examiner[Any]:
     return examiner_class(job.symptom)(job)
 
 
-def probe_of(symptom: Symptom) -> type[Watcher]:
-    found: type[Watcher] = _module_of(symptom).PROBE
+def probe_of(symptom: Symptom) -> Probe:
+    found: Probe = _module_of(symptom).PROBE
     return found
 
 

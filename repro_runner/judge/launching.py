@@ -19,7 +19,7 @@ from repro_runner.judge.trial import Trial
 from repro_runner.probe.journal import CALLS_FILE, EVENTS_FILE, SAMPLES_FILE, STACK_FILE, UNDER_WAY_FILE
 from repro_runner.probe.plan import Plan, physical_ram
 from repro_runner.probe.standby import GIVEN_FILE, ORDER_FILE
-from repro_runner.probe.watcher import Watcher
+from repro_runner.probe.watcher import Probe
 from repro_runner.records.base import Device
 from repro_runner.records.repro import Build, Exit
 
@@ -49,8 +49,8 @@ class Launcher:
     device: Device
     label: str
     """Names the trials in progress lines and logs."""
-    probe: type[Watcher] | None = None
-    """The watcher that runs the program, in place of the symptom's own."""
+    probe: Probe | None = None
+    """What runs the program, in place of the symptom's own watcher."""
 
     def trial(self, purpose: str, plan: Plan, seconds: float, files: Mapping[str, bytes] | None = None) -> Trial:
         """Returns the trial to a rule, or raises TrialWanted if it has yet to run."""
@@ -84,10 +84,10 @@ class TrialRequest:
     files: Mapping[str, bytes] = field(compare=False)
     """What the trial needs in its folder."""
 
-    def inputs(self, watcher: type[Watcher], import_path: Iterable[Path] = ()) -> dict[str, bytes]:
+    def inputs(self, probe: Probe, import_path: Iterable[Path] = ()) -> dict[str, bytes]:
         """Returns the files from which `probe/standby.py` runs this trial. The last one sets it going."""
         order = {
-            "watcher": [watcher.__module__, watcher.__name__],
+            "probe": [probe.__module__, probe.__name__],
             "plan": vars(self.plan),
             "import_path": [str(path) for path in import_path],
         }

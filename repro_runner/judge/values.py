@@ -14,11 +14,11 @@ from repro_runner.judge.output.messages import same_message
 from repro_runner.judge.output.printed import has_non_finite, has_same_values, read_output
 from repro_runner.judge.statements import catches_by_design, draws_data
 from repro_runner.judge.trial import Trial
-from repro_runner.probe.op_check.carrying_on import CarryingOnWatcher
-from repro_runner.probe.op_check.values import ValueWatcher
+from repro_runner.probe.experiments.carrying_on import carrying_on
+from repro_runner.probe.op_check.values import checking_values
 from repro_runner.probe.op_check.watcher import ALL_OPS
 from repro_runner.probe.plan import Plan
-from repro_runner.probe.watcher import Watcher
+from repro_runner.probe.watcher import Probe
 from repro_runner.records.evidence import BuildResult, Divergence
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ _REFUSED_ON_PURPOSE = (r"doesn't support float64", r"float64 is not supported", 
 
 def checked_trial(
     launcher: Launcher,
-    probe: type[Watcher] = ValueWatcher,
+    probe: Probe = checking_values,
     seconds: float | None = None,
     number: int = 1,
     like_calls: int = LIKE_CALLS,
@@ -120,7 +120,7 @@ class ValueProof:
 
     def _by_what_follows_its_refusal(self, result: BuildResult, launcher: Launcher) -> BuildResult:
         """The refusal ends the program, which may have had more calls with the reported fault."""
-        trial, reported = checked_trial(launcher, CarryingOnWatcher), self._claim.error_message
+        trial, reported = checked_trial(launcher, carrying_on), self._claim.error_message
         reason = "it refuses one call as the CPU does, but a later one still fails"
         if wrong := [each for each in OpReport(trial).wrong() if (each.line or 0) >= min(_lines(result))]:
             return replace(result, outcome="other_failure", reason=reason, divergence=wrong[0], failure=None)

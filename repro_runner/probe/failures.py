@@ -9,6 +9,7 @@ import threading
 import traceback
 import warnings
 from contextlib import contextmanager
+from types import FrameType
 from typing import Any, Iterator, NoReturn
 
 from repro_runner.probe.journal import PROGRAM_FILE, Journal
@@ -22,9 +23,18 @@ EXITING_FOR_THE_PROGRAM = ("_sitebuiltins", "unittest", "click", "typer", "absl"
 CONTROL_FLOW = (StopIteration, KeyboardInterrupt, SystemExit, GeneratorExit, ImportError)
 
 
+def is_in_program(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.endswith(PROGRAM_FILE)
+
+
+def line_in_program() -> int | None:
+    """Returns the line of the program that this thread is running."""
+    return next((line for frame, line in traceback.walk_stack(sys._getframe()) if is_in_program(frame)), None)
+
+
 def program_lines(error: BaseException) -> list[int]:
     frames = traceback.walk_tb(error.__traceback__)
-    return [line for frame, line in frames if frame.f_code.co_filename.endswith(PROGRAM_FILE)][-100:]
+    return [line for frame, line in frames if is_in_program(frame)][-100:]
 
 
 def describe_error(error: BaseException) -> dict[str, object]:
@@ -36,7 +46,7 @@ def describe_exit(ending: SystemExit) -> dict[str, object]:
     *_, (frame, _) = traceback.walk_tb(ending.__traceback__)
     module = frame.f_globals.get("__name__", "")
     is_on_request = module == __name__ or module.partition(".")[0] in EXITING_FOR_THE_PROGRAM
-    return {**describe_error(ending), "is_own": frame.f_code.co_filename.endswith(PROGRAM_FILE) or is_on_request}
+    return {**describe_error(ending), "is_own": is_in_program(frame) or is_on_request}
 
 
 @contextmanager
@@ -45,8 +55,7 @@ def os_exit_put_off() -> Iterator[None]:
     end_now, main, statuses = os._exit, (os.getpid(), threading.get_ident()), []
 
     def end_later(status: int) -> NoReturn:
-        is_in_the_program = sys._getframe(1).f_code.co_filename.endswith(PROGRAM_FILE)
-        if not is_in_the_program or (os.getpid(), threading.get_ident()) != main:
+        if not is_in_program(sys._getframe(1)) or (os.getpid(), threading.get_ident()) != main:
             end_now(status)
         statuses.append(status)
         raise SystemExit(status)

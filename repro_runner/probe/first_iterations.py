@@ -6,8 +6,10 @@ import ast
 import itertools
 import math
 import time
-from typing import Any, Callable, Iterable, Iterator
+import timeit
+from typing import Any, Callable, ContextManager, Iterable, Iterator
 
+from repro_runner.probe.interception import patched
 from repro_runner.probe.loops import MarkLoops
 from repro_runner.probe.work import Work
 
@@ -53,3 +55,26 @@ class FirstIterations:
                 self.on_cut()
                 return
             yield item
+
+
+def shortened_timeit(
+    most: float = math.inf,
+    seconds: float = math.inf,
+    clock: Callable[[], float] | None = None,
+    on_result: Callable[[float], None] = lambda seconds: None,
+) -> ContextManager[None]:
+    """Ends each of `timeit`'s loops after `most` iterations or after `seconds`, and scales its result up."""
+    original = timeit.Timer.timeit
+
+    def run(timer: Any, number: int = 1_000_000) -> float:
+        timer.timer = clock or timer.timer
+        done, taken, wanted = 0, 0.0, int(min(number, most))
+        while done < wanted and taken < seconds:
+            batch = min(max(3 * done, 1), wanted - done)
+            taken += original(timer, batch)
+            done += batch
+        scaled = taken * number / max(done, 1)
+        on_result(scaled)
+        return scaled
+
+    return patched(timeit.Timer, "timeit", run)

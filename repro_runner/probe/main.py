@@ -19,7 +19,7 @@ from repro_runner.probe.device import ToDevice, gpus_to_leave
 from repro_runner.probe.failures import describe_error, describe_exit, keep_fallback_warnings, os_exit_put_off
 from repro_runner.probe.journal import PROGRAM_FILE, Journal
 from repro_runner.probe.plan import CANNOT_TELL, Plan, physical_ram
-from repro_runner.probe.watcher import Watcher
+from repro_runner.probe.watcher import Probe, Watcher
 
 PROBE_VARIABLES = {"MPLBACKEND": "agg"}
 
@@ -111,7 +111,7 @@ def run_to_the_end(watcher: Watcher, source: str, path: Path) -> int:
     return 0
 
 
-def run_once(source: str, watcher: type[Watcher], plan: Plan, journal: Journal) -> int:
+def run_once(source: str, probe: Probe, plan: Plan, journal: Journal) -> int:
     """Runs the program in this process, and returns its exit status."""
     sys.stdout.reconfigure(line_buffering=True, errors="replace")  # type: ignore[union-attr]
     backend = select_backend(plan.device)
@@ -130,7 +130,7 @@ def run_once(source: str, watcher: type[Watcher], plan: Plan, journal: Journal) 
         path.write_text(source, "utf-8")
         sys.argv = [str(path), *arguments]
         idle = sum(read() for read in left_behind)
-        status = run_to_the_end(watcher(plan, journal), source, path)
+        status = run_to_the_end(probe(plan, journal), source, path)
         if not backend.is_gpu and sum(read() for read in left_behind) > idle:
             journal.note("gpu_used")
     return status

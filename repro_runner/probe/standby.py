@@ -37,8 +37,8 @@ def serve_one_trial(start_file: str) -> int:
     while not (folder / ORDER_FILE).exists():
         time.sleep(POLL_SECONDS)
     order = json.loads((folder / ORDER_FILE).read_text("utf-8"))
-    module, name = order["watcher"]
-    watcher = getattr(import_module(module), name)
+    module, name = order["probe"]
+    probe = getattr(import_module(module), name)
     sys.path[:0] = order["import_path"]
     source = (folder / GIVEN_FILE).read_text("utf-8")
-    return run_once(source, watcher, Plan(**order["plan"]), Journal(folder))
+    return run_once(source, probe, Plan(**order["plan"]), Journal(folder))

@@ -1,11 +1,16 @@
-"""Runs the program as `python program.py` would. A symptom's watcher extends this."""
+"""Runs the program as `python program.py` would.
+
+Each way of watching it is a subclass. An experiment is a function that makes a watcher and plugs something into it.
+"""
 
 from __future__ import annotations
 
 import ast
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from types import CodeType, ModuleType, SimpleNamespace
+from typing import Callable, ContextManager
 
 from repro_runner.probe.backends import BACKENDS
 from repro_runner.probe.device import MOVED_HOOK, GpuWitness, ToDevice
@@ -20,6 +25,10 @@ class Watcher:
         self.backend = BACKENDS[plan.device]
         self.witness = GpuWitness(journal) if self.backend.is_gpu else None
         self.hooks: dict[str, object] = {CAUGHT_HOOK: CaughtErrors(journal)}
+        self.edits: list[Callable[[ast.Module], object]] = []
+        """For an experiment: each changes the program's tree in place, after the watcher's own `rewrite`."""
+        self.surroundings: list[Callable[[], ContextManager[object]]] = []
+        """For an experiment: each run of the program happens inside these, the first outermost."""
         self.source = ""
         self._script = sys.modules["__main__"]  # stays alive while the program takes its name
         self._module: ModuleType | None = None
@@ -31,7 +40,10 @@ class Watcher:
         mover = ToDevice(self.backend)
         if mover.leaving:
             tree, self.hooks[MOVED_HOOK] = mover.visit(tree), SimpleNamespace(**mover.stand_ins)
-        tree = MarkHandlers().visit(self.rewrite(tree))
+        tree = self.rewrite(tree)
+        for edit in self.edits:
+            edit(tree)
+        tree = MarkHandlers().visit(tree)
         return compile(ast.fix_missing_locations(tree), str(path), "exec", dont_inherit=True)
 
     def rewrite(self, tree: ast.Module) -> ast.Module:
@@ -45,6 +57,12 @@ class Watcher:
 
     def execute(self, code: CodeType) -> None:
         """A second call runs in the namespace that the first one left."""
+        with ExitStack() as stack:
+            for surrounding in self.surroundings:
+                stack.enter_context(surrounding())
+            self._execute(code)
+
+    def _execute(self, code: CodeType) -> None:
         if self._module is None:
             self._module = sys.modules["__main__"] = ModuleType("__main__")
         namespace = vars(self._module)
@@ -63,3 +81,7 @@ class Watcher:
 
     def synchronize(self) -> None:
         self.backend.synchronize()
+
+
+Probe = Callable[[Plan, Journal], Watcher]
+"""A watcher's class, or an experiment's function. A trial's process imports it by its module and name."""

@@ -18,7 +18,7 @@ from repro_runner.judge.launching import Launcher
 from repro_runner.judge.output.messages import same_message, shares_a_line, telling_lines
 from repro_runner.judge.refusals import is_ordinary
 from repro_runner.judge.trial import Trial
-from repro_runner.probe.calls.recorder import RecordingStallWatcher
+from repro_runner.probe.calls.recorder import recording_until_a_stall
 from repro_runner.records.evidence import BuildResult, Failure, IsolatedCall
 
 # A wild pointer gives either, depending on where it lands.
@@ -107,7 +107,7 @@ class Hang(Stoppage):
 
     def record(self, launcher: Launcher, seconds: float, save_values_of: Sequence[str] = ()) -> Recording:
         return Recording.of(
-            launcher, seconds + self.job.limits.stall_seconds, save_values_of, probe=RecordingStallWatcher
+            launcher, seconds + self.job.limits.stall_seconds, save_values_of, probe=recording_until_a_stall
         )
 
     def run_isolated(

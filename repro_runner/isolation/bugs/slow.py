@@ -23,7 +23,7 @@ from repro_runner.isolation.writing.body import WithDevice
 from repro_runner.isolation.writing.isolated import Spelling
 from repro_runner.isolation.writing.seen import Check, Seen
 from repro_runner.judge.symptoms.slow import LEAST_RATIO, printed_timings, reported_pair
-from repro_runner.probe.calls.counts import CountingWatcher
+from repro_runner.probe.calls.counts import counting_calls
 from repro_runner.probe.calls.data import RecordedCall
 from repro_runner.probe.leaks.causes import ACCOUNTS_FOR
 from repro_runner.probe.plan import Plan
@@ -58,7 +58,7 @@ class Slowness(Bug):
         return [self] if self.shown.timing else []
 
     def locate(self, replayer: Replayer, seconds: float) -> list[Culprit]:
-        counting = replace(replayer.launcher, probe=CountingWatcher)
+        counting = replace(replayer.launcher, probe=counting_calls)
         trial = counting.run("counting its calls", Plan(untouched=True, seconds=replayer.seconds), seconds=2 * seconds)
         entries = Recording(trial).entries("counted")
         replays = [Replay([variations.with_random_values(entry.call)]) for entry in entries]

@@ -15,16 +15,15 @@ from repro_runner.judge.output.printed import sides_agree
 from repro_runner.judge.statements import draws_data
 from repro_runner.judge.symptoms.wrong_result import WrongResultExaminer
 from repro_runner.judge.trial import Trial
-from repro_runner.probe.experiments.same_draws import OneStreamWatcher, SameDrawsWatcher
-from repro_runner.probe.experiments.same_rounding import RoundingWatcher
+from repro_runner.probe.experiments.same_draws import with_a_stream_each, with_one_stream
+from repro_runner.probe.experiments.same_rounding import same_rounding
 from repro_runner.probe.plan import Plan
-from repro_runner.probe.watcher import Watcher
+from repro_runner.probe.watcher import Probe
 from repro_runner.records.base import ExplanationKind
 from repro_runner.records.evidence import BuildResult, Explanation
 
-ROUNDING = RoundingWatcher
 # These take rounding out as well, so they are tried only where that alone does not explain the failure.
-SAME_DRAWS = (OneStreamWatcher, SameDrawsWatcher)
+SAME_DRAWS = (with_one_stream, with_a_stream_each)
 PASSES = 3  # a comparison of unseeded data may pass by luck
 
 
@@ -44,7 +43,7 @@ def by_rounding_or_random_numbers(
         return None
     check = examiner.failed_check(failed, program)
     plain_rounding = Explanation(kind="rounding", line=check.lines[-1] if check and check.lines else None)
-    if passed := _passing_trial(examiner, examination, ROUNDING, failed):
+    if passed := _passing_trial(examiner, examination, same_rounding, failed):
         return _noted_in(passed, "rounding") or plain_rounding
     for probe in SAME_DRAWS if draws_data(program) else ():
         if passed := _passing_trial(examiner, examination, probe, failed):
@@ -58,7 +57,7 @@ def _may_print_a_comparison(examiner: WrongResultExaminer, trial: Trial, program
 
 
 def _passing_trial(
-    examiner: WrongResultExaminer, examination: Examination[Attempt], probe: type[Watcher], failed: Trial
+    examiner: WrongResultExaminer, examination: Examination[Attempt], probe: Probe, failed: Trial
 ) -> Trial | None:
     launcher, program = replace(examination.launcher, probe=probe), examination.launcher.program
     for number in range(1, PASSES + 1):
@@ -71,12 +70,10 @@ def _passing_trial(
     return trial
 
 
-def _prints_a_pass(
-    examiner: WrongResultExaminer, failed: Trial, trial: Trial, program: str, probe: type[Watcher]
-) -> bool:
+def _prints_a_pass(examiner: WrongResultExaminer, failed: Trial, trial: Trial, program: str, probe: Probe) -> bool:
     """Output that is merely different proves nothing."""
     before, after = failed.exit.stdout, trial.exit.stdout
-    if is_mended(examiner.claim.output or "", before, after, by_rounding=probe == ROUNDING):
+    if is_mended(examiner.claim.output or "", before, after, by_rounding=probe is same_rounding):
         return True
     if not examiner.comparison_fails(failed, program) or examiner.comparison_fails(trial, program):
         return False

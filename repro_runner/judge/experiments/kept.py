@@ -13,11 +13,10 @@ from repro_runner.judge.symptoms.leak import LeakExaminer
 from repro_runner.judge.symptoms.leak.growth import LoopGrowth
 from repro_runner.judge.symptoms.leak.observation import Observation
 from repro_runner.judge.values import checked_trial
-from repro_runner.probe.experiments.emptying import EmptyingWatcher
+from repro_runner.probe.experiments.emptying import emptying
 from repro_runner.probe.memory.held import TORCH_OBJECT_BYTES
 from repro_runner.records.evidence import BuildResult, Explanation
 
-EMPTYING = EmptyingWatcher
 ROUGHLY = 4  # the size of what is kept is an estimate, and allocators round up
 
 
@@ -33,7 +32,7 @@ def by_what_is_kept(
         return None
     examiner = LeakExaminer(launcher.context.job)
     emptied: Examination[Observation] = Examination(
-        replace(launcher, probe=EMPTYING, label=f"{launcher.label}, emptied")
+        replace(launcher, probe=emptying, label=f"{launcher.label}, emptied")
     )
     beside = [*examinations, emptied]
     examiner.advance(emptied, beside)

@@ -12,10 +12,8 @@ from repro_runner.judge.examiner import Examination
 from repro_runner.judge.op_report import OpReport
 from repro_runner.judge.statements import statement_lines
 from repro_runner.judge.values import checked_trial
-from repro_runner.probe.experiments.mending import USAGE_RULES, MendingWatcher
+from repro_runner.probe.experiments.mending import USAGE_RULES, mending
 from repro_runner.records.evidence import BuildResult, Explanation
-
-MENDING = MendingWatcher
 
 
 def by_usage(
@@ -26,7 +24,7 @@ def by_usage(
         return None
     if not any(re.search(words, failure.message) for _, words, _ in USAGE_RULES):
         return None
-    trial = checked_trial(examination.launcher, MENDING)
+    trial = checked_trial(examination.launcher, mending)
     if doubt(trial, program, showing=[]) or OpReport(trial).divergences:
         return None
     failing = statement_lines(program, failure.lines[-1:])

@@ -22,7 +22,7 @@ from repro_runner.judge.statements import (
 )
 from repro_runner.judge.symptoms.exception import ExceptionExaminer
 from repro_runner.judge.trial import Trial
-from repro_runner.probe.experiments.spoiling import SpoilingWatcher
+from repro_runner.probe.experiments.spoiling import spoiling
 from repro_runner.probe.op_check.watcher import OpCheckWatcher
 from repro_runner.probe.plan import Plan
 from repro_runner.records.evidence import BuildResult, Divergence, Failure
@@ -170,10 +170,10 @@ class WrongResultExaminer(ExceptionExaminer):
             return False
         if not all(self._passes_its_own_check(trial, program) for trial in trials):
             return False
-        spoiling, purpose = replace(examination.launcher, probe=SpoilingWatcher), "spoiling the wrong ops' results"
+        launcher, purpose = replace(examination.launcher, probe=spoiling), "spoiling the wrong ops' results"
         plan = Plan(task={"ops": [each.op for each in wrong]})
         seconds = self.limits.seconds * CHECKING_COST
-        spoiled = spoiling.once(f"{purpose} {plan.task}", lambda: spoiling.trial(purpose, plan, seconds=seconds))
+        spoiled = launcher.once(f"{purpose} {plan.task}", lambda: launcher.trial(purpose, plan, seconds=seconds))
         # The reporter may check by eye what the program prints, beside an assertion about something else.
         is_named = any(is_named_in(self.claim, each.op, each.caller) for each in wrong)
         is_printed = is_named and spoiled.exit.stdout != trials[0].exit.stdout

@@ -8,14 +8,15 @@ from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from types import CodeType
 from typing import Any, Callable, Iterator
 
 from repro_runner.probe.calls.capture import CallCapture, intercepting_unseen_functions
 from repro_runner.probe.calls.data import MOST_SAVED_BYTES, RecordedCall
 from repro_runner.probe.interception import in_every_thread, intercepting_functions, intercepting_ops
+from repro_runner.probe.journal import Journal
 from repro_runner.probe.op_check.checking import op_checker_for
 from repro_runner.probe.op_check.operands import OpCall
+from repro_runner.probe.plan import Plan
 from repro_runner.probe.timing.stalls import StallWatcher
 from repro_runner.probe.watcher import Watcher
 
@@ -169,11 +170,14 @@ class CallRecorder:
             self._journal.note_call(kind="returned", call=noted.call.as_fields(), within=noted.facts["within"])
 
 
-class RecordingWatcher(Watcher):
-    def execute(self, code: CodeType) -> None:
-        with CallRecorder(self).recording():
-            super().execute(code)
+def recording_calls(plan: Plan, journal: Journal) -> Watcher:
+    watcher = Watcher(plan, journal)
+    watcher.surroundings.append(CallRecorder(watcher).recording)
+    return watcher
 
 
-class RecordingStallWatcher(RecordingWatcher, StallWatcher):
+def recording_until_a_stall(plan: Plan, journal: Journal) -> Watcher:
     """Ends a program that hangs, which leaves its call under way."""
+    watcher = StallWatcher(plan, journal)
+    watcher.surroundings.append(CallRecorder(watcher).recording)
+    return watcher

@@ -12,7 +12,7 @@ from typing import Any, Iterator
 from repro_runner.probe.calls.growth import CallRunner, GrowthMeter
 from repro_runner.probe.interception import intercepting_ops
 from repro_runner.probe.op_check.checking import op_checker_for
-from repro_runner.probe.op_check.operands import OpCall, is_on_gpu, is_tensor, leaves
+from repro_runner.probe.op_check.operands import OpCall, is_tensor, leaves
 from repro_runner.probe.op_check.references import NO_VALUES, draws_random_numbers
 from repro_runner.probe.watcher import Watcher
 
@@ -148,7 +148,7 @@ class ReplayWatcher(Watcher):
 
         def check(op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
             call = OpCall(op, args, kwargs)
-            if call.name in NO_VALUES or not any(map(is_on_gpu, leaves([args, kwargs]))):
+            if call.name in NO_VALUES or not call.uses_gpu:
                 return call.run()
             result, outcome = self._checker.run(call)
             if outcome.status != "unchecked":

@@ -9,16 +9,18 @@ from __future__ import annotations
 import ast
 import itertools
 import sys
-import traceback
 from collections import defaultdict, deque
+from contextlib import contextmanager
 from dataclasses import dataclass
 from types import CodeType
-from typing import Any
+from typing import Any, Iterator
 
 from repro_runner.probe.experiments.detaching import Detacher
-from repro_runner.probe.failures import placed
+from repro_runner.probe.failures import placed, program_lines
+from repro_runner.probe.journal import Journal
 from repro_runner.probe.memory.containers import entries_of, named_containers, record_size
 from repro_runner.probe.memory.watcher import MemoryWatcher
+from repro_runner.probe.plan import Plan
 
 EMPTYING_HOOK = "__empty__"
 SPARED = 2  # the newest entries stay, for code that looks at `history[-1]` or still fills it
@@ -62,37 +64,41 @@ class Sighting:
         return self.newest is not None and any(entry is self.newest for entry in entries_of(container))
 
 
-class EmptyingWatcher(MemoryWatcher):
-    def rewrite(self, tree: ast.Module) -> ast.Module:
-        self.hooks[EMPTYING_HOOK] = self._empty
+def emptying(plan: Plan, journal: Journal) -> MemoryWatcher:
+    watcher = MemoryWatcher(plan, journal)
+    emptier = Emptier(watcher)
+    watcher.edits.append(emptier.mark_loops)
+    watcher.surroundings.append(emptier.ignoring_later_errors)
+    return watcher
+
+
+class Emptier:
+    def __init__(self, watcher: MemoryWatcher) -> None:
+        self._watcher = watcher
         self._sightings: dict[CodeType, dict[str, Sighting]] = {}  # by the loop's function, then by name
         self._emptied: set[str] = set()
         self._detachers: dict[tuple[CodeType, int], Detacher] = defaultdict(Detacher)  # by loop
         self._stand_ins: dict[object, Any] = {}  # by an entry's form
-        tree = super().rewrite(tree)
-        sites = {site.line: site for site in self._sites if not site.only_prepares}
         self._loop_lines: set[int] = set()
+
+    def mark_loops(self, tree: ast.Module) -> None:
+        self._watcher.hooks[EMPTYING_HOOK] = self._empty
+        sites = {site.line: site for site in self._watcher.working_sites}
         for loop in ast.walk(tree):
             if isinstance(loop, ast.For) and loop.lineno in sites:
                 self._loop_lines.update(range(loop.lineno, (loop.end_lineno or loop.lineno) + 1))
                 if not sites[loop.lineno].feeds_a_loop:
                     loop.body.insert(0, placed(f"{EMPTYING_HOOK}()", loop))
-        return tree
 
-    def execute(self, code: CodeType) -> None:
-        """The loops are what is judged, and the code after them may well need the entries that were dropped."""
+    @contextmanager
+    def ignoring_later_errors(self) -> Iterator[None]:
+        """Lets the code after the loops fail, since it may well need the entries that were dropped."""
         try:
-            super().execute(code)
+            yield
         except (LookupError, ValueError, TypeError, AttributeError, AssertionError, RuntimeError) as error:
-            if not self._emptied or "memory" in str(error).lower() or not self._is_after_the_loops(error, code):
+            hides_no_leak = self._watcher.has_measured_every_loop and self._loop_lines.isdisjoint(program_lines(error))
+            if not self._emptied or "memory" in str(error).lower() or not hides_no_leak:
                 raise
-
-    def _is_after_the_loops(self, error: Exception, code: CodeType) -> bool:
-        """Whether each loop was measured in full before the error, so that it hides no leak."""
-        frames = traceback.walk_tb(error.__traceback__)
-        lines = {line for frame, line in frames if frame.f_code.co_filename == code.co_filename}
-        has_run_all = all(site.line in self._longest for site in self._sites if not site.only_prepares)
-        return has_run_all and bool(self._long_enough) and not self._too_short and not lines & self._loop_lines
 
     def _empty(self) -> None:
         frame = sys._getframe(1)
@@ -118,7 +124,7 @@ class EmptyingWatcher(MemoryWatcher):
     def _note_once(self, name: str, line: int, **facts: object) -> None:
         if name not in self._emptied:
             self._emptied.add(name)
-            self.journal.note("changed", kind="kept_by_program", subject=name, line=line, **facts)
+            self._watcher.journal.note("changed", kind="kept_by_program", subject=name, line=line, **facts)
 
     def _let_go(self, container: Any, start: int) -> None:
         """Replaces what was added after the first `start` entries, but for the newest."""

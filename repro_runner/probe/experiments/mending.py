@@ -7,13 +7,17 @@ import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any, Callable
 
 from repro_runner.probe.backends import running_backend
-from repro_runner.probe.journal import PROGRAM_FILE
+from repro_runner.probe.failures import is_in_program
+from repro_runner.probe.interception import in_every_thread, intercepting_functions
+from repro_runner.probe.journal import Journal
 from repro_runner.probe.op_check.operands import is_on_gpu, is_tensor, leaves
-from repro_runner.probe.op_check.values import ValueWatcher
+from repro_runner.probe.op_check.values import checking_values
+from repro_runner.probe.plan import Plan
+from repro_runner.probe.watcher import Watcher
 
 TO_NUMPY = ("numpy", "__array__")
 CONVERSIONS = ("to", "tensor", "as_tensor", "asarray", "new_tensor", "type_as", "copy_")
@@ -165,7 +169,7 @@ def reporters_line(call: TorchCall, mended: TorchCall, frame: FrameType | None) 
     package = Path(torch.__file__).parent
     passes_on = tuple(str(package / name) for name in ("overrides.py", "_tensor.py", "utils/_device.py"))
     entry = None  # the outermost method of a layer
-    while frame and not frame.f_code.co_filename.endswith(PROGRAM_FILE):
+    while frame and not is_in_program(frame):
         file, is_the_function = frame.f_code.co_filename, frame.f_code.co_name == call.name
         if file.startswith(str(package / "nn" / "modules")) and call.name != "__array__":
             entry = frame
@@ -177,18 +181,19 @@ def reporters_line(call: TorchCall, mended: TorchCall, frame: FrameType | None) 
     return frame.f_lineno
 
 
-class MendingWatcher(ValueWatcher):
-    def watch(self, code: CodeType) -> None:
-        from torch.overrides import TorchFunctionMode
+def mending(plan: Plan, journal: Journal) -> Watcher:
+    watcher, mender = checking_values(plan, journal), Mender(journal)
+    watcher.surroundings.append(lambda: in_every_thread(lambda: intercepting_functions(mender.run)))
+    return watcher
 
-        def on_call(_: Any, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-            return self._call(TorchCall(function, args, kwargs or {}), sys._getframe(1))
 
+class Mender:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
         self._mended: set[tuple[str, int]] = set()
-        with type("Mending", (TorchFunctionMode,), {"__torch_function__": on_call})():
-            super().watch(code)
 
-    def _call(self, call: TorchCall, caller: FrameType) -> Any:
+    def run(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        call, caller = TorchCall(function, args, kwargs), sys._getframe(2)  # the frame between is the hook's
         try:
             return call.function(*call.args, **call.kwargs)
         except (TypeError, RuntimeError) as error:
@@ -207,4 +212,4 @@ class MendingWatcher(ValueWatcher):
         if (mistake, line) not in self._mended:
             self._mended.add((mistake, line))
             subject = "numpy" if call.name in TO_NUMPY else call.name
-            self.journal.note("changed", kind="usage", mistake=mistake, subject=subject, line=line)
+            self._journal.note("changed", kind="usage", mistake=mistake, subject=subject, line=line)

@@ -6,14 +6,16 @@ It is this way round so that a real fault in the device's generator stays in eff
 from __future__ import annotations
 
 import contextlib
-from types import CodeType
 from typing import Any
 
 from repro_runner.probe.backends import running_backend
-from repro_runner.probe.experiments.same_rounding import RoundingWatcher
-from repro_runner.probe.op_check.op_log import line_in_program
-from repro_runner.probe.op_check.operands import OpCall, is_on_gpu, is_tensor, leaves
+from repro_runner.probe.experiments.same_rounding import same_rounding
+from repro_runner.probe.failures import line_in_program
+from repro_runner.probe.journal import Journal
+from repro_runner.probe.op_check.operands import OpCall, is_tensor
 from repro_runner.probe.op_check.references import draws_random_numbers
+from repro_runner.probe.op_check.watcher import OpCheckWatcher
+from repro_runner.probe.plan import Plan
 
 
 def moved_to_device(call: OpCall) -> OpCall:
@@ -48,31 +50,52 @@ def copy_draws(call: OpCall, result: Any, on_device: OpCall) -> None:
             ours.copy_(drawn.cpu())
 
 
-class SameDrawsWatcher(RoundingWatcher):
-    """Each CPU generator gets a stream of the device's to itself. That suits a program which seeds once."""
+def with_a_stream_each(plan: Plan, journal: Journal) -> OpCheckWatcher:
+    """Gives each CPU generator a stream of the device's to itself. That suits a program which seeds once."""
+    watcher = same_rounding(plan, journal)
+    watcher.handle = SameDraws(watcher, shares_one_stream=False).run
+    return watcher
 
-    _has_drawn = False
 
-    def watch(self, code: CodeType) -> None:
+def with_one_stream(plan: Plan, journal: Journal) -> OpCheckWatcher:
+    """Lets both devices draw from the device's one stream.
+
+    That suits a program which seeds before each device's turn, and draws its weights on the CPU in both.
+    """
+    watcher = same_rounding(plan, journal)
+    watcher.handle = SameDraws(watcher, shares_one_stream=True).run
+    return watcher
+
+
+class SameDraws:
+    def __init__(self, watcher: OpCheckWatcher, shares_one_stream: bool) -> None:
+        self._watcher, self._shares_one_stream = watcher, shares_one_stream
+        self._has_drawn = False
         # For each CPU generator: its state after its last draw, and that of the device's stream that stands in for it.
         self._streams: dict[int, tuple[Any, Any]] = {}
-        super().watch(code)
 
-    def _run(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if not draws_random_numbers(op, args, kwargs):
-            return super()._run(op, args, kwargs)
-        call = OpCall(op, args, kwargs)
-        if not any(map(is_on_gpu, leaves([args, kwargs]))):
-            return self._draw_for_the_cpu(call)
+    def run(self, call: OpCall) -> Any:
+        if not draws_random_numbers(call.op, call.args, call.kwargs):
+            return self._watcher.check(call)
+        if call.uses_gpu:
+            return self._draw_on_the_device(call)
+        if not self._shares_one_stream or call.named.get("generator") is not None:
+            return self._draw_from_its_own_stream(call)
+        on_device = moved_to_device(call)
+        result = call.run()
+        copy_draws(call, result, on_device)
+        return result
+
+    def _draw_on_the_device(self, call: OpCall) -> Any:
         if not self._has_drawn:
             self._has_drawn = True
-            subject = self._current_caller() or call.name
-            self.journal.note("changed", kind="random_numbers", subject=subject, line=line_in_program())
+            subject = self._watcher.current_caller() or call.name
+            self._watcher.journal.note("changed", kind="random_numbers", subject=subject, line=line_in_program())
         if call.name == "native_dropout" and 0 < call.named["p"] < 1 and call.named["train"] is not False:
             return dropout_as_on_the_cpu(call)
         return call.run()
 
-    def _draw_for_the_cpu(self, call: OpCall) -> Any:
+    def _draw_from_its_own_stream(self, call: OpCall) -> Any:
         import torch
 
         generator, device_generator = call.named.get("generator"), running_backend().default_generator()
@@ -88,19 +111,4 @@ class SameDrawsWatcher(RoundingWatcher):
         copy_draws(call, result, on_device)
         self._streams[generator.initial_seed()] = (generator.get_state(), device_generator.get_state())
         device_generator.set_state(programs_stream)
-        return result
-
-
-class OneStreamWatcher(SameDrawsWatcher):
-    """Both devices draw from the device's one stream.
-
-    That suits a program which seeds before each device's turn, and draws its weights on the CPU in both.
-    """
-
-    def _draw_for_the_cpu(self, call: OpCall) -> Any:
-        if call.named.get("generator") is not None:
-            return super()._draw_for_the_cpu(call)
-        on_device = moved_to_device(call)
-        result = call.run()
-        copy_draws(call, result, on_device)
         return result

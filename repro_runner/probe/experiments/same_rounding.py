@@ -11,16 +11,18 @@ import functools
 import importlib
 import re
 import sys
-from types import CodeType
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
-from repro_runner.probe.journal import PROGRAM_FILE
+from repro_runner.probe.failures import is_in_program, line_in_program
+from repro_runner.probe.interception import patched
+from repro_runner.probe.journal import Journal
+from repro_runner.probe.op_check.checking import run_and_wait
 from repro_runner.probe.op_check.comparison import copy_to_cpu, is_identical
 from repro_runner.probe.op_check.cpu_runs import run_reference
-from repro_runner.probe.op_check.op_log import line_in_program
 from repro_runner.probe.op_check.operands import OpCall, is_inexact, is_tensor
 from repro_runner.probe.op_check.references import draws_random_numbers
 from repro_runner.probe.op_check.watcher import OpCheckWatcher
+from repro_runner.probe.plan import Plan
 
 ALLOWED_ROUNDINGS = 4  # of the narrowest dtype, on the largest value
 LEAST_ALLOWED_SHARE = 1e-5  # long float32 sums drift by some tens of roundings
@@ -34,32 +36,43 @@ COMPARISONS = {
 }
 
 
-class RoundingWatcher(OpCheckWatcher):
-    _allowed_share = LEAST_ALLOWED_SHARE
-    _has_noted_a_choice = False
+def same_rounding(plan: Plan, journal: Journal) -> OpCheckWatcher:
+    watcher, rounding = OpCheckWatcher(plan, journal), SameRounding(journal)
+    watcher.run_on_device = rounding.run
+    watcher.surroundings.append(lambda: rounding.lenient_comparisons(watcher.source))
+    return watcher
 
-    def watch(self, code: CodeType) -> None:
+
+class SameRounding:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._allowed_share, self._has_noted_a_choice = LEAST_ALLOWED_SHARE, False
+
+    @contextlib.contextmanager
+    def lenient_comparisons(self, source: str) -> Iterator[None]:
         import torch
 
         owners: list[tuple[Any, Any]] = [(torch.Tensor, COMPARISONS["torch"])]
         for module, names in COMPARISONS.items():
-            if any(name in self.source for name in names):
+            if any(name in source for name in names):
                 with contextlib.suppress(ImportError):
                     owners.append((importlib.import_module(module), names))
-        for owner, names in owners:
-            for name in (name for name in names if hasattr(owner, name)):
-                setattr(owner, name, self._lenient(getattr(owner, name), answers=not name.startswith("assert")))
-        super().watch(code)
+        with contextlib.ExitStack() as patches:
+            for owner, names in owners:
+                for name in (name for name in names if hasattr(owner, name)):
+                    lenient = self._lenient(getattr(owner, name), answers=not name.startswith("assert"))
+                    patches.enter_context(patched(owner, name, lenient))
+            yield
 
-    def _run_and_wait(self, call: OpCall) -> Any:
+    def run(self, call: OpCall) -> Any:
         import torch
 
         if draws_random_numbers(call.op, call.args, call.kwargs):
-            return super()._run_and_wait(call)
+            return run_and_wait(call)
         for tensor in filter(is_inexact, call.tensors):
             self._allowed_share = max(self._allowed_share, ALLOWED_ROUNDINGS * torch.finfo(tensor.dtype).eps)
         on_cpu = None if call.is_view else call.copied_to_cpu()
-        result = super()._run_and_wait(call)
+        result = run_and_wait(call)
         if on_cpu:
             with contextlib.suppress(Exception):  # the device's result stands, and the comparison may still fail
                 self._replace_outputs(call, call.outputs(result), run_reference(on_cpu, on_cpu))
@@ -74,7 +87,7 @@ class RoundingWatcher(OpCheckWatcher):
             is_a_choice = SEVERAL_RIGHT_ANSWERS.search(call.family) and not self._is_within_rounding(ours, theirs)
             if is_a_choice and not self._has_noted_a_choice:
                 self._has_noted_a_choice = True
-                self.journal.note("changed", kind="rounding", subject=call.schema.name, line=line_in_program())
+                self._journal.note("changed", kind="rounding", subject=call.schema.name, line=line_in_program())
             ours.copy_(theirs)
 
     def _lenient(self, comparison: Callable[..., Any], answers: bool) -> Callable[..., Any]:
@@ -82,8 +95,7 @@ class RoundingWatcher(OpCheckWatcher):
 
         @functools.wraps(comparison)
         def compare(*args: Any, **kwargs: Any) -> Any:
-            is_the_programs = sys._getframe(1).f_code.co_filename.endswith(PROGRAM_FILE)
-            if is_the_programs and len(args) > 1 and self._is_within_rounding(args[0], args[1]):
+            if is_in_program(sys._getframe(1)) and len(args) > 1 and self._is_within_rounding(args[0], args[1]):
                 return True if answers else None
             return comparison(*args, **kwargs)
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from types import CodeType
+import os
+import sys
 from typing import Any
 
-from repro_runner.probe.interception import intercepting_ops
-from repro_runner.probe.op_check.operands import OpCall, is_inexact, is_on_gpu, is_tensor, leaves
+from repro_runner.probe.interception import in_every_thread, intercepting_ops
+from repro_runner.probe.journal import Journal
+from repro_runner.probe.op_check.operands import OpCall, is_inexact, is_tensor, leaves
+from repro_runner.probe.plan import Plan
 from repro_runner.probe.watcher import Watcher
 
 
@@ -17,18 +20,21 @@ def spoiled(values: Any) -> Any:
     return ~values if str(values.dtype) == "torch.bool" else values + 1
 
 
-class SpoilingWatcher(Watcher):
-    def execute(self, code: CodeType) -> None:
-        with intercepting_ops(self._run):
-            super().execute(code)
+def spoiling(plan: Plan, journal: Journal) -> Watcher:
+    """Its task lists the `ops`."""
 
-    def _run(self, op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    def run(op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         call = OpCall(op, args, kwargs)
         result = call.run()
-        if call.schema.name not in self.plan.task["ops"] or not any(map(is_on_gpu, leaves([args, kwargs]))):
+        if call.schema.name not in plan.task["ops"] or not call.uses_gpu:
             return result
         if call.is_view or not (call.written or any(map(is_tensor, leaves(result)))):
-            raise SystemExit("a view or a number cannot be spoiled, so the op may have a part in the check")
+            print("A view or a number cannot be spoiled, so the op may have a part in the check.", file=sys.stderr)
+            os._exit(1)  # an exception would end only this thread
         for output in filter(is_tensor, call.outputs(result)):
             output.copy_(spoiled(output.cpu()))
         return result
+
+    watcher = Watcher(plan, journal)
+    watcher.surroundings.append(lambda: in_every_thread(lambda: intercepting_ops(run)))
+    return watcher

@@ -79,6 +79,16 @@ class MemoryWatcher(Watcher):
         """The loop that this thread is in, or else the main thread's."""
         return self._running.get(threading.get_ident()) or self._running.get(self._main_thread)
 
+    @property
+    def working_sites(self) -> list[Site]:
+        """The program's loops, but for those that only prepare data."""
+        return [site for site in self._sites if not site.only_prepares]
+
+    @property
+    def has_measured_every_loop(self) -> bool:
+        has_run_all = all(site.line in self._longest for site in self.working_sites)
+        return has_run_all and bool(self._long_enough) and not self._too_short
+
     def rewrite(self, tree: ast.Module) -> ast.Module:
         marking = Marking(tree)
         self._sites, self._arms = marking.sites, marking.branches.arms

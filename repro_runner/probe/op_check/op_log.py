@@ -2,22 +2,14 @@
 
 from __future__ import annotations
 
-import sys
 from dataclasses import asdict
-from types import FrameType
 
-from repro_runner.probe.journal import PROGRAM_FILE, Journal
+from repro_runner.probe.failures import line_in_program
+from repro_runner.probe.journal import Journal
 from repro_runner.probe.op_check.outcomes import OpMistake, OpOutcome
 
 MOST_DIVERGING_OPS = 20
 NOISE_STEP = 0.5  # how exactly the journal tells the nearest that an op came to its allowance
-
-
-def line_in_program() -> int | None:
-    frame: FrameType | None = sys._getframe()
-    while frame and not frame.f_code.co_filename.endswith(PROGRAM_FILE):
-        frame = frame.f_back
-    return frame.f_lineno if frame else None
 
 
 class OpLog:

@@ -97,6 +97,10 @@ class OpCall:
         return [leaf for leaf in leaves([self.args, self.kwargs]) if is_tensor(leaf)]
 
     @cached_property
+    def uses_gpu(self) -> bool:
+        return any(map(is_on_gpu, leaves([self.args, self.kwargs])))
+
+    @cached_property
     def written(self) -> list[Any]:
         """The tensors that the op writes to, with those of `out=` first."""
         arguments = sorted(self.schema.arguments, key=lambda argument: not getattr(argument, "kwarg_only", False))

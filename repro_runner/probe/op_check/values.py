@@ -3,59 +3,53 @@
 from __future__ import annotations
 
 import ast
-import contextlib
-import timeit
-from types import CodeType
+import functools
 from typing import Any
 
 from repro_runner.probe.failures import MAX_CAUGHT, describe_error
-from repro_runner.probe.first_iterations import LEAST_ITERATIONS, FirstIterations
+from repro_runner.probe.first_iterations import LEAST_ITERATIONS, FirstIterations, shortened_timeit
+from repro_runner.probe.journal import Journal
 from repro_runner.probe.loops import LOOP_HOOK
 from repro_runner.probe.op_check.cpu_runs import run_reference
 from repro_runner.probe.op_check.operands import OpCall
 from repro_runner.probe.op_check.watcher import OpCheckWatcher
+from repro_runner.probe.plan import Plan
 
 
-class ValueWatcher(OpCheckWatcher):
-    _has_cut = False
-    _refusals: frozenset[object] = frozenset()
+def checking_values(plan: Plan, journal: Journal) -> OpCheckWatcher:
+    """Checks the ops in the first iterations of the program's loops, and asks the CPU about each call that raises."""
+    watcher = OpCheckWatcher(plan, journal)
+    refusals: set[object] = set()
 
-    def rewrite(self, tree: ast.Module) -> ast.Module:
-        loops = self.hooks[LOOP_HOOK] = FirstIterations(
-            tree, self.plan.iterations, self.plan.seconds, follows_changes=True
-        )
-        loops.on_cut = self._note_cut
-        return super().rewrite(tree)
+    @functools.lru_cache(maxsize=None)  # once is enough
+    def note_a_cut() -> None:
+        journal.note("loop_cut")
 
-    def watch(self, code: CodeType) -> None:
-        repeat = timeit.Timer.timeit
+    def shorten_loops(tree: ast.Module) -> None:
+        loops = FirstIterations(tree, plan.iterations, plan.seconds, follows_changes=True)
+        loops.on_cut, watcher.hooks[LOOP_HOOK] = note_a_cut, loops
 
-        def briefly(timer: Any, number: int = 1_000_000) -> float:
-            done = min(number, LEAST_ITERATIONS)
-            return repeat(timer, done) * number / max(done, 1)
-
-        timeit.Timer.timeit = briefly  # type: ignore[method-assign, assignment]
-        super().watch(code)
-
-    def _run_on_device(self, call: OpCall) -> Any:
+    def check_and_note_refusals(call: OpCall) -> Any:
         try:
-            return super()._run_on_device(call)
+            return watcher.check(call)
         except Exception as error:
-            self._note_if_the_cpu_answers(call, error)
+            message = describe_error(error)["message"]
+            if call.uses_gpu and message not in refusals and len(refusals) < MAX_CAUGHT:
+                refusals.add(message)
+                if cpu_answers(call):  # a new error can be the fix only if the CPU refuses the very same call
+                    journal.note("refused_alone", message=message)
             raise
 
-    def _note_if_the_cpu_answers(self, call: OpCall, error: Exception) -> None:
-        """A new error can be the fix only if the CPU refuses the very same call."""
-        message = describe_error(error)["message"]
-        if message in self._refusals or len(self._refusals) >= MAX_CAUGHT:
-            return
-        self._refusals |= {message}
-        with contextlib.suppress(Exception):
-            on_cpu = call.copied_to_cpu()
-            run_reference(on_cpu, on_cpu)
-            self.journal.note("refused_alone", message=message)
+    watcher.edits.append(shorten_loops)
+    watcher.surroundings.append(lambda: shortened_timeit(most=LEAST_ITERATIONS))
+    watcher.handle = check_and_note_refusals
+    return watcher
 
-    def _note_cut(self) -> None:
-        if not self._has_cut:
-            self._has_cut = True
-            self.journal.note("loop_cut")
+
+def cpu_answers(call: OpCall) -> bool:
+    try:
+        on_cpu = call.copied_to_cpu()
+        run_reference(on_cpu, on_cpu)
+    except Exception:
+        return False
+    return True

@@ -1,6 +1,6 @@
 """Calls of one op, made from the samples with which torch tests it (OpInfo) and narrowed by what a report says.
 
-Unlike the rest of the probe, this module is inlined into the drafted program itself.
+A drafted test carries this module's text, so it imports nothing of ours and has an op hook of its own.
 """
 
 from __future__ import annotations

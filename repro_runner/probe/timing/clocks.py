@@ -9,6 +9,8 @@ from pathlib import Path
 from types import CodeType
 from typing import Any, Callable
 
+from repro_runner.probe.failures import is_in_program
+from repro_runner.probe.first_iterations import shortened_timeit
 from repro_runner.probe.timing.rehearsal import Rehearsal
 from repro_runner.probe.watcher import Watcher
 
@@ -17,25 +19,24 @@ TIMEIT_SHARE = 20  # one timeit call gets this fraction of the time budget, and 
 
 
 class ClockWatcher(Watcher):
-    def compile(self, source: str, path: Path) -> CodeType:
-        self._source, self._path = source, path
-        return super().compile(source, path)
-
     def watch(self, code: CodeType) -> None:
         if not self.plan.untouched:
-            Rehearsal(self.plan, self.journal).warm_up(self._source, self._path)
-        self._now, self._filename = time.perf_counter, code.co_filename
-        self._readings: list[float] = []
-        self._timeit_seconds = 0.0
+            Rehearsal(self.plan, self.journal).warm_up(self.source, Path(code.co_filename))
+        self._now = time.perf_counter
+        self.readings: list[float] = []
+        """The program's first and last reading of a clock."""
         for name in CLOCKS:
             setattr(time, name, self._synchronized(getattr(time, name)))
         timeit.default_timer = time.perf_counter
-        timeit.Timer.timeit = self._bounded(timeit.Timer.timeit)  # type: ignore[method-assign]
-        started = self._settled_now()
-        self.execute(code)
-        whole = self._settled_now() - started
-        clocked = self._readings[-1] - self._readings[0] if self._readings else 0
-        self.journal.note("timed", seconds=self._timeit_seconds or clocked or whole)
+        by_timeit: list[float] = []
+        with shortened_timeit(
+            seconds=self.plan.seconds / TIMEIT_SHARE, clock=self._settled_now, on_result=by_timeit.append
+        ):
+            started = self._settled_now()
+            self.execute(code)
+            whole = self._settled_now() - started
+        clocked = self.readings[-1] - self.readings[0] if self.readings else 0
+        self.journal.note("timed", seconds=sum(by_timeit) or clocked or whole)
 
     def _settled_now(self) -> float:
         if self.witness:
@@ -45,22 +46,8 @@ class ClockWatcher(Watcher):
 
     def _synchronized(self, clock: Callable[[], Any]) -> Callable[[], Any]:
         def read() -> Any:
-            if sys._getframe(1).f_code.co_filename == self._filename:
-                self._readings[1:] = [self._settled_now()]
+            if is_in_program(sys._getframe(1)):
+                self.readings[1:] = [self._settled_now()]
             return clock()
 
         return read
-
-    def _bounded(self, original: Callable[[Any, int], float]) -> Any:
-        def run(timer: Any, number: int = 1_000_000) -> float:
-            timer.timer = self._settled_now
-            done, seconds = 0, 0.0
-            while done < number and seconds < self.plan.seconds / TIMEIT_SHARE:
-                batch = min(max(3 * done, 1), number - done)
-                seconds += original(timer, batch)
-                done += batch
-            seconds *= number / max(done, 1)
-            self._timeit_seconds += seconds
-            return seconds
-
-        return run

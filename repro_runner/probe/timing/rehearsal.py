@@ -7,12 +7,11 @@ import contextlib
 import gc
 import os
 import sys
-import timeit
 from pathlib import Path
 from typing import Iterator
 
 from repro_runner.probe.failures import CAUGHT_HOOK
-from repro_runner.probe.first_iterations import FirstIterations
+from repro_runner.probe.first_iterations import FirstIterations, shortened_timeit
 from repro_runner.probe.loops import LOOP_HOOK
 from repro_runner.probe.watcher import Watcher
 
@@ -65,14 +64,11 @@ class Rehearsal(Watcher):
         return tree
 
     def warm_up(self, source: str, path: Path) -> None:
-        repeat = timeit.Timer.timeit
-        timeit.Timer.timeit = lambda timer, number=1: repeat(timer, 1) * number  # type: ignore[method-assign, assignment]
         self._has_exited = True
-        try:
-            with silenced(), torch_settings_restored(), contextlib.suppress(Exception, SystemExit):
-                self.execute(self.compile(source, path))
-        finally:
-            timeit.Timer.timeit = repeat  # type: ignore[method-assign]
+        with shortened_timeit(most=1), silenced(), torch_settings_restored(), contextlib.suppress(
+            Exception, SystemExit
+        ):
+            self.execute(self.compile(source, path))
         if self._module:
             vars(self._module).clear()
         gc.collect()

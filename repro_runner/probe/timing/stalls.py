@@ -10,6 +10,7 @@ import traceback
 from types import CodeType, FrameType
 from typing import Any
 
+from repro_runner.probe.failures import is_in_program
 from repro_runner.probe.watcher import Watcher
 
 
@@ -21,14 +22,13 @@ class StallWatcher(Watcher):
             self._postpone()
             return on_line
 
-        sys.settrace(lambda frame, *_: on_line if frame.f_code.co_filename == code.co_filename else None)
+        sys.settrace(lambda frame, *_: on_line if is_in_program(frame) else None)
         try:
             super().watch(code)
             # Reporters show a hang by giving up on a thread.
             for thread in threading.enumerate():
                 frame = sys._current_frames().get(thread.ident or 0)
-                files = [caller.f_code.co_filename for caller, _ in traceback.walk_stack(frame)] if frame else []
-                if code.co_filename in files:
+                if frame and any(is_in_program(caller) for caller, _ in traceback.walk_stack(frame)):
                     thread.join()
         finally:
             sys.settrace(None)

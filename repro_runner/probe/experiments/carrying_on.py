@@ -6,7 +6,10 @@ import ast
 from typing import Any
 
 from repro_runner.probe.failures import placed
-from repro_runner.probe.op_check.values import ValueWatcher
+from repro_runner.probe.journal import Journal
+from repro_runner.probe.op_check.values import checking_values
+from repro_runner.probe.plan import Plan
+from repro_runner.probe.watcher import Watcher
 
 
 def expects_an_error(block: ast.Try | ast.With) -> bool:
@@ -30,8 +33,7 @@ class GuardStatements(ast.NodeTransformer):
         return self.guarded(node) if works and not is_docstring else self.generic_visit(node)  # type: ignore[arg-type]
 
 
-class CarryingOnWatcher(ValueWatcher):
-    def rewrite(self, tree: ast.Module) -> ast.Module:
-        tree = super().rewrite(tree)
-        GuardStatements().visit(tree)
-        return tree
+def carrying_on(plan: Plan, journal: Journal) -> Watcher:
+    watcher = checking_values(plan, journal)
+    watcher.edits.append(GuardStatements().visit)
+    return watcher
