@@ -39,6 +39,17 @@ def test_linear_backward_ignores_what_was_not_asked_for():
     assert results_with_and_without_an_error(aten.linear_backward.default, args, answer) == ["right", "wrong"]
 
 
+@pytest.mark.parametrize(
+    ("x", "weight"), [((2, 5, 3), (3,)), ((3,), (3,)), ((2, 0), (4, 0)), ((2, 3), (0, 3)), ((0, 3), (4, 3))]
+)
+def test_linear_backward_takes_a_weight_of_one_dimension_and_empty_features(x, weight):
+    x, weight = torch.randn(x, requires_grad=True), torch.randn(weight, requires_grad=True)
+    result = torch.nn.functional.linear(x, weight)
+    upstream = torch.randn_like(result)
+    gradients = CPU_REFERENCES["linear_backward"](x, upstream, weight, [True, True, False])
+    torch.testing.assert_close(gradients[:2], torch.autograd.grad(result, [x, weight], upstream))
+
+
 def test_linear_backward_conjugates():
     x, weight = (torch.randn(rows, 3, dtype=torch.complex64, requires_grad=True) for rows in (2, 4))
     upstream = torch.randn(2, 4, dtype=torch.complex64)

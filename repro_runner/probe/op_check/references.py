@@ -16,8 +16,10 @@ DEVICE_FORMATS = {"_convert_weight_to_int4pack", "_weight_int4pack_mm", "_scaled
 
 
 def linear_backward(x: Any, upstream: Any, weight: Any, wanted: list[bool]) -> Any:
-    rows = upstream.reshape(-1, weight.shape[0])
-    results = (upstream @ weight.conj(), rows.T @ x.reshape(-1, weight.shape[1]).conj(), rows.sum(0))
+    """A weight of one dimension stands for one output feature. Sizes are spelt out, since any of them may be 0."""
+    matrix, count = weight[None] if weight.dim() == 1 else weight, x.shape[:-1].numel()
+    rows, inputs = upstream.reshape(count, matrix.shape[0]), x.reshape(count, matrix.shape[1])
+    results = ((rows @ matrix.conj()).reshape(x.shape), (rows.T @ inputs.conj()).reshape(weight.shape), rows.sum(0))
     return tuple(result if is_wanted else None for result, is_wanted in zip(results, wanted))
 
 
