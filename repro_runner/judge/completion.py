@@ -77,11 +77,13 @@ def is_part_of_the_repro(caught: Raised, showing: Sequence[Trial]) -> bool:
     return any(same_message(other.message.partition(". ")[0], caught.message) for other in others)
 
 
-def sidestepped(trial: Trial, showing: Sequence[Trial], is_meant: Callable[[Raised], bool]) -> TrialOutcome | None:
+def sidestepped(
+    trial: Trial, program: str, showing: Sequence[Trial], is_meant: Callable[[Raised], bool]
+) -> TrialOutcome | None:
     for caught in trial.raised("caught"):
         if not (is_part_of_the_repro(caught, showing) or is_meant(caught)):
             return TrialOutcome("other_failure", "the script caught an error and went on", caught.failure)
-    fallen = trial.fallback_ops.difference(*(other.fallback_ops for other in showing))
+    fallen = trial.fallback_ops(program).difference(*(other.fallback_ops(program) for other in showing))
     if fallen:
         return TrialOutcome("not_run", f"{', '.join(sorted(fallen))} fell back to the CPU")
     return None
@@ -106,6 +108,6 @@ def doubt(
     return (
         never_started(trial)
         or (None if ends_as_it_should else cut_short(trial, program))
-        or sidestepped(trial, showing, is_meant)
+        or sidestepped(trial, program, showing, is_meant)
         or on_another_device(trial)
     )

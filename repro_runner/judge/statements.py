@@ -124,3 +124,9 @@ def fills_a_container(program: str) -> bool:
     fills = r"\.(append|appendleft|extend|insert|add|update|setdefault)\(|\]\s*=[^=]|\+="
     joins = r"[+|] ?[\[{]|[\]}] ?[+|]|[\[{]\*"
     return bool(re.search(f"{fills}|{joins}", program))
+
+
+def fixed_texts(program: str) -> list[str]:
+    """Return the lines of its string literals, cut apart where a value is filled in."""
+    constants = [node.value for node in ast.walk(_parsed(program)) if isinstance(node, ast.Constant)]
+    return [part for text in constants if isinstance(text, str) for part in re.split(r"\n|%[a-z]|\{\w*\}", text)]

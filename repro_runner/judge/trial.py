@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Literal, TypeVar
 
 from repro_runner.judge.events import Event, Milestone, Raised, TorchImported
+from repro_runner.judge.statements import fixed_texts
 from repro_runner.probe.backends import BACKENDS, Backend
 from repro_runner.probe.failures import FALLS_BACK
 from repro_runner.probe.journal import PROGRAM_FILE
@@ -22,6 +23,7 @@ _STACK_LINE = re.compile(rf'{re.escape(PROGRAM_FILE)}", line (\d{{1,9}}) in')
 _REFERENCE = re.compile(rb'^{"reference_of": "([\w:.]{1,200})"}$', re.M)
 _FAULTS = {"Segmentation": "SIGSEGV", "Floating": "SIGFPE", "Bus": "SIGBUS", "Illegal": "SIGILL"}
 _FALLS_BACK = re.compile(FALLS_BACK, re.I)
+_FROM_CPP = re.compile(r"\(Triggered internally at|^\[W")
 # As in "The operator 'aten::sort' ...", "MPS: nonzero op ..." and "linalg_qr: ...".
 _OP_IN_A_WARNING = re.compile(r"operator '?([\w:.]+)|((?:[A-Z][a-z]+ )?\w+) op\b|^(?!MPS)([\w.]+)(?::| is )")
 
@@ -96,13 +98,16 @@ class Trial:
         """Those that the script caught too: reporters often catch the error to print it."""
         return [event.failure for event in self.raised("exception") + self.raised("caught")]
 
-    @property
-    def fallback_ops(self) -> set[str]:
-        """The ops that torch warned it would run on the CPU. A warning counts even if it names none."""
+    def fallback_ops(self, program: str) -> set[str]:
+        """Returns the ops that torch warned it would run on the CPU. A warning counts even if it names none."""
+        own_words = list(filter(_FALLS_BACK.search, fixed_texts(program)))
         ops = set()
         for line in filter(_FALLS_BACK.search, self.exit.stderr.splitlines()):
-            named = _OP_IN_A_WARNING.search(line.rpartition("Warning: ")[2][:200])
-            ops.add("".join(named.groups("")) if named else "an op")
+            # Python gives the program's line for torch's warnings too, so only the words tell whose it is.
+            is_the_programs = line.strip() in program or any(words in line for words in own_words)
+            if _FROM_CPP.search(line) or not is_the_programs:
+                named = _OP_IN_A_WARNING.search(line.rpartition("Warning: ")[2][:200])
+                ops.add("".join(named.groups("")) if named else "an op")
         return ops
 
     @cached_property

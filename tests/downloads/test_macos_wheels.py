@@ -164,7 +164,7 @@ def trial_that_printed(text):
 def test_each_warning_of_falling_back_is_seen(torch):
     messages = [text for text in torch.messages_with("all back", "alling back", "alls back") if "CPU" in text]
     assert messages
-    assert [text for text in messages if not trial_that_printed(f"UserWarning: {text}").fallback_ops] == []
+    assert [text for text in messages if not trial_that_printed(f"UserWarning: {text}").fallback_ops("")] == []
 
 
 def test_each_error_of_running_out_of_memory_is_known(torch):

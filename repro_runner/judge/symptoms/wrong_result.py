@@ -210,7 +210,7 @@ class WrongResultExaminer(ExceptionExaminer):
         if examination.explanation and finding.failure and finding.failure in failed_checks:
             finding = TrialOutcome("clear")
         if self.claim.exit_status == 0 and all(_own_status(trial, program) == 1 for trial in attempt):
-            caught = sidestepped(attempt[-1], showing, lambda error: False)
+            caught = sidestepped(attempt[-1], examination.launcher.program, showing, lambda error: False)
             finding = caught or on_another_device(attempt[-1]) or TrialOutcome("clear")
         if finding.outcome != "clear":
             return finding
