@@ -39,7 +39,8 @@ class FirstIterations:
         marker.visit(tree)
         self._sites, self._most, self._now = marker.sites, most, time.monotonic
         self._deadline = self._now() + seconds
-        self.on_cut: Callable[[], None] = lambda: None
+        self.on_first_cut: Callable[[], None] = lambda: None
+        self._has_cut = False
 
     def __call__(self, number: int, items: Callable[[], Iterable[Any]] | None = None) -> Iterable[Any]:
         site = self._sites[number]
@@ -52,7 +53,9 @@ class FirstIterations:
     def _bounded(self, items: Iterable[Any], most: float) -> Iterator[Any]:
         for done, item in enumerate(items):
             if done >= most or (done >= LEAST_ITERATIONS and self._now() > self._deadline):
-                self.on_cut()
+                if not self._has_cut:
+                    self._has_cut = True
+                    self.on_first_cut()
                 return
             yield item
 

@@ -62,7 +62,11 @@ def test_lines_that_both_turned_to_nan_have_not_come_to_agree():
 def test_a_wrong_op_with_no_part_in_a_check_that_passes_is_another_finding(
     investigate_on, simulated_build, fault, outcome
 ):
-    code = "x = torch.rand(8).to('mps').exp()\nassert torch.allclose(x.tanh().cpu(), x.cpu().tanh(), atol=0.1)"
+    code = """
+    from concurrent.futures import ThreadPoolExecutor
+    x = torch.rand(8).to('mps').exp()
+    assert torch.allclose(ThreadPoolExecutor().submit(x.tanh).result().cpu(), x.cpu().tanh(), atol=0.1)
+    """
     run = investigate_on("wrong_result", code, {"stable": simulated_build("2.6.0", fault)}, limits=ONCE)
     assert (run.stable.outcome, run.stable.divergence.op) == (outcome, f"aten::{fault.partition(':')[0]}")
 

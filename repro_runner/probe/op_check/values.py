@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import functools
 from typing import Any
 
 from repro_runner.probe.failures import MAX_CAUGHT, describe_error
@@ -21,13 +20,10 @@ def checking_values(plan: Plan, journal: Journal) -> OpCheckWatcher:
     watcher = OpCheckWatcher(plan, journal)
     refusals: set[object] = set()
 
-    @functools.lru_cache(maxsize=None)  # once is enough
-    def note_a_cut() -> None:
-        journal.note("loop_cut")
-
     def shorten_loops(tree: ast.Module) -> None:
         loops = FirstIterations(tree, plan.iterations, plan.seconds, follows_changes=True)
-        loops.on_cut, watcher.hooks[LOOP_HOOK] = note_a_cut, loops
+        loops.on_first_cut = lambda: journal.note("loop_cut")
+        watcher.hooks[LOOP_HOOK] = loops
 
     def check_and_note_refusals(call: OpCall) -> Any:
         try:
