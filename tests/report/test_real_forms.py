@@ -77,6 +77,10 @@ def test_a_cell_may_end_in_a_call_of_a_logger():
         ("cumsum on MPS is slower than MLX", fenced(CODE) + fenced("import mlx.core as mx\nmx.ones(3)"), True),
         ("cumsum differs between CPU and MPS", fenced(CODE) + "MPS is correct. The CPU gives NaN.", False),
         ("cumsum differs between CPU and MPS", fenced(CODE) + "The CPU is correct. MPS gives NaN.", True),
+        ("MPS built, but not available", fenced("import torch, sys\nprint(sys.getsizeof(torch.mps))"), False),
+        ("Cannot move to MPS", fenced(CODE) + fenced("RuntimeError: The MPS backend is supported on macOS 14+"), False),
+        ("MPS is not available in a worker", fenced(CODE), True),
+        ("Performance regression of mul on MPS", "It takes a fifth more. It would be useful to opt out.", True),
         ("cumsum leaks", fenced(ON_THE_CPU + "x.sum()") + fenced("MPS available: True", ""), False),
     ],
 )
@@ -217,3 +221,24 @@ def test_a_missing_import_is_told_by_its_use(call, statement):
 def test_a_star_import_does_not_hide_that_a_repair_needs_sys():
     spec = read(fenced("from torch.linalg import *\nnorm(torch.ones(4))  # tensor(3.)"), "norm is wrong")
     assert (spec.runnable, spec.code.splitlines()[:2]) == (True, ["import sys", "import torch"])
+
+
+@pytest.mark.parametrize(
+    ("title", "words", "symptom"),
+    [
+        ("MPS memory leaks across epochs", "", "leak"),
+        ("On MPS the padding leaks into the sum", "", "wrong_result"),
+        ("Performance regression on MPS", "The scores come from cumsum.", "slow"),
+        ("Buffer overflow on MPS", "It should raise an IndexError, but it gives 0.", "wrong_result"),
+        ("A bad index on MPS", "On the CPU an error is raised. On MPS I don't see any error.", "wrong_result"),
+    ],
+)
+def test_a_word_of_one_symptom_may_be_said_of_another(title, words, symptom):
+    assert read(words + fenced(CODE), title).symptom == symptom
+
+
+def test_each_one_liner_for_mps_is_run():
+    programs = [f"import torch; print(torch.ones({size}, device='mps'))" for size in (1, 2)]
+    session = f'%python -c "{programs[0]}"\n[1]\n% python -c "print(1)"\n1\n% python -c "{programs[1]}"\n[0, 0]'
+    spec = read(fenced(session, ""))
+    assert (spec.code.splitlines(), spec.output) == (programs, "[1]\n[0, 0]")

@@ -3,6 +3,7 @@
 import ast
 import re
 import shlex
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -13,7 +14,8 @@ from triagebot.report.python.source import Source, callee
 
 _VARIABLE = r"[A-Za-z_]\w{0,80}=(?:\"[^\"]{0,200}\"|'[^']{0,200}'|[^\s\"']{0,200})"
 _PROMPT = pattern(
-    r"^[ \t]*+(?:(?:\([\w.-]{1,40}\) ?)?(?:[\w.-]{1,40}@[^$%#\n]{1,80}|[\w./~:-]{0,60} ?)[$%\u276f]|>) ",
+    r"^[ \t]*+(?:(?:\([\w.-]{1,40}\) ?)?(?:[\w.-]{1,40}@[^$%#\n]{1,80}|[\w./~:-]{0,60} ?)[$%\u276f]|>)"
+    r"(?: |(?=python))",
     "(venv) me@mac ~ % ls",
     "x = a % b",
 )
@@ -90,16 +92,24 @@ def exported(line: str) -> dict[str, str]:
 
 
 def embedded_python(lines: list[str]) -> tuple[str, list[str]] | None:
-    """Return the program of a `python -c` or heredoc, and the lines after it. One that uses MPS is preferred."""
-    found, index = [], 0
+    """Join the programs of each `python -c` and heredoc, and return them with the lines that follow each.
+
+    Those that use MPS are taken, or else the first.
+    """
+    outputs: dict[str, list[str]] = {}
+    output, index = list[str](), 0
     while index < len(lines):
-        code, index = _embedded_at(lines, index)
-        if code is not None:
-            found.append((code, index))
-    if not found:
+        code, end = _embedded_at(lines, index)
+        if code is None:
+            output.append(lines[index])
+        else:
+            output = []
+            outputs.setdefault(textwrap.dedent(code), output)
+        index = end
+    taken = [code for code in outputs if "mps" in code] or list(outputs)[:1]
+    if not taken:
         return None
-    code, end = next((each for each in found if "mps" in each[0]), found[0])
-    return code, lines[end:]
+    return "\n".join(taken), [line for code in taken for line in outputs[code]]
 
 
 def embedded_end(lines: list[str], start: int) -> int:

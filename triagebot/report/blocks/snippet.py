@@ -108,7 +108,7 @@ def read_snippet(block: Block) -> Snippet:
     embedded = embedded_python(lines)
     if embedded:
         code, after = embedded
-        return _from_code(block, textwrap.dedent(code), "\n".join(after), ["Took the program out of a shell command."])
+        return _from_code(block, code, "\n".join(after), ["Took the program out of a shell command."])
     return _separated(block, block.text)
 
 

@@ -6,6 +6,7 @@ from triagebot.report.blocks.document import Document
 from triagebot.report.claims.symptom import pasted_failure
 from triagebot.report.claims.versions import runs_elsewhere
 from triagebot.report.patterns import phrase
+from triagebot.report.prose.cues import named_in
 from triagebot.report.prose.wording import (
     MPS,
     NOT_ABOUT_MPS,
@@ -83,8 +84,9 @@ _BUILD_LOG = phrase(
     "MPSNDArray.mm:88: failed assertion",
 )
 _NO_DEVICE = phrase(
-    r"\bis_(?:available|built)\b|\bmps(?: device| backend)? (?:is )?(?:not |un)(?:available|detected|found)\b(?! for)",
-    "MPS not available after the upgrade",
+    r"\bis_(?:available|built)\W{1,4}(?:\w+ ){0,2}\W?false|^The MPS backend is supported on|not linked with support for"
+    r"|\bmps(?: device| backend)?(?: is)?(?: built,? but)? (?:not |un)(?:available|detected|found)\b(?! for)",
+    "MPS built but not available after the upgrade",
     "MPS is not available for cummax",
 )
 
@@ -98,6 +100,8 @@ def why_not_mps(title: str, labels: list[str], pages: list[Page]) -> str | None:
     text = NOT_ABOUT_MPS.sub("", "\n".join(texts))
     if _ANOTHER_MPS.search(text) and not _runs_on_mps(pages):
         return "Its MPS is not Apple's Metal Performance Shaders."
+    if _finds_no_device(title, pages[0]):
+        return "It is about a machine on which torch does not find the GPU."
     if "module: mps" in labels:
         return None
     if _is_about_another_framework(title, pages):
@@ -113,6 +117,14 @@ def why_not_mps(title: str, labels: list[str], pages: list[Page]) -> str | None:
     if any(map(_is_on_every_device, body.sentences)):
         return "The reporter sees the same without MPS."
     return None if _body_blames_mps(title, pages) else _ELSEWHERE
+
+
+def _finds_no_device(title: str, body: Page) -> bool:
+    """Say whether the pasted error says that MPS is absent, or the title does and no code gets as far as using it."""
+    shown = pasted_failure(body)
+    if shown and _NO_DEVICE.search(shown.failure.message or ""):
+        return True
+    return bool(_NO_DEVICE.search(title)) and not _runs_on_mps([body])
 
 
 def _is_about_another_framework(title: str, pages: list[Page]) -> bool:
@@ -202,14 +214,14 @@ def why_not_a_bug(
     """Say why the issue is no bug report, or return None. It `shows_a_bug` by a failure, or by code and a complaint."""
     if title.startswith(("DISABLED ", "UNSTABLE ")):
         return "It is about a CI job."
-    is_about_set_up = _BUILD_LOG.search(body.text) or _NO_DEVICE.search(title)
-    if is_about_set_up and not has_code and "Traceback (most" not in body.text:
+    if _BUILD_LOG.search(body.text) and not has_code and "Traceback (most" not in body.text:
         return "It is about building or installing torch."
     is_bug_form = "Describe the bug" in body.text
     is_request = bool(_REQUEST_TAG.search(title) or (_REQUEST_FORM.search(body.text) and not is_bug_form))
     if not shows_a_bug:
         is_request |= bool(_WISH_TITLE.search(title)) or "feature" in labels or "enhancement" in labels
     if not shows_a_bug and not has_code:
-        is_request |= not (complains and is_bug_form) and bool(_WISH.search(f"{title}\n{body.prose}"))
+        is_a_complaint = complains and (is_bug_form or bool(named_in(title[:1000])))
+        is_request |= not is_a_complaint and bool(_WISH.search(f"{title}\n{body.prose}"))
         is_request |= not complains and (title.endswith("?") or not is_bug_form)
     return "It is a request, a question or a tracker, not a bug report." if is_request else None

@@ -23,7 +23,8 @@ _OF_VALUES = phrase(
     rf"\b(?:{_QUALITY}|weights) (?:\w+ ){{0,2}}?(?:stuck|frozen|freez\w*|explod\w*|blows? up|plateaus?)\b"
     rf"|(?:{_NOT}|fails? to|unable to) (?:\w+ )?(?:converge|learn)\w*"
     r"|converg\w+ (?:\w+ )?slow\w*|slow\w* (?:to )?converg\w+"
-    r"|\bleak\w* (?:into|across|between|future|stale|information|values)"
+    r"|(?<!memory )\bleak\w* (?:into|future|stale|information|values)"
+    r"|\b(?:values|data|state|information|nans?|padding|tokens) leak\w* (?:across|between)"
     r"|(?:stale|uninitiali[sz]ed|bounds) (?:memory|buffers?)"
     r"|\b(?:large|numeric\w*|relative|abs(?:olute)?|max|rounding|precision|negligible|comput\w+) errors?\b"
     r"|\b(?:stuck (?:at|on|around) (?:\d+\.\d|zero|one))",
@@ -31,7 +32,8 @@ _OF_VALUES = phrase(
     "the script is stuck",
 )
 _PERFORMANCE = phrase(
-    r"(?:\b(?:worse|poor|bad) )?(?<!metal )\bperformance|\bperform\w* (?:\w+ )?(?:worse|poorly|badly)|underperform\w*",
+    r"(?:\b(?:worse|poor|bad) )?(?<!metal )\bperformance(?! regress)"
+    r"|\bperform\w* (?:\w+ )?(?:worse|poorly|badly)|underperform\w*",
     "it performs much worse",
     "Metal Performance Shaders",
 )
@@ -58,7 +60,7 @@ NAMES: dict[Symptom, re.Pattern[str]] = {
         r"\bcrash|seg(?:mentation )?[ -]?fault|\bSIG(?:SEGV|ABRT|BUS|FPE|ILL|TRAP)|\babort|bus error|core dump"
         rf"|{_PROCESS} (?:\w+ ){{0,3}}(?:die[sd]|dying|quits?|exits|down|restarts|vanishes|disappears|terminate[sd])\b"
         rf"|\b(?:kills|terminates|(?:brings|takes) down) (?:the |my )?(?:\w+ )?{_PROCESS}|dead ?kernel|trace trap"
-        r"|floating.point exception|\bFPE\b|buffer.overflow|use.after.free"
+        r"|floating.point exception|\bFPE\b|(?:heap|stack).buffer.overflow|use.after.free"
         r"|\bsignal \d|illegal (?:hardware )?instruction|metal assert"
         r"|failed assertion|EXC_BAD_|\bexit(?: code| status)? (?:13[2-689]|-\d)|崩溃|クラッシュ",
         "the kernel keeps dying",
@@ -86,7 +88,8 @@ NAMES: dict[Symptom, re.Pattern[str]] = {
         "leaky_relu ignores the memory format",
     ),
     "slow": phrase(
-        r"\bslow(?:er|est|ly|s|ing|ness|downs?)?\b|\b(?:perf|speed) (?:regression|drop|degrad)|\blatency|throughput"
+        r"\bslow(?:er|est|ly|s|ing|ness|downs?)?\b|\b(?:perf|speed) (?:regress|drop|degrad)|performance regress"
+        r"|\blatency|throughput"
         r"|(?:takes?|took|taking) .{0,30}(?:longer|as long|ages|too long|more time)|\d ?(?:x|times) longer|\bcrawls"
         r"|\btime\b.{0,20}\b(?:doubl|increas)|sluggish|慢|遅い",
         "mixed precision is 5x slower",
@@ -215,7 +218,8 @@ _RAISES = phrase(rf"{_ERROR}|{_REFUSES}|\bfails\b", "the CPU rejects it", "the C
 GOES_THROUGH = phrase(
     r"\b(?:returns?|gives?|get|prints?|produces?|yields?|hands?) (?!(?:\w+ ){0,3}\W?\w*(?:error|exception))"
     r"|\b(?:runs|succeeds|passes|goes through|carries on|silent\w*|happily)\b"
-    rf"|\b(?:no|without(?: an?y?)?) (?:\w+ )?(?:{_ERROR}|complain)|\bnothing is raised|(?:\bnot|n't)\W*$"
+    rf"|(?:\bno|\bwithout(?: an?y?)?|{_NOT} \w+ an?y?) (?:\w+ )?(?:{_ERROR}|complain)"
+    r"|\bnothing is raised|(?:\bnot|n't)\W*$"
     rf"|{NO_ERROR.pattern.removeprefix('(?im)')}",
     "MPS gives zeros",
     "MPS gives an error",
