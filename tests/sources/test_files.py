@@ -142,3 +142,16 @@ def test_a_file_past_the_limit_is_refused(tmp_path):
 def test_a_path_that_cannot_be_read_gets_one_clear_line(tmp_path, name, complaint):
     with pytest.raises(BadInput, match=complaint):
         load_spec(f"{tmp_path}/{name}")
+
+
+@pytest.mark.parametrize("name", ["spec.json", "pasted.txt"])
+def test_a_spec_may_still_be_in_its_code_fence(tmp_path, name):
+    (tmp_path / name).write_text('```json\n{"code": "print(1)", "symptom": "hang"}\n```\n')
+    spec = load_spec(str(tmp_path / name))
+    assert (spec.code, spec.symptom) == ("print(1)", "hang")
+
+
+def test_a_refusal_of_json_quotes_the_place(tmp_path):
+    (tmp_path / "spec.json").write_text('// mine\n{"code": "print(1)", "symptom": "hang"}')
+    with pytest.raises(BadInput, match="at '// mine"):
+        load_spec(str(tmp_path / "spec.json"))

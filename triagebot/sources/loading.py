@@ -63,6 +63,9 @@ def _from_github(issue: re.Match[str], name: str, follow_links: bool, symptom: S
 def _from_text(text: str, name: str, suffix: str) -> Thread | ReproSpec:
     if suffix == ".py":
         return _script(text, name)
+    fenced = re.fullmatch(r"\s*+```(?:json)?\s++(\{.*\})\s*+```\s*+", text, re.DOTALL)
+    if fenced and suffix != ".md":  # as it is copied from a comment or a chat
+        return _from_json(fenced[1], name)
     if suffix in (".json", ".ipynb") or (suffix != ".md" and re.match(r'\s*\{\s*["}]', text)):
         return _from_json(text, name)
     if suffix != ".md" and "```" not in text and (source := Source.of(text)) and source.imports:
@@ -78,6 +81,8 @@ def _markdown(text: str) -> Thread:
 def _from_json(text: str, name: str) -> Thread | ReproSpec:
     try:
         fields: Any = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise BadInput(f"{name} is not valid JSON: {error}, at {text[error.pos : error.pos + 20]!a}") from None
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{name} is not valid JSON: {error}") from None
     keys = set(fields) if isinstance(fields, dict) else set()
