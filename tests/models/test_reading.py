@@ -43,6 +43,8 @@ def test_a_logger_is_replaced_and_its_arguments_still_run():
     assert drop_loggers(Source.of(code))[0].text == "print('step', 'loss=', x.item())"
 
 
-@pytest.mark.parametrize("code", ["import other\nother.patch()\nother.info('a')", "import other\nx = other.info(1)"])
+@pytest.mark.parametrize(
+    "code", ["other.patch()\nother.info('a')", "x = other.info(1)", "x = other.track(y)", "other.init()"]
+)
 def test_a_package_that_does_more_than_log_stays(code):
-    assert drop_loggers(Source.of(code))[1] == []
+    assert drop_loggers(Source.of(f"import other\n{code}"))[1] == []

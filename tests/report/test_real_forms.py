@@ -51,10 +51,9 @@ def test_code_is_made_to_run(code, ending):
     assert (spec.runnable, spec.code.rstrip().endswith(ending)) == (True, True)
 
 
-@pytest.mark.parametrize(("call", "runnable"), [("decode()", False), ("decode(3)", True)])
-def test_a_function_that_a_sentence_only_names_is_not_called(call, runnable):
+def test_a_function_that_a_sentence_only_names_is_not_called():
     code = "def decode(size):\n    print(torch.ones(size, device='mps'))"
-    assert read(f"I suspect `{call}`.{fenced(code)}").runnable is runnable
+    assert read(f"I suspect `decode()`.{fenced(code)}").missing == ["the code that calls these definitions"]
 
 
 def test_a_positional_argument_gets_the_default_written_beside_it():

@@ -103,11 +103,6 @@ class PastedFailure:
         return bool(OVERSIZE.search(self.message or ""))
 
     @property
-    def is_a_kernels(self) -> bool:
-        """Whether a device's kernel could have raised it. The other types come from Python code."""
-        return self.error_type in (None, "RuntimeError", "IndexError", "AcceleratorError")
-
-    @property
     def is_failed_check(self) -> bool:
         """Whether it is the reporter's own comparison, and not an assertion inside a library."""
         statement = self.statement or ""

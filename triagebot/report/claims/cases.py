@@ -6,7 +6,6 @@ from repro_runner.records.base import MAX_FURTHER_CASES, Symptom
 from triagebot.report.blocks.document import Block
 from triagebot.report.claims.claim import Evidence, read_claim
 from triagebot.report.claims.symptom import ENDS_THE_PROGRAM, Shown, read_symptom, reported_failure
-from triagebot.report.patterns import phrase
 from triagebot.report.prose.cues import misses_an_error, named_in
 from triagebot.report.prose.wording import is_called, read_subjects, words
 from triagebot.report.repro.candidates import Candidate, find_candidates
@@ -19,12 +18,6 @@ _MOST_READ = 8  # of whole programs, and again of fragments: repairing is the co
 _MOST_OMITTED = 5
 _LONGEST_LABEL, _LONGEST_REASON = 100, 200
 _OVER_THE_CAP = f"at most {MAX_FURTHER_CASES} further programs are run"
-
-_OF_ALL = phrase(
-    r"\b(?:both|either|each|all) (?:\w+ ){0,2}(?:fail|rais|crash|abort|give|end|case)",
-    "Both fail with",
-    "It fails with",
-)
 
 
 @dataclass
@@ -193,10 +186,6 @@ def share_out(page: Page, programs: list[list[Step]], main: int) -> list[Page]:
     if len(programs) == 1:
         return [page]
     blocks = [_blocks_of(steps) for steps in programs]
-    outputs = [output.block for steps in programs for output in steps[-1].outputs]
-    shared = [block for block in outputs if _OF_ALL.search(block.lead)]
-    for own in blocks:
-        own.update(shared)
     beside_one = set().union(*blocks)
     blocks[main] |= {block for block in page.document.blocks if block not in beside_one}
     sentences = _sentences_of_each(page, programs, blocks, main)

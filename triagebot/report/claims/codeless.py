@@ -29,7 +29,6 @@ _NAME = pattern(
     "/usr/lib/norm",
 )
 _CODE_BLOCK = pattern(r"(?ms)(```|~~~).*?(?:\1|\Z)|^(?:    |\t|>>> )[^\n]*", "```\nx.sum()\n```", "Call `x.sum()`.")
-_COMMIT_PREFIX = pattern(r"^(?i:fix)(?:\(|:)", "fix(mps): sum", "torch.fix(x)")
 _BY_LETTERS = {name.replace("_", ""): name for name in OP_NAMES} | {
     "sdpa": "scaled_dot_product_attention",
     "upsample": "interpolate",
@@ -128,7 +127,7 @@ def named_op(title: str, text: str, error_message: str | None) -> str | None:
     """
     if in_error := _ATEN_OP.search(error_message or ""):
         return f"aten::{in_error[1]}"
-    title = _COMMIT_PREFIX.sub("", title)
+    title = title.removeprefix("fix(")  # as a commit's subject begins
     in_title = _written_as_code(title) or _plain_words(title)
     in_text = _without_factories(_written_as_code(_CODE_BLOCK.sub("", text)))
     if in_title:

@@ -49,10 +49,6 @@ _BARE_VALUE = phrase(
     " be 3 times as quick",
 )
 _RESULT = phrase(r"\b(?:g[ai]ves?|g[eo]t|print(?:s|ed)|return(?:s|ed)) `([^`]{1,200})`", "gives `3`", "calls `f`")
-# What stands around the value in a comment beside a print.
-_AROUND_A_VALUE = phrase(
-    r"\A(?:[-=]*+>++|→|prints?:?|outputs?:?|out:|result:|gives|got:?|actual:|returns)\s*+", "-> 3", "3 -> 4"
-)
 _TENSORS = pattern(
     r"(?:,? ?tensor\((?:[^()]|\([^()]*+\))*+\))++(?!,? [-\d]|,? (?:True|False|torch\.))",
     "tensor(1.) ok",
@@ -219,6 +215,6 @@ def _remarks(source: Source) -> list[str]:
     remarks = []
     for node, remark in source.remarks:
         if node in top_level and callee(node) in printers:
-            lines = _AROUND_A_VALUE.sub("", remark).split("\n")
+            lines = remark.split("\n")
             remarks.append("\n".join(lines[: logical_line_end(lines, 0)]))
     return remarks

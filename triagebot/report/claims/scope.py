@@ -185,10 +185,8 @@ def _body_blames_mps(title: str, pages: list[Page]) -> bool:
         return True
 
     if any(step.uses_mps for step in steps):  # as one choice among several, so the words have to place it on a Mac
-        if blames_another or (shown and shown.failure.symptom == "exception" and not shown.failure.is_a_kernels):
-            return False
         is_on_a_mac = _A_MAC.search(" ".join([title, *said])) and any(takes_a_device(step.source) for step in steps)
-        return bool(tones_of_mps or is_on_a_mac)
+        return bool(tones_of_mps or is_on_a_mac) and not blames_another
     # Words do not outweigh a whole program that has no device in it.
     programs = [step.snippet.block.text for step in steps if "torch" in step.modules]
     has_a_device = not programs or re.search(r"(?i)device|cpu|cuda|mps|accelerator", "\n".join(programs))

@@ -93,8 +93,6 @@ def _read(field: str, title: str, document: Document) -> tuple[str | None, str]:
             return _fullest(values), "a sentence"
         if any(map(named.search, said)):
             return None, ""
-    if field == "chip" and "(x86_64)" in section and "intel" in " ".join(said).lower():
-        return None, ""  # on an Intel Mac, "M1" is someone else's
     if values := _current(named, said) or _values(named, "\n".join(said)):
         return _fullest(values), "a sentence"
     values = _values(named, document.text)

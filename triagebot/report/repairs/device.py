@@ -24,6 +24,7 @@ _ON_MPS = {
 }
 
 _NOT_OPERATIONS = {"print", "displayhook", "to", "cpu", "device", "tensor", "item", "tolist", "manual_seed"}
+_NOT_OPERATIONS |= {"rand", "randn", "randint", "ones", "zeros", "arange", "full"}  # these only make an input
 
 
 def is_device_name(name: str) -> bool:
@@ -192,8 +193,7 @@ def catch_errors_of_references(source: Source) -> Repaired:
         is_alone = sharing_a_line[statement.lineno] == sharing_a_line[statement.end_lineno] == 1
         if is_on_mps or not is_alone or not isinstance(statement, ast.Expr | ast.Assign):
             continue
-        repeats_mps = bool(_operations(statement) & done_on_mps) and not _only_makes_an_input(statement, source)
-        if repeats_mps or names_in(statement, ast.Load) & results:
+        if _operations(statement) & done_on_mps or names_in(statement, ast.Load) & results:
             references.append(statement)
             results |= names_in(statement, ast.Store)
     edits = [(each, f"try:\n    {source.segment(each)}\nexcept Exception:\n    pass") for each in references]
@@ -266,11 +266,6 @@ def _changed_names(statement: ast.stmt) -> set[str]:
         names.update(*(names_in(target, ast.Load) for target in statement.targets))
     owner, dot, _ = callee(statement).partition(".")
     return names | {owner} if dot else names
-
-
-def _only_makes_an_input(statement: ast.stmt, source: Source) -> bool:
-    variables = names_in(statement, ast.Load) - source.imports.keys()
-    return isinstance(statement, ast.Assign) and not variables and len(_operations(statement)) <= 1
 
 
 def _operations(statement: ast.stmt) -> set[str]:

@@ -37,7 +37,7 @@ class Candidate:
     """Of its last step among the page's steps. Code that is none of them comes after them all."""
     is_whole: bool
     is_doubtful: bool = False
-    """It may well be a workaround, a request or an illustration, so it gives way to the others."""
+    """It may well be a workaround or an illustration, so it gives way to the others."""
 
     def chain(self, page: Page, first: Chain) -> Chain:
         """Join the steps into a chain.
@@ -59,7 +59,7 @@ class Candidate:
 
 def find_candidates(pages: list[Page], first: Chain, topic: Topic) -> list[Candidate]:
     """List the code that may claim a failure, in the thread's order and without copies. The body is the first page."""
-    reporter, base = pages[0].document.author, FirstProgram(first.steps)
+    base = FirstProgram(first.steps)
     found: dict[tuple[str, ...], Candidate] = {}
     chosen = _fingerprints(first.steps)
     known_lines = {line for step in first.steps for line in step.lines}
@@ -75,10 +75,9 @@ def find_candidates(pages: list[Page], first: Chain, topic: Topic) -> list[Candi
                 continue
             is_titled = bool(last.operations & titled_elsewhere) and last.shows_something and not last.is_control
             is_blamed = any(_is_blamed(step, topic) for step in candidate.steps) or (is_titled and page is first.page)
-            is_a_request = page.document.author != reporter and _is_a_request(candidate)
             if _is_a_mention(candidate, base, is_a_comment):
                 continue
-            if (is_blamed or _is_offered(candidate, first)) and not is_a_request:
+            if is_blamed or _is_offered(candidate, first):
                 found[code] = candidate
                 known_lines |= lines
             elif _is_worth_a_run(candidate, first, base, is_a_comment):
@@ -134,13 +133,6 @@ def _is_for_another_device(candidate: Candidate, base: FirstProgram, topic: Topi
         return False
     stands_alone = candidate.is_whole and not base.is_changed_by(step)
     return names_another_device(lead) or (stands_alone and step.beside_mps and not step.fails_too)
-
-
-def _is_a_request(candidate: Candidate) -> bool:
-    """Say whether someone asks a question about the code, and shows no result of their own."""
-    step = candidate.steps[-1]
-    is_a_question = step.snippet.block.lead.endswith("?") and step.tone != "fails"
-    return is_a_question and not step.has_output and not step.fails_too
 
 
 def _only_tries_the_device(chain: Chain) -> bool:

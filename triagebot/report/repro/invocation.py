@@ -53,10 +53,7 @@ class ReportedRun:
 
 
 def failing_run(page: Page, topic: Topic) -> ReportedRun | None:
-    blocks = page.document.blocks
-    runs = [
-        run for block, after in zip(blocks, [*blocks[1:], None], strict=False) for run in _runs_in_block(block, after)
-    ]
+    runs = [run for block in page.document.blocks for run in _runs_in_block(block)]
     runs = [run for run in [*runs, *_runs_in_prose(page.document)] if _is_real(run.command)]
     title_words = set(re.findall(r"[\w.]+", topic.title.lower()))
     return max(runs, key=lambda run: _rank(run, title_words, topic.is_mps), default=None)
@@ -90,7 +87,7 @@ def _rank(run: ReportedRun, title_words: set[str], is_mps: bool) -> tuple[float,
     )
 
 
-def _runs_in_block(block: Block, after: Block | None) -> Iterator[ReportedRun]:
+def _runs_in_block(block: Block) -> Iterator[ReportedRun]:
     lines = block.text.replace("\\\n", " ").split("\n")
     commands = [(number, command) for number, command in enumerate(map(_command_in, lines)) if command]
     is_code = "import " in block.text
@@ -101,9 +98,6 @@ def _runs_in_block(block: Block, after: Block | None) -> Iterator[ReportedRun]:
             yield ReportedRun(command, said, "", block.place)
             continue
         output = "\n".join(lines[start + 1 : end]).strip("\n") if command.script else ""
-        is_output_next = after and len(after.lead) < 20 and "import " not in after.text and ".py " not in after.text
-        if len(lines) == 1 and after and is_output_next:
-            output = after.text
         yield ReportedRun(command, said or block.tone, "" if output.startswith("#") else output, block.place)
 
 
@@ -154,11 +148,9 @@ def read_invocation(chain: Chain, source: Source, topic: Topic) -> Invocation:
 def _take_arguments(
     invocation: Invocation, run: ReportedRun | None, document: Document, source: Source, topic: Topic
 ) -> None:
-    if run and run.command.arguments:
+    is_a_control = run is not None and topic.is_mps and names_another_device(" ".join(run.command.arguments))
+    if run and run.command.arguments and not is_a_control:
         arguments, place = run.command.arguments, run.place
-        has_no_mps = topic.is_mps and not any(map(MPS.search, arguments))
-        if has_no_mps and _on_mps(arguments) != arguments:  # only the control's command was given
-            arguments, invocation.output = _on_mps(arguments), None
     else:
         guessed = guess_arguments(source, topic)
         if guessed is None:
@@ -170,10 +162,6 @@ def _take_arguments(
     if arguments:
         invocation.arguments, invocation.sources["arguments"] = arguments, place
         invocation.repairs.append(f"Passed the arguments: {shlex.join(arguments)}.")
-
-
-def _on_mps(arguments: list[str]) -> list[str]:
-    return [re.sub(r"(^|=)(?:cpu|cuda)$", r"\1mps", each) for each in arguments]
 
 
 def takes_arguments(source: Source) -> bool:

@@ -127,17 +127,10 @@ class _Reader:
 
     def _names(self, call: ast.Call, node: ast.expr | None) -> list[str]:
         self._use.calls.add(call)
-        if node is not None and self._is_saved_here(node):
-            return []
         names = self._written.strings(node)
         if names is None:
             self._use.obstacle = "The code computes the name of a model, so it cannot be fetched ahead of the run."
         return names or []
-
-    def _is_saved_here(self, node: ast.expr) -> bool:
-        saves = [call for name, call in self._source.calls if name.endswith(".save_pretrained") and call.args]
-        place = string(node) or dotted(node)
-        return bool(place) and any(place == (string(call.args[0]) or dotted(call.args[0])) for call in saves)
 
     def _add(self, call: ast.Call, name: str, *, weights: bool = True, revision: str = "") -> None:
         options = {"revision": revision} if revision else {}
@@ -188,8 +181,6 @@ class WrittenOut:
         if isinstance(node, ast.JoinedStr):
             parts = [part.value if isinstance(part, ast.FormattedValue) else part for part in node.values]
             return self._joined(parts, following)
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
-            return self._joined([node.left, node.right], following)
         return self._union(self._choices(node), (*following, ""))
 
     def is_an_object(self, node: ast.expr) -> bool:
@@ -234,15 +225,11 @@ class WrittenOut:
     def _assigned(self) -> Iterator[tuple[str, ast.expr]]:
         for node in self._source.nodes:
             if isinstance(node, ast.Assign):
-                for target in node.targets:
-                    yield from _unpacked(target, node.value)
+                yield _last_name(node.targets[0]), node.value
             elif isinstance(node, ast.AnnAssign) and node.value:
-                yield from _unpacked(node.target, node.value)
-            elif isinstance(node, ast.AugAssign):
-                yield _last_name(node.target), ast.Slice()  # computed
+                yield _last_name(node.target), node.value
             elif isinstance(node, ast.For | ast.comprehension):
-                for item in getattr(node.iter, "elts", [node.iter]):
-                    yield from _unpacked(node.target, item)
+                yield _last_name(node.target), node.iter
 
     def _passed(self) -> Iterator[tuple[str, ast.expr]]:
         """Yield what each call passes to each parameter, or the default where it passes nothing."""
@@ -274,11 +261,3 @@ class WrittenOut:
 
 def _last_name(node: ast.expr) -> str:
     return dotted(node).rpartition(".")[2]
-
-
-def _unpacked(target: ast.expr, value: ast.expr) -> Iterator[tuple[str, ast.expr]]:
-    if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
-        for own_target, own_value in zip(target.elts, value.elts, strict=False):
-            yield from _unpacked(own_target, own_value)
-    elif name := _last_name(target):
-        yield name, value

@@ -16,14 +16,7 @@ from triagebot.report.repairs.device import (
     replace_cuda_calls,
     switch_to_mps,
 )
-from triagebot.report.repairs.extras import (
-    drop_download_settings,
-    drop_loggers,
-    drop_plots,
-    drop_profilers,
-    drop_progress_bars,
-    drop_prompts,
-)
+from triagebot.report.repairs.extras import drop_displays, drop_download_settings, drop_loggers, drop_prompts
 from triagebot.report.repairs.imports import Repaired, add_imports, drop_unused_imports
 from triagebot.report.repro import needs
 from triagebot.report.repro.chains import Chain, chains
@@ -102,9 +95,9 @@ def repaired(chain: Chain, topic: Topic) -> Program:
 
 def _repairs_for(chain: Chain, topic: Topic, selects_mps: bool) -> list[Callable[[Source], Repaired]]:
     repairs = [] if _has_failed_as_written(chain) else [uncomment_failing_line]
-    repairs += [drop_plots, drop_progress_bars, drop_profilers, drop_prompts, drop_loggers, drop_download_settings]
+    repairs += [drop_displays, drop_prompts, drop_loggers, drop_download_settings]
     is_blamed = bool(topic.failure or topic.symptoms) or chain.is_blamed or chain.steps[-1].has_output
-    repairs.append(lambda source: call_entry_points(source, chain.page.document.sentences, is_blamed))
+    repairs.append(lambda source: call_entry_points(source, is_blamed))
     repairs.append(define_device)
     if topic.is_mps and not selects_mps:
         repairs += [replace_cuda_calls, switch_to_mps]
@@ -190,9 +183,8 @@ def _is_a_repro(chain: Chain, topic: Topic, asked: str | None) -> bool:
     is_the_answer = asked is not None and chain.page.document.author == asked and chain.uses_mps
     if chain.page.document.is_file or (is_the_answer and not chain.is_control):
         return True
-    is_on_topic = (
-        _is_blamed(chain, topic) or _covered(chain, topic) or _BETTER_REPRO.search(chain.page.document.prose[:2000])
-    )
+    is_on_topic = _blame(chain, topic) or chain.is_blamed or _covered(chain, topic)
+    is_on_topic = is_on_topic or _BETTER_REPRO.search(chain.page.document.prose[:2000])
     return not chain.is_control and (chain.uses_mps or chain.imports_torch) and bool(is_on_topic)
 
 
@@ -220,10 +212,6 @@ def _is_whole(chain: Chain, topic: Topic) -> bool:
     """
     is_meant_to_run = chain.imports_torch or chain.uses_mps or not topic.is_mps
     return chain.resolves and is_meant_to_run and not chain.is_only_set_up
-
-
-def _is_blamed(chain: Chain, topic: Topic) -> bool:
-    return chain.is_blamed or any(topic.fits(step.failure) for step in chain.steps)
 
 
 def _covered(chain: Chain, topic: Topic) -> set[str]:
