@@ -8,6 +8,7 @@ from pathlib import Path
 
 from repro_runner.build_provider import BuildProvider
 from repro_runner.builds import Build, BuildStore, Download, MemrayStore, default_folder
+from repro_runner.judge.lookup import error_in_another_block
 from repro_runner.launcher import JobContext, Progress
 from repro_runner.machine import describe_machine
 from repro_runner.records.evidence import BuildResult
@@ -76,7 +77,12 @@ def run_job(
         if job.search is None:
             builds = provider.provide(job.builds)
             rows, control = judge_builds(context, builds)
-            return result(rows, control, cases=_investigate_cases(context, provider, builds))
+            cases = _investigate_cases(context, provider, builds)
+            of_cases = [row for case in cases if not case.is_alternative for row in case.builds]
+            if claim := error_in_another_block(context.job.claim, rows, of_cases):
+                context.job = context.job.read_as("exception", claim)
+                rows, control = judge_builds(context, builds)
+            return result(rows, control, cases=cases)
         from repro_runner.searches.running import run_search
 
         finding, rows = run_search(job.search, context, provider, lambda found, rows: keep(result(rows, finding=found)))

@@ -21,11 +21,12 @@ OUR_ERRORS = {
 # torch.compile and the model libraries wrap these in errors of their own, which quote them.
 _LACKING = re.compile(
     r"No module named '?[\w.]+|cannot import name '?\w+|\bImportError\b(?!: cannot import)|No working C\+\+ compiler"
+    r"|Torch not compiled with \w+ enabled|Found no NVIDIA driver"
 )
 
 
 def what_is_lacking(failure: Failure) -> str | None:
-    """Returns the words in which an error of any class says that the build lacks a module or a compiler."""
+    """Returns the words in which an error of any class says that the build lacks a module, a compiler or a device."""
     found = _LACKING.search(failure.message)
     return found[0] if found else None
 

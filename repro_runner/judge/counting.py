@@ -10,7 +10,7 @@ from repro_runner.judge.completion import doubt, is_part_of_the_repro, never_sta
 from repro_runner.judge.examiner import Examination, Examiner, TrialOutcome, in_build_order
 from repro_runner.judge.launching import Launcher
 from repro_runner.judge.output.messages import same_message
-from repro_runner.judge.refusals import cpu_refuses_too, is_ordinary
+from repro_runner.judge.refusals import cpu_refuses_too, is_ordinary, takes_the_place_of_a_crash
 from repro_runner.judge.statements import lines_holding, statement_lines
 from repro_runner.judge.tally import Tally
 from repro_runner.judge.trial import Trial
@@ -60,7 +60,8 @@ class CountingExaminer(Examiner[Attempt]):
             if found := doubt(trial, examination.launcher.program, showing, is_the_fix=is_the_fix):
                 return found
         if refusals:
-            return TrialOutcome("clear", "it refuses the call in plain words, as the CPU does", refusals[0])
+            beside = "in place of crashing" if self.job.device == "cpu" else "as the CPU does"
+            return TrialOutcome("clear", f"it refuses the call in plain words, {beside}", refusals[0])
         return TrialOutcome("clear")
 
     def failing_lines(self, trial: Trial) -> list[int]:
@@ -68,17 +69,15 @@ class CountingExaminer(Examiner[Attempt]):
         return []
 
     def _refusals(self, examination: Examination[Attempt], examinations: Cases, showing: list[Trial]) -> list[Failure]:
-        """The build's new errors that are the fix: ordinary ones, from the reported call, which the CPU refuses too."""
+        """The build's new errors that are the fix: ordinary ones, from the reported call, where that is invalid."""
         program = examination.launcher.program
         lines = [line for trial in showing for line in self.failing_lines(trial)]
         call = statement_lines(
             program, lines if showing else lines_holding(program, self.claim.failing_statement or "")
         )
+        by_age = [other for other in in_build_order(examinations) if other.launcher.program == program]
         baselines = [
-            other.launcher
-            for other in examinations
-            if other.launcher.program == program
-            and any(attempt[0] is seen for attempt in other.evidence for seen in showing)
+            other for other in by_age if any(attempt[0] is seen for attempt in other.evidence for seen in showing)
         ]
         errors: dict[object, Failure] = {}
         for trial in (trial for attempt in examination.evidence for trial in attempt):
@@ -86,7 +85,14 @@ class CountingExaminer(Examiner[Attempt]):
             for event in trial.raised("exception") + caught:
                 errors[(event.message, *event.lines)] = event.failure
         candidates = [error for error in errors.values() if call & set(error.lines) and self._is_new_and_plain(error)]
-        return [error for error in candidates if cpu_refuses_too(error, examination.launcher, baselines)]
+        if examination.launcher.device != "cpu":
+            launchers = [other.launcher for other in baselines]
+            return [error for error in candidates if cpu_refuses_too(error, examination.launcher, launchers)]
+        if self.is_control(examination.launcher):
+            return []
+        older = [other for other in by_age[: by_age.index(examination)] if other not in baselines]
+        trials = [attempt[0] for other in older for attempt in other.evidence]
+        return [error for error in candidates if takes_the_place_of_a_crash(error, self.claim, showing, trials)]
 
     def _is_in_set_up(self, failure: Failure, program: str) -> bool:
         reported = statement_lines(program, lines_holding(program, self.claim.failing_statement or ""))

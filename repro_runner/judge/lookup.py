@@ -1,8 +1,8 @@
 """Looks up in the report what the builds did, where that is not what the parser expected.
 
 Finding a run's error or output in the reporter's text is far easier than parsing the text. What is found becomes the
-claim, in the run's own words, and every build is then held to it by the usual rules. So this names a baseline, and
-never clears a build.
+claim, in the run's own words, and every build is then held to it by the usual rules. So this names the wrong output or
+the expected one, and no build is clear by it alone.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from typing import Sequence
 from repro_runner.judge.completion import OUR_ERRORS, is_out_of_memory
 from repro_runner.judge.output.messages import is_quoted
 from repro_runner.judge.output.output_lines import Item, items_of
-from repro_runner.judge.output.printed import has_same_values, is_as_reported
+from repro_runner.judge.output.printed import has_same_values, is_as_reported, prints_a_disagreement
 from repro_runner.judge.statements import lines_holding, statement_lines
 from repro_runner.judge.symptoms.exception import WRONG_API
 from repro_runner.records.base import Symptom
@@ -24,6 +24,7 @@ from repro_runner.records.evidence import BuildResult, Failure
 
 OPEN_TO_REREADING = ("wrong_result", "exception", "unsupported_op", "crash")
 _ABOUT_DTYPES = re.compile(r"dtype(?!=)|promot", re.IGNORECASE)
+_NAN = re.compile(r"(?<![\w.'\"])(?<!not )nan(?![\w'\"])", re.IGNORECASE)
 _SETTING = re.compile(r"\w{1,40}=[\w.-]{1,40}")
 
 
@@ -34,7 +35,7 @@ def reread(symptom: Symptom, claim: Claim, program: str, builds: Sequence[BuildR
     """
     takes_any_error = symptom == "exception" and not claim.error_message
     is_unseen = all(build.outcome != "shows" for build in builds)
-    if takes_any_error or (is_unseen and not _gave_the_reporter_no_error(symptom, builds)):
+    if takes_any_error or (is_unseen and not _gave_the_reporter_no_error(symptom, claim, builds)):
         for build in builds:
             failure = build.failure
             if failure and _is_in_the_report(failure, claim, program) and not _is_about_values(symptom, claim, build):
@@ -44,13 +45,35 @@ def reread(symptom: Symptom, claim: Claim, program: str, builds: Sequence[BuildR
         return None
     if claim.exit_status is None and _fails_only_where_healthy(claim, builds):
         return symptom, replace(claim, exit_status=0)
-    output = _reported_output(claim, program, builds)
-    return (symptom, replace(claim, output=output)) if output else None
+    found = replace(claim, output=_reported_output(claim, program, builds) or claim.output)
+    found = replace(found, expected=[*claim.expected, *_healthy_outputs(found, program, builds)])
+    return None if found == claim else (symptom, found)
 
 
-def _gave_the_reporter_no_error(symptom: Symptom, builds: Sequence[BuildResult]) -> bool:
-    """Say whether the reporter's own build runs through. An error that such a report quotes is one it wishes for."""
-    theirs = [build for build in builds if build.name == "reported" and build.outcome != "not_run"]
+def error_in_another_block(
+    claim: Claim, builds: Sequence[BuildResult], other_builds: Sequence[BuildResult]
+) -> Claim | None:
+    """Return the claim for a program that gave nothing to judge, if a further one raises the error that is quoted.
+
+    The further one is then the failing block, and this one its control.
+    """
+    if claim.output or claim.expected or any(build.outcome != "unsure" or build.failure for build in builds):
+        return None
+    for build in other_builds:
+        error = build.failure if build.outcome == "shows" else None
+        if error and error.kind == "exception" and any(is_quoted(error.message, quote) for quote in claim.quotes):
+            return replace(claim, error_type=error.name, error_message=error.message)
+    return None
+
+
+def _gave_the_reporter_no_error(symptom: Symptom, claim: Claim, builds: Sequence[BuildResult]) -> bool:
+    """Say whether the reporter's own build runs through. An error that such a report quotes is one it wishes for.
+
+    The oldest build stands in for a `reported` one, unless a later build's error is pasted as the program's output.
+    """
+    ran = [build for build in builds if build.outcome != "not_run"]
+    is_pasted = any(build.failure and is_quoted(build.failure.message, claim.output or "") for build in ran)
+    theirs = [build for build in ran if build.name == "reported"] or ([] if is_pasted else ran[:1])
     return symptom == "wrong_result" and any(build.failure is None for build in theirs)
 
 
@@ -107,7 +130,67 @@ def _reported_output(claim: Claim, program: str, builds: Sequence[BuildResult]) 
     found = [build.output for build in undecided if _is_retyped_in(claim, program, build.output)]
     if found and all(has_same_values(found[0], other) for other in found):
         return found[0]
-    return None
+    # The signs that remain are weak, so they count only on the oldest build, which is the likeliest to have the bug.
+    oldest = next((build for build in builds if build.outcome != "not_run"), None)
+    if oldest is None or oldest not in undecided:
+        return None
+    is_self_evident = not (claim.output or claim.expected) and _speaks_for_itself(claim, program, oldest.output)
+    return oldest.output if is_self_evident or _is_what_changed_since(claim, program, oldest, builds) else None
+
+
+def _is_what_changed_since(claim: Claim, program: str, old: BuildResult, builds: Sequence[BuildResult]) -> bool:
+    """Say whether the report gives as wrong just those of the build's values that a later build has changed."""
+    quoted = items_of(_without_settings("\n".join(claim.quotes), program))
+    for later in builds[builds.index(old) + 1 :]:
+        before, now = _changes(old, later)
+        if before and all(any(map(item.is_described_by, quoted)) for item in before):
+            return not any(any(map(item.is_retyped_as, quoted)) for item in now if item.is_distinctive)
+    return False
+
+
+def _changes(old: BuildResult, new: BuildResult) -> tuple[list[Item], list[Item]]:
+    """Return the printed items that differ between two builds, as each printed them."""
+    before, now = items_of(old.output), items_of(new.output)
+    if new.failure or len(before) != len(now):
+        return [], []
+    pairs = [(one, other) for one, other in zip(before, now) if not other.is_retyped_as(one)]
+    return [one for one, _ in pairs], [other for _, other in pairs]
+
+
+def _speaks_for_itself(claim: Claim, program: str, stdout: str) -> bool:
+    """Say whether the output has a comparison that failed, or a NaN that the report blames and nothing asks for."""
+    code = re.sub(r"#.*", "", program)
+    is_nan_blamed = _NAN.search("\n".join(claim.quotes)) and "nan" not in code.lower().replace("isnan", "")
+    return prints_a_disagreement(stdout, program) or bool(is_nan_blamed and _NAN.search(stdout))
+
+
+def _healthy_outputs(claim: Claim, program: str, builds: Sequence[BuildResult]) -> list[str]:
+    """Find the outputs in which values that the report gives as the right ones have replaced the pasted ones."""
+    baseline = next((build for build in builds if is_as_reported(build.output, claim.output)), None)
+    if baseline is None or baseline.divergence:
+        return []
+    right = items_of(_without_settings("\n".join([*claim.expected, *claim.healthy_quotes]), program))
+    outputs = []
+    for build in builds:
+        now, (_, changed) = items_of(build.output), _changes(baseline, build)
+        if (
+            build.outcome == "clear"
+            or not changed
+            or not all(any(map(item.is_described_by, right)) for item in changed)
+        ):
+            continue
+        # A right value that has not come may be meant for a result that is still wrong.
+        known = [*now, *items_of(program)]
+        awaited = [item for item in right if not any(ours.is_described_by(item) for ours in known)]
+        kept = _left_over(changed, now) or []
+        if not any(item.is_shaped_like(other) for item in kept for other in awaited):
+            outputs.append(build.output)
+    return list(dict.fromkeys(outputs))
+
+
+def _without_settings(text: str, program: str) -> str:
+    """Drop words such as `dim=1`, which quote the program."""
+    return _SETTING.sub(lambda found: "" if found[0] in program else found[0], text)
 
 
 def _is_retyped_in(claim: Claim, program: str, stdout: str) -> bool:
@@ -120,8 +203,11 @@ def _is_retyped_in(claim: Claim, program: str, stdout: str) -> bool:
         return False
     if pasted and len(pasted) <= len(printed) and all(map(Item.is_retyped_as, printed[-len(pasted) :], pasted)):
         return True
-    text = _SETTING.sub(lambda found: "" if found[0] in program else found[0], text)
-    others = _left_over(printed, items_of(text))
+    remaining = iter(printed)
+    is_an_excerpt = all(any(ours.is_retyped_as(item) for ours in remaining) for item in pasted)
+    if is_an_excerpt and any(item.is_distinctive for item in pasted):
+        return True
+    others = _left_over(printed, items_of(_without_settings(text, program)))
     if others is None:
         return False
     if pasted:

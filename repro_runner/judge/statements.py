@@ -7,6 +7,10 @@ import re
 from typing import Iterator
 
 _ABOUT_THE_SET_UP = re.compile(r"'(is_(available|built|contiguous|mps)|__version__|device|shape|dtype|argv)'")
+_PRINTER = re.compile(r"Name\(id='print'|.*attr='displayhook'")
+_COMPARES = re.compile(r"close'|equal'|Compare\(|Sub\(")
+_CONVERSIONS = {"tolist", "item", "numpy", "cpu", "detach", "flatten"}
+_MOST_PRINTS = 50
 
 
 def _parsed(program: str) -> ast.Module:
@@ -117,6 +121,51 @@ def draws_data(program: str) -> bool:
     return bool(
         re.search(r"rand|normal|uniform|bernoulli|multinomial|dropout|exponential_|\.r?sample\(|nn\.[A-Z]", program)
     )
+
+
+def prints_a_comparison(program: str) -> bool:
+    return re.search(r"print.*\b(allclose|equal)\(", program) is not None
+
+
+def prints_of_inputs(program: str) -> list[bool]:
+    """Say of each print of a value whether it only shows a variable from which another print's value is computed."""
+    tree = _parsed(program)
+    assignments = [node for node in ast.walk(tree) if isinstance(node, ast.Assign)]
+    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    prints = [call for call in calls if _PRINTER.match(ast.dump(call.func)) and _names_in(*call.args)]
+    prints = sorted((call for call in prints if "__version__" not in ast.dump(call)), key=lambda call: call.lineno)
+    prints = prints[:_MOST_PRINTS]
+    shown = [_variables_shown_by(call) for call in prints]
+    all_shown = {name for names in shown for name in names}
+    origins = []
+    for call, own in zip(prints, shown):
+        names = _names_in(*call.args)
+        steps = [call, *(node for node in assignments if own & _names_in(*node.targets))]
+        for node in reversed(assignments):
+            if names & _names_in(*node.targets):
+                names |= _names_in(node.value)
+        is_a_comparison = len(names & all_shown - own) > 1 and any(_COMPARES.search(ast.dump(each)) for each in steps)
+        origins.append(set() if is_a_comparison else names)
+    return [
+        any(own & names for other, names in enumerate(origins) if other != position)
+        for position, own in enumerate(shown)
+    ]
+
+
+def _names_in(*nodes: ast.AST) -> set[str]:
+    return {each.id for node in nodes for each in ast.walk(node) if isinstance(each, ast.Name)}
+
+
+def _variables_shown_by(call: ast.Call) -> set[str]:
+    """Find the variables that a print shows as they are: `x` in `print(x)`, `print(x.tolist())` or `print(f"{x}")`."""
+    values = [*call.args, *(node.value for node in ast.walk(call) if isinstance(node, ast.FormattedValue))]
+    names = set()
+    for value in values:
+        while isinstance(value, ast.Call) and isinstance(value.func, ast.Attribute) and value.func.attr in _CONVERSIONS:
+            value = value.func.value
+        if isinstance(value, ast.Name):
+            names.add(value.id)
+    return names
 
 
 def fills_a_container(program: str) -> bool:

@@ -12,7 +12,7 @@ from repro_runner.judge.launching import Launcher
 from repro_runner.judge.op_report import CHECKING_COST, DOUBTFUL_REASON, OpReport, is_named_in, run_checked
 from repro_runner.judge.output.messages import same_message
 from repro_runner.judge.output.printed import has_non_finite, has_same_values, read_output
-from repro_runner.judge.statements import catches_by_design, draws_data
+from repro_runner.judge.statements import catches_by_design
 from repro_runner.judge.trial import Trial
 from repro_runner.probe.experiments.carrying_on import carrying_on
 from repro_runner.probe.op_check.values import checking_values
@@ -121,7 +121,7 @@ class ValueProof:
     def _by_what_follows_its_refusal(self, result: BuildResult, launcher: Launcher) -> BuildResult:
         """The refusal ends the program, which may have had more calls with the reported fault."""
         trial, reported = checked_trial(launcher, carrying_on), self._claim.error_message
-        reason = "it refuses one call as the CPU does, but a later one still fails"
+        reason = "it refuses one call in plain words, but a later one still fails"
         if wrong := [each for each in OpReport(trial).wrong() if (each.line or 0) >= min(_lines(result))]:
             return replace(result, outcome="other_failure", reason=reason, divergence=wrong[0], failure=None)
         again = [error for error in trial.exceptions if reported and same_message(reported, error.message)]
@@ -167,7 +167,7 @@ class ValueProof:
         asks_for_nan = re.search(r"\b(nan|inf)\b", " ".join([launcher.program, *expected]), re.I)
         if not has_checked_ops and has_non_finite(printed) and not asks_for_nan:
             return replace(result, outcome="other_failure", reason="it prints nan or inf")
-        if not expected or read_output(printed, None, expected, draws_data(launcher.program)) != "wrong":
+        if not expected or read_output(printed, None, expected, launcher.program) != "wrong":
             return result
         if has_checked_ops and self._is_what_the_cpu_printed(printed, baseline):
             return result

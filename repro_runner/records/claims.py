@@ -56,12 +56,16 @@ class Claim(Facts):
     """The innermost line of the reporter's own code in their traceback."""
     wants_error: bool = False
     """The reporter says that the call should be refused. Only the CPU's own refusal can make an error the fix."""
+    wants_result: bool = False
+    """The reporter says that the call is valid, or should work. With no second device, an error is then no fix."""
     output: str | None = None
     """What the program printed when it went wrong, as pasted."""
     expected: list[str] = field(default_factory=list)
     """Values or whole outputs that the reporter says a healthy run prints."""
     quotes: list[str] = field(default_factory=list)
     """The report's passages about what went wrong, in which a run's error or output is looked up."""
+    healthy_quotes: list[str] = field(default_factory=list)
+    """Its passages about a healthy run, in which the output of a build that has changed is looked up."""
     exit_status: int | None = None
     """The status with which the program says that it sees the bug, where that is not a failing one."""
     subjects: list[str] = field(default_factory=list)

@@ -106,6 +106,56 @@ def test_a_new_error_is_the_fix_only_where_the_cpu_refuses_the_call(investigate,
     assert run.verdict == verdict
 
 
+SEGFAULTS = "if size == 2: os.kill(os.getpid(), signal.SIGSEGV)"
+INVALID = "if size == 2: raise ValueError('the size must be odd')"
+
+
+def on_the_cpu(fault):
+    return "pass", fault
+
+
+@pytest.mark.parametrize(
+    ("nightly", "claim", "outcome"),
+    [
+        (INVALID, {}, "clear"),
+        (INVALID, {"wants_result": True}, "other_failure"),
+        (INVALID, {"expected": ["[1, 2]"]}, "other_failure"),
+        (REFUSES, {}, "other_failure"),
+        (REFUSES, {"wants_error": True}, "clear"),
+        (INVALID.replace("== 2", "== 1"), {}, "other_failure"),
+        (INVALID.replace("the size must be odd", "cannot create std::vector"), {}, "other_failure"),
+    ],
+    ids=["invalid", "called valid", "a value is due", "unsupported", "asked for", "another call", "not worded"],
+)
+def test_on_the_cpu_alone_a_plain_error_mends_a_crash_on_an_invalid_call(investigate, nightly, claim, outcome):
+    builds = {"stable": on_the_cpu(SEGFAULTS), "nightly": on_the_cpu(nightly)}
+    run = investigate("crash", CALL, device="cpu", limits={"trials": 1}, **builds, **claim)
+    assert (run.stable.outcome, run.nightly.outcome) == ("shows", outcome)
+
+
+def test_on_the_cpu_alone_no_error_mends_a_call_that_was_once_answered_or_plainly_refused(investigate):
+    builds = {"reported": on_the_cpu("pass"), "stable": on_the_cpu(SEGFAULTS), "nightly": on_the_cpu(INVALID)}
+    assert investigate("crash", CALL, device="cpu", limits={"trials": 1}, **builds).verdict == "changed"
+
+
+def test_on_the_cpu_alone_one_plain_error_does_not_mend_another(investigate):
+    builds = {"stable": on_the_cpu(RAISES), "nightly": on_the_cpu(INVALID)}
+    assert investigate("exception", CALL, device="cpu", wants_error=True, **builds, **REPORTED).verdict == "changed"
+
+
+@pytest.mark.parametrize(
+    ("words", "outcome"), [("free(): invalid pointer", "shows"), ("the queue is in a bad state", "other_failure")]
+)
+def test_a_damaged_heap_is_the_same_crash_as_a_segfault(investigate, words, outcome):
+    fault = f"print({words!r}, file=sys.stderr); os.abort()"
+    assert investigate("crash", CALL, stable=fault, signal="SIGSEGV").stable.outcome == outcome
+
+
+def test_a_missing_gpu_is_not_the_error_of_a_report_that_quotes_none(investigate):
+    fault = "raise AssertionError('Torch not compiled with CUDA enabled')"
+    assert investigate("exception", CALL, stable=fault).verdict == "cannot_run"
+
+
 def test_a_program_that_expects_the_refusal_gets_to_see_it(investigate):
     code = "try:\n    torch.op(2, 'mps')\nexcept ValueError:\n    pass\n"
     code += "else:\n    raise RuntimeError('Input size 2 must be divisible by 4')\n"

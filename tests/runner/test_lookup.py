@@ -84,6 +84,16 @@ def test_an_error_that_the_reporters_own_build_does_not_raise_is_not_the_bug():
     assert reading(body, replace(printing("tensor([1, 1])"), name="reported"), raising()) is None
 
 
+def test_the_oldest_build_stands_in_for_the_reporters_unless_the_error_is_pasted():
+    builds = printing("tensor([1, 1])"), raising()
+    assert reading(fenced(CODE) + f"The values are garbage. Why not say `{MESSAGE}` here?", *builds) is None
+    assert reading(fenced(CODE) + fenced(MESSAGE, ""), *builds)[0] == "exception"
+
+
+def test_a_message_that_the_reporter_asks_for_is_not_the_bug_on_a_build_that_has_it():
+    assert reading(fenced(CODE) + f"The values are garbage. I want `{MESSAGE}` here.", raising()) is None
+
+
 @pytest.mark.parametrize("wish", ["Ideally it says {}.", "Please raise {}.", "A message like {} is better than this."])
 def test_an_error_that_is_wished_for_is_not_the_bug(wish):
     assert reading(fenced(CODE) + wish.format(f"`{MESSAGE}`"), printing("tensor([1, 1])"), raising()) is None
@@ -140,6 +150,56 @@ def test_printed_values_are_found_however_they_were_retyped(body, output, found)
     assert (result and result[1].output) == (output if found else None)
 
 
+THREE = "import torch\nprint(torch.a())\nprint(torch.b())\nprint(torch.c())\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "outputs", "found"),
+    [
+        (fenced("tensor([4, 6])", ""), ["7\ntensor([4, 6])\n9"], 0),
+        (fenced("1", ""), ["7\n1\n9"], None),
+        ("The second is `[4, 6]`.", ["7\ntensor([4, 6])\n9", "7\ntensor([4, 5])\n9"], 0),
+        ("The second is `[4, 5]`.", ["7\ntensor([4, 6])\n9", "7\ntensor([4, 5])\n9"], None),
+        ("It is `[4, 6]` or `[4, 5]`.", ["7\ntensor([4, 6])\n9", "7\ntensor([4, 5])\n9"], None),
+        ("The result has a NaN.", ["7\ntensor([4., nan])\n9"], 0),
+        ("The result should be NaN.", ["7\ntensor([4., nan])\n9"], None),
+        ("The result is 0 and not NaN.", ["7\ntensor([4., nan])\n9"], None),
+        ("See the last line.", ["7\n8\nmatches: False"], 0),
+    ],
+    ids=[
+        "excerpt",
+        "by chance",
+        "what changed",
+        "the later",
+        "both",
+        "NaN",
+        "NaN is due",
+        "denied",
+        "failed comparison",
+    ],
+)
+def test_a_part_of_the_output_can_name_the_baseline(words, outputs, found):
+    result = reading(fenced(THREE) + words, *map(printing, outputs))
+    assert (result and result[1].output) == (None if found is None else outputs[found])
+
+
+@pytest.mark.parametrize(
+    ("words", "now", "is_right"),
+    [
+        ("The correct gradient at both points comes to 0.", "tensor([0., 0.])\ntensor([3.])", True),
+        ("The correct gradient at both points comes to 0.", "tensor([0., 1.])\ntensor([3.])", False),
+        ("The gradient should never come to 0.", "tensor([0., 0.])\ntensor([3.])", False),
+        ("NumPy has [1, 2] and [4].", "tensor([1., 2.])\ntensor([4.])", True),
+        ("NumPy has [1, 2] and [4].", "tensor([1., 2.])\ntensor([3.])", False),
+    ],
+    ids=["one value", "half of it", "denied", "both lines", "one line is still wrong"],
+)
+def test_values_that_have_replaced_the_pasted_ones_are_looked_up_among_the_right_ones(words, now, is_right):
+    pasted = "tensor([5., 5.])\ntensor([3.])"
+    result = reading(fenced(TWO) + fenced(pasted, "") + words, printing(pasted, "shows"), printing(now))
+    assert (result is not None and now in result[1].expected) is is_right
+
+
 def test_the_build_with_a_wrong_op_shows_which_of_two_outputs_is_the_bug():
     body = f"{fenced(CODE)}At home:{fenced('tensor([1, 1])', '')}At work:{fenced('tensor([0, 7])', '')}"
     wrong = printing("tensor([0, 7])", "shows", divergence=Divergence("aten::bitwise_or", "2 values differ"))
@@ -155,6 +215,14 @@ def test_a_quoted_error_that_is_gone_is_fixed_whatever_the_parser_guessed(invest
         "wrong_result", "torch.op()\n", stable=NO_KERNEL, nightly="pass", quotes=["there is no kernel for this"]
     )
     assert (run.verdict, run.result.symptom) == ("fixed_in_nightly", "exception")
+
+
+def test_the_block_that_raises_the_quoted_error_is_the_failing_one(investigate):
+    blocks = [fenced(f"import torch\nprint(torch.op({size}))") for size in (1, 2)]
+    spec = read("It says there is no kernel for this.\n\nOne:{}Two:{}".format(*blocks), TITLE)
+    fields = {"quotes": spec.quotes, "cases": spec.cases}
+    run = investigate("wrong_result", spec.code, stable=f"if size == 2: {NO_KERNEL}", nightly="pass", **fields)
+    assert (run.verdict, run.stable.outcome) == ("fixed_in_nightly", "clear")
 
 
 def test_the_standalone_script_looks_it_up_too(tmp_path):

@@ -157,6 +157,9 @@ def test_output_that_is_merely_different_is_not_a_fix(investigate):
         ("tensor(0., dtype=torch.float64)", ["NaN"], "tensor(nan, dtype=torch.float64)", "right"),
         ("tensor(0., dtype=torch.float64)", ["2"], "tensor(1., dtype=torch.float64)", "wrong"),
         ("got: nan\nexpected: 2.51234", [], "got: tensor(nan)\nexpected: tensor(2.5123)", "wrong"),
+        ("tensor([nan])", [], "tensor([1.])\ntensor([nan])", None),
+        ("a: nan\nb: nan", [], "a: 1.5\nb: nan", None),
+        ("3\n5", ["4", "6"], "4\n5", None),
         ("9007199254740992", ["9007199254740993"], "9007199254740993", "right"),
     ],
 )
@@ -166,7 +169,54 @@ def test_printed_output_is_right_only_on_positive_evidence(pasted, expected, our
 
 @pytest.mark.parametrize(("flag", "reading"), [("True", "right"), ("False", "wrong")])
 def test_data_that_is_drawn_anew_does_not_hide_the_line_that_decides(flag, reading):
-    assert read_output(f"x: [0.71]\nequal: {flag}", "x: [0.25]\nequal: False", ["True"], is_random=True) == reading
+    assert read_output(f"x: [0.71]\nequal: {flag}", "x: [0.25]\nequal: False", ["True"], "x = torch.rand(1)") == reading
+
+
+@pytest.mark.parametrize(
+    ("pasted", "ours", "reading"),
+    [
+        ("max diff: 3.1", "max diff: 2.2", "wrong"),
+        ("max diff: 3.1", "max diff: 0.001", "right"),
+        ("max diff: 3.1", "max diff: 0.05", None),
+        ("[0.3, nan]", "[0.8, nan]", "wrong"),
+        ("[0.3, 0.1]", "[0.8, 0.2]", None),
+        ("[0.3]\nFalse", "[0.8]\nFalse", "wrong"),
+    ],
+)
+def test_data_that_is_drawn_anew_can_have_the_pasted_flaw(pasted, ours, reading):
+    assert read_output(ours, pasted, [], "x = torch.rand(2)\nprint(torch.equal(x, f(x)))") == reading
+
+
+@pytest.mark.parametrize(
+    ("program", "reading"),
+    [
+        ("x = make()\nprint(x)\nprint(torch.flip(x))", None),
+        ("x = make()\ny = x.flip()\nz = y.cpu()\nprint(f'{x.tolist()}')\nprint(z)", None),
+        ("x = make()\nprint(x)\nx.flip_()\nprint(x)", None),
+        ("def show(x):\n    print(x)\n    print(x.flip())\n    print(x.name)\nshow(make())", None),
+        ("x = make()\nprint(by_hand(x))\nprint(x.flip())", "right"),
+        ("x = make()\na, b = by_hand(x), x.flip()\nprint(a)\nprint(b)", "right"),
+    ],
+)
+def test_a_result_that_only_equals_the_echoed_input_is_not_right(program, reading):
+    assert read_output("[1., 2.]\n[1., 2.]", "[1., 2.]\n[0., 0.]", [], program) == reading
+
+
+def test_a_value_that_is_printed_and_then_compared_is_no_input():
+    program = "a = by_hand()\nb = op()\nprint(a)\nprint(b)\nprint(torch.equal(a, b))"
+    assert read_output("[1, 2]\n[1, 2]\nTrue", "[1, 2]\n[0, 0]\nFalse", [], program) == "right"
+
+
+def test_garbage_that_differs_from_the_pasted_shows_beside_a_build_that_mends_both(investigate):
+    code, pasted = "print([1, 2])\nprint(torch.op())\n", "[1, 2]\n[93, 0]"
+    run = investigate("wrong_result", code, stable="return [0, 71]", nightly="return [1, 2]", output=pasted)
+    assert run.verdict == "fixed_in_nightly"
+
+
+@pytest.mark.parametrize(("fault", "outcome"), [("pass", "shows"), ("raise ValueError('too small')", "other_failure")])
+def test_a_call_that_the_cpu_should_refuse_shows_by_going_through(investigate, fault, outcome):
+    run = investigate("wrong_result", "torch.op(-1, 'mps')\n", device="cpu", stable=("pass", fault), wants_error=True)
+    assert run.stable.outcome == outcome
 
 
 def test_an_assertion_about_something_else_clears_nothing(investigate):

@@ -24,6 +24,7 @@ class _ClaimRecord(Record, Claim):
 
     expected: list[str] = []
     quotes: list[str] = []
+    healthy_quotes: list[str] = []
     subjects: list[str] = []
     named_op: str | None = Field(default=None, pattern=NAMED_OP)
 

@@ -15,16 +15,12 @@ from repro_runner.isolation.writing.body import let_errors_through
 from repro_runner.isolation.writing.seen import Check, Refusal, Seen
 from repro_runner.judge.examiner import probe_of
 from repro_runner.judge.launching import Launcher
-from repro_runner.judge.output.messages import same_message, shares_a_line, telling_lines
-from repro_runner.judge.refusals import is_ordinary
+from repro_runner.judge.output.messages import same_message
+from repro_runner.judge.refusals import LACKS_THE_CALL, is_ordinary
+from repro_runner.judge.symptoms.crash import crashed_alike
 from repro_runner.judge.trial import Trial
 from repro_runner.probe.calls.recorder import recording_until_a_stall
 from repro_runner.records.evidence import BuildResult, Failure, IsolatedCall
-
-# A wild pointer gives either, depending on where it lands.
-_WILD_POINTER = {"SIGBUS", "SIGSEGV"}
-# The op has no kernel there, or another signature. Such an error says nothing about the call's inputs.
-_LACKS_THE_CALL = re.compile(r"Could not run|(keyword|positional|combination of) argument|\(\): argument")
 
 
 class Stoppage(Bug):
@@ -47,7 +43,7 @@ class Stoppage(Bug):
 
     def is_mended_by(self, failure: Failure) -> bool:
         """A failure on bad input may be mended by a plain error."""
-        return is_ordinary(failure) and not _LACKS_THE_CALL.search(failure.message)
+        return is_ordinary(failure) and not LACKS_THE_CALL.search(failure.message)
 
     def program_checks(self, seen: Seen) -> Iterator[Check]:
         """The test runs the program. Where the fix is a clean error, it expects that error."""
@@ -89,13 +85,8 @@ class Crash(Stoppage):
     test_suffix = "crash"
 
     def ended(self, trial: Trial) -> bool:
-        """Whether it crashed with the same last words, or with the same signal if the bug has none."""
         failure = self.shown.failure
-        if failure is None or trial.crash is None:
-            return False
-        if telling_lines(failure.message):
-            return shares_a_line(failure.message, trial.exit.stderr)
-        return failure.name == trial.crash.name or {failure.name, trial.crash.name} == _WILD_POINTER
+        return failure is not None and crashed_alike(trial, failure.name, failure.message)
 
 
 class Hang(Stoppage):

@@ -86,12 +86,23 @@ class Item:
     values: tuple[Value, ...]
     brackets: int = 0
 
+    @property
+    def is_distinctive(self) -> bool:
+        """Whether a text is unlikely to hold it by chance, as it does a 0, a 1 or a True."""
+        return len(self.values) > 1 or bool(self.values[0].precision or self.values[0].is_non_finite)
+
     def is_shaped_like(self, other: Item) -> bool:
         is_same_kind = self.values[0].is_flag == other.values[0].is_flag
         return is_same_kind and (self.brackets, len(self.values)) == (other.brackets, len(other.values))
 
     def is_retyped_as(self, typed: Item) -> bool:
         return self.is_shaped_like(typed) and all(map(Value.is_retyped_as, self.values, typed.values))
+
+    def is_described_by(self, typed: Item) -> bool:
+        """Say whether it is retyped, or is filled with the one value that is typed: "the gradient is 0"."""
+        is_one_value = len(typed.values) == 1 and not typed.brackets
+        is_filled = is_one_value and all(value.is_retyped_as(typed.values[0]) for value in self.values)
+        return is_filled or self.is_retyped_as(typed)
 
 
 def are_near(ours: Sequence[Value], theirs: Sequence[Value]) -> bool:
@@ -150,4 +161,9 @@ def aligned(pasted: list[Line], ours: list[Line]) -> list[tuple[Line, Line]]:
         return list(zip(pasted, ours))
     remaining = iter(ours)
     found = [line for wanted in pasted if (line := next((one for one in remaining if one.label == wanted.label), None))]
-    return list(zip(pasted, found)) if len(found) == len(pasted) else []
+    if len(found) != len(pasted):
+        return []
+    pairs = list(zip(pasted, found))
+    # Where some lines without a label were left out, only their values can say which.
+    is_in_doubt = any(not line.label and line not in found for line in ours)
+    return [] if is_in_doubt and any(not old.label and not old.is_exactly(new) for old, new in pairs) else pairs

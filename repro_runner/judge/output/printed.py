@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import List, Literal, Sequence, Tuple
 
 from repro_runner.judge.output.output_lines import Line, Value, aligned, are_near, lines_of
+from repro_runner.judge.statements import draws_data, prints_a_comparison, prints_of_inputs
 
 Reading = Literal["wrong", "right"]
 Pairs = List[Tuple[Line, Line]]
@@ -17,6 +18,7 @@ _A_DIFFERENCE = re.compile(r"diff|err|gap|mismatch|delta|deviation|wrong")
 _AN_AGREEMENT = re.compile(r"close|equal|\bmatch|same|correct|agree")
 _REFERENCE, _UNDER_TEST = re.compile(r"\b(expect|ref|correct|want|cpu)"), re.compile(r"\b(actual|got|result|mps)")
 VANISHED = 1e-3  # a printed difference is gone at this share of the reported one, and of 10
+STILL_LARGE = 0.1  # with data that is drawn anew, a difference of this share of the reported one is the same one
 # Every trial is judged anew after each further one, and reading its output is the slow part of that.
 _remembered = lru_cache(maxsize=256)
 
@@ -45,16 +47,22 @@ def sides_agree(stdout: str, before: str) -> bool:
     )
 
 
-def read_output(stdout: str, pasted: str | None, expected: Sequence[str], is_random: bool = False) -> Reading | None:
+def prints_a_disagreement(stdout: str, program: str) -> bool:
+    """Say whether the program has compared two results, and printed that they are not the same."""
+    return any(_says_they_disagree(line, program) for line in lines_of(stdout))
+
+
+def read_output(stdout: str, pasted: str | None, expected: Sequence[str], program: str = "") -> Reading | None:
     """None where the report gives nothing to decide by. Output that merely differs from the pasted is not right.
 
-    `is_random` says that the program draws its data, so a number may change and mean nothing.
+    If the program draws its data, a number may change and mean nothing.
     """
-    return _read_output(stdout, pasted, tuple(expected), is_random)
+    return _read_output(stdout, pasted, tuple(expected), program)
 
 
 @_remembered
-def _read_output(stdout: str, pasted: str | None, expected: tuple[str, ...], is_random: bool) -> Reading | None:
+def _read_output(stdout: str, pasted: str | None, expected: tuple[str, ...], program: str) -> Reading | None:
+    is_random = draws_data(program)
     ours, wanted = lines_of(stdout), [lines_of(text) for text in expected]
     if is_as_reported(stdout, pasted) or (pasted and stdout.split() == pasted.split()):
         return "wrong"
@@ -68,17 +76,43 @@ def _read_output(stdout: str, pasted: str | None, expected: tuple[str, ...], is_
     hopes = [line for block in wanted for line in block]
     if not pasted:
         return None if not ours or (is_random and not ours[-1].values[-1].is_flag) else _against(hopes, ours[-1])
-    return _read_changes(pairs, hopes, is_random)
-
-
-def _read_changes(pairs: Pairs, hopes: list[Line], is_random: bool) -> Reading | None:
+    echoes = _echoes_of_inputs(ours, program)
+    results = [(old, new) for old, new in pairs if new not in echoes]
     changed = [(old, new) for old, new in pairs if not old.is_exactly(new)]
-    readings = [_read_change(old, new, pairs, [] if is_random else hopes) for old, new in changed]
+    readings = [_read_change(old, new, results, [] if is_random else hopes) for old, new in changed]
     if is_random:
         readings = [one for one, (old, _) in zip(readings, changed) if one or _is_telling(old)]
+        readings += ["wrong" for old, new in results if _has_the_same_flaw(old, new, program)]
     if "wrong" in readings and "right" not in readings:
         return "wrong"
-    return "right" if set(readings) == {"right"} and _flags_turned_together(pairs, hopes) else None
+    return "right" if set(readings) == {"right"} and _have_healed_together(pairs, results, hopes) else None
+
+
+def _echoes_of_inputs(ours: list[Line], program: str) -> list[Line]:
+    """Find the lines that may only repeat an input. An op that does nothing agrees with those too."""
+    are_inputs = prints_of_inputs(program)
+    if len(are_inputs) != len(ours):  # then any line may be one
+        are_inputs = [any(are_inputs)] * len(ours)
+    return [
+        line
+        for line, is_input in zip(ours, are_inputs)
+        if "input" in line.label or (is_input and not _REFERENCE.search(line.label))
+    ]
+
+
+def _has_the_same_flaw(old: Line, new: Line, program: str) -> bool:
+    """Say whether a line of random data keeps its NaN, its large difference or its failed comparison."""
+    if _has_nan(old) and _has_nan(new):
+        return "nan" not in program.lower().replace("isnan", "")
+    if _says_they_disagree(old, program) and _says_they_disagree(new, program):
+        return True
+    before, now = old.values[-1].number, new.values[-1].number
+    is_a_difference = _A_DIFFERENCE.search(new.label) is not None and len(old.values) == len(new.values)
+    return bool(is_a_difference and before and now and abs(now) >= STILL_LARGE * abs(before) >= VANISHED)
+
+
+def _has_nan(line: Line) -> bool:
+    return any(value.meaning != value.meaning for value in line.values)
 
 
 def _read_change(old: Line, new: Line, pairs: Pairs, hopes: list[Line]) -> Reading | None:
@@ -129,8 +163,9 @@ def _is_telling(line: Line) -> bool:
     return bool(_A_DIFFERENCE.search(line.label)) or any(value.is_flag or value.is_non_finite for value in line.values)
 
 
-def _says_they_disagree(line: Line) -> bool:
-    return bool(_AN_AGREEMENT.search(line.label)) and line.values[-1].meaning is False
+def _says_they_disagree(line: Line, program: str = "") -> bool:
+    is_a_comparison = _AN_AGREEMENT.search(line.label) if line.label else prints_a_comparison(program)
+    return bool(is_a_comparison) and line.values[-1].meaning is False
 
 
 def _now_agrees(old: Line, new: Line, pairs: Pairs) -> bool:
@@ -150,8 +185,7 @@ def _now_agrees(old: Line, new: Line, pairs: Pairs) -> bool:
         """A line that has turned to NaN or infinity is no reference, even for another that did the same."""
         return any(one.is_non_finite for one in now.values) and not any(one.is_non_finite for one in before.values)
 
-    others = [(before, now) for before, now in pairs if now is not new and "input" not in now.label]
-    others = [(before, now) for before, now in others if not broke(before, now)]
+    others = [(before, now) for before, now in pairs if now is not new and not broke(before, now)]
     for alike in (agree, elements_agree):
         if any(alike(new, now) and not alike(old, before) for before, now in others):
             return True
@@ -172,8 +206,17 @@ def _has_healed(old: Line, new: Line) -> bool:
     return all(is_healed(*change) for change in changes) and not any(value.is_non_finite for value in new.values)
 
 
-def _flags_turned_together(pairs: Pairs, hopes: list[Line]) -> bool:
-    """If one False became True and another stayed, only part of it may be mended."""
+def _have_healed_together(pairs: Pairs, results: Pairs, hopes: list[Line]) -> bool:
+    """Say whether all of it is mended. It may not be if one flag turned or one NaN went, and another stayed.
+
+    The same holds where an expected value has not come, and could be meant for a result that has not changed.
+    """
+    unchanged = [new for old, new in results if old.is_exactly(new) and not any(_is_met(new, hope) for hope in hopes)]
+    if any(_has_nan(old) and not _has_nan(new) for old, new in pairs) and any(map(_has_nan, unchanged)):
+        return False
+    unmet = [hope for hope in hopes if not any(_is_met(new, hope) for _, new in pairs)]
+    if any(_against(unmet, line) for line in unchanged):
+        return False
     named = [hope for hope in hopes if hope.label or hope.elements]
     open_pairs = [(old, new) for old, new in pairs if not any(_is_met(new, hope) for hope in named)]
     flags = {(a.meaning, b.meaning) for old, new in open_pairs for a, b in zip(old.values, new.values) if a.is_flag}

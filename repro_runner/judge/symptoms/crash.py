@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from repro_runner.judge.counting import Attempt, Cases
 from repro_runner.judge.examiner import Examination, TrialOutcome
 from repro_runner.judge.output.messages import shares_a_line, telling_lines
@@ -10,8 +12,23 @@ from repro_runner.judge.trial import Trial
 from repro_runner.probe.watcher import Watcher
 from repro_runner.records.evidence import Failure
 
-# A wild pointer gives either, depending on where it lands.
+# A wild pointer gives either signal, or damages the heap so that the allocator aborts, depending on where it lands.
 _WILD_POINTER = {"SIGBUS", "SIGSEGV"}
+_DAMAGED_HEAP = re.compile(
+    r"\b(free|malloc|realloc|munmap_chunk|malloc_consolidate)\(\): |double free or corruption|corrupted (size|double)"
+)
+
+
+def crashed_alike(trial: Trial, signal: str | None, last_words: str) -> bool:
+    """Say whether the trial crashed with these last words, or with this signal if there are none."""
+    crash = trial.crash
+    if crash is None:
+        return False
+    if _DAMAGED_HEAP.search(last_words) or (signal in _WILD_POINTER and not telling_lines(last_words)):
+        return bool(trial.signals & _WILD_POINTER or _DAMAGED_HEAP.search(crash.message))
+    if telling_lines(last_words):
+        return any(shares_a_line(last_words, text) for text in (trial.exit.stderr, trial.exit.stdout, crash.message))
+    return signal in (None, crash.name, *trial.signals)
 
 
 class CrashExaminer(ExceptionExaminer):
@@ -26,15 +43,10 @@ class CrashExaminer(ExceptionExaminer):
     def symptom_in(
         self, attempt: Attempt, examination: Examination[Attempt], examinations: Cases
     ) -> TrialOutcome | None:
-        trial, message, signal = attempt[0], self.claim.error_message or "", self.claim.signal
-        crash = trial.crash
+        crash = attempt[0].crash
         if crash is None or self._is_in_set_up(crash, examination.launcher.program):
             return None
-        if telling_lines(message):
-            said = (trial.exit.stderr, trial.exit.stdout, crash.message)
-            is_same = any(shares_a_line(message, text) for text in said)
-        else:
-            is_same = signal is None or bool(trial.signals & (_WILD_POINTER if signal in _WILD_POINTER else {signal}))
+        is_same = crashed_alike(attempt[0], self.claim.signal, self.claim.error_message or "")
         return TrialOutcome("shows", failure=crash) if is_same else None
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 
 from repro_runner.judge.completion import is_its_own_end, on_another_device, sidestepped
@@ -18,6 +17,7 @@ from repro_runner.judge.statements import (
     checks_itself,
     draws_data,
     lines_holding,
+    prints_a_comparison,
     statement_lines,
 )
 from repro_runner.judge.symptoms.exception import ExceptionExaminer
@@ -139,15 +139,47 @@ class WrongResultExaminer(ExceptionExaminer):
                 return TrialOutcome("shows", "the reporter's own check fails", failed)
         if self.claim.exit_status is not None and _own_status(last, program) == self.claim.exit_status:
             return TrialOutcome("shows", "it exits with the status that stands for the bug")
-        if is_as_reported(last.exit.stdout, self.claim.output):
+        if is_as_reported(last.exit.stdout, self.claim.output) and not last.crash:
             return TrialOutcome("shows", "it prints what the report shows")
         checked = checked_run(attempt, *examination.evidence)
         if checked and checked.finished and has_non_finite(last.exit.stdout) > has_non_finite(checked.exit.stdout):
             return TrialOutcome("shows", "it prints nan or inf, but not while each op is checked")
-        has_checked_ops = checked and OpReport(checked).checked
-        if not has_checked_ops and last.finished and self.reading(last, program) == "wrong":
+        if (checked and OpReport(checked).checked) or not last.finished:
+            return None
+        return self._in_its_output(last, examination, examinations)
+
+    def _in_its_output(
+        self, trial: Trial, examination: Examination[Attempt], examinations: Cases
+    ) -> TrialOutcome | None:
+        """Looks for the bug in a run that ended, where no op could be checked."""
+        program = examination.launcher.program
+        reading = self.reading(trial, program)
+        if reading == "wrong":
             return TrialOutcome("shows", "it does not print what the report expects")
+        if reading is None and self._is_mended_on_another_build(trial, examination, examinations):
+            return TrialOutcome("shows", "its results disagree as the report's do, and another build's agree")
+        if reading is None and self._lets_the_call_through(trial, program):
+            return TrialOutcome("shows", "it raises no error")
         return None
+
+    def _is_mended_on_another_build(self, trial: Trial, examination: Examination[Attempt], examinations: Cases) -> bool:
+        """Whether another build mends this output and the pasted one alike. Garbage differs from run to run."""
+        program = examination.launcher.program
+        others = [other.evidence[0][-1] for other in _others_than(examination, examinations) if other.evidence]
+        flawed = (self.claim.output, trial.exit.stdout)
+        return any(
+            all(read_output(other.exit.stdout, output, [], program) == "right" for output in flawed)
+            for other in others
+            if other.finished and other.device == trial.device
+        )
+
+    def _lets_the_call_through(self, trial: Trial, program: str) -> bool:
+        """Whether a bug of the CPU's own is that bad input is accepted, and the report gives no other sign of it."""
+        claim = self.claim
+        has_another_sign = claim.wants_result or claim.expected or checks_itself(program)
+        if self.job.device != "cpu" or not claim.wants_error or has_another_sign:
+            return False
+        return not trial.exceptions and (not claim.output or draws_data(program))
 
     def conclude(self, examination: Examination[Attempt], examinations: Cases) -> BuildResult:
         result = super().conclude(examination, examinations)
@@ -185,7 +217,7 @@ class WrongResultExaminer(ExceptionExaminer):
             return False
         if not trial.finished or trial.failure or self.comparison_fails(trial, program) or "False" in printed:
             return False
-        prints_agreement = "True" in printed and re.search(r"print.*\b(allclose|equal)\(", program) is not None
+        prints_agreement = "True" in printed and prints_a_comparison(program)
         return asserts_on_values(program) or prints_agreement or self.reading(trial, program) == "right"
 
     def _is_another_bug(
@@ -256,7 +288,7 @@ class WrongResultExaminer(ExceptionExaminer):
         return {"unchecked_ops": sorted(ops)[:100]}
 
     def reading(self, trial: Trial, program: str) -> Reading | None:
-        return read_output(trial.exit.stdout, self.claim.output, self.claim.expected, draws_data(program))
+        return read_output(trial.exit.stdout, self.claim.output, self.claim.expected, program)
 
     def _prints_the_right_values(self, trial: Trial, program: str) -> bool:
         """Whether the pasted output has healed: its flags turned, its NaNs went or its two sides now agree.
@@ -265,7 +297,7 @@ class WrongResultExaminer(ExceptionExaminer):
         reference, so there it counts, where it has taken the place of output that the reporter pasted.
         """
         expected = self.claim.expected if trial.device == "cpu" and self.claim.output else []
-        return read_output(trial.exit.stdout, self.claim.output, expected, draws_data(program)) == "right"
+        return read_output(trial.exit.stdout, self.claim.output, expected, program) == "right"
 
     def comparison_fails(self, trial: Trial, program: str) -> bool:
         """Whether the program itself, by a check or by what it prints, finds its results wrong."""

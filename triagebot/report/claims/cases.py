@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from repro_runner.records.base import MAX_FURTHER_CASES, Symptom
 from triagebot.report.blocks.document import Block
 from triagebot.report.claims.claim import Evidence, read_claim
+from triagebot.report.claims.quotes import as_many_as_fit
 from triagebot.report.claims.symptom import ENDS_THE_PROGRAM, Shown, read_symptom, reported_failure
 from triagebot.report.prose.cues import misses_an_error, named_in
 from triagebot.report.prose.wording import is_called, read_subjects, words
@@ -141,10 +142,13 @@ def _read_case(label: str, page: Page, program: Program, first: ReproSpec) -> Re
     subjects = [name for name in [*own.get("subjects", []), *first.subjects] if is_called(name, program.code)]
     inherited = {"environment": first.environment, "warns_of_system_hang": first.warns_of_system_hang}
     if symptom == first.symptom:
-        inherited |= first.model_dump(include={"wants_error", "out_of_memory", "counter"})
+        inherited |= first.model_dump(include={"wants_error", "wants_result", "out_of_memory", "counter"})
         if shown is None:
             inherited |= _failure_of(first, program)
     fields = inherited | own | {"subjects": list(dict.fromkeys(subjects)), "repairs": program.repairs}
+    if shown is None and symptom == first.symptom and "output" not in own and not first.output:
+        # Only a run can tell which program the report's words are about.
+        fields["quotes"] = as_many_as_fit([*own.get("quotes", []), *first.quotes])
     url = None if page.document.url == first.url else page.document.url
     return ReportedCase.model_validate(fields | {"label": label, "url": url, "symptom": symptom})
 

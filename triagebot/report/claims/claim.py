@@ -9,7 +9,7 @@ from triagebot.report.blocks.failure import signal_in
 from triagebot.report.claims import expectations, quotes
 from triagebot.report.claims.symptom import ENDS_THE_PROGRAM, Shown
 from triagebot.report.prose import quantities
-from triagebot.report.prose.cues import SYSTEM_HANG, wants_error
+from triagebot.report.prose.cues import SYSTEM_HANG, wants_error, wants_result
 from triagebot.report.prose.wording import clauses, read_subjects
 from triagebot.report.repro import needs
 from triagebot.report.repro.models import hub_use
@@ -63,6 +63,7 @@ def read_claim(evidence: Evidence, symptom: Symptom | None) -> Findings:
     _read_failure(evidence, symptom, findings)
     findings.note("subjects", read_subjects(said, program.code), _WORDS)
     findings.note("wants_error", _asks_for_an_error(evidence), _WORDS)
+    findings.note("wants_result", wants_result(said), _WORDS)
     findings.note("warns_of_system_hang", any(map(SYSTEM_HANG.search, said)), _WORDS)
     if program.chain and not program.missing:
         output, place = expectations.pasted_output(program, evidence.torch, every_block=symptom == "slow")
@@ -88,6 +89,8 @@ def _read_quotes(evidence: Evidence, symptom: Symptom | None, findings: Findings
         return  # an error that such a report quotes is the one that it wishes for
     is_pasted = shown is not None and shown.is_pasted and not shown.is_another_programs
     findings.note("quotes", quotes.passages([] if is_pasted else evidence.said, program, evidence.torch), "the report")
+    if symptom == "wrong_result":
+        findings.note("healthy_quotes", quotes.healthy_passages(evidence.said, program), "the report")
     if not is_pasted:
         findings.note("failing_statement", quotes.marked_statement(program.code), "a comment in the code")
 

@@ -59,6 +59,7 @@ _CALLED_EXPECTED = phrase(
     "got 0; 3 expected",
     "3 rows expected",
 )
+_NOTE = pattern(r" # | (?:<[-=]++|[-=]++>|←|→|//) ", "nan <-- wrong", "a<-1")
 _RELEASE = pattern(r"(?<![\d.])[12]\.\d{1,2}(?:\.\d)?(?!\d)", "On v2.4.1:", "macOS 15.1")
 _MOST_KEPT = 20_000  # characters; a longer paste is a log, and no run will print the same
 
@@ -75,12 +76,20 @@ def pasted_output(program: Program, torch: str | None, every_block: bool) -> tup
         lines = "\n".join(_stdout(snippet.printed) for snippet in snippets)[:_MOST_KEPT].split("\n")
         if "xpect" not in program.code.text.lower():  # then the reporter added such a line
             lines = [line for line in lines if not line.lower().startswith("expect")]
-        return "\n".join(line.partition(" # ")[0].rstrip() for line in lines), snippets[-1].block.place
+        return "\n".join(_without_its_note(line, program.code) for line in lines), snippets[-1].block.place
     remarks = _remarks(program.code)
     # Values beside some prints only are as likely the right ones, such as the CPU's.
     if remarks and all(map(_VALUE.match, remarks)):
         return "\n".join(map(_leading_value, remarks))[:_MOST_KEPT], "comments in the code"
     return None, ""
+
+
+def _without_its_note(line: str, source: Source) -> str:
+    """Cut off what the reporter wrote beside a line of output, after a mark that the program does not print."""
+    for mark in _NOTE.finditer(line):
+        if mark[0] == " # " or mark[0].strip() not in re.sub(r"#.*", "", source.text):
+            return line[: mark.start()].rstrip()
+    return line.rstrip()
 
 
 def _leading_value(remark: str) -> str:

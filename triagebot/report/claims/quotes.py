@@ -1,11 +1,12 @@
 """The passages of a report in which the runner looks up what a run did.
 
-The parser does not have to understand them. It only leaves out what describes a healthy run, since finding that
-would prove nothing.
+The parser does not have to understand them. It only keeps what describes the bug apart from what describes a healthy
+run.
 """
 
 import itertools
 
+from repro_runner.judge.output.output_lines import items_of
 from triagebot.report.blocks.sessions import is_shell
 from triagebot.report.blocks.snippet import Snippet
 from triagebot.report.claims.expectations import healthy_outputs
@@ -28,11 +29,13 @@ _NEW_PART = phrase(
 )
 _OF_A_HEALTHY_RUN = phrase(
     r"\b(?:should|ought|expect\w*|supposed|would|must|instead of|rather than|correct\w*|rightly|proper\w*|works?|worked"
+    r"|(?:I|we)(?: really)? (?:want|wish|suggest|propose)|(?:I|we)'d|desired"
     r"|ideal\w*|prefer\w*|better than|please (?:raise|throw)"
     r"|work.?around|used to|previous\w*|earlier|older|no longer|numpy|scipy|jax|tensorflow|cuda|eager)\b",
     "it should give 3",
     "it gives 3",
 )
+_DENIED = phrase(r"\bnot\b|n't|\bnever\b|\bincorrect|\bwrong", "it should not be 3", "it should be 3")
 _EXIT_0 = phrase(
     r"(?:print\((?P<before>.{1,200})\)\s{1,40}(?:sys\.|raise system)?)?"
     r"(?:exits?|status)\W{1,3}(?:with |code |status )*0\b(?P<after>[^,;.\n\d]{0,100})",
@@ -45,14 +48,26 @@ def passages(said: list[str], program: Program, torch: str | None) -> list[str]:
     """Collect the pasted output, then the comments in the code, then the words in `said`, as far as they fit."""
     is_on_mps = any(step.beside_mps for step in program.steps)
     texts = [_without_frames(snippet.printed) for snippet in _outputs(program, torch, of_the_whole_page=bool(said))]
-    comments = [line.partition("#")[2].strip() for line in program.code.text.split("\n") if "#" in line]
-    for text in (
-        [*_joined_tensors(comments[:300]), *(each for each in with_headings(said) if not each.startswith("#"))]
-        if said
-        else []
-    ):
-        parts = _about_the_bug(text[:_LONGEST_PASSAGE])
+    for text in _words(said, program) if said else []:
+        parts, _ = _sorted_parts(text)
         texts += [part for part in parts if not (is_on_mps and names_another_device(_VERBATIM.sub("", part)))]
+    return as_many_as_fit(texts)
+
+
+def healthy_passages(said: list[str], program: Program) -> list[str]:
+    """Collect the words about a healthy run that could hold a value, such as "it should be 0"."""
+    parts = [part for text in _words(said, program) for part in _sorted_parts(text)[1]]
+    return as_many_as_fit([part for part in parts if items_of(part) and not _DENIED.search(part)])
+
+
+def _words(said: list[str], program: Program) -> list[str]:
+    """List the comments in the code, and then the sentences."""
+    comments = [line.partition("#")[2].strip() for line in program.code.text.split("\n") if "#" in line]
+    sentences = [each for each in with_headings(said) if not each.startswith("#")]
+    return [text[:_LONGEST_PASSAGE] for text in [*_joined_tensors(comments[:300]), *sentences]]
+
+
+def as_many_as_fit(texts: list[str]) -> list[str]:
     kept, room = [], MOST_CHARACTERS
     for text in texts:
         passage = text.strip()[:_LONGEST_PASSAGE]
@@ -121,14 +136,15 @@ def _joined_tensors(comments: list[str]) -> list[str]:
     return joined
 
 
-def _about_the_bug(sentence: str) -> list[str]:
-    """Split "it gives A, but should give B" into its parts, and drop those about a healthy run."""
+def _sorted_parts(sentence: str) -> tuple[list[str], list[str]]:
+    """Split "it gives A, but should give B" into its parts about the bug, and those about a healthy run."""
     own_words = _VERBATIM.sub(lambda found: "_" * len(found[0]), sentence)
     starts = [0, *(found.start() for found in _NEW_PART.finditer(own_words)), len(sentence)]
-    runs: list[str] = [""]
+    runs, healthy = [""], []
     for start, end in itertools.pairwise(starts):
         if _OF_A_HEALTHY_RUN.search(own_words[start:end]):
             runs.append("")
+            healthy.append(sentence[start:end])
         else:
             runs[-1] += sentence[start:end]
-    return runs
+    return runs, healthy

@@ -202,12 +202,20 @@ _A_PLAIN_ERROR = rf"\b(?:clean|clear|proper|helpful|graceful|friendly|meaningful
 _DYING = r"(?:instead of|rather than) (?:\w+ )?(?:crash|abort|segfault|hang)"
 _WANTS_ERROR = phrase(
     rf"{_WISH}{_UNDENIED}{{0,60}}?{_A_REFUSAL}|^\W*expected(?: behaviou?r)?\W{{1,6}}{_ERROR}|{_WISH} fail\b"
+    rf"|{_WISH} (?:be )?(?:check|validat|not (?:be )?(?:accept|allow))"
     rf"|(?:{_ERROR}|{_REFUSES}).{{0,60}}(?:would (?:\w+ )?be (?:fine|better|ok|acceptable|enough|nice)|is expected"
     rf"|{_DYING})|{_DYING}.{{0,60}}(?:{_ERROR}|{_REFUSES})"
     rf"|{_A_PLAIN_ERROR}.{{0,60}}\b(?:would|instead|needed)\b|\b(?:would|please|needs?|want).{{0,40}}{_A_PLAIN_ERROR}"
     r"|(?:instead of|rather than) (?:raising|throwing|failing|an? (?:\w+ )?\W?(?:\w*error|exception))",
     "it should raise an error",
     "you should see the error",
+)
+_WANTS_RESULT = phrase(
+    rf"{_WISH}{_UNDENIED}{{0,40}}?\b(?:work|run|succeed|complete|return|give|produce|compute|support|result|output)"
+    r"|(?<!not )(?<!not a )\b(?:valid|legal|legitimate)\b(?! (?:range|values?|class|index))|\bused to (?:work|run)"
+    r"|\bwork(?:s|ed) (?:\w+ )?(?:on|in|with) \W?(?:(?:py)?torch|v?\d\.\d|cuda|gpu|eager|numpy)|\bregression",
+    "an empty tensor should be returned",
+    "it should raise an error",
 )
 _ANOTHER_ERROR = phrase(
     rf"\b(?:another|different|unrelated|cryptic|confusing|misleading|obscure) (?:\w+ )?{_ERROR}",
@@ -217,7 +225,7 @@ _ANOTHER_ERROR = phrase(
 _RAISES = phrase(rf"{_ERROR}|{_REFUSES}|\bfails\b", "the CPU rejects it", "the CPU accepts it")
 GOES_THROUGH = phrase(
     r"\b(?:returns?|gives?|get|prints?|produces?|yields?|hands?) (?!(?:\w+ ){0,3}\W?\w*(?:error|exception))"
-    r"|\b(?:runs|succeeds|passes|goes through|carries on|silent\w*|happily)\b"
+    r"|\b(?:runs|succeeds|passes|goes through|carries on|silent\w*|happily|allows)\b"
     rf"|(?:\bno|\bwithout(?: an?y?)?|{_NOT} \w+ an?y?) (?:\w+ )?(?:{_ERROR}|complain)"
     r"|\bnothing is raised|(?:\bnot|n't)\W*$"
     rf"|{NO_ERROR.pattern.removeprefix('(?im)')}",
@@ -281,6 +289,11 @@ def wants_error(said: list[str]) -> bool:
     return any(map(_WANTS_ERROR.search, with_headings(said)))
 
 
+def wants_result(said: list[str]) -> bool:
+    """Say whether the reporter takes the call for a valid one, in a sentence that does not also accept an error."""
+    return any(_WANTS_RESULT.search(each) and not _WANTS_ERROR.search(each) for each in with_headings(said))
+
+
 def misses_an_error(said: list[str]) -> bool:
     """Say whether the bug is that bad input gets through. `said` is the title, and then the sentences."""
     title = said[0]
@@ -291,7 +304,7 @@ def misses_an_error(said: list[str]) -> bool:
     if NO_ERROR.search(title):
         what_follows = NO_ERROR.sub("", title).partition(" and ")[2]  # "does not check the dim and fails later"
         return "exception" not in named_in(what_follows) + hinted_in(what_follows)
-    if not any(map(_RAISES.search, said)):
+    if not any(map(_RAISES.search, said)) and not wants_error(said):
         return False
     parts = [clause for sentence in said for clause in clauses(sentence)]
     elsewhere = [clause for clause in parts if names_another_device(clause)]

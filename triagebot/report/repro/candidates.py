@@ -73,6 +73,8 @@ def find_candidates(pages: list[Page], first: Chain, topic: Topic) -> list[Candi
             is_an_excerpt = not candidate.is_whole and lines <= known_lines
             if is_a_copy or is_an_excerpt or _is_for_another_device(candidate, base, topic):
                 continue
+            if topic.is_done_right_in(last):
+                continue
             is_titled = bool(last.operations & titled_elsewhere) and last.shows_something and not last.is_control
             is_blamed = any(_is_blamed(step, topic) for step in candidate.steps) or (is_titled and page is first.page)
             if _is_a_mention(candidate, base, is_a_comment):

@@ -212,6 +212,10 @@ class Topic:
     def misses_an_error(self) -> bool:
         return misses_an_error([self.title[:1000], *self.sentences])
 
+    def is_done_right_in(self, step: Step) -> bool:
+        """Say whether the code only shows a call that does raise, where the bug is that another does not."""
+        return (step.failure is not None or step.remarks_a_failure) and not step.uses_mps and self.misses_an_error
+
     def fits(self, failure: PastedFailure | None) -> bool:
         """Say whether a failure fits the title. An exception does not fit one about values, memory or time alone."""
         if failure is None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from triagebot.report.blocks.failure import before_failure
 from triagebot.report.blocks.sessions import displayed, echoed
-from triagebot.report.patterns import phrase
+from triagebot.report.patterns import pattern, phrase
 from triagebot.report.python.source import EMPTY, Source, string
 from triagebot.report.repairs.calls import call_entry_points, uncomment_failing_line
 from triagebot.report.repairs.device import (
@@ -23,7 +23,11 @@ from triagebot.report.repro.chains import Chain, chains
 from triagebot.report.repro.invocation import Invocation, read_invocation
 from triagebot.report.repro.page import Page, Step, Topic, only_declares
 
-_PRINTED_VALUES = ("tensor(", "array(", "torch.Size(", "True", "False")
+_PRINTED_VALUE = pattern(
+    r"\b(?:tensor|array|torch\.Size)\(|^\W{0,4}(?:True|False|nan|inf|-?\d[\d.e+-]*+(?:$|[,;] ))",
+    "Out[1]: tensor([1, 2])",
+    "2 rows of a tensor",
+)
 # Repairing is the costly step, so only the best few get it.
 _CHAINS_TRIED = 4
 _PAGES_TRIED = 20
@@ -72,7 +76,7 @@ class Program:
 
 def repaired(chain: Chain, topic: Topic) -> Program:
     broken = [f"code that compiles ({step.snippet.broken})" for step in chain.steps if step.snippet.broken]
-    source, repairs = _joined(chain)
+    source, repairs = _joined(chain, topic)
     if not source:
         return Program(chain, missing=broken or ["code that compiles"])
     invocation = read_invocation(chain, source, topic)
@@ -113,8 +117,8 @@ def _has_failed_as_written(chain: Chain) -> bool:
     return False
 
 
-def _joined(chain: Chain) -> tuple[Source | None, list[str]]:
-    texts = [_as_shown(step, step.snippet.source) for step in chain.steps if step.snippet.source]
+def _joined(chain: Chain, topic: Topic) -> tuple[Source | None, list[str]]:
+    texts = [_as_shown(step, step.snippet.source, topic) for step in chain.steps if step.snippet.source]
     repairs = [repair for step in chain.steps for repair in step.snippet.repairs]
     if texts != [source.text for source in chain.sources]:
         repairs.append("Printed the value of a bare expression, as a notebook would.")
@@ -130,20 +134,23 @@ def _joined(chain: Chain) -> tuple[Source | None, list[str]]:
     return source.edited(imports) if imports else source, repairs
 
 
-def _as_shown(step: Step, source: Source) -> str:
+def _as_shown(step: Step, source: Source, topic: Topic) -> str:
     """Make code from a prompt or a notebook print the values that it showed there.
 
     In code with no print, these are the bare expressions that have a value as their comment, and the last one if there
-    is output. A last expression that has no effect is always one.
+    is output or the title speaks of wrong values that no op check will see. A last expression that has no effect
+    is always one.
     """
     top_level = set(source.tree.body)
     bare = [(node, remark) for node, remark in source.remarks if node in top_level and isinstance(node, ast.Expr)]
     if "print" not in source.loaded:
-        source = displayed(source, [node for node, remark in bare if remark.startswith(_PRINTED_VALUES)])
+        source = displayed(source, [node for node, remark in bare if _PRINTED_VALUE.search(remark)])
     last = source.tree.body[-1] if source.tree.body else None
     is_pointless = isinstance(last, ast.Expr) and isinstance(last.value, ast.Name | ast.Compare | ast.Attribute)
     has_output = any(before_failure(each.printed) for each in [step.snippet, *step.outputs[:1]])
-    return echoed(source.text) if is_pointless or (has_output and "print" not in source.loaded) else source.text
+    is_about_values = topic.symptoms == {"wrong_result"} and not step.shows_something and not topic.is_mps
+    was_shown = (has_output or is_about_values) and "print" not in source.loaded
+    return echoed(source.text) if is_pointless or was_shown else source.text
 
 
 def choose_program(pages: list[Page], topic: Topic) -> Program:
@@ -224,6 +231,7 @@ def _rank(chain: Chain, topic: Topic) -> tuple[int, ...]:
     return (
         _is_whole(chain, topic) and not chain.is_control,
         is_a_block and (chain.uses_mps or not topic.is_mps),
+        not topic.is_done_right_in(chain.steps[-1]),
         _blame(chain, topic),
         len(_covered(chain, topic)),
     )
