@@ -190,8 +190,8 @@ def _is_a_repro(chain: Chain, topic: Topic, asked: str | None) -> bool:
     is_the_answer = asked is not None and chain.page.document.author == asked and chain.uses_mps
     if chain.page.document.is_file or (is_the_answer and not chain.is_control):
         return True
-    is_on_topic = _blame(chain, topic) or chain.is_blamed or _covered(chain, topic)
-    is_on_topic = is_on_topic or _BETTER_REPRO.search(chain.page.document.prose[:2000])
+    is_offered = _BETTER_REPRO.search(chain.page.document.prose[:2000])
+    is_on_topic = is_offered or chain.is_blamed or _blame(chain, topic) or _covered(chain, topic)
     return not chain.is_control and (chain.uses_mps or chain.imports_torch) and bool(is_on_topic)
 
 
