@@ -46,6 +46,11 @@ def test_a_last_expression_is_printed_where_its_value_is_the_bug(remark, title, 
     assert ("sys.displayhook(torch.lerp" in read(fenced(CALL + remark), title).code) is is_printed
 
 
+def test_values_that_are_silently_wrong_can_be_looked_up():
+    spec = read(fenced(PRINTS) + "I get `[[1, 1], [3, 2]]`.", "cumsum silently skips a row")
+    assert "I get `[[1, 1], [3, 2]]`." in spec.quotes
+
+
 def test_a_call_that_does_raise_is_the_control_of_one_that_should():
     control = "import torch\ntorch.roll(torch.ones(2), 1, 5)\n# IndexError: the dimension is out of range"
     spec = read(f"It allows this, and should check it:{fenced(CALL)}Compare:{fenced(control)}", "lerp and bad weights")

@@ -85,7 +85,8 @@ def _read_quotes(evidence: Evidence, symptom: Symptom | None, findings: Findings
     shown, program = evidence.shown, evidence.program
     if symptom == "wrong_result" and quotes.exits_with_0_on_the_bug(evidence.said, program.code):
         findings.fields["exit_status"], findings.sources["exit_status"] = 0, _WORDS
-    if evidence.misses_an_error or (shown and shown.failure.is_crash):
+    is_about_values = "silently" in evidence.said[0].lower() and not findings.fields.get("wants_error")
+    if (evidence.misses_an_error and not is_about_values) or (shown and shown.failure.is_crash):
         return  # an error that such a report quotes is the one that it wishes for
     is_pasted = shown is not None and shown.is_pasted and not shown.is_another_programs
     findings.note("quotes", quotes.passages([] if is_pasted else evidence.said, program, evidence.torch), "the report")
