@@ -13,6 +13,7 @@ from repro_runner.records.base import COUNTERS
 from repro_runner.sandbox import read_untrusted
 
 QUIET_SECONDS = 10
+LOOK_SECONDS = 1
 
 
 @contextmanager
@@ -21,9 +22,15 @@ def reporting_on(request: TrialRequest, folder: Path, seconds: float, say: Calla
     has_ended, began = threading.Event(), time.monotonic()
 
     def report() -> None:
-        while not has_ended.wait(QUIET_SECONDS):
-            samples = read_untrusted(folder / SAMPLES_FILE, SAMPLES_BYTES)
-            say(f"{request.launcher.label}: {so_far(request.plan, samples, time.monotonic() - began, seconds)}")
+        said_at = began
+        first_seen: dict[int | None, float] = {}
+        while not has_ended.wait(LOOK_SECONDS):
+            now, samples = time.monotonic(), read_untrusted(folder / SAMPLES_FILE, SAMPLES_BYTES)
+            # A loop's time counts from its own start, which can be long after the trial's.
+            in_loop = now - first_seen.setdefault(_last_loop(samples), now)
+            if now - said_at >= QUIET_SECONDS:
+                said_at = now
+                say(f"{request.launcher.label}: {so_far(request.plan, samples, now - began, in_loop, seconds)}")
 
     reporter = threading.Thread(target=report, daemon=True)
     reporter.start()
@@ -34,19 +41,24 @@ def reporting_on(request: TrialRequest, folder: Path, seconds: float, say: Calla
         reporter.join()
 
 
-def so_far(plan: Plan, samples: bytes, elapsed: float, seconds: float) -> str:
+def _last_loop(samples: bytes) -> int | None:
+    count = len(samples) // SAMPLE.size
+    return SAMPLE.unpack_from(samples, (count - 1) * SAMPLE.size)[0] if count else None
+
+
+def so_far(plan: Plan, samples: bytes, elapsed: float, in_loop: float, seconds: float) -> str:
     """Gives the rate over the later half of the loop that is running, if there is one, and the time left."""
     rows = list(SAMPLE.iter_unpack(samples[: len(samples) // SAMPLE.size * SAMPLE.size]))
     rows = [row for row in rows if row[0] == rows[-1][0]]
     middle, last = (rows[len(rows) // 2], rows[-1]) if rows else ((0, 0), (0, 0))
     wanted, budget, is_cut_by_count = plan.iterations, plan.seconds, not plan.to_end
+    at_most = f"at most {max(seconds - elapsed, 0):.0f} s left"
     if last[1] <= max(middle[1], 0) or (is_cut_by_count and last[1] >= wanted):
-        return f"still running after {elapsed:.0f} s, at most {max(seconds - elapsed, 0):.0f} s left"
+        return f"still running after {elapsed:.0f} s, {at_most}"
     gains = {counter: now - then for counter, now, then in zip(COUNTERS, last[2:], middle[2:], strict=True)}
     counter = max(gains, key=lambda name: gains[name])
     rate = gains[counter] / (last[1] - middle[1])
     growth = f"{counter} +{rate / 1024:,.1f} KiB per iteration" if rate >= 100 else "level"
-    left = budget - elapsed if elapsed < budget else seconds - elapsed
-    if is_cut_by_count:
-        left = min(left, elapsed * (wanted - last[1]) / last[1])
-    return f"{last[1]:,} iterations, {growth} so far, about {max(left, 1):.0f} s left"
+    left = min(budget - in_loop, in_loop * (wanted - last[1]) / last[1] if is_cut_by_count else budget)
+    how_long = f"about {max(left, 1):.0f} s left" if in_loop < budget else at_most
+    return f"{last[1]:,} iterations, {growth} so far, {how_long}"

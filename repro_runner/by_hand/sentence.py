@@ -40,7 +40,7 @@ def grounds_of(result: BuildResult) -> str:
 
 def memory_in_words(memory: Memory, grows: bool) -> str:
     if not grows:
-        bound = size_in_words(memory.noise_floor or 0)
+        bound = size_in_words(memory.highest_rate)
         return f"memory is level over {memory.iterations:,} {memory.unit}s, to within {bound} per {memory.unit}"
     if memory.counter is None or memory.bytes_per_iteration is None:
         return ""

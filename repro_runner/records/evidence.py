@@ -66,6 +66,11 @@ class Memory(Facts):
     may_be_more: bool = False
     """The trial did not reach all of the program's work."""
 
+    @property
+    def highest_rate(self) -> float:
+        """The most that it may have gained per iteration. A clear CPU control may grow by more than its noise."""
+        return max(self.noise_floor or 0, self.interval[1] if self.interval else 0)
+
 
 @dataclass(frozen=True)
 class Failure(Facts):

@@ -181,3 +181,9 @@ def test_the_cause_and_the_relief_come_first_and_their_line_is_quoted():
     notes = summary_of(spec, decide(spec, [result(stable, nightly="clear")]))["notes"]
     assert notes[0].startswith("Cause: alone in a loop, the call at line 2 grows") and notes[1].startswith("Relief")
     assert notes[2] == "Line 2 is out = lstm(x)." and " ".join(notes).count("_lstm_mps") == 1
+
+
+def test_a_control_that_crept_is_not_called_more_level_than_it_was():
+    control = build("stable", "clear")
+    control = replace(control, memory=replace(control.memory, noise_floor=3072, interval=(15360, 20480)))
+    assert "to within 20 KiB per" in comment(result(stable="shows", control=control))

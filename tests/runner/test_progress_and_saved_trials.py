@@ -24,13 +24,14 @@ def samples(count, rate):
     [
         (PLAN, samples(250, 2048), "250 iterations, driver +2.0 KiB per iteration so far, about 30 s left"),
         (Plan(seconds=60, to_end=True), samples(250, 0) + b"half", "250 iterations, level so far, about 50 s left"),
-        (PLAN, samples(1000, 2048), "still running after 10 s, at most 290 s left"),
-        (Plan(), b"", "still running after 10 s, at most 290 s left"),
+        (PLAN, samples(1000, 2048), "still running after 25 s, at most 275 s left"),
+        (Plan(seconds=8), samples(250, 0), "250 iterations, level so far, at most 275 s left"),
+        (Plan(), b"", "still running after 25 s, at most 275 s left"),
     ],
-    ids=["growing", "level", "after the loop", "no loop"],
+    ids=["growing", "level", "after the loop", "past its time", "no loop"],
 )
 def test_progress_gives_the_rate_so_far_and_the_time_left(plan, taken, line):
-    assert so_far(plan, taken, elapsed=10, seconds=300) == line
+    assert so_far(plan, taken, elapsed=25, in_loop=10, seconds=300) == line
 
 
 SPEC = ReproSpec(symptom="leak", runnable=True, code="import torch\nfor _ in range(2000):\n    torch.op()\n")

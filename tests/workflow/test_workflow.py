@@ -55,7 +55,7 @@ def test_a_dispatch_ends_in_a_result_that_the_script_could_not_touch(simulated_b
     assert json.loads(run.labels) == ["self-hosted", "macOS", "ARM64"]
     files = run.files()
     result = Result.model_validate_json(files["result.json"])
-    assert (result.job_id, result.builds[0].outcome, result.machine.sandbox) == ("job-1", "shows", "bubblewrap")
+    assert (result.job_id, result.builds[0].outcome, result.machine.sandbox) == (job.id, "shows", "bubblewrap")
     assert {"logs/health-before.txt", "logs/health-after.txt"} < files.keys() and "error.txt" not in files
     assert "pytorchbot" not in run.log
 

@@ -52,7 +52,7 @@ def relief_note(build: BuildResult, device: Device) -> Text | None:
     if build.relief is None or device == "cpu":
         return None
     if build.relief == "none":
-        return Text("Relief: none was found. Neither `synchronize` nor `empty_cache` helps on {}.", build.name)
+        return Text("Relief: neither `synchronize` nor `empty_cache` helps on {}.", build.name)
     call = f"torch.{device}.{build.relief}()"
     return Text("Relief: with {} after each step, the program's memory stayed level on {}.", call, build.name)
 

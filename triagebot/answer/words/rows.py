@@ -65,7 +65,7 @@ def _evidence(build: BuildResult) -> Iterator[Text]:
     if build.failure:
         yield _failure(build.failure)
     if build.explanation and build.outcome == "shows":
-        yield Text("gone in a second experiment")
+        yield Text("gone in the experiment below")
     elif build.explanation:
         yield Text("the program's own mistake set aside")
     if build.outcome == "clear" and build.unchecked_ops:
@@ -86,7 +86,7 @@ def _memory(memory: Memory, outcome: Outcome) -> Text:
         end = Text(", until memory ran out") if memory.out_of_memory else Text()
         return Text("{} over {}{}", rate, length, end)
     if outcome == "clear":
-        return Text("level over {}, to within {:size} per {:prose}", length, memory.noise_floor or 0, memory.unit)
+        return Text("level over {}, to within {:size} per {:prose}", length, memory.highest_rate, memory.unit)
     return length if outcome == "unsure" else Text()
 
 
