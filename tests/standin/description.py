@@ -2,7 +2,7 @@
 
 import json
 import re
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -55,8 +55,12 @@ class Operation:
     def reply_problems(self, status, body):
         if str(status) not in self._described["responses"]:
             return [] if status in GENERAL_STATUSES else [f"undocumented status {status}"]
+        return self._problems_of_json(status, json.dumps(body)) if status < 300 else []
+
+    @lru_cache(maxsize=1024)  # noqa: B019 - operations last as long as the process, and most replies repeat
+    def _problems_of_json(self, status, text):
         schema = _json_schema(self._described["responses"][str(status)])
-        return _problems(schema, body) if schema and status < 300 else []
+        return _problems(schema, json.loads(text)) if schema else []
 
 
 @cache

@@ -4,6 +4,7 @@ import hmac
 import itertools
 import json
 import secrets
+import ssl
 import time
 import uuid
 from functools import cache
@@ -27,6 +28,7 @@ from tests.standin.server import Api, Reply, error, in_process
 PUBLIC = ("git/get-commit", "repos/compare-commits-with-basehead", "repos/list-commits")
 SLUG = "mps-repro"
 SECRET = "a-webhook-secret-for-tests"
+NO_CERTIFICATES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loopback needs none, and loading them is slow
 
 
 @cache
@@ -50,7 +52,7 @@ class GitHub(Pulls, Installation, Issues, Commits, Actions, Api):
         self.webhook_url = None
         """Events go here as they happen. With None they are only recorded, as failed deliveries."""
         self.events, self.deliveries, self.manifests = [], [], {}
-        self._http = httpx.Client(timeout=10, trust_env=False)
+        self._http = httpx.Client(timeout=10, trust_env=False, verify=NO_CERTIFICATES)
         self.hosts, self.gists = {}, Gists()
         """The clients of the Apps in this process, by address. That of one which is down is None."""
         Pulls.__init__(self)

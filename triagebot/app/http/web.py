@@ -51,8 +51,6 @@ def create_app(context: Context, reconciler: Reconciler, github: GitHubCheck, re
 
     app = FastAPI(openapi_url=None)
     app.add_exception_handler(404, not_found)
-    app.include_router(dashboard_router(context.database, settings, condition))
-    app.include_router(wheel_router(relay))
 
     @app.get("/healthz")
     def healthz() -> Response:
@@ -75,6 +73,9 @@ def create_app(context: Context, reconciler: Reconciler, github: GitHubCheck, re
 
     if settings.webhook_secret:
         app.post("/webhook")(webhook)
+    # Routes are tried in order, and a delivery should not wait for the many that follow.
+    app.include_router(wheel_router(relay))
+    app.include_router(dashboard_router(context.database, settings, condition))
     return app
 
 
