@@ -1,12 +1,19 @@
 import fcntl
 import gc
+import io
 import itertools
 import platform
+import signal
+import subprocess
 import sys
+import uuid
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+from tests.forking import forking_trials
 from tests.simulator import make_build
 
 ON_APPLE_SILICON = sys.platform == "darwin" and platform.machine() == "arm64"
@@ -20,6 +27,15 @@ def has_cuda():
     return torch.cuda.is_available()
 
 
+def pytest_addoption(parser):
+    parser.addoption("--sandboxed", action="store_true", help="Fork no trial: start each one in the real sandbox.")
+
+
+def pytest_configure():
+    # A shell's background job ignores SIGINT, and so would every command that a test interrupts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
     """Imports make millions of lasting objects, which the garbage collector would search again and again."""
@@ -28,6 +44,7 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
+        gc.set_threshold(20_000)
         gc.enable()
 
 
@@ -39,14 +56,48 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(autouse=True)
-def private_data_dir(tmp_path, monkeypatch):
-    monkeypatch.setenv("TRIAGEBOT_DATA_DIR", str(tmp_path / "data"))
+def private_data_dir(request, tmp_path_factory, monkeypatch):
+    """Most tests need no folder, and making one takes longer than they do."""
+    if "tmp_path" in request.fixturenames:
+        folder = request.getfixturevalue("tmp_path")
+    else:
+        folder = tmp_path_factory.getbasetemp() / uuid.uuid4().hex
+    monkeypatch.setenv("TRIAGEBOT_DATA_DIR", str(folder / "data"))
 
 
 @pytest.fixture
-def trusted_sandbox(monkeypatch):
-    """Spares a job the sandbox's self-test, which takes three processes on a toy build. `tests/sandbox` covers it."""
-    monkeypatch.setattr("repro_runner.build_provider.self_test", lambda *arguments: None)
+def forked_trials(request, monkeypatch):
+    """Forks the trials of each job in this process, unless the test is marked `sandboxed`. See `tests/forking`."""
+    is_sandboxed = request.config.getoption("sandboxed") or request.node.get_closest_marker("sandboxed")
+    with nullcontext() if is_sandboxed or sys.platform != "linux" else forking_trials(monkeypatch):
+        yield
+
+
+@pytest.fixture
+def call_main(monkeypatch, capfd):
+    """`call_main(main, "--version")` runs a command in this process, which spares it a second or two of imports."""
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+
+    def call(main, *arguments, stdin=""):
+        monkeypatch.setattr(sys, "argv", ["command", *map(str, arguments)])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as ending:
+            main()
+        return subprocess.CompletedProcess(arguments, ending.value.code, *capfd.readouterr())
+
+    yield call
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+
+
+@pytest.fixture
+def triagebot(call_main, forked_trials, tmp_path, monkeypatch):
+    """Runs the `triagebot` command in the test's folder."""
+    from triagebot.cli.main import main
+
+    monkeypatch.chdir(tmp_path)
+    return partial(call_main, main)
 
 
 @pytest.fixture(scope="session")

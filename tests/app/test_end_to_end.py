@@ -1,5 +1,7 @@
 """What each executor hands to a real runner. The local one runs real jobs in test_story.py."""
 
+import pytest
+
 from repro_runner.records.requests import BuildRequest
 from tests.app.material import LSTM, headline
 from tests.workflow.steps import inputs_for, run_workflow
@@ -9,6 +11,7 @@ LEAK = "lstm:driver_leak:800000"
 SMALL_LSTM = LSTM.replace("= 256", "= 4").replace("steps = 10", "steps = 1")
 
 
+@pytest.mark.long
 def test_the_workflows_own_steps_bring_a_verdict_back(world, simulated_build, tmp_path):
     python = str(simulated_build("2.6.0", LEAK))
 

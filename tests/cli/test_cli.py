@@ -26,10 +26,9 @@ for _ in range(5000):
 LEAK = "memory.driver += 500_000"
 
 
-@pytest.fixture
-def triagebot(tmp_path):
+@pytest.fixture(autouse=True)
+def report(tmp_path):
     (tmp_path / "report.md").write_text(REPORT)
-    return lambda *arguments: subprocess.run([*TRIAGEBOT, *arguments], cwd=tmp_path, capture_output=True, text=True)
 
 
 @pytest.fixture
@@ -44,6 +43,7 @@ def flags(tmp_path):
     return of
 
 
+@pytest.mark.sandboxed
 def test_run_prints_the_verdict_and_fills_the_out_folder(triagebot, flags, tmp_path):
     done = triagebot("run", "report.md", *flags(stable=LEAK, nightly="pass"), "--out", "out")
     assert (done.returncode, done.stdout.partition(":")[0]) == (0, "Fixed in nightly")
@@ -110,7 +110,7 @@ def test_bad_input_gets_one_clear_line(triagebot, tmp_path, arguments, words):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_run_leaves_nothing_behind(triagebot, flags, tmp_path, stop):
+def test_an_interrupted_run_leaves_nothing_behind(flags, tmp_path, stop):
     scratch = tmp_path / "scratch"
     scratch.mkdir()
     command = [*TRIAGEBOT, "run", "report.md", *flags(stable="open('started', 'w'); time.sleep(60)")]
@@ -126,7 +126,7 @@ def test_an_interrupted_run_leaves_nothing_behind(triagebot, flags, tmp_path, st
     assert list(scratch.iterdir()) == []
 
 
-def test_light_commands_import_nothing_heavy(triagebot, tmp_path):
+def test_light_commands_import_nothing_heavy(tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "triagebot", "render", "report.md"]
     imports = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
     modules = {line.rpartition("|")[2].strip() for line in imports.splitlines()}

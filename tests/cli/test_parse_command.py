@@ -1,6 +1,5 @@
 import json
-import subprocess
-import sys
+from functools import partial
 
 import pytest
 
@@ -10,35 +9,35 @@ from triagebot.sources import load_spec
 from triagebot.sources.edited import edited_spec
 
 
-def triagebot_parse(*arguments, stdin=""):
-    command = [sys.executable, "-c", "from triagebot.cli.main import main; main()", "parse", *map(str, arguments)]
-    return subprocess.run(command, input=stdin, capture_output=True, text=True, check=False)
+@pytest.fixture
+def triagebot_parse(triagebot):
+    return partial(triagebot, "parse")
 
 
-def test_json_is_all_that_stdout_holds():
+def test_json_is_all_that_stdout_holds(triagebot_parse):
     done = triagebot_parse(REPORTS / "leak-sdpa-float32-argv.md", "--json")
     spec = json.loads(done.stdout)
     assert (spec["symptom"], spec["arguments"], spec["reported"]["chip"]) == ("leak", ["float32"], "Apple M4 Max")
 
 
-def test_the_summary_shows_a_strangers_text_as_text():
+def test_the_summary_shows_a_strangers_text_as_text(triagebot_parse):
     edited = {"title": "[bold]a[/] \x1b[2J \x9b \u202e", "code": CODE, "symptom": "hang"}
     stdout = triagebot_parse("-", stdin=json.dumps(edited)).stdout
     assert r"[bold]a[/] \x1b[2J \x9b \u202e" in stdout
     assert CODE in stdout
 
 
-def test_the_summary_says_what_is_missing():
+def test_the_summary_says_what_is_missing(triagebot_parse):
     stdout = triagebot_parse("-", stdin="# Wrong on MPS\n" + fenced("net(x.to('mps'))")).stdout
     assert "the definition of net, x" in stdout
 
 
-def test_bad_input_is_one_line_and_a_failing_status(tmp_path):
+def test_bad_input_is_one_line_and_a_failing_status(triagebot_parse, tmp_path):
     done = triagebot_parse(tmp_path / "absent.md", "--json")
     assert (done.returncode != 0, done.stdout, len(done.stderr.splitlines())) == (True, "", 1)
 
 
-def test_the_summary_shows_each_case_and_what_is_not_run():
+def test_the_summary_shows_each_case_and_what_is_not_run(triagebot_parse):
     report = (REPORTS / "wrong-two-ops.md").read_text()
     report = report.replace("### Versions", "This fails too:" + fenced("net(x.to('mps'))") + "### Versions")
     first, _, case = triagebot_parse("-", stdin=report).stdout.partition("\nCase ")
@@ -47,7 +46,7 @@ def test_the_summary_shows_each_case_and_what_is_not_run():
     assert "print(x.cumprod(0))" in case
 
 
-def test_a_printed_spec_with_cases_loads_as_it_was(tmp_path):
+def test_a_printed_spec_with_cases_loads_as_it_was(triagebot_parse, tmp_path):
     printed = triagebot_parse(REPORTS / "wrong-two-ops.md", "--json").stdout
     (tmp_path / "spec.json").write_text(printed)
     assert len(json.loads(printed)["cases"]) == 1

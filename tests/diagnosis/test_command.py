@@ -12,7 +12,7 @@ import pytest
 from tests import toy_torch
 from triagebot.api import read_report
 
-DIAGNOSE = [sys.executable, "-m", "triagebot", "diagnose", "--json", "--out", "found"]
+DIAGNOSE = ["diagnose", "--json", "--out", "found"]
 SHOWS_ITSELF = """
 import json, sys
 print(json.dumps([__name__, __file__, sys.argv, sys.path, sys.flags.optimize, sys.flags.isolated, sorted(globals())]))
@@ -57,8 +57,9 @@ finally:
 """
 
 
-def diagnosed(folder, *words):
-    return subprocess.run([*DIAGNOSE, *map(str, words)], cwd=folder, capture_output=True, text=True)
+@pytest.fixture
+def diagnosed(triagebot):
+    return lambda *words: triagebot(*DIAGNOSE, *words)
 
 
 @pytest.fixture(scope="module")
@@ -67,37 +68,37 @@ def toy(tmp_path_factory):
 
 
 @pytest.mark.parametrize("words", [["-O", "app/main.py", "--json", "é"], ["-m", "app.main"], ["-I", "app/main.py"]])
-def test_the_application_starts_as_its_interpreter_would_start_it(toy, tmp_path, words):
+def test_the_application_starts_as_its_interpreter_would_start_it(diagnosed, toy, tmp_path, words):
     (tmp_path / "app").mkdir()
     (tmp_path / "app/main.py").write_text(SHOWS_ITSELF)
     plain = subprocess.run([toy, *words], cwd=tmp_path, capture_output=True, text=True, check=True)
-    ended = diagnosed(tmp_path, toy, *words)
+    ended = diagnosed(toy, *words)
     assert plain.stdout in ended.stderr
     assert json.loads(ended.stdout)["outcome"] == "unsure"
 
 
-def test_a_failure_is_told_and_an_earlier_report_does_not_stay(toy, tmp_path):
+def test_a_failure_is_told_and_an_earlier_report_does_not_stay(diagnosed, toy, tmp_path):
     (tmp_path / "found").mkdir()
     (tmp_path / "found/report.md").write_text("This report was drafted by `triagebot diagnose`.")
-    found = json.loads(diagnosed(tmp_path, "--", toy, "-c", "open('data.csv')").stdout)
+    found = json.loads(diagnosed("--", toy, "-c", "open('data.csv')").stdout)
     assert (found["outcome"], found["ending"]) == ("unsure", "failed")
     assert found["error"].startswith("FileNotFoundError")
     assert not (tmp_path / "found/report.md").exists()
 
 
-def test_an_interpreter_with_no_torch_is_refused_before_the_application_starts(tmp_path):
+def test_an_interpreter_with_no_torch_is_refused_before_the_application_starts(diagnosed, tmp_path):
     venv.create(tmp_path / "bare", symlinks=True)
-    ended = diagnosed(tmp_path, "--", "bare/bin/python", "-c", "open('started', 'w')")
+    ended = diagnosed("--", "bare/bin/python", "-c", "open('started', 'w')")
     assert (ended.returncode, ended.stdout) == (2, "")
     assert "has no torch" in ended.stderr
     assert not (tmp_path / "started").exists()
 
 
-def test_a_leak_in_an_endless_servers_thread_becomes_an_issue(simulated_build, tmp_path):
+def test_a_leak_in_an_endless_servers_thread_becomes_an_issue(diagnosed, simulated_build, tmp_path):
     python = simulated_build("2.13.0", "max_pool2d:driver_leak:200000")
     (tmp_path / "main.py").write_text(SERVER)
     (tmp_path / "secret_model.py").write_text(MODEL)
-    found = json.loads(diagnosed(tmp_path, "--seconds", 300, "--env", "TORCH_HOME=/secret", python, "main.py").stdout)
+    found = json.loads(diagnosed("--seconds", 300, "--env", "TORCH_HOME=/secret", python, "main.py").stdout)
     expected = {"outcome": "shows", "counter": "driver", "leak_cause": "per_call", "line": "secret_model.py:4"}
     assert {key: found[key] for key in expected} == expected
     assert (found["relief"], found["ending"]) == ("none", "evidence")
@@ -110,9 +111,20 @@ def test_a_leak_in_an_endless_servers_thread_becomes_an_issue(simulated_build, t
     assert (tmp_path / "found/curves.png").exists()
 
 
+@pytest.mark.long
 def test_ctrl_c_ends_the_application_and_its_workers_and_gives_the_answer(simulated_build, tmp_path):
     (tmp_path / "main.py").write_text(COLLECTOR)
-    command = [*DIAGNOSE, "--seconds", "300", "--", simulated_build("2.13.0"), "main.py"]
+    command = [
+        sys.executable,
+        "-m",
+        "triagebot",
+        *DIAGNOSE,
+        "--seconds",
+        "300",
+        "--",
+        simulated_build("2.13.0"),
+        "main.py",
+    ]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         for words in (b"finding out why", b" left"):  # the second comes once its variables have been weighed
             assert any(words in line for line in process.stderr)

@@ -1,4 +1,4 @@
-"""Isolation through the real probe and sandbox, on the simulated device."""
+"""Isolation through the real probe, on the simulated device."""
 
 import pytest
 
@@ -9,7 +9,7 @@ from triagebot.jobs import make_job
 from triagebot.report.spec import ReproSpec
 from triagebot.verdict import decide
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("forked_trials")]
 
 PROGRAM = """
 import torch
@@ -18,6 +18,7 @@ torch.nn.functional.silu(x * 2).sum().backward()
 """
 
 
+@pytest.mark.sandboxed
 def test_a_crash_on_entering_a_backward_op_is_traced_to_it(simulated_build, tmp_path):
     python = simulated_build("2.12.0", "silu_backward:abort=the kernel failed its assertion")
     spec = ReproSpec(symptom="crash", runnable=True, code=PROGRAM)

@@ -169,7 +169,7 @@ def test_only_a_library_of_models_may_be_pinned():
     )
 
 
-@pytest.mark.long
+@pytest.mark.hub
 def test_a_real_model_is_fetched_with_all_that_sentence_transformers_reads(tmp_path):
     with ExitStack() as held:
         model = ModelStore(tmp_path / "models", held).provide(

@@ -43,7 +43,7 @@ def span_of(access):
     return lambda result: commit_range(result, access.pulls.commits, access.artifacts, access.settings)
 
 
-def test_the_fix_is_found_among_mains_wheels_without_fetching_them_all(github):
+def test_the_fix_is_found_among_mains_wheels_without_fetching_them_all(forked_trials, github):
     commits = [github.push(f"Change {count}\n\nIts body") for count in range(9)]
     for count, commit in enumerate(commits):
         github.ci_run(commit, toy_artifact(commit, RAISES if count < 6 else "pass"))

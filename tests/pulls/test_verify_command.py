@@ -12,6 +12,8 @@ from triagebot.cli.main import app
 from triagebot.errors import BadInput
 from triagebot.settings import settings_file
 
+pytestmark = pytest.mark.usefixtures("forked_trials")
+
 LEAK_REPORT = """# Memory leak on MPS
 
 Driver memory grows on every call.
@@ -90,6 +92,7 @@ def test_what_is_no_fix(pull, on_base, on_head, result, verdict):
     assert (found["result"], found["verdict"]) == (result, verdict)
 
 
+@pytest.mark.sandboxed
 def test_a_ghstack_request_and_its_own_tests(pull):
     body = "Stack from ghstack:\n* __->__ #2\n\nFixes #<!-- number -->1\n<!-- Fixes #77 -->"
     number = pull(ERROR_REPORT, toy(RAISES), toy(), body, base="gh/me/1/base", files={"test/test_mps.py": NEW_TESTS})
@@ -124,6 +127,7 @@ def test_a_wheel_that_hides_its_commit_until_it_runs_is_no_fix(pull):
     assert (found["result"], "its torch reports commit" in found["headline"]) == ("cannot_tell", True)
 
 
+@pytest.mark.sandboxed
 def test_a_wheel_that_fails_in_the_sandbox_is_not_tried_outside_it(pull, tmp_path):
     mark = tmp_path / "it ran outside"
     hook = {"hook.pth": f"import os; os.system('touch \"{mark}\"'); os._exit(1)\n"}

@@ -15,8 +15,8 @@ VERSIONS = {"reported": "2.5.1", "stable": "2.6.0", "nightly": "2.7.0.dev2025012
 
 
 @pytest.fixture
-def investigate_on(tmp_path, trusted_sandbox):
-    """Runs a program on the given interpreters, through the real script and sandbox."""
+def investigate_on(tmp_path, forked_trials):
+    """Runs a program on the given interpreters, with the real probe and judge."""
 
     def investigate(symptom, code, pythons, *, device="mps", limits=None, **claim):
         spec = ReproSpec(symptom=symptom, runnable=True, code="import torch\n" + textwrap.dedent(code), **claim)

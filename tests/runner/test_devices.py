@@ -64,7 +64,7 @@ def test_a_gpus_record_has_every_part(backend):
 def test_only_the_records_and_the_parser_compare_with_a_gpus_name():
     gpus, found = {name for name, backend in BACKENDS.items() if backend.is_gpu}, []
     for path in [*ROOT.glob("repro_runner/**/*.py"), *ROOT.glob("triagebot/**/*.py")]:
-        if path.is_relative_to(ROOT / "triagebot" / "report"):
+        if path.is_relative_to(ROOT / "triagebot" / "report") or not any(gpu in path.read_text() for gpu in gpus):
             continue
         for node in ast.walk(ast.parse(path.read_text())):
             parts = ast.walk(node) if isinstance(node, ast.Compare | ast.MatchValue) else []

@@ -62,6 +62,7 @@ def pytorch_source(tmp_path, monkeypatch):
         server.shutdown()
 
 
+@pytest.mark.sandboxed
 def test_the_test_is_fetched_at_the_builds_commit_and_counted(investigate, pytorch_source):
     run = investigate("disabled_test", "", stable="return 5", nightly="return 4", test=TEST)
     assert (run.verdict, run.stable.failure.message) == ("fixed_in_nightly", "5 != 4")

@@ -9,7 +9,7 @@ from triagebot.jobs import make_job
 from triagebot.report.spec import OpHints, ReproSpec
 from triagebot.verdict import decide
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("forked_trials")]
 
 
 @pytest.mark.parametrize(

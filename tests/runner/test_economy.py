@@ -8,6 +8,8 @@ import pytest
 from repro_runner import launcher, processes
 from repro_runner.probe.standby import PACKAGE
 
+pytestmark = pytest.mark.sandboxed
+
 LOOP = "while True:\n    torch.op()\n"
 
 

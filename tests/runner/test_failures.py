@@ -48,11 +48,13 @@ def test_only_the_reported_exception_shows(investigate, code, fault, outcome):
 
 
 @pytest.mark.parametrize(("op", "outcome"), [("index", "shows"), ("index_put_", "other_failure")])
+@pytest.mark.sandboxed
 def test_a_missing_op_is_the_same_whatever_the_overload_and_wording(investigate, op, outcome):
     message = "The operator 'aten::index.Tensor_out' is not current implemented"
     assert investigate("unsupported_op", CALL, stable=missing(op), error_message=message).stable.outcome == outcome
 
 
+@pytest.mark.sandboxed
 def test_a_metal_assertion_is_matched_without_its_path_and_numbers(investigate):
     run = investigate("crash", CALL, stable=ABORTS, nightly="os.abort()", **CRASH)
     assert (run.verdict, run.stable.failure.name, run.stable.failure.lines) == ("changed", "SIGABRT", [3])

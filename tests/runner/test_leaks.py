@@ -20,7 +20,7 @@ def on_own_clock(investigate):
         "while True:\n    torch.op()\n",
         "for _ in range(5):\n    torch.op()\n",
         "torch.op()\n",
-        "sizes = [n % 7 for n in range(5000)]\ntorch.op(sizes[0])\n",
+        "sizes = [n % 7 for n in range(1200)]\ntorch.op(sizes[0])\n",
         "def steps():\n    for _ in range(10**6):\n        yield torch.op()\nlist(steps())\n",
         "n = 0\nwhile n < 50:\n    torch.op()\n    n += 1\n",
         "for epoch in range(3):\n    for batch in range(40):\n        torch.op()\n",

@@ -22,6 +22,7 @@ def test_a_baseline_that_got_slower_is_no_fix(investigate):
     assert (run.stable.outcome, run.nightly.outcome) == ("shows", "unsure")
 
 
+@pytest.mark.sandboxed
 def test_mending_one_of_two_slow_calls_is_no_fix(investigate):
     code = "for seconds in (0.1, 0.2, 0.1, torch.op()):\n    print(seconds)\n"
     run = investigate("slow", code, stable="return 8.0", output="0.1\n9.5\n0.1\n9.0", limits={"trials": 1})

@@ -19,12 +19,13 @@ TRAINING = """
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("fault", "op", "caller"),
     [
-        pytest.param("linear:wrong:1", "aten::linear", "linear", marks=pytest.mark.long),
+        ("linear:wrong:1", "aten::linear", "linear"),
         ("softplus_backward:nan", "aten::softplus_backward", "SoftplusBackward0"),
-        pytest.param("tanh_:wrong:1", "aten::tanh_", "tanh_", marks=pytest.mark.long),
+        ("tanh_:wrong:1", "aten::tanh_", "tanh_"),
     ],
     ids=["forward", "backward", "in place"],
 )

@@ -1,7 +1,5 @@
 import itertools
 import json
-import subprocess
-import sys
 import textwrap
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -39,8 +37,8 @@ def toys(tmp_path):
 
 
 @pytest.fixture
-def search_on(tmp_path, trusted_sandbox):
-    """Runs a search through the real script and sandbox."""
+def search_on(tmp_path, forked_trials):
+    """Runs a search with the real probe and judge."""
 
     def search(kind, symptom, code, pythons, *arguments, device="mps", limits=None, budget=None, keep=None, **claim):
         spec = ReproSpec(symptom=symptom, runnable=True, code="import torch\n" + textwrap.dedent(code), **claim)
@@ -58,15 +56,6 @@ def search(search_on, toys):
     return lambda kind, symptom, code, faults, *more, **named: search_on(
         kind, symptom, code, toys(faults), *more, **named
     )
-
-
-@pytest.fixture
-def triagebot(tmp_path):
-    def run(*arguments):
-        command = [sys.executable, "-m", "triagebot", *map(str, arguments)]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-
-    return run
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ RAISES = "raise RuntimeError('no kernel')"
 CODE = "size = 2\nprint(torch.op(size, 'mps'))\n"
 
 
-@pytest.mark.parametrize("kind", ["test", "minimize", "isolate", "bisect"])
+@pytest.mark.parametrize("kind", ["test", "minimize", pytest.param("isolate", marks=pytest.mark.sandboxed), "bisect"])
 def test_a_build_whose_values_are_wrong_is_not_the_good_one(search, kind):
     builds = {"2.6.0": RAISES, "2.7.0": "return float('nan')", "2.8.0": "return 1.0"}
     result = search(kind, "exception", CODE, builds, error_message="no kernel")

@@ -15,8 +15,7 @@ STALLS_AT_THREE = f"if size == 3: time.sleep(600)\n{RAISES}"
 
 def stop_at(progress, number, folder, *arguments):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731 - background jobs inherit SIG_IGN
-    with subprocess.Popen([sys.executable, "-m", *arguments], cwd=folder, preexec_fn=restore, **pipes) as process:
+    with subprocess.Popen([sys.executable, "-m", *arguments], cwd=folder, **pipes) as process:
         next(line for line in process.stderr if line.startswith(progress))
         process.send_signal(number)
         return process.communicate(timeout=60)[0], process.returncode

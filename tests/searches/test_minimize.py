@@ -39,6 +39,7 @@ def test_a_cut_that_merely_breaks_the_reporters_check_is_refused(search):
     assert "== 1" in search("minimize", "wrong_result", code, builds, error_type="AssertionError").finding.program
 
 
+@pytest.mark.sandboxed
 def test_with_no_control_a_failing_check_is_left_as_it_is(search):
     finding = search("minimize", "wrong_result", "x = 1\nassert x == 2\n", {"2.7.0": HEALTHY}, device="cpu").finding
     assert (finding.program, finding.lacks_control, finding.result.outcome) == (None, True, "shows")

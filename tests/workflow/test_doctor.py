@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import psutil
+import pytest
 import typer
 from typer.testing import CliRunner
 
@@ -28,7 +29,8 @@ def test_a_healthy_machine_passes_each_check(simulated_build):
     ]
 
 
-def test_the_full_check_measures_each_counter_and_the_ops(simulated_build, tmp_path, monkeypatch):
+@pytest.mark.long
+def test_the_full_check_measures_each_counter_and_the_ops(forked_trials, simulated_build, tmp_path, monkeypatch):
     monkeypatch.setattr("repro_runner.calibration.SAMPLED_OPS", ("linear",))
     out = tmp_path / "doctor.json"
     code, _, conclusion = consult("--full", "--out", out, "--build", simulated_build("2.16.0", "addmm:scaled:1e-7"))
@@ -40,7 +42,7 @@ def test_the_full_check_measures_each_counter_and_the_ops(simulated_build, tmp_p
     assert 0 < measured["ops"]["details"]["times_noise"]["aten::linear"] < measured["ops"]["details"]["allowance"]
 
 
-def test_the_full_check_fails_where_a_healthy_loop_is_not_clear(tmp_path, monkeypatch):
+def test_the_full_check_fails_where_a_healthy_loop_is_not_clear(forked_trials, tmp_path, monkeypatch):
     monkeypatch.setattr("repro_runner.calibration.TRAINING", "import torch\nfor step in range(9): torch.op(1, 'cpu')")
     python = toy_torch.write_build(
         tmp_path / "toy", "2.6.0", ("pass", "setattr(memory, str(calls), b'x' * (2**16 + size))")

@@ -1,0 +1,81 @@
+"""Trials that are forked from a process which has imported their build's torch, with no sandbox around them.
+
+The probe, the program, the watchdog and the judge are the real ones. Starting Python and importing torch are most of
+what a test's trial costs, and this pays for them once for each build.
+"""
+
+import os
+import socket
+import subprocess
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+from repro_runner.launcher import JobContext
+from repro_runner.probe.standby import starting_files
+from repro_runner.processes import TrialProcess
+from repro_runner.sandbox import Command, scratch_folder
+from repro_runner.sandbox.base import Unconfined, _environment
+
+SERVER = Path(__file__).with_name("server.py")
+
+
+class ForkServer(Unconfined):
+    """Runs one build's trials, one after another. Its process takes the place of each trial's keeper."""
+
+    def __init__(self, held, build, variables):
+        folder = held.enter_context(scratch_folder())
+        for name, content in {**starting_files(), SERVER.name: SERVER.read_bytes()}.items():
+            (folder / name).write_bytes(content)
+        (folder / "tmp").mkdir()
+        self.environment = variables
+        self._requests, theirs = socket.socketpair()
+        argv = [str(build.python), "-u", SERVER.name, str(theirs.fileno()), *_coverage_arguments()]
+        with theirs:
+            self._process = subprocess.Popen(
+                argv,
+                cwd=folder,
+                env=_environment(Command(argv, folder, (), variables, 0, 0)),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,  # Python sets its streams up for their kind, and a trial's are pipes
+                stderr=subprocess.STDOUT,
+                pass_fds=[theirs.fileno()],
+            )
+        held.enter_context(self._process)
+        held.enter_context(self._requests)  # the server ends when this is closed
+
+    def _start_keeper(self, command, channel):
+        (stdout, to_stdout), (stderr, to_stderr) = os.pipe(), os.pipe()
+        socket.send_fds(self._requests, [bytes(command.folder)], [channel, to_stdout, to_stderr])
+        os.close(to_stdout)
+        os.close(to_stderr)
+        streams = {"stdout": os.fdopen(stdout, "rb"), "stderr": os.fdopen(stderr, "rb")}
+        return SimpleNamespace(pid=self._process.pid, kill=lambda: None, wait=lambda: None, **streams)
+
+
+def _coverage_arguments():
+    """Under `--cov`, returns the folder that holds coverage.py, and its settings for subprocesses."""
+    if "COVERAGE_PROCESS_CONFIG" not in os.environ:
+        return []
+    import coverage
+
+    return [str(Path(coverage.__file__).parents[1]), os.environ["COVERAGE_PROCESS_CONFIG"]]
+
+
+@contextmanager
+def forking_trials(monkeypatch):
+    """Makes every job in this process fork its trials."""
+    servers = {}
+
+    def process_for(context, launcher):
+        build, variables = context._start_up_of(launcher)
+        key = (context.sandbox, build, variables)  # a sandbox serves one job, and a build may change before the next
+        if key not in servers:
+            servers[key] = ForkServer(held, build, {**context.job.environment, **dict(build.variables + variables)})
+        return TrialProcess(servers[key], build, context.job.environment, context.memory_limit)
+
+    with ExitStack() as held:
+        monkeypatch.setattr(JobContext, "_process_for", process_for)
+        monkeypatch.setattr(JobContext, "_start_one_ahead", lambda context: None)
+        monkeypatch.setattr("repro_runner.build_provider.self_test", lambda *arguments: None)
+        yield
