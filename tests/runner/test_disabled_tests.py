@@ -62,13 +62,13 @@ def pytorch_source(tmp_path, monkeypatch):
         server.shutdown()
 
 
-@pytest.mark.sandboxed
 def test_the_test_is_fetched_at_the_builds_commit_and_counted(investigate, pytorch_source):
     run = investigate("disabled_test", "", stable="return 5", nightly="return 4", test=TEST)
     assert (run.verdict, run.stable.failure.message) == ("fixed_in_nightly", "5 != 4")
     assert [(build.shown, build.trials) for build in (run.stable, run.nightly)] == [(10, 10), (0, 10)]
 
 
+@pytest.mark.sandboxed
 def test_a_skipped_test_has_not_passed(investigate, pytorch_source):
     run = investigate("disabled_test", "", stable="return 'skip'", test=TEST)
     assert (run.stable.outcome, run.stable.reason) == ("not_run", "the test was skipped: needs macOS 15")
