@@ -141,6 +141,17 @@ def test_objects_that_pile_up_are_named_without_memray(tmp_path, monkeypatch):
     assert allocations.stop(len(kept), rate=100) == {"allocated_in": None, "piling_up": ["Batch"]}
 
 
+def test_what_another_line_allocates_is_not_put_down_to_the_leaking_op(tmp_path):
+    import torch
+
+    program, kept = "kept.append(torch.ones(9000).sort())\nkept.append(torch.ones(1000).nonzero())", []
+    code, allocations = compile(program, "program.py", "exec"), Allocations(tmp_path)
+    allocations.start()
+    for _ in range(50):
+        exec(code, {"kept": kept, "torch": torch})
+    assert "nonzero" in allocations.stop(50, rate=8000, lines=[2])["allocated_in"]
+
+
 def test_an_index_without_memray_costs_only_memray(tmp_path, monkeypatch):
     monkeypatch.setenv("UV_DEFAULT_INDEX", tmp_path.as_uri())
     with ExitStack() as held:

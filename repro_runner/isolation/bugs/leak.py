@@ -153,10 +153,10 @@ class Leak(Bug):
         if row.relief == "synchronize" and not leaks:
             return replace(row, leak_cause="queued_work")
         is_on_the_host = memory.counter == "process" or (memory.counter == "allocated" and not leaks)
-        allocated = self._allocations(traced) if is_on_the_host else None
+        allocated = self._allocations(traced, _lines_of(culprits)) if is_on_the_host else None
         return replace(row, allocated_in=allocated.allocated_in, piling_up=allocated.piling_up) if allocated else row
 
-    def _allocations(self, launcher: Launcher) -> Allocated | None:
+    def _allocations(self, launcher: Launcher, op_lines: list[int]) -> Allocated | None:
         """Runs the program with its objects counted, and under memray if that can be had for its Python."""
         seconds, rate = self.job.limits.seconds, self._memory.bytes_per_iteration or 1
         watched = self._one_pass(launcher, seconds).first(CallsWatched)
@@ -165,7 +165,7 @@ class Leak(Bug):
         memray = launcher.context.memray_for(watched.python) if "process" in self._rates else None
         build = replace(launcher.build, read_paths=(*launcher.build.read_paths, *filter(None, [memray])))
         tracked = replace(launcher, build=build, probe=AllocationWatcher)
-        task = {"line": self._line, "rate": rate, "memray": memray and str(memray)}
+        task = {"line": self._line, "rate": rate, "op_lines": op_lines, "memray": memray and str(memray)}
         iterations = int(min(max(TRACKED_BYTES / rate, 40), 2000, self._own_iterations))
         plan = Plan(iterations=iterations, seconds=seconds / LOOKING_SHARE, settle_seconds=0, task=task)
         purpose = "finding where the memory is allocated"
@@ -267,6 +267,12 @@ def culprits_of(entries: Sequence[CallEntry]) -> list[Culprit]:
         culprits.append((leak.bytes_per_iteration, culprit.on_random_values()))
     culprits.sort(key=lambda pair: -pair[0])
     return [culprit for _, culprit in culprits[:MOST_OPS]]
+
+
+def _lines_of(culprits: Sequence[Culprit]) -> list[int]:
+    """Lists the lines in which the calls run, if all are known. A backward op has only its forward call's."""
+    lines = [each.leak.line for each in culprits if each.leak and not (each.forward or each.call.with_backward)]
+    return list(filter(None, lines)) if all(lines) and len(lines) == len(culprits) else []
 
 
 def waits_worth_trying(memory: Memory, leaks: Sequence[CallLeak], is_their_build: bool) -> list[Relief]:

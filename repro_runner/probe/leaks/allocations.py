@@ -10,8 +10,9 @@ from collections import Counter
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import CodeType
-from typing import Any
+from typing import Any, Sequence
 
+from repro_runner.probe.journal import PROGRAM_FILE
 from repro_runner.probe.loops import Site
 from repro_runner.probe.memory.loop_run import LoopRun
 from repro_runner.probe.memory.watcher import MemoryWatcher
@@ -51,8 +52,11 @@ class Allocations:
             with suppress(Exception):
                 self._tracking.enter_context(tracker)
 
-    def stop(self, iterations: int, rate: float) -> dict[str, Any]:
-        """Returns `allocated_in` and `piling_up`, for a loop that has gained `rate` bytes in each iteration."""
+    def stop(self, iterations: int, rate: float, lines: Sequence[int] = ()) -> dict[str, Any]:
+        """Returns `allocated_in` and `piling_up`, for a loop that has gained `rate` bytes in each iteration.
+
+        With `lines`, only what those lines of the program allocated counts. Another op's bounded cache may be larger.
+        """
         gc.collect()
         self._tracking.close()
         gained = live_types() - self._types
@@ -61,18 +65,24 @@ class Allocations:
         names = [kind.__name__ for kind in types if kind.__module__ not in ("builtins", "collections", "weakref")]
         function = None
         with suppress(Exception):
-            function = self._largest_holder(SEEN_SHARE * rate * iterations)
+            function = self._largest_holder(SEEN_SHARE * rate * iterations, lines)
         return {"allocated_in": function, "piling_up": list(dict.fromkeys(names))[:MOST_TYPES]}
 
-    def _largest_holder(self, least_bytes: float) -> str | None:
+    def _largest_holder(self, least_bytes: float, lines: Sequence[int]) -> str | None:
         import memray
 
         records = sorted(memray.FileReader(self._file).get_leaked_allocation_records(), key=lambda each: -each.size)
+        if lines:
+            records = [record for record in records if _passes_through(record.stack_trace(), lines)]
         held: Counter[str | None] = Counter()
         for record in records[:MOST_RECORDS]:
             held[telling_function([name for name, _, _ in record.native_stack_trace()])] += record.size
         function, size = held.most_common(1)[0]
         return function if size >= max(least_bytes, sum(record.size for record in records) / 2) else None
+
+
+def _passes_through(stack: list[tuple[str, str, int]], lines: Sequence[int]) -> bool:
+    return any(Path(file).name == PROGRAM_FILE and line in lines for _, file, line in stack)
 
 
 def live_types() -> Counter[type]:
@@ -101,7 +111,7 @@ def bare_name(symbol: str) -> str:
 
 
 class AllocationWatcher(MemoryWatcher):
-    """Its task gives the `line` of the loop that grew, its `rate`, and the folder that holds `memray`."""
+    """Its task gives the `line` of the loop that grew, its `rate`, the `op_lines`, and the folder of `memray`."""
 
     def watch(self, code: CodeType) -> None:
         self._leak = self.plan.task
@@ -125,5 +135,6 @@ class AllocationWatcher(MemoryWatcher):
             self._start = run.count
             self._allocations.start()
         elif self._start and is_late:
-            self.journal.note("allocations", **self._allocations.stop(run.count - self._start, self._leak["rate"]))
+            found = self._allocations.stop(run.count - self._start, self._leak["rate"], self._leak["op_lines"])
+            self.journal.note("allocations", **found)
             raise SystemExit  # the rest of the program has nothing to add
