@@ -158,7 +158,8 @@ def test_an_op_may_not_change_its_input_or_write_outside_its_view():
         return result
 
     storage = torch.zeros(6)
-    assert "changed its input" in check(clobbering, aten.cos.default, storage).mistake.error
+    error = check(clobbering, aten.cos.default, storage).mistake.error
+    assert "changed its input" in error and error.endswith(" before")
     storage = torch.zeros(6)
     assert "outside the view" in check(clobbering, aten.fill_.Scalar, storage[1::2], 1).mistake.error
 

@@ -7,7 +7,8 @@ from typing import Any, Callable
 
 from repro_runner.probe.backends import running_backend
 from repro_runner.probe.journal import Journal
-from repro_runner.probe.op_check.comparison import copy_to_cpu, describe_tensor, disagreement, is_identical
+from repro_runner.probe.op_check.allowance import compare_exactly
+from repro_runner.probe.op_check.comparison import copy_to_cpu, describe_tensor, is_identical
 from repro_runner.probe.op_check.draws import DrawCheck
 from repro_runner.probe.op_check.operands import OpCall, is_tensor, leaves, storage_address
 from repro_runner.probe.op_check.outcomes import CannotCheck, OpMistake, OpOutcome, unchecked_by
@@ -76,8 +77,9 @@ class Bystanders:
         for tensor, copy in self._inputs:
             now = copy_to_cpu(tensor)
             if not is_identical(now, copy):
-                detail = disagreement(now, copy) if fits_in_float64([], [now]) else None
-                return OpMistake(f"it changed its input {describe_tensor(tensor)}: {detail or 'some values differ'}")
+                change = compare_exactly(now, [copy], reference="before").mistake
+                detail = change.error.partition("; it is off")[0] if change else "some values differ"
+                return OpMistake(f"it changed its input {describe_tensor(tensor)}: {detail}")
         if self._view is not None and view_layout(self._view) == self._layout:
             now = copy_to_cpu(whole_storage(self._view))
             for storage in (now, self._surroundings):

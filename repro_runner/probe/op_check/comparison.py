@@ -62,27 +62,3 @@ def is_identical(actual: Any, expected: Any) -> bool:
     if dtype_name(actual) == "complex32":  # the CPU cannot compare it
         return is_identical(actual.real, expected.real) and is_identical(actual.imag, expected.imag)
     return actual.equal(expected) or all(equal_elements(*pair).all() for pair in pieces(actual, expected))
-
-
-def disagreement(actual: Any, expected: Any) -> str | None:
-    """How two CPU tensors differ beyond fixed tolerances, or None. It is for results whose op is not at hand."""
-    import torch
-
-    if actual.shape != expected.shape:
-        return f"shape {tuple(actual.shape)}, on the CPU {tuple(expected.shape)}"
-    if actual.is_floating_point() or actual.is_complex():
-        relative, absolute = TOLERANCES.get(dtype_name(actual), FULL_PRECISION)
-        wide = torch.complex64 if actual.is_complex() else torch.float32
-        actual, expected = actual.to(wide), expected.to(actual.dtype).to(wide)
-        finite = expected[expected.isfinite()].abs()
-        # Rounding in a long sum grows with the typical value. The largest value would hide errors in small ones.
-        typical = finite.median().item() if finite.numel() else 0.0
-        scale = min(finite.max().item(), 1.0) if typical else 1.0
-        wrong = ~torch.isclose(actual, expected, relative, absolute * max(typical, scale, 1e-2), equal_nan=True)
-    else:
-        wrong = actual != expected
-    if not wrong.any():
-        return None
-    index = tuple(wrong.nonzero()[0].tolist())
-    first = f"at {list(index)} it gave {actual[index].item():.6g}, the CPU {expected[index].item():.6g}"
-    return f"{int(wrong.sum())} of {wrong.numel()} values differ; {first}"

@@ -45,19 +45,6 @@ def is_on_gpu(value: Any) -> bool:
     return backend.is_gpu and getattr(device, "type", None) == backend.name
 
 
-def on_cpu(value: Any, copies: dict[int, Any]) -> Any:
-    """The value with each tensor copied to the CPU. One that is passed twice is copied once, as `x.add_(x)` needs."""
-
-    def move(leaf: Any) -> Any:
-        if is_tensor(leaf):
-            if id(leaf) not in copies:
-                copies[id(leaf)] = copy_to_cpu(leaf)
-            return copies[id(leaf)]
-        return sys.modules["torch"].device("cpu") if is_on_gpu(leaf) else leaf
-
-    return map_leaves(move, value)
-
-
 def copy_to_device(tensor: Any, device: Any) -> Any:
     """A copy of a CPU tensor with the same strides, gaps and offset."""
     if not tensor.numel():
@@ -149,7 +136,12 @@ class OpCall:
         return OpCall(self.op, args, {key: value if key == name else old for key, old in self.kwargs.items()})
 
     def copied_to_cpu(self) -> OpCall:
-        return OpCall(self.op, *on_cpu([self.args, self.kwargs], {}))
+        def move(leaf: Any) -> Any:
+            if is_tensor(leaf):
+                return copy_to_cpu(leaf)
+            return sys.modules["torch"].device("cpu") if is_on_gpu(leaf) else leaf
+
+        return self.changed(move)
 
     def likeness(self) -> tuple[object, ...]:
         """What like calls share: the op, each tensor's layout and dtype, and the other arguments but for floats."""
