@@ -93,6 +93,12 @@ def bounded_shapes(run):
     return run.process(run.scaled(4 * KIB, 256 * KIB) * np.cumsum(first_seen))
 
 
+def cache_with_a_tail(run):
+    """New shapes grow rarer, while the tensors of each iteration come and go."""
+    filled = run.scaled(30 * MIB, 300 * MIB) * (1 - np.exp(-run.t / run.at(0.06, 0.09)))
+    return run.process(filled + run.jitter(run.scaled(256 * KIB, MIB)))
+
+
 def late_step(run):
     return run.process(run.scaled(MIB, 512 * MIB) * (run.t >= run.at(0.4, 0.97)))
 
@@ -208,7 +214,7 @@ def published_leak(run):
 
 HEALTHY = [
     *(warm_up, wobbling_footprint, bounded_cache, bounded_shapes, late_step, jitter, sawtooth),
-    *(early_steps, late_heap, moving_heaps, varying_batches, watermark, published_plateau),
+    *(early_steps, late_heap, moving_heaps, varying_batches, watermark, published_plateau, cache_with_a_tail),
 ]
 LEAKING = [
     *(steady_leak, late_leak, periodic_leak, leak_with_a_late_step, leak_under_jitter, leak_under_sawtooth),

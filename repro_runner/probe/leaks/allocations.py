@@ -7,6 +7,7 @@ import itertools
 import re
 import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import CodeType
@@ -49,8 +50,9 @@ class Allocations:
             tracker = memray.Tracker(self._file, native_traces=True, trace_python_allocators=True, file_format=whole)
         self._types = live_types()
         if tracker:
-            with suppress(Exception):
-                self._tracking.enter_context(tracker)
+            # memray leaves out the frames that were on the stack of the thread which started it.
+            with suppress(Exception), ThreadPoolExecutor(1) as other_thread:
+                other_thread.submit(self._tracking.enter_context, tracker).result()
 
     def stop(self, iterations: int, rate: float, lines: Sequence[int] = ()) -> dict[str, Any]:
         """Returns `allocated_in` and `piling_up`, for a loop that has gained `rate` bytes in each iteration.
