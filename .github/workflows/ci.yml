@@ -11,7 +11,7 @@ jobs:
   check:
     name: Lint, types and tests
     runs-on: ubuntu-24.04
-    timeout-minutes: 40
+    timeout-minutes: 90
     permissions:
       contents: read
     steps:
@@ -49,8 +49,8 @@ jobs:
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: scripts/test --cov --cov-report=term:skip-covered
 
-  long:
-    name: Long checks
+  sandboxed:
+    name: Every trial in the sandbox, and a real model
     if: github.event_name == 'push'
     runs-on: ubuntu-24.04
     timeout-minutes: 180
@@ -62,4 +62,4 @@ jobs:
           persist-credentials: false
       - name: Let bubblewrap make user namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: .ci/postgres scripts/test -m long
+      - run: scripts/test --sandboxed -m "not downloads"

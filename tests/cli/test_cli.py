@@ -121,7 +121,10 @@ def test_an_interrupted_run_leaves_nothing_behind(flags, tmp_path, stop):
         while not (family := psutil.Process(run.pid).children(recursive=True)):
             time.sleep(0.05)
         run.send_signal(stop)
-        assert (run.stderr.read(), run.wait()) == ("triagebot: interrupted\n", 130)
+        try:
+            assert (run.communicate(timeout=60)[1], run.returncode) == ("triagebot: interrupted\n", 130)
+        finally:
+            run.kill()  # one that hangs must fail this test, and not hold up the run
     assert psutil.wait_procs(family, timeout=10)[1] == []
     assert list(scratch.iterdir()) == []
 

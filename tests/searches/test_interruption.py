@@ -18,7 +18,10 @@ def stop_at(progress, number, folder, *arguments):
     with subprocess.Popen([sys.executable, "-m", *arguments], cwd=folder, **pipes) as process:
         next(line for line in process.stderr if line.startswith(progress))
         process.send_signal(number)
-        return process.communicate(timeout=60)[0], process.returncode
+        try:
+            return process.communicate(timeout=60)[0], process.returncode
+        finally:
+            process.kill()  # one that hangs must fail this test, and not hold up the run
 
 
 @pytest.fixture
