@@ -11,7 +11,7 @@ from tests.standin import Fault
 
 COMMENT = "issues/create-comment"
 WRITES = (COMMENT, "actions/create-workflow-dispatch")
-TICK_SECONDS = 20
+TICK_SECONDS, WAVES = 20, 20
 # What befalls one issue, and one pull request. Each draws the next.
 SILENT = ("deleted", "transferred", "already asked", "out of scope", "always 502")
 MISHAPS = (
@@ -43,12 +43,12 @@ class Storm:
             13: self._take_the_repository_out,
             17: self._make_it_private_for_a_while,
         }
-        for wave in range(20):
-            for _ in range(issues // 20):
+        for wave in range(WAVES):
+            for _ in _share(issues, wave):
                 self._open_issue()
-            for _ in range(pulls // 20):
+            for _ in _share(pulls, wave):
                 self._open_pull()
-            for _ in range(crashes // 20):
+            for _ in _share(crashes, wave):
                 self._tick_until_a_crash()
             upheavals.get(wave, self.tick)()
         for pull in self.claims:
@@ -235,6 +235,10 @@ class Storm:
             if self._strikes(owners[int(parts[-2])], "artifact 404", "wheel 404"):
                 return Fault(404)
         return None
+
+
+def _share(total, wave):
+    return range(total * wave // WAVES, total * (wave + 1) // WAVES)
 
 
 def issue_of(run):

@@ -11,11 +11,10 @@ from tests.app.storm import SILENT, Storm
 from tests.app.world import ACTIONS, DAY, World
 from triagebot.store.tables import Issue, Run
 
-ISSUES, PULLS, CRASHES = 200, 20, 20
-SETTINGS = {**ACTIONS, "runs_per_day": 140, "runner_slots": 32, "runner_wait_seconds": 60, "repair_seconds": 60}
+SETTINGS = {**ACTIONS, "runner_slots": 32, "runner_wait_seconds": 60, "repair_seconds": 60}
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture
 def app_database(request):
     return request.getfixturevalue(request.param)
 
@@ -29,16 +28,28 @@ def crashing(storm):
         event.remove(Session, "before_commit", storm.before_commit)
 
 
-def test_every_open_report_and_pull_request_ends_with_one_comment(github, clock, serve, app_database):
+@pytest.mark.parametrize(
+    ("app_database", "issues", "pulls", "crashes"),
+    [
+        ("sqlite", 24, 7, 7),  # enough for every mishap
+        pytest.param("sqlite", 200, 20, 20, marks=pytest.mark.long),
+        pytest.param("postgresql", 200, 20, 20, marks=pytest.mark.long),
+    ],
+    indirect=["app_database"],
+)
+def test_every_open_report_and_pull_request_ends_with_one_comment(
+    github, clock, serve, app_database, issues, pulls, crashes
+):
+    settings = {**SETTINGS, "runs_per_day": issues * 7 // 10}
     github.has_runner_app, github.listing_lag, github.page_size, github.checks_replies = True, 10, 20, False
     github.files[".github/triagebot.yml"] = "verdict_labels: {reproducible: confirmed, fixed_in_nightly: fixed}"
     if app_database.engine.dialect.name == "sqlite":
-        apps = [serve("--poll", poll_seconds=120, **SETTINGS)]
+        apps = [serve("--poll", poll_seconds=120, **settings)]
     else:  # two instances, on an Enterprise Server
-        apps = [serve(name=name, github_api_url=github.enterprise_url, **SETTINGS) for name in ("one", "two")]
+        apps = [serve(name=name, github_api_url=github.enterprise_url, **settings) for name in ("one", "two")]
     world, storm = World(apps[0]), Storm(github, clock, apps)
     with crashing(storm):
-        storm.blow(ISSUES, PULLS, CRASHES)
+        storm.blow(issues, pulls, crashes)
     storm.tick(10)
     assert apps[0].rows(select(Run).where(Run.state == "held", Run.note.endswith("runs in a day")))
     clock.advance(DAY)
@@ -50,7 +61,7 @@ def test_every_open_report_and_pull_request_ends_with_one_comment(github, clock,
     print(storm.summary())
 
     assert _differences(storm, world) == {}
-    assert (storm.crashes, storm.struck) == (CRASHES, set(storm.mishaps)) and github.gists.refusals
+    assert (storm.crashes, storm.struck) == (crashes, set(storm.mishaps)) and github.gists.refusals
     judged = apps[0].rows(select(Issue.number).join(Run).where(Run.verdict_kind == "reproducible"))
     assert len(judged) == len(set(judged))
     assert len({run.inputs["job_id"] for run in github.runs}) == len(github.runs)
