@@ -10,7 +10,7 @@ CERTAIN = 2.5  # margins above zero: Student's t of 7 on four degrees of freedom
 LIFTED = 0.15  # of the swing: troughs and peaks of level noise seldom both rise by this much
 ESCAPED = 0.5  # of the swing: level noise does not beat its own record by this much
 TOOTH_TILT = 0.15  # of the swing: teeth as long as a block tilt the line this much, and leave no scatter to show it
-FILLED = 0.05  # of the growth after warm-up: a cache is full if the late half moves by less
+FILLED = 0.2  # of the growth after warm-up: a cache is full if the late half moves by less
 KEPT_UP = 0.6  # the late rate over the whole rate; a filling cache falls below it, and noise seldom pushes a leak there
 
 
@@ -31,7 +31,7 @@ def read_noisy(curve: Stretch, scale: Scale) -> Reading:
     creeps = recent.rate > recent.margin and recent.rate * late.span > scale.negligible
     is_lifted = _lift(settled, parts=2) > scale.negligible / 2 + LIFTED * settled.swing
     late_rise, filled = abs(recent.rate) * late.span, curve.since(WARM_UP).growth
-    has_filled = late_rise < scale.convincing and max(late_rise, late.swing) < FILLED * filled
+    has_filled = max(late_rise, late.swing) < FILLED * filled and late_rise < scale.convincing
     escapes = _new_high(late) > scale.negligible + ESCAPED * settled.swing
     might_grow = escapes or ((creeps or is_lifted) and not has_filled)
     return Reading("unsure" if might_grow else "flat", late, recent)
