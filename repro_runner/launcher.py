@@ -110,6 +110,7 @@ class JobContext(TrialContext):
     def _run_anew(self, request: TrialRequest, inputs: dict[str, bytes]) -> Outputs:
         seconds = request.seconds + START_UP_SECONDS
         with closing(self._process_for(request.launcher)) as process:
+            self._standing_by = [each for each in self._standing_by if each[1] is not process]
             self._start_one_ahead()
             with reporting_on(request, process.folder, seconds, self.progress):
                 ended = process.run(inputs, seconds)
@@ -127,7 +128,7 @@ class JobContext(TrialContext):
     def stop_looking_ahead(self) -> None:
         self._upcoming = []
         while self._standing_by:
-            self._standing_by.pop()[1].close()
+            self._end_the_oldest()
 
     def record(self, label: str, flags: list[str], ended: Exit, stack: str) -> None:
         self.trial_seconds += ended.seconds
@@ -160,9 +161,9 @@ class JobContext(TrialContext):
 
     def _process_for(self, launcher: Launcher) -> TrialProcess:
         wanted = self._start_up_of(launcher)
-        for position, (start_up, _) in enumerate(self._standing_by):
+        for start_up, process in self._standing_by:
             if start_up == wanted:
-                return self._standing_by.pop(position)[1]
+                return process
         return TrialProcess(self.sandbox, launcher.build, self.job.environment, self.memory_limit)
 
     def _start_one_ahead(self) -> None:
@@ -173,10 +174,16 @@ class JobContext(TrialContext):
             return
         self._upcoming.remove(wanted)
         if len(self._standing_by) == MOST_STANDING_BY:
-            self._standing_by.pop(0)[1].close()
+            self._end_the_oldest()
         build, variables = wanted
-        process = StandbyProcess(self.sandbox, build, self.job.environment, self.memory_limit, dict(variables))
+        process = StandbyProcess(self.sandbox, build, self.job.environment, self.memory_limit)
         self._standing_by.append((wanted, process))
+        process.start(dict(variables))
+
+    def _end_the_oldest(self) -> None:
+        """Lists a process for as long as it runs, or Ctrl-C could leave one that nobody ends."""
+        self._standing_by[0][1].close()
+        del self._standing_by[0]
 
 
 def _abridged(text: str) -> str:

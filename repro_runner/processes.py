@@ -43,22 +43,18 @@ class TrialProcess:
 
 
 class StandbyProcess(TrialProcess):
-    """Starts at once, and imports torch with `variables` set. It gets the reporter's code only when it is run."""
+    """Is started ahead of its trial. It gets the reporter's code only when it is run."""
 
-    def __init__(
-        self,
-        sandbox: Sandbox,
-        build: Build,
-        environment: Mapping[str, str],
-        memory_bytes: int,
-        variables: Mapping[str, str],
-    ) -> None:
+    def __init__(self, sandbox: Sandbox, build: Build, environment: Mapping[str, str], memory_bytes: int) -> None:
         super().__init__(sandbox, build, environment, memory_bytes)
-        self._write(starting_files())
         self._deadline = Deadline(math.inf)
+
+    def start(self, variables: Mapping[str, str]) -> None:
+        """Has it import torch with these variables. It then waits for ever, so its owner must be ready to close it."""
+        self._write(starting_files())
         argv = [*self._command.argv, json.dumps(variables)]
         thread = self._held.enter_context(ThreadPoolExecutor(max_workers=1))
-        self._exit = thread.submit(sandbox.run, replace(self._command, argv=argv, deadline=self._deadline))
+        self._exit = thread.submit(self._sandbox.run, replace(self._command, argv=argv, deadline=self._deadline))
 
     def run(self, files: Mapping[str, bytes], seconds: float) -> Exit:
         """Sets the waiting process going. The Exit's seconds count from this call."""

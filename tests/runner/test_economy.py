@@ -1,5 +1,6 @@
 """A verdict runs only the trials that its evidence needs, each in a fresh process."""
 
+import threading
 from pathlib import Path
 
 import psutil
@@ -70,3 +71,17 @@ def test_a_trial_imports_the_probe_from_where_it_is_installed_and_cannot_change_
     run = investigate("exception", code, stable="raise RuntimeError('it fails')")
     assert (run.stable.output, run.stable.failure.lines) == (f"{PACKAGE}/probe/main.py False None\n", [11])
     assert f'File "{PACKAGE}/probe/watcher.py"' in (tmp_path / "logs" / run.logs[0]).read_text()
+
+
+@pytest.mark.sandboxed
+def test_ctrl_c_just_as_a_process_has_started_ahead_leaves_none(investigate, monkeypatch):
+    class Interrupted(processes.StandbyProcess):
+        def start(self, variables):
+            super().start(variables)
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(launcher, "StandbyProcess", Interrupted)
+    threads = set(threading.enumerate())
+    with pytest.raises(KeyboardInterrupt):
+        investigate("exception", "torch.op()\n", stable="pass")
+    assert set(threading.enumerate()) <= threads
