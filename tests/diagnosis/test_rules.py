@@ -168,6 +168,20 @@ def test_a_container_is_told_by_its_limit_and_its_entries():
 
 
 @pytest.mark.parametrize(
+    ("value", "kind"),
+    [
+        ({"outputs": [bytearray(8)], "errors": []}, "data"),
+        ({"outputs": [bytearray(8)], "step": 1}, "data"),
+        ([bytearray(8), 0.5] * 100, "data"),
+        ([[0.5] * 1000], "data"),
+        ({"train": [{"step": 1, "loss": 0.5}] * 1000, "test": {"loss": [0.5] * 1000}}, "records"),
+    ],
+)
+def test_a_container_holds_mere_records_only_if_all_its_parts_do(value, kind):
+    assert kind_of(value) == kind
+
+
+@pytest.mark.parametrize(
     ("words", "read"),
     [
         ([__file__, "-m", "x"], ([], "script", __file__, ["-m", "x"])),

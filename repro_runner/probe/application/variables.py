@@ -11,13 +11,14 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, Iterator, NamedTuple, Sequence
 
-from repro_runner.probe.memory.containers import CONTAINER_TYPES, LARGEST_RECORD, entries_of, record_size
+from repro_runner.probe.memory.containers import CONTAINER_TYPES, LARGEST_RECORD, MOST_MEMBERS, entries_of, record_size
 from repro_runner.probe.memory.held import NOT_DATA, Held, held_by
 from repro_runner.probe.standby import PACKAGE
 
 LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 MOST_VARIABLES = 2000  # in one scope, with the attributes of its objects
 WEIGHING_SECONDS = 3
+DEEPEST_COLUMN = 2  # as in `history["train"]["loss"]`
 
 
 class OwnFiles:
@@ -100,11 +101,20 @@ def kind_of(value: Any) -> str:
         return "bounded" if value.cache_info().maxsize else "data"
     if isinstance(value, deque) and value.maxlen:
         return "bounded"
-    if isinstance(value, CONTAINER_TYPES) and value:
-        size = record_size(deque(entries_of(value), 1)[0])
-        if size and size <= LARGEST_RECORD:
-            return "records"
-    return "data"
+    return "records" if isinstance(value, CONTAINER_TYPES) and value and holds_only_records(value) else "data"
+
+
+def holds_only_records(container: Any, depth: int = 0) -> bool:
+    """Looks at the newest entries, and into those that are containers, as the lists in a dict of metrics are."""
+    for entry in deque(entries_of(container), MOST_MEMBERS):
+        size = record_size(entry)
+        is_a_record = size is not None and size <= LARGEST_RECORD
+        is_a_column = isinstance(container, dict) and len(container) <= MOST_MEMBERS and depth < DEEPEST_COLUMN
+        if is_a_column and isinstance(entry, CONTAINER_TYPES):
+            is_a_record = holds_only_records(entry, depth + 1)
+        if not is_a_record:
+            return False
+    return True
 
 
 def weigh(own: OwnFiles) -> dict[Variable, Weight]:
