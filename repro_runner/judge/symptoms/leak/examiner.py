@@ -27,8 +27,7 @@ from repro_runner.records.evidence import IMPROVED_FACTOR, BuildResult, Memory
 Leak = Examination[Observation]
 
 SCREEN_SHARE = 6  # the screen gets this fraction of the time budget
-PLAIN_GROWTH = 2**28  # bytes; a second trial need only be long enough to leak this much
-LIKE_GROWTH = 2**26  # and the screen of a further build, this much
+PLAIN_GROWTH = 2**28  # bytes; a second trial, or a further build's screen, need only leak this much
 # Iterations. A healthy process has been seen to grow through its first 150, and torch's counters settle within a few.
 PAST_WARM_UP = {"allocated": 100, "driver": 100, "process": 500}
 SAME_RATE = 1.25  # two builds' rates within this factor are one leak
@@ -104,7 +103,7 @@ class LeakExaminer(Examiner[Observation]):
             return Effort(_length_to_show(on_the_gpu), self.limits.seconds / 2)
         # Either it has the leak that another build has, or a longer trial follows anyway.
         known = [leak for other in _alike(examination, examinations) for leak in other.evidence[-1].leaking]
-        iterations = max([_length_to_show(leak, LIKE_GROWTH) for leak in known], default=CLEARING_ITERATIONS)
+        iterations = max(map(_length_to_show, known), default=CLEARING_ITERATIONS)
         return Effort(min(iterations, CLEARING_ITERATIONS), self.limits.seconds / SCREEN_SHARE)
 
     def _step_after_growth(self, examination: Leak, examinations: Sequence[Leak]) -> tuple[str, Effort] | None:
@@ -124,10 +123,9 @@ class LeakExaminer(Examiner[Observation]):
         if self.limits.iterations:
             return last.effort
         effort = replace(last.effort, seconds=max(self.limits.seconds, last.effort.seconds))
-        curves = [loop.curve for loop in last.leaking or last.loops]
-        is_yet_to_free = any(each.kind == "frees" and not each.last for curve in curves for each in curve.branches)
-        if not last.leaking or is_yet_to_free or any(curve.began.may_level_off for curve in curves):
+        if not last.leaking or _may_level_off(last):
             # Only the loop's own end, and what follows it, tells a cache that fills from a leak.
+            curves = [loop.curve for loop in last.leaking or last.loops]
             lengths = [max(curve.count, curve.began.length or 0) for curve in curves]
             return replace(effort, iterations=2 * max([CLEARING_ITERATIONS, *lengths]), to_end=True)
         # Code after a loop that ran whole may count on all of it.
@@ -234,6 +232,8 @@ class LeakExaminer(Examiner[Observation]):
             return True
         if not examination.evidence or not self._grew(examination.evidence[-1]):
             return False
+        if _may_level_off(examination.evidence[-1]):
+            return False  # a fix may be a bound on the cache, which then fills just as fast
         confirmed = filter(self._is_confirmed, _alike(examination, examinations))
         return any(_is_one_leak(examination.evidence[-1], other.evidence[-1]) for other in confirmed)
 
@@ -308,10 +308,17 @@ def _alike(examination: Leak, examinations: Sequence[Leak]) -> list[Leak]:
     ]
 
 
-def _length_to_show(leak: LoopGrowth, growth: int = PLAIN_GROWTH) -> int:
+def _length_to_show(leak: LoopGrowth) -> int:
     """Says how many iterations show a leak plainly, now that its rate is known."""
-    by_rate = min(growth / max(min(leak.rates.values()), 1), 2 * CLEARING_ITERATIONS)
+    by_rate = min(PLAIN_GROWTH / max(min(leak.rates.values()), 1), 2 * CLEARING_ITERATIONS)
     return int(max(by_rate, 2 * leak.iterations_needed, *(PAST_WARM_UP[counter] for counter in leak.rates)))
+
+
+def _may_level_off(seen: Observation) -> bool:
+    """Says whether what grew may be a cache, or the program has yet to free it."""
+    curves = [loop.curve for loop in seen.leaking]
+    is_yet_to_free = any(each.kind == "frees" and not each.last for curve in curves for each in curve.branches)
+    return is_yet_to_free or any(curve.began.may_level_off for curve in curves)
 
 
 def _iterations_in_a_step(loop: LoopGrowth) -> float:
