@@ -14,14 +14,16 @@ from repro_runner.probe.loops import REPORTING_CALLS, called_name
 PLAIN_FUNCTIONS = {
     *("range", "trange", "tqdm", "enumerate", "int", "float", "bool", "str", "round", "min", "max", "sum", "abs"),
     *("list", "dict", "divmod", "isinstance", "hasattr", "open", "exit", "time", "perf_counter", "Process"),
+    *("Namespace", "SimpleNamespace"),
 }
 PLAIN_METHODS = {
     *("append", "extend", "update", "pop", "popleft", "popitem", "clear", "format", "flush", "close", "warning"),
     *("item", "numel", "size", "dim", "train", "eval", "now", "add_scalar", "is_available"),
+    *("parse_args", "Namespace", "SimpleNamespace"),
 }
 PLAIN_MODULES = {
     *("gc", "os", "sys", "time", "math", "random", "psutil", "resource", "tracemalloc", "logging", "logger"),
-    *("warnings", "json", "plt", "np", "numpy", "itertools", "statistics", "scheduler", "lr_scheduler"),
+    *("warnings", "json", "plt", "np", "numpy", "itertools", "statistics", "scheduler", "lr_scheduler", "wandb"),
 }
 READS_MEMORY = re.compile("memory|rusage")
 FREES_MEMORY = ("synchronize", "empty_cache", "collect")
@@ -62,6 +64,22 @@ def assignments_of(node: Any) -> list[Flow]:
     return [(targets_of(node), node.value)]
 
 
+def flows_into(function: ast.FunctionDef, call: ast.Call) -> Iterator[Flow]:
+    """Pairs a function's parameters with the arguments of a call."""
+    parameters = [each.arg for each in function.args.args if each.arg != "self"]
+    for parameter, argument in zip(parameters, call.args):
+        yield {parameter}, argument
+    if function.args.vararg:
+        yield from (({function.args.vararg.arg}, argument) for argument in call.args[len(parameters) :])
+    rest = {function.args.kwarg.arg} if function.args.kwarg else set()
+    for keyword in call.keywords:
+        yield {keyword.arg or "", *rest}, keyword.value
+
+
+def is_a_number(value: ast.AST) -> bool:
+    return isinstance(value, ast.Constant) and isinstance(value.value, (int, float))
+
+
 def nodes_below(node: ast.AST, enters: Callable[[ast.Call], bool]) -> Iterator[ast.AST]:
     """Walks an expression, but goes into a call only if `enters` allows it."""
     yield node
@@ -77,6 +95,10 @@ class Work:
             if isinstance(node, ast.FunctionDef):
                 self._functions.setdefault(node.name, []).append(node)
         self._flows = [flow for node in ast.walk(tree) for flow in self._flows_of(node)]
+        classes = [node for node in ast.walk(tree) if isinstance(node, ast.ClassDef)]
+        members = [flow for each in classes for node in ast.walk(each) for flow in assignments_of(node)]
+        # `config.warm_up` is a number if a class says so, whatever `config` is.
+        self._settings = {name for names, value in members if is_a_number(value) for name in names}
         self.tensors = self.spread(set(), self.may_be_a_tensor)
         self.readings = self.spread(set(), self._is_a_reading)
         """The names that hold a reading of memory."""
@@ -91,6 +113,14 @@ class Work:
             if not more:
                 return names
             names.update(*more)
+
+    def values_of(self, name: str) -> list[ast.AST]:
+        """Lists the expressions that give this name a value. A function's are those that it returns or yields."""
+        return [value for names, value in self._flows if name in names]
+
+    def is_own(self, node: ast.AST) -> bool:
+        """Says whether this calls a function or a method that has the name of one of the program's."""
+        return called_name(node) in self._functions
 
     def is_foreign(self, call: ast.Call) -> bool:
         """Says whether a call may be torch's: it is neither the program's own function nor mere bookkeeping."""
@@ -138,13 +168,13 @@ class Work:
                         yield from self.calls_in(function.body, (*entered, name))
 
     def may_be_a_tensor(self, value: ast.AST, tensors: set[str]) -> bool:
-        for node in nodes_below(value, enters=lambda call: False):
-            if not isinstance(node, ast.Call):
-                if name_of(node) in tensors:
-                    return True
-            elif self.is_foreign(node) or (called_name(node) in self._functions and called_name(node) in tensors):
-                return True
-        return False
+        if isinstance(value, ast.Call):
+            return self.is_foreign(value) or (self.is_own(value) and called_name(value) in tensors)
+        if name_of(value) in tensors:
+            return True
+        if isinstance(value, ast.Attribute) and value.attr in self._settings:
+            return False
+        return any(self.may_be_a_tensor(part, tensors) for part in ast.iter_child_nodes(value))
 
     def reads_memory(self, value: ast.AST) -> bool:
         return self._is_a_reading(value, self.readings)
@@ -163,15 +193,11 @@ class Work:
                 yield assigned_names(node.target), items
         elif isinstance(node, ast.FunctionDef):
             for inner in ast.walk(node):
-                if isinstance(inner, ast.Return) and inner.value:
+                if isinstance(inner, (ast.Return, ast.Yield)) and inner.value:
                     yield {node.name}, inner.value
         elif isinstance(node, ast.Call):
             functions = self._functions.get(called_name(node), [])
             if not functions and isinstance(node.func, ast.Name) and self.is_foreign(node):
                 functions = self._functions.get("forward", [])
             for function in functions:
-                parameters = [each.arg for each in function.args.args if each.arg != "self"]
-                for parameter, argument in zip(parameters, node.args):
-                    yield {parameter}, argument
-                for keyword in node.keywords:
-                    yield {keyword.arg or ""}, keyword.value
+                yield from flows_into(function, node)

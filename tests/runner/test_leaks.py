@@ -122,6 +122,28 @@ def test_a_loop_that_is_cut_before_a_branch_that_works_is_unsure(on_own_clock, l
     assert (run.verdict, "branch at line 4" in run.nightly.reason) == ("inconclusive", True)
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "step, done = 0, False\nwhile not done:\n    torch.op()\n    step += 1\n    done = step >= 300_000\n",
+        "on = False\nfor n in range(300_000):\n    torch.op()\n    if on and n and n % 9 == 0:\n        torch.op(2)\n",
+    ],
+    ids=["a flag that ends the loop", "an option that is off"],
+)
+def test_a_test_that_leads_to_no_further_work_does_not_hold_a_fix_back(on_own_clock, code):
+    assert on_own_clock(code, stable=LEAK, nightly=HEALTHY).verdict == "fixed_in_nightly"
+
+
+@pytest.mark.parametrize(
+    ("argument", "nightly"),
+    [("n", "memory.cache[size % 1200] = 500_000"), ("", "memory.queued = calls % 200 * 500_000")],
+    ids=["a cache", "queued work"],
+)
+def test_a_fix_that_bounds_the_same_growth_is_a_fix(on_own_clock, argument, nightly):
+    code = f"for n in range(3000):\n    torch.op({argument})\n"
+    assert on_own_clock(code, stable=LEAK, nightly=nightly).verdict == "fixed_in_nightly"
+
+
 def test_a_slow_build_gets_the_time_to_run_as_far_as_the_baseline(investigate_on, tmp_path):
     late = f"if calls > 300: {LEAK}"
     pythons = {
@@ -354,8 +376,15 @@ STEPS = "for _ in range(1000):\n    torch.op()\n"
         "for dim in range(1, 3):\n    for _ in range(100_000):\n        torch.op(dim)\n",
         "made = [torch.op(2) for _ in range(12)]\n" + STEPS,
         "for op in [torch.op] * 19 + [lambda: torch.op(2)]:\n    for _ in range(100_000):\n        op()\n",
+        "sizes = [1, 2]\nfor epoch in range(2):\n    for _ in range(100_000):\n        torch.op(sizes[epoch])\n",
     ],
-    ids=["as many epochs as a screening has batches", "a later case", "a short set-up", "the last of many cases"],
+    ids=[
+        "as many epochs as a screening has batches",
+        "a later case",
+        "a short set-up",
+        "the last of many cases",
+        "a case by its index",
+    ],
 )
 def test_a_second_leak_outside_the_first_stretch_of_the_main_loop_is_not_fixed(on_own_clock, code):
     assert on_own_clock(code, stable=FIRST + SECOND, nightly=SECOND).nightly.outcome == "shows"

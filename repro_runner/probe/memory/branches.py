@@ -1,4 +1,4 @@
-"""Finds the branches that work on the device, and counts how often a loop takes each.
+"""Finds the branches that work on the device or choose its work, and counts how often a loop takes each.
 
 A level curve says nothing about code that has not run yet, such as an evaluation at every 5,000th step.
 """
@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass
-from typing import Any, Iterator
+from typing import Any, Iterator, Sequence
 
 from repro_runner.probe.failures import placed
-from repro_runner.probe.loops import LoopFinder, called_name, filled_names, is_opaque, working_nodes
+from repro_runner.probe.loops import LoopFinder, called_name, filled_names, is_opaque
+from repro_runner.probe.memory.steering import Steering
 from repro_runner.probe.work import (
     FREES_MEMORY,
     Flow,
@@ -27,7 +28,6 @@ COUNTING_CALLS = {"range", "trange", "count"}
 CHANCE_AND_CLOCKS = {"time", "perf_counter", "monotonic", "now", "random"}
 EVICTING_CALLS = {"pop", "popleft", "popitem"}
 COMPILING_NAMES = {"compile", "jit", "export", "fx"}
-_DECIDES_NO_WORK = (ast.If, ast.Assert, ast.Raise, ast.FunctionDef, ast.ClassDef)  # an `if` has arms of its own
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,10 @@ class Progress:
         self._work = work
         repeated = [node for loop in finder.loops for node in finder.reached_from(loop.body)]
         self._filled = filled_names(repeated)
+        for node in repeated:
+            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) and work.is_own(node.value):
+                owner = getattr(node.value.func, "value", node)  # `replay` in `replay.push(row)`
+                self._filled |= {name_of(owner)} - {"", "self"}
         counters = {name for node in ast.walk(tree) for name in self._counted_by(node)}
         for loop in finder.loops:
             if isinstance(loop, ast.For) and loop not in repeated:
@@ -102,12 +106,16 @@ class Progress:
         if isinstance(node, ast.AugAssign):
             is_a_count = isinstance(node.value, (ast.Constant, ast.Name)) or called_name(node.value) in ("len", "size")
             return targets_of(node) - self._work.tensors if is_a_count else set()
-        if isinstance(node, ast.Assign) and isinstance(node.value, ast.BinOp):
-            return (targets_of(node) & {name_of(node.value.left)}) - self._work.tensors
+        if isinstance(node, ast.Assign):  # `n = n + 1`, or `n = min(n + 1, most)`
+            changed = {name_of(part.left) for part in self._plain_parts(node.value) if isinstance(part, ast.BinOp)}
+            return (targets_of(node) & changed) - self._work.tensors
         return set()
 
     def _plain_parts(self, value: ast.AST) -> Iterator[ast.AST]:
-        return nodes_below(value, enters=lambda call: not self._work.is_foreign(call))
+        for node in nodes_below(value, enters=lambda call: not self._work.is_foreign(call)):
+            yield node
+            if isinstance(node, ast.Call) and self._work.is_own(node):
+                yield node.func  # which stands for what it returns, as in `agent.is_ready()`
 
     def _is_a_number_that_follows(self, value: ast.AST, names: set[str]) -> bool:
         return self._follows(value, names) and not self._work.may_be_a_tensor(value, self._work.tensors)
@@ -141,6 +149,12 @@ def evicts(code: list[Any]) -> bool:
     return False
 
 
+def without_clamping(code: list[Any], test: ast.expr) -> list[Any]:
+    """Leaves out what only keeps the tested value in its range, as in `if end > length: end = length`."""
+    tested = set(map(name_of, ast.walk(test))) if isinstance(test, ast.Compare) else set()
+    return [part for part in code if not (isinstance(part, ast.Assign) and targets_of(part) <= tested)]
+
+
 def traced_nodes(tree: ast.Module, finder: LoopFinder) -> set[ast.AST]:
     """Finds the code that a compiler may trace. It would trace our hook too."""
     if not any(name_of(node) in COMPILING_NAMES for node in ast.walk(tree)):
@@ -163,25 +177,24 @@ def work_after_the_inner_loop(loop: ast.For | ast.While, finder: LoopFinder, wor
     return None
 
 
-def header_of(statement: ast.AST) -> list[ast.AST]:
-    """Returns the expressions that a statement evaluates itself, without those of the statements inside it."""
-    if not isinstance(statement, ast.stmt) or isinstance(statement, _DECIDES_NO_WORK):
-        return []
-    return [part for part in ast.iter_child_nodes(statement) if isinstance(part, (ast.expr, ast.withitem))]
+def is_a_whole_quotient(value: Any) -> bool:
+    if called_name(value) in ("int", "floor") and value.args:
+        return isinstance(getattr(value.args[0], "op", None), ast.Div)
+    return isinstance(getattr(value, "op", None), ast.FloorDiv)
 
 
-def switches_in(header: list[ast.AST], is_a_loops_test: bool) -> Iterator[tuple[ast.expr, tuple[bool, ...]]]:
-    """Finds the values that can change a statement's work with no `if`, each with the answers that it has to give."""
-    choices = [node for part in header for node in ast.walk(part) if isinstance(node, ast.IfExp)]
+def switches_in(tree: ast.Module, steering: Steering) -> Iterator[tuple[ast.expr, tuple[bool, ...]]]:
+    """Finds the values that can change the work with no `if`, each with the answers that it has to give."""
+    choices = [node for node in ast.walk(tree) if isinstance(node, ast.IfExp)]
     read_already = {node for choice in choices for node in ast.walk(choice.test)}
-    for node in working_nodes(header):
-        if node in read_already:
+    for node in ast.walk(tree):
+        if not isinstance(node, ast.expr) or node in read_already or node not in steering.nodes:
             continue
         if isinstance(node, ast.BoolOp):  # `step % 500 or evaluate()`
             yield from ((operand, (isinstance(node.op, ast.And),)) for operand in node.values[:-1])
         elif isinstance(node, ast.Compare):  # `dropout(x, training=step > 2000)`
-            yield node, (True,) if is_a_loops_test else (True, False)
-        elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.FloorDiv):  # `layers[step // 2000](x)`
+            yield node, (True, False)
+        elif is_a_whole_quotient(node):  # `layers[step // 2000](x)`
             yield node, (True,)
 
 
@@ -191,8 +204,8 @@ class Branches:
     A value that steers work in another way becomes `__switch__(0, value)`.
     """
 
-    def __init__(self, tree: ast.Module, finder: LoopFinder, work: Work) -> None:
-        self._work, self._progress = work, Progress(tree, finder, work)
+    def __init__(self, tree: ast.Module, finder: LoopFinder, work: Work, steering: Steering) -> None:
+        self._work, self._steering, self._progress = work, steering, Progress(tree, finder, work)
         self.arms: dict[tuple[int, bool], Arm] = {}
         """By the test's number, and the answer that leads to the arm."""
         self._tests: list[Any] = []
@@ -201,9 +214,11 @@ class Branches:
         self._tree, self._traced = tree, traced_nodes(tree, finder)
         for node in ast.walk(tree):
             self._read_tests_below(node)
-        for node in self._statements_that_steer_work():
-            self._read_switches(node)
+        for value, answers in switches_in(tree, steering):
+            self._read_switch(value, answers)
         for loop in finder.loops:
+            if isinstance(loop, ast.While) and work.is_done_by(loop.body):
+                self._read_switch(loop.test, (True,))
             if statement := work_after_the_inner_loop(loop, finder, work):
                 self._add_end_of_epoch(loop.body, statement)
 
@@ -233,31 +248,45 @@ class Branches:
         if self._work.reads_memory(node.test):
             return  # a build that leaks and one that does not are meant to differ here
         kind, number = self._progress.kind_of(node.test, if_true), len(self._tests)
+        part = self._part_that_follows(node.test)
+        working = []
         for answer, code in ((True, if_true), (False, if_false)):
-            if self._work.is_done_by(code):
-                self.arms[number, answer] = Arm(node.lineno, kind)
+            steers = kind != "other" and self._steering.is_changed_by(without_clamping(code, node.test))
+            if steers or self._work.is_done_by(code):
+                self.arms[number, answer] = Arm(node.lineno, "other" if part else kind)
+                working.append(answer)
             elif kind != "other" and evicts(code):
                 self.arms[number, answer] = Arm(node.lineno, "evicts")
             elif kind != "other" and any(called_name(call) in FREES_MEMORY for call in self._work.calls_in(code)):
                 self.arms[number, answer] = Arm(node.lineno, "frees")
         if (number, True) in self.arms or (number, False) in self.arms:
             self._tests.append(node)
+        if part and working:
+            self._add_switch(part, working, kind)
 
-    def _statements_that_steer_work(self) -> list[ast.AST]:
-        """Lists those that work, and those that give them a value, as `is_warm = step > 2000` may."""
-        statements = [node for node in ast.walk(self._tree) if header_of(node) and node not in self._traced]
-        working = {statement for statement in statements if self._work.is_done_by([statement])}
-        used = {name_of(node) for statement in working for node in working_nodes(header_of(statement))}
-        return [statement for statement in statements if statement in working or targets_of(statement) & used]
+    def _part_that_follows(self, test: ast.expr) -> ast.expr | None:
+        """Finds `step > 2000` in `uses_ema and step > 2000`. No run is long enough to turn an option on."""
+        if not isinstance(test, ast.BoolOp):
+            return None
+        places = [at for at, operand in enumerate(test.values) if self._progress.kind_of(operand, []) != "other"]
+        span = slice(places[0], places[-1] + 1) if places else slice(None)
+        operands = test.values[span]
+        if len(operands) == len(test.values):
+            return None
+        if len(operands) > 1:  # brackets around them change nothing
+            test.values[span] = [ast.copy_location(ast.BoolOp(test.op, operands), test)]
+        return test.values[places[0]]
 
-    def _read_switches(self, statement: ast.AST) -> None:
-        for value, answers in switches_in(header_of(statement), isinstance(statement, ast.While)):
-            is_plain = not self._work.may_be_a_tensor(value, self._work.tensors) and not self._work.reads_memory(value)
-            kind = self._progress.kind_of(value, [])
-            if is_plain and kind != "other" and value not in self._switches and value not in self._traced:
-                self._switches[value] = len(self._tests)
-                self.arms.update({(len(self._tests), answer): Arm(value.lineno, kind) for answer in answers})
-                self._tests.append(None)
+    def _read_switch(self, value: ast.expr, answers: Sequence[bool]) -> None:
+        is_plain = not self._work.may_be_a_tensor(value, self._work.tensors) and not self._work.reads_memory(value)
+        kind = self._progress.kind_of(value, [])
+        if is_plain and kind != "other" and value not in self._switches and value not in self._traced:
+            self._add_switch(value, answers, kind)
+
+    def _add_switch(self, value: ast.expr, answers: Sequence[bool], kind: str) -> None:
+        self._switches[value] = len(self._tests)
+        self.arms.update({(len(self._tests), answer): Arm(value.lineno, kind) for answer in answers})
+        self._tests.append(None)
 
     def _read_end_of_batches(self, attempt: ast.Try) -> None:
         """A loop that calls `next` on its batches ends each epoch in a handler of `StopIteration`."""

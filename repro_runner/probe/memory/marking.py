@@ -10,6 +10,7 @@ from typing import Any, Iterable
 from repro_runner.probe.failures import placed
 from repro_runner.probe.loops import CONSUMING_CALLS, MarkLoops, Site, called_name, fits_a_lambda
 from repro_runner.probe.memory.branches import COUNTING_CALLS, Branches, evicts, given_to, work_after_the_inner_loop
+from repro_runner.probe.memory.steering import Steering
 from repro_runner.probe.memory.waits import Waits, waits_after
 from repro_runner.probe.work import Work, assigned_names, assignments_of, name_of
 
@@ -37,6 +38,8 @@ class Habits:
     """It ends with an inner loop that gives its variable to the device, as `for dim in range(3)` does."""
     calls_its_items: bool = False
     """It goes through functions or their names, so each of its turns is other work."""
+    steers: bool = False
+    """It holds a loop, and its variable chooses work, as in `x = inputs[n]`. An epoch does so only as an index."""
     listed: float = math.inf
     """How many items it has by the source, where it is over `enumerate`, `zip` or `product`."""
     counts_epochs: bool = False
@@ -71,6 +74,10 @@ def calls_its_items(loop: ast.For | ast.While, reached: list[ast.AST]) -> bool:
     return bool(assigned_names(items) & names)
 
 
+def names_an_epoch(loop: ast.For | ast.While) -> bool:
+    return "epoch" in name_of(getattr(loop, "target", loop)).lower()
+
+
 def defined_once(definition: ast.stmt) -> ast.stmt:
     """Definitions are set-up, and some cost memory each time: compiling with `torch.jit.script`, for one."""
     guard: Any = placed(f"if not {REPEATING}: pass", definition)
@@ -101,7 +108,8 @@ class Marking:
         self._mappings = [node for node in ast.walk(tree) if isinstance(node, ast.Call) and self._is_a_loop(node)]
         assigned = [flow for node in ast.walk(tree) for flow in assignments_of(node)]
         self._values = {name: value for names, value in assigned for name in names if name}
-        self.branches = Branches(tree, self._finder, self._work)
+        self._steering = Steering(tree, self._work)
+        self.branches = Branches(tree, self._finder, self._work, self._steering)
         self.sites = self._loops.sites + [
             Site(call.lineno, varies=True, feeds=True, is_comprehension=True) for call in self._mappings
         ]
@@ -143,7 +151,7 @@ class Marking:
         """Says whether its variable is called an epoch, or a loop inside it trains."""
         inner = [node for node in reached if node is not loop and node in self._finder.loops]
         trains = any(called_name(node) == "backward" for node in self._finder.reached_from(inner))
-        return trains or "epoch" in (name_of(getattr(loop, "target", loop)) or "").lower()
+        return trains or names_an_epoch(loop)
 
     def _habits_of(self, loop: ast.For | ast.While, site: Site) -> Habits:
         reached = self._finder.reached_from([loop])
@@ -153,7 +161,10 @@ class Marking:
         inner = [node for node in reached if node in self._finder.loops and node is not loop]
         counts = any(not isinstance(each, ast.For) or called_name(each.iter) in COUNTING_CALLS for each in inner)
         works_after_them = work_after_the_inner_loop(loop, self._finder, self._work) is not None
+        variables = assigned_names(loop.target) if isinstance(loop, ast.For) else set()
+        steers = self._steering.indexes_by(variables) if names_an_epoch(loop) else variables & self._steering.names
         return Habits(
+            steers=site.has_inner and bool(steers),
             is_a_step=works_after_them and not counts,
             picks_calls=not works_after_them and self._gives_its_variable_to(loop, inner),
             calls_its_items=site.has_inner and calls_its_items(loop, reached),

@@ -28,6 +28,7 @@ from repro_runner.probe.watcher import Watcher
 MAX_LOOP_RUNS = 32
 MAX_ARMS = 64
 FEW = 16  # a loop no longer than this lists cases or layers
+MOST_CASES = 24  # a longer loop may be over batches, unless it calls its items
 MANY = 200  # an inner loop this long is the one that the reporter counts, however long the outer one
 FULL_BUDGETS = 2  # loops that start after this many time budgets get a tenth of one
 WHOLE_PROGRAM = Site(line=0)
@@ -156,7 +157,8 @@ class MemoryWatcher(Watcher):
             return first_pass
         if site.is_comprehension:
             return self._comprehension(number, first_pass)
-        if habits.calls_its_items and not habits.is_a_step:
+        may_list_cases = habits.steers and (length or habits.listed) <= MOST_CASES
+        if (habits.calls_its_items or may_list_cases) and not habits.is_a_step:
             # Many cases are one loop. If that is cut, the cases that are left still run, each judged by itself.
             first_pass = iter(first_pass)
             watched = self._outer(site, first_pass, length, items, Containers(sys._getframe(1)))
