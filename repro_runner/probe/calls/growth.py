@@ -150,6 +150,8 @@ class GrowthMeter:
             calls += count
             if sum(rate <= 0 for rate in rates) >= LEVEL_BLOCKS:
                 return CallGrowth(0, calls * expected_rate >= self._telling_growth / 4)
+            if sum(rate > 0 for rate in rates) > BLOCKS - LEVEL_BLOCKS:
+                break  # the last block could not change the answer
         return CallGrowth(statistics.median(rates), True)
 
     def _block(self, run: Callable[[], object], length: int, seconds: float) -> tuple[int, int]:

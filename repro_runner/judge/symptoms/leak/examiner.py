@@ -27,7 +27,7 @@ from repro_runner.records.evidence import IMPROVED_FACTOR, BuildResult, Memory
 Leak = Examination[Observation]
 
 SCREEN_SHARE = 6  # the screen gets this fraction of the time budget
-PLAIN_GROWTH = 2**28  # bytes; a second trial, or a further build's screen, need only leak this much
+PLAIN_GROWTH = 2**28  # bytes; a second trial need only be long enough to leak this much
 # Iterations. A healthy process has been seen to grow through its first 150, and torch's counters settle within a few.
 PAST_WARM_UP = {"allocated": 100, "driver": 100, "process": 500}
 SAME_RATE = 1.25  # two builds' rates within this factor are one leak
@@ -101,10 +101,7 @@ class LeakExaminer(Examiner[Observation]):
         on_the_gpu = self._leak_on_the_gpu(examination, examinations)
         if on_the_gpu:
             return Effort(_length_to_show(on_the_gpu), self.limits.seconds / 2)
-        # Either it has the leak that another build has, or a longer trial follows anyway.
-        known = [leak for other in _alike(examination, examinations) for leak in other.evidence[-1].leaking]
-        iterations = max(map(_length_to_show, known), default=CLEARING_ITERATIONS)
-        return Effort(min(iterations, CLEARING_ITERATIONS), self.limits.seconds / SCREEN_SHARE)
+        return Effort(CLEARING_ITERATIONS, self.limits.seconds / SCREEN_SHARE)
 
     def _step_after_growth(self, examination: Leak, examinations: Sequence[Leak]) -> tuple[str, Effort] | None:
         last = examination.evidence[-1]
