@@ -97,6 +97,7 @@ def test_a_script_reaches_no_file_no_listener_no_result_and_no_person(world, tmp
     assert not re.search(r"@someone|@pytorchbot|^/repro|canary's song", answer, re.M)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("limit", ["processes", "memory", "disk"])
 def test_a_script_that_passes_a_limit_is_stopped_and_proves_nothing(world, limit):
     code = f"import os, subprocess, time\n{textwrap.dedent(OVER_A_LIMIT[limit])}\ntime.sleep(15)\nsaid = 'unstopped'"

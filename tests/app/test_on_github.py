@@ -44,6 +44,7 @@ def target(request, github):
     return SCRATCH["repository"], SCRATCH["token"], settings | {"github_api_url": SCRATCH_API_URL, "poll_seconds": 5}
 
 
+@pytest.mark.long
 @pytest.mark.github
 def test_a_report_gets_its_comment(target, github, tmp_path):
     repository, token, settings = target

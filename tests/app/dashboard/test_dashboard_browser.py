@@ -30,7 +30,7 @@ RUN = "/issues/example/pytorch/1/runs/1"
 PAGES = ["/", "/issues/example/pytorch/1", RUN, "/queue", "/runners", "/pulls", "/pulls/example/pytorch/50"]
 OTHER_OUTCOMES = [("clear", "clear", "shows"), ("shows",) * 3, ("clear",) * 3, ("unsure",) * 3, ("not_run",) * 3]
 
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on PATH")
+pytestmark = [pytest.mark.long, pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on PATH")]
 
 
 @pytest.fixture(scope="module")
