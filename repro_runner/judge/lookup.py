@@ -16,7 +16,7 @@ from repro_runner.judge.completion import OUR_ERRORS, is_out_of_memory
 from repro_runner.judge.output.messages import is_quoted
 from repro_runner.judge.output.output_lines import Item, items_of
 from repro_runner.judge.output.printed import has_same_values, is_as_reported, prints_a_disagreement
-from repro_runner.judge.statements import lines_holding, statement_lines
+from repro_runner.judge.statements import draws_data, lines_holding, statement_lines, writes_a_nan
 from repro_runner.judge.symptoms.exception import WRONG_API
 from repro_runner.records.base import Symptom
 from repro_runner.records.claims import Claim
@@ -134,7 +134,8 @@ def _reported_output(claim: Claim, program: str, builds: Sequence[BuildResult]) 
     oldest = next((build for build in builds if build.outcome != "not_run"), None)
     if oldest is None or oldest not in undecided:
         return None
-    is_self_evident = not (claim.output or claim.expected) and _speaks_for_itself(claim, program, oldest.output)
+    has_no_other_sign = not claim.expected and (not claim.output or draws_data(program))
+    is_self_evident = has_no_other_sign and _speaks_for_itself(claim, program, oldest.output)
     return oldest.output if is_self_evident or _is_what_changed_since(claim, program, oldest, builds) else None
 
 
@@ -159,8 +160,7 @@ def _changes(old: BuildResult, new: BuildResult) -> tuple[list[Item], list[Item]
 
 def _speaks_for_itself(claim: Claim, program: str, stdout: str) -> bool:
     """Say whether the output has a comparison that failed, or a NaN that the report blames and nothing asks for."""
-    code = re.sub(r"#.*", "", program)
-    is_nan_blamed = _NAN.search("\n".join(claim.quotes)) and "nan" not in code.lower().replace("isnan", "")
+    is_nan_blamed = _NAN.search("\n".join(claim.quotes)) and not writes_a_nan(program)
     return prints_a_disagreement(stdout, program) or bool(is_nan_blamed and _NAN.search(stdout))
 
 

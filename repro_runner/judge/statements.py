@@ -123,6 +123,11 @@ def draws_data(program: str) -> bool:
     )
 
 
+def writes_a_nan(program: str) -> bool:
+    """Say whether its code, apart from comments and tests for NaN, names one. A printed NaN may then be meant."""
+    return "nan" in re.sub(r"#.*|isnan", "", program.lower())
+
+
 def prints_a_comparison(program: str) -> bool:
     return re.search(r"print.*\b(allclose|equal)\(", program) is not None
 

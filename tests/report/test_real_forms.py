@@ -42,6 +42,7 @@ def test_code_that_an_error_quotes_is_no_program():
     [
         ("def test_sum(self):\n    print(torch.ones(2).sum())", "test_sum(unittest.TestCase())"),
         ("def test_sum(self):\n    self.assertEqual(torch.ones(2).sum(), 2)", "test_sum(TestCase())"),
+        ("import torch\nx = torch.ones(2)\nprint(x", "print(x)"),
         ("import torch\nprint(torch.ones(2))``", "print(torch.ones(2))"),
         ("import torch\nexport(torch.nn.ReLU(), (torch.ones(2),), dynamic_shapes=[{0: Dim.AUTO}])", "AUTO}]))"),
     ],

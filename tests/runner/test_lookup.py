@@ -123,6 +123,16 @@ def test_a_message_is_quoted_by_its_first_sentence_or_a_long_piece(message, pass
     assert is_quoted(message, passage) is found
 
 
+def test_a_type_that_moved_to_another_namespace_is_in_the_same_message():
+    assert same_message("there is no such at::Half value", "there is no such c10::Half value")
+
+
+def test_a_nan_that_the_report_blames_names_the_baseline_where_the_pasted_values_are_random():
+    body = fenced(f"{THREE}torch.rand(2)") + fenced("tensor([0.52, 0.17])", "") + "The next one is NaN."
+    printed = "tensor([0.91, 0.33])\ntensor([nan, nan])"
+    assert reading(body, printing(printed))[1].output == printed
+
+
 def test_the_compilers_wrapping_does_not_make_two_errors_one():
     assert not same_message("backend='inductor' raised:\nKeyError: a", "backend='inductor' raised:\nTypeError: b c")
 

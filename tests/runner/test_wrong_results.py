@@ -159,6 +159,8 @@ def test_output_that_is_merely_different_is_not_a_fix(investigate):
         ("tensor(0., dtype=torch.float64)", ["2"], "tensor(1., dtype=torch.float64)", "wrong"),
         ("got: nan\nexpected: 2.51234", [], "got: tensor(nan)\nexpected: tensor(2.5123)", "wrong"),
         ("tensor([nan])", [], "tensor([1.])\ntensor([nan])", None),
+        ("tensor([[nan, nan],", [], "tensor([[1., 0.],\n [2., 3.]])", "right"),
+        ("tensor([[nan, nan],", [], "tensor([[0., 0.],\n [0., 0.]])", None),
         ("a: nan\nb: nan", [], "a: 1.5\nb: nan", None),
         ("3\n5", ["4", "6"], "4\n5", None),
         ("9007199254740992", ["9007199254740993"], "9007199254740993", "right"),
@@ -180,12 +182,13 @@ def test_data_that_is_drawn_anew_does_not_hide_the_line_that_decides(flag, readi
         ("max diff: 3.1", "max diff: 0.001", "right"),
         ("max diff: 3.1", "max diff: 0.05", None),
         ("[0.3, nan]", "[0.8, nan]", "wrong"),
+        ("nan, nan]]", "[0.8]\n[[0.1, 0.4],\n [nan, nan]]", "wrong"),
         ("[0.3, 0.1]", "[0.8, 0.2]", None),
         ("[0.3]\nFalse", "[0.8]\nFalse", "wrong"),
     ],
 )
 def test_data_that_is_drawn_anew_can_have_the_pasted_flaw(pasted, ours, reading):
-    assert read_output(ours, pasted, [], "x = torch.rand(2)\nprint(torch.equal(x, f(x)))") == reading
+    assert read_output(ours, pasted, [], "x = torch.rand(2)\nprint(torch.equal(x, f(x)))  # has a NaN") == reading
 
 
 @pytest.mark.parametrize(

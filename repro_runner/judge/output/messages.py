@@ -12,8 +12,8 @@ _BOILERPLATE = re.compile(
     r"|(if you want this op|as a temporary fix|use pytorch_mps_high|exception raised from|\(could this error).*"
     r"|backend='\w+' raised:|the following operation failed in the torchscript interpreter",
 )
-# These vary by macOS and by release within one failure: Metal's method names, and a size's unit.
-_VARYING = re.compile(r"-?\[\w+,? \w+(:\w*)*\]|(?<=\d) ?([kmgt]i?b|bytes)\b")
+# These vary by macOS and by release within one failure: Metal's method names, a size's unit, and a namespace.
+_VARYING = re.compile(r"-?\[\w+,? \w+(:\w*)*\]|(?<=\d) ?([kmgt]i?b|bytes)\b|\b(at|c10)::")
 # These end unrelated crashes.
 _GENERIC = re.compile(r"mlir pass manager failed|failed to infer result type")
 _OUT_OF_GPU_MEMORY = re.compile("|".join(backend.out_of_memory for backend in BACKENDS.values()))

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import List, Literal, Sequence, Tuple
 
 from repro_runner.judge.output.output_lines import Line, Value, aligned, are_near, lines_of
-from repro_runner.judge.statements import draws_data, prints_a_comparison, prints_of_inputs
+from repro_runner.judge.statements import draws_data, prints_a_comparison, prints_of_inputs, writes_a_nan
 
 Reading = Literal["wrong", "right"]
 Pairs = List[Tuple[Line, Line]]
@@ -83,6 +83,8 @@ def _read_output(stdout: str, pasted: str | None, expected: tuple[str, ...], pro
     if is_random:
         readings = [one for one, (old, _) in zip(readings, changed) if one or _is_telling(old)]
         readings += ["wrong" for old, new in results if _has_the_same_flaw(old, new, program)]
+        if any(map(_has_nan, lines_of(pasted))) and any(map(_has_nan, ours)) and not writes_a_nan(program):
+            readings.append("wrong")
     if "wrong" in readings and "right" not in readings:
         return "wrong"
     return "right" if set(readings) == {"right"} and _have_healed_together(pairs, results, hopes) else None
@@ -101,9 +103,7 @@ def _echoes_of_inputs(ours: list[Line], program: str) -> list[Line]:
 
 
 def _has_the_same_flaw(old: Line, new: Line, program: str) -> bool:
-    """Say whether a line of random data keeps its NaN, its large difference or its failed comparison."""
-    if _has_nan(old) and _has_nan(new):
-        return "nan" not in program.lower().replace("isnan", "")
+    """Say whether a line of random data keeps its large difference or its failed comparison."""
     if _says_they_disagree(old, program) and _says_they_disagree(new, program):
         return True
     before, now = old.values[-1].number, new.values[-1].number
@@ -200,10 +200,14 @@ def _has_healed(old: Line, new: Line) -> bool:
             return abs(now.number) <= VANISHED * min(10, abs(before.number))
         return before.is_non_finite and not now.is_non_finite and now.number != 0
 
-    if (len(old.values), old.brackets) != (len(new.values), new.brackets):
+    if any(value.is_non_finite for value in new.values):
         return False
+    if (len(old.values), old.brackets) != (len(new.values), new.brackets):
+        # People paste only the start of a large tensor that is all NaN.
+        is_cut = 1 < len(old.values) < len(new.values) and all(value.meaning != value.meaning for value in old.values)
+        return is_cut and any(value.number for value in new.elements)
     changes = [(a, b) for a, b in zip(old.values, new.values) if not a.is_exactly(b)]
-    return all(is_healed(*change) for change in changes) and not any(value.is_non_finite for value in new.values)
+    return all(is_healed(*change) for change in changes)
 
 
 def _have_healed_together(pairs: Pairs, results: Pairs, hopes: list[Line]) -> bool:

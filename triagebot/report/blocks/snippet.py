@@ -47,6 +47,7 @@ _MENDS: dict[str, Callable[[str], str]] = {
     "Aligned the first line with the rest.": _aligned,
     "Removed line numbers.": _unnumbered,
     "Made comments of the results that arrows point to.": lambda text: _RESULT_ARROW.sub("  # ", text),
+    "Closed the bracket on the last line.": lambda text: f"{text.rstrip()})" if text.rstrip()[-1:].isalnum() else text,
 }
 
 
