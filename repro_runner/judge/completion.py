@@ -85,6 +85,8 @@ def sidestepped(
         if not (is_part_of_the_repro(caught, showing) or is_meant(caught)):
             return TrialOutcome("other_failure", "the script caught an error and went on", caught.failure)
     fallen = trial.fallback_ops(program).difference(*(other.fallback_ops(program) for other in showing))
+    if showing:  # the program's own words count too, where it fell back on this build alone
+        fallen |= trial.fallback_ops("").difference(*(other.fallback_ops("") for other in showing))
     if fallen:
         return TrialOutcome("not_run", f"{', '.join(sorted(fallen))} fell back to the CPU")
     return None

@@ -57,10 +57,13 @@ def takes_the_place_of_a_crash(
 ) -> bool:
     """Whether the call is an invalid one, where the bug is the CPU's own and there is no second device to ask.
 
-    The builds that show the bug have to crash or fail an internal assertion, and no `older` trial without the bug may
+    The report has to call the input bad or ask for an error, since nobody says that an ordinary input is valid. The
+    builds that show the bug have to crash or fail an internal assertion, and no `older` trial without the bug may
     have got through the call. A report that wants a result holds the verdict back, and so does an error that only says
     what torch lacks, unless the report asks for an error.
     """
+    if not (claim.blames_input or claim.wants_error):
+        return False
     if claim.wants_result or claim.expected or LACKS_THE_CALL.search(failure.message):
         return False
     if _UNSUPPORTED.search(failure.message) and not claim.wants_error:

@@ -15,6 +15,7 @@ PRINTS = "import torch\nprint(torch.ones(2, 2).cumsum(0))\n"
         ("This input is perfectly valid.", True),
         ("It works in 2.3.", True),
         ("It should raise an error, or return NaN.", False),
+        ("I would expect a result rather than an error.", True),
         ("The weight is not valid.", False),
         ("A fuzzer found this.", False),
     ],
@@ -55,3 +56,33 @@ def test_a_call_that_does_raise_is_the_control_of_one_that_should():
     control = "import torch\ntorch.roll(torch.ones(2), 1, 5)\n# IndexError: the dimension is out of range"
     spec = read(f"It allows this, and should check it:{fenced(CALL)}Compare:{fenced(control)}", "lerp and bad weights")
     assert (spec.symptom, spec.wants_error, "roll" in spec.code, spec.cases) == ("wrong_result", True, False, [])
+
+
+@pytest.mark.parametrize(
+    ("words", "is_blamed"),
+    [
+        ("A fuzzer found this.", True),
+        ("It takes an out-of-range index.", True),
+        ("My training job dies on the first batch.", False),
+        ("It ends with free(): invalid pointer.", False),
+    ],
+)
+def test_a_report_may_call_the_input_bad(words, is_blamed):
+    assert read(fenced(CALL) + words, "lerp segfaults").blames_input is is_blamed
+
+
+@pytest.mark.parametrize(
+    ("words", "is_a_value"),
+    [
+        ("The gradient should be 0.", True),
+        ("With 1 thread it works.", False),
+        ("The rows should sum to 1.", False),
+        ("All values should be greater than 0.", False),
+    ],
+)
+def test_a_number_is_the_right_value_only_if_it_is_given_as_one(words, is_a_value):
+    assert bool(read(fenced(PRINTS) + words, "cumsum is wrong").healthy_quotes) is is_a_value
+
+
+def test_a_fuzzers_number_in_the_program_is_a_bad_input():
+    assert read(fenced(CALL.replace(", 2)", f", {2**63 - 1})")), "lerp segfaults").blames_input

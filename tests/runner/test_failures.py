@@ -120,6 +120,7 @@ def on_the_cpu(fault):
     ("nightly", "claim", "outcome"),
     [
         (INVALID, {}, "clear"),
+        (INVALID, {"blames_input": False}, "other_failure"),
         (INVALID, {"wants_result": True}, "other_failure"),
         (INVALID, {"expected": ["[1, 2]"]}, "other_failure"),
         (REFUSES, {}, "other_failure"),
@@ -127,17 +128,27 @@ def on_the_cpu(fault):
         (INVALID.replace("== 2", "== 1"), {}, "other_failure"),
         (INVALID.replace("the size must be odd", "cannot create std::vector"), {}, "other_failure"),
     ],
-    ids=["invalid", "called valid", "a value is due", "unsupported", "asked for", "another call", "not worded"],
+    ids=[
+        "invalid",
+        "ordinary",
+        "called valid",
+        "a value is due",
+        "unsupported",
+        "asked for",
+        "another call",
+        "not worded",
+    ],
 )
 def test_on_the_cpu_alone_a_plain_error_mends_a_crash_on_an_invalid_call(investigate, nightly, claim, outcome):
     builds = {"stable": on_the_cpu(SEGFAULTS), "nightly": on_the_cpu(nightly)}
-    run = investigate("crash", CALL, device="cpu", limits={"trials": 1}, **builds, **claim)
+    run = investigate("crash", CALL, device="cpu", limits={"trials": 1}, **builds, **{"blames_input": True, **claim})
     assert (run.stable.outcome, run.nightly.outcome) == ("shows", outcome)
 
 
 def test_on_the_cpu_alone_no_error_mends_a_call_that_was_once_answered_or_plainly_refused(investigate):
     builds = {"reported": on_the_cpu("pass"), "stable": on_the_cpu(SEGFAULTS), "nightly": on_the_cpu(INVALID)}
-    assert investigate("crash", CALL, device="cpu", limits={"trials": 1}, **builds).verdict == "changed"
+    run = investigate("crash", CALL, device="cpu", limits={"trials": 1}, blames_input=True, **builds)
+    assert run.verdict == "changed"
 
 
 def test_on_the_cpu_alone_one_plain_error_does_not_mend_another(investigate):

@@ -1,5 +1,6 @@
 import pytest
 
+from repro_runner.judge.completion import sidestepped
 from repro_runner.judge.trial import Trial
 from repro_runner.records.repro import Exit
 
@@ -20,3 +21,11 @@ TORCHS = "linalg_qr: this size is not supported, falling back to CPU"
 )
 def test_the_programs_own_words_are_not_torchs_fallback(program, stderr, ops):
     assert Trial("mps", Exit(0, None, None, "", stderr, 1), []).fallback_ops(program) == ops
+
+
+def test_a_program_that_falls_back_on_the_newer_build_alone_has_sidestepped_the_bug():
+    warning = "program.py:1: UserWarning: No CUDA, falling back to CPU"
+    quiet, warned = (Trial("mps", Exit(0, None, None, "", stderr, 1), []) for stderr in ("", warning))
+    assert sidestepped(warned, WARNS, [quiet], lambda error: False).outcome == "not_run"
+    assert sidestepped(warned, WARNS, [warned], lambda error: False) is None
+    assert sidestepped(warned, WARNS, [], lambda error: False) is None

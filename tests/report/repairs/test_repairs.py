@@ -16,6 +16,9 @@ START = 'import torch\nx = torch.ones(3, device="mps")\n'
         ("import matplotlib.pyplot as plt\nplt.imshow(x.sin().cpu())\nplt.show()", "x.sin().cpu()"),
         ("fig, ax = plt.subplots()\nax.plot(x.cpu())\nx.sin()", "x.cpu()\nx.sin()"),
         ("b = tqdm(x)\nfor i in b:\n    b.set_postfix(loss=i.item())", "b = x\nfor i in b:\n    i.item()"),
+        ("plt.plot(x @ x)[0].set_label('a')", "x @ x"),
+        ("plt.imshow(plt.cm.jet(x.sin()))", "x.sin()"),
+        ("from loguru import logger\nlogger.bind(y=x.sin()).info('a')", "x.sin(); print('a')"),
         ("x.sin(); input('more?')", "x.sin(); pass"),
         ("%matplotlib inline\n!pip list\n%time x.sin()", "x.sin()"),
         ("def main():\n    x.sin()", "def main():\n    x.sin()\n\n\nmain()"),
@@ -34,6 +37,7 @@ def test_a_repair_changes_only_what_it_must_and_is_recorded(written, repaired):
     ("written", "package"),
     [
         ("from tqdm import tqdm\nb = tqdm(total=3)\nwhile b.n < 3:\n    b.update(x.dim())", "tqdm"),
+        ("from tqdm.contrib.concurrent import thread_map\nthread_map(lambda i: x.sin(), range(3))", "tqdm"),
         ("import pylab\nfor a in pylab.subplots(2)[1]:\n    y = x.sin()\n    a.plot(y)", "matplotlib"),
     ],
 )

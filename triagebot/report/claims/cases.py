@@ -142,7 +142,9 @@ def _read_case(label: str, page: Page, program: Program, first: ReproSpec) -> Re
     subjects = [name for name in [*own.get("subjects", []), *first.subjects] if is_called(name, program.code)]
     inherited = {"environment": first.environment, "warns_of_system_hang": first.warns_of_system_hang}
     if symptom == first.symptom:
-        inherited |= first.model_dump(include={"wants_error", "wants_result", "out_of_memory", "counter"})
+        inherited |= first.model_dump(
+            include={"wants_error", "wants_result", "blames_input", "out_of_memory", "counter"}
+        )
         if shown is None:
             inherited |= _failure_of(first, program)
     fields = inherited | own | {"subjects": list(dict.fromkeys(subjects)), "repairs": program.repairs}

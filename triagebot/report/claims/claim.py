@@ -9,7 +9,7 @@ from triagebot.report.blocks.failure import signal_in
 from triagebot.report.claims import expectations, quotes
 from triagebot.report.claims.symptom import ENDS_THE_PROGRAM, Shown
 from triagebot.report.prose import quantities
-from triagebot.report.prose.cues import SYSTEM_HANG, wants_error, wants_result
+from triagebot.report.prose.cues import SYSTEM_HANG, blames_input, wants_error, wants_result
 from triagebot.report.prose.wording import clauses, read_subjects
 from triagebot.report.repro import needs
 from triagebot.report.repro.models import hub_use
@@ -64,6 +64,7 @@ def read_claim(evidence: Evidence, symptom: Symptom | None) -> Findings:
     findings.note("subjects", read_subjects(said, program.code), _WORDS)
     findings.note("wants_error", _asks_for_an_error(evidence), _WORDS)
     findings.note("wants_result", wants_result(said), _WORDS)
+    findings.note("blames_input", symptom in ENDS_THE_PROGRAM and blames_input(said, program.code.text), _WORDS)
     findings.note("warns_of_system_hang", any(map(SYSTEM_HANG.search, said)), _WORDS)
     if program.chain and not program.missing:
         output, place = expectations.pasted_output(program, evidence.torch, every_block=symptom == "slow")

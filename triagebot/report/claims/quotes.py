@@ -36,6 +36,14 @@ _OF_A_HEALTHY_RUN = phrase(
     "it gives 3",
 )
 _DENIED = phrase(r"\bnot\b|n't|\bnever\b|\bincorrect|\bwrong", "it should not be 3", "it should be 3")
+_STATES_A_VALUE = phrase(
+    r"\[|tensor\(|(?:\b(?:be|is|are|was|were|g[eo]ts?|g[ai]ves?|(?:return|print|produce|yield|output|equal|expect)\w*"
+    r"|comes?|has|results?|instead of|rather than)|:| =|->)(?: (?:all|exactly|about|also|just|still|close to|to|out))?"
+    r"\W{1,4}(?:\w+=)?(?:\d|nan|inf|true|false|none|torch\.)"
+    r"|(?:\d|true|false)\W{1,3}(?:as |is )?(?:expected|desired|correct)",
+    "it should be 0",
+    "it works with 2 workers",
+)
 _EXIT_0 = phrase(
     r"(?:print\((?P<before>.{1,200})\)\s{1,40}(?:sys\.|raise system)?)?"
     r"(?:exits?|status)\W{1,3}(?:with |code |status )*0\b(?P<after>[^,;.\n\d]{0,100})",
@@ -57,7 +65,8 @@ def passages(said: list[str], program: Program, torch: str | None) -> list[str]:
 def healthy_passages(said: list[str], program: Program) -> list[str]:
     """Collect the words about a healthy run that could hold a value, such as "it should be 0"."""
     parts = [part for text in _words(said, program) for part in _sorted_parts(text)[1]]
-    return as_many_as_fit([part for part in parts if items_of(part) and not _DENIED.search(part)])
+    stating = filter(_STATES_A_VALUE.search, parts)
+    return as_many_as_fit([part for part in stating if items_of(part) and not _DENIED.search(part)])
 
 
 def _words(said: list[str], program: Program) -> list[str]:

@@ -200,13 +200,18 @@ _A_REFUSAL = (
 )
 _A_PLAIN_ERROR = rf"\b(?:clean|clear|proper|helpful|graceful|friendly|meaningful|informative)\w* (?:\w+ )?\W?{_ERROR}"
 _DYING = r"(?:instead of|rather than) (?:\w+ )?(?:crash|abort|segfault|hang)"
+_IN_PLACE_OF_AN_ERROR = phrase(
+    r"(?:instead of|rather than) (?:raising|throwing|failing|an? (?:\w+ )?\W?(?:\w*error|exception))",
+    "zeros instead of an error",
+    "an error instead of zeros",
+)
 _WANTS_ERROR = phrase(
     rf"{_WISH}{_UNDENIED}{{0,60}}?{_A_REFUSAL}|^\W*expected(?: behaviou?r)?\W{{1,6}}{_ERROR}|{_WISH} fail\b"
     rf"|{_WISH} (?:be )?(?:check|validat|not (?:be )?(?:accept|allow))"
     rf"|(?:{_ERROR}|{_REFUSES}).{{0,60}}(?:would (?:\w+ )?be (?:fine|better|ok|acceptable|enough|nice)|is expected"
     rf"|{_DYING})|{_DYING}.{{0,60}}(?:{_ERROR}|{_REFUSES})"
     rf"|{_A_PLAIN_ERROR}.{{0,60}}\b(?:would|instead|needed)\b|\b(?:would|please|needs?|want).{{0,40}}{_A_PLAIN_ERROR}"
-    r"|(?:instead of|rather than) (?:raising|throwing|failing|an? (?:\w+ )?\W?(?:\w*error|exception))",
+    rf"|{_IN_PLACE_OF_AN_ERROR.pattern.removeprefix('(?im)')}",
     "it should raise an error",
     "you should see the error",
 )
@@ -217,6 +222,16 @@ _WANTS_RESULT = phrase(
     "an empty tensor should be returned",
     "it should raise an error",
 )
+_BAD_INPUT = phrase(
+    r"\b(?:invalid(?! (?:pointer|memory|read|write|next))|illegal(?! (?:hardware|instruction|memory))|not (?:a )?valid"
+    r"|malformed|fuzz\w*|nonsens\w*|out.of.(?:range|bounds?)(?! (?:read|write|access|memory))|too (?:large|big|small)"
+    r"|(?:edge|corner).case|(?:missing|lacks?(?: of)?|no) (?:an? )?(?:\w+ )?(?:check|validation)"
+    r"|(?:bad|wrong|negative|huge|extreme\w*|(?:very|overly) large|mismatch\w*) (?:\w+ )?\W?"
+    r"(?:input|arg|param|size|shape|value|int|padding|stride)|large \W?(?:integer|\w*factor)|division.by.zero)",
+    "it crashes on a negative size",
+    "free(): invalid pointer",
+)
+_ABSURD_NUMBER = phrase(r"(?<![\w.])\d{13,40}\b", "groups=9223372036854775807", "size=3000000000")
 _ANOTHER_ERROR = phrase(
     rf"\b(?:another|different|unrelated|cryptic|confusing|misleading|obscure) (?:\w+ )?{_ERROR}",
     "a cryptic error",
@@ -291,7 +306,13 @@ def wants_error(said: list[str]) -> bool:
 
 def wants_result(said: list[str]) -> bool:
     """Say whether the reporter takes the call for a valid one, in a sentence that does not also accept an error."""
-    return any(_WANTS_RESULT.search(each) and not _WANTS_ERROR.search(each) for each in with_headings(said))
+    sentences = [_IN_PLACE_OF_AN_ERROR.split(each)[0] for each in with_headings(said)]
+    return any(_WANTS_RESULT.search(each) and not _WANTS_ERROR.search(each) for each in sentences)
+
+
+def blames_input(said: list[str], code: str) -> bool:
+    """Say whether the reporter calls the input one that torch need not answer, or passes a fuzzer's number."""
+    return any(_affirms(_BAD_INPUT, each) for each in said) or bool(_ABSURD_NUMBER.search(code))
 
 
 def misses_an_error(said: list[str]) -> bool:

@@ -22,6 +22,7 @@ _LOGGER_SETTINGS = {"get_logger", "getLogger", "Console", "bind", "new", "init",
 _LOGGER_SETTINGS |= {"basicConfig", "setLevel", "add", "remove", "watch", "finish", "flush", "close"}
 # Each yields the items of its first argument.
 _BARS = {"tqdm", "tqdm_notebook", "trange", "track", "alive_it", "progressbar", "progress_bar"}
+_COMPUTES = ast.Call | ast.BinOp | ast.Compare | ast.Subscript
 _TENSORBOARD = "torch.utils.tensorboard"  # a part of torch that needs a package of its own
 
 _LIBRARIES = {"transformers", "diffusers", "sentence_transformers", "timm"}
@@ -74,12 +75,14 @@ def _without_package(source: Source, names: set[str], *, only_displays: bool) ->
         is_an_update = isinstance(node, ast.Expr) and callee(value).rpartition(".")[0] in bars
         if not is_an_update and (not _is_from(value, names) or _items(value, source)):
             continue
+        if _is_given_a_function(value, source):
+            continue
         if isinstance(node, ast.Expr) and isinstance(value, ast.Call) and _function(value, source) in _PRINTS:
-            edits.append((node, _printed(value, source)))
+            edits.append((node, "; ".join([*_work_in(value.func, source, names), _printed(value, source)])))
             shows_something = True
         elif only_displays or _function(value, source) in _LOGGER_SETTINGS:
             names |= _assigned(node)
-            edits.append((node, _calls_among_arguments(value, source, names)))
+            edits.append((node, "; ".join(_work_in(value, source, names))))
     mended = source.edited(edits) if shows_something else None  # `init()` alone may be a runtime's
     if mended is None:
         return None
@@ -137,14 +140,27 @@ def _items(bar: ast.expr, source: Source) -> str:
     return f"({text})" if "\n" in text else text
 
 
-def _calls_among_arguments(call: ast.expr, source: Source, dropped: set[str]) -> str:
-    """Return the arguments of a dropped call that compute something, such as `net(x)` in `plt.imshow(net(x))`."""
-    kept = []
-    for argument in arguments_of(call) if isinstance(call, ast.Call) else []:
-        if any(isinstance(node, ast.Call) for node in ast.walk(argument)) and not names_in(argument) & dropped:
+def _is_given_a_function(call: ast.expr, source: Source) -> bool:
+    """Say whether the package would call the program back, as `thread_map(step, items)` does."""
+    functions = {node.name for node in source.all(ast.FunctionDef)}
+    arguments = arguments_of(call) if isinstance(call, ast.Call) else []
+    return any(isinstance(each, ast.Lambda) or dotted(each) in functions for each in arguments)
+
+
+def _work_in(chain: ast.expr, source: Source, dropped: set[str]) -> list[str]:
+    """List the arguments of dropped calls that compute something, such as `net(x)` in `plt.imshow(net(x)).draw()`."""
+    if isinstance(chain, ast.Attribute | ast.Subscript):
+        return _work_in(chain.value, source, dropped)
+    if not isinstance(chain, ast.Call):
+        return []
+    kept = _work_in(chain.func, source, dropped)
+    for argument in arguments_of(chain):
+        if names_in(argument) & dropped:
+            kept += _work_in(argument, source, dropped)
+        elif any(isinstance(node, _COMPUTES) for node in ast.walk(argument)):
             text = source.segment(argument).lstrip("*")
             kept.append(f"({text})" if "\n" in text else text)
-    return "; ".join(kept)
+    return kept
 
 
 def _printed(call: ast.Call, source: Source) -> str:
