@@ -84,5 +84,6 @@ def test_a_number_is_the_right_value_only_if_it_is_given_as_one(words, is_a_valu
     assert bool(read(fenced(PRINTS) + words, "cumsum is wrong").healthy_quotes) is is_a_value
 
 
-def test_a_fuzzers_number_in_the_program_is_a_bad_input():
-    assert read(fenced(CALL.replace(", 2)", f", {2**63 - 1})")), "lerp segfaults").blames_input
+@pytest.mark.parametrize("number", [2**63 - 1, "1.251e+12"])
+def test_a_fuzzers_number_in_the_program_is_a_bad_input(number):
+    assert read(fenced(CALL.replace(", 2)", f", {number})")), "lerp segfaults").blames_input

@@ -231,7 +231,9 @@ _BAD_INPUT = phrase(
     "it crashes on a negative size",
     "free(): invalid pointer",
 )
-_ABSURD_NUMBER = phrase(r"(?<![\w.])\d{13,40}\b", "groups=9223372036854775807", "size=3000000000")
+_ABSURD_NUMBER = phrase(
+    r"(?<![\w.])(?:\d{13,40}|\d\.\d{2,20}e\+[1-9]\d)\b", "groups=9223372036854775807", "size=3000000000"
+)
 _ANOTHER_ERROR = phrase(
     rf"\b(?:another|different|unrelated|cryptic|confusing|misleading|obscure) (?:\w+ )?{_ERROR}",
     "a cryptic error",
