@@ -78,6 +78,7 @@ def test_a_report_may_call_the_input_bad(words, is_blamed):
         ("With 1 thread it works.", False),
         ("The rows should sum to 1.", False),
         ("All values should be greater than 0.", False),
+        ("An older release gave `[0.0, 0.0]`, which is no better.", False),
     ],
 )
 def test_a_number_is_the_right_value_only_if_it_is_given_as_one(words, is_a_value):

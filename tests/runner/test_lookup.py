@@ -7,6 +7,7 @@ import pytest
 
 from repro_runner.judge.lookup import reread
 from repro_runner.judge.output.messages import is_quoted, same_message
+from repro_runner.judge.output.printed import prints_a_disagreement
 from repro_runner.records.evidence import BuildResult, Divergence, Failure
 from tests import toy_torch
 from tests.report.material import fenced, read
@@ -131,6 +132,11 @@ def test_a_nan_that_the_report_blames_names_the_baseline_where_the_pasted_values
     body = fenced(f"{THREE}torch.rand(2)") + fenced("tensor([0.52, 0.17])", "") + "The next one is NaN."
     printed = "tensor([0.91, 0.33])\ntensor([nan, nan])"
     assert reading(body, printing(printed))[1].output == printed
+
+
+def test_a_result_that_differs_from_its_input_is_no_disagreement():
+    assert prints_a_disagreement("same as on the CPU: False", "")
+    assert not prints_a_disagreement("same as input: False", "")
 
 
 def test_the_compilers_wrapping_does_not_make_two_errors_one():

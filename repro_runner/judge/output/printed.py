@@ -49,7 +49,8 @@ def sides_agree(stdout: str, before: str) -> bool:
 
 def prints_a_disagreement(stdout: str, program: str) -> bool:
     """Say whether the program has compared two results, and printed that they are not the same."""
-    return any(_says_they_disagree(line, program) for line in lines_of(stdout))
+    results = [line for line in lines_of(stdout) if "input" not in line.label]  # an op is meant to change its input
+    return any(_says_they_disagree(line, program) for line in results)
 
 
 def read_output(stdout: str, pasted: str | None, expected: Sequence[str], program: str = "") -> Reading | None:

@@ -35,7 +35,11 @@ _OF_A_HEALTHY_RUN = phrase(
     "it should give 3",
     "it gives 3",
 )
-_DENIED = phrase(r"\bnot\b|n't|\bnever\b|\bincorrect|\bwrong", "it should not be 3", "it should be 3")
+_DENIED = phrase(
+    r"n't|\b(?:not|never|no better|incorrect\w*|wrong\w*|worse|bad|broken|garbage|nonsense)\b",
+    "an older release gave 3, which is no better",
+    "it should be 3",
+)
 _STATES_A_VALUE = phrase(
     r"\[|tensor\(|(?:\b(?:be|is|are|was|were|g[eo]ts?|g[ai]ves?|(?:return|print|produce|yield|output|equal|expect)\w*"
     r"|comes?|has|results?|instead of|rather than)|:| =|->)(?: (?:all|exactly|about|also|just|still|close to|to|out))?"
