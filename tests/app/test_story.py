@@ -1,5 +1,7 @@
 """An issue from its opening to its regression test: real wheels, trials and sandbox, against the stand-in GitHub."""
 
+import pytest
+
 from tests import toy_torch
 from tests.app.material import headline
 from tests.app.world import LOCAL, WATCHING, World
@@ -7,6 +9,7 @@ from tests.builds.package_index import write_what_every_build_needs, write_wheel
 from tests.searches.material import HEALTHY, RAISES, REPORT
 
 
+@pytest.mark.long
 def test_the_whole_story_of_an_issue(serve, github, tmp_path):
     wheels = write_what_every_build_needs(tmp_path / "wheels")
 

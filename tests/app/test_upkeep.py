@@ -225,6 +225,7 @@ def test_fixed_names_a_link_that_could_not_be_fetched(world, gists):
     assert "were not run" in headline(*world.say(number, "/repro"))
 
 
+@pytest.mark.long
 def test_jobs_that_timed_out_while_the_mac_was_off_run_when_it_is_back(serve, github):
     github.has_runner_app = True  # so that no event tells of a job's end either
     world = World(serve(**ACTIONS | {"repair_seconds": 20, "runner_wait_seconds": 10}))

@@ -70,6 +70,7 @@ def test_a_failed_installation_leaves_nothing_and_can_be_retried(store, indexes,
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
+@pytest.mark.long
 def test_an_interrupted_installation_never_passes_for_a_build(store, indexes, environments, tmp_path, ending):
     indexes.cpu.add("torch", "2.6.0")
     reached, proceed = threading.Event(), threading.Event()
@@ -89,6 +90,7 @@ def test_an_interrupted_installation_never_passes_for_a_build(store, indexes, en
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the small disk is a bubblewrap tmpfs")
+@pytest.mark.long
 def test_a_full_disk_gets_one_line_and_leaves_no_build(indexes, tmp_path):
     indexes.cpu.add("torch", "2.6.0", source="#" * 2_000_000)
     (small := tmp_path / "small").mkdir()

@@ -161,6 +161,7 @@ def test_a_source_distribution_is_never_fetched(store, indexes):
     assert not any("tar.gz" in path for path in indexes.default.requests)
 
 
+@pytest.mark.long
 def test_a_folder_of_wheels_replaces_every_index(new_store, indexes, simulated_wheel, tmp_path):
     indexes.cpu.add("torch", "2.9.0")
     for version in ("2.6.0", "2.7.0", "2.8.0.dev20250502", "2.8.0.dev20250501"):

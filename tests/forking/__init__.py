@@ -15,7 +15,7 @@ from repro_runner.launcher import JobContext
 from repro_runner.probe.standby import starting_files
 from repro_runner.processes import TrialProcess
 from repro_runner.sandbox import Command, scratch_folder
-from repro_runner.sandbox.base import Unconfined, _environment
+from repro_runner.sandbox.base import KEEPER, Unconfined, _environment
 
 SERVER = Path(__file__).with_name("server.py")
 
@@ -25,12 +25,13 @@ class ForkServer(Unconfined):
 
     def __init__(self, held, build, variables):
         folder = held.enter_context(scratch_folder())
-        for name, content in {**starting_files(), SERVER.name: SERVER.read_bytes()}.items():
+        for name, content in {**starting_files(), KEEPER.name: SERVER.read_bytes()}.items():
             (folder / name).write_bytes(content)
         (folder / "tmp").mkdir()
         self.environment = variables
         self._requests, theirs = socket.socketpair()
-        argv = [str(build.python), "-u", SERVER.name, str(theirs.fileno()), *_coverage_arguments()]
+        # Under the keeper's name, `doctor` in another test takes its trials for supervised ones.
+        argv = [str(build.python), "-u", KEEPER.name, str(theirs.fileno()), *_coverage_arguments()]
         with theirs:
             self._process = subprocess.Popen(
                 argv,

@@ -13,6 +13,7 @@ from repro_runner.launcher import JobContext
 from repro_runner.models import JobModels, ModelRefused, ModelStore
 from repro_runner.models.cutting import write_random_weights
 from repro_runner.models.repositories import CachedRepository, HubRepository
+from repro_runner.probe.plan import Plan
 from repro_runner.records.evidence import BuildResult
 from repro_runner.records.job import Job
 from repro_runner.records.requests import BuildRequest, ModelRequest
@@ -157,7 +158,7 @@ def test_a_trial_reads_its_model_offline_and_cannot_change_it(hub, tmp_path):
     with ExitStack() as held:
         context = JobContext(job, choose_sandbox(True, "cpu"), print)
         (build,) = BuildProvider(context, BuildStore(tmp_path), held, tmp_path).provide(job.builds)
-        ended = context.launcher(build, program.decode()).run("reading the model", seconds=60).exit
+        ended = context.launcher(build, program.decode()).run("reading the model", Plan(), seconds=60).exit
     assert (ended.stdout, ended.code) == ("1 weights\n", 1)
 
 

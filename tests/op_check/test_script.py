@@ -126,6 +126,7 @@ def test_a_real_gpus_rounding_is_never_called_wrong(simulator, tmp_path, monkeyp
     assert {line.split()[0] for line in (tmp_path / "replayed.txt").read_text().splitlines()} == set(answers)
 
 
+@pytest.mark.long
 def test_small_planted_errors_are_never_cleared(simulated_build, tmp_path):
     faults = {
         "matmul-long-sums": "mm@float16:scaled:0.02",

@@ -93,6 +93,7 @@ def test_what_is_no_fix(pull, on_base, on_head, result, verdict):
 
 
 @pytest.mark.sandboxed
+@pytest.mark.long
 def test_a_ghstack_request_and_its_own_tests(pull):
     body = "Stack from ghstack:\n* __->__ #2\n\nFixes #<!-- number -->1\n<!-- Fixes #77 -->"
     number = pull(ERROR_REPORT, toy(RAISES), toy(), body, base="gh/me/1/base", files={"test/test_mps.py": NEW_TESTS})

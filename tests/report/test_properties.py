@@ -98,6 +98,7 @@ def test_no_damage_to_a_real_report_crashes_the_parser(name, edits):
 
 @seeded
 @given(st.lists(st.tuples(st.sampled_from(SAMPLES), text), min_size=2, max_size=3))
+@pytest.mark.long
 def test_no_thread_of_real_reports_crashes_the_parser(parts):
     body, *remarks = [f"{words}\n{sample(name).body}" for name, words in parts]
     assert_sound(read(body + remarks[0], comments=[Comment(body=remark) for remark in remarks[1:]]))
@@ -160,6 +161,7 @@ def test_typography_changes_no_samples_reading(name):
 
 @seeded
 @given(st.sampled_from(SAMPLES), st.lists(st.sets(st.sampled_from(list(TYPOGRAPHY))), min_size=1, max_size=7))
+@pytest.mark.long
 def test_no_mixture_of_typography_changes_a_reading(name, changes):
     thread = sample(name)
     body = "\n".join(map(typeset, thread.body.split("\n"), itertools.cycle(changes)))

@@ -84,6 +84,7 @@ def test_only_the_programs_own_exit_is_its_end(investigate, code, nightly, outco
     assert investigate("exception", code, nightly=nightly, limits=ONCE, **RAISES).nightly.outcome == outcome
 
 
+@pytest.mark.long
 def test_an_unchecked_op_holds_a_build_back_unless_the_baseline_got_through_it(on_simulator):
     nan = "nan = torch.full((2, 2), torch.nan, device='mps')\n"
     code = f"{nan}torch.linalg.inv_ex(nan)\n{PROGRAM}torch.linalg.cholesky_ex(nan)\n"

@@ -93,7 +93,7 @@ def test_no_text_breaks_out_of_its_place_in_the_script(text):
     values, tree = values_in(head(text)), ast.parse(head(text).encode())
     assert (values["PROGRAM"], values["ARGUMENTS"], values["ENVIRONMENT"]) == (text + "\n", [text], {text: text})
     assert len(tree.body) == len(ast.parse(head("harmless")).body)
-    (expected,) = [node.value for node in ast.walk(tree) if isinstance(node, ast.keyword)]
+    (expected,) = [node.value for node in ast.walk(tree) if getattr(node, "arg", "") == "expected"]
     assert ast.literal_eval(expected) == [text]
 
 

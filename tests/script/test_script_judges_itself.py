@@ -214,6 +214,7 @@ def python_3_8():
         ("slow", TIMED, "time.sleep(0.05)", 1),
     ],
 )
+@pytest.mark.long
 def test_it_judges_on_python_3_8(by_hand, symptom, code, fault, status):
     run = by_hand(symptom, code, fault, "--check", python=python_3_8())
     assert (run.status, "on torch 2.6.0" in run.sentence) == (status, True)

@@ -67,6 +67,7 @@ def test_an_input_is_never_run_as_a_command(tmp_path):
     assert run.files() == {"error.txt": b"the job input is not gzipped, base64-encoded text\n"}
 
 
+@pytest.mark.long
 def test_a_failed_job_gives_its_reason_and_the_machine_is_checked_again(tmp_path):
     files = run_workflow(SOME_JOB, tmp_path).files()
     assert re.fullmatch(rb"repro-runner: .* is not a job .*\n", files["error.txt"])

@@ -116,6 +116,7 @@ def test_an_installation_that_fails_holds_up_no_other(world, fault):
     assert world.app.http.get("/healthz").json()["status"] == "stalled"
 
 
+@pytest.mark.long
 def test_polling_notices_what_no_list_tells(serve, github):
     world = World(serve("--poll", **ACTIONS, webhook_secret=None))
     github.webhook_url = None

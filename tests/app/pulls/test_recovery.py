@@ -104,6 +104,7 @@ def test_a_brief_outage_or_refusal_only_delays_a_check(world, operation, status)
 
 @pytest.mark.parametrize("operation", ["actions/download-artifact", "actions/list-workflow-run-artifacts"])
 @pytest.mark.parametrize("outage", [8, 14])
+@pytest.mark.long
 def test_an_outage_uses_up_none_of_the_tries_for_a_refusal(world, operation, outage):
     issue, pull = claimed(world)
     world.github.fail(operation, *[Fault(502)] * outage, Fault(404), Fault(404))

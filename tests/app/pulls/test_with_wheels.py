@@ -2,6 +2,8 @@
 
 from contextlib import closing
 
+import pytest
+
 from tests.app.material import headline
 from tests.app.pulls.material import MINUTE, built, open_pull, unheard_command
 from tests.app.world import ACTIONS, LOCAL, World
@@ -34,6 +36,7 @@ BASE = f"if size < 4: raise RuntimeError({MESSAGE!r})"
 HEAD = f"if size == 2: raise RuntimeError({MESSAGE!r})\nif size == 3: raise ValueError('something else')"
 
 
+@pytest.mark.long
 def test_one_pull_request_of_a_stack_gets_each_kind_of_answer(serve, github):
     fixed, half, other_half, broken, not_shown = CALLS
     issues = [
@@ -63,6 +66,7 @@ def test_one_pull_request_of_a_stack_gets_each_kind_of_answer(serve, github):
     assert [world.comments(number) for number in issues] == [[]] * 4
 
 
+@pytest.mark.long
 def test_the_workflow_fetches_a_leaks_wheels_from_a_served_app(github, tmp_path):
     machine = {"TRIAGEBOT_DATA_DIR": str(tmp_path / "mac"), "no_proxy": "127.0.0.1"}
     with closing(Served(github, tmp_path / "app", **ACTIONS).start()) as app:

@@ -65,8 +65,10 @@ def _without_package(source: Source, names: set[str], *, only_displays: bool) ->
     edits, bars = _without_bars(source, names, only_displays)
     shows_something = only_displays or bool(edits)
     edits += without_imports(source, names)
-    names = set(names)
+    package, names = names, set(names)
     for node in sorted(source.all(ast.stmt), key=lambda node: node.lineno):
+        if isinstance(node, ast.For) and _only_draws(node, names - package, source):
+            edits.append((node, ""))
         if not isinstance(node, ast.Assign | ast.Expr):
             continue
         value = node.value
@@ -90,6 +92,15 @@ def _without_package(source: Source, names: set[str], *, only_displays: bool) ->
     used = (mended.loaded | set(map(dotted, attributes))) - {"print"}
     reads_a_bar = any(dotted(node.value) in bars for node in attributes)
     return None if used & names or reads_a_bar else mended
+
+
+def _only_draws(loop: ast.For, objects: set[str], source: Source) -> bool:
+    """Say whether a loop goes over a plot's objects, as `for ax in axes` does, and only calls each one's methods."""
+    if names_in(loop.iter).isdisjoint(objects) or loop.orelse:
+        return False
+    calls = [node.value for node in loop.body if isinstance(node, ast.Expr)]
+    is_one_objects = any(all(_is_from(call, {name}) for call in calls) for name in names_in(loop.target, ast.Store))
+    return len(calls) == len(loop.body) and is_one_objects and not any(_work_in(call, source, set()) for call in calls)
 
 
 def _without_bars(source: Source, names: set[str], only_displays: bool) -> tuple[list[Edit], set[str]]:
