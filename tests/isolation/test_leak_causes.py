@@ -7,6 +7,7 @@ import sys
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -17,6 +18,8 @@ from repro_runner.isolation.culprit import CallLeak, Culprit
 from repro_runner.isolation.recording import CallEntry
 from repro_runner.isolation.replays import ReplayEntry
 from repro_runner.isolation.writing.isolated import isolated_call, spellings
+from repro_runner.probe.calls.capture import intercepting_unseen_functions
+from repro_runner.probe.calls.growth import GrowthMeter
 from repro_runner.probe.calls.source import source_of_call
 from repro_runner.probe.calls.stepping import with_new_scalars, with_new_shapes
 from repro_runner.probe.leaks.allocations import Allocations, telling_function
@@ -165,3 +168,20 @@ def test_a_small_plan_for_each_shape_is_no_remnant_of_a_cache(kept, outcome):
     culprit = Culprit(call, leak=CallLeak("process", 280_000, cause="per_shape"))
     entry = ReplayEntry(number=0, stage="done", growth={"bytes_per_call": kept, "is_telling": True})
     assert bug_of("leak").judge_replay(entry, call, culprit).outcome == outcome
+
+
+@pytest.mark.parametrize(("growing_calls", "rate"), [(60, 0), (1000, 2**20)])
+def test_fresh_pages_that_malloc_takes_for_a_while_are_no_leak(monkeypatch, growing_calls, rate):
+    calls = []
+    readings = lambda: (0, 0, 2**20 * min(len(calls), growing_calls))  # noqa: E731
+    monkeypatch.setattr("repro_runner.probe.calls.growth.counters_reader", lambda device: readings)
+    runner = SimpleNamespace(steps=None, set_up=lambda: None, call_and_wait=lambda: calls.append(1))
+    assert GrowthMeter("cpu", "process").measure(runner, 2**20, 60, False).bytes_per_call == rate
+
+
+def test_a_release_without_one_of_the_unseen_functions_is_still_watched(monkeypatch):
+    import torch
+
+    monkeypatch.delattr(torch.jit, "trace")
+    with intercepting_unseen_functions(lambda function, args, kwargs: "seen"):
+        assert torch.from_numpy(None) == "seen"

@@ -10,7 +10,7 @@ QUICK = {"mm", "var", "nn.functional.gelu", "linalg.qr", "topk", "floor_divide"}
     ("is_chosen", "fewest_ops", "least_caught"),
     [
         pytest.param(lambda name: name in QUICK, 10, 0.9, id="quick"),
-        pytest.param(lambda name: True, 450, 0.97, id="broad", marks=pytest.mark.long),
+        pytest.param(lambda name: True, 450, 0.97, id="broad"),
     ],
 )
 @pytest.mark.long

@@ -11,7 +11,7 @@ from dataclasses import replace
 from types import FrameType
 from typing import Any, Iterator
 
-from repro_runner.probe.backends import running_backend
+from repro_runner.probe.backends import running_backend, torch_function
 from repro_runner.probe.calls.data import (
     FEW_VALUES,
     MOST_ARGUMENTS,
@@ -39,12 +39,17 @@ NOT_WORTH_RECORDING = re.compile(
 REFLECTED_OPERATOR = re.compile(r"__[ri]?(add|sub|mul|div|pow|matmul)__")
 
 
+def unseen_functions() -> list[str]:
+    """Lists those that this release has. 2.16 no longer has `torch.jit.trace`."""
+    return [path for path in UNSEEN_FUNCTIONS if torch_function(path.partition(".")[2])]
+
+
 @functools.lru_cache(maxsize=None)
 def torch_function_paths() -> dict[int, str]:
     """The dotted name of each torch function, by its id."""
     import torch
 
-    paths = {id(torch_member(path)): path for path in UNSEEN_FUNCTIONS}
+    paths = {id(torch_member(path)): path for path in unseen_functions()}
     for namespace in TORCH_NAMESPACES:
         owner = torch_member(namespace)
         members = {name: getattr(owner, name) for name in dir(owner)} if owner is torch.Tensor else vars(owner)
@@ -61,7 +66,7 @@ def intercepting_unseen_functions(handle: Handler) -> Iterator[None]:
     """Sees the torch functions that can be recorded and that pass the function hook by, in every thread."""
     torch_function_paths()  # while they are still torch's own
     with ExitStack() as wrappers:
-        for path in UNSEEN_FUNCTIONS:
+        for path in unseen_functions():
             wrappers.enter_context(intercepting_path(path, handle))
         yield
 

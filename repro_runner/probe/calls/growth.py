@@ -17,6 +17,8 @@ MET_AGAIN = 0.75  # of a block's growth may come back with the same shapes or sc
 # Growth that stands out of each counter's own steps: none, half the smallest heap, and what malloc keeps spare.
 TELLING_GROWTH = {"allocated": 2**16, "driver": 2**22, "process": 2**22}
 MOST_GROWTH = 2**27  # of any counter in one block, since the call may leak far more on another than the measured one
+# malloc takes fresh pages for a large tensor many times before it reuses them, which looks like a leak of that size.
+CALLS_PAST_MALLOC, GROWTH_PAST_MALLOC = 120, 2**29
 
 # How far each family of stepped calls has gone. A cache lasts as long as the process, so no experiment may go back.
 _reached: dict[str, int] = {}
@@ -84,6 +86,7 @@ class CallGrowth:
     bytes_per_call: float
     is_telling: bool
     """The loop was long enough to show the least rate that was asked about."""
+    calls: int
 
 
 class GrowthMeter:
@@ -92,6 +95,7 @@ class GrowthMeter:
     def __init__(self, device: str, counter: str) -> None:
         self._read_all, self._position = counters_reader(device), COUNTER_NAMES.index(counter)
         self._telling_growth = TELLING_GROWTH[counter]
+        self._least_calls = CALLS_PAST_MALLOC if counter == "process" else 0
 
     def measure(self, runner: CallRunner, expected_rate: float, seconds: float, on_new_inputs: bool) -> CallGrowth:
         """With `on_new_inputs`, what making the inputs leaks by itself is taken off."""
@@ -109,7 +113,13 @@ class GrowthMeter:
         for _ in range(WARM_UP_CALLS):
             run()
         length = self._length(expected_rate, LONGEST_BLOCK)
-        return self._in_blocks(lambda: self._block(run, length, seconds / BLOCKS), expected_rate)
+        calls, deadline = 0, time.monotonic() + 3 * seconds
+        while True:
+            growth = self._in_blocks(lambda: self._block(run, length, seconds / BLOCKS), expected_rate)
+            calls += growth.calls
+            is_past_malloc = calls >= self._least_calls or calls * growth.bytes_per_call > GROWTH_PAST_MALLOC
+            if not growth.bytes_per_call or is_past_malloc or time.monotonic() > deadline:
+                return growth
 
     def _growth_of_a_cache(
         self, runner: CallRunner, expected_rate: float, seconds: float, family: str, offset: int, last: int
@@ -149,10 +159,10 @@ class GrowthMeter:
             rates.append(grown / count)
             calls += count
             if sum(rate <= 0 for rate in rates) >= LEVEL_BLOCKS:
-                return CallGrowth(0, calls * expected_rate >= self._telling_growth / 4)
+                return CallGrowth(0, calls * expected_rate >= self._telling_growth / 4, calls)
             if sum(rate > 0 for rate in rates) > BLOCKS - LEVEL_BLOCKS:
                 break  # the last block could not change the answer
-        return CallGrowth(statistics.median(rates), True)
+        return CallGrowth(statistics.median(rates), True, calls)
 
     def _block(self, run: Callable[[], object], length: int, seconds: float) -> tuple[int, int]:
         """It ends early once it has grown enough, which bounds the memory that a fast leak takes."""
