@@ -32,7 +32,7 @@ def import_ahead(folder):
 
     with suppress(Exception):  # the trial then meets the error by itself
         main.import_torch()
-        import_module(json.loads(Path(folder, standby.ORDER_FILE).read_text("utf-8"))["watcher"][0])
+        import_module(json.loads(Path(folder, standby.ORDER_FILE).read_text("utf-8"))["probe"][0])
 
 
 def serve(requests):
