@@ -115,7 +115,6 @@ class Leak(Bug):
         task = {
             "line": self._line,
             "rates": self._rates,
-            "seconds": seconds,
             "most_iterations": self._own_iterations,
             "seconds_to_look": seconds / LOOKING_SHARE,
         }

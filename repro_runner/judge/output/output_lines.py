@@ -41,6 +41,10 @@ class Value:
     def is_non_finite(self) -> bool:
         return self.number is not None and not math.isfinite(self.number)
 
+    @property
+    def is_nan(self) -> bool:
+        return self.meaning != self.meaning
+
     def is_exactly(self, other: Value) -> bool:
         return repr(self.meaning) == repr(other.meaning)
 

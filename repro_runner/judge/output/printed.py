@@ -113,7 +113,7 @@ def _has_the_same_flaw(old: Line, new: Line, program: str) -> bool:
 
 
 def _has_nan(line: Line) -> bool:
-    return any(value.meaning != value.meaning for value in line.values)
+    return any(value.is_nan for value in line.values)
 
 
 def _read_change(old: Line, new: Line, pairs: Pairs, hopes: list[Line]) -> Reading | None:
@@ -205,7 +205,7 @@ def _has_healed(old: Line, new: Line) -> bool:
         return False
     if (len(old.values), old.brackets) != (len(new.values), new.brackets):
         # People paste only the start of a large tensor that is all NaN.
-        is_cut = 1 < len(old.values) < len(new.values) and all(value.meaning != value.meaning for value in old.values)
+        is_cut = 1 < len(old.values) < len(new.values) and all(value.is_nan for value in old.values)
         return is_cut and any(value.number for value in new.elements)
     changes = [(a, b) for a, b in zip(old.values, new.values) if not a.is_exactly(b)]
     return all(is_healed(*change) for change in changes)

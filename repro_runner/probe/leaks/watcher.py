@@ -20,7 +20,7 @@ SEEN_SHARE = 0.8  # of the expected growth; with less, an op that leaks may be y
 
 
 class LeakingCallsWatcher(MemoryWatcher):
-    """Its task gives the `line` of the loop that grew, its `rates` by counter, and the `seconds` for replays.
+    """Its task gives the `line` of the loop that grew, and its `rates` by counter. Replays get the plan's seconds.
 
     While that loop has not grown, the pass goes on, up to `most_iterations` and `seconds_to_look`.
     """
@@ -38,7 +38,7 @@ class LeakingCallsWatcher(MemoryWatcher):
                 self._repeat_program(code)
         self.journal.note("calls_watched", python="{}.{}".format(*sys.version_info))
         leading, others = self._suspects()
-        finder = CauseFinder(self.plan.device, self._leak["rates"], self._leak["seconds"])
+        finder = CauseFinder(self.plan.device, self._leak["rates"], self.plan.seconds)
         try:
             for leak in finder.leaks_among(leading):
                 self.journal.note_call(**leak.as_fields())

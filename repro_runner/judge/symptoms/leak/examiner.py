@@ -101,7 +101,7 @@ class LeakExaminer(Examiner[Observation]):
         on_the_gpu = self._leak_on_the_gpu(examination, examinations)
         if on_the_gpu:
             return Effort(_length_to_show(on_the_gpu), self.limits.seconds / 2)
-        return Effort(CLEARING_ITERATIONS, self.limits.seconds / SCREEN_SHARE)
+        return Effort(**self.screening_limits())
 
     def _step_after_growth(self, examination: Leak, examinations: Sequence[Leak]) -> tuple[str, Effort] | None:
         last = examination.evidence[-1]
