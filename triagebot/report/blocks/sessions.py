@@ -1,4 +1,4 @@
-"""What people type at a prompt: shell commands that start Python, and sessions of Python or IPython."""
+"""What people type at a prompt: shell commands that start Python, and sessions of Python, IPython or a debugger."""
 
 import ast
 import re
@@ -41,6 +41,7 @@ _MAGIC = pattern(
 )
 _TYPOS = {"NameError", "SyntaxError", "IndentationError", "ModuleNotFoundError", "AttributeError"}
 _EXITS = {"", "exit()", "quit()", "exit", "quit"}
+_DEBUGGER_COMMANDS = {"c", "continue", "n", "next", "s", "step", "q", "l", "ll", "list", "w", "where", "bt", "u", "up"}
 _TIMEIT_RUNS = 10  # %timeit picks its own count; ten keep a slow call within a trial's time
 
 
@@ -266,10 +267,21 @@ def _entries(lines: list[str]) -> list[Entry]:
 
 
 def _entry(lines: list[str]) -> Entry:
-    bare = [PROMPT.sub("", lines[0]), *(_CONTINUATION.sub("", line) for line in lines[1:])]
+    bare = [_typed(lines[0]), *(_CONTINUATION.sub("", line) for line in lines[1:])]
     end = logical_line_end(bare, 0)
     has_body = bare[end - 1].rstrip().endswith(":")
     while end < len(lines) and (_CONTINUATION.match(lines[end]) or (has_body and lines[end].startswith((" ", "\t")))):
         end += 1
     output = [OUTPUT_MARK.sub("", line[:2000]) for line in lines[end:]]
     return Entry(bare[:end], [re.sub(r" ± .{1,30} per loop .*", " per loop", line) for line in output])
+
+
+def _typed(line: str) -> str:
+    """Return the Python after the prompt. A debugger's `p x` is `x`, and its other commands are dropped."""
+    prompt = PROMPT.match(line)
+    typed = PROMPT.sub("", line)
+    if not prompt or not prompt["debugger"]:
+        return typed
+    if typed in _DEBUGGER_COMMANDS:
+        return ""
+    return re.sub(r"^(?:pp? (?!=)|!)", "", typed)

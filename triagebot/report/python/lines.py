@@ -6,7 +6,7 @@ from triagebot.report.patterns import pattern
 
 PROMPT = pattern(
     r"^[ \t]*+(?:>>>(?!>)|>>?(?= (?:import |[A-Za-z_][\w.]*+(?:[(\[]| = )))|>>(?= ?[a-z_][\w.]*+$)"
-    r"|In ?\[[\d *]{0,6}\]:(?= |$)) ?",
+    r"|(?:In ?\[[\d *]{0,6}\]:|(?P<debugger>\(Pdb\+{0,2}\)|ipdb>))(?= |$)) ?",
     "In [3]: x",
     "In [3] we see",
 )

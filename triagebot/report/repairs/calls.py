@@ -3,9 +3,9 @@
 import ast
 import itertools
 
-from triagebot.report.prose.wording import tone
+from triagebot.report.prose.wording import inline_code, tone
 from triagebot.report.python.lines import starts_statement
-from triagebot.report.python.source import Source, callee, dotted, string
+from triagebot.report.python.source import Source, arguments_of, callee, dotted, string
 from triagebot.report.repairs.device import is_device_name
 from triagebot.report.repairs.imports import Repaired
 
@@ -13,8 +13,8 @@ _TEST_RUNNERS = ("unittest.main", "pytest.main", "run_tests")  # each would swal
 _MOST_CALLS = 20
 
 
-def call_entry_points(source: Source, is_blamed: bool) -> Repaired:
-    """Call the definitions that end the program and that nothing calls."""
+def call_entry_points(source: Source, sentences: list[str], is_blamed: bool) -> Repaired:
+    """Call the definitions that end the program and that nothing calls. A sentence may give the arguments."""
     runners = [node for node in source.all(ast.Expr) if callee(node) in _TEST_RUNNERS]
     ending = itertools.takewhile(_is_definition, reversed(source.tree.body))
     definitions = source.tree.body if runners else list(ending)[::-1]
@@ -22,7 +22,7 @@ def call_entry_points(source: Source, is_blamed: bool) -> Repaired:
     for node in definitions[-200:]:
         if isinstance(node, ast.FunctionDef) and "self" in _required(node) and not is_blamed:
             continue  # a quotation from a test suite
-        calls += _calls_for(node, source)
+        calls += _calls_for(node, source) or _call_in_a_sentence(node, source, sentences)
     del calls[_MOST_CALLS:]
     kept = source.edited((node, "") for node in runners) if calls else None
     if not kept:
@@ -60,6 +60,19 @@ def _calls_for(node: ast.stmt, source: Source) -> list[str]:
     call = f"{node.name}({', '.join(arguments)})"
     lines = [*(f"for {names} in {values}:" for names, values in loops.items()), call]
     return ["\n".join("    " * depth + line for depth, line in enumerate(lines))]
+
+
+def _call_in_a_sentence(node: ast.stmt, source: Source, sentences: list[str]) -> list[str]:
+    if not isinstance(node, ast.FunctionDef) or node.name in source.loaded:
+        return []
+    spans = inline_code("\n".join(sentence for sentence in sentences if f"`{node.name}(" in sentence))
+    for span in spans[:_MOST_CALLS]:
+        call = Source.of(span)
+        if call and span.startswith(f"{node.name}(") and call.loaded <= source.defined:
+            given = arguments_of(call.called[node.name]) if node.name in call.called else []
+            if len(given) >= len(_required(node)):  # people write `f()` for the function's name
+                return [span]
+    return []
 
 
 def _required(function: ast.FunctionDef) -> list[str]:

@@ -101,7 +101,7 @@ def _repairs_for(chain: Chain, topic: Topic, selects_mps: bool) -> list[Callable
     repairs = [] if _has_failed_as_written(chain) else [uncomment_failing_line]
     repairs += [drop_displays, drop_prompts, drop_loggers, drop_download_settings]
     is_blamed = bool(topic.failure or topic.symptoms) or chain.is_blamed or chain.steps[-1].has_output
-    repairs.append(lambda source: call_entry_points(source, is_blamed))
+    repairs.append(lambda source: call_entry_points(source, chain.page.document.sentences, is_blamed))
     repairs.append(define_device)
     if topic.is_mps and not selects_mps:
         repairs += [replace_cuda_calls, switch_to_mps]
