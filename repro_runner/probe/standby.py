@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import json
 import os
 import sys
@@ -18,6 +19,16 @@ START_FILE, GIVEN_FILE, ORDER_FILE = "repro.py", "given.py", "order.json"
 POLL_SECONDS = 0.01
 
 
+class QuickExit:
+    """Once it has a status, ends the process before Python takes torch apart, which is a tenth of a short trial."""
+
+    status: int | None = None
+
+    def __call__(self) -> None:
+        if self.status is not None:
+            os._exit(self.status)  # nothing is left in a buffer, since trials run with -u
+
+
 def starting_files() -> dict[str, bytes]:
     """Returns the files that make `python FOLDER/repro.py` a trial's process.
 
@@ -31,6 +42,8 @@ def starting_files() -> dict[str, bytes]:
 def serve_one_trial(start_file: str) -> int:
     """Runs the order in the file's folder. A process that starts ahead is given its variables, as a JSON argument."""
     folder = Path(start_file).absolute().parent
+    quick_exit = QuickExit()
+    atexit.register(quick_exit)  # the first to be registered runs last
     if sys.argv[1:]:
         os.environ.update(json.loads(sys.argv[1]))
         import_torch()
@@ -41,4 +54,8 @@ def serve_one_trial(start_file: str) -> int:
     probe = getattr(import_module(module), name)
     sys.path[:0] = order["import_path"]
     source = (folder / GIVEN_FILE).read_text("utf-8")
-    return run_once(source, probe, Plan(**order["plan"]), Journal(folder))
+    plan = Plan(**order["plan"])
+    status = run_once(source, probe, plan, Journal(folder))
+    if getattr(probe, "skips_teardown", False) and not plan.untouched:
+        quick_exit.status = status
+    return status

@@ -20,6 +20,9 @@ from repro_runner.probe.plan import Plan
 
 
 class Watcher:
+    skips_teardown = False
+    """Other trials show whether the program crashes at its exit, so this one need not wait for that."""
+
     def __init__(self, plan: Plan, journal: Journal) -> None:
         self.plan, self.journal = plan, journal
         self.backend = BACKENDS[plan.device]

@@ -307,3 +307,13 @@ def test_a_large_call_gets_the_cheaper_check(dtype, monkeypatch):
 def test_a_call_that_would_not_fit_in_memory_is_unchecked():
     result, outcome = checker_of(cpu, ceiling=1000).run(OpCall(aten.cos.default, (torch.zeros(100),), {}))
     assert (result.sum(), outcome.status, outcome.reason) == (100, "unchecked", "its tensors are too large to copy")
+
+
+@pytest.mark.parametrize(("factor", "result"), [(1 + 2**-23, "right"), (1.001, "wrong"), (float("nan"), "wrong")])
+def test_one_element_of_a_large_pointwise_result_may_differ_only_in_its_last_bits(factor, result, monkeypatch):
+    values = torch.rand(300_000) + 1
+    answer = values.exp()
+    answer[299_999] *= factor
+    if result == "right":
+        monkeypatch.setattr(value_check, "widened", None)  # it needs no float64 copy
+    assert result_of(check(giving(answer), aten.exp.default, values)) == result

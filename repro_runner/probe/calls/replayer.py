@@ -5,6 +5,7 @@ from __future__ import annotations
 import faulthandler
 import re
 import time
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from types import CodeType
 from typing import Any, Iterator
@@ -33,6 +34,18 @@ def on_fresh_inputs(runner: CallRunner) -> Iterator[None]:
             return
 
 
+@contextmanager
+def kernels_that_check_shapes() -> Iterator[None]:
+    """Turns oneDNN off. Its LSTM takes a state of another batch size, and writes past the end of it."""
+    import torch
+
+    was_enabled, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.mkldnn.enabled = was_enabled
+
+
 class OpListing:
     """The ops of a call that compute something, and whether they give the same values each time."""
 
@@ -50,6 +63,8 @@ class OpListing:
 
 class ReplayWatcher(Watcher):
     """Its task lists the `replays`. What each may ask for is in `repro_runner.isolation.replays`."""
+
+    skips_teardown = True
 
     def watch(self, code: CodeType) -> None:
         self._checker = op_checker_for(self)
@@ -73,7 +88,8 @@ class ReplayWatcher(Watcher):
             if replay["cpu"] != "unasked":
                 self._enter("cpu")
                 try:
-                    listed = self._listed(CallRunner(device="cpu", **source))
+                    with nullcontext() if replay["cpu"] == "alone" else kernels_that_check_shapes():
+                        listed = self._listed(CallRunner(device="cpu", **source))
                 except Exception as error:
                     if replay["cpu"] != "may_lack_it" or not CPU_LACKS_IT.search(str(error)):
                         continue

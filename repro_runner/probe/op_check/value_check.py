@@ -13,9 +13,9 @@ from repro_runner.probe.op_check.allowance import (
     margins_of,
     rounding_of,
 )
-from repro_runner.probe.op_check.comparison import copy_to_cpu, dtype_name, is_identical
+from repro_runner.probe.op_check.comparison import PIECE, copy_to_cpu, dtype_name, is_identical, pieces
 from repro_runner.probe.op_check.cpu_runs import is_half, require_safe_inputs, run_reference, widened
-from repro_runner.probe.op_check.op_kinds import is_exact, keeps_running_totals
+from repro_runner.probe.op_check.op_kinds import is_exact, is_pointwise, keeps_running_totals
 from repro_runner.probe.op_check.open_answers import fixed_properties, has_costly_properties
 from repro_runner.probe.op_check.operands import OpCall, is_inexact, is_tensor
 from repro_runner.probe.op_check.outcomes import BrokenPromise, CannotCheck, OpMistake, OpOutcome, worst_outcome
@@ -78,6 +78,8 @@ class ValueCheck:
         else:
             if all(map(self._matches, self._on_device, by_cpu)):
                 return OpOutcome()
+            if (error := self._last_bits_error(by_cpu)) is not None:
+                return OpOutcome(relative_error=error)
         if self._is_small:
             return self._against_float64(by_cpu)
         assert by_cpu is not None
@@ -86,6 +88,24 @@ class ValueCheck:
     @staticmethod
     def _matches(actual: Any, expected: Any) -> bool:
         return not is_tensor(expected) or (is_tensor(actual) and is_identical(copy_to_cpu(actual), expected))
+
+    def _last_bits_error(self, cpu_outputs: list[Any]) -> float | None:
+        """Returns a large pointwise result's error, if every element is within two roundings of the CPU's.
+
+        The float64 check would allow that too, and takes ten times as long.
+        """
+        call, actual, expected = self._before, self._on_device[0], cpu_outputs[0]
+        if len(cpu_outputs) > 1 or not is_pointwise(call) or is_exact(call) or not is_tensor(expected):
+            return None
+        if expected.numel() <= PIECE or not expected.is_floating_point() or form_mistake(actual, expected, True):
+            return None
+        tolerance, error, size = 2 * margins_of(call, actual.dtype, actual.numel()).rounding, 0.0, 0.0
+        for ours, theirs in pieces(copy_to_cpu(actual), expected):
+            errors, sizes = (ours.float() - theirs.float()).abs_(), theirs.float().abs()
+            if not (sizes.isfinite() & (errors <= tolerance * sizes)).all():
+                return None
+            error, size = max(error, float(errors.max())), max(size, float(sizes.max()))
+        return error / (size or 1.0)
 
     def _device_properties(self, expected: list[Any]) -> list[Any]:
         """`expected` are a reference's outputs, of which the first has the shape that the device's must have."""

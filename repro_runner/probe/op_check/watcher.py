@@ -31,6 +31,8 @@ class ThreadState(threading.local):
 
 
 class OpCheckWatcher(Watcher):
+    skips_teardown = True
+
     def __init__(self, plan: Plan, journal: Journal) -> None:
         super().__init__(plan, journal)
         self.handle: Callable[[OpCall], Any] = self.check
