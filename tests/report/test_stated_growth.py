@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.report.material import fenced, read
 from triagebot.sources import load_spec
 
 MB = 2**20
@@ -36,3 +37,12 @@ def test_a_size_is_read_for_a_step_or_for_the_whole_program(tmp_path, words, per
     path.write_text(REPORT.format(words=words))
     spec = load_spec(str(path))
     assert (spec.bytes_per_iteration, spec.grown_bytes) == (per_step, total)
+
+
+@pytest.mark.parametrize(("statement", "total"), [("torch.ones(2, device='mps')", 2**30), ("trainer.fit()", None)])
+def test_the_programs_own_out_of_memory_error_says_how_much_it_gained_at_least(statement, total):
+    code = "import torch\nfor _ in range(1000):\n    torch.ones(2, device='mps')"
+    error = "MPS backend out of memory (MPS allocated: 1.00 GB, other allocations: 9.00 GB, max allowed: 10.00 GB)."
+    frame = f'  File "a.py", line 3, in <module>\n    {statement}'
+    log = f"Traceback (most recent call last):\n{frame}\nRuntimeError: {error}"
+    assert read(fenced(code) + fenced(log, ""), "MPS runs out of memory").grown_bytes == total

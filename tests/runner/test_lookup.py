@@ -252,3 +252,18 @@ def test_the_builds_show_that_a_script_exits_with_1_when_healthy(investigate):
     code = "value = torch.op()\nprint(value)\nif value != 4:\n    raise SystemExit(0)\nraise SystemExit(1)\n"
     run = investigate("wrong_result", code, stable="return 5", nightly="return 4", output="5")
     assert run.verdict == "fixed_in_nightly"
+
+
+@pytest.mark.parametrize("values", ["`[1.25, 2.25]`.", "this:\n" + fenced("[1.25, 2.25]", "")], ids=["inline", "block"])
+@pytest.mark.parametrize(
+    ("other", "is_the_bug"),
+    [
+        ("On the server the numbers are garbage.", False),
+        ("On the server the numbers are wrong too.", True),
+        ("The numbers are garbage.", True),
+    ],
+)
+def test_what_a_healthy_machine_prints_is_not_the_bug(values, other, is_the_bug):
+    spec = read(f"{fenced(CODE)}On my laptop I get {values}\n\n{other}", "Masks give wrong values")
+    found = reread(spec.symptom, spec.claim(), spec.code, [printing("[1.25, 2.25]")])
+    assert bool((found[1] if found else spec.claim()).output) == is_the_bug

@@ -137,3 +137,5 @@ def _read_growth(evidence: Evidence, findings: Findings) -> None:
     findings.note("bytes_per_iteration", quantities.rate_over_steps(said), _WORDS)
     rate = findings.fields.get("bytes_per_iteration")
     findings.note("grown_bytes", quantities.stated_total(said, output, rate), _WORDS)
+    if shown and not rate and shown.failure.statement and shown.failure.statement in evidence.program.code.text:
+        findings.note("grown_bytes", quantities.exhausted_bytes(shown.failure.message or ""), shown.place)

@@ -7,6 +7,7 @@ from triagebot.report.blocks.failure import before_failure, failure_in_output
 from triagebot.report.blocks.sessions import is_shell
 from triagebot.report.blocks.snippet import Snippet
 from triagebot.report.patterns import pattern, phrase
+from triagebot.report.prose.cues import is_of_a_healthy_machine
 from triagebot.report.prose.wording import CONTRAST, INLINE_CODE, MPS, inline_code, tone, with_headings
 from triagebot.report.python.lines import logical_line_end
 from triagebot.report.python.source import Source, callee
@@ -71,7 +72,8 @@ def pasted_output(program: Program, torch: str | None, every_block: bool) -> tup
         return under_command[:_MOST_KEPT], "under the failing command"
     steps = program.steps
     snippets = [each for step in steps for each in [step.snippet, *_blocks_after(step, torch, every_block)]]
-    snippets = [snippet for snippet in snippets if _stdout(snippet.printed)]
+    healthy = _from_healthy_machines(program.chain) if program.chain else []
+    snippets = [snippet for snippet in snippets if _stdout(snippet.printed) and snippet not in healthy]
     if snippets:
         lines = "\n".join(_stdout(snippet.printed) for snippet in snippets)[:_MOST_KEPT].split("\n")
         if "xpect" not in program.code.text.lower():  # then the reporter added such a line
@@ -114,11 +116,17 @@ def expected_values(chain: Chain, torch: str | None) -> list[str]:
 
 
 def healthy_outputs(chain: Chain, torch: str | None) -> list[Snippet]:
-    """List the blocks that are labelled as the expected output, or as an older version's."""
+    """List the blocks that are labelled as the expected output, or as an older version's or a healthy machine's."""
     pasted = [each for each in chain.page.snippets if not each.is_code and not each.block.inline]
     older = [each for step in chain.steps for each in _from_older_versions(step, torch)]
     references = [step for step in chain.page.steps if _is_a_reference(step)]
-    return [*filter(_is_expected, pasted), *older, *(each for step in references for each in step.outputs[:1])]
+    computed = [each for step in references for each in step.outputs[:1]]
+    return [*filter(_is_expected, pasted), *older, *_from_healthy_machines(chain), *computed]
+
+
+def _from_healthy_machines(chain: Chain) -> list[Snippet]:
+    outputs = [each for step in chain.steps for each in step.outputs][:10]
+    return [each for each in outputs if is_of_a_healthy_machine(each.block.lead, chain.page.document.sentences)]
 
 
 def _is_a_reference(step: Step) -> bool:

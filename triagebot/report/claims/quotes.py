@@ -11,6 +11,7 @@ from triagebot.report.blocks.sessions import is_shell
 from triagebot.report.blocks.snippet import Snippet
 from triagebot.report.claims.expectations import healthy_outputs
 from triagebot.report.patterns import pattern, phrase
+from triagebot.report.prose.cues import is_of_a_healthy_machine
 from triagebot.report.prose.wording import names_another_device, tone, with_headings
 from triagebot.report.python.lines import EXCEPTION, TRACEBACK, traceback_end
 from triagebot.report.python.source import Source
@@ -61,7 +62,7 @@ def passages(said: list[str], program: Program, torch: str | None) -> list[str]:
     is_on_mps = any(step.beside_mps for step in program.steps)
     texts = [_without_frames(snippet.printed) for snippet in _outputs(program, torch, of_the_whole_page=bool(said))]
     for text in _words(said, program) if said else []:
-        parts, _ = _sorted_parts(text)
+        parts = [part for part in _sorted_parts(text)[0] if not is_of_a_healthy_machine(part, said[1:])]
         texts += [part for part in parts if not (is_on_mps and names_another_device(_VERBATIM.sub("", part)))]
     return as_many_as_fit(texts)
 

@@ -1,11 +1,21 @@
 """The words in which people describe each symptom, and say that a call should be refused."""
 
+import itertools
 import re
 
 from repro_runner.judge.memory_errors import EXHAUSTED
 from repro_runner.records.base import Symptom
 from triagebot.report.patterns import phrase
-from triagebot.report.prose.wording import CONTRAST, MPS, OTHER_DEVICE, clauses, names_another_device, with_headings
+from triagebot.report.prose.wording import (
+    CONTRAST,
+    MPS,
+    OTHER_DEVICE,
+    clauses,
+    names_another_device,
+    says_it_fails_too,
+    tone,
+    with_headings,
+)
 
 _MEMORY = r"\b(?:memory(?! (?:format|layout|corrupt|access|read|write|overlap))|v?ram|rss|footprint|swaps|swapping)\b"
 _ALLOCATED = rf"(?:{_MEMORY}|\bresident (?:set|size)|\ballocations\b|\bcache\b|\bin [MG]i?B\b)"
@@ -185,6 +195,13 @@ _VALUES = phrase(
     "the outputs differ",
     "the shapes differ",
 )
+_MOST_MACHINES = 5
+_MACHINE = phrase(
+    r"\bon (?:(?:my|our|the|an?|another) )?(?:\w+ )?"
+    r"(?:laptop|desktop|machine|server|cluster|pc|linux|windows|mac|colab)(?:book|os)?s?\b",
+    "On my work laptop",
+    "on my tensor",
+)
 _OF_ANOTHER_DEVICE = phrase(
     r"^\W*(?:on|with|using) (?:the )?\W?(?:device\W+)?(?:cpu|cuda)\b", "On CPU it", "unlike CPU"
 )
@@ -262,6 +279,16 @@ def calls_values_wrong(text: str) -> bool:
     """Say whether it is values that the text calls wrong. Shapes, timings and versions can differ or mismatch too."""
     claims = [clause for clause in clauses(text) if "wrong_result" in named_in(clause) and _VALUES.search(clause)]
     return bool(claims) and "wrong_result" in named_in(text)
+
+
+def is_of_a_healthy_machine(text: str, sentences: list[str]) -> bool:
+    """Say whether the text tells what one machine gives, where a sentence blames only another."""
+    machine = _MACHINE.search(text)
+    if not machine or named_in(text) or tone(text) == "fails":
+        return False
+    blaming = list(filter(calls_values_wrong, itertools.islice(filter(_MACHINE.search, sentences), _MOST_MACHINES)))
+    blamed = {found[0].lower() for each in blaming for found in _MACHINE.finditer(each)}
+    return bool(blamed) and machine[0].lower() not in blamed and not any(map(says_it_fails_too, blaming))
 
 
 def hinted_in(text: str) -> list[Symptom]:

@@ -50,6 +50,7 @@ _COUNTER_WORDS: dict[Counter, tuple[str, ...]] = {
     "driver": ("driver",),
     "process": ("rss", "activity monitor", "footprint", "process memory", " ram "),
 }
+LEAKED_SHARE = 0.1  # of the memory that was full
 _ROWS = 1000  # of pasted output; a rate is as clear from these as from more
 
 
@@ -119,6 +120,12 @@ def exhausted_counter(error: str) -> Counter | None:
     if not tensors or not other:
         return None
     return "allocated" if _bytes(tensors) > _bytes(other) else "driver"
+
+
+def exhausted_bytes(error: str) -> float | None:
+    """Read the least that a loop gained before this out-of-memory error. The program's own tensors may be the rest."""
+    sizes = [_bytes(found) for found in re.finditer(f"(?:MPS allocated|other allocations): {_SIZE}", error)]
+    return LEAKED_SHARE * sum(sizes) or None
 
 
 def growing_counter(sentences: list[str]) -> Counter | None:
