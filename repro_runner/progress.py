@@ -59,6 +59,9 @@ def so_far(plan: Plan, samples: bytes, elapsed: float, in_loop: float, seconds: 
     counter = max(gains, key=lambda name: gains[name])
     rate = gains[counter] / (last[1] - middle[1])
     growth = f"{counter} +{rate / 1024:,.1f} KiB per iteration" if rate >= 100 else "level"
+    early_end = plan.task.get("early_end")
+    if early_end and last[1] <= early_end["iterations"] and rate > early_end["rate"]:
+        wanted, is_cut_by_count = early_end["iterations"], True
     left = min(budget - in_loop, in_loop * (wanted - last[1]) / last[1] if is_cut_by_count else budget)
     how_long = f"about {max(left, 1):.0f} s left" if in_loop < budget else at_most
     return f"{last[1]:,} iterations, {growth} so far, {how_long}"

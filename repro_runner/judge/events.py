@@ -102,7 +102,7 @@ class BranchMet(Event):
     loop: Count
     number: Count
     line: Count
-    kind: Literal["once", "recurring", "other", "frees"]
+    kind: Literal["once", "recurring", "stages", "other", "frees"]
     times: Count
     first: Count
     last: Count

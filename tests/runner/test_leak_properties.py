@@ -29,6 +29,7 @@ IN_THE_LOOP = {
     "late by an expression": "value = torch.op(2) if step > {late} else None",
     "late with no if": "step > {late} and torch.op(2)",
     "late by a phase": "for _ in range(min(step // {late}, 1)):\n    torch.op(2)",
+    "late by a stage": "torch.op([0, 0, 0, 2][min(3 * step // {late}, 3)])",
     "at each evaluation": "if step % {period} == {period} - 1:\n    for _ in range(10):\n        torch.op(2)",
 }
 BEFORE_THE_LOOP = {

@@ -114,12 +114,35 @@ def test_a_leak_that_remains_later_in_the_loop_is_not_fixed(investigate, code):
         "    if step % 50_000 == 0:\n        torch.op(2)\n",
         "    if step < 50_000:\n        continue\n    torch.op(2)\n",
         "    torch.op(1 + step // 50_000)\n",
+        "    torch.op(([1] * 19 + [2])[min(step // 1500, 19)])\n",
+        "    for op in ([torch.op] * 29 + [abs])[: step // 1500]:\n        op(1)\n",
+        "    match step // 1500:\n        case 30: torch.op(2)\n",
+        "    torch.op(0.0 if step < 50_000 else 0.5)\n",
     ],
-    ids=["from a late step", "at rare evaluations", "after a continue", "with no if"],
+    ids=[
+        "a late step",
+        "rare steps",
+        "a continue",
+        "no if",
+        "a late stage",
+        "more layers",
+        "a match",
+        "a float from 0",
+    ],
 )
 def test_a_loop_that_is_cut_before_a_branch_that_works_is_unsure(on_own_clock, later):
     run = on_own_clock(f"for step in range(300_000):\n    torch.op()\n{later}", stable=LEAK, nightly=HEALTHY)
-    assert (run.verdict, "branch at line 4" in run.nightly.reason) == ("inconclusive", True)
+    assert (run.verdict, "cut before the branch at line" in run.nightly.reason) == ("inconclusive", True)
+
+
+def test_a_last_stage_that_is_within_reach_is_run(on_own_clock):
+    code = "sizes = [1, 1, 1, 2]\nfor step in range(300_000):\n    torch.op(sizes[min(step // 2000, 3)])\n"
+    assert on_own_clock(code, stable=LEAK, nightly=f"if size == 2: {LEAK}").nightly.outcome == "shows"
+
+
+def test_every_case_that_the_source_spells_out_is_run(on_own_clock):
+    code = f"for size in {[1] * 25 + [2]}:\n    for _ in range(300):\n        torch.op(size)\n"
+    assert on_own_clock(code, stable=LEAK, nightly=f"if size == 2: {LEAK}").nightly.outcome == "shows"
 
 
 @pytest.mark.parametrize(
@@ -127,8 +150,11 @@ def test_a_loop_that_is_cut_before_a_branch_that_works_is_unsure(on_own_clock, l
     [
         "step, done = 0, False\nwhile not done:\n    torch.op()\n    step += 1\n    done = step >= 300_000\n",
         "on = False\nfor n in range(300_000):\n    torch.op()\n    if on and n and n % 9 == 0:\n        torch.op(2)\n",
+        "sizes = [1, 2, 3]\nfor step in range(300_000):\n    torch.op(sizes[min(step // 500, 2)])\n",
+        "sizes = [1, 2, 3, 4]\nfor step in range(300_000):\n    for n in range(2):\n        torch.op(sizes[n + 1])\n",
+        "data = [1] * 400_000\nfor step in range(300_000):\n    torch.op(data[step + 1])\n",
     ],
-    ids=["a flag that ends the loop", "an option that is off"],
+    ids=["a flag that ends the loop", "an option that is off", "stages that all ran", "some layers", "data"],
 )
 def test_a_test_that_leads_to_no_further_work_does_not_hold_a_fix_back(on_own_clock, code):
     assert on_own_clock(code, stable=LEAK, nightly=HEALTHY).verdict == "fixed_in_nightly"
@@ -142,6 +168,19 @@ def test_a_test_that_leads_to_no_further_work_does_not_hold_a_fix_back(on_own_cl
 def test_a_fix_that_bounds_the_same_growth_is_a_fix(on_own_clock, argument, nightly):
     code = f"for n in range(3000):\n    torch.op({argument})\n"
     assert on_own_clock(code, stable=LEAK, nightly=nightly).verdict == "fixed_in_nightly"
+
+
+@pytest.mark.parametrize(
+    ("nightly", "outcome", "lengths"),
+    [(HEALTHY, "clear", (2990, 3010)), (LEAK, "shows", (490, 510)), (f"if calls < 200: {LEAK}", "clear", (2990, 3010))],
+    ids=["level", "growing", "warming up"],
+)
+def test_after_one_build_has_grown_the_next_ones_screen_goes_on_unless_it_grows(
+    on_own_clock, nightly, outcome, lengths
+):
+    run = on_own_clock("while True:\n    torch.op()\n", stable=LEAK, nightly=nightly)
+    assert (run.nightly.outcome, run.nightly.trials) == (outcome, 2 if "calls" in nightly else 1)
+    assert lengths[0] < run.nightly.memory.iterations < lengths[1]
 
 
 def test_a_slow_build_gets_the_time_to_run_as_far_as_the_baseline(investigate_on, tmp_path):
@@ -274,8 +313,8 @@ def test_running_out_of_memory_is_evidence(investigate):
 
 
 def test_samples_survive_a_kill(investigate):
-    run = investigate("leak", LOOP, stable=f"{LEAK}\nif calls == 400: os.kill(os.getpid(), signal.SIGKILL)")
-    assert (run.verdict, run.stable.memory.iterations) == ("reproducible", 399)
+    run = investigate("leak", LOOP, stable=f"{LEAK}\nif calls == 200: os.kill(os.getpid(), signal.SIGKILL)")
+    assert (run.verdict, run.stable.memory.iterations) == ("reproducible", 199)
 
 
 def test_the_ceiling_ends_a_loop(investigate):

@@ -13,6 +13,7 @@ from triagebot.errors import BadInput
 from triagebot.report.spec import ReproSpec
 
 PLAN = Plan(iterations=1000, seconds=60)
+GOES_ON = Plan(seconds=60, to_end=True, task={"early_end": {"iterations": 300, "rate": 20}})
 
 
 def samples(count, rate):
@@ -27,8 +28,9 @@ def samples(count, rate):
         (PLAN, samples(1000, 2048), "still running after 25 s, at most 275 s left"),
         (Plan(seconds=8), samples(250, 0), "250 iterations, level so far, at most 275 s left"),
         (Plan(), b"", "still running after 25 s, at most 275 s left"),
+        (GOES_ON, samples(250, 2048), "250 iterations, driver +2.0 KiB per iteration so far, about 2 s left"),
     ],
-    ids=["growing", "level", "after the loop", "past its time", "no loop"],
+    ids=["growing", "level", "after the loop", "past its time", "no loop", "about to end early"],
 )
 def test_progress_gives_the_rate_so_far_and_the_time_left(plan, taken, line):
     assert so_far(plan, taken, elapsed=25, in_loop=10, seconds=300) == line

@@ -23,7 +23,7 @@ from repro_runner.probe.work import (
     targets_of,
 )
 
-BRANCH_HOOK, SWITCH_HOOK = "__branch__", "__switch__"
+BRANCH_HOOK, SWITCH_HOOK, TABLE_HOOK = "__branch__", "__switch__", "__table__"
 COUNTING_CALLS = {"range", "trange", "count"}
 CHANCE_AND_CLOCKS = {"time", "perf_counter", "monotonic", "now", "random"}
 EVICTING_CALLS = {"pop", "popleft", "popitem"}
@@ -37,6 +37,7 @@ class Arm:
     Its `kind` is `once` if the test changes once as the loop advances, like `step >= 2000`, and `recurring` if it may
     do so again and again, like `step % 500 == 0`. An `other` test does not follow the loop's progress. An arm that
     `evicts` does no work, but keeps a cache of the program's within its bound. One that `frees` gives memory back.
+    That of `stages` is taken once a lookup has been through its table.
     """
 
     line: int
@@ -198,10 +199,22 @@ def switches_in(tree: ast.Module, steering: Steering) -> Iterator[tuple[ast.expr
             yield node, (True,)
 
 
+def lookups_in(tree: ast.Module, steering: Steering) -> Iterator[ast.Subscript]:
+    """Finds what may take the work from a table of stages. A loop's own variable goes through batches or cases."""
+    loops = [node for node in ast.walk(tree) if isinstance(node, (ast.For, ast.comprehension))]
+    variables = {name for loop in loops for name in assigned_names(loop.target)}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Subscript) and node in steering.nodes:
+            parts = [part for part in ast.walk(node.slice) if isinstance(part, ast.expr)]
+            if len(parts) > 1 or variables.isdisjoint(map(name_of, parts)):
+                yield node
+
+
 class Branches:
     """Read from the untouched tree. `mark` then turns `if test` into `if __branch__(0, test)`.
 
-    A value that steers work in another way becomes `__switch__(0, value)`.
+    A value that steers work in another way becomes `__switch__(0, value)`, and `stages[n]` becomes
+    `__table__(0, stages)[n]`.
     """
 
     def __init__(self, tree: ast.Module, finder: LoopFinder, work: Work, steering: Steering) -> None:
@@ -210,17 +223,20 @@ class Branches:
         """By the test's number, and the answer that leads to the arm."""
         self._tests: list[Any] = []
         self._inserted: list[tuple[list[ast.stmt], ast.stmt, int, bool]] = []  # for branches that have no test
-        self._switches: dict[ast.AST, int] = {}
+        self._switches: dict[ast.AST, tuple[str, int]] = {}  # a value's hook, and its test's number
         self._tree, self._traced = tree, traced_nodes(tree, finder)
         for node in ast.walk(tree):
             self._read_tests_below(node)
         for value, answers in switches_in(tree, steering):
             self._read_switch(value, answers)
+        for lookup in lookups_in(tree, steering):
+            if self._advances(lookup.slice) and lookup not in self._traced:
+                self._add_switch(lookup.value, (True,), "stages", TABLE_HOOK)
         for loop in finder.loops:
             if isinstance(loop, ast.While) and work.is_done_by(loop.body):
                 self._read_switch(loop.test, (True,))
             if statement := work_after_the_inner_loop(loop, finder, work):
-                self._add_end_of_epoch(loop.body, statement)
+                self._add_arm_before(statement, loop.body, "recurring")  # it runs only once in each epoch
 
     def mark(self) -> None:
         MarkSwitches(self._switches).visit(self._tree)
@@ -241,6 +257,8 @@ class Branches:
                     # After `if step < 2000: continue`, the rest of the block is the other arm.
                     leaves = isinstance(node.body[-1], (ast.Continue, ast.Return))
                     self._read_test(node, node.body, node.orelse + block[position + 1 :] * leaves)
+                elif hasattr(node, "subject") and node not in self._traced:
+                    self._read_match(node, block)
 
     def _read_test(self, node: ast.If | ast.IfExp, if_true: list[Any], if_false: list[Any]) -> None:
         if node in self._traced:
@@ -278,13 +296,16 @@ class Branches:
         return test.values[places[0]]
 
     def _read_switch(self, value: ast.expr, answers: Sequence[bool]) -> None:
-        is_plain = not self._work.may_be_a_tensor(value, self._work.tensors) and not self._work.reads_memory(value)
-        kind = self._progress.kind_of(value, [])
-        if is_plain and kind != "other" and value not in self._switches and value not in self._traced:
-            self._add_switch(value, answers, kind)
+        if self._advances(value) and value not in self._switches and value not in self._traced:
+            self._add_switch(value, answers, self._progress.kind_of(value, []))
 
-    def _add_switch(self, value: ast.expr, answers: Sequence[bool], kind: str) -> None:
-        self._switches[value] = len(self._tests)
+    def _advances(self, value: ast.expr) -> bool:
+        """Says whether this is a plain value that follows the loop's progress."""
+        is_plain = not self._work.may_be_a_tensor(value, self._work.tensors) and not self._work.reads_memory(value)
+        return is_plain and self._progress.kind_of(value, []) != "other"
+
+    def _add_switch(self, value: ast.expr, answers: Sequence[bool], kind: str, hook: str = SWITCH_HOOK) -> None:
+        self._switches[value] = hook, len(self._tests)
         self.arms.update({(len(self._tests), answer): Arm(value.lineno, kind) for answer in answers})
         self._tests.append(None)
 
@@ -296,19 +317,26 @@ class Branches:
             ]
             if handler.type and name_of(handler.type) == "StopIteration" and self._work.is_done_by(others):
                 self._inserted.append((attempt.body, attempt.body[0], len(self._tests), False))
-                self._add_end_of_epoch(handler.body, handler.body[0])
+                self._add_arm_before(handler.body[0], handler.body, "recurring")
 
-    def _add_end_of_epoch(self, body: list[ast.stmt], statement: ast.stmt) -> None:
-        """What follows an epoch's batches runs only once in each epoch, so it is a branch too."""
-        self.arms[len(self._tests), True] = Arm(statement.lineno, "recurring")
+    def _read_match(self, match: Any, block: list[ast.stmt]) -> None:
+        kind = self._progress.kind_of(match.subject, [])
+        for case in match.cases:
+            if self._work.is_done_by(case.body) or (kind != "other" and self._steering.is_changed_by(case.body)):
+                self._inserted.append((block, match, len(self._tests), False))
+                self._add_arm_before(case.body[0], case.body, kind)
+
+    def _add_arm_before(self, statement: ast.stmt, body: list[ast.stmt], kind: str) -> None:
+        """Counts how often a statement is reached, where no test leads to it."""
+        self.arms[len(self._tests), True] = Arm(statement.lineno, kind)
         self._inserted.append((body, statement, len(self._tests), True))
         self._tests.append(None)
 
 
 class MarkSwitches(ast.NodeTransformer):
-    def __init__(self, numbers: dict[ast.AST, int]) -> None:
-        self._numbers = numbers
+    def __init__(self, hooks: dict[ast.AST, tuple[str, int]]) -> None:
+        self._hooks = hooks
 
     def visit(self, node: Any) -> Any:
         self.generic_visit(node)
-        return given_to(SWITCH_HOOK, self._numbers[node], node) if node in self._numbers else node
+        return given_to(*self._hooks[node], node) if node in self._hooks else node

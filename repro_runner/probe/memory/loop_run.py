@@ -12,6 +12,7 @@ from typing import Callable, Sequence
 from repro_runner.probe.counters import COUNTER_NAMES
 from repro_runner.probe.journal import NOT_MEASURED
 from repro_runner.probe.memory.held import Held, held_by
+from repro_runner.probe.memory.stages import Stages
 from repro_runner.probe.watcher import Watcher
 
 SAMPLES_PER_STRIDE = 4096  # then every second iteration, and so on, which bounds the file
@@ -49,6 +50,7 @@ class LoopRun:
         """Is called once an iteration has been counted."""
         self.stopped_by: str | None = None
         self.answers: dict[tuple[int, bool], Answers] = {}
+        self._stages: dict[int, Stages] = {}
         self._entries, self._weighed = Held(), 0
         self._started = self._now = time.monotonic()
         self.deadline = self._started + seconds
@@ -77,6 +79,18 @@ class LoopRun:
             self.stopped_by = "iterations"
         if self.after_each:
             self.after_each()
+
+    def end_if_grown(self, iterations: int, rate: float) -> None:
+        """Ends the loop at this count, if any counter has gained `rate` bytes in each iteration."""
+        if self.count != iterations or self.stopped_by:
+            return
+        if any(now - warm > rate * iterations for warm, now in zip(self._warm, self._last)):
+            self.stopped_by = "iterations"
+
+    def stages_at(self, test: int) -> Stages:
+        if test not in self._stages:
+            self._stages[test] = Stages(lambda answer: self.note_answer(test, answer))
+        return self._stages[test]
 
     def note_answer(self, test: int, answer: bool) -> None:
         if (test, answer) not in self.answers:

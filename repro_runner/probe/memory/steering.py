@@ -1,6 +1,7 @@
 """Finds the values that choose a program's work: which function it calls, with what arguments, and how often.
 
-A float, such as a learning rate, only scales the same work. A value that is merely printed changes nothing.
+A float, such as a learning rate, only scales the same work, unless it can be zero, which may turn work off. A value
+that is merely printed changes nothing.
 """
 
 from __future__ import annotations
@@ -26,6 +27,10 @@ def is_a_float(value: Any, floats: set[str]) -> bool:
     return (called_name(value) or name_of(value)) in floats
 
 
+def is_zero(value: ast.AST) -> bool:
+    return isinstance(value, ast.Constant) and value.value == 0
+
+
 class Steering:
     """Begins at what the work is given, and follows each name back to the values that it may have."""
 
@@ -41,7 +46,10 @@ class Steering:
         waiting = [value for node in working_nodes(tree.body) for value in self._given_to_work(node)]
         while waiting:
             node = waiting.pop()
-            if node in self.nodes or self._only_scales(node, self._floats):
+            if node in self.nodes:
+                continue
+            if self._only_scales(node, self._floats):
+                self.nodes.update(self._choices_with_a_zero(node))
                 continue
             self.nodes.add(node)
             name = name_of(node)
@@ -77,6 +85,15 @@ class Steering:
 
     def _only_scales(self, value: ast.AST, floats: set[str]) -> bool:
         return is_a_float(value, floats) and not self._work.may_be_a_tensor(value, self._work.tensors)
+
+    def _choices_with_a_zero(self, node: ast.AST) -> list[ast.AST]:
+        """Lists the values that a float may have if one is zero, as for `p` after `p = 0.1 if is_warm else 0.0`."""
+        name = name_of(node)
+        choices = self._work.values_of(name) if name and name not in self._running else [node]
+        for choice in list(choices):
+            if isinstance(choice, ast.IfExp):
+                choices += [choice.body, choice.orelse]
+        return choices if any(map(is_zero, choices)) else []
 
     def _is_new(self, name: str, value: ast.AST) -> bool:
         """Says whether a value is neither the name itself, handed on, nor where it began, as in `position = 0`."""

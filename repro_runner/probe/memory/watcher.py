@@ -17,18 +17,19 @@ from repro_runner.probe.counters import counters_reader
 from repro_runner.probe.failures import describe_error
 from repro_runner.probe.journal import Journal
 from repro_runner.probe.loops import LOOP_HOOK, Site
-from repro_runner.probe.memory.branches import BRANCH_HOOK, SWITCH_HOOK
+from repro_runner.probe.memory.branches import BRANCH_HOOK, SWITCH_HOOK, TABLE_HOOK
 from repro_runner.probe.memory.containers import LARGEST_RECORD, Containers
 from repro_runner.probe.memory.held import Held
 from repro_runner.probe.memory.loop_run import LoopRun
 from repro_runner.probe.memory.marking import ENTRY_HOOK, FEWEST_ITERATIONS, MAPPED_HOOK, REPEATING, Habits, Marking
+from repro_runner.probe.memory.stages import WatchedTable, is_a_table
 from repro_runner.probe.plan import Plan
 from repro_runner.probe.watcher import Watcher
 
 MAX_LOOP_RUNS = 32
 MAX_ARMS = 64
 FEW = 16  # a loop no longer than this lists cases or layers
-MOST_CASES = 24  # a longer loop may be over batches, unless it calls its items
+MOST_CASES = 24  # a longer loop may be over batches, unless it calls its items or the source spells them out
 MANY = 200  # an inner loop this long is the one that the reporter counts, however long the outer one
 FULL_BUDGETS = 2  # loops that start after this many time budgets get a tenth of one
 WHOLE_PROGRAM = Site(line=0)
@@ -58,10 +59,13 @@ def kept_facts(kept: Held, run: LoopRun) -> dict[str, Any]:
 
 
 class MemoryWatcher(Watcher):
+    """Its task may give the `relief` and the `early_end` of an `Effort`."""
+
     def __init__(self, plan: Plan, journal: Journal) -> None:
         super().__init__(plan, journal)
-        self.hooks.update({LOOP_HOOK: self._enter, BRANCH_HOOK: self._branch, REPEATING: False})
-        self.hooks.update({ENTRY_HOOK: self._entry, MAPPED_HOOK: self._mapped, SWITCH_HOOK: self._switch})
+        self.hooks.update({LOOP_HOOK: self._enter, ENTRY_HOOK: self._entry, MAPPED_HOOK: self._mapped})
+        self.hooks.update({BRANCH_HOOK: self._branch, SWITCH_HOOK: self._switch, TABLE_HOOK: self._table})
+        self.hooks[REPEATING] = False
         self._read = counters_reader(plan.device)
         self._sites: list[Site] = []
         self._habits: dict[int, Habits] = {}  # by the identity of a site
@@ -157,7 +161,7 @@ class MemoryWatcher(Watcher):
             return first_pass
         if site.is_comprehension:
             return self._comprehension(number, first_pass)
-        may_list_cases = habits.steers and (length or habits.listed) <= MOST_CASES
+        may_list_cases = habits.steers and (habits.listed < math.inf or (length or math.inf) <= MOST_CASES)
         if (habits.calls_its_items or may_list_cases) and not habits.is_a_step:
             # Many cases are one loop. If that is cut, the cases that are left still run, each judged by itself.
             first_pass = iter(first_pass)
@@ -185,6 +189,9 @@ class MemoryWatcher(Watcher):
         run = LoopRun(self, self._read, number, self.plan.seconds / (10 if is_late else 1))
         run.inner_threshold = min(max(length or MANY, FEW + 1), MANY)
         self._running[threading.get_ident()] = run
+        early_end = self.plan.task.get("early_end")
+        if early_end and early_end["line"] == site.line:
+            run.after_each = lambda: run.end_if_grown(early_end["iterations"], early_end["rate"])
         return run
 
     def _branch(self, test: int, value: object) -> bool:
@@ -198,6 +205,10 @@ class MemoryWatcher(Watcher):
         for answer in [value] if value is None or isinstance(value, (int, float)) else [True, False]:
             self._branch(test, answer)
         return value
+
+    def _table(self, test: int, table: object) -> object:
+        run = self._run
+        return WatchedTable(table, run.stages_at(test)) if run and is_a_table(table) else table
 
     def _note_branches(self, run: LoopRun) -> None:
         met = [(key, arm) for key, arm in self._arms.items() if key in run.answers and arm.kind != "evicts"]

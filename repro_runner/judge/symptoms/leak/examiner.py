@@ -12,9 +12,10 @@ from typing import Any, Sequence
 from repro_runner.judge.completion import doubt, never_started, on_another_device
 from repro_runner.judge.examiner import Examination, Examiner, TrialOutcome
 from repro_runner.judge.symptoms.leak.growth import LoopGrowth
-from repro_runner.judge.symptoms.leak.observation import SETTLE_SECONDS, Effort, Observation
+from repro_runner.judge.symptoms.leak.observation import SETTLE_SECONDS, EarlyEnd, Effort, Observation
 from repro_runner.judge.symptoms.leak.shortfalls import (
     CLEARING_ITERATIONS,
+    REMNANT,
     Shortfall,
     curves_in_doubt,
     effort_to_make_up,
@@ -27,7 +28,7 @@ from repro_runner.records.evidence import IMPROVED_FACTOR, BuildResult, Memory
 Leak = Examination[Observation]
 
 SCREEN_SHARE = 6  # the screen gets this fraction of the time budget
-PLAIN_GROWTH = 2**28  # bytes; a second trial need only be long enough to leak this much
+PLAIN_GROWTH = 2**27  # bytes; a second trial need only be long enough to leak this much
 # Iterations. A healthy process has been seen to grow through its first 150, and torch's counters settle within a few.
 PAST_WARM_UP = {"allocated": 100, "driver": 100, "process": 500}
 SAME_RATE = 1.25  # two builds' rates within this factor are one leak
@@ -101,6 +102,13 @@ class LeakExaminer(Examiner[Observation]):
         on_the_gpu = self._leak_on_the_gpu(examination, examinations)
         if on_the_gpu:
             return Effort(_length_to_show(on_the_gpu), self.limits.seconds / 2)
+        for other in _alike(examination, examinations):
+            screen = other.evidence[0]
+            cut = [loop for loop in screen.loops if loop.curve.was_cut]
+            if len(cut) == 1 and cut[0].trend.kind == "leak" and screen.trial.finished:
+                # A level screen would be followed by the whole loop, so this one goes on unless it grows too.
+                early_end = EarlyEnd(cut[0].curve.began.line, cut[0].curve.count, REMNANT * cut[0].rate)
+                return Effort(CLEARING_ITERATIONS, self.limits.seconds, to_end=True, early_end=early_end)
         return Effort(**self.screening_limits())
 
     def _step_after_growth(self, examination: Leak, examinations: Sequence[Leak]) -> tuple[str, Effort] | None:

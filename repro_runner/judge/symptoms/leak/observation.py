@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
 from repro_runner.judge.completion import is_out_of_memory
@@ -20,6 +20,15 @@ SETTLE_SECONDS = 6  # how long Metal was seen to take to give memory back
 
 
 @dataclass(frozen=True)
+class EarlyEnd:
+    """The loop at this line is cut after so many iterations, if it has gained `rate` bytes in each."""
+
+    line: int
+    iterations: int
+    rate: float
+
+
+@dataclass(frozen=True)
 class Effort:
     iterations: int
     seconds: float
@@ -27,6 +36,7 @@ class Effort:
     repeat_program: bool = False
     relief: tuple[str, ...] = ()
     """The waits that an experiment adds to each iteration."""
+    early_end: EarlyEnd | None = None
 
     def run(self, launcher: Launcher, purpose: str, settle_seconds: float) -> Observation:
         plan = Plan(
@@ -35,11 +45,16 @@ class Effort:
             to_end=self.to_end,
             repeat_program=self.repeat_program,
             settle_seconds=settle_seconds,
-            task={"relief": self.relief},
+            task={"relief": self.relief, "early_end": self.early_end and asdict(self.early_end)},
         )
         length = "to the end of the loop" if self.to_end else f"{self.iterations:,} iterations"
+        if self.early_end:
+            length = f"{self.early_end.iterations:,} iterations if it grows, and else {length}"
         trial = launcher.trial(f"{purpose}, {length} or {self.seconds:g} s", plan, seconds=self.seconds * LOOP_BUDGETS)
-        return Observation(self, trial)
+        seen = Observation(replace(self, early_end=None), trial)
+        if self.early_end and any(loop.curve.was_cut and loop.curve.stopped_by == "iterations" for loop in seen.loops):
+            return Observation(replace(seen.effort, to_end=False), trial)
+        return seen
 
 
 @dataclass(frozen=True)
