@@ -78,8 +78,8 @@ class ValueCheck:
         else:
             if all(map(self._matches, self._on_device, by_cpu)):
                 return OpOutcome()
-            if (error := self._last_bits_error(by_cpu)) is not None:
-                return OpOutcome(relative_error=error)
+            if (relative_error := self._last_bits_error(by_cpu)) is not None:
+                return OpOutcome(relative_error=relative_error)
         if self._is_small:
             return self._against_float64(by_cpu)
         assert by_cpu is not None

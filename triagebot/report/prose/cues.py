@@ -196,7 +196,7 @@ _VALUES = phrase(
     "the shapes differ",
 )
 _MOST_MACHINES = 5
-_MACHINE = phrase(
+_ON_A_MACHINE = phrase(
     r"\bon (?:(?:my|our|the|an?|another) )?(?:\w+ )?"
     r"(?:laptop|desktop|machine|server|cluster|pc|linux|windows|mac|colab)(?:book|os)?s?\b",
     "On my work laptop",
@@ -283,11 +283,13 @@ def calls_values_wrong(text: str) -> bool:
 
 def is_of_a_healthy_machine(text: str, sentences: list[str]) -> bool:
     """Say whether the text tells what one machine gives, where a sentence blames only another."""
-    machine = _MACHINE.search(text)
+    machine = _ON_A_MACHINE.search(text)
     if not machine or named_in(text) or tone(text) == "fails":
         return False
-    blaming = list(filter(calls_values_wrong, itertools.islice(filter(_MACHINE.search, sentences), _MOST_MACHINES)))
-    blamed = {found[0].lower() for each in blaming for found in _MACHINE.finditer(each)}
+    blaming = list(
+        filter(calls_values_wrong, itertools.islice(filter(_ON_A_MACHINE.search, sentences), _MOST_MACHINES))
+    )
+    blamed = {found[0].lower() for each in blaming for found in _ON_A_MACHINE.finditer(each)}
     return bool(blamed) and machine[0].lower() not in blamed and not any(map(says_it_fails_too, blaming))
 
 
