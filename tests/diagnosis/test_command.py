@@ -98,7 +98,8 @@ def test_a_leak_in_an_endless_servers_thread_becomes_an_issue(diagnosed, simulat
     python = simulated_build("2.13.0", "max_pool2d:driver_leak:200000")
     (tmp_path / "main.py").write_text(SERVER)
     (tmp_path / "secret_model.py").write_text(MODEL)
-    found = json.loads(diagnosed("--seconds", 300, "--env", "TORCH_HOME=/secret", python, "main.py").stdout)
+    limits = ["--seconds", 300, "--max-memory", "1000GB"]  # the leak is only simulated, and a fast machine gains a lot
+    found = json.loads(diagnosed(*limits, "--env", "TORCH_HOME=/secret", python, "main.py").stdout)
     expected = {"outcome": "shows", "counter": "driver", "leak_cause": "per_call", "line": "secret_model.py:4"}
     assert {key: found[key] for key in expected} == expected
     assert (found["relief"], found["ending"]) == ("none", "evidence")
