@@ -39,6 +39,8 @@ class MachineVerdict(Record):
     result: Result
     omitted_cases: list[OmittedCase] = []
     """The thread's programs that were never given to this machine."""
+    doubtful: list[int] = []
+    """The positions, among the result's programs, of those that nobody says fail."""
 
     @property
     def cases_not_run(self) -> list[OmittedCase]:
@@ -286,12 +288,15 @@ def _cases_left_out(spec: ReproSpec, result: Result) -> list[OmittedCase]:
     return [OmittedCase(label=case.label, reason=reason) for case in spec.cases[answered:]] + spec.omitted_cases
 
 
-def _of_a_machine(result: Result, omitted: list[OmittedCase]) -> MachineVerdict:
+def _of_a_machine(result: Result, omitted: list[OmittedCase], doubtful: list[int]) -> MachineVerdict:
     """Decides on one machine. A case that was not run may still fail, so the issue is then partly fixed at best."""
     kind = _of_programs(result)
+    claimed = [program for position, program in enumerate(result.programs()) if position not in doubtful]
+    if kind in FIXED and not any(kind_of(program) in FIXED for program in claimed):
+        kind = "inconclusive"
     if kind in FIXED and (omitted or _cases_that_failed_to_run(result)):
         kind = "partly_fixed"
-    return MachineVerdict(kind=kind, result=result, omitted_cases=omitted)
+    return MachineVerdict(kind=kind, result=result, omitted_cases=omitted, doubtful=doubtful)
 
 
 def _of_machines(machines: list[MachineVerdict]) -> Verdict:
@@ -317,7 +322,8 @@ def decide(spec: ReproSpec, results: Sequence[Result], *, forced: bool = False) 
     without_running = verdict_without_running(spec, forced=forced)
     if without_running:
         return without_running
-    verdict = _of_machines([_of_a_machine(result, _cases_left_out(spec, result)) for result in results])
+    doubtful = [position for position, case in enumerate(spec.cases, 1) if case.is_doubtful]
+    verdict = _of_machines([_of_a_machine(result, _cases_left_out(spec, result), doubtful) for result in results])
     if spec.is_drafted and not _shows_a_bug(verdict):
         # The program is our guess at the reporter's, so that it passes proves nothing.
         return Verdict(kind="needs_info", machines=verdict.machines)
@@ -338,7 +344,8 @@ def is_news(before: Verdict, after: Verdict) -> bool:
     machines = []
     for now in after.machines:
         then = earlier.pop(_machine_key(now.result), None)
-        machines.append(_of_a_machine(_with_gaps_filled(now.result, then.result if then else None), now.omitted_cases))
+        filled = _with_gaps_filled(now.result, then.result if then else None)
+        machines.append(_of_a_machine(filled, now.omitted_cases, now.doubtful))
     if len(after.machines) < len(before.machines):
         machines += earlier.values()
     return _of_machines(machines).kind != before.kind

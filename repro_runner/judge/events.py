@@ -83,6 +83,8 @@ class LoopEnded(Event):
     turns: Count = 0
     """Of the loop itself: its epochs, where batches are the iterations."""
     is_set_up: bool = False
+    misses_loops: bool = False
+    """The program has too many loops to watch each, and its repetition was cut before it had run them all."""
     """It is there to collect, so growth by what it keeps is meant."""
     is_bounded: bool = False
     """All that it collects goes into caches with a bound."""
@@ -102,7 +104,7 @@ class BranchMet(Event):
     loop: Count
     number: Count
     line: Count
-    kind: Literal["once", "recurring", "stages", "other", "frees"]
+    kind: Literal["once", "recurring", "other", "frees"]
     times: Count
     first: Count
     last: Count

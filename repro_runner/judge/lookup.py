@@ -180,7 +180,7 @@ def _healthy_outputs(claim: Claim, program: str, builds: Sequence[BuildResult]) 
         ):
             continue
         # A right value that has not come may be meant for a result that is still wrong.
-        known = [*now, *items_of(program)]
+        known = [*now, *items_of(re.sub("#.*", "", program))]
         awaited = [item for item in right if not any(ours.is_described_by(item) for ours in known)]
         kept = _left_over(changed, now) or []
         if not any(item.is_shaped_like(other) for item in kept for other in awaited):

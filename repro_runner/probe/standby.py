@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import atexit
+import gc
 import json
 import os
 import sys
 import time
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -25,8 +27,13 @@ class QuickExit:
     status: int | None = None
 
     def __call__(self) -> None:
-        if self.status is not None:
-            os._exit(self.status)  # nothing is left in a buffer, since trials run with -u
+        if self.status is None:
+            return
+        del sys.modules["__main__"]  # the program's own objects may print as they go
+        gc.collect()
+        with suppress(Exception):  # the program may have closed it
+            sys.stdout.flush()
+        os._exit(self.status)
 
 
 def starting_files() -> dict[str, bytes]:

@@ -24,6 +24,7 @@ PLAIN_METHODS = {
 PLAIN_MODULES = {
     *("gc", "os", "sys", "time", "math", "random", "psutil", "resource", "tracemalloc", "logging", "logger"),
     *("warnings", "json", "plt", "np", "numpy", "itertools", "statistics", "scheduler", "lr_scheduler", "wandb"),
+    "bisect",
 }
 READS_MEMORY = re.compile("memory|rusage")
 FREES_MEMORY = ("synchronize", "empty_cache", "collect")

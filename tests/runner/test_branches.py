@@ -71,8 +71,7 @@ def megabytes(size):
 )
 def test_only_branches_that_work_are_followed(body, kinds):
     tree = ast.parse(f"{SET_UP}for step in range(100_000):\n    model(x)\n{textwrap.indent(body, '    ')}\n")
-    # Only a run tells a table of stages from data.
-    assert {arm.kind for arm in Marking(tree).branches.arms.values()} - {"stages"} == kinds
+    assert {arm.kind for arm in Marking(tree).branches.arms.values()} == kinds
 
 
 @pytest.mark.parametrize(("compiled", "kinds"), [("model", {"once"}), ("train", set())])

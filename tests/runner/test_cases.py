@@ -30,3 +30,10 @@ def test_a_case_is_judged_by_its_own_symptom(investigate):
     stable = "memory.driver += 100_000\n" + RAISES.format(2)
     run = investigate("exception", "torch.op(2)\n", cases=[leak], stable=stable, nightly="pass", **CLAIM)
     assert (run.verdict, run.result.cases[0].builds[0].memory.counter) == ("fixed_in_nightly", "driver")
+
+
+@pytest.mark.parametrize(("is_doubtful", "verdict"), [(False, "fixed_in_nightly"), (True, "inconclusive")])
+def test_only_code_that_is_said_to_fail_makes_an_issue_fixed(investigate, is_doubtful, verdict):
+    case = LARGER.model_copy(update={"is_doubtful": is_doubtful})
+    run = investigate("exception", "torch.op(2)\n", cases=[case], stable=RAISES.format(100), nightly="pass", **CLAIM)
+    assert run.verdict == verdict

@@ -85,3 +85,8 @@ def test_ctrl_c_just_as_a_process_has_started_ahead_leaves_none(investigate, mon
     with pytest.raises(KeyboardInterrupt):
         investigate("exception", "torch.op()\n", stable="pass")
     assert set(threading.enumerate()) <= threads
+
+
+def test_a_checked_trial_still_prints_what_the_program_prints_as_it_ends(investigate):
+    code = "class Meter:\n    def __del__(self):\n        print('best: inf')\nmeter = Meter()\nassert torch.op() == 4\n"
+    assert investigate("wrong_result", code, nightly="return 4", limits={"trials": 1}).nightly.outcome != "shows"

@@ -117,6 +117,10 @@ def test_a_leak_that_remains_later_in_the_loop_is_not_fixed(investigate, code):
         "    torch.op(([1] * 19 + [2])[min(step // 1500, 19)])\n",
         "    for op in ([torch.op] * 29 + [abs])[: step // 1500]:\n        op(1)\n",
         "    match step // 1500:\n        case 30: torch.op(2)\n",
+        "    torch.op([1, 1, 2][int(step / 100_000.0 * 1)])\n",
+        "    for start, value in [(0, 1), (50_000, 2)]:\n        if step >= start: size = value\n    torch.op(size)\n",
+        "    stage = step and stage\n    if step % 700 == 0 and stage < 23:\n        stage += 1\n    torch.op(stage)\n",
+        "    torch.op(max(0.0, (step - 50_000) / 1e6))\n",
         "    torch.op(0.0 if step < 50_000 else 0.5)\n",
     ],
     ids=[
@@ -127,6 +131,10 @@ def test_a_leak_that_remains_later_in_the_loop_is_not_fixed(investigate, code):
         "a late stage",
         "more layers",
         "a match",
+        "a share of the way",
+        "a schedule",
+        "counted by hand",
+        "a ramp",
         "a float from 0",
     ],
 )
@@ -138,6 +146,28 @@ def test_a_loop_that_is_cut_before_a_branch_that_works_is_unsure(on_own_clock, l
 def test_a_last_stage_that_is_within_reach_is_run(on_own_clock):
     code = "sizes = [1, 1, 1, 2]\nfor step in range(300_000):\n    torch.op(sizes[min(step // 2000, 3)])\n"
     assert on_own_clock(code, stable=LEAK, nightly=f"if size == 2: {LEAK}").nightly.outcome == "shows"
+
+
+def test_a_late_epoch_that_picks_other_work_is_run(on_own_clock):
+    code = "for epoch in range(30):\n    for _ in range(400):\n        torch.op(([1] * 20 + [2] * 10)[epoch])\n"
+    assert on_own_clock(code, stable=LEAK, nightly=f"if size == 2: {LEAK}").nightly.outcome == "shows"
+
+
+def test_more_loops_than_can_be_measured_clear_nothing(on_own_clock):
+    code = "for a in [1] * 5 + [2]:\n    for b in [0] * 8:\n        for _ in range(1000):\n            torch.op(a)\n"
+    assert "too many loops" in on_own_clock(code, nightly=f"if size == 2: {LEAK}").nightly.reason
+
+
+def test_a_pool_that_fills_through_the_screen_is_no_leak(on_own_clock):
+    code = "for _ in range(3000):\n    torch.op()\n    torch.op()\n"
+    run = on_own_clock(code, stable="if calls < 640: memory.driver += 250_000", nightly=HEALTHY)
+    assert run.verdict == "not_reproduced"
+
+
+def test_a_fix_that_gives_memory_back_only_after_the_screen_is_a_fix(on_own_clock):
+    code = "for _ in range(1500):\n    torch.op()\n    torch.op()\n"
+    run = on_own_clock(code, stable="memory.queued += 250_000", nightly="memory.queued = calls % 600 * 250_000")
+    assert run.verdict == "fixed_in_nightly"
 
 
 def test_every_case_that_the_source_spells_out_is_run(on_own_clock):
@@ -152,9 +182,23 @@ def test_every_case_that_the_source_spells_out_is_run(on_own_clock):
         "on = False\nfor n in range(300_000):\n    torch.op()\n    if on and n and n % 9 == 0:\n        torch.op(2)\n",
         "sizes = [1, 2, 3]\nfor step in range(300_000):\n    torch.op(sizes[min(step // 500, 2)])\n",
         "sizes = [1, 2, 3, 4]\nfor step in range(300_000):\n    for n in range(2):\n        torch.op(sizes[n + 1])\n",
+        "sizes = [1, 2, 3]\nfor step in range(300_000):\n    torch.op(sizes[step // 500 % 3])\n",
+        "rates = [0.1, 0.01, 0.001]\nfor step in range(300_000):\n    torch.op(rates[step // 100_000])\n",
+        "for step in range(300_000):\n    for n in range(4):\n        torch.op(n // 2)\n",
+        "totals = [0] * 4\nfor step in range(300_000):\n    totals[step // 4 % 4] += torch.op(step // 4) or 1\n",
         "data = [1] * 400_000\nfor step in range(300_000):\n    torch.op(data[step + 1])\n",
     ],
-    ids=["a flag that ends the loop", "an option that is off", "stages that all ran", "some layers", "data"],
+    ids=[
+        "a flag that ends the loop",
+        "an option that is off",
+        "stages that all ran",
+        "some layers",
+        "stages in turn",
+        "rates",
+        "pairs of layers",
+        "a quick quotient",
+        "data",
+    ],
 )
 def test_a_test_that_leads_to_no_further_work_does_not_hold_a_fix_back(on_own_clock, code):
     assert on_own_clock(code, stable=LEAK, nightly=HEALTHY).verdict == "fixed_in_nightly"
@@ -172,7 +216,7 @@ def test_a_fix_that_bounds_the_same_growth_is_a_fix(on_own_clock, argument, nigh
 
 @pytest.mark.parametrize(
     ("nightly", "outcome", "lengths"),
-    [(HEALTHY, "clear", (2990, 3010)), (LEAK, "shows", (490, 510)), (f"if calls < 200: {LEAK}", "clear", (2990, 3010))],
+    [(HEALTHY, "clear", (2990, 3010)), (LEAK, "shows", (490, 540)), (f"if calls < 200: {LEAK}", "clear", (2990, 3010))],
     ids=["level", "growing", "warming up"],
 )
 def test_after_one_build_has_grown_the_next_ones_screen_goes_on_unless_it_grows(
@@ -313,8 +357,8 @@ def test_running_out_of_memory_is_evidence(investigate):
 
 
 def test_samples_survive_a_kill(investigate):
-    run = investigate("leak", LOOP, stable=f"{LEAK}\nif calls == 200: os.kill(os.getpid(), signal.SIGKILL)")
-    assert (run.verdict, run.stable.memory.iterations) == ("reproducible", 199)
+    run = investigate("leak", LOOP, stable=f"{LEAK}\nif calls == 400: os.kill(os.getpid(), signal.SIGKILL)")
+    assert (run.verdict, run.stable.memory.iterations) == ("reproducible", 399)
 
 
 def test_the_ceiling_ends_a_loop(investigate):

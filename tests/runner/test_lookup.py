@@ -261,9 +261,25 @@ def test_the_builds_show_that_a_script_exits_with_1_when_healthy(investigate):
         ("On the server the numbers are garbage.", False),
         ("On the server the numbers are wrong too.", True),
         ("The numbers are garbage.", True),
+        ("On macOS the numbers are garbage.", True),
+        ("The numbers are wrong on the server and on the laptop.", True),
     ],
 )
 def test_what_a_healthy_machine_prints_is_not_the_bug(values, other, is_the_bug):
     spec = read(f"{fenced(CODE)}On my laptop I get {values}\n\n{other}", "Masks give wrong values")
     found = reread(spec.symptom, spec.claim(), spec.code, [printing("[1.25, 2.25]")])
     assert bool((found[1] if found else spec.claim()).output) == is_the_bug
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        fenced(TWO) + fenced("7\n9", "") + "They should be 4 and 6.",
+        fenced("import torch\nprint(torch.a())  # 7, expected 4\nprint(torch.b())  # 9, expected 6"),
+    ],
+    ids=["in a sentence", "in comments"],
+)
+def test_one_right_value_of_two_is_not_the_expected_output(body):
+    spec = read(body, "Counts are wrong")
+    found = reread(spec.symptom, spec.claim(), spec.code, [printing("7\n9", "shows"), printing("4\n9")])
+    assert (found[1] if found else spec.claim()).expected == ["4", "6"]

@@ -44,6 +44,8 @@ class ReportedCase(_ClaimRecord):
     models: list[str] = []
     repairs: list[str] = []
     warns_of_system_hang: bool = False
+    is_doubtful: bool = False
+    """Nobody says that it fails, so what it shows may be another bug, and it never makes the issue fixed."""
 
 
 class OmittedCase(Record):

@@ -35,7 +35,7 @@ def on_fresh_inputs(runner: CallRunner) -> Iterator[None]:
 
 
 @contextmanager
-def kernels_that_check_shapes() -> Iterator[None]:
+def without_onednn() -> Iterator[None]:
     """Turns oneDNN off. Its LSTM takes a state of another batch size, and writes past the end of it."""
     import torch
 
@@ -88,7 +88,7 @@ class ReplayWatcher(Watcher):
             if replay["cpu"] != "unasked":
                 self._enter("cpu")
                 try:
-                    with nullcontext() if replay["cpu"] == "alone" else kernels_that_check_shapes():
+                    with without_onednn() if "lstm" in source["expression"].lower() else nullcontext():
                         listed = self._listed(CallRunner(device="cpu", **source))
                 except Exception as error:
                     if replay["cpu"] != "may_lack_it" or not CPU_LACKS_IT.search(str(error)):

@@ -11,7 +11,8 @@ from typing import Any, Iterator, Sequence
 
 from repro_runner.probe.failures import placed
 from repro_runner.probe.loops import LoopFinder, called_name, filled_names, is_opaque
-from repro_runner.probe.memory.steering import Steering
+from repro_runner.probe.memory.stages import SlowCounters, is_in_a_schedule
+from repro_runner.probe.memory.steering import Steering, is_zero
 from repro_runner.probe.work import (
     FREES_MEMORY,
     Flow,
@@ -23,7 +24,7 @@ from repro_runner.probe.work import (
     targets_of,
 )
 
-BRANCH_HOOK, SWITCH_HOOK, TABLE_HOOK = "__branch__", "__switch__", "__table__"
+BRANCH_HOOK, SWITCH_HOOK, STAGE_HOOK, BOUND_HOOK = "__branch__", "__switch__", "__stage__", "__bound__"
 COUNTING_CALLS = {"range", "trange", "count"}
 CHANCE_AND_CLOCKS = {"time", "perf_counter", "monotonic", "now", "random"}
 EVICTING_CALLS = {"pop", "popleft", "popitem"}
@@ -37,7 +38,6 @@ class Arm:
     Its `kind` is `once` if the test changes once as the loop advances, like `step >= 2000`, and `recurring` if it may
     do so again and again, like `step % 500 == 0`. An `other` test does not follow the loop's progress. An arm that
     `evicts` does no work, but keeps a cache of the program's within its bound. One that `frees` gives memory back.
-    That of `stages` is taken once a lookup has been through its table.
     """
 
     line: int
@@ -178,12 +178,6 @@ def work_after_the_inner_loop(loop: ast.For | ast.While, finder: LoopFinder, wor
     return None
 
 
-def is_a_whole_quotient(value: Any) -> bool:
-    if called_name(value) in ("int", "floor") and value.args:
-        return isinstance(getattr(value.args[0], "op", None), ast.Div)
-    return isinstance(getattr(value, "op", None), ast.FloorDiv)
-
-
 def switches_in(tree: ast.Module, steering: Steering) -> Iterator[tuple[ast.expr, tuple[bool, ...]]]:
     """Finds the values that can change the work with no `if`, each with the answers that it has to give."""
     choices = [node for node in ast.walk(tree) if isinstance(node, ast.IfExp)]
@@ -195,26 +189,15 @@ def switches_in(tree: ast.Module, steering: Steering) -> Iterator[tuple[ast.expr
             yield from ((operand, (isinstance(node.op, ast.And),)) for operand in node.values[:-1])
         elif isinstance(node, ast.Compare):  # `dropout(x, training=step > 2000)`
             yield node, (True, False)
-        elif is_a_whole_quotient(node):  # `layers[step // 2000](x)`
+        elif isinstance(node, ast.Call) and called_name(node) == "max" and any(map(is_zero, node.args)):  # a late ramp
             yield node, (True,)
-
-
-def lookups_in(tree: ast.Module, steering: Steering) -> Iterator[ast.Subscript]:
-    """Finds what may take the work from a table of stages. A loop's own variable goes through batches or cases."""
-    loops = [node for node in ast.walk(tree) if isinstance(node, (ast.For, ast.comprehension))]
-    variables = {name for loop in loops for name in assigned_names(loop.target)}
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Subscript) and node in steering.nodes:
-            parts = [part for part in ast.walk(node.slice) if isinstance(part, ast.expr)]
-            if len(parts) > 1 or variables.isdisjoint(map(name_of, parts)):
-                yield node
 
 
 class Branches:
     """Read from the untouched tree. `mark` then turns `if test` into `if __branch__(0, test)`.
 
-    A value that steers work in another way becomes `__switch__(0, value)`, and `stages[n]` becomes
-    `__table__(0, stages)[n]`.
+    A value that steers work in another way becomes `__switch__(0, value)`, and a slow counter
+    `__stage__(0, counter)`.
     """
 
     def __init__(self, tree: ast.Module, finder: LoopFinder, work: Work, steering: Steering) -> None:
@@ -229,9 +212,8 @@ class Branches:
             self._read_tests_below(node)
         for value, answers in switches_in(tree, steering):
             self._read_switch(value, answers)
-        for lookup in lookups_in(tree, steering):
-            if self._advances(lookup.slice) and lookup not in self._traced:
-                self._add_switch(lookup.value, (True,), "stages", TABLE_HOOK)
+        self.counters = SlowCounters(tree, work, steering, self._only_advances)
+        self._read_stages(finder)
         for loop in finder.loops:
             if isinstance(loop, ast.While) and work.is_done_by(loop.body):
                 self._read_switch(loop.test, (True,))
@@ -245,6 +227,26 @@ class Branches:
                 node.test = given_to(BRANCH_HOOK, number, node.test)
         for body, statement, number, answer in self._inserted:
             body.insert(body.index(statement), placed(f"{BRANCH_HOOK}({number}, {answer})", statement))
+
+    def add_stages(self, line: int) -> int:
+        """Adds the branch that a slow counter takes when it settles, and returns its test's number."""
+        self.arms[len(self._tests), True] = Arm(line, "once")
+        self._tests.append(None)
+        return len(self._tests) - 1
+
+    def _read_stages(self, finder: LoopFinder) -> None:
+        for counter, bound in [*self.counters.bounded.values(), *((each, None) for each in self.counters.free)]:
+            if counter not in self._switches and counter not in self._traced:
+                number = self.add_stages(counter.lineno)
+                self._switches[counter] = STAGE_HOOK, number
+                if bound:
+                    self._switches[bound] = BOUND_HOOK, number
+        # One test stands for all of a schedule's milestones, so nothing says that the last has been passed.
+        repeated = dict.fromkeys(node for loop in finder.loops for node in finder.reached_from(loop.body))
+        for loop in [each for each in repeated if isinstance(each, ast.For)]:
+            for branch in [each for each in loop.body if isinstance(each, ast.If) and each in self._tests]:
+                if is_in_a_schedule(branch.test, loop) and self._only_advances(branch.test):
+                    self._inserted.append((loop.body, branch, self.add_stages(branch.lineno), False))
 
     def _read_tests_below(self, parent: ast.AST) -> None:
         if isinstance(parent, ast.IfExp):
@@ -296,16 +298,18 @@ class Branches:
         return test.values[places[0]]
 
     def _read_switch(self, value: ast.expr, answers: Sequence[bool]) -> None:
-        if self._advances(value) and value not in self._switches and value not in self._traced:
-            self._add_switch(value, answers, self._progress.kind_of(value, []))
+        kind = self._progress.kind_of(value, [])
+        if self._is_plain(value) and kind != "other" and value not in self._switches and value not in self._traced:
+            self._add_switch(value, answers, kind)
 
-    def _advances(self, value: ast.expr) -> bool:
-        """Says whether this is a plain value that follows the loop's progress."""
-        is_plain = not self._work.may_be_a_tensor(value, self._work.tensors) and not self._work.reads_memory(value)
-        return is_plain and self._progress.kind_of(value, []) != "other"
+    def _is_plain(self, value: ast.expr) -> bool:
+        return not self._work.may_be_a_tensor(value, self._work.tensors) and not self._work.reads_memory(value)
 
-    def _add_switch(self, value: ast.expr, answers: Sequence[bool], kind: str, hook: str = SWITCH_HOOK) -> None:
-        self._switches[value] = hook, len(self._tests)
+    def _only_advances(self, value: ast.expr) -> bool:
+        return self._progress.kind_of(value, []) == "once" and self._is_plain(value)
+
+    def _add_switch(self, value: ast.expr, answers: Sequence[bool], kind: str) -> None:
+        self._switches[value] = SWITCH_HOOK, len(self._tests)
         self.arms.update({(len(self._tests), answer): Arm(value.lineno, kind) for answer in answers})
         self._tests.append(None)
 
@@ -322,6 +326,8 @@ class Branches:
     def _read_match(self, match: Any, block: list[ast.stmt]) -> None:
         kind = self._progress.kind_of(match.subject, [])
         for case in match.cases:
+            if isinstance(case.body[-1], ast.Raise):
+                continue
             if self._work.is_done_by(case.body) or (kind != "other" and self._steering.is_changed_by(case.body)):
                 self._inserted.append((block, match, len(self._tests), False))
                 self._add_arm_before(case.body[0], case.body, kind)

@@ -6,13 +6,14 @@ import contextlib
 import gc
 import threading
 import time
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Callable, Sequence
 
 from repro_runner.probe.counters import COUNTER_NAMES
 from repro_runner.probe.journal import NOT_MEASURED
 from repro_runner.probe.memory.held import Held, held_by
-from repro_runner.probe.memory.stages import Stages
+from repro_runner.probe.memory.stages import Stage
 from repro_runner.probe.watcher import Watcher
 
 SAMPLES_PER_STRIDE = 4096  # then every second iteration, and so on, which bounds the file
@@ -50,7 +51,8 @@ class LoopRun:
         """Is called once an iteration has been counted."""
         self.stopped_by: str | None = None
         self.answers: dict[tuple[int, bool], Answers] = {}
-        self._stages: dict[int, Stages] = {}
+        self.stages: dict[int, Stage] = defaultdict(Stage)
+        self.empties_cache = False
         self._entries, self._weighed = Held(), 0
         self._started = self._now = time.monotonic()
         self.deadline = self._started + seconds
@@ -86,11 +88,6 @@ class LoopRun:
             return
         if any(now - warm > rate * iterations for warm, now in zip(self._warm, self._last)):
             self.stopped_by = "iterations"
-
-    def stages_at(self, test: int) -> Stages:
-        if test not in self._stages:
-            self._stages[test] = Stages(lambda answer: self.note_answer(test, answer))
-        return self._stages[test]
 
     def note_answer(self, test: int, answer: bool) -> None:
         if (test, answer) not in self.answers:
@@ -149,8 +146,10 @@ class LoopRun:
 
     def _clean_up(self) -> tuple[int, int, int]:
         self.wait(("synchronize", "collect", "empty_cache"))
-        deadline = time.monotonic() + self._watcher.plan.settle_seconds
-        # Metal lets go of memory some seconds after empty_cache.
+        # Metal lets go of memory some seconds after empty_cache. A loop that calls that has had those seconds.
+        seconds = self._watcher.plan.settle_seconds
+        has_waited = self.empties_cache and self._now - self._started > seconds
+        deadline = time.monotonic() + (0 if has_waited else seconds)
         while self._watcher.witness and self._is_held() and time.monotonic() < deadline:
             time.sleep(0.1)
         return self._read()

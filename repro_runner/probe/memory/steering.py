@@ -7,7 +7,7 @@ that is merely printed changes nothing.
 from __future__ import annotations
 
 import ast
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
 from repro_runner.probe.loops import called_name, working_nodes
 from repro_runner.probe.work import Work, name_of, targets_of
@@ -22,6 +22,10 @@ def is_a_float(value: Any, floats: set[str]) -> bool:
         return is_a_float(value.body, floats) or is_a_float(value.orelse, floats)
     if isinstance(value, ast.BinOp) and not isinstance(value.op, ast.FloorDiv):
         return isinstance(value.op, ast.Div) or is_a_float(value.left, floats) or is_a_float(value.right, floats)
+    if isinstance(value, ast.Subscript):
+        return is_a_float(value.value, floats)
+    if isinstance(value, (ast.List, ast.Tuple)) and value.elts:  # a table of rates
+        return all(is_a_float(entry, floats) and not is_zero(entry) for entry in value.elts)
     if called_name(value) in PASSING_A_FLOAT_ON:
         return any(is_a_float(argument, floats) for argument in value.args)
     return (called_name(value) or name_of(value)) in floats
@@ -32,9 +36,12 @@ def is_zero(value: ast.AST) -> bool:
 
 
 class Steering:
-    """Begins at what the work is given, and follows each name back to the values that it may have."""
+    """Begins at what the work is given, and follows each name back to the values that it may have.
 
-    def __init__(self, tree: ast.Module, work: Work) -> None:
+    It goes no further into a value that it `stops_at`.
+    """
+
+    def __init__(self, tree: ast.Module, work: Work, stops_at: Callable[[ast.AST], bool] = lambda node: False) -> None:
         self._work = work
         self._floats = work.spread(set(), self._only_scales)
         self._running = {
@@ -46,10 +53,12 @@ class Steering:
         waiting = [value for node in working_nodes(tree.body) for value in self._given_to_work(node)]
         while waiting:
             node = waiting.pop()
-            if node in self.nodes:
+            if node in self.nodes or stops_at(node):
                 continue
             if self._only_scales(node, self._floats):
-                self.nodes.update(self._choices_with_a_zero(node))
+                choices = self._choices_of(node)
+                if any(map(is_zero, choices)):
+                    self.nodes.update(choice for choice in choices if not is_zero(choice))
                 continue
             self.nodes.add(node)
             name = name_of(node)
@@ -64,6 +73,9 @@ class Steering:
     def is_changed_by(self, code: list[Any]) -> bool:
         # Operators and contexts are left out, since the whole tree shares one of each.
         return any(isinstance(node, ast.expr) and node in self.nodes for part in code for node in ast.walk(part))
+
+    def is_a_float(self, value: ast.AST) -> bool:
+        return is_a_float(value, self._floats)
 
     def indexes_by(self, names: set[str]) -> bool:
         indices = [node.slice for node in self.nodes if isinstance(node, ast.Subscript)]
@@ -86,14 +98,19 @@ class Steering:
     def _only_scales(self, value: ast.AST, floats: set[str]) -> bool:
         return is_a_float(value, floats) and not self._work.may_be_a_tensor(value, self._work.tensors)
 
-    def _choices_with_a_zero(self, node: ast.AST) -> list[ast.AST]:
-        """Lists the values that a float may have if one is zero, as for `p` after `p = 0.1 if is_warm else 0.0`."""
-        name = name_of(node)
-        choices = self._work.values_of(name) if name and name not in self._running else [node]
-        for choice in list(choices):
+    def _choices_of(self, value: ast.AST) -> list[Any]:
+        """Lists what a float may be, such as 0.1 and 0.0 for `p` after `p = 0.1 if is_warm else 0.0`."""
+        choices: list[Any] = [value]
+        for choice in choices:  # which grows meanwhile
+            name = called_name(choice) or name_of(choice)
             if isinstance(choice, ast.IfExp):
-                choices += [choice.body, choice.orelse]
-        return choices if any(map(is_zero, choices)) else []
+                more: list[Any] = [choice.body, choice.orelse]
+            elif name == "max" and isinstance(choice, ast.Call):
+                more = [argument for argument in choice.args if is_zero(argument)]
+            else:
+                more = self._work.values_of(name) if name and name not in self._running else []
+            choices += [each for each in more if each not in choices]
+        return choices
 
     def _is_new(self, name: str, value: ast.AST) -> bool:
         """Says whether a value is neither the name itself, handed on, nor where it began, as in `position = 0`."""

@@ -10,21 +10,23 @@ import os
 import sys
 import threading
 import time
+from functools import partial
 from types import CodeType
-from typing import Any, Callable, Iterable, Iterator
+from typing import Any, Callable, Iterable, Iterator, TypeVar
 
 from repro_runner.probe.counters import counters_reader
 from repro_runner.probe.failures import describe_error
 from repro_runner.probe.journal import Journal
 from repro_runner.probe.loops import LOOP_HOOK, Site
-from repro_runner.probe.memory.branches import BRANCH_HOOK, SWITCH_HOOK, TABLE_HOOK
+from repro_runner.probe.memory.branches import BOUND_HOOK, BRANCH_HOOK, STAGE_HOOK, SWITCH_HOOK
 from repro_runner.probe.memory.containers import LARGEST_RECORD, Containers
 from repro_runner.probe.memory.held import Held
 from repro_runner.probe.memory.loop_run import LoopRun
 from repro_runner.probe.memory.marking import ENTRY_HOOK, FEWEST_ITERATIONS, MAPPED_HOOK, REPEATING, Habits, Marking
-from repro_runner.probe.memory.stages import WatchedTable, is_a_table
 from repro_runner.probe.plan import Plan
 from repro_runner.probe.watcher import Watcher
+
+T = TypeVar("T")
 
 MAX_LOOP_RUNS = 32
 MAX_ARMS = 64
@@ -49,6 +51,11 @@ def lists_cases(habits: Habits, items: Iterable[Any]) -> bool:
     return habits.picks_calls or not isinstance(getattr(items, "iterable", items), range)  # tqdm wraps its range
 
 
+def has_many_cases(habits: Habits, length: int | None) -> bool:
+    may_list_cases = habits.steers and (habits.listed < math.inf or (length or math.inf) <= MOST_CASES)
+    return (habits.calls_its_items or may_list_cases) and not habits.is_a_step
+
+
 def endless() -> Iterable[None]:
     return itertools.repeat(None)
 
@@ -64,8 +71,8 @@ class MemoryWatcher(Watcher):
     def __init__(self, plan: Plan, journal: Journal) -> None:
         super().__init__(plan, journal)
         self.hooks.update({LOOP_HOOK: self._enter, ENTRY_HOOK: self._entry, MAPPED_HOOK: self._mapped})
-        self.hooks.update({BRANCH_HOOK: self._branch, SWITCH_HOOK: self._switch, TABLE_HOOK: self._table})
-        self.hooks[REPEATING] = False
+        self.hooks.update({BRANCH_HOOK: self._branch, SWITCH_HOOK: self._switch, REPEATING: False})
+        self.hooks.update({STAGE_HOOK: self._stage, BOUND_HOOK: self._bound})
         self._read = counters_reader(plan.device)
         self._sites: list[Site] = []
         self._habits: dict[int, Habits] = {}  # by the identity of a site
@@ -75,6 +82,7 @@ class MemoryWatcher(Watcher):
         self._collecting: dict[tuple[int, int], LoopRun] = {}  # by thread and site
         self._mapping: dict[int, LoopRun] = {}  # by site
         self._runs = self._long_enough = self._too_short = 0
+        self._has_unwatched_loops = False
         self._lock = threading.RLock()
         self._process, self._main_thread = os.getpid(), threading.get_ident()
         self._started = time.monotonic()
@@ -92,7 +100,7 @@ class MemoryWatcher(Watcher):
     @property
     def has_measured_every_loop(self) -> bool:
         has_run_all = all(site.line in self._longest for site in self.working_sites)
-        return has_run_all and bool(self._long_enough) and not self._too_short
+        return has_run_all and bool(self._long_enough) and not (self._too_short or self._has_unwatched_loops)
 
     def rewrite(self, tree: ast.Module) -> ast.Module:
         marking = Marking(tree)
@@ -105,7 +113,7 @@ class MemoryWatcher(Watcher):
         super().watch(code)
         self._wait_for_threads()
         self._end_mappings()
-        if self._too_short or not self._long_enough:
+        if self._too_short or self._has_unwatched_loops or not self._long_enough:
             self._repeat_program(code)
 
     def _wait_for_threads(self) -> None:
@@ -119,6 +127,8 @@ class MemoryWatcher(Watcher):
         gc.freeze()  # so that collecting after each run takes no time
         run = self._begin(WHOLE_PROGRAM, length=None)
         run.inner_threshold, self.hooks[REPEATING] = FEW, True
+        if self._has_unwatched_loops:
+            run.limit = math.inf  # until they have all run once
         try:
             while not run.stopped_by:
                 before = run.count
@@ -126,13 +136,15 @@ class MemoryWatcher(Watcher):
                 self.execute(code)
                 self._wait_for_threads()
                 gc.collect()
+                self._has_unwatched_loops &= bool(run.stopped_by)
+                run.limit = self.plan.iterations
                 if run.count == before:
                     run.tick()
         except (Exception, SystemExit) as error:
             if not run.stopped_by:
                 self.journal.note("repetition_failed", **describe_error(error))
         self._note_branches(run)
-        run.finish()
+        run.finish(misses_loops=self._has_unwatched_loops)
 
     def _enter(self, number: int, items: Callable[[], Iterable[Any]] = endless) -> Iterable[Any]:
         """Decides how a loop that is about to begin is watched."""
@@ -157,17 +169,23 @@ class MemoryWatcher(Watcher):
             if not (habits.is_a_step and has_room and (length or 0) >= FEWEST_ITERATIONS):
                 return first_pass
         if self._runs >= MAX_LOOP_RUNS:
-            self._too_short += not (site.only_prepares or site in self._set_up)
+            self._has_unwatched_loops |= not (site.only_prepares or site in self._set_up)
             return first_pass
         if site.is_comprehension:
             return self._comprehension(number, first_pass)
-        may_list_cases = habits.steers and (habits.listed < math.inf or (length or math.inf) <= MOST_CASES)
-        if (habits.calls_its_items or may_list_cases) and not habits.is_a_step:
+        return self._watched(site, first_pass, items, Containers(sys._getframe(1)))
+
+    def _watched(
+        self, site: Site, first_pass: Iterable[Any], items: Callable[[], Iterable[Any]], containers: Containers
+    ) -> Iterator[Any]:
+        habits, length = self._habits[id(site)], length_of(first_pass)
+        if has_many_cases(habits, length):
             # Many cases are one loop. If that is cut, the cases that are left still run, each judged by itself.
             first_pass = iter(first_pass)
-            watched = self._outer(site, first_pass, length, items, Containers(sys._getframe(1)))
-            return itertools.chain(watched, first_pass)
-        return self._outer(site, first_pass, length, items, Containers(sys._getframe(1)))
+            return itertools.chain(self._outer(site, first_pass, length, items, containers), first_pass)
+        if habits.stages is not None:
+            first_pass = map(partial(self._stage, habits.stages), first_pass)
+        return self._outer(site, first_pass, length, items, containers)
 
     def _begin(self, site: Site, length: int | None) -> LoopRun:
         habits = self._habits.get(id(site), Habits())
@@ -188,6 +206,7 @@ class MemoryWatcher(Watcher):
         )
         run = LoopRun(self, self._read, number, self.plan.seconds / (10 if is_late else 1))
         run.inner_threshold = min(max(length or MANY, FEW + 1), MANY)
+        run.empties_cache = habits.empties_cache
         self._running[threading.get_ident()] = run
         early_end = self.plan.task.get("early_end")
         if early_end and early_end["line"] == site.line:
@@ -206,9 +225,18 @@ class MemoryWatcher(Watcher):
             self._branch(test, answer)
         return value
 
-    def _table(self, test: int, table: object) -> object:
+    def _stage(self, test: int, counter: T) -> T:
         run = self._run
-        return WatchedTable(table, run.stages_at(test)) if run and is_a_table(table) else table
+        if run:
+            run.stages[test].note(counter)
+            run.note_answer(test, run.stages[test].has_settled)
+        return counter
+
+    def _bound(self, test: int, bound: T) -> T:
+        run = self._run
+        if run:
+            run.stages[test].bound = bound
+        return bound
 
     def _note_branches(self, run: LoopRun) -> None:
         met = [(key, arm) for key, arm in self._arms.items() if key in run.answers and arm.kind != "evicts"]
@@ -260,7 +288,7 @@ class MemoryWatcher(Watcher):
             run.deadline = math.inf
         lists: list[tuple[list[Any], int]] = []
         try:
-            is_of_cases = site.has_inner and site.varies and (length or MANY) <= FEW
+            is_of_cases = (site.has_inner and site.varies and (length or MANY) <= FEW) or has_many_cases(habits, length)
             yield from self._one_pass(run, self._noting_laps(run, first_pass) if is_of_cases else first_pass)
             if run.stopped_by:
                 return

@@ -23,7 +23,7 @@ def _change(machine: MachineVerdict) -> Text:
     history = History(program)
     if not history.ran:
         return Text("change the first program so that it runs here, since the table says what stopped it")
-    if kind_of(program) != "inconclusive":  # only another reading of the report showed something
+    if kind_of(program) != "inconclusive":  # only another reading, or code that nobody blames, showed something
         return Text("say in the report what goes wrong, and paste the error or the output that shows it")
     since = history.since_last_shown or history.ran
     unsettled = [build for build in since if build.outcome != "clear"]

@@ -65,7 +65,8 @@ def with_cases(spec: ReproSpec, further: FurtherPrograms) -> ReproSpec:
         label = _label(candidate, program, spec)
         if candidate in runnable[:MAX_FURTHER_CASES]:
             page = program.chain.page if program.chain else candidate.page
-            cases.append(_read_case(label, page, program, spec))
+            case = _read_case(label, page, program, spec)
+            cases.append(case.model_copy(update={"is_doubtful": candidate.is_doubtful}))
         else:
             omitted.append(OmittedCase(label=label, reason=_why_not_run(program)[:_LONGEST_REASON]))
     update = {"cases": cases, "omitted_cases": _bounded(omitted, further.unread)}

@@ -137,5 +137,6 @@ def _read_growth(evidence: Evidence, findings: Findings) -> None:
     findings.note("bytes_per_iteration", quantities.rate_over_steps(said), _WORDS)
     rate = findings.fields.get("bytes_per_iteration")
     findings.note("grown_bytes", quantities.stated_total(said, output, rate), _WORDS)
-    if shown and not rate and shown.failure.statement and shown.failure.statement in evidence.program.code.text:
+    is_its_own = shown and shown.is_pasted and not shown.is_another_programs
+    if shown and is_its_own and not rate and (shown.failure.statement or "") in evidence.program.code.text:
         findings.note("grown_bytes", quantities.exhausted_bytes(shown.failure.message or ""), shown.place)

@@ -1,6 +1,7 @@
 """What the buggy run printed, and what the reporter says a healthy one does."""
 
 import ast
+import itertools
 import re
 
 from triagebot.report.blocks.failure import before_failure, failure_in_output
@@ -72,7 +73,7 @@ def pasted_output(program: Program, torch: str | None, every_block: bool) -> tup
         return under_command[:_MOST_KEPT], "under the failing command"
     steps = program.steps
     snippets = [each for step in steps for each in [step.snippet, *_blocks_after(step, torch, every_block)]]
-    healthy = _from_healthy_machines(program.chain) if program.chain else []
+    healthy = from_healthy_machines(program.chain) if program.chain else []
     snippets = [snippet for snippet in snippets if _stdout(snippet.printed) and snippet not in healthy]
     if snippets:
         lines = "\n".join(_stdout(snippet.printed) for snippet in snippets)[:_MOST_KEPT].split("\n")
@@ -116,15 +117,16 @@ def expected_values(chain: Chain, torch: str | None) -> list[str]:
 
 
 def healthy_outputs(chain: Chain, torch: str | None) -> list[Snippet]:
-    """List the blocks that are labelled as the expected output, or as an older version's or a healthy machine's."""
+    """List the blocks that are labelled as the expected output, or as an older version's."""
     pasted = [each for each in chain.page.snippets if not each.is_code and not each.block.inline]
     older = [each for step in chain.steps for each in _from_older_versions(step, torch)]
     references = [step for step in chain.page.steps if _is_a_reference(step)]
     computed = [each for step in references for each in step.outputs[:1]]
-    return [*filter(_is_expected, pasted), *older, *_from_healthy_machines(chain), *computed]
+    return [*filter(_is_expected, pasted), *older, *computed]
 
 
-def _from_healthy_machines(chain: Chain) -> list[Snippet]:
+def from_healthy_machines(chain: Chain) -> list[Snippet]:
+    """List the blocks that seem to be a healthy machine's. That is too weak a guess to expect their values."""
     outputs = [each for step in chain.steps for each in step.outputs][:10]
     return [each for each in outputs if is_of_a_healthy_machine(each.block.lead, chain.page.document.sentences)]
 
@@ -205,8 +207,17 @@ def _stated(sentence: str, output: str) -> list[str]:
         rest = _TURNS.split(rest)[0]
         printed = re.match(r" (?:to )?(?:print|output|show|say|read)", rest)
         values += [span for span in inline_code(rest) if _VALUE.match(span) or printed or _like_a_line_of(span, output)]
-        values += _BARE_VALUE.findall(rest)
+        bare = _BARE_VALUE.match(rest)
+        if bare:
+            values += [bare["value"], *_further_values(rest[bare.end("value") :])]
     return values
+
+
+def _further_values(rest: str) -> list[str]:
+    """Read the rest of a list such as "4, 5 and 6"."""
+    first, *parts = re.split(r",? and |, ", rest[:200])
+    found = [] if first else itertools.takewhile(bool, (_BARE_VALUE.match(f" {part}") for part in parts))
+    return [each["value"] for each in found if each]
 
 
 def _from_healthy_runs(sentence: str, output: str) -> list[str]:

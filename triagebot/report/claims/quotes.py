@@ -9,10 +9,10 @@ import itertools
 from repro_runner.judge.output.output_lines import items_of
 from triagebot.report.blocks.sessions import is_shell
 from triagebot.report.blocks.snippet import Snippet
-from triagebot.report.claims.expectations import healthy_outputs
+from triagebot.report.claims.expectations import from_healthy_machines, healthy_outputs
 from triagebot.report.patterns import pattern, phrase
 from triagebot.report.prose.cues import is_of_a_healthy_machine
-from triagebot.report.prose.wording import names_another_device, tone, with_headings
+from triagebot.report.prose.wording import CONTRAST, names_another_device, tone, with_headings
 from triagebot.report.python.lines import EXCEPTION, TRACEBACK, traceback_end
 from triagebot.report.python.source import Source
 from triagebot.report.repro.page import MARKS_AN_ERROR
@@ -62,7 +62,7 @@ def passages(said: list[str], program: Program, torch: str | None) -> list[str]:
     is_on_mps = any(step.beside_mps for step in program.steps)
     texts = [_without_frames(snippet.printed) for snippet in _outputs(program, torch, of_the_whole_page=bool(said))]
     for text in _words(said, program) if said else []:
-        parts = [part for part in _sorted_parts(text)[0] if not is_of_a_healthy_machine(part, said[1:])]
+        parts = [part for part in _sorted_parts(text)[0] if not is_of_a_healthy_machine(CONTRAST.split(part)[0], said)]
         texts += [part for part in parts if not (is_on_mps and names_another_device(_VERBATIM.sub("", part)))]
     return as_many_as_fit(texts)
 
@@ -120,7 +120,7 @@ def _outputs(program: Program, torch: str | None, of_the_whole_page: bool) -> li
     own = [snippet for step in program.steps for snippet in [step.snippet, *step.outputs]]
     if of_the_whole_page:  # people also paste the error first, and the code after it
         own += itertools.takewhile(lambda snippet: not snippet.is_code, page.snippets)
-    healthy = healthy_outputs(program.chain, torch)
+    healthy = healthy_outputs(program.chain, torch) + from_healthy_machines(program.chain)
     healthy += [each for step in program.steps for each in step.outputs if step.is_aside(each)]
     pasted = [each for each in own[:50] if not each.block.inline and not each.block.is_under_versions]
     return [each for each in pasted if each not in healthy]

@@ -195,12 +195,12 @@ _VALUES = phrase(
     "the outputs differ",
     "the shapes differ",
 )
-_MOST_MACHINES = 5
-_ON_A_MACHINE = phrase(
-    r"\bon (?:(?:my|our|the|an?|another) )?(?:\w+ )?"
-    r"(?:laptop|desktop|machine|server|cluster|pc|linux|windows|mac|colab)(?:book|os)?s?\b",
-    "On my work laptop",
-    "on my tensor",
+_MOST_MACHINES = 10
+# Two names of one kind are two machines, whereas "my laptop" may well be the one that runs Linux.
+_PLACE = phrase(
+    r"\b(?:(?P<system>linux|windows|mac)(?:book|os)?|(?P<site>laptop|desktop|server|cluster)s?)\b",
+    "my MacBook",
+    "a macro",
 )
 _OF_ANOTHER_DEVICE = phrase(
     r"^\W*(?:on|with|using) (?:the )?\W?(?:device\W+)?(?:cpu|cuda)\b", "On CPU it", "unlike CPU"
@@ -282,15 +282,15 @@ def calls_values_wrong(text: str) -> bool:
 
 
 def is_of_a_healthy_machine(text: str, sentences: list[str]) -> bool:
-    """Say whether the text tells what one machine gives, where a sentence blames only another."""
-    machine = _ON_A_MACHINE.search(text)
-    if not machine or named_in(text) or tone(text) == "fails":
+    """Say whether the text tells what one machine gives, where the sentences blame only another."""
+    place = _PLACE.search(text)
+    if not place or named_in(text) or tone(text) == "fails":
         return False
-    blaming = list(
-        filter(calls_values_wrong, itertools.islice(filter(_ON_A_MACHINE.search, sentences), _MOST_MACHINES))
-    )
-    blamed = {found[0].lower() for each in blaming for found in _ON_A_MACHINE.finditer(each)}
-    return bool(blamed) and machine[0].lower() not in blamed and not any(map(says_it_fails_too, blaming))
+    with_places = itertools.islice(filter(_PLACE.search, sentences), _MOST_MACHINES)
+    blaming = [part for each in with_places for part in CONTRAST.split(each) if calls_values_wrong(part)]
+    kind = "system" if place["system"] else "site"
+    blamed = {found[kind].lower() for part in blaming for found in _PLACE.finditer(part) if found[kind]}
+    return bool(blamed) and place[kind].lower() not in blamed and not any(map(says_it_fails_too, blaming))
 
 
 def hinted_in(text: str) -> list[Symptom]:

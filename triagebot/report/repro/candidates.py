@@ -37,7 +37,7 @@ class Candidate:
     """Of its last step among the page's steps. Code that is none of them comes after them all."""
     is_whole: bool
     is_doubtful: bool = False
-    """It may well be a workaround or an illustration, so it gives way to the others."""
+    """It may well be a workaround, a request or an illustration, so it gives way to the others."""
 
     def chain(self, page: Page, first: Chain) -> Chain:
         """Join the steps into a chain.
@@ -79,7 +79,8 @@ def find_candidates(pages: list[Page], first: Chain, topic: Topic) -> list[Candi
             is_blamed = any(_is_blamed(step, topic) for step in candidate.steps) or (is_titled and page is first.page)
             if _is_a_mention(candidate, base, is_a_comment):
                 continue
-            if is_blamed or _is_offered(candidate, first):
+            is_a_request = page.document.author != pages[0].document.author and _only_asks(last)
+            if (is_blamed or _is_offered(candidate, first)) and not is_a_request:
                 found[code] = candidate
                 known_lines |= lines
             elif _is_worth_a_run(candidate, first, base, is_a_comment):
@@ -122,6 +123,12 @@ def _is_blamed(step: Step, topic: Topic) -> bool:
     ending = clauses(block.lead)[-1].strip()
     is_turned = ending.startswith("not ") or (tone(ending) == "fails" and not names_another_device(ending))
     return is_turned or (step.tone == "fails" and not _DISOWNS.search(block.lead))
+
+
+def _only_asks(step: Step) -> bool:
+    """Say whether the code follows a question, such as "does this run for you?", and shows no result."""
+    is_a_question = step.snippet.block.lead.endswith("?") and step.tone != "fails"
+    return is_a_question and not step.has_output and not step.fails_too
 
 
 def _is_for_another_device(candidate: Candidate, base: FirstProgram, topic: Topic) -> bool:

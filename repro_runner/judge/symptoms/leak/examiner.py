@@ -28,7 +28,7 @@ from repro_runner.records.evidence import IMPROVED_FACTOR, BuildResult, Memory
 Leak = Examination[Observation]
 
 SCREEN_SHARE = 6  # the screen gets this fraction of the time budget
-PLAIN_GROWTH = 2**27  # bytes; a second trial need only be long enough to leak this much
+PLAIN_GROWTH = 2**28  # bytes; a second trial need only be long enough to leak this much, which no warm-up does
 # Iterations. A healthy process has been seen to grow through its first 150, and torch's counters settle within a few.
 PAST_WARM_UP = {"allocated": 100, "driver": 100, "process": 500}
 SAME_RATE = 1.25  # two builds' rates within this factor are one leak
@@ -107,7 +107,8 @@ class LeakExaminer(Examiner[Observation]):
             cut = [loop for loop in screen.loops if loop.curve.was_cut]
             if len(cut) == 1 and cut[0].trend.kind == "leak" and screen.trial.finished:
                 # A level screen would be followed by the whole loop, so this one goes on unless it grows too.
-                early_end = EarlyEnd(cut[0].curve.began.line, cut[0].curve.count, REMNANT * cut[0].rate)
+                length = max(cut[0].curve.count, min(_length_to_show(cut[0]), CLEARING_ITERATIONS))
+                early_end = EarlyEnd(cut[0].curve.began.line, length, REMNANT * cut[0].rate)
                 return Effort(CLEARING_ITERATIONS, self.limits.seconds, to_end=True, early_end=early_end)
         return Effort(**self.screening_limits())
 
@@ -344,7 +345,9 @@ def _is_one_leak(one: Observation, other: Observation) -> bool:
         return False
     first, second = one.leaking[0], other.leaking[0]
     is_alike = (first.curve.key, first.trend.counter) == (second.curve.key, second.trend.counter)
-    return is_alike and _is_within(SAME_RATE, first.rate, second.rate)
+    # A fix may give the memory back every so often, so a short look does not stand in for a long one.
+    is_as_long = not first.curve.was_cut or first.curve.count >= min(second.curve.count, CLEARING_ITERATIONS)
+    return is_alike and is_as_long and _is_within(SAME_RATE, first.rate, second.rate)
 
 
 def _is_within(factor: float, rate: float, other: float) -> bool:

@@ -34,6 +34,8 @@ def work_not_done(seen: Observation, full_seconds: float | None) -> Iterator[Sho
         is_early = curve.stopped_by == "iterations" and curve.was_cut
         if full_seconds and (is_early or (curve.stopped_by == "time" and seen.effort.seconds < full_seconds)):
             yield Shortfall("it ran neither the whole loop nor the full time")
+        if curve.ended and curve.ended.misses_loops:
+            yield Shortfall("it has too many loops to measure them all")
         if curve.was_cut:
             for branch in curve.branches:
                 wanted = _iterations_to_judge(branch, curve.count)
