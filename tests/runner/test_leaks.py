@@ -119,7 +119,7 @@ def test_a_leak_that_remains_later_in_the_loop_is_not_fixed(investigate, code):
         "    match step // 1500:\n        case 30: torch.op(2)\n",
         "    torch.op([1, 1, 2][int(step / 100_000.0 * 1)])\n",
         "    for start, value in [(0, 1), (50_000, 2)]:\n        if step >= start: size = value\n    torch.op(size)\n",
-        "    stage = step and stage\n    if step % 700 == 0 and stage < 23:\n        stage += 1\n    torch.op(stage)\n",
+        "    n = step and n\n    if step % 700 == 0 and n < 23:\n        n += 1\n    torch.op(range(24)[n])\n",
         "    torch.op(max(0.0, (step - 50_000) / 1e6))\n",
         "    torch.op(0.0 if step < 50_000 else 0.5)\n",
     ],
@@ -158,6 +158,12 @@ def test_more_loops_than_can_be_measured_clear_nothing(on_own_clock):
     assert "too many loops" in on_own_clock(code, nightly=f"if size == 2: {LEAK}").nightly.reason
 
 
+@pytest.mark.parametrize(("fault", "outcome"), [("calls < 150", "clear"), ("size == 8", "shows")])
+def test_growth_in_the_first_of_many_cases_counts_if_it_comes_again(on_own_clock, fault, outcome):
+    code = "for size in range(8, 168, 8):\n    for _ in range(100):\n        torch.op(size)\n"
+    assert on_own_clock(code, nightly=f"if {fault}: {LEAK}").nightly.outcome == outcome
+
+
 def test_a_pool_that_fills_through_the_screen_is_no_leak(on_own_clock):
     code = "for _ in range(3000):\n    torch.op()\n    torch.op()\n"
     run = on_own_clock(code, stable="if calls < 640: memory.driver += 250_000", nightly=HEALTHY)
@@ -186,6 +192,9 @@ def test_every_case_that_the_source_spells_out_is_run(on_own_clock):
         "rates = [0.1, 0.01, 0.001]\nfor step in range(300_000):\n    torch.op(rates[step // 100_000])\n",
         "for step in range(300_000):\n    for n in range(4):\n        torch.op(n // 2)\n",
         "totals = [0] * 4\nfor step in range(300_000):\n    totals[step // 4 % 4] += torch.op(step // 4) or 1\n",
+        "for step in range(300_000):\n    torch.op(step // 900)\n",
+        "for size in [512]:\n    for step in range(300_000):\n        torch.op([1, 2, 3][size // 512])\n",
+        "for step in range(300_000):\n    torch.op([1, 2, 3][sum(step >= start for start in [100, 500])])\n",
         "data = [1] * 400_000\nfor step in range(300_000):\n    torch.op(data[step + 1])\n",
     ],
     ids=[
@@ -197,6 +206,9 @@ def test_every_case_that_the_source_spells_out_is_run(on_own_clock):
         "rates",
         "pairs of layers",
         "a quick quotient",
+        "a seed",
+        "a constant",
+        "a finished schedule",
         "data",
     ],
 )

@@ -6,12 +6,13 @@ A level curve says nothing about code that has not run yet, such as an evaluatio
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, Iterator, Sequence
 
 from repro_runner.probe.failures import placed
 from repro_runner.probe.loops import LoopFinder, called_name, filled_names, is_opaque
-from repro_runner.probe.memory.stages import SlowCounters, is_in_a_schedule
+from repro_runner.probe.memory.stages import SlowCounter, SlowCounters
 from repro_runner.probe.memory.steering import Steering, is_zero
 from repro_runner.probe.work import (
     FREES_MEMORY,
@@ -24,7 +25,8 @@ from repro_runner.probe.work import (
     targets_of,
 )
 
-BRANCH_HOOK, SWITCH_HOOK, STAGE_HOOK, BOUND_HOOK = "__branch__", "__switch__", "__stage__", "__bound__"
+BRANCH_HOOK, SWITCH_HOOK = "__branch__", "__switch__"
+STAGE_HOOK, BOUND_HOOK, MILESTONE_HOOK, DIVIDEND_HOOK = "__stage__", "__bound__", "__milestone__", "__dividend__"
 COUNTING_CALLS = {"range", "trange", "count"}
 CHANCE_AND_CLOCKS = {"time", "perf_counter", "monotonic", "now", "random"}
 EVICTING_CALLS = {"pop", "popleft", "popitem"}
@@ -178,6 +180,12 @@ def work_after_the_inner_loop(loop: ast.For | ast.While, finder: LoopFinder, wor
     return None
 
 
+def is_a_whole_quotient(value: Any) -> bool:
+    if called_name(value) in ("int", "floor") and value.args:
+        return isinstance(getattr(value.args[0], "op", None), ast.Div)
+    return isinstance(getattr(value, "op", None), ast.FloorDiv)
+
+
 def switches_in(tree: ast.Module, steering: Steering) -> Iterator[tuple[ast.expr, tuple[bool, ...]]]:
     """Finds the values that can change the work with no `if`, each with the answers that it has to give."""
     choices = [node for node in ast.walk(tree) if isinstance(node, ast.IfExp)]
@@ -189,7 +197,7 @@ def switches_in(tree: ast.Module, steering: Steering) -> Iterator[tuple[ast.expr
             yield from ((operand, (isinstance(node.op, ast.And),)) for operand in node.values[:-1])
         elif isinstance(node, ast.Compare):  # `dropout(x, training=step > 2000)`
             yield node, (True, False)
-        elif isinstance(node, ast.Call) and called_name(node) == "max" and any(map(is_zero, node.args)):  # a late ramp
+        elif is_a_whole_quotient(node):  # `torch.ones(1 + step // 2000)`
             yield node, (True,)
 
 
@@ -206,13 +214,16 @@ class Branches:
         """By the test's number, and the answer that leads to the arm."""
         self._tests: list[Any] = []
         self._inserted: list[tuple[list[ast.stmt], ast.stmt, int, bool]] = []  # for branches that have no test
-        self._switches: dict[ast.AST, tuple[str, int]] = {}  # a value's hook, and its test's number
+        self._switches: set[ast.AST] = set()
+        self._hooks: dict[ast.AST, list[tuple[str, int]]] = defaultdict(list)  # each with its test's number
+        self.dividends: dict[int, list[int]] = {}
+        """For the test of a slow counter, the numbers of its dividends."""
         self._tree, self._traced = tree, traced_nodes(tree, finder)
         for node in ast.walk(tree):
             self._read_tests_below(node)
         for value, answers in switches_in(tree, steering):
             self._read_switch(value, answers)
-        self.counters = SlowCounters(tree, work, steering, self._only_advances)
+        self.counters = SlowCounters(tree, work, steering, finder, self._kind_of_value)
         self._read_stages(finder)
         for loop in finder.loops:
             if isinstance(loop, ast.While) and work.is_done_by(loop.body):
@@ -221,7 +232,7 @@ class Branches:
                 self._add_arm_before(statement, loop.body, "recurring")  # it runs only once in each epoch
 
     def mark(self) -> None:
-        MarkSwitches(self._switches).visit(self._tree)
+        MarkValues(self._hooks).visit(self._tree)
         for number, node in enumerate(self._tests):
             if node:
                 node.test = given_to(BRANCH_HOOK, number, node.test)
@@ -235,18 +246,33 @@ class Branches:
         return len(self._tests) - 1
 
     def _read_stages(self, finder: LoopFinder) -> None:
-        for counter, bound in [*self.counters.bounded.values(), *((each, None) for each in self.counters.free)]:
-            if counter not in self._switches and counter not in self._traced:
-                number = self.add_stages(counter.lineno)
-                self._switches[counter] = STAGE_HOOK, number
-                if bound:
-                    self._switches[bound] = BOUND_HOOK, number
-        # One test stands for all of a schedule's milestones, so nothing says that the last has been passed.
-        repeated = dict.fromkeys(node for loop in finder.loops for node in finder.reached_from(loop.body))
-        for loop in [each for each in repeated if isinstance(each, ast.For)]:
-            for branch in [each for each in loop.body if isinstance(each, ast.If) and each in self._tests]:
-                if is_in_a_schedule(branch.test, loop) and self._only_advances(branch.test):
-                    self._inserted.append((loop.body, branch, self.add_stages(branch.lineno), False))
+        counters = list(self.counters.all)
+        choosing = [*self._steering.nodes, *(part for node in self._tests if node for part in ast.walk(node.test))]
+        for node in dict.fromkeys(node for loop in finder.loops for node in finder.reached_from(loop.body)):
+            for loop in [node] if isinstance(node, ast.For) else getattr(node, "generators", []):
+                tests = set(ast.walk(node)).intersection(choosing)
+                counters += self.counters.in_schedule(loop, [part for part in ast.walk(node) if part in tests])
+        for counter in counters:
+            if counter.value not in self._traced:
+                self._add_counter(counter)
+        for node in ast.walk(self._tree):  # `max(0, step - 2000)` turns on late, whereas `max(0, 8 - step % 9)` clamps
+            is_a_ramp = isinstance(node, ast.Call) and called_name(node) == "max" and any(map(is_zero, node.args))
+            if is_a_ramp and node in self._steering.nodes and self._kind_of_value(node) == "once":
+                self._read_switch(node, (True,))
+
+    def _add_counter(self, counter: SlowCounter) -> None:
+        number = self.add_stages(counter.value.lineno)
+        for hook, value in (
+            (STAGE_HOOK, counter.value),
+            (BOUND_HOOK, counter.bound),
+            (MILESTONE_HOOK, counter.milestone),
+        ):
+            if value:
+                self._hooks[value].append((hook, number))
+        for dividend in set(counter.dividends) - self._traced:
+            self.dividends.setdefault(number, []).append(len(self._tests))
+            self._hooks[dividend].append((DIVIDEND_HOOK, len(self._tests)))
+            self._tests.append(None)
 
     def _read_tests_below(self, parent: ast.AST) -> None:
         if isinstance(parent, ast.IfExp):
@@ -297,19 +323,18 @@ class Branches:
             test.values[span] = [ast.copy_location(ast.BoolOp(test.op, operands), test)]
         return test.values[places[0]]
 
-    def _read_switch(self, value: ast.expr, answers: Sequence[bool]) -> None:
-        kind = self._progress.kind_of(value, [])
-        if self._is_plain(value) and kind != "other" and value not in self._switches and value not in self._traced:
+    def _read_switch(self, value: Any, answers: Sequence[bool]) -> None:
+        kind = self._kind_of_value(value)
+        if kind != "other" and value not in self._switches and value not in self._traced:
             self._add_switch(value, answers, kind)
 
-    def _is_plain(self, value: ast.expr) -> bool:
-        return not self._work.may_be_a_tensor(value, self._work.tensors) and not self._work.reads_memory(value)
-
-    def _only_advances(self, value: ast.expr) -> bool:
-        return self._progress.kind_of(value, []) == "once" and self._is_plain(value)
+    def _kind_of_value(self, value: Any) -> str:
+        is_plain = not self._work.may_be_a_tensor(value, self._work.tensors) and not self._work.reads_memory(value)
+        return self._progress.kind_of(value, []) if is_plain else "other"
 
     def _add_switch(self, value: ast.expr, answers: Sequence[bool], kind: str) -> None:
-        self._switches[value] = SWITCH_HOOK, len(self._tests)
+        self._switches.add(value)
+        self._hooks[value].append((SWITCH_HOOK, len(self._tests)))
         self.arms.update({(len(self._tests), answer): Arm(value.lineno, kind) for answer in answers})
         self._tests.append(None)
 
@@ -339,10 +364,12 @@ class Branches:
         self._tests.append(None)
 
 
-class MarkSwitches(ast.NodeTransformer):
-    def __init__(self, hooks: dict[ast.AST, tuple[str, int]]) -> None:
+class MarkValues(ast.NodeTransformer):
+    def __init__(self, hooks: dict[ast.AST, list[tuple[str, int]]]) -> None:
         self._hooks = hooks
 
     def visit(self, node: Any) -> Any:
         self.generic_visit(node)
-        return given_to(*self._hooks[node], node) if node in self._hooks else node
+        for hook, number in self._hooks.get(node, []):
+            node = given_to(hook, number, node)
+        return node

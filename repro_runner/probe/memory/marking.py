@@ -10,7 +10,7 @@ from typing import Any, Iterable
 from repro_runner.probe.failures import placed
 from repro_runner.probe.loops import CONSUMING_CALLS, MarkLoops, Site, called_name, fits_a_lambda
 from repro_runner.probe.memory.branches import COUNTING_CALLS, Branches, evicts, given_to, work_after_the_inner_loop
-from repro_runner.probe.memory.stages import names_an_epoch
+from repro_runner.probe.memory.stages import counts_outer_turns
 from repro_runner.probe.memory.steering import Steering
 from repro_runner.probe.memory.waits import Waits, waits_after
 from repro_runner.probe.work import Work, assigned_names, assignments_of, name_of
@@ -42,7 +42,7 @@ class Habits:
     steers: bool = False
     """It holds a loop, and its variable chooses work, as in `x = inputs[n]`. An epoch does so only as an index."""
     stages: int | None = None
-    """The number of the test that follows its epochs, if they index its work."""
+    """The number of the test that follows its variable, if that picks the work of an inner loop."""
     empties_cache: bool = False
     """Each of its turns does so."""
     listed: float = math.inf
@@ -84,6 +84,10 @@ def calls_its_items(loop: ast.For | ast.While, reached: list[ast.AST]) -> bool:
     if called_name(loop.iter) == "enumerate" and isinstance(items, ast.Tuple):
         items = items.elts[-1]
     return bool(assigned_names(items) & names)
+
+
+def names_an_epoch(loop: ast.For | ast.While) -> bool:
+    return "epoch" in name_of(getattr(loop, "target", loop)).lower()
 
 
 def defined_once(definition: ast.stmt) -> ast.stmt:
@@ -171,7 +175,7 @@ class Marking:
         works_after_them = work_after_the_inner_loop(loop, self._finder, self._work) is not None
         variables = assigned_names(loop.target) if isinstance(loop, ast.For) else set()
         steers = self._steering.indexes_by(variables) if names_an_epoch(loop) else variables & self._steering.names
-        has_stages = site.has_inner and names_an_epoch(loop) and self.branches.counters.unbounded.indexes_by(variables)
+        has_stages = counts_outer_turns(loop, self._finder) and variables & self.branches.counters.picking.names
         return Habits(
             stages=self.branches.add_stages(loop.lineno) if has_stages else None,
             empties_cache=any(called_name(getattr(each, "value", each)) == "empty_cache" for each in loop.body),

@@ -38,10 +38,16 @@ def is_zero(value: ast.AST) -> bool:
 class Steering:
     """Begins at what the work is given, and follows each name back to the values that it may have.
 
-    It goes no further into a value that it `stops_at`.
+    With `roots` it begins there. It goes no further into a value that it `stops_at`, and lists those in `stops`.
     """
 
-    def __init__(self, tree: ast.Module, work: Work, stops_at: Callable[[ast.AST], bool] = lambda node: False) -> None:
+    def __init__(
+        self,
+        tree: ast.Module,
+        work: Work,
+        roots: list[ast.AST] | None = None,
+        stops_at: Callable[[ast.AST], bool] = lambda node: False,
+    ) -> None:
         self._work = work
         self._floats = work.spread(set(), self._only_scales)
         self._running = {
@@ -50,10 +56,15 @@ class Steering:
         self._increments = {node.value for node in ast.walk(tree) if isinstance(node, ast.AugAssign)}
         self.nodes: set[ast.AST] = set()
         self.names: set[str] = set()
-        waiting = [value for node in working_nodes(tree.body) for value in self._given_to_work(node)]
+        self.stops: set[ast.AST] = set()
+        given = (value for node in working_nodes(tree.body) for value in self._given_to_work(node))
+        waiting = list(given if roots is None else roots)
         while waiting:
             node = waiting.pop()
-            if node in self.nodes or stops_at(node):
+            if node in self.nodes:
+                continue
+            if stops_at(node):
+                self.stops.add(node)
                 continue
             if self._only_scales(node, self._floats):
                 choices = self._choices_of(node)

@@ -18,7 +18,14 @@ from repro_runner.probe.counters import counters_reader
 from repro_runner.probe.failures import describe_error
 from repro_runner.probe.journal import Journal
 from repro_runner.probe.loops import LOOP_HOOK, Site
-from repro_runner.probe.memory.branches import BOUND_HOOK, BRANCH_HOOK, STAGE_HOOK, SWITCH_HOOK
+from repro_runner.probe.memory.branches import (
+    BOUND_HOOK,
+    BRANCH_HOOK,
+    DIVIDEND_HOOK,
+    MILESTONE_HOOK,
+    STAGE_HOOK,
+    SWITCH_HOOK,
+)
 from repro_runner.probe.memory.containers import LARGEST_RECORD, Containers
 from repro_runner.probe.memory.held import Held
 from repro_runner.probe.memory.loop_run import LoopRun
@@ -73,6 +80,7 @@ class MemoryWatcher(Watcher):
         self.hooks.update({LOOP_HOOK: self._enter, ENTRY_HOOK: self._entry, MAPPED_HOOK: self._mapped})
         self.hooks.update({BRANCH_HOOK: self._branch, SWITCH_HOOK: self._switch, REPEATING: False})
         self.hooks.update({STAGE_HOOK: self._stage, BOUND_HOOK: self._bound})
+        self.hooks.update({MILESTONE_HOOK: self._milestone, DIVIDEND_HOOK: self._dividend})
         self._read = counters_reader(plan.device)
         self._sites: list[Site] = []
         self._habits: dict[int, Habits] = {}  # by the identity of a site
@@ -105,6 +113,7 @@ class MemoryWatcher(Watcher):
     def rewrite(self, tree: ast.Module) -> ast.Module:
         marking = Marking(tree)
         self._sites, self._arms = marking.sites, marking.branches.arms
+        self._dividends = marking.branches.dividends
         self._habits = {id(site): habits for site, habits in zip(marking.sites, marking.habits)}
         marking.mark()
         return tree
@@ -128,7 +137,7 @@ class MemoryWatcher(Watcher):
         run = self._begin(WHOLE_PROGRAM, length=None)
         run.inner_threshold, self.hooks[REPEATING] = FEW, True
         if self._has_unwatched_loops:
-            run.limit = math.inf  # until they have all run once
+            run.limit, run.deadline = math.inf, time.monotonic() + self.plan.seconds  # until they have all run once
         try:
             while not run.stopped_by:
                 before = run.count
@@ -238,7 +247,22 @@ class MemoryWatcher(Watcher):
             run.stages[test].bound = bound
         return bound
 
+    def _milestone(self, test: int, milestone: T) -> T:
+        run = self._run
+        if run:
+            run.stages[test].note_milestone(milestone)
+        return milestone
+
+    def _dividend(self, number: int, dividend: T) -> T:
+        run = self._run
+        if run:
+            run.stages[number].note(dividend)
+        return dividend
+
     def _note_branches(self, run: LoopRun) -> None:
+        for test, numbers in self._dividends.items():
+            if not any(run.stages[number].only_rises for number in numbers):
+                run.answers.pop((test, True), None)  # it was no counter
         met = [(key, arm) for key, arm in self._arms.items() if key in run.answers and arm.kind != "evicts"]
         met.sort(key=lambda pair: run.answers[pair[0]].times)  # the rarest are those that hold a build back
         for (test, answer), arm in met[:MAX_ARMS]:
@@ -248,6 +272,8 @@ class MemoryWatcher(Watcher):
     def _inner(self, site: Site, run: LoopRun, items: Iterable[Any]) -> Iterator[Any]:
         """Batches within epochs count as the iterations; layers within a step do not."""
         length = length_of(items) or self._longest.get(site.line, 0)
+        if self.hooks[REPEATING] and self._has_unwatched_loops and length >= FEW:
+            self.journal.note("lap", number=run.number, iterations=run.count)
         for position, item in enumerate(items, 1):
             before = run.count
             yield item

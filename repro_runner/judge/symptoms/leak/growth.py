@@ -19,6 +19,7 @@ from repro_runner.records.evidence import Memory
 LEAST_STEP = 2**15  # bytes; steps of a few pages are the allocator's
 # A cache keyed by random shapes fills ever more slowly. At this share of its mean rate it has not levelled off.
 STILL_GROWING = 0.25
+WARM_UP = 500  # iterations; a healthy process has been seen to grow through its first 150
 KEPT_OVERHEAD = 1.5  # what an allocator may take for each byte that a loop keeps
 HARMLESS_PEAK = 2**30  # growth beyond this is a complaint by itself, even if the program's own wait gives it back
 ITERATIONS_PAST_A_START = 500  # as many as decide a curve that is just long enough to clear a build
@@ -151,8 +152,23 @@ class LoopGrowth:
         if whole.kind == "leak":
             return whole
         laps = zip(curve.lap_starts, [*curve.lap_starts[1:], curve.exhausted_at or curve.count])
-        trends = (self._judge(whole.counter, end, start) for start, end in laps if end - start >= JUDGEABLE)
-        return next((trend for trend in trends if trend.kind == "leak"), whole)
+        trends = [self._lap(whole.counter, start, end) for start, end in laps if end - start >= JUDGEABLE]
+        growing = [trend for trend in trends if trend]
+        return next((trend for trend in growing if trend.kind == "leak"), next(iter(growing), whole))
+
+    def _lap(self, counter: Counter, start: int, end: int) -> Trend | None:
+        """Returns a lap's growth, unless it is given back, or is a warm-up that does not come again."""
+        curve, trend, values = self.curve, self._judge(counter, end, start), self._values(counter)
+        first, last = np.searchsorted(curve.iterations, [start, end])
+        kept = values[min(last, len(values) - 1) :].min() - values[: first + 1].max()
+        if trend.kind != "leak" or kept < trend.bytes_per_iteration * (end - start) / 2:
+            return None
+        if end > WARM_UP or not curve.began.line:
+            return trend
+        again = curve.repeated_from or 0
+        if not again or curve.count < again + end:
+            return replace(trend, kind="unsure")
+        return trend if self._judge(counter, again + end, again + start).kind == "leak" else None
 
     def _restarts_with_the_loop(self, counter: Counter, end: int) -> bool:
         """Tensors whose size follows the loop variable look like growth, until the variable starts again."""
