@@ -60,6 +60,8 @@ class LoopBegan(Event):
     """Its work varies or the program has a cache with a bound, so growth may be a cache that is filling."""
     counts_epochs: bool = False
     looks_after_waits: bool = False
+    rest_of: Count = 0
+    """The line of a loop over cases, if this is one of the cases that were left when that was cut."""
     """The program reads memory only after it has waited for the GPU, behind this loop."""
 
 

@@ -164,6 +164,16 @@ def test_growth_in_the_first_of_many_cases_counts_if_it_comes_again(on_own_clock
     assert on_own_clock(code, nightly=f"if {fault}: {LEAK}").nightly.outcome == outcome
 
 
+def test_cases_that_ran_one_by_one_on_the_baseline_may_run_as_one_loop(on_own_clock):
+    code = f"for size in {[1] * 20}:\n    for _ in range(100):\n        torch.op(size)\n"
+    assert on_own_clock(code, stable=LEAK, nightly=HEALTHY).verdict == "fixed_in_nightly"
+
+
+def test_a_list_that_each_of_many_cases_fills_is_the_programs_own(on_own_clock):
+    inner = "    kv = []\n    for _ in range(200):\n        torch.op(size)\n        kv.append(torch.Tensor(200_000))\n"
+    assert on_own_clock(f"for size in {[1] * 20}:\n{inner}", nightly=HEALTHY).verdict in ("explained", "not_reproduced")
+
+
 def test_a_pool_that_fills_through_the_screen_is_no_leak(on_own_clock):
     code = "for _ in range(3000):\n    torch.op()\n    torch.op()\n"
     run = on_own_clock(code, stable="if calls < 640: memory.driver += 250_000", nightly=HEALTHY)

@@ -91,6 +91,7 @@ class MemoryWatcher(Watcher):
         self._mapping: dict[int, LoopRun] = {}  # by site
         self._runs = self._long_enough = self._too_short = 0
         self._has_unwatched_loops = False
+        self._rest_of = 0  # the line of a loop over cases that was cut, while its other cases run
         self._lock = threading.RLock()
         self._process, self._main_thread = os.getpid(), threading.get_ident()
         self._started = time.monotonic()
@@ -191,10 +192,18 @@ class MemoryWatcher(Watcher):
         if has_many_cases(habits, length):
             # Many cases are one loop. If that is cut, the cases that are left still run, each judged by itself.
             first_pass = iter(first_pass)
-            return itertools.chain(self._outer(site, first_pass, length, items, containers), first_pass)
+            watched = self._outer(site, first_pass, length, items, containers)
+            return itertools.chain(watched, self._cases_left(site, first_pass))
         if habits.stages is not None:
             first_pass = map(partial(self._stage, habits.stages), first_pass)
         return self._outer(site, first_pass, length, items, containers)
+
+    def _cases_left(self, site: Site, cases: Iterable[Any]) -> Iterator[Any]:
+        self._rest_of = site.line
+        try:
+            yield from cases
+        finally:
+            self._rest_of = 0
 
     def _begin(self, site: Site, length: int | None) -> LoopRun:
         habits = self._habits.get(id(site), Habits())
@@ -212,6 +221,7 @@ class MemoryWatcher(Watcher):
             counts_epochs=habits.counts_epochs,
             may_level_off=habits.may_level_off,
             looks_after_waits=habits.waits.looks,
+            rest_of=self._rest_of,
         )
         run = LoopRun(self, self._read, number, self.plan.seconds / (10 if is_late else 1))
         run.inner_threshold = min(max(length or MANY, FEW + 1), MANY)

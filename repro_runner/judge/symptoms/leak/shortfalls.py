@@ -83,7 +83,9 @@ def unlike_the_baseline(seen: Observation, leaks: Sequence[LoopGrowth]) -> Itera
     for leak in leaks:
         loop = next((loop for loop in seen.loops if loop.curve.key == leak.curve.key), None)
         if loop is None:
-            if leak.curve.began.line:
+            began = leak.curve.began
+            is_within_a_loop = began.rest_of and any(each.curve.began.line == began.rest_of for each in seen.loops)
+            if began.line and not is_within_a_loop:
                 yield Shortfall("the loop that leaks on another build did not run")
             continue
         is_program_repeated = any(not each.curve.began.line for each in seen.measured)
