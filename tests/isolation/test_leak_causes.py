@@ -144,6 +144,7 @@ def test_objects_that_pile_up_are_named_without_memray(tmp_path, monkeypatch):
     assert allocations.stop(len(kept), rate=100) == {"allocated_in": None, "piling_up": ["Batch"]}
 
 
+@pytest.mark.long
 def test_what_another_line_allocates_is_not_put_down_to_the_leaking_op(tmp_path):
     import torch
 

@@ -15,6 +15,7 @@ KEEPS = """
 """
 
 
+@pytest.mark.long
 def test_a_leak_is_fixed_although_the_program_keeps_its_outputs(investigate):
     run = investigate("leak", KEEPS, stable="memory.driver += 40_000", nightly="pass")
     assert (run.verdict, run.stable.memory.counter, run.nightly.explanation.subject) == (

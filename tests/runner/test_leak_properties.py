@@ -1,12 +1,14 @@
 """Drawn leak programs with known answers: no false "fixed", "improved" or "explained", and real fixes are fixed.
 
-`LEAK_DRAWS=300 pytest tests/runner/test_leak_properties.py` draws more. `LEAK_SEED` moves the first seed.
+`LEAK_DRAWS=300 pytest -m long tests/runner/test_leak_properties.py` draws more. `LEAK_SEED` moves the first seed.
 """
 
 import os
 import random
 import textwrap
 from dataclasses import dataclass
+
+import pytest
 
 from tests import toy_torch
 from triagebot.verdict import FIXED
@@ -93,6 +95,7 @@ def draw(seed):
     return Draw(kind, f"{before}\n{loop}\n", builds, (*forbidden, "explained"))
 
 
+@pytest.mark.long
 def test_drawn_programs_get_no_false_verdict_and_real_fixes_are_fixed(investigate_on, tmp_path):
     versions, false, fixes = {"stable": "2.6.0", "nightly": "2.7.0.dev20250125"}, {}, {}
     for seed in range(FIRST_SEED, FIRST_SEED + DRAWS):

@@ -89,6 +89,7 @@ def test_a_smaller_leak_is_never_a_fix(investigate):
     assert run.verdict == "improved"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("period", [450, 700])
 def test_rare_steps_extend_the_trial_until_they_show(investigate, period):
     run = investigate("leak", LOOP, stable=LEAK, nightly=f"if calls % {period} == 0: memory.driver += 2**25")
@@ -366,6 +367,7 @@ def test_the_reporters_own_list_of_measurements_is_not_the_leak(investigate):
     assert investigate("leak", code, stable=HEALTHY).verdict == "not_reproduced"
 
 
+@pytest.mark.long
 def test_a_script_that_keeps_its_outputs_shows_on_the_cpu_too(investigate):
     code = "kept = []\nfor _ in range(50_000):\n    torch.op(device='mps')\n    kept.append(b'x' * 40_000)\n"
     run = investigate("leak", code, stable=HEALTHY)

@@ -21,6 +21,7 @@ def test_the_command_writes_a_plain_program_that_still_fails(triagebot, toys, tm
     assert "does not support this size" in ran.stderr
 
 
+@pytest.mark.long
 def test_a_cut_that_brings_a_leak_of_its_own_is_refused(search):
     code = """
         unused = 1

@@ -13,6 +13,7 @@ def outcomes(result):
     return {",".join(point.values.values()): point.result.outcome for point in result.finding.points}
 
 
+@pytest.mark.long
 def test_a_leak_is_swept_on_the_newest_build_that_shows_it(search):
     code = "N, C = 4, 8\nfor _ in range(1000):\n    torch.op(C, device='mps')\n"
     faults = {"2.6.0": LEAKS, "2.7.0": f"if size > 2: {LEAKS}", "2.8.0": "pass"}
@@ -59,6 +60,7 @@ def test_bad_arguments_are_refused_before_anything_runs(kind, arguments, complai
         make_search_job(ReproSpec(symptom="leak", runnable=True, code="N, C = 1, 2\n"), kind, arguments)
 
 
+@pytest.mark.long
 def test_a_point_whose_leak_starts_late_is_not_clear(search):
     code = "C = 1\nfor _ in range(3000):\n    torch.op(C)\n"
     fault = f"if size == 1 or (size == 3 and calls > 1500): {LEAKS}"
