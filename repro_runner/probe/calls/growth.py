@@ -131,7 +131,10 @@ class GrowthMeter:
             left = iter(steps)
             return self._block(lambda: run(next(left)), len(steps), seconds / BLOCKS)
 
+        is_all_cached = False  # once old steps have added nothing, later blocks need not repeat theirs
+
         def block() -> tuple[float, int]:
+            nonlocal is_all_cached
             first = max(_reached.get(family, 0) - offset, 0) + 1
             if first + length > last:
                 raise MemoryError("its tensors cannot grow any further")
@@ -141,9 +144,10 @@ class GrowthMeter:
             _reached[family] = offset + first + count
             steps = range(first + count - 1, first - 1, -1)
             grown, count = over(steps, runner.call_at_step)
-            if grown <= 0:
-                return 0, count
+            if grown <= 0 or is_all_cached:
+                return max(grown, 0), count
             again, count_again = over(steps[:count], runner.call_at_step)
+            is_all_cached = again <= 0
             lasting = max(again, 0) * count / count_again
             return (grown - lasting if lasting < MET_AGAIN * grown else 0), count
 

@@ -154,6 +154,8 @@ class CauseFinder:
         """Tries each wait that goes beyond the program's own."""
         own = leak.suspect.wait
         for wait in self._waits[self._waits.index(own) + 1 if own else 0 :]:
+            if wait == "synchronize" and leak.call.is_stepped:
+                continue  # queued work would have grown on old steps too
             rate = self._rate(leak, wait)
             if rate is not None and rate < FREED * leak.bytes_per_call:
                 return replace(leak, freed_by=wait, cause="queued_work" if wait == "synchronize" else leak.cause)
