@@ -66,6 +66,7 @@ def _without_package(source: Source, names: set[str], *, only_displays: bool) ->
     shows_something = only_displays or bool(edits)
     edits += without_imports(source, names)
     package, names = names, set(names)
+    functions = {node.name for node in source.all(ast.FunctionDef)}
     for node in sorted(source.all(ast.stmt), key=lambda node: node.lineno):
         if isinstance(node, ast.For) and _only_draws(node, names - package, source):
             edits.append((node, ""))
@@ -77,7 +78,7 @@ def _without_package(source: Source, names: set[str], *, only_displays: bool) ->
         is_an_update = isinstance(node, ast.Expr) and callee(value).rpartition(".")[0] in bars
         if not is_an_update and (not _is_from(value, names) or _items(value, source)):
             continue
-        if _is_given_a_function(value, source):
+        if _is_given_a_function(value, functions):
             continue
         if isinstance(node, ast.Expr) and isinstance(value, ast.Call) and _function(value, source) in _PRINTS:
             edits.append((node, "; ".join([*_work_in(value.func, source, names), _printed(value, source)])))
@@ -151,9 +152,8 @@ def _items(bar: ast.expr, source: Source) -> str:
     return f"({text})" if "\n" in text else text
 
 
-def _is_given_a_function(call: ast.expr, source: Source) -> bool:
+def _is_given_a_function(call: ast.expr, functions: set[str]) -> bool:
     """Say whether the package would call the program back, as `thread_map(step, items)` does."""
-    functions = {node.name for node in source.all(ast.FunctionDef)}
     arguments = arguments_of(call) if isinstance(call, ast.Call) else []
     return any(isinstance(each, ast.Lambda) or dotted(each) in functions for each in arguments)
 
