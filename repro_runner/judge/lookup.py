@@ -24,7 +24,7 @@ from repro_runner.records.evidence import BuildResult, Failure
 
 OPEN_TO_REREADING = ("wrong_result", "exception", "unsupported_op", "crash")
 _ABOUT_DTYPES = re.compile(r"dtype(?!=)|promot", re.IGNORECASE)
-_NAN = re.compile(r"(?<![\w.'\"])(?<!not )nan(?![\w'\"])", re.IGNORECASE)
+_NAN = re.compile(r"(?<![\w.'\"])(?<!not )nans?(?![\w'\"])", re.IGNORECASE)
 _SETTING = re.compile(r"\w{1,40}=[\w.-]{1,40}")
 
 
@@ -71,10 +71,17 @@ def _gave_the_reporter_no_error(symptom: Symptom, claim: Claim, builds: Sequence
 
     The oldest build stands in for a `reported` one, unless a later build's error is pasted as the program's output.
     """
+    theirs = _the_reporters(builds)
+    if symptom != "wrong_result" or theirs is None or theirs.failure:
+        return False
+    is_pasted = any(build.failure and is_quoted(build.failure.message, claim.output or "") for build in builds)
+    return theirs.name == "reported" or not is_pasted
+
+
+def _the_reporters(builds: Sequence[BuildResult]) -> BuildResult | None:
+    """Find the build that is likeliest to have the bug: the `reported` one, or else the oldest that ran."""
     ran = [build for build in builds if build.outcome != "not_run"]
-    is_pasted = any(build.failure and is_quoted(build.failure.message, claim.output or "") for build in ran)
-    theirs = [build for build in ran if build.name == "reported"] or ([] if is_pasted else ran[:1])
-    return symptom == "wrong_result" and any(build.failure is None for build in theirs)
+    return min(ran, key=lambda build: build.name != "reported", default=None)
 
 
 def _is_in_the_report(failure: Failure, claim: Claim, program: str) -> bool:
@@ -128,15 +135,18 @@ def _reported_output(claim: Claim, program: str, builds: Sequence[BuildResult]) 
         return None
     undecided = [build for build in builds if build.outcome in ("shows", "unsure") and not build.failure]
     found = [build.output for build in undecided if _is_retyped_in(claim, program, build.output)]
-    if found and all(has_same_values(found[0], other) for other in found):
+    if claim.output and found and all(has_same_values(found[0], other) for other in found):
         return found[0]
-    # The signs that remain are weak, so they count only on the oldest build, which is the likeliest to have the bug.
-    oldest = next((build for build in builds if build.outcome != "not_run"), None)
-    if oldest is None or oldest not in undecided:
+    # The signs that remain are weak, so they count only on the reporter's build. A value in a sentence, for one, may be
+    # the right one in words that we do not know.
+    theirs = _the_reporters(builds)
+    if theirs is None or theirs not in undecided:
         return None
+    if theirs.output in found and all(has_same_values(theirs.output, other) for other in found):
+        return theirs.output
     has_no_other_sign = not claim.expected and (not claim.output or draws_data(program))
-    is_self_evident = has_no_other_sign and _speaks_for_itself(claim, program, oldest.output)
-    return oldest.output if is_self_evident or _is_what_changed_since(claim, program, oldest, builds) else None
+    is_self_evident = has_no_other_sign and _speaks_for_itself(claim, program, theirs.output)
+    return theirs.output if is_self_evident or _is_what_changed_since(claim, program, theirs, builds) else None
 
 
 def _is_what_changed_since(claim: Claim, program: str, old: BuildResult, builds: Sequence[BuildResult]) -> bool:

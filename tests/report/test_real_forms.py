@@ -242,3 +242,21 @@ def test_each_one_liner_for_mps_is_run():
     session = f'%python -c "{programs[0]}"\n[1]\n% python -c "print(1)"\n1\n% python -c "{programs[1]}"\n[0, 0]'
     spec = read(fenced(session, ""))
     assert (spec.code.splitlines(), spec.output) == (programs, "[1]\n[0, 0]")
+
+
+def test_an_error_under_the_heading_for_what_is_expected_is_not_the_failure():
+    body = f"{fenced(ON_THE_CPU)}\n### Expected behavior\nA clean end, or a RuntimeError to be thrown."
+    spec = read(body, "Floating point exception in ones")
+    assert (spec.symptom, spec.error_type, spec.wants_error) == ("crash", None, True)
+
+
+@pytest.mark.parametrize("wish", ['suppose to be "tensor([2., 2.])" but', "is meant to be `tensor([2., 2.])`, but"])
+def test_a_wish_is_understood_in_loose_words(wish):
+    assert read(f"The sum {wish} it is random.{fenced(CODE)}").expected == ["tensor([2., 2.])"]
+
+
+@pytest.mark.parametrize(
+    ("remark", "output"), [("  # 563.0, not 560.0", "563.0"), ("\n# {'a': 0.06, 'b': 8.3}", "{'a': 0.06, 'b': 8.3}")]
+)
+def test_the_comment_of_a_print_is_its_output(remark, output):
+    assert read(fenced(CODE.rstrip() + remark)).output == output

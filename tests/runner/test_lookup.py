@@ -155,6 +155,7 @@ TWO = "import torch\nprint(torch.a())\nprint(torch.b())\n"
         (fenced(TWO) + "One is `[1, 2]` and the other `[1, 5]`.", "tensor([1, 2])\ntensor([1, 2])", False),
         (fenced(CODE) + "I get `[0, 0]`, but it should be `[1, 1]`.", "tensor([0, 0])", True),
         (fenced(CODE) + "I get `[0, 0]`, but it should be `[1, 1]`.", "tensor([1, 1])", False),
+        (fenced(CODE) + 'It suppose to be "tensor([1, 1])" but it is random.', "tensor([1, 1])", False),
         (fenced(CODE) + "On paper it is `[1, 1]`. Here it is `[0, 0]`.", "tensor([1, 1])", False),
         (fenced(CODE) + fenced("tensor([0.3001])", ""), "tensor([0.3000])", False),
         (fenced(CODE) + fenced("tensor([-0.])", ""), "tensor([0.])", False),
@@ -164,6 +165,14 @@ TWO = "import torch\nprint(torch.a())\nprint(torch.b())\n"
 def test_printed_values_are_found_however_they_were_retyped(body, output, found):
     result = reading(body, printing(output))
     assert (result and result[1].output) == (output if found else None)
+
+
+def test_a_value_in_a_sentence_is_the_bug_only_if_the_reporters_build_prints_it():
+    body = fenced(CODE) + "By my reckoning that makes `[1, 1]`, and torch disagrees."
+    named, other = printing("tensor([1, 1])"), printing("tensor([0, 7])")
+    assert reading(body, other, named) is None
+    assert reading(body, named, replace(other, name="reported")) is None
+    assert reading(body, other, replace(named, name="reported"))[1].output == "tensor([1, 1])"
 
 
 THREE = "import torch\nprint(torch.a())\nprint(torch.b())\nprint(torch.c())\n"
@@ -178,6 +187,7 @@ THREE = "import torch\nprint(torch.a())\nprint(torch.b())\nprint(torch.c())\n"
         ("The second is `[4, 5]`.", ["7\ntensor([4, 6])\n9", "7\ntensor([4, 5])\n9"], None),
         ("It is `[4, 6]` or `[4, 5]`.", ["7\ntensor([4, 6])\n9", "7\ntensor([4, 5])\n9"], None),
         ("The result has a NaN.", ["7\ntensor([4., nan])\n9"], 0),
+        ("The result is all nans.", ["7\ntensor([nan, nan])\n9"], 0),
         ("The result should be NaN.", ["7\ntensor([4., nan])\n9"], None),
         ("The result is 0 and not NaN.", ["7\ntensor([4., nan])\n9"], None),
         ("See the last line.", ["7\n8\nmatches: False"], 0),
@@ -189,6 +199,7 @@ THREE = "import torch\nprint(torch.a())\nprint(torch.b())\nprint(torch.c())\n"
         "the later",
         "both",
         "NaN",
+        "NaNs",
         "NaN is due",
         "denied",
         "failed comparison",

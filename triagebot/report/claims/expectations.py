@@ -17,7 +17,7 @@ from triagebot.report.repro.page import PRINTERS, Step
 from triagebot.report.repro.program import Program
 
 _EXPECTS = phrase(
-    r"\b(?:expect(?:ed|s|ing)?|should|ought to|supposed to|must|instead of|rather than)\b"
+    r"\b(?:expect(?:ed|s|ing)?|should|ought to|(?:supposed?|meant) to|must|instead of|rather than)\b"
     r"|\b(?:correct|right|exact|true) (?:\w+ )?(?:is|are|would be)\b|\bthe answer is\b",
     "the right sum is 3",
     "an unexpected 3",
@@ -37,16 +37,16 @@ _TURNS = phrase(
     "3 or 4",
 )
 _VALUE = pattern(
-    r"^(?:[-+]?(?:\d(?![\d.]*+ ?[*/])|nan\b|inf\b)|[\[(]{1,9}(?:[-+]?\d|nan|inf|True|False|tensor)"
+    r"^(?:[-+]?(?:\d(?![\d.]*+ ?[*/])|nan\b|inf\b)|[\[(]{1,9}(?:[-+]?\d|nan|inf|True|False|tensor)|\{['\"]"
     r"|(?:tensor|array|torch\.Size)\(|(?:True|False|None)\b|torch\.(?:b?float|u?int|bool|complex)\w*$)",
     "[1, 2]",
     "torch.sum",
 )
 _BARE_VALUE = phrase(
     r"^(?: (?:be|is|to|get|give|return|print|equal|exactly|about|around|close|roughly|output|result|value"
-    r"|answer|of|the)\b)*+:? "
+    r"|answer|of|the)\b)*+:? \"?"
     r"(?P<value>-?\d++(?:\.\d++)?(?:e-?\d++)?|\[[-\d][^\]`]{0,200}\]++|tensor\([^)]{1,200}\)|True|False|nan|inf)"
-    r"(?:[.,;)]?$|[.,;)] | (?:here|but|and|for|on|as|in)\b)",
+    r"\"?(?:[.,;)]?$|[.,;)] | (?:here|but|and|for|on|as|in)\b)",
     " be about 3.",
     " be 3 times as quick",
 )
@@ -96,11 +96,11 @@ def _without_its_note(line: str, source: Source) -> str:
 
 
 def _leading_value(remark: str) -> str:
-    """Cut `[0., 1.]  <- wrong`, `tensor(0.) is bad` and `3, expected 4` down to the value."""
+    """Cut `[0., 1.]  <- wrong`, `tensor(0.) is bad`, `3, not 4` and `3, expected 4` down to the value."""
     tensors = _TENSORS.match(remark)
     if tensors:
         return tensors[0]
-    value = _EXPECTS.split(remark)[0].partition(" <-")[0]
+    value = _TURNS.split(_EXPECTS.split(remark)[0])[0].partition(" <-")[0]
     end = value.rfind("]") + 1
     return (value[:end] + value[end:].partition("  ")[0]).rstrip(" ,(")
 

@@ -29,7 +29,8 @@ _NEW_PART = phrase(
     "3 and 4",
 )
 _OF_A_HEALTHY_RUN = phrase(
-    r"\b(?:should|ought|expect\w*|supposed|would|must|instead of|rather than|correct\w*|rightly|proper\w*|works?|worked"
+    r"\b(?:should|ought|expect\w*|supposed|(?:suppose|meant|intended) to|would|must"
+    r"|instead of|rather than|correct\w*|rightly|proper\w*|works?|worked"
     r"|(?:I|we)(?: really)? (?:want|wish|suggest|propose)|(?:I|we)'d|desired"
     r"|ideal\w*|prefer\w*|better than|please (?:raise|throw)"
     r"|work.?around|used to|previous\w*|earlier|older|no longer|numpy|scipy|jax|tensorflow|cuda|eager)\b",

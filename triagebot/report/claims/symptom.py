@@ -12,7 +12,7 @@ from repro_runner.records.base import Symptom
 from triagebot.report.blocks.failure import PastedFailure, failure_in_output, failure_in_prose
 from triagebot.report.patterns import phrase
 from triagebot.report.prose.cues import HINTS, calls_values_wrong, hinted_in, named_in, with_performance_explained
-from triagebot.report.prose.wording import MPS, OTHER_DEVICE, clause_around, names_another_device, tone
+from triagebot.report.prose.wording import MPS, OTHER_DEVICE, clause_around, names_another_device, tone, with_headings
 from triagebot.report.repro.page import Page
 from triagebot.report.repro.program import Program
 
@@ -94,7 +94,7 @@ def pasted_failure(page: Page) -> Shown | None:
 def _quoted(title: str, sentences: list[str], program: Program) -> Shown | None:
     remarks = _remarks_on_mps(program.code.text)
     remarks += program.docstring[:10_000].split("\n")
-    places = {"the title": [title], "a sentence": sentences, "a comment in the code": remarks}
+    places = {"the title": [title], "a sentence": with_headings(sentences), "a comment in the code": remarks}
     quoted = []
     for place, texts in places.items():
         for text in texts:
