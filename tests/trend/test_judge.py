@@ -32,6 +32,7 @@ SHAPES = {
     "early steps and two late ones": ("unsure", steps(110, 120, 130, 600, 650)),
     "a cache that fills early": ("flat", lambda i: MIB * min(i, 600)),
     "a cache that has only just filled": ("unsure", lambda i: MIB * min(i, 850)),
+    "uneven steps and a level end": ("unsure", steps(280, 590, 730, 760)),
     "two ramps with long pauses": ("unsure", lambda i: MIB * (min(max(i - 100, 0), 50) + min(max(i - 550, 0), 50))),
     "a logarithm": ("unsure", lambda i: 100 * MIB * math.log1p(i)),
     "a square root": ("unsure", lambda i: 10 * MIB * math.sqrt(i)),

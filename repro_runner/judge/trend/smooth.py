@@ -27,7 +27,9 @@ def read_smooth(curve: Stretch, scale: Scale) -> Reading:
         return _reading("flat" if late.growth < scale.convincing and _is_fine(curve) else "unsure", late)
     straight = next((stretch for stretch in map(curve.since, STARTS) if _is_straight(stretch)), late)
     recurs = late.growth > 1.5 * late.step and straight.growth >= ENOUGH_STEPS * straight.step
-    return _reading("leak" if recurs and late.growth >= scale.convincing else "unsure", straight)
+    # A level end is straight too, as when a cache has only just filled.
+    goes_on = straight.growth / straight.span >= STALLED * late.growth / late.span
+    return _reading("leak" if recurs and goes_on and late.growth >= scale.convincing else "unsure", straight)
 
 
 def _reading(kind: Kind, stretch: Stretch) -> Reading:
