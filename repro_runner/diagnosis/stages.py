@@ -96,5 +96,5 @@ class Stage:
             iterations=self.calls,
             grown_bytes=self.gained(counter) if counter else None,
             curve=self.curve,
-            rates=self.rates if shows else {},
+            rates=self.rates,
         )

@@ -123,6 +123,10 @@ def _measurement(diagnosis: Diagnosis) -> Text | None:
     if diagnosis.build.outcome == "clear":
         unseen = (memory.noise_floor or 0) * memory.iterations
         return Text("That is over {}, in which growth of less than {:size} could not be seen.", work, unseen)
+    if memory.rates:
+        counter = max(memory.rates, key=lambda each: memory.rates[each])
+        grown = memory.rates[counter] * memory.iterations
+        return Text("Over {}, {:prose} memory grew by {:size}, which may be a leak.", work, counter, grown)
     return Text("It was judged on {}.", work) if memory.iterations else None
 
 
@@ -147,9 +151,8 @@ def _relief_note(diagnosis: Diagnosis) -> Text | None:
     if relief is None:
         return None
     if relief == "none":
-        return Text("Calling `synchronize` or `empty_cache` in the application did not stop the growth.")
-    call = f"torch.{diagnosis.device}.{relief}()"
-    return Text("Relief: call {} in each step. With frequent calls of it, the application's memory stayed level.", call)
+        return Text("Calling `synchronize` or `empty_cache` did not stop the growth.")
+    return Text("Relief: memory stayed level when {} was called in each step.", f"torch.{diagnosis.device}.{relief}()")
 
 
 def _next_step(diagnosis: Diagnosis) -> Text | None:

@@ -9,6 +9,7 @@ import os
 import sys
 import threading
 import time
+import traceback
 from contextlib import suppress
 from types import FrameType
 from typing import Any, Callable, ContextManager
@@ -21,6 +22,7 @@ from repro_runner.probe.journal import Journal
 LEAST_STRIDE = 8  # calls between two samples
 THINNING = 1000  # the stride is this fraction of the stage so far, so that hours of work make a small file
 POLL_SECONDS = 0.005
+LONGEST_CALL_SECONDS = 30
 
 
 class Gauge:
@@ -35,7 +37,7 @@ class Gauge:
         self.is_over = False
         self._stage = self._stage_began = self._next_sample = 0
         self._lowest_allocated = sys.maxsize
-        self._has_met_torch = False
+        self._has_met_torch = self._is_paused = False
         self._lock, self._unpaused = threading.Lock(), threading.Event()
         self._unpaused.set()
 
@@ -47,15 +49,32 @@ class Gauge:
 
     def begin_stage(self, number: int) -> None:
         self._stage, self._stage_began, self._lowest_allocated = number, self.calls, sys.maxsize
+        self._next_sample = 0
         self.resume()
 
     def pause(self) -> None:
-        """Holds each thread at its next torch call."""
+        """Holds each thread at its next torch call, and waits for the calls that are under way.
+
+        A backward pass runs without the GIL, and crashes if its graph is looked at meanwhile.
+        """
         self._unpaused.clear()
-        self._next_sample = 0
+        self._is_paused = True
+        deadline = time.monotonic() + LONGEST_CALL_SECONDS
+        while any(map(self._is_in_a_call, sys._current_frames().values())):
+            if time.monotonic() > deadline:
+                raise TimeoutError("a torch call did not return, so the application could not be paused")
+            time.sleep(POLL_SECONDS)
 
     def resume(self) -> None:
+        self._is_paused = False
         self._unpaused.set()
+
+    def _is_in_a_call(self, innermost: FrameType) -> bool:
+        codes = [frame.f_code for frame, _ in traceback.walk_stack(innermost)]
+        return Gauge._run_call.__code__ in codes and Gauge._hold.__code__ not in codes
+
+    def _hold(self) -> None:
+        self._unpaused.wait()
 
     def let_it_work(self, calls: float, seconds: float) -> None:
         """Resumes the application, and pauses it again after so many calls or seconds."""
@@ -68,6 +87,7 @@ class Gauge:
     def _leave_a_worker_alone(self) -> None:
         self.around_each_call, self._next_sample, self._has_met_torch = None, sys.maxsize, True
         self._tensor_type: Any = ()
+        self._is_paused = False
         threading.setprofile(None)  # type: ignore[arg-type, unused-ignore]
         sys.setprofile(None)
 
@@ -98,6 +118,8 @@ class Gauge:
     def _run_call(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if self._is_compiling():
             return function(*args, **kwargs)
+        while self._is_paused:
+            self._hold()
         if args and isinstance(args[0], self._tensor_type) and getattr(args[0], self._is_on_device, False):
             self.calls += 1
             # The lowest reading of a step leaves out its temporaries, wherever the step begins.
@@ -112,7 +134,6 @@ class Gauge:
 
     def _sample(self) -> None:
         self.working_threads.add(threading.get_ident())
-        self._unpaused.wait()
         self._next_sample = self.calls + max(LEAST_STRIDE, (self.calls - self._stage_began) // THINNING)
         relieve = self.before_each_sample
         if relieve:
