@@ -127,6 +127,8 @@ class Explanation(Facts):
     """The variable that was emptied or detached, the call that was mended, or the op that drew the numbers."""
     mistake: Mistake | None = None
     """Which of torch's rules a `usage` broke."""
+    is_enlarged: bool = False
+    """The variable gains no entries, but its tensors become larger."""
     graph_behind: Literal["total", "state"] | None = None
     """What is kept is the autograd graph behind a running total or a recurrent state, and not a container's entries."""
 

@@ -162,6 +162,48 @@ def test_emptying_keeps_the_shapes_that_depend_on_the_list(investigate):
     assert investigate("leak", code, nightly="memory.cache[size] = 100_000").verdict == "reproducible"
 
 
+GENERATING = """
+    def cat(tensor):
+        return torch.Tensor(tensor.shape[0] + {added})
+    tokens = torch.Tensor()
+    for step in range(1500):
+        torch.op(step)
+        tokens = cat(tokens)
+"""
+
+
+@pytest.mark.parametrize(
+    ("added", "nightly", "verdict"),
+    [
+        (8, "pass", "fixed_in_nightly"),
+        (8, "memory.lost.append(Tensor(4))", "improved"),
+        pytest.param(50_000, "memory.driver += 2**25 * (size in (700, 1300))", "fixed_in_nightly", marks=long),
+        pytest.param(50_000, "memory.driver += 30_000", "improved", marks=long),
+        pytest.param(50_000, "memory.lost.append(Tensor(512))", "improved", marks=long),
+    ],
+)
+def test_a_tensor_that_the_loop_enlarges_hides_neither_a_fix_nor_a_leak(investigate, added, nightly, verdict):
+    run = investigate("leak", GENERATING.format(added=added), stable="memory.cache[size] = 300_000", nightly=nightly)
+    assert run.verdict == verdict
+
+
+@pytest.mark.parametrize(("added", "subject"), [(8, None), (50_000, "tokens")])
+def test_a_tensor_that_the_loop_enlarges_is_blamed_only_if_it_gains_much(investigate, added, subject):
+    run = investigate("leak", GENERATING.format(added=added), nightly="pass")
+    explanation = run.nightly.explanation
+    assert (run.verdict, explanation and explanation.subject) == ("explained" if subject else "not_reproduced", subject)
+
+
+def test_a_bounded_cache_whose_keys_recur_has_stopped_filling(investigate):
+    code = """
+        import functools
+        encode = functools.lru_cache(maxsize=2048)(lambda key: torch.op() or torch.Tensor(4096))
+        for request in range(1500):
+            encode(request)
+    """
+    assert investigate("leak", code, nightly="pass").verdict == "not_reproduced"
+
+
 def test_a_list_that_holds_too_little_for_the_growth_explains_nothing(investigate):
     code = TOY_HISTORY.replace("allocated += 100_000", "driver += 100_000").replace("allocated -=", "driver -=")
     assert investigate("leak", code, nightly="pass").verdict == "reproducible"

@@ -27,8 +27,8 @@ def by_what_is_kept(
     leaking = examination.evidence[-1].leaking if result.outcome == "shows" else []
     if not leaking or not all(map(_is_accounted_for, leaking)):
         return None
-    may_keep_a_graph = any(loop.kept_rate("process") >= TORCH_OBJECT_BYTES / 2 for loop in leaking)
-    if not may_keep_a_graph and not fills_a_container(launcher.program):
+    keeps_enough = any(loop.kept_rate("process") >= min(TORCH_OBJECT_BYTES, loop.rate) / 2 for loop in leaking)
+    if not keeps_enough and not fills_a_container(launcher.program):
         return None
     examiner = LeakExaminer(launcher.context.job)
     emptied: Examination[Observation] = Examination(

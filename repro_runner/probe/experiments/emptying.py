@@ -1,7 +1,8 @@
 """An experiment on a leak: lets go of what the program's own variables collect, and samples memory as before.
 
 Each old entry is replaced by an earlier one of the same form, so the container keeps its length. Code that reads it
-then makes the same calls on the same shapes, and a cache of torch's that those shapes fill still grows.
+then makes the same calls on the same shapes, and a cache of torch's that those shapes fill still grows. A tensor that
+the loop enlarges cannot let go, so its size is taken off the counters.
 """
 
 from __future__ import annotations
@@ -69,6 +70,7 @@ def emptying(plan: Plan, journal: Journal) -> MemoryWatcher:
     emptier = Emptier(watcher)
     watcher.edits.append(emptier.mark_loops)
     watcher.surroundings.append(emptier.ignoring_later_errors)
+    watcher.on_enlarged = lambda line, name: emptier.note_once(name, line, is_enlarged=True)
     return watcher
 
 
@@ -103,7 +105,7 @@ class Emptier:
     def _empty(self) -> None:
         frame = sys._getframe(1)
         for name, kind in self._detachers[frame.f_code, frame.f_lineno].detach_in(frame).items():
-            self._note_once(name, frame.f_lineno, graph_behind=kind)
+            self.note_once(name, frame.f_lineno, graph_behind=kind)
         earlier = self._sightings.get(frame.f_code, {})
         sightings = self._sightings[frame.f_code] = {}  # a name that is gone must not keep an entry alive
         for name, container in list(named_containers(frame)):
@@ -119,9 +121,9 @@ class Emptier:
                 continue  # it lets go by itself
             self._let_go(container, done)
             sighting.done = done if isinstance(container, set) else len(container) - SPARED
-            self._note_once(name, frame.f_lineno)
+            self.note_once(name, frame.f_lineno)
 
-    def _note_once(self, name: str, line: int, **facts: object) -> None:
+    def note_once(self, name: str, line: int, **facts: object) -> None:
         if name not in self._emptied:
             self._emptied.add(name)
             self._watcher.journal.note("changed", kind="kept_by_program", subject=name, line=line, **facts)

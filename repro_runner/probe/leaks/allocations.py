@@ -31,7 +31,7 @@ PLUMBING = re.compile(
     r"|at::(mkl|cuda::(blas|sparse|solver))::"  # each of these only forwards to one function of a library
 )
 TORCHS_OWN = ("at::", "torch::", "THP")
-INTERPRETER = re.compile(r"_?PyEval_")
+INTERPRETER = re.compile(r"_?PyEval_|call_trace")
 
 
 class Allocations:

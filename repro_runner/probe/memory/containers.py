@@ -86,9 +86,9 @@ def entries_of(container: Any) -> Iterable[Any]:
     return container.values() if isinstance(container, dict) else container
 
 
-def variables_of(frame: FrameType) -> list[Any]:
-    scopes = (frame.f_globals, frame.f_locals)
-    return [value for scope in scopes for name, value in list(scope.items()) if not name.startswith("__")]
+def variables_of(frame: FrameType) -> dict[str, Any]:
+    named = {**frame.f_globals, **frame.f_locals}
+    return {name: value for name, value in named.items() if not name.startswith("__")}
 
 
 def cached_functions(variables: list[Any]) -> list[Any]:
@@ -102,17 +102,17 @@ class Containers:
     """Those that a frame can name, as they were when its loop began."""
 
     def __init__(self, frame: FrameType) -> None:
-        named = variables_of(frame)
+        named = list(variables_of(frame).values())
         owners = [getattr(v, "__dict__", {}) for v in named if type(v).__module__.startswith(("__main__", "torch.nn"))]
         inner = [v for owner in named + owners if isinstance(owner, dict) for v in list(owner.values())[:MOST_MEMBERS]]
         nested = [container for _, container in named_containers(frame)]
         self._lengths = {id(v): (v, len(v)) for v in named + inner + nested if isinstance(v, CONTAINER_TYPES)}
         self._caches = [(function, function.cache_info().currsize) for function in cached_functions(named)]
-        self._frame = frame
+        self.frame = frame
         self._held = self._weigh()
 
     def _weigh(self) -> Held:
-        return held_by([*variables_of(self._frame), *(function for function, _ in self._caches)])
+        return held_by([*variables_of(self.frame).values(), *(function for function, _ in self._caches)])
 
     def kept(self) -> Held:
         """Says how much more the frame's variables hold than they did."""

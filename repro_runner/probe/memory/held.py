@@ -9,7 +9,7 @@ from collections import deque
 from dataclasses import dataclass
 from functools import lru_cache
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
-from typing import Any, Iterable
+from typing import Any, Dict, Iterable, Tuple
 
 MOST_OBJECTS = 50_000
 # These entries stand for the rest of a long container. They are neighbours, since its entries may alternate in kind.
@@ -18,6 +18,9 @@ TORCH_OBJECT_BYTES = 1024  # the C++ side of a tensor, or of a node of a graph, 
 DEVICE_BLOCK = 512  # the largest alignment of a GPU's allocator
 NOT_DATA = (type, ModuleType, FunctionType, BuiltinFunctionType, MethodType)
 KNOWN_LIBRARIES = ("builtins", "collections", "functools", "numpy", "torch", "__main__")
+
+Storages = Dict[int, Tuple[int, bool]]
+"""By its address, the size of each tensor's storage and whether it is on the device."""
 
 
 @dataclass
@@ -33,13 +36,13 @@ class Held:
         self.opaque += other.opaque * times
 
 
-def held_by(roots: Iterable[Any]) -> Held:
-    """Counts each object and each storage once."""
+def held_by(roots: Iterable[Any], storages: Storages | None = None) -> Held:
+    """Counts each object and each storage once. `storages` receives those that it meets."""
     import torch
 
     held = Held()
     seen: dict[int, Any] = {}  # holds the objects, since a node's wrapper would give its id to the next one
-    storages: set[int] = set()
+    storages = {} if storages is None else storages
     waiting = deque((root, 1.0) for root in roots)
     while waiting and len(seen) < MOST_OBJECTS:
         value, weight = waiting.popleft()
@@ -64,11 +67,11 @@ def held_by(roots: Iterable[Any]) -> Held:
     return held
 
 
-def tensor_parts(tensor: Any, storages: set[int]) -> tuple[Held, list[Any]]:
+def tensor_parts(tensor: Any, storages: Storages) -> tuple[Held, list[Any]]:
     own = Held(host=TORCH_OBJECT_BYTES)
     storage = tensor.untyped_storage() if hasattr(tensor, "untyped_storage") else tensor.storage()
     if storage.data_ptr() not in storages:
-        storages.add(storage.data_ptr())
+        storages[storage.data_ptr()] = storage.nbytes(), tensor.device.type != "cpu"
         if tensor.device.type == "cpu":
             own.host += storage.nbytes()
         else:

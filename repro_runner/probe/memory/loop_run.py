@@ -12,6 +12,7 @@ from typing import Callable, Sequence
 
 from repro_runner.probe.counters import COUNTER_NAMES
 from repro_runner.probe.journal import NOT_MEASURED
+from repro_runner.probe.memory.enlarging import Enlargements
 from repro_runner.probe.memory.held import Held, held_by
 from repro_runner.probe.memory.stages import Stage
 from repro_runner.probe.watcher import Watcher
@@ -58,6 +59,10 @@ class LoopRun:
         self.deadline = self._started + seconds
         self._first = self._warm = self._last = read()
         watcher.journal.sample(number, 0, self._first)
+
+    def take_off(self, enlargements: Enlargements) -> None:
+        read = self._read
+        self._read = lambda: enlargements.taken_off(self.count, read)
 
     def tick(self) -> None:
         """Runs after each iteration. A wait here hides real leaks, so only the experiment on relief adds one."""

@@ -27,6 +27,7 @@ from repro_runner.probe.memory.branches import (
     SWITCH_HOOK,
 )
 from repro_runner.probe.memory.containers import LARGEST_RECORD, Containers
+from repro_runner.probe.memory.enlarging import Enlargements
 from repro_runner.probe.memory.held import Held
 from repro_runner.probe.memory.loop_run import LoopRun
 from repro_runner.probe.memory.marking import ENTRY_HOOK, FEWEST_ITERATIONS, MAPPED_HOOK, REPEATING, Habits, Marking
@@ -82,6 +83,8 @@ class MemoryWatcher(Watcher):
         self.hooks.update({STAGE_HOOK: self._stage, BOUND_HOOK: self._bound})
         self.hooks.update({MILESTONE_HOOK: self._milestone, DIVIDEND_HOOK: self._dividend})
         self._read = counters_reader(plan.device)
+        self.on_enlarged: Callable[[int, str], None] | None = None
+        """Is given the loop's line and the name of each variable whose tensors it enlarges, however much."""
         self._sites: list[Site] = []
         self._habits: dict[int, Habits] = {}  # by the identity of a site
         self._set_up: list[Site] = []
@@ -316,6 +319,8 @@ class MemoryWatcher(Watcher):
         self._end_mappings()
         habits, thread = self._habits[id(site)], threading.get_ident()
         run = self._begin(site, length)
+        if site.enlarges or self.on_enlarged:
+            run.take_off(Enlargements(containers.frame, self.on_enlarged and partial(self.on_enlarged, site.line)))
         is_fed = habits.is_fed and thread != self._main_thread
         # Cutting a loop that prepares data would break the code that uses the data.
         if self.plan.to_end or is_fed or site.only_prepares or (site.feeds_a_loop and length is not None):

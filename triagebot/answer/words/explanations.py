@@ -101,6 +101,13 @@ def _experiment_and_advice(explanation: Explanation, device: Device) -> Text:
             where=where,
             remedy=_CUTS[explanation.graph_behind],
         )
+    if explanation.is_enlarged:
+        return Text(
+            "The loop{where} makes the tensors in {subject} larger in each step. Apart from their size, memory stays "
+            "level. To bound it, keep only their newest part.",
+            subject=subject,
+            where=where,
+        )
     if explanation.kind == "kept_by_program":
         return Text(
             "This is easy to run into: {subject} gains entries in the loop{where}, and a tensor that is kept also "

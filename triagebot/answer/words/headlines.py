@@ -40,7 +40,9 @@ def machine_headline(machine: MachineVerdict) -> Text:
     leading = machine.leading
     named = [build for build in History(leading).showing if build.leaking_op]
     if named and machine.kind != "explained":
-        sentences.append(leak_headline(named[-1], is_gone=History(leading).newest.outcome == "clear"))
+        newest = History(leading).newest
+        is_gone = newest.outcome == "clear" or (machine.kind == "improved" and not newest.leaking_op)
+        sentences.append(leak_headline(named[-1], is_gone))
     if leading.control and leading.control.outcome == "shows" and machine.kind != "explained":
         device = BACKENDS[leading.device].title
         sentences.append(Text("It shows on the CPU too, so the cause is not specific to {:prose}.", device))

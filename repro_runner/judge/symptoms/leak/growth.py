@@ -76,6 +76,12 @@ class LoopGrowth:
     def lasts_only_until_a_wait(self) -> bool:
         return all(self._left_after_the_waits(self.trends[each]) <= SCALES[each].negligible for each in self.rates)
 
+    @property
+    def is_still_filling(self) -> bool:
+        """A bounded cache with room left has stopped if the curves are level as they are, as when its keys recur."""
+        has_room = self.curve.ended is not None and self.curve.ended.is_filling
+        return has_room and any(self._trend(counter).kind != "flat" for counter in self.curve.counters)
+
     def kept_rate(self, counter: Counter) -> float:
         """Estimates the bytes per iteration that the program's own variables account for on a counter."""
         ended = self.curve.ended

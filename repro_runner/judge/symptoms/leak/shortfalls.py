@@ -72,7 +72,7 @@ def curves_in_doubt(seen: Observation, leaks: Sequence[LoopGrowth]) -> Iterator[
             if trend.step_at:
                 reason = "memory rose by one step, which may be the first of many"
                 yield Shortfall(reason, loop, trend.step_at / LATE_STEP)
-        if curve.ended and curve.ended.is_filling and not leaks:
+        if loop.is_still_filling and not leaks:
             yield Shortfall("a bounded cache of the program's is still filling", loop, 2 * curve.count)
         if curve.count < CLEARING_ITERATIONS and curve.stopped_by != "time":
             yield Shortfall(f"clearing a build takes {CLEARING_ITERATIONS:,} iterations")

@@ -1,0 +1,88 @@
+"""Takes off the counters what a loop adds to the program's own tensors, as with `tokens = torch.cat([tokens, new])`.
+
+Such a variable holds ever more bytes in a fixed number of tensors. A leak adds tensors, so it is never taken for one.
+"""
+
+from __future__ import annotations
+
+from types import FrameType
+from typing import Callable, Iterable, Tuple
+
+from repro_runner.probe.journal import NOT_MEASURED
+from repro_runner.probe.memory.containers import LARGEST_RECORD, variables_of
+from repro_runner.probe.memory.held import Storages, held_by
+
+Counters = Tuple[int, int, int]
+
+# A variable has to grow from each of these iterations to the next. They follow the one at which graphs are detached.
+WEIGHED_AT = (10, 12, 14, 16, 18, 20)
+SMALLEST_HEAP, SPARE_HEAPS = 2**21, 2**26  # bytes; MPS takes 8 MiB at a time, and 32 MiB for tensors over 1 MiB
+COPIES = 4  # of a tensor that is enlarged: the old one, the new one, and the gaps that earlier ones left
+
+
+def total_of(storages: Storages, on_device: bool | None = None) -> int:
+    return sum(size for size, is_on_device in storages.values() if on_device in (None, is_on_device))
+
+
+class Enlargements:
+    """Without `on_found`, it takes off only what is as small as a record, and only from the exact counter.
+
+    With it, all is taken off, and it is given each variable's name. That is for an experiment, which blames them.
+    """
+
+    def __init__(self, frame: FrameType, on_found: Callable[[str], None] | None) -> None:
+        self._frame, self._on_found = frame, on_found
+        self._growing: dict[str, Storages] = {}
+        self._base: Storages = {}
+        self._weighed_at = self._gained = self._driver = self._heaps = 0
+        self._most = 0  # that they have gained anywhere; the process hardly shrinks when a tensor does
+
+    def taken_off(self, iteration: int, read: Callable[[], Counters]) -> Counters:
+        if iteration in WEIGHED_AT and iteration > self._weighed_at:
+            self._weighed_at = iteration
+            self._narrow_down(iteration)
+        elif self._base:
+            self._follow()
+        allocated, driver, process = read()
+        if self._on_found and self._base:
+            driver, process = self._without_new_heaps(driver), _less(process, self._most)
+        return _less(allocated, self._gained), driver, process
+
+    def _without_new_heaps(self, driver: int) -> int:
+        """The allocator answers larger tensors with a few large heaps. Any finer or further growth stays."""
+        rise = driver - (self._driver or driver)
+        self._driver = driver
+        if SMALLEST_HEAP <= rise <= SPARE_HEAPS + COPIES * self._most - self._heaps:
+            self._heaps += rise
+        return _less(driver, self._heaps)
+
+    def _storages(self, names: Iterable[str]) -> Storages:
+        storages: Storages = {}
+        variables = variables_of(self._frame)
+        held_by([variables.get(name) for name in names], storages)
+        return storages
+
+    def _narrow_down(self, iteration: int) -> None:
+        if iteration == WEIGHED_AT[0]:
+            self._growing = {name: self._storages([name]) for name in variables_of(self._frame)}
+            return
+        most = float("inf") if self._on_found else LARGEST_RECORD * (WEIGHED_AT[1] - WEIGHED_AT[0])
+        for name, before in list(self._growing.items()):
+            now = self._growing[name] = self._storages([name])
+            if len(now) != len(before) or not 0 < total_of(now) - total_of(before) <= most:
+                del self._growing[name]
+        if iteration == WEIGHED_AT[-1]:
+            self._base = self._storages(self._growing)
+            if self._on_found:
+                for name in self._growing:
+                    self._on_found(name)
+
+    def _follow(self) -> None:
+        now = self._storages(self._growing)
+        if len(now) == len(self._base):
+            self._gained = total_of(now, on_device=True) - total_of(self._base, on_device=True)
+            self._most = max(self._most, total_of(now) - total_of(self._base))
+
+
+def _less(reading: int, size: int) -> int:
+    return reading if reading == NOT_MEASURED else max(reading - size, 0)
