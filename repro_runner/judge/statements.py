@@ -134,7 +134,7 @@ def prints_a_comparison(program: str) -> bool:
 
 def prints_of_inputs(program: str) -> list[bool]:
     """Say of each print of a value whether it only shows a variable from which another print's value is computed."""
-    tree = _with_reused_names_told_apart(program)
+    tree = _parsed(program)
     assignments = [node for node in ast.walk(tree) if isinstance(node, ast.Assign)]
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
     prints = [call for call in calls if _PRINTER.match(ast.dump(call.func)) and _names_in(*call.args)]
@@ -155,23 +155,6 @@ def prints_of_inputs(program: str) -> list[bool]:
         any(own & names for other, names in enumerate(origins) if other != position)
         for position, own in enumerate(shown)
     ]
-
-
-def _with_reused_names_told_apart(program: str) -> ast.Module:
-    """Rename a top-level variable wherever it starts afresh, as `out` does in `out = a(x)` and then `out = b(x)`."""
-    tree = _parsed(program)
-    renamed: dict[str, str] = {}
-    seen: set[str] = set()
-    for statement in tree.body:
-        if isinstance(statement, ast.Assign):
-            assigned = {target.id for target in statement.targets if isinstance(target, ast.Name)}
-            for name in assigned & seen - _names_in(statement.value):
-                renamed[name] = f"{name}@{statement.lineno}"
-            seen |= assigned
-        for node in ast.walk(statement):
-            if isinstance(node, ast.Name):
-                node.id = renamed.get(node.id, node.id)
-    return tree
 
 
 def _names_in(*nodes: ast.AST) -> set[str]:

@@ -51,7 +51,7 @@ class Experiments:
             gauge.let_it_work(calls * COLD_SHARE, seconds * COLD_SHARE)
             tally.is_warm = True
             gauge.let_it_work(calls, seconds)
-            gauge.around_each_call = None
+            gauge.around_each_call = None  # for the threads that are not paused
         scale = NOMINAL_STEPS / max(gauge.calls - began, 1)
         suspects = tally.suspects(NOMINAL_STEPS)
         suspects = [replace(each, calls_per_iteration=each.calls_per_iteration * scale) for each in suspects]
@@ -62,7 +62,6 @@ class Experiments:
         """The working threads make the calls, since MPS does not take them from any other."""
         self._gauge.before_each_sample = getattr(self._backend, wait) if wait else None
         self._gauge.let_it_work(calls, seconds)
-        self._gauge.before_each_sample = None
         return {}
 
     def track_allocations(self, calls: int, seconds: float, rate: float, memray: str | None) -> dict[str, Any]:

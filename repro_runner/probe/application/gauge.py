@@ -49,18 +49,18 @@ class Gauge:
 
     def begin_stage(self, number: int) -> None:
         self._stage, self._stage_began, self._lowest_allocated = number, self.calls, sys.maxsize
-        self._next_sample = 0
+        self._next_sample, self.around_each_call, self.before_each_sample = 0, None, None
         self.resume()
 
     def pause(self) -> None:
-        """Holds each thread at its next torch call, and waits for the calls that are under way.
+        """Holds each working thread at its next torch call, and waits for the calls that are under way.
 
         A backward pass runs without the GIL, and crashes if its graph is looked at meanwhile.
         """
         self._unpaused.clear()
         self._is_paused = True
         deadline = time.monotonic() + LONGEST_CALL_SECONDS
-        while any(map(self._is_in_a_call, sys._current_frames().values())):
+        while any(map(self._is_in_a_call, list(self.working_threads))):
             if time.monotonic() > deadline:
                 raise TimeoutError("a torch call did not return, so the application could not be paused")
             time.sleep(POLL_SECONDS)
@@ -69,8 +69,9 @@ class Gauge:
         self._is_paused = False
         self._unpaused.set()
 
-    def _is_in_a_call(self, innermost: FrameType) -> bool:
-        codes = [frame.f_code for frame, _ in traceback.walk_stack(innermost)]
+    def _is_in_a_call(self, thread: int) -> bool:
+        innermost = sys._current_frames().get(thread)
+        codes = [frame.f_code for frame, _ in traceback.walk_stack(innermost)] if innermost else []
         return Gauge._run_call.__code__ in codes and Gauge._hold.__code__ not in codes
 
     def _hold(self) -> None:
@@ -118,9 +119,10 @@ class Gauge:
     def _run_call(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if self._is_compiling():
             return function(*args, **kwargs)
-        while self._is_paused:
+        is_work = args and isinstance(args[0], self._tensor_type) and getattr(args[0], self._is_on_device, False)
+        while self._is_paused and (is_work or threading.get_ident() in self.working_threads):
             self._hold()
-        if args and isinstance(args[0], self._tensor_type) and getattr(args[0], self._is_on_device, False):
+        if is_work:
             self.calls += 1
             # The lowest reading of a step leaves out its temporaries, wherever the step begins.
             self._lowest_allocated = min(self._lowest_allocated, self._read_allocated())
