@@ -179,6 +179,8 @@ GENERATING = """
         (8, "memory.lost.append(Tensor(4))", "improved"),
         pytest.param(50_000, "memory.driver += 2**25 * (size in (700, 1300))", "fixed_in_nightly", marks=long),
         pytest.param(50_000, "memory.driver += 30_000", "improved", marks=long),
+        pytest.param(50_000, "memory.driver += 2**23 * (size % 120 == 0)", "improved", marks=long),
+        pytest.param(50_000, "memory.lost.append(b'x' * 10_000)", "improved", marks=long),
         pytest.param(50_000, "memory.lost.append(Tensor(512))", "improved", marks=long),
     ],
 )
@@ -202,6 +204,18 @@ def test_a_bounded_cache_whose_keys_recur_has_stopped_filling(investigate):
             encode(request)
     """
     assert investigate("leak", code, nightly="pass").verdict == "not_reproduced"
+
+
+def test_a_bounded_cache_does_not_hide_a_larger_one_of_torchs(investigate):
+    code = """
+        import functools
+        mask = functools.lru_cache(maxsize=2048)(torch.Tensor)
+        for length in range(300):
+            mask(length)
+            torch.op(length)
+    """
+    run = investigate("leak", code, stable="memory.driver += 300_000", nightly="memory.cache[size] = 300_000")
+    assert run.verdict == "reproducible"
 
 
 def test_a_list_that_holds_too_little_for_the_growth_explains_nothing(investigate):

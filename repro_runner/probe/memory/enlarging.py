@@ -16,8 +16,8 @@ Counters = Tuple[int, int, int]
 
 # A variable has to grow from each of these iterations to the next. They follow the one at which graphs are detached.
 WEIGHED_AT = (10, 12, 14, 16, 18, 20)
-SMALLEST_HEAP, SPARE_HEAPS = 2**21, 2**26  # bytes; MPS takes 8 MiB at a time, and 32 MiB for tensors over 1 MiB
-COPIES = 4  # of a tensor that is enlarged: the old one, the new one, and the gaps that earlier ones left
+SMALLEST_HEAP = 2**21  # bytes; MPS takes 8 MiB at a time, and 32 MiB for tensors over 1 MiB
+MOST_HEAPS = 3  # as many as an allocator that settles may take
 
 
 def total_of(storages: Storages, on_device: bool | None = None) -> int:
@@ -34,8 +34,10 @@ class Enlargements:
         self._frame, self._on_found = frame, on_found
         self._growing: dict[str, Storages] = {}
         self._base: Storages = {}
-        self._weighed_at = self._gained = self._driver = self._heaps = 0
-        self._most = 0  # that they have gained anywhere; the process hardly shrinks when a tensor does
+        self._weighed_at = self._on_device = 0
+        self._most_on_device = self._most_on_host = 0  # a process hardly shrinks when a tensor does
+        self._heaps: list[int] = []
+        self._last_driver = self._first_process = 0
 
     def taken_off(self, iteration: int, read: Callable[[], Counters]) -> Counters:
         if iteration in WEIGHED_AT and iteration > self._weighed_at:
@@ -45,16 +47,22 @@ class Enlargements:
             self._follow()
         allocated, driver, process = read()
         if self._on_found and self._base:
-            driver, process = self._without_new_heaps(driver), _less(process, self._most)
-        return _less(allocated, self._gained), driver, process
+            driver, process = self._without_new_heaps(driver), self._beyond_the_tensors(process)
+        return _less(allocated, self._on_device), driver, process
 
     def _without_new_heaps(self, driver: int) -> int:
         """The allocator answers larger tensors with a few large heaps. Any finer or further growth stays."""
-        rise = driver - (self._driver or driver)
-        self._driver = driver
-        if SMALLEST_HEAP <= rise <= SPARE_HEAPS + COPIES * self._most - self._heaps:
-            self._heaps += rise
-        return _less(driver, self._heaps)
+        rise = driver - (self._last_driver or driver)
+        self._last_driver = driver
+        if rise >= SMALLEST_HEAP and len(self._heaps) < MOST_HEAPS:
+            self._heaps.append(rise)
+        return _less(driver, sum(self._heaps))
+
+    def _beyond_the_tensors(self, process: int) -> int:
+        """The device's bytes may be the process's too. Growth that fits neither stays, so none hides behind them."""
+        self._first_process = self._first_process or process
+        rest = process - self._first_process - self._most_on_host
+        return self._first_process + min(abs(rest), abs(rest - self._most_on_device))
 
     def _storages(self, names: Iterable[str]) -> Storages:
         storages: Storages = {}
@@ -80,8 +88,9 @@ class Enlargements:
     def _follow(self) -> None:
         now = self._storages(self._growing)
         if len(now) == len(self._base):
-            self._gained = total_of(now, on_device=True) - total_of(self._base, on_device=True)
-            self._most = max(self._most, total_of(now) - total_of(self._base))
+            self._on_device = total_of(now, on_device=True) - total_of(self._base, on_device=True)
+            self._most_on_device = max(self._most_on_device, self._on_device)
+            self._most_on_host = max(self._most_on_host, total_of(now) - total_of(self._base) - self._on_device)
 
 
 def _less(reading: int, size: int) -> int:

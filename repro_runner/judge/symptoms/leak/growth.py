@@ -142,7 +142,7 @@ class LoopGrowth:
             return steady or _level(whole, 0)
         if self.ran_out_of_memory and whole.kind != "leak":
             return self._climb(counter) or whole
-        if end is None or (self.curve.ended and self.curve.ended.is_bounded):
+        if end is None or self._filled_a_bounded_cache(counter, end):
             return whole
         if self._restarts_with_the_loop(counter, end):
             return replace(whole, kind="flat", bytes_per_iteration=0.0, interval=(0.0, 0.0), noise_floor=0.0)
@@ -151,6 +151,14 @@ class LoopGrowth:
         # A plateau that our own repetition brings does not clear growth through the reporter's loop.
         own = self._own_long_loop(counter, end) if end >= JUDGEABLE else self._own_short_loop(counter, end)
         return own if own and (own.kind == "leak" or whole.kind == "flat") else whole
+
+    def _filled_a_bounded_cache(self, counter: Counter, end: int) -> bool:
+        """Says whether the program has one, and it holds what the reporter's own loop gained."""
+        if self.curve.ended is None or not self.curve.ended.is_bounded:
+            return False
+        values, at = self._values(counter), int(np.searchsorted(self.curve.iterations, end))
+        gained = values[min(at, len(values) - 1)] - values[min(1, len(values) - 1)]
+        return bool(gained <= KEPT_OVERHEAD * self.kept_rate(counter) * self.curve.count + SCALES[counter].step)
 
     def _or_a_lap(self, whole: Trend) -> Trend:
         """One case of several may leak by itself."""
