@@ -250,9 +250,24 @@ def test_an_error_under_the_heading_for_what_is_expected_is_not_the_failure():
     assert (spec.symptom, spec.error_type, spec.wants_error) == ("crash", None, True)
 
 
-@pytest.mark.parametrize("wish", ['suppose to be "tensor([2., 2.])" but', "is meant to be `tensor([2., 2.])`, but"])
-def test_a_wish_is_understood_in_loose_words(wish):
-    assert read(f"The sum {wish} it is random.{fenced(CODE)}").expected == ["tensor([2., 2.])"]
+def test_a_message_under_that_heading_is_the_reporters_own():
+    body = f"{fenced(ON_THE_CPU)}\n### Expected behavior\nNow it ends in `RuntimeError: there is no kernel`, sadly."
+    assert read(body, "ones fails").error_message == "there is no kernel"
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ('The sum suppose to be "tensor([2., 2.])" but it is random.', ["tensor([2., 2.])"]),
+        ("I meant to show `0.0`.", []),
+    ],
+)
+def test_a_wish_is_understood_in_loose_words(words, expected):
+    assert read(words + fenced(CODE)).expected == expected
+
+
+def test_the_right_value_at_the_start_of_a_comment_is_not_the_output():
+    assert read(fenced(CODE.rstrip() + "  # 6.0, but got 0.0")).output != "6.0"
 
 
 @pytest.mark.parametrize(

@@ -166,7 +166,8 @@ def test_output_that_is_merely_different_is_not_a_fix(investigate):
         ("half, p=2: 1.0\nfull, p=2: 1.4142135", [], "half, p=2: 1.4140625\nfull, p=2: 1.4142135", "right"),
         ("half, p=2: 1.0\nfull, p=2: 1.4142135", [], "half, p=2: 1.4042625\nfull, p=2: 1.4142135", None),
         ("1.4160156\n1.4142135", [], "1.4150391\n1.4142135", None),
-        ("1e30\n0.0000100", [], "0.0050000\n0.0000100", None),
+        ("cpu: 1000000\nmps: 0", [], "cpu: 1000000\nmps: 999424", None),
+        ("2049.0\n0.0", [], "2049.0\n2048.0", None),
         ("9007199254740992", ["9007199254740993"], "9007199254740993", "right"),
     ],
 )
@@ -203,7 +204,7 @@ def test_data_that_is_drawn_anew_can_have_the_pasted_flaw(pasted, ours, reading)
         ("x = make()\nprint(x)\nx.flip_()\nprint(x)", None),
         ("def show(x):\n    print(x)\n    print(x.flip())\n    print(x.name)\nshow(make())", None),
         ("x = make()\nprint(x)\nx = x.flip()\nprint(x)", None),
-        ("x = make()\nout = by_hand(x)\nprint(out)\nout = x.flip()\nprint(out)", "right"),
+        ("x = make()\nprint(x)\nx = make().to('mps')\nx = x.flip()\nprint(x)", None),
         ("x = make()\nprint(by_hand(x))\nprint(x.flip())", "right"),
         ("x = make()\na, b = by_hand(x), x.flip()\nprint(a)\nprint(b)", "right"),
     ],

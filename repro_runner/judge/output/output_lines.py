@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import struct
 from dataclasses import dataclass
 from typing import Sequence
 
@@ -17,6 +18,7 @@ _VALUE = re.compile(
     rf"|\btorch\.(?:b?float|u?int|complex|bool)\d*|(?<!\w)(?:{_YES}|{_NO})(?=\W{{0,3}}$)"
 )
 MAX_LINES = 400
+FLOAT16_FRACTIONS = 1024  # float16 has only whole numbers from here on, and a wrong count may be one of those
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,12 @@ class Value:
         if math.copysign(1, ours) != math.copysign(1, theirs):
             return False
         return ours == theirs or (self.precision < typed.precision and self.is_near(typed))
+
+    def is_float16_of(self, exact: Value) -> bool:
+        if not isinstance(exact.meaning, float) or not abs(exact.meaning) < FLOAT16_FRACTIONS:
+            return False
+        (rounded,) = struct.unpack("e", struct.pack("e", exact.meaning))
+        return bool(self.meaning == rounded and not rounded.is_integer())
 
     def is_near(self, other: Value) -> bool:
         """Within the digits that were printed. Whole numbers are exact."""

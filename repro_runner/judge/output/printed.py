@@ -182,33 +182,20 @@ def _now_agrees(old: Line, new: Line, pairs: Pairs) -> bool:
         """For one call made with two dtypes."""
         return bool(one.elements) and one.brackets == other.brackets and are_near(one.elements, other.elements)
 
+    def agree_in_half_precision(one: Line, other: Line) -> bool:
+        """`item()` prints such a value with more digits than are right."""
+        is_alike = (one.brackets, len(one.values)) == (other.brackets, len(other.values))
+        return is_alike and all(a.is_exactly(b) or a.is_float16_of(b) for a, b in zip(one.values, other.values))
+
     def broke(before: Line, now: Line) -> bool:
         """A line that has turned to NaN or infinity is no reference, even for another that did the same."""
         return any(one.is_non_finite for one in now.values) and not any(one.is_non_finite for one in before.values)
 
     others = [(before, now) for before, now in pairs if now is not new and not broke(before, now)]
-    for alike in (agree, elements_agree):
+    for alike in (agree, elements_agree, agree_in_half_precision):
         if any(alike(new, now) and not alike(old, before) for before, now in others):
             return True
-    if any(_gap_has_vanished((old, before), (new, now)) for before, now in others):
-        return True
     return bool(_REFERENCE.search(new.label)) and halves_agree(new) and not halves_agree(old)
-
-
-def _gap_has_vanished(pasted: tuple[Line, Line], ours: tuple[Line, Line]) -> bool:
-    """Say whether two lines have all but met. A value in half precision is printed with more digits than are right."""
-    lines = [*pasted, *ours]
-    if len({(line.brackets, len(line.values)) for line in lines}) > 1 or not ours[1].is_exactly(pasted[1]):
-        return False
-    for was, reference, now, _ in zip(*(line.values for line in lines)):
-        if now.is_exactly(reference):
-            continue
-        if was.number is None or reference.number is None or now.number is None:
-            return False
-        allowed = VANISHED * min(abs(reference.number), abs(was.number - reference.number))
-        if not abs(now.number - reference.number) <= allowed < math.inf:
-            return False
-    return True
 
 
 def _has_healed(old: Line, new: Line) -> bool:

@@ -17,7 +17,7 @@ from triagebot.report.repro.page import PRINTERS, Step
 from triagebot.report.repro.program import Program
 
 _EXPECTS = phrase(
-    r"\b(?:expect(?:ed|s|ing)?|should|ought to|(?:supposed?|meant) to|must|instead of|rather than)\b"
+    r"\b(?:expect(?:ed|s|ing)?|should|ought to|supposed? to|must|instead of|rather than)\b"
     r"|\b(?:correct|right|exact|true) (?:\w+ )?(?:is|are|would be)\b|\bthe answer is\b",
     "the right sum is 3",
     "an unexpected 3",
@@ -100,7 +100,7 @@ def _leading_value(remark: str) -> str:
     tensors = _TENSORS.match(remark)
     if tensors:
         return tensors[0]
-    value = _TURNS.split(_EXPECTS.split(remark)[0])[0].partition(" <-")[0]
+    value = re.split(" <-|, not ", _EXPECTS.split(remark)[0])[0]
     end = value.rfind("]") + 1
     return (value[:end] + value[end:].partition("  ")[0]).rstrip(" ,(")
 

@@ -29,7 +29,7 @@ _NEW_PART = phrase(
     "3 and 4",
 )
 _OF_A_HEALTHY_RUN = phrase(
-    r"\b(?:should|ought|expect\w*|supposed|(?:suppose|meant|intended) to|would|must"
+    r"\b(?:should|ought|expect\w*|supposed|suppose to|would|must|(?:is|are) fine"
     r"|instead of|rather than|correct\w*|rightly|proper\w*|works?|worked"
     r"|(?:I|we)(?: really)? (?:want|wish|suggest|propose)|(?:I|we)'d|desired"
     r"|ideal\w*|prefer\w*|better than|please (?:raise|throw)"

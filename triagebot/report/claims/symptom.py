@@ -94,12 +94,12 @@ def pasted_failure(page: Page) -> Shown | None:
 def _quoted(title: str, sentences: list[str], program: Program) -> Shown | None:
     remarks = _remarks_on_mps(program.code.text)
     remarks += program.docstring[:10_000].split("\n")
-    places = {"the title": [title], "a sentence": with_headings(sentences), "a comment in the code": remarks}
+    places = {"the title": [title], "a sentence": sentences, "a comment in the code": remarks}
     quoted = []
     for place, texts in places.items():
-        for text in texts:
+        for text, with_its_heading in zip(texts, with_headings(texts), strict=True):
             failure = failure_in_prose(text)
-            if failure and not _is_hypothetical(text, failure):
+            if failure and not _is_hypothetical(text if failure.message else with_its_heading, failure):
                 quoted.append(Shown(failure, place, is_pasted=False))
     return max(quoted, key=lambda each: len(each.failure.message or ""), default=None)
 
