@@ -196,6 +196,20 @@ def test_a_tensor_that_the_loop_enlarges_is_blamed_only_if_it_gains_much(investi
     assert (run.verdict, explanation and explanation.subject) == ("explained" if subject else "not_reproduced", subject)
 
 
+def test_a_storage_that_grows_under_one_shape_is_not_the_programs_doing(investigate):
+    code = """
+        class Output(torch.Tensor):
+            extra = 0
+            def untyped_storage(self):
+                return torch.Namespace(data_ptr=lambda: id(self), nbytes=lambda: self.extra)
+        out = Output()
+        for step in range(1500):
+            torch.op(out)
+    """
+    fault = "size.extra += 50_000; memory.allocated += 50_000"
+    assert investigate("leak", code, nightly=fault).verdict == "reproducible"
+
+
 def test_a_bounded_cache_whose_keys_recur_has_stopped_filling(investigate):
     code = """
         import functools

@@ -21,7 +21,12 @@ MOST_HEAPS = 3  # as many as an allocator that settles may take
 
 
 def total_of(storages: Storages, on_device: bool | None = None) -> int:
-    return sum(size for size, is_on_device in storages.values() if on_device in (None, is_on_device))
+    return sum(each.size for each in storages.values() if on_device in (None, each.is_on_device))
+
+
+def has_new_shapes(now: Storages, before: Storages) -> bool:
+    """Says whether they are as many tensors, in other shapes. A storage that grows under one shape is torch's doing."""
+    return len(now) == len(before) and any(a.shape != b.shape for a, b in zip(now.values(), before.values()))
 
 
 class Enlargements:
@@ -77,7 +82,7 @@ class Enlargements:
         most = float("inf") if self._on_found else LARGEST_RECORD * (WEIGHED_AT[1] - WEIGHED_AT[0])
         for name, before in list(self._growing.items()):
             now = self._growing[name] = self._storages([name])
-            if len(now) != len(before) or not 0 < total_of(now) - total_of(before) <= most:
+            if not has_new_shapes(now, before) or not 0 < total_of(now) - total_of(before) <= most:
                 del self._growing[name]
         if iteration == WEIGHED_AT[-1]:
             self._base = self._storages(self._growing)

@@ -9,7 +9,7 @@ from collections import deque
 from dataclasses import dataclass
 from functools import lru_cache
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
-from typing import Any, Dict, Iterable, Tuple
+from typing import Any, Dict, Iterable, NamedTuple
 
 MOST_OBJECTS = 50_000
 # These entries stand for the rest of a long container. They are neighbours, since its entries may alternate in kind.
@@ -19,8 +19,15 @@ DEVICE_BLOCK = 512  # the largest alignment of a GPU's allocator
 NOT_DATA = (type, ModuleType, FunctionType, BuiltinFunctionType, MethodType)
 KNOWN_LIBRARIES = ("builtins", "collections", "functools", "numpy", "torch", "__main__")
 
-Storages = Dict[int, Tuple[int, bool]]
-"""By its address, the size of each tensor's storage and whether it is on the device."""
+
+class Storage(NamedTuple):
+    size: int
+    is_on_device: bool
+    shape: object
+    """Of the first tensor that was found to use it."""
+
+
+Storages = Dict[int, Storage]  # by address
 
 
 @dataclass
@@ -71,7 +78,7 @@ def tensor_parts(tensor: Any, storages: Storages) -> tuple[Held, list[Any]]:
     own = Held(host=TORCH_OBJECT_BYTES)
     storage = tensor.untyped_storage() if hasattr(tensor, "untyped_storage") else tensor.storage()
     if storage.data_ptr() not in storages:
-        storages[storage.data_ptr()] = storage.nbytes(), tensor.device.type != "cpu"
+        storages[storage.data_ptr()] = Storage(storage.nbytes(), tensor.device.type != "cpu", tensor.shape)
         if tensor.device.type == "cpu":
             own.host += storage.nbytes()
         else:
