@@ -1,5 +1,7 @@
+import sqlite3
 import subprocess
 import sys
+import threading
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -31,6 +33,16 @@ def test_instances_that_start_together_both_get_their_tables(url):
         for process in (one, other):
             process.stdin.write(b"\n")
         assert (one.wait(), other.wait()) == (0, 0)
+
+
+def test_a_new_file_that_another_instance_is_setting_up_is_waited_for(tmp_path):
+    other = sqlite3.connect(tmp_path / "new.db", check_same_thread=False)
+    other.execute("BEGIN IMMEDIATE")
+    threading.Timer(0.3, other.close).start()
+    database = Database.in_file(tmp_path / "new.db")
+    database.migrate()
+    assert "issues" in inspect(database.engine).get_table_names()
+    database.close()
 
 
 def test_a_migration_that_fails_leaves_nothing_behind(url):

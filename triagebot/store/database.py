@@ -116,6 +116,15 @@ def _engine(address: str | URL) -> Engine:
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    _use_a_write_ahead_log(connection)
     # FULL, because GitHub never again sends a delivery that was acknowledged just before a power cut.
-    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+    for pragma in ("synchronous=FULL", "foreign_keys=ON"):
         connection.execute(f"PRAGMA {pragma}")
+
+
+def _use_a_write_ahead_log(connection: sqlite3.Connection) -> None:
+    """SQLite refuses this change at once while another instance is making it, but does wait for a write's turn."""
+    try:
+        connection.execute("PRAGMA journal_mode=WAL")
+    except sqlite3.OperationalError:
+        connection.executescript("BEGIN IMMEDIATE; ROLLBACK; PRAGMA journal_mode=WAL")
