@@ -135,14 +135,16 @@ def _reported_output(claim: Claim, program: str, builds: Sequence[BuildResult]) 
         return None
     undecided = [build for build in builds if build.outcome in ("shows", "unsure") and not build.failure]
     found = [build.output for build in undecided if _is_retyped_in(claim, program, build.output)]
-    if claim.output and found and all(has_same_values(found[0], other) for other in found):
+    if not all(has_same_values(found[0], other) for other in found):
+        found = []
+    if claim.output and found:
         return found[0]
     # The signs that remain are weak, so they count only on the reporter's build. A value in a sentence, for one, may be
     # the right one in words that we do not know.
     theirs = _the_reporters(builds)
     if theirs is None or theirs not in undecided:
         return None
-    if theirs.output in found and all(has_same_values(theirs.output, other) for other in found):
+    if theirs.output in found:
         return theirs.output
     has_no_other_sign = not claim.expected and (not claim.output or draws_data(program))
     is_self_evident = has_no_other_sign and _speaks_for_itself(claim, program, theirs.output)

@@ -38,9 +38,10 @@ def headline(spec: ReproSpec, verdict: Verdict) -> Text:
 def machine_headline(machine: MachineVerdict) -> Text:
     sentences = [_finding_on_all_programs(machine)]
     leading = machine.leading
-    named = [build for build in History(leading).showing if build.leaking_op]
+    history = History(leading)
+    named = [build for build in history.showing if build.leaking_op]
     if named and machine.kind != "explained":
-        newest = History(leading).newest
+        newest = history.newest
         is_gone = newest.outcome == "clear" or (machine.kind == "improved" and not newest.leaking_op)
         sentences.append(leak_headline(named[-1], is_gone))
     if leading.control and leading.control.outcome == "shows" and machine.kind != "explained":
