@@ -152,7 +152,8 @@ def _relief_note(diagnosis: Diagnosis) -> Text | None:
         return None
     if relief == "none":
         return Text("Calling `synchronize` or `empty_cache` did not stop the growth.")
-    return Text("Relief: memory stayed level when {} was called in each step.", f"torch.{diagnosis.device}.{relief}()")
+    call = f"torch.{diagnosis.device}.{relief}()"
+    return Text("Relief: call {} in each step. With frequent calls of it, memory stayed level.", call)
 
 
 def _next_step(diagnosis: Diagnosis) -> Text | None:
