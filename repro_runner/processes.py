@@ -7,7 +7,7 @@ import json
 import math
 import time
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -15,6 +15,8 @@ from repro_runner.builds import Build
 from repro_runner.probe.standby import ORDER_FILE, PACKAGE, START_FILE, starting_files
 from repro_runner.sandbox import Command, Exit, Sandbox, scratch_folder
 from repro_runner.sandbox.command import Deadline
+
+WAKING_SECONDS = 0.2
 
 
 class TrialProcess:
@@ -54,6 +56,7 @@ class StandbyProcess(TrialProcess):
         self._write(starting_files())
         argv = [*self._command.argv, json.dumps(variables)]
         thread = self._held.enter_context(ThreadPoolExecutor(max_workers=1))
+        thread.submit(lambda: None)  # the pool forgets a thread that Ctrl-C finds starting, so it starts with no work
         self._exit = thread.submit(self._sandbox.run, replace(self._command, argv=argv, deadline=self._deadline))
 
     def run(self, files: Mapping[str, bytes], seconds: float) -> Exit:
@@ -62,6 +65,8 @@ class StandbyProcess(TrialProcess):
         self._write({unfinished if name == ORDER_FILE else name: content for name, content in files.items()})
         self._deadline.at = began + seconds
         (self.folder / unfinished).rename(self.folder / ORDER_FILE)
+        while not self._exit.done():
+            wait([self._exit], WAKING_SECONDS)  # one long wait would sleep through a signal that came just before it
         return replace(self._exit.result(), seconds=time.monotonic() - began)
 
     def close(self) -> None:

@@ -33,12 +33,13 @@ def reporting_on(request: TrialRequest, folder: Path, seconds: float, say: Calla
                 say(f"{request.launcher.label}: {so_far(request.plan, samples, now - began, in_loop, seconds)}")
 
     reporter = threading.Thread(target=report, daemon=True)
-    reporter.start()
     try:
+        reporter.start()
         yield
     finally:
         has_ended.set()
-        reporter.join()
+        if reporter.is_alive():  # Ctrl-C may have come before it started
+            reporter.join()
 
 
 def _last_loop(samples: bytes) -> int | None:

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import secrets
 import stat
 import sys
 import tempfile
@@ -70,8 +71,9 @@ def scratch_parent() -> Path:
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A private folder that is removed afterwards, whatever was done to it."""
-    folder = Path(tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=scratch_parent()))
+    folder = scratch_parent() / f"{SCRATCH_PREFIX}{secrets.token_hex(6)}"
     try:
+        folder.mkdir(mode=0o700)  # mkdtemp would leave it behind if Ctrl-C came before it had returned the name
         yield folder
     finally:
         with suppress(FileNotFoundError):

@@ -1,6 +1,8 @@
 """A verdict runs only the trials that its evidence needs, each in a fresh process."""
 
+import _thread
 import threading
+import time
 from pathlib import Path
 
 import psutil
@@ -8,6 +10,7 @@ import pytest
 
 from repro_runner import launcher, processes
 from repro_runner.probe.standby import PACKAGE
+from repro_runner.sandbox import Sandbox
 
 pytestmark = pytest.mark.sandboxed
 
@@ -85,6 +88,36 @@ def test_ctrl_c_just_as_a_process_has_started_ahead_leaves_none(investigate, mon
     with pytest.raises(KeyboardInterrupt):
         investigate("exception", "torch.op()\n", stable="pass")
     assert set(threading.enumerate()) <= threads
+
+
+def test_ctrl_c_while_the_thread_of_a_standby_process_starts_leaves_it_nothing_to_run(investigate, monkeypatch):
+    start, workers = threading.Thread.start, []
+
+    def start_and_interrupt(thread):
+        start(thread)
+        workers.append(thread)
+        raise KeyboardInterrupt
+
+    commands = []
+    monkeypatch.setattr(Sandbox, "run", lambda sandbox, command: commands.append(command))
+    monkeypatch.setattr(threading.Thread, "start", start_and_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        investigate("exception", "torch.op()\n", stable="pass")
+    workers[0].join()
+    assert commands == []
+
+
+def test_ctrl_c_that_comes_just_before_the_wait_for_a_trial_still_ends_it(investigate, started_ahead):
+    def interrupt_without_waking():
+        while not any((process.folder / "started").exists() for process in started_ahead):
+            time.sleep(0.05)
+        _thread.interrupt_main()
+
+    threading.Thread(target=interrupt_without_waking, daemon=True).start()
+    fault = "open('started', 'w'); time.sleep(20); print('it ran to its end')"
+    with pytest.raises(KeyboardInterrupt):
+        investigate("exception", "torch.op()\n", stable=fault, limits={"seconds": 30})
+    assert started_ahead[0]._exit.result().stdout == ""
 
 
 def test_a_checked_trial_still_prints_what_the_program_prints_as_it_ends(investigate):

@@ -35,3 +35,18 @@ def test_a_folder_is_removed_whatever_a_script_did_to_it(run, tmp_path):
         assert run(code, folder=folder).code == 0
     assert not folder.exists()
     assert (tmp_path / "kept").read_text() == "kept"
+
+
+def test_ctrl_c_just_as_the_folder_is_made_leaves_none(monkeypatch):
+    mkdir, made = os.mkdir, []
+
+    def make_and_interrupt(path, mode):
+        monkeypatch.setattr(os, "mkdir", mkdir)
+        mkdir(path, mode)
+        made.append(path)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(os, "mkdir", make_and_interrupt)
+    with pytest.raises(KeyboardInterrupt), scratch_folder():
+        pass
+    assert not os.path.exists(made[0])
