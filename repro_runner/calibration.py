@@ -83,7 +83,7 @@ def measurements(sandbox: Sandbox, build: Build, device: Device) -> Iterator[Mea
     def judged(leak: str, iterations: int | None = None) -> BuildResult:
         context = context_of("leak", TRAINING.format(device=device, leak=leak), iterations)
         try:
-            return Investigation(context).judge([Examination(context.launcher(build))])[0]
+            return Investigation(context).judge([Examination(context.launcher(build))])[0].result()
         finally:
             context.stop_looking_ahead()
 

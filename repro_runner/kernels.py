@@ -6,12 +6,13 @@ to a limit, and only names made of letters, digits and underscores are taken fro
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from repro_runner.builds import Build
+from repro_runner.judge.conclusion import Conclusion
 from repro_runner.records.base import Device
-from repro_runner.records.evidence import BuildResult, Kernel
+from repro_runner.records.evidence import Kernel
 from repro_runner.sandbox import read_untrusted
 
 TABLE = Path("torchgen/packaged/ATen/native/native_functions.yaml")
@@ -32,29 +33,18 @@ class _Entry:
     delegate: Overload | None = None
 
 
-def with_kernels(
-    rows: Sequence[BuildResult], builds: Sequence[Build], device: Device, op: str | None = None
-) -> list[BuildResult]:
-    """Each row with its build's kernel for `op`, which by default is the op that the rows blame."""
-    op = op or blamed_op(rows)
-    if op is None:
-        return list(rows)
-    kernels = {build.name: kernel_of(build, op, device) for build in builds}
-    return [replace(row, kernel=kernels.get(row.name)) for row in rows]
-
-
-def blamed_op(rows: Sequence[BuildResult]) -> str | None:
-    """The op that a showing build leaks in or gets wrong, with its overload if that is known."""
-    showing = [row for row in reversed(rows) if row.outcome == "shows" and not row.explanation]
-    for row in showing:
-        if row.isolated:
-            return with_overload(row.isolated.op, row.isolated.overload)
-    for row in showing:
-        if row.leaking_op:
-            return row.leaking_op
-        if row.divergence:
-            return row.divergence.op
-    return next((row.neighbours_of for row in rows if row.neighbours_of), None)
+def blamed_op(conclusions: Sequence[Conclusion]) -> str | None:
+    """The op that a showing build leaks in or gets wrong, with its overload if that is known. The oldest is first."""
+    showing = [each for each in reversed(conclusions) if each.outcome == "shows" and not each.explanation]
+    for each in showing:
+        if each.isolated:
+            return with_overload(each.isolated.op, each.isolated.overload)
+    for each in showing:
+        if each.location.cause.leaking_ops:
+            return each.location.cause.leaking_ops[0].op
+        if each.seen.divergence:
+            return each.seen.divergence.op
+    return next((each.tried.first_op for each in conclusions if each.tried.first_op), None)
 
 
 def with_overload(op: str, overload: str | None) -> str:

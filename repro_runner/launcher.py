@@ -147,7 +147,7 @@ class JobContext(TrialContext):
 
     def _with_test_files(self, request: TrialRequest) -> TrialRequest:
         launcher = request.launcher
-        if self.job.symptom != "disabled_test" or launcher.program != self.job.program:
+        if not examiner_class(self.job.symptom).runs_a_test_of_the_suite or launcher.program != self.job.program:
             return request
         if launcher.build not in self._test_files:
             self._test_files[launcher.build] = files_of_the_test(launcher)

@@ -14,8 +14,8 @@ def passes_screening(context: JobContext, builds: Sequence[Build | BuildResult])
     build = reporters_build(builds)
     if build is None:
         return False
-    (result,) = judge_and_explain(context, [build], f"screening as {context.job.symptom}, ").values()
-    return result.outcome == "shows" and result.explanation is None
+    (conclusion,) = judge_and_explain(context, [build], f"screening as {context.job.symptom}, ").values()
+    return conclusion.outcome == "shows" and conclusion.explanation is None
 
 
 def reporters_build(builds: Sequence[Build | BuildResult]) -> Build | None:

@@ -14,6 +14,7 @@ from typing import Any
 from repro_runner.by_hand.launching import LocalContext
 from repro_runner.by_hand.sentence import closing_sentence
 from repro_runner.by_hand.watching import tell
+from repro_runner.judge.conclusion import objection_to_any_wrong_op
 from repro_runner.judge.examiner import Examination, TrialOutcome, probe_of
 from repro_runner.judge.investigation import Investigation, read_by_running
 from repro_runner.judge.launching import Launcher
@@ -87,12 +88,9 @@ def _result_of(examination: Examination[Any]) -> BuildResult:
         examination.identify(launcher.run("one run, unjudged", Plan(), seconds=launcher.context.job.limits.seconds))
         return examination.result(TrialOutcome("unsure", f"judging it takes {error.name}, which is not installed"))
     examination.launcher = replace(launcher, probe=probe_of(launcher.context.job.symptom))
-    (result,) = investigation.judge([examination])
-    if result.outcome == "clear" and result.other_divergences:
-        # A runner would ask an older build whether this is new.
-        reason = "the reported symptom is gone, but a result is wrong"
-        return examination.result(TrialOutcome("other_failure", reason, divergence=result.other_divergences[0]))
-    return result
+    (conclusion,) = investigation.judge([examination])
+    conclusion.further_objection = objection_to_any_wrong_op(conclusion)
+    return conclusion.result()
 
 
 def _end_as(ended: Exit) -> int:

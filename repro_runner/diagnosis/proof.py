@@ -1,7 +1,7 @@
 """Proves an application's suspects, and writes the small program. Both run in fresh processes of its interpreter."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -53,9 +53,6 @@ class Prover:
             return [], None
         calls = [entry for entry in entries if entry.call.op == culprits[0].call.op]
         return culprits, max(calls, key=lambda entry: entry.bytes_per_iteration).message or None
-
-    def named_in(self, row: BuildResult, culprits: Sequence[Culprit]) -> BuildResult:
-        return Leak(self._public_job, row).named_in(row, culprits)
 
     def small_program(self, row: BuildResult, culprit: Culprit) -> IsolatedCall | None:
         """Returns the plainest way to write the call that shows its leak with made-up values."""

@@ -16,6 +16,8 @@ from repro_runner.diagnosis.command import BadCommand, PythonCommand
 from repro_runner.diagnosis.findings import Finding, holders_of_the_growth, outcome_of, rates_not_held, stayed_level
 from repro_runner.diagnosis.proof import BUILD_NAME, Prover
 from repro_runner.diagnosis.stages import ENOUGH_SECONDS, Stage
+from repro_runner.isolation.bugs.leak import leaking_ops
+from repro_runner.judge.conclusion import Cause, Conclusion, Location
 from repro_runner.launcher import Progress
 from repro_runner.machine import describe_machine
 from repro_runner.probe.application.experiments import SUSPECTS_FILE
@@ -82,10 +84,10 @@ class Session:
         records, error = self._records_rate(stage), self._application.error
         outcome, doubt = outcome_of(stage, last, finding, bool(error), records)
         torch, holders = self._application.event("torch") or {}, holders_of_the_growth(stage, finding)
-        row = BuildResult(name=BUILD_NAME, outcome=outcome, version=torch.get("version"), commit=torch.get("commit"))
-        row = replace(row, memory=stage.memory(shows=outcome == "shows"))
-        if outcome == "shows" and not holders:
-            row = self._with_its_cause(row, stage, finding)
+        version, commit, memory = torch.get("version"), torch.get("commit"), stage.memory(shows=outcome == "shows")
+        seen = BuildResult(name=BUILD_NAME, outcome=outcome, version=version, commit=commit, memory=memory)
+        cause = self._cause(stage, finding) if outcome == "shows" and not holders else Cause()
+        row = Conclusion(seen, location=Location(cause)).result()
         return Diagnosis(
             build=row,
             device=self._options.device,
@@ -227,19 +229,16 @@ class Session:
         culprits, line = self._prover(traced["environment"]).culprits(suspects, stage, rates_left)
         return Finding(stage, holders, culprits, line, traced["environment"], self._relief(stage) if culprits else None)
 
-    def _with_its_cause(self, row: BuildResult, stage: Stage, finding: Finding | None) -> BuildResult:
-        if finding and finding.culprits:
-            row = self._prover(finding.environment).named_in(row, finding.culprits)
-        row = replace(row, relief=(finding and finding.relief) or self._relief(stage))
-        if row.relief == "synchronize" and not row.leaking_op:
-            row = replace(row, leak_cause="queued_work")
+    def _cause(self, stage: Stage, finding: Finding | None) -> Cause:
+        ops = leaking_ops(finding.culprits) if finding else []
+        relief = (finding and finding.relief) or self._relief(stage)
+        allocated = None
         if stage.counter == "process" and self._may_experiment:
             self._options.progress("triagebot: finding where the memory is allocated")
             memray = self._memray.folder_for(".".join(self._python_version.split(".")[:2]))
             rate = stage.rates["process"]
             allocated = self._experiment("track_allocations", stage, rate=rate, memray=memray and str(memray))
-            row = replace(row, **(allocated or {}))
-        return row
+        return Cause(ops, relief, **(allocated or {}))
 
     def _relief(self, stage: Stage) -> Relief | None:
         """Returns the first wait that keeps the application level, or None if that could not be told."""

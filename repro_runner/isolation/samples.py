@@ -3,29 +3,29 @@
 from dataclasses import replace
 
 from repro_runner.isolation.recording import read_lines
+from repro_runner.judge.conclusion import Objection
 from repro_runner.judge.launching import Launcher
 from repro_runner.probe.calls.digests import DigestWatcher
 from repro_runner.probe.plan import Plan
 from repro_runner.records.base import Name
 from repro_runner.records.checking import Record
-from repro_runner.records.evidence import BuildResult
 
 
 class Samples(Record):
     digests: list[Name]
 
 
-def held_to_the_same_samples(result: BuildResult, launcher: Launcher, baseline: Launcher) -> BuildResult:
+def lacking_samples(launcher: Launcher, baseline: Launcher) -> Objection | None:
     """On a draft, a build stays clear only if it has made every call that the baseline made."""
-    if result.outcome != "clear" or not launcher.context.job.claim.named_op:
-        return result
+    if not launcher.context.job.claim.named_op:
+        return None
     wanted, own = _samples_on(baseline), _samples_on(launcher)
     if wanted and wanted <= own:
-        return result
+        return None
     reason = "its samples of the op could not be compared with those that showed the bug"
     if wanted and own:
         reason = f"its torch lacks {len(wanted - own)} of the {len(wanted)} samples on which the bug showed"
-    return replace(result, outcome="unsure", reason=reason)
+    return Objection("unsure", reason)
 
 
 def _samples_on(launcher: Launcher) -> set[str]:

@@ -8,6 +8,7 @@ from repro_runner.isolation.conditions import find_conditions
 from repro_runner.isolation.culprit import Culprit, NoSingleCall
 from repro_runner.isolation.replays import Replayer
 from repro_runner.isolation.writing.isolated import isolated_call, saved_inputs, spellings
+from repro_runner.judge.conclusion import Cause
 from repro_runner.judge.launching import Launcher
 from repro_runner.judge.trial import Trial
 from repro_runner.records.evidence import BuildResult, IsolatedCall
@@ -22,12 +23,12 @@ def isolate(
     shown: BuildResult,
     clear: Launcher | None = None,
     publish: Callable[[Isolated], None] = lambda finding: None,
-    describe: Callable[[BuildResult], None] | None = None,
+    describe: Callable[[Cause], None] | None = None,
 ) -> Isolated:
     """`shown` is what the program did on the build that shows. With no `clear` build, the control is the CPU.
 
-    `publish` gets the finding as soon as its program is proved, and again at the end. `describe` gets the showing
-    build's row with all that a verdict would say of its calls.
+    `publish` gets the finding as soon as its program is proved, and again at the end. `describe` gets the cause, as
+    a verdict would give it.
     """
     bug = bug_in(showing.context.job, shown)
     limits = bug.job.limits
@@ -51,7 +52,7 @@ def isolate(
         finding = finding.model_copy(update={"call": replace(finding.call, conditions=conditions)})
     publish(finding)
     if describe and not shown.explanation:
-        describe(bug.looked_into(bug.named_in(shown, culprits) if culprits else shown, showing, showing, culprits))
+        describe(bug.cause_on(showing, shown, showing, culprits))
     return finding
 
 

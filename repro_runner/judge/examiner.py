@@ -90,6 +90,12 @@ class Examiner(ABC, Generic[Evidence]):
     """Its programs repeat the same work to measure it, so no expected value is about what they print."""
     checks_values = False
     """Its own trials check values, so a clear build needs no further proof."""
+    may_catch_by_design = False
+    """Its programs may provoke an error and catch it, which is then no second bug."""
+    may_be_misread = False
+    """The parser may have mistaken its error or output, so what a first trial does is looked up in the report."""
+    runs_a_test_of_the_suite = False
+    """Its trials need that test's files, as they are at each build's own commit."""
     has_a_control = True
     """Where a build shows on the GPU, its program is also run on the CPU."""
     counts_trials = True

@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, Callable, Sequence
+from typing import TYPE_CHECKING, Any, Callable, Optional, Sequence
 
 from repro_runner.errors import BuildUnavailable
-from repro_runner.judge.examiner import Examination, Examiner, TrialOutcome, examiner_for, in_build_order
+from repro_runner.judge.conclusion import Conclusion, Objection
+from repro_runner.judge.examiner import (
+    Examination,
+    Examiner,
+    TrialOutcome,
+    examiner_class,
+    examiner_for,
+    in_build_order,
+)
 from repro_runner.judge.launching import Launcher, TrialContext, trial_wanted_by
-from repro_runner.judge.lookup import OPEN_TO_REREADING, reread
+from repro_runner.judge.lookup import reread
 from repro_runner.judge.values import ValueProof
 from repro_runner.records.evidence import BuildResult
 
@@ -16,8 +24,8 @@ if TYPE_CHECKING:
     from repro_runner.records.job import AnyJob
 
 AnyExamination = Examination[Any]
-FurtherProof = Callable[[BuildResult, Launcher, Launcher], BuildResult]
-"""Takes a clear build's result, its launcher and the baseline's, and returns the result that they bear out."""
+FurtherProof = Callable[[Conclusion, Launcher, Launcher], Optional[Objection]]
+"""Takes a clear build's conclusion so far, its launcher and the baseline's."""
 
 
 class Investigation:
@@ -34,10 +42,10 @@ class Investigation:
         self._examiner: Examiner[Any] = examiner_for(job or context.job)
         self._values = ValueProof(self._examiner.job)
 
-    def judge(self, examinations: Sequence[AnyExamination], beside: Sequence[AnyExamination] = ()) -> list[BuildResult]:
-        """Runs the trials that the examinations need, and returns their results."""
+    def judge(self, examinations: Sequence[AnyExamination], beside: Sequence[AnyExamination] = ()) -> list[Conclusion]:
+        """Runs the trials that the examinations need, and concludes each."""
         self.run_trials(examinations, beside)
-        return self.results(examinations, beside)
+        return self.conclusions(examinations, beside)
 
     def run_trials(self, examinations: Sequence[AnyExamination], beside: Sequence[AnyExamination] = ()) -> None:
         """Takes turns, which spreads a slow spell of the machine over all builds."""
@@ -73,22 +81,23 @@ class Investigation:
             return examination.result(TrialOutcome("not_run", examination.unavailable))
         return self._context.answer(partial(self._examiner.conclude, examination, _available([*beside, examination])))
 
-    def results(
+    def conclusions(
         self, examinations: Sequence[AnyExamination], beside: Sequence[AnyExamination] = ()
-    ) -> list[BuildResult]:
+    ) -> list[Conclusion]:
         """Returns what the trials so far say, with `clear` only for a build whose values are right."""
         everyone = list(dict.fromkeys([*beside, *examinations]))
         seen = {each: self.sighting(each, everyone) for each in everyone}
+        conclusions = {each: Conclusion(seen[each]) for each in examinations}
         baselines = {each: _baseline_of(each, seen) for each in examinations if seen[each].outcome == "clear"}
-        proofs = {each: partial(self._values.applied_to, seen[each], each, baselines[each]) for each in baselines}
+        proofs = {each: partial(self._values.check, seen[each], each, baselines[each]) for each in baselines}
         for position, (examination, proof) in enumerate(proofs.items(), 1):
             later = map(trial_wanted_by, list(proofs.values())[position:])
             self._context.expect(request.launcher for request in later if request)
-            result, baseline = self._context.answer(proof), baselines[examination]
-            if self._further_proof and baseline and result.outcome == "clear":
-                result = self._further_proof(result, examination.launcher, baseline)
-            seen[examination] = result
-        return [seen[each] for each in examinations]
+            conclusion, baseline = conclusions[examination], baselines[examination]
+            conclusion.values = self._context.answer(proof)
+            if self._further_proof and baseline and conclusion.outcome == "clear":
+                conclusion.further_objection = self._further_proof(conclusion, examination.launcher, baseline)
+        return [conclusions[each] for each in examinations]
 
     def _look_ahead(self, in_turn: Sequence[AnyExamination], everyone: Sequence[AnyExamination]) -> None:
         """Tells the context which trials the following turns want, as things stand."""
@@ -103,7 +112,7 @@ def read_by_running(context: TrialContext, examinations: Sequence[AnyExamination
     If that calls for another symptom or claim, the context's job is changed, and the trials are forgotten.
     """
     job = context.job
-    if job.claim.named_op or job.symptom not in OPEN_TO_REREADING:
+    if job.claim.named_op or not examiner_class(job.symptom).may_be_misread:
         return
     investigation = Investigation(context)
     investigation.take_turns(examinations)

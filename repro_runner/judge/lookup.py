@@ -22,7 +22,6 @@ from repro_runner.records.base import Symptom
 from repro_runner.records.claims import Claim
 from repro_runner.records.evidence import BuildResult, Failure
 
-OPEN_TO_REREADING = ("wrong_result", "exception", "unsupported_op", "crash")
 _ABOUT_DTYPES = re.compile(r"dtype(?!=)|promot", re.IGNORECASE)
 _NAN = re.compile(r"(?<![\w.'\"])(?<!not )nans?(?![\w'\"])", re.IGNORECASE)
 _SETTING = re.compile(r"\w{1,40}=[\w.-]{1,40}")

@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from repro_runner.judge.conclusion import A_RESULT_IS_WRONG, CheckedValues, Objection
 from repro_runner.judge.cpu_control import at_the_statement_of, on_the_cpu
 from repro_runner.judge.examiner import Examination, examiner_class
 from repro_runner.judge.launching import Launcher
@@ -19,7 +20,7 @@ from repro_runner.probe.op_check.values import checking_values
 from repro_runner.probe.op_check.watcher import ALL_OPS
 from repro_runner.probe.plan import Plan
 from repro_runner.probe.watcher import Probe
-from repro_runner.records.evidence import BuildResult, Divergence
+from repro_runner.records.evidence import BuildResult, Divergence, Failure
 
 if TYPE_CHECKING:
     from repro_runner.records.job import AnyJob
@@ -64,39 +65,36 @@ def wrong_ops_beside_a_measurement(showing: Launcher) -> list[Divergence]:
 
 class ValueProof:
     def __init__(self, job: AnyJob) -> None:
-        self._job, self._claim = job, job.claim
-        examiner = examiner_class(job.symptom)
-        self._is_checked_already, self._prints_measurements = examiner.checks_values, examiner.prints_measurements
-        self.runs_a_trial = job.device != "cpu" and not self._is_checked_already
+        self._job, self._claim, self._examiner = job, job.claim, examiner_class(job.symptom)
 
-    def applied_to(self, result: BuildResult, examination: Examination[Any], baseline: Launcher | None) -> BuildResult:
-        """The result again, unless it is `clear` and the build does not bear that out.
+    def check(self, seen: BuildResult, examination: Examination[Any], baseline: Launcher | None) -> CheckedValues:
+        """Checks a build that is without the symptom, until something objects to calling it clear.
 
         `baseline` is the nearest build that shows the bug. With none, nothing can be called fixed, and wrong ops are
         only mentioned.
         """
-        launcher = examination.launcher
+        launcher, objection = examination.launcher, None
         # What our own draft catches on the baseline too is a sample that has nothing to do with the report.
-        if result.outcome == "clear" and baseline and launcher.device != "cpu" and not self._claim.named_op:
-            result = self._by_what_it_caught(result, examination)
-        if result.outcome == "clear" and result.failure and result.failure not in examination.caught:
-            result = self._by_what_follows_its_refusal(result, launcher)
-        if result.outcome != "clear":
-            return result
-        if self._is_checked_already:
-            return _by_its_unchecked_ops(result, baseline) if baseline else result
-        has_checked_ops = False
-        if self.runs_a_trial:
+        if baseline and launcher.device != "cpu" and not self._claim.named_op:
+            objection = self._by_what_it_caught(examination)
+        if not objection and seen.failure and seen.failure not in examination.caught:
+            objection = self._by_what_follows_its_refusal(seen.failure, launcher)
+        if objection:
+            return CheckedValues(objection)
+        if self._examiner.checks_values:
+            return CheckedValues(_by_its_unchecked_ops(seen.unchecked_ops, baseline) if baseline else None)
+        values, has_checked_ops = CheckedValues(), False
+        if self._job.device != "cpu":
             report = self._worst_report(launcher, has_baseline=baseline is not None)
-            result, has_checked_ops = self._by_its_ops(result, report, baseline), bool(report.checked)
-        if result.outcome == "clear" and baseline and not result.failure and not self._prints_measurements:
-            return self._by_its_output(result, launcher, baseline, has_checked_ops)
-        return result
+            values, has_checked_ops = self._by_its_ops(report, seen.failure, baseline), bool(report.checked)
+        if values.objection or not baseline or seen.failure or self._examiner.prints_measurements:
+            return values
+        return replace(values, objection=self._by_its_output(seen.output, launcher, baseline, has_checked_ops))
 
     def _worst_report(self, launcher: Launcher, has_baseline: bool) -> OpReport:
         """A wrong value may come and go, so a fix takes several runs. A measured loop repeats its calls by itself."""
         report = OpReport(checked_trial(launcher))
-        if not has_baseline or not report.checked or self._prints_measurements:
+        if not has_baseline or not report.checked or self._examiner.prints_measurements:
             return report
         is_quick = report.trial.exit.seconds < self._job.limits.seconds / QUICK_SHARE
         like_calls = MORE_LIKE_CALLS if is_quick else LIKE_CALLS
@@ -106,72 +104,75 @@ class ValueProof:
                 return again
         return report
 
-    def _by_what_it_caught(self, result: BuildResult, examination: Examination[Any]) -> BuildResult:
+    def _by_what_it_caught(self, examination: Examination[Any]) -> Objection | None:
         """An error that the baseline caught too is part of the repro if it is meant, and otherwise a second bug."""
         program = examination.launcher.program
         for error in examination.caught:
             is_by_design = any(re.search(words, error.message) for words in _REFUSED_ON_PURPOSE)
-            if is_by_design or (self._job.symptom == "leak" and catches_by_design(program, error.lines)):
+            if is_by_design or (self._examiner.may_catch_by_design and catches_by_design(program, error.lines)):
                 continue
             if not at_the_statement_of(error, on_the_cpu(examination.launcher).exceptions, program):
                 reason = "the script still catches an error, which the CPU does not raise"
-                return replace(result, outcome="other_failure", reason=reason, failure=error)
-        return result
+                return Objection("other_failure", reason, failure=error)
+        return None
 
-    def _by_what_follows_its_refusal(self, result: BuildResult, launcher: Launcher) -> BuildResult:
+    def _by_what_follows_its_refusal(self, refusal: Failure, launcher: Launcher) -> Objection | None:
         """The refusal ends the program, which may have had more calls with the reported fault."""
         trial, reported = checked_trial(launcher, carrying_on), self._claim.error_message
         reason = "it refuses one call in plain words, but a later one still fails"
-        if wrong := [each for each in OpReport(trial).wrong() if (each.line or 0) >= min(_lines(result))]:
-            return replace(result, outcome="other_failure", reason=reason, divergence=wrong[0], failure=None)
+        if wrong := [each for each in OpReport(trial).wrong() if (each.line or 0) >= min(refusal.lines, default=0)]:
+            return Objection("other_failure", reason, divergence=wrong[0])
         again = [error for error in trial.exceptions if reported and same_message(reported, error.message)]
         if failure := next(iter(again), trial.crash):
-            return replace(result, outcome="other_failure", reason=reason, failure=failure)
+            return Objection("other_failure", reason, failure=failure)
         if trial.exit.stopped_by:
-            return replace(result, outcome="unsure", reason="the calls after the refused one did not end")
-        return result
+            return Objection("unsure", "the calls after the refused one did not end")
+        return None
 
-    def _by_its_ops(self, result: BuildResult, report: OpReport, baseline: Launcher | None) -> BuildResult:
+    def _by_its_ops(self, report: OpReport, refusal: Failure | None, baseline: Launcher | None) -> CheckedValues:
         unchecked = sorted({event.op for event in report.unchecked})
         if report.trial.was_cut and report.trial.failure:
             unchecked.append(AFTER_A_CUT)
-        result = replace(result, unchecked_ops=unchecked[:100])
+        unchecked = unchecked[:100]
         if baseline is None:
-            return replace(result, other_divergences=report.wrong()[:20])
+            return CheckedValues(None, unchecked, report.wrong()[:20])
+
+        def held_back(objection: Objection | None) -> CheckedValues:
+            return CheckedValues(objection, unchecked)
+
         shared: list[Divergence] = []
         seconds = 2 * report.trial.exit.seconds  # the baseline may hang, and has only to get as far as this build did
         if report.divergences:
             older = OpReport(checked_trial(baseline, seconds=seconds))
             shared = [divergence for divergence in report.divergences if older.shares(divergence)]
-            if not self._prints_measurements:  # the op that used to fail has to be right, whatever else it did
+            if not self._examiner.prints_measurements:  # the op that used to fail has to be right, whatever else it did
                 shared = [each for each in shared if not is_named_in(self._claim, each.op, each.caller)]
             if new := [divergence for divergence in report.wrong([older]) if divergence not in shared]:
-                reason = "the reported symptom is gone, but a result is wrong"
-                return replace(result, outcome="other_failure", reason=reason, divergence=new[0])
+                return held_back(Objection("other_failure", A_RESULT_IS_WRONG, divergence=new[0]))
             if new := [divergence for divergence in report.doubtful([older]) if divergence not in shared]:
-                return replace(result, outcome="unsure", reason=DOUBTFUL_REASON, divergence=new[0])
-        if not _got_as_far(report.trial, result):
+                return held_back(Objection("unsure", DOUBTFUL_REASON, divergence=new[0]))
+        if not _got_as_far(report.trial, refusal):
             reason = "the run that checks its values did not reach the end"
-            return replace(result, outcome="unsure", reason=reason, failure=report.trial.failure)
+            return held_back(Objection("unsure", reason, failure=report.trial.failure))
         named = {event.op for event in report.unchecked if is_named_in(self._claim, event.op, event.caller)}
         if named:
-            return replace(result, outcome="unsure", reason=f"could not be checked: {', '.join(sorted(named))}")
+            return held_back(Objection("unsure", f"could not be checked: {', '.join(sorted(named))}"))
         if still_wrong := [divergence for divergence in shared if divergence.certain]:
-            return replace(result, other_divergences=still_wrong[:20])
-        return _by_its_unchecked_ops(result, baseline, seconds)
+            return CheckedValues(None, unchecked, still_wrong[:20])
+        return held_back(_by_its_unchecked_ops(unchecked, baseline, seconds))
 
     def _by_its_output(
-        self, result: BuildResult, launcher: Launcher, baseline: Launcher, has_checked_ops: bool
-    ) -> BuildResult:
-        printed, expected = result.output, self._claim.expected
+        self, printed: str, launcher: Launcher, baseline: Launcher, has_checked_ops: bool
+    ) -> Objection | None:
+        expected = self._claim.expected
         asks_for_nan = re.search(r"\b(nan|inf)\b", " ".join([launcher.program, *expected]), re.I)
         if not has_checked_ops and has_non_finite(printed) and not asks_for_nan:
-            return replace(result, outcome="other_failure", reason="it prints nan or inf")
+            return Objection("other_failure", "it prints nan or inf")
         if not expected or read_output(printed, None, expected, launcher.program) != "wrong":
-            return result
+            return None
         if has_checked_ops and self._is_what_the_cpu_printed(printed, baseline):
-            return result
-        return replace(result, outcome="other_failure", reason="it does not print what the report expects")
+            return None
+        return Objection("other_failure", "it does not print what the report expects")
 
     def _is_what_the_cpu_printed(self, printed: str, baseline: Launcher) -> bool:
         """The expected value is read from prose, so it yields to a CPU that never had the bug."""
@@ -179,25 +180,21 @@ class ValueProof:
         return trial.finished and has_same_values(printed, trial.printed)
 
 
-def _by_its_unchecked_ops(result: BuildResult, baseline: Launcher, seconds: float | None = None) -> BuildResult:
+def _by_its_unchecked_ops(ops: list[str], baseline: Launcher, seconds: float | None = None) -> Objection | None:
     """An op that could not be checked may be where the bug went, unless the baseline got through it too."""
-    unchecked = set(result.unchecked_ops) - {AFTER_A_CUT, ALL_OPS}  # with no op checked, the output decides
+    unchecked = set(ops) - {AFTER_A_CUT, ALL_OPS}  # with no op checked, the output decides
     if not unchecked:
-        return result
+        return None
     new = unchecked - OpReport(checked_trial(baseline, seconds=seconds)).got_through
     if not new:
-        return result
+        return None
     reason = f"could not be checked, and the build that shows did not get through it: {', '.join(sorted(new))}"
-    return replace(result, outcome="unsure", reason=reason)
+    return Objection("unsure", reason)
 
 
-def _lines(result: BuildResult) -> list[int]:
-    return result.failure.lines if result.failure and result.failure.lines else [0]
-
-
-def _got_as_far(trial: Trial, result: BuildResult) -> bool:
+def _got_as_far(trial: Trial, refusal: Failure | None) -> bool:
     """To the program's end, or to the refusal that ends it on this build, or past a loop that was cut."""
     failure = trial.failure
     if failure is None or failure.kind != "exception":
         return trial.finished and failure is None
-    return trial.was_cut or (result.failure is not None and same_message(result.failure.message, failure.message))
+    return trial.was_cut or (refusal is not None and same_message(refusal.message, failure.message))

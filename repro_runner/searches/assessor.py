@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from repro_runner.isolation import held_to_the_same_samples
+from repro_runner.isolation import lacking_samples
+from repro_runner.judge.conclusion import Conclusion, Objection, objection_to_any_wrong_op
 from repro_runner.judge.examiner import Examination, examiner_for
 from repro_runner.judge.investigation import AnyExamination, Investigation
 from repro_runner.judge.launching import Launcher
@@ -87,10 +88,10 @@ class Assessor:
 
     def _with_limits(self, **limits: Any) -> Investigation:
         job = self._job.model_copy(update={"limits": replace(self._job.limits, **limits)})
-        return Investigation(self._context, job, _wholly_clear)
+        return Investigation(self._context, job, _further_proof)
 
     def _results(self, examinations: Sequence[AnyExamination]) -> list[BuildResult]:
-        results = self._full.results(examinations, self._beside)
+        results = [conclusion.result() for conclusion in self._full.conclusions(examinations, self._beside)]
         for examination, result in zip(examinations, results, strict=True):
             self._note_any_reference(examination, result)
         return results
@@ -100,9 +101,5 @@ class Assessor:
             self.refer_to(examination)
 
 
-def _wholly_clear(result: BuildResult, launcher: Launcher, baseline: Launcher) -> BuildResult:
-    """Holds back a build with a wrong op. A verdict calls that partly fixed, and a search has no such answer."""
-    if result.other_divergences:
-        reason = "the reported symptom is gone, but a result is wrong, as it is on the build that shows"
-        return replace(result, outcome="other_failure", reason=reason, divergence=result.other_divergences[0])
-    return held_to_the_same_samples(result, launcher, baseline)
+def _further_proof(conclusion: Conclusion, launcher: Launcher, baseline: Launcher) -> Objection | None:
+    return objection_to_any_wrong_op(conclusion) or lacking_samples(launcher, baseline)

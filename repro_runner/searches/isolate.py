@@ -1,11 +1,10 @@
 """Finds a build that shows the bug, and has `repro_runner.isolation` look for the one call that has it."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from repro_runner.isolation import isolate
-from repro_runner.kernels import with_kernels, with_overload
-from repro_runner.records.evidence import BuildResult
+from repro_runner.judge.conclusion import Cause, Conclusion, Location
+from repro_runner.kernels import kernel_of, with_overload
 from repro_runner.records.findings import Isolated
 from repro_runner.records.requests import Isolate
 from repro_runner.searches.lineup import Lineup, line_up_builds
@@ -20,27 +19,26 @@ def run(search: Isolate, session: Session) -> None:
     if found.bad is None:
         return
     session.publish(Isolated(build=found.bad.launcher.build.name))
+    conclusions = {examination.launcher.build: Conclusion(row) for examination, row in found.results.items()}
+    showing = conclusions[found.bad.launcher.build]
 
     def publish(finding: Isolated) -> None:
         # A sparse call is dispatched by other keys than the device's.
         if finding.call and not any("sparse" in tensor for tensor in finding.call.inputs):
-            _note_the_kernels(session, found, with_overload(finding.call.op, finding.call.overload))
+            op = with_overload(finding.call.op, finding.call.overload)
+            for build, conclusion in conclusions.items():
+                conclusion.kernel = kernel_of(build, op, session.job.device)
+        session.rows.update({build.name: conclusion.result() for build, conclusion in conclusions.items()})
         session.publish(finding)
 
-    def describe(row: BuildResult) -> None:
-        session.rows[row.name] = replace(row, kernel=session.rows[row.name].kernel)
+    def describe(cause: Cause) -> None:
+        showing.location = Location(cause)
 
     publish(_isolate_on(found, publish, describe))
 
 
-def _note_the_kernels(session: Session, found: Lineup, op: str) -> None:
-    builds = [examination.launcher.build for examination in found.results]
-    rows = with_kernels(list(session.rows.values()), builds, session.job.device, op)
-    session.rows.update({row.name: row for row in rows})
-
-
 def _isolate_on(
-    found: Lineup, publish: Callable[[Isolated], None], describe: Callable[[BuildResult], None] | None = None
+    found: Lineup, publish: Callable[[Isolated], None], describe: Callable[[Cause], None] | None = None
 ) -> Isolated:
     """On the lineup's bad build, with its good one as the control."""
     assert found.bad

@@ -7,11 +7,13 @@ from types import SimpleNamespace
 import pytest
 
 from repro_runner.isolation import in_verdicts, samples
+from repro_runner.isolation.bugs.leak import leaking_ops
 from repro_runner.isolation.conditions import find_conditions, find_needs
 from repro_runner.isolation.culprit import Culprit, NoSingleCall, SearchTimedOut
 from repro_runner.isolation.neighbours import try_neighbours
 from repro_runner.isolation.recording import CallEntry
 from repro_runner.isolation.replays import NOT_REACHED, Replayed, ReplayEntry, TimingOfCall
+from repro_runner.judge.conclusion import Cause, Conclusion, Location
 from repro_runner.records.evidence import BuildResult, Divergence, Failure, Timing
 from tests.factories import build
 from tests.isolation.material import bug_of, call_of, tensor
@@ -108,7 +110,8 @@ LEAK = bug_of("leak", memory=build("stable", "shows", rate=1000).memory)
     ],
 )
 def test_the_leaking_ops_account_for_the_growth_between_them(rates, elsewhere, shares):
-    row = LEAK.named_in(LEAK.shown, LEAK.accounting_for_it(leaking(*rates), leaking(*elsewhere)))
+    cause = Cause(leaking_ops(LEAK.accounting_for_it(leaking(*rates), leaking(*elsewhere))))
+    row = Conclusion(LEAK.shown, location=Location(cause)).result()
     assert [(each.op, each.share) for each in row.leaking_ops] == [(f"aten::{op}", shares[op]) for op in shares]
     assert row.leaking_op == row.leaking_ops[0].op
 
@@ -141,9 +144,9 @@ def traced(monkeypatch):
         monkeypatch.setattr(in_verdicts, "Replayer", Replayer)
         monkeypatch.setattr(type(WRONG), "calls_to_vary", locate)
         context = SimpleNamespace(job=WRONG.job, expect=lambda launchers: None, answer=lambda rule: rule())
-        return in_verdicts.add_ops_and_neighbours(
-            [(SimpleNamespace(context=context, shows=shows), row) for row, shows in builds]
-        )
+        concluded = [(SimpleNamespace(context=context, shows=shows), Conclusion(row)) for row, shows in builds]
+        in_verdicts.trace_ops_and_try_neighbours(concluded)
+        return [conclusion.result() for _, conclusion in concluded]
 
     return run
 
@@ -276,4 +279,4 @@ def test_a_draft_clears_only_a_build_that_has_the_baselines_samples(monkeypatch,
     context = SimpleNamespace(job=SimpleNamespace(claim=SimpleNamespace(named_op="cumsum")))
     baseline, launcher = (SimpleNamespace(context=context, digests=digests) for digests in (before, now))
     clear = BuildResult(name="nightly", outcome="clear")
-    assert samples.held_to_the_same_samples(clear, launcher, baseline).outcome == outcome
+    assert Conclusion(clear, further_objection=samples.lacking_samples(launcher, baseline)).outcome == outcome

@@ -5,7 +5,8 @@ from urllib.parse import parse_qs, urlparse
 import pytest
 
 from repro_runner.builds import Build, inspect_interpreter
-from repro_runner.kernels import MAX_TABLE_BYTES, TABLE, kernel_in, kernel_of, with_kernels
+from repro_runner.judge.conclusion import Conclusion
+from repro_runner.kernels import MAX_TABLE_BYTES, TABLE, blamed_op, kernel_in, kernel_of
 from repro_runner.records.evidence import BuildResult, Divergence, Kernel
 from repro_runner.records.result import Machine, Result
 from tests import toy_torch
@@ -107,6 +108,13 @@ def note_on(rows):
     return [str(note) for note in where_to_look(result)]
 
 
+def with_kernels(rows, builds):
+    op = blamed_op([Conclusion(row) for row in rows])
+    return [
+        Conclusion(row, kernel=kernel_of(build, op, "mps")).result() for row, build in zip(rows, builds, strict=True)
+    ]
+
+
 def test_the_note_names_the_function_links_to_its_commit_and_compares_the_builds(tmp_path):
     wrong = Divergence(op="aten::gelu", error="")
     rows = [
@@ -115,12 +123,12 @@ def test_the_note_names_the_function_links_to_its_commit_and_compares_the_builds
     ]
     stable, _ = build_with(tmp_path, "stable", YAML)
     nightly, path = build_with(tmp_path, "nightly", YAML)
-    (note,) = note_on(with_kernels(rows, [stable, nightly], "mps"))
+    (note,) = note_on(with_kernels(rows, [stable, nightly]))
     assert "runs the MPS function gelu_out_mps" in note and "the same on nightly" in note
     (query,) = parse_qs(urlparse(note.split()[-1]).query)["q"]
     assert {f"rev:{'a' * 40}", "gelu_out_mps"} <= set(query.split())
     path.write_text(YAML.replace("gelu_out_mps", "gelu_metal"))
-    (note,) = note_on(with_kernels(rows, [stable, nightly], "mps"))
+    (note,) = note_on(with_kernels(rows, [stable, nightly]))
     assert "differs on nightly, where it runs the MPS function gelu_metal" in note
 
 

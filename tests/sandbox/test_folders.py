@@ -49,4 +49,4 @@ def test_ctrl_c_just_as_the_folder_is_made_leaves_none(monkeypatch):
     monkeypatch.setattr(os, "mkdir", make_and_interrupt)
     with pytest.raises(KeyboardInterrupt), scratch_folder():
         pass
-    assert not os.path.exists(made[0])
+    assert not made[0].exists()

@@ -11,6 +11,7 @@ from repro_runner.isolation.recording import CallEntry, Recording
 from repro_runner.isolation.replays import Replay, Replayed, ReplayEntry, Replayer
 from repro_runner.isolation.writing.isolated import Spelling
 from repro_runner.isolation.writing.seen import Check, LeakLimit, Refusal, Seen
+from repro_runner.judge.conclusion import Cause
 from repro_runner.judge.launching import Launcher
 from repro_runner.judge.output.messages import same_message, shares_a_line, telling_lines
 from repro_runner.judge.trial import Trial
@@ -113,15 +114,9 @@ class Bug:
         """Returns the innermost recorded call that had the bug."""
         return None
 
-    def named_in(self, row: BuildResult, culprits: Sequence[Culprit]) -> BuildResult:
-        """Returns a showing build's row with what its calls tell a reader."""
-        return row
-
-    def looked_into(
-        self, row: BuildResult, own: Launcher, traced: Launcher, culprits: Sequence[Culprit]
-    ) -> BuildResult:
-        """Adds what further experiments tell a reader. The calls were looked for on `traced`, and may be none."""
-        return row
+    def cause_on(self, own: Launcher, seen: BuildResult, traced: Launcher, culprits: Sequence[Culprit]) -> Cause:
+        """Experiments on a build that has this bug. The calls were looked for on `traced`, and may be none."""
+        return Cause()
 
     # What does a replay say?
 

@@ -13,6 +13,7 @@ from repro_runner.isolation.variations import with_random_values
 from repro_runner.isolation.writing.body import loops_from, sample_in
 from repro_runner.isolation.writing.isolated import Spelling
 from repro_runner.isolation.writing.seen import Check, LeakLimit, Seen, leak_limit
+from repro_runner.judge.conclusion import Cause
 from repro_runner.judge.events import Allocated, CallsWatched
 from repro_runner.judge.examiner import probe_of
 from repro_runner.judge.experiments.relief import relief_among
@@ -134,26 +135,17 @@ class Leak(Bug):
         partial = culprits if found < growth else []
         raise NoSingleCall("no ops account for the growth when each runs alone", suspects, partial)
 
-    def named_in(self, row: BuildResult, culprits: Sequence[Culprit]) -> BuildResult:
-        leaks = [(culprit.call.op, culprit.leak) for culprit in culprits if culprit.leak]
-        total = sum(leak.bytes_per_iteration for _, leak in leaks)
-        ops = []
-        for op, leak in leaks:
-            rate = leak.bytes_per_iteration
-            ops.append(LeakingOp(op, leak.counter, rate, rate / total, leak.cause, leak.bytes_per_call, leak.line))
-        return replace(row, leaking_op=ops[0].op, leaking_ops=ops, leak_cause=ops[0].cause)
-
-    def looked_into(
-        self, row: BuildResult, own: Launcher, traced: Launcher, culprits: Sequence[Culprit]
-    ) -> BuildResult:
-        memory, leaks = row.memory or Memory(), [culprit.leak for culprit in culprits if culprit.leak]
+    def cause_on(self, own: Launcher, seen: BuildResult, traced: Launcher, culprits: Sequence[Culprit]) -> Cause:
+        memory, leaks = seen.memory or Memory(), [culprit.leak for culprit in culprits if culprit.leak]
         waits = waits_worth_trying(memory, leaks, is_their_build=own is traced) if self.backend.is_gpu else []
-        row = replace(row, relief=own.context.answer(lambda: relief_among(waits, own, memory)))
-        if row.relief == "synchronize" and not leaks:
-            return replace(row, leak_cause="queued_work")
+        relief = own.context.answer(lambda: relief_among(waits, own, memory))
+        if relief == "synchronize" and not leaks:
+            return Cause(relief=relief)
         is_on_the_host = memory.counter == "process" or (memory.counter == "allocated" and not leaks)
         allocated = self._allocations(traced, _lines_of(culprits)) if is_on_the_host else None
-        return replace(row, allocated_in=allocated.allocated_in, piling_up=allocated.piling_up) if allocated else row
+        if allocated is None:
+            return Cause(leaking_ops(culprits), relief)
+        return Cause(leaking_ops(culprits), relief, allocated.allocated_in, allocated.piling_up)
 
     def _allocations(self, launcher: Launcher, op_lines: list[int]) -> Allocated | None:
         """Runs the program with its objects counted, and under memray if that can be had for its Python."""
@@ -272,6 +264,16 @@ def _lines_of(culprits: Sequence[Culprit]) -> list[int]:
     """Lists the lines in which the calls run, if all are known. A backward op has only its forward call's."""
     lines = [each.leak.line for each in culprits if each.leak and not (each.forward or each.call.with_backward)]
     return list(filter(None, lines)) if all(lines) and len(lines) == len(culprits) else []
+
+
+def leaking_ops(culprits: Sequence[Culprit]) -> list[LeakingOp]:
+    leaks = [(culprit.call.op, culprit.leak) for culprit in culprits if culprit.leak]
+    total = sum(leak.bytes_per_iteration for _, leak in leaks)
+    ops = []
+    for op, leak in leaks:
+        rate = leak.bytes_per_iteration
+        ops.append(LeakingOp(op, leak.counter, rate, rate / total, leak.cause, leak.bytes_per_call, leak.line))
+    return ops
 
 
 def waits_worth_trying(memory: Memory, leaks: Sequence[CallLeak], is_their_build: bool) -> list[Relief]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Sequence
 
 from repro_runner.judge.completion import doubt
+from repro_runner.judge.conclusion import Conclusion
 from repro_runner.judge.counting import Attempt
 from repro_runner.judge.events import ProgramChanged
 from repro_runner.judge.examiner import Examination
@@ -20,7 +21,7 @@ from repro_runner.probe.experiments.same_rounding import same_rounding
 from repro_runner.probe.plan import Plan
 from repro_runner.probe.watcher import Probe
 from repro_runner.records.base import ExplanationKind
-from repro_runner.records.evidence import BuildResult, Explanation
+from repro_runner.records.evidence import Explanation
 
 # These take rounding out as well, so they are tried only where that alone does not explain the failure.
 SAME_DRAWS = (with_one_stream, with_a_stream_each)
@@ -28,16 +29,18 @@ PASSES = 3  # a comparison of unseeded data may pass by luck
 
 
 def by_rounding_or_random_numbers(
-    examination: Examination[Attempt], result: BuildResult, examinations: Sequence[Examination[Attempt]]
+    examination: Examination[Attempt], conclusion: Conclusion, examinations: Sequence[Examination[Attempt]]
 ) -> Explanation | None:
     """The comparison has to fail while each op is checked: one that fails only untouched may be a race."""
     examiner, program = WrongResultExaminer(examination.launcher.context.job), examination.launcher.program
     reports = [OpReport(trial) for attempt in examination.evidence for trial in attempt if trial.checks_ops]
-    if result.outcome not in ("shows", "unsure", "clear") or any(one.divergences or one.unchecked for one in reports):
+    if conclusion.outcome not in ("shows", "unsure", "clear") or any(
+        one.divergences or one.unchecked for one in reports
+    ):
         return None
     trials = [report.trial for report in reports if report.checked]
     failed = next((trial for trial in trials if examiner.comparison_fails(trial, program)), None)
-    if failed is None and result.outcome != "shows":
+    if failed is None and conclusion.outcome != "shows":
         failed = next((trial for trial in trials if _may_print_a_comparison(examiner, trial, program)), None)
     if failed is None:
         return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Sequence
 
+from repro_runner.judge.conclusion import Conclusion
 from repro_runner.judge.events import ProgramChanged
 from repro_runner.judge.examiner import Examination
 from repro_runner.judge.op_report import OpReport
@@ -15,16 +16,16 @@ from repro_runner.judge.symptoms.leak.observation import Observation
 from repro_runner.judge.values import checked_trial
 from repro_runner.probe.experiments.emptying import emptying
 from repro_runner.probe.memory.held import TORCH_OBJECT_BYTES
-from repro_runner.records.evidence import BuildResult, Explanation
+from repro_runner.records.evidence import Explanation
 
 ROUGHLY = 4  # the size of what is kept is an estimate, and allocators round up
 
 
 def by_what_is_kept(
-    examination: Examination[Observation], result: BuildResult, examinations: Sequence[Examination[Observation]]
+    examination: Examination[Observation], conclusion: Conclusion, examinations: Sequence[Examination[Observation]]
 ) -> Explanation | None:
     launcher = examination.launcher
-    leaking = examination.evidence[-1].leaking if result.outcome == "shows" else []
+    leaking = examination.evidence[-1].leaking if conclusion.outcome == "shows" else []
     if not leaking or not all(map(_is_accounted_for, leaking)):
         return None
     keeps_enough = any(loop.kept_rate("process") >= min(TORCH_OBJECT_BYTES, loop.rate) / 2 for loop in leaking)

@@ -30,6 +30,7 @@ def _failure_of(test: UnitTestEnded) -> Failure:
 
 class DisabledTestExaminer(CountingExaminer):
     checks_values = True
+    runs_a_test_of_the_suite = True
     has_a_control = False
     least_showing_trials = 10  # tests are disabled for being flaky, so the answer is a rate
     least_clear_trials = 10

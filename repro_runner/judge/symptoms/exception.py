@@ -19,6 +19,7 @@ def exceptions_in(trial: Trial) -> list[Failure]:
 
 
 class ExceptionExaminer(CountingExaminer):
+    may_be_misread = True
     experiment: str | None = "usage"
 
     def is_reported(self, failure: Failure) -> bool:

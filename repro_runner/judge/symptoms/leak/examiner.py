@@ -43,6 +43,7 @@ _AFTER_A_CUT = {"IndexError", "KeyError", "ValueError", "ZeroDivisionError", "As
 
 class LeakExaminer(Examiner[Observation]):
     prints_measurements = True
+    may_catch_by_design = True
     counts_trials = False
     trials_to_assess = MAX_TRIALS
     experiment = "kept"
