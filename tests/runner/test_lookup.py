@@ -167,6 +167,25 @@ def test_printed_values_are_found_however_they_were_retyped(body, output, found)
     assert (result and result[1].output) == (output if found else None)
 
 
+@pytest.mark.parametrize(
+    ("remark", "words", "outputs", "is_the_bug"),
+    [
+        ("tensor([3., 5.])", "", ("tensor([3., 4.])", "tensor([3., 5.])"), False),
+        ("tensor([3., 5.])", "It should be `tensor([3., 5.])`.", ("tensor([3., 5.])",), False),
+        ("tensor([3., 5.])", "", ("tensor([3., 5.])", "tensor([3., 4.])"), True),
+        ("tensor([3., 5.]) <- wrong", "", ("tensor([3., 4.])", "tensor([3., 5.])"), True),
+        ("tensor([3., 5.])", "It gives `tensor([3., 5.])`.", ("tensor([3., 4.])", "tensor([3., 5.])"), True),
+        ("tensor([3., nan])", "", ("tensor([3., 4.])", "tensor([3., nan])"), True),
+    ],
+    ids=["only a later build", "it is expected", "the oldest build", "marked", "said again", "not finite"],
+)
+def test_a_bare_value_beside_a_print_may_be_the_right_one(remark, words, outputs, is_the_bug):
+    spec = read(remarked(remark) + words, "Masks give a wrong result")
+    builds = [printing(output, "shows" if remark.startswith(output) else "unsure") for output in outputs]
+    _, claim = reread(spec.symptom, spec.claim(), spec.code, builds) or (None, spec.claim())
+    assert bool(claim.output and remark.startswith(claim.output)) is is_the_bug
+
+
 def test_a_value_in_a_sentence_is_the_bug_only_if_the_reporters_build_prints_it():
     body = fenced(CODE) + "By my reckoning that makes `[1, 1]`, and torch disagrees."
     named, other = printing("tensor([1, 1])"), printing("tensor([0, 7])")
