@@ -34,9 +34,8 @@ def by_rounding_or_random_numbers(
     """The comparison has to fail while each op is checked: one that fails only untouched may be a race."""
     examiner, program = WrongResultExaminer(examination.launcher.context.job), examination.launcher.program
     reports = [OpReport(trial) for attempt in examination.evidence for trial in attempt if trial.checks_ops]
-    if conclusion.outcome not in ("shows", "unsure", "clear") or any(
-        one.divergences or one.unchecked for one in reports
-    ):
+    has_a_suspect_op = any(one.divergences or one.unchecked for one in reports)
+    if conclusion.outcome not in ("shows", "unsure", "clear") or has_a_suspect_op:
         return None
     trials = [report.trial for report in reports if report.checked]
     failed = next((trial for trial in trials if examiner.comparison_fails(trial, program)), None)
