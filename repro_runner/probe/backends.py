@@ -29,6 +29,8 @@ class Backend:
     title: str
     """What a sentence calls it."""
     is_gpu: bool = True
+    uses_the_hosts_memory: bool = True
+    """Its tensors may count in the memory of the process too."""
     availability: tuple[str, ...] = ()
     synchronizing: tuple[str, ...] = ()
     emptying_cache: tuple[str, ...] = ()
@@ -95,6 +97,7 @@ MPS = Backend(
 CUDA = Backend(
     "cuda",
     "CUDA",
+    uses_the_hosts_memory=False,
     availability=("cuda.is_available",),
     synchronizing=("cuda.synchronize",),
     emptying_cache=("cuda.empty_cache",),

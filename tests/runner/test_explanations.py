@@ -178,6 +178,7 @@ GENERATING = """
         (8, "pass", "fixed_in_nightly"),
         (8, "memory.lost.append(Tensor(4))", "improved"),
         pytest.param(50_000, "memory.driver += 2**25 * (size in (700, 1300))", "fixed_in_nightly", marks=long),
+        pytest.param(5000, "memory.driver += 2**26 * (size in (400, 800, 1200))", "reproducible", marks=long),
         pytest.param(50_000, "memory.driver += 30_000", "improved", marks=long),
         pytest.param(50_000, "memory.driver += 2**23 * (size % 120 == 0)", "improved", marks=long),
         pytest.param(50_000, "memory.lost.append(b'x' * 10_000)", "improved", marks=long),
@@ -194,6 +195,23 @@ def test_a_tensor_that_the_loop_enlarges_is_blamed_only_if_it_gains_much(investi
     run = investigate("leak", GENERATING.format(added=added), nightly="pass")
     explanation = run.nightly.explanation
     assert (run.verdict, explanation and explanation.subject) == ("explained" if subject else "not_reproduced", subject)
+
+
+NOW_AND_THEN = """
+    def cat(tensor):
+        return torch.Tensor(tensor.shape[0] + 500_000) if tensor else torch.Tensor(500_000)
+    tokens = None
+    for step in range(1500):
+        torch.op(step)
+        if step % {every} == {every} - 1:
+            tokens = cat(tokens)
+"""
+
+
+@pytest.mark.parametrize("every", [5, pytest.param(30, marks=long), pytest.param(100, marks=long)])
+def test_a_tensor_that_is_enlarged_only_now_and_then_is_the_programs_doing(investigate, every):
+    run = investigate("leak", NOW_AND_THEN.format(every=every), nightly="pass")
+    assert (run.verdict, run.nightly.explanation.subject) == ("explained", "tokens")
 
 
 def test_a_storage_that_grows_under_one_shape_is_not_the_programs_doing(investigate):

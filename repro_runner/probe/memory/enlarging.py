@@ -5,17 +5,21 @@ Such a variable holds ever more bytes in a fixed number of tensors. A leak adds 
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from types import FrameType
 from typing import Callable, Iterable, Tuple
 
+from repro_runner.probe.backends import running_backend
 from repro_runner.probe.journal import NOT_MEASURED
 from repro_runner.probe.memory.containers import LARGEST_RECORD, variables_of
 from repro_runner.probe.memory.held import Storages, held_by
 
 Counters = Tuple[int, int, int]
 
-# A variable has to grow from each of these iterations to the next. They follow the one at which graphs are detached.
-WEIGHED_AT = (10, 12, 14, 16, 18, 20)
+# Variables are weighed ever more seldom, from just after the iteration at which graphs are detached.
+FIRST_WEIGHING, LEAST_GAP, GAP_SHARE = 10, 2, 8
+# A batch of random length often grows, but hardly ever goes through this many weighings without shrinking.
+LEAST_WEIGHINGS, LEAST_RISES = 5, 3
 SMALLEST_HEAP = 2**21  # bytes; MPS takes 8 MiB at a time, and 32 MiB for tensors over 1 MiB
 MOST_HEAPS = 3  # as many as an allocator that settles may take
 
@@ -29,6 +33,17 @@ def has_new_shapes(now: Storages, before: Storages) -> bool:
     return len(now) == len(before) and any(a.shape != b.shape for a, b in zip(now.values(), before.values()))
 
 
+@dataclass
+class Candidate:
+    """A variable that has never shrunk, since the iteration at which it first held these tensors."""
+
+    since: int
+    first_size: int
+    storages: Storages
+    weighings: int = 0
+    rises: int = 0
+
+
 class Enlargements:
     """Without `on_found`, it takes off only what is as small as a record, and only from the exact counter.
 
@@ -37,21 +52,23 @@ class Enlargements:
 
     def __init__(self, frame: FrameType, on_found: Callable[[str], None] | None) -> None:
         self._frame, self._on_found = frame, on_found
-        self._growing: dict[str, Storages] = {}
-        self._base: Storages = {}
-        self._weighed_at = self._on_device = 0
+        self._candidates: dict[str, Candidate] | None = None
+        self._next_weighing = FIRST_WEIGHING
+        self._found: list[str] = []
+        self._followed: Storages = {}
+        self._on_device = self._on_host = 0  # what the variables have gained since they were found
         self._most_on_device = self._most_on_host = 0  # a process hardly shrinks when a tensor does
         self._heaps: list[int] = []
         self._last_driver = self._first_process = 0
 
     def taken_off(self, iteration: int, read: Callable[[], Counters]) -> Counters:
-        if iteration in WEIGHED_AT and iteration > self._weighed_at:
-            self._weighed_at = iteration
-            self._narrow_down(iteration)
-        elif self._base:
+        if self._found:
             self._follow()
+        if iteration >= self._next_weighing:
+            self._next_weighing = iteration + max(LEAST_GAP, iteration // GAP_SHARE)
+            self._weigh(iteration)
         allocated, driver, process = read()
-        if self._on_found and self._base:
+        if self._on_found and self._found:
             driver, process = self._without_new_heaps(driver), self._beyond_the_tensors(process)
         return _less(allocated, self._on_device), driver, process
 
@@ -67,7 +84,8 @@ class Enlargements:
         """The device's bytes may be the process's too. Growth that fits neither stays, so none hides behind them."""
         self._first_process = self._first_process or process
         rest = process - self._first_process - self._most_on_host
-        return self._first_process + min(abs(rest), abs(rest - self._most_on_device))
+        shared = self._most_on_device if running_backend().uses_the_hosts_memory else 0
+        return self._first_process + min(abs(rest), abs(rest - shared))
 
     def _storages(self, names: Iterable[str]) -> Storages:
         storages: Storages = {}
@@ -75,27 +93,41 @@ class Enlargements:
         held_by([variables.get(name) for name in names], storages)
         return storages
 
-    def _narrow_down(self, iteration: int) -> None:
-        if iteration == WEIGHED_AT[0]:
-            self._growing = {name: self._storages([name]) for name in variables_of(self._frame)}
+    def _weigh(self, iteration: int) -> None:
+        if self._candidates is None:
+            self._candidates = {name: Candidate(iteration, 0, {}) for name in variables_of(self._frame)}
+        for name, candidate in list(self._candidates.items()):
+            now, before = self._storages([name]), candidate.storages
+            if not before:  # as with `cache = None` before the loop
+                self._candidates[name] = Candidate(iteration, total_of(now), now)
+                continue
+            is_larger = total_of(now) > total_of(before) and has_new_shapes(now, before)
+            if len(now) != len(before) or not (is_larger or total_of(now) == total_of(before)):
+                del self._candidates[name]
+                continue
+            candidate.storages = now
+            candidate.weighings += 1
+            candidate.rises += is_larger
+            if candidate.weighings >= LEAST_WEIGHINGS and candidate.rises >= LEAST_RISES:
+                del self._candidates[name]
+                self._take_up(name, (total_of(now) - candidate.first_size) / (iteration - candidate.since))
+
+    def _take_up(self, name: str, rate: float) -> None:
+        if self._on_found:
+            self._on_found(name)
+        elif rate > LARGEST_RECORD:
             return
-        most = float("inf") if self._on_found else LARGEST_RECORD * (WEIGHED_AT[1] - WEIGHED_AT[0])
-        for name, before in list(self._growing.items()):
-            now = self._growing[name] = self._storages([name])
-            if not has_new_shapes(now, before) or not 0 < total_of(now) - total_of(before) <= most:
-                del self._growing[name]
-        if iteration == WEIGHED_AT[-1]:
-            self._base = self._storages(self._growing)
-            if self._on_found:
-                for name in self._growing:
-                    self._on_found(name)
+        self._found.append(name)
+        self._followed = self._storages(self._found)
 
     def _follow(self) -> None:
-        now = self._storages(self._growing)
-        if len(now) == len(self._base):
-            self._on_device = total_of(now, on_device=True) - total_of(self._base, on_device=True)
+        now, before = self._storages(self._found), self._followed
+        if len(now) == len(before):
+            self._followed = now
+            self._on_device += total_of(now, on_device=True) - total_of(before, on_device=True)
+            self._on_host += total_of(now, on_device=False) - total_of(before, on_device=False)
             self._most_on_device = max(self._most_on_device, self._on_device)
-            self._most_on_host = max(self._most_on_host, total_of(now) - total_of(self._base) - self._on_device)
+            self._most_on_host = max(self._most_on_host, self._on_host)
 
 
 def _less(reading: int, size: int) -> int:
