@@ -7,13 +7,13 @@ import signal
 import subprocess
 import sys
 import uuid
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from functools import partial
 from pathlib import Path
 
 import pytest
 
-from tests.forking import forking_trials
+from tests.forking import ToyServers, forking_trials
 from tests.simulator import make_build
 
 ON_APPLE_SILICON = sys.platform == "darwin" and platform.machine() == "arm64"
@@ -65,11 +65,17 @@ def private_data_dir(request, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TRIAGEBOT_DATA_DIR", str(folder / "data"))
 
 
+@pytest.fixture(scope="session")
+def toy_servers(tmp_path_factory):
+    with ExitStack() as held:
+        yield ToyServers(held, tmp_path_factory.mktemp("bare"))
+
+
 @pytest.fixture
-def forked_trials(request, monkeypatch):
+def forked_trials(request, monkeypatch, toy_servers):
     """Forks the trials of each job in this process, unless the test is marked `sandboxed`. See `tests/forking`."""
     is_sandboxed = request.config.getoption("sandboxed") or request.node.get_closest_marker("sandboxed")
-    with nullcontext() if is_sandboxed or sys.platform != "linux" else forking_trials(monkeypatch):
+    with nullcontext() if is_sandboxed or sys.platform != "linux" else forking_trials(monkeypatch, toy_servers):
         yield
 
 

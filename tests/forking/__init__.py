@@ -1,12 +1,14 @@
 """Trials that are forked from a process which has imported their build's torch, with no sandbox around them.
 
 The probe, the program, the watchdog and the judge are the real ones. Starting Python and importing torch are most of
-what a test's trial costs, and this pays for them once for each build.
+what a test's trial costs, and this pays for them once for each build. The toy torch imports at once, so all toy builds
+share one process, which has imported only the probe.
 """
 
 import os
 import socket
 import subprocess
+import venv
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -21,9 +23,9 @@ SERVER = Path(__file__).with_name("server.py")
 
 
 class ForkServer(Unconfined):
-    """Runs one build's trials, one after another. Its process takes the place of each trial's keeper."""
+    """Runs trials one after another. Its process takes the place of each trial's keeper."""
 
-    def __init__(self, held, build, variables):
+    def __init__(self, held, python, variables):
         folder = held.enter_context(scratch_folder())
         for name, content in {**starting_files(), KEEPER.name: SERVER.read_bytes()}.items():
             (folder / name).write_bytes(content)
@@ -31,7 +33,7 @@ class ForkServer(Unconfined):
         self.environment = variables
         self._requests, theirs = socket.socketpair()
         # Under the keeper's name, `doctor` in another test takes its trials for supervised ones.
-        argv = [str(build.python), "-u", KEEPER.name, str(theirs.fileno()), *_coverage_arguments()]
+        argv = [str(python), "-u", KEEPER.name, str(theirs.fileno()), *_coverage_arguments()]
         with theirs:
             self._process = subprocess.Popen(
                 argv,
@@ -63,8 +65,27 @@ def _coverage_arguments():
     return [str(Path(coverage.__file__).parents[1]), os.environ["COVERAGE_PROCESS_CONFIG"]]
 
 
+class ToyServers:
+    """Lasts for many tests. It has a server for each set of variables, on a Python that has no torch."""
+
+    def __init__(self, held, folder):
+        venv.create(folder, symlinks=True)
+        self._held, self._python, self._servers = held, folder / "bin" / "python", {}
+
+    def server_with(self, variables):
+        key = tuple(sorted(variables.items()))
+        if key not in self._servers:
+            self._servers[key] = ForkServer(self._held, self._python, variables)
+        return self._servers[key]
+
+
+def is_a_toy(build):
+    installed = {path.name for path in Path(build.python).parents[1].glob("lib/*/site-packages/*")}
+    return installed - {"__pycache__"} == {"torch.py"}
+
+
 @contextmanager
-def forking_trials(monkeypatch):
+def forking_trials(monkeypatch, toy_servers):
     """Makes every job in this process fork its trials."""
     servers = {}
 
@@ -72,7 +93,11 @@ def forking_trials(monkeypatch):
         build, variables = context._start_up_of(launcher)
         key = (context.sandbox, build, variables)  # a sandbox serves one job, and a build may change before the next
         if key not in servers:
-            servers[key] = ForkServer(held, build, {**context.job.environment, **dict(build.variables + variables)})
+            variables = {**context.job.environment, **dict(build.variables + variables)}
+            if is_a_toy(build):
+                servers[key] = toy_servers.server_with(variables)
+            else:
+                servers[key] = ForkServer(held, build.python, variables)
         return TrialProcess(servers[key], build, context.job.environment, context.memory_limit)
 
     with ExitStack() as held:

@@ -8,13 +8,16 @@ import os
 import runpy
 import socket
 import sys
+import sysconfig
 import tempfile
 import threading
 from contextlib import suppress
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 PR_SET_CHILD_SUBREAPER = 36
+PACKAGES = sysconfig.get_path("purelib")
 
 
 def start_coverage(packages, settings):
@@ -31,7 +34,8 @@ def import_ahead(folder):
     from repro_runner.probe import main, standby
 
     with suppress(Exception):  # the trial then meets the error by itself
-        main.import_torch()
+        if find_spec("torch"):
+            main.import_torch()
         import_module(json.loads(Path(folder, standby.ORDER_FILE).read_text("utf-8"))["probe"][0])
 
 
@@ -53,6 +57,7 @@ def serve(requests):
             for descriptor in (*descriptors, requests.detach()):
                 os.close(descriptor)
             enter(folder, environment)
+            become(argv[0])
             return argv[2:]
         os.write(channel, b"started\n")
         status = os.waitstatus_to_exitcode(os.waitpid(trial, 0)[1])
@@ -67,6 +72,14 @@ def enter(folder, environment):
     os.chdir(folder)
     os.environ.update(environment)
     sys.path[0], tempfile.tempdir = folder, None
+
+
+def become(python):
+    """Takes on a toy build's packages, in a server that has no torch of its own."""
+    if python != sys.executable:
+        prefix = str(Path(python).parents[1])
+        sys.path[sys.path.index(PACKAGES)] = PACKAGES.replace(sys.prefix, prefix)
+        sys.executable, sys.prefix, sys.exec_prefix = python, prefix, prefix
 
 
 def leave(status):
