@@ -15,7 +15,7 @@ from typing import Sequence
 from repro_runner.judge.completion import OUR_ERRORS, is_out_of_memory
 from repro_runner.judge.output.messages import is_quoted
 from repro_runner.judge.output.output_lines import Item, items_of
-from repro_runner.judge.output.printed import has_non_finite, has_same_values, is_as_reported, prints_a_disagreement
+from repro_runner.judge.output.printed import has_same_values, is_as_reported, prints_a_disagreement
 from repro_runner.judge.statements import draws_data, lines_holding, statement_lines, writes_a_nan
 from repro_runner.judge.symptoms.exception import WRONG_API
 from repro_runner.records.base import Symptom
@@ -44,8 +44,9 @@ def reread(symptom: Symptom, claim: Claim, program: str, builds: Sequence[BuildR
         return None
     if claim.exit_status is None and _fails_only_where_healthy(claim, builds):
         return symptom, replace(claim, exit_status=0)
-    found = replace(claim, output=None) if _may_be_the_right_value(claim, program, builds) else claim
-    found = replace(found, output=_reported_output(found, program, builds) or found.output)
+    if _may_be_the_right_value(claim, program, builds):
+        return symptom, replace(claim, output=None)  # a guess, so no other output takes its place
+    found = replace(claim, output=_reported_output(claim, program, builds) or claim.output)
     found = replace(found, expected=[*claim.expected, *_healthy_outputs(found, program, builds)])
     return None if found == claim else (symptom, found)
 
@@ -124,18 +125,18 @@ def _fails_only_where_healthy(claim: Claim, builds: Sequence[BuildResult]) -> bo
 def _may_be_the_right_value(claim: Claim, program: str, builds: Sequence[BuildResult]) -> bool:
     """Say whether the output is only a bare value beside a print, and there is a sign that it is the right one.
 
-    That is so if the report expects this value, or if the reporter's build runs through and prints another.
+    That is so if it is all that the report expects, or if the reporter's own version runs through and prints another.
+    The oldest build cannot stand in for that version, since it is the healthy one in a regression.
     """
     remarks = {line.partition("#")[2].strip() for line in program.splitlines()}
-    if not claim.output or not remarks.issuperset(claim.output.splitlines()) or has_non_finite(claim.output):
+    if not claim.output or not remarks.issuperset(claim.output.splitlines()):
         return False
-    if any(has_same_values(claim.output, expected) for expected in claim.expected):
-        return True
-    other_words = "\n".join(quote for quote in claim.quotes if quote not in remarks)
-    if claim.expected or _left_over(items_of(claim.output), items_of(other_words)) is not None:
+    if claim.expected:
+        return all(expected.split() == claim.output.split() for expected in claim.expected)
+    theirs = next((build for build in builds if build.name == "reported" and not build.note), None)
+    if theirs is None or theirs.outcome == "not_run" or theirs.failure or is_as_reported(theirs.output, claim.output):
         return False
-    theirs, printing = _the_reporters(builds), [each for each in builds if is_as_reported(each.output, claim.output)]
-    return bool(printing) and theirs is not None and theirs not in printing and not theirs.failure
+    return any(is_as_reported(build.output, claim.output) for build in builds)
 
 
 def _reported_output(claim: Claim, program: str, builds: Sequence[BuildResult]) -> str | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass
-from typing import Any, Iterator
+from typing import Any, Iterable, Iterator
 
 from repro_runner.probe.failures import placed
 
@@ -28,6 +28,7 @@ class Site:
     line: int
     varies: bool = False  # its work changes from one iteration to the next
     enlarges: bool = False  # it makes a tensor larger each time
+    assigns: frozenset[str] | None = None  # the variables that it changes; None if a function may change any
     feeds: bool = False  # it does nothing but collect what later code uses
     feeds_a_loop: bool = False
     has_inner: bool = False
@@ -73,6 +74,19 @@ def enlarged_names(body: list[ast.AST]) -> set[str]:
     return {name for node in growths for name in names_in(node.targets) & names_in(ast.walk(node.value))}
 
 
+def assigned_names(nodes: Iterable[ast.AST]) -> frozenset[str]:
+    """`x` in `x = y`, `x.key = y` and `x[0] = y`."""
+    targets = [node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store)]
+    return frozenset(names_in(node for target in targets for node in ast.walk(target)))
+
+
+def may_enlarge_an_argument(function: ast.FunctionDef) -> bool:
+    """Says whether it assigns to a part of one, as in `self.keys = torch.cat([self.keys, new])`."""
+    parts = [node for node in ast.walk(function) if isinstance(node, (ast.Attribute, ast.Subscript))]
+    parameters = {node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)}
+    return function.name != "__init__" and not parameters.isdisjoint(assigned_names(parts))
+
+
 def draws_sizes(reached: list[ast.AST]) -> bool:
     return "random" in names_in(reached) or any(called_name(node) == "randint" for node in reached)
 
@@ -104,6 +118,8 @@ def comprehensions_in(parent: ast.AST, statement: Any = None) -> Iterator[tuple[
 class LoopFinder:
     def __init__(self, tree: ast.Module) -> None:
         self._functions = {node.name: node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
+        functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
+        self._enlarges_its_arguments = any(map(may_enlarge_an_argument, functions))
         self._working = list(working_nodes(tree.body))
         constructors = [n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef) and n.name == "__init__"]
         self._in_constructors = {node for constructor in constructors for node in ast.walk(constructor)}
@@ -125,6 +141,7 @@ class LoopFinder:
             line=loop.lineno,
             varies=bool(counters & used) or draws_sizes(reached),
             enlarges=bool(enlarged_names(body)),
+            assigns=None if self._enlarges_its_arguments else assigned_names(reached),
             feeds=bool(collected & names_in(after)),
             feeds_a_loop=self._reaches_a_loop(collected, after),
             has_inner=any(node in self.loops for node in reached),

@@ -17,7 +17,7 @@ def follow(monkeypatch):
     def run(sizes):
         frame, found, readings = SimpleNamespace(f_globals={"tokens": 0}, f_locals={}), [], []
         monkeypatch.setattr(enlarging, "held_by", lambda held, into: into.update({0: Storage(held[0], True, held[0])}))
-        enlargements = enlarging.Enlargements(frame, found.append)
+        enlargements = enlarging.Enlargements(frame, {"tokens"}, found.append)
         for iteration, size in enumerate(sizes):
             frame.f_globals["tokens"] = size
             readings.append(enlargements.taken_off(iteration, lambda size=size: (size, 0, size)))

@@ -214,6 +214,46 @@ def test_a_tensor_that_is_enlarged_only_now_and_then_is_the_programs_doing(inves
     assert (run.verdict, run.nightly.explanation.subject) == ("explained", "tokens")
 
 
+@pytest.mark.parametrize(
+    ("before", "step"),
+    [
+        ("", "if step % 20 == 19: kept = cat(kept if step > 19 else None)"),
+        ("kept = {0: None, 1: None}", "if step % 10 == 9: kept[step % 50 == 49] = cat(kept[step % 50 == 49])"),
+        ("kept = Cache()", "kept.extend()"),
+        ("kept, mask = [], None", "kept.append(cat(None, 20_000)); mask = torch.Tensor(8 + min(step, 99))"),
+    ],
+    ids=["first assigned late", "entries that begin in turn", "in a method", "beside a small mask"],
+)
+def test_the_variable_that_holds_the_growth_is_named(investigate, before, step):
+    code = f"""
+        def cat(tensor, added=200_000):
+            return torch.Tensor(added + (tensor.shape[0] if tensor else 0))
+        class Cache:
+            keys = None
+            {"def extend(self): self.keys = cat(self.keys)" if "Cache" in before else ""}
+        {before}
+        for step in range(1500):
+            torch.op()
+            {step}
+    """
+    run = investigate("leak", code, nightly="pass")
+    assert (run.verdict, run.nightly.explanation.subject) == ("explained", "kept")
+
+
+@pytest.mark.parametrize("every", [1, 10])
+def test_a_buffer_that_torch_itself_enlarges_is_a_leak(investigate, every):
+    code = """
+        class Model:
+            def __init__(self):
+                self.buffer = torch.Tensor(1000)
+        model = Model()
+        for step in range(1500):
+            torch.op(model)
+    """
+    fault = f"if calls % {every} == 0: size.buffer = Tensor(size.buffer.shape[0] + {20_000 * every})"
+    assert investigate("leak", code, stable="memory.driver += 300_000", nightly=fault).verdict == "improved"
+
+
 def test_a_storage_that_grows_under_one_shape_is_not_the_programs_doing(investigate):
     code = """
         class Output(torch.Tensor):

@@ -167,23 +167,30 @@ def test_printed_values_are_found_however_they_were_retyped(body, output, found)
     assert (result and result[1].output) == (output if found else None)
 
 
+FIVE, FOUR = "tensor([3., 5.])", "tensor([3., 4.])"
+
+
 @pytest.mark.parametrize(
-    ("remark", "words", "outputs", "is_the_bug"),
+    ("remark", "words", "outputs", "output"),
     [
-        ("tensor([3., 5.])", "", ("tensor([3., 4.])", "tensor([3., 5.])"), False),
-        ("tensor([3., 5.])", "It should be `tensor([3., 5.])`.", ("tensor([3., 5.])",), False),
-        ("tensor([3., 5.])", "", ("tensor([3., 5.])", "tensor([3., 4.])"), True),
-        ("tensor([3., 5.]) <- wrong", "", ("tensor([3., 4.])", "tensor([3., 5.])"), True),
-        ("tensor([3., 5.])", "It gives `tensor([3., 5.])`.", ("tensor([3., 4.])", "tensor([3., 5.])"), True),
-        ("tensor([3., nan])", "", ("tensor([3., 4.])", "tensor([3., nan])"), True),
+        (FIVE, "", {"reported": FOUR, "nightly": FIVE}, None),
+        (FIVE, f"It should be `{FIVE}`.", {"nightly": FIVE}, None),
+        (FIVE, "", {"reported": FIVE, "nightly": FOUR}, FIVE),
+        (f"{FIVE} <- wrong", "", {"reported": FOUR, "nightly": FIVE}, FIVE),
+        (FIVE, f"I would expect `{FOUR}` instead of `{FIVE}`.", {"nightly": FIVE}, FIVE),
+        ("tensor([3, 5])", f"It should be `{FIVE}`.", {"nightly": "tensor([3, 5])"}, "tensor([3, 5])"),
+        (FIVE, "The NaN is dropped.", {"stable": "tensor([3., nan])", "nightly": FIVE}, FIVE),
     ],
-    ids=["only a later build", "it is expected", "the oldest build", "marked", "said again", "not finite"],
+    ids=["not the reporter's", "expected", "the reporter's", "marked", "both are named", "a dtype", "a regression"],
 )
-def test_a_bare_value_beside_a_print_may_be_the_right_one(remark, words, outputs, is_the_bug):
+def test_a_bare_value_beside_a_print_may_be_the_right_one(remark, words, outputs, output):
     spec = read(remarked(remark) + words, "Masks give a wrong result")
-    builds = [printing(output, "shows" if remark.startswith(output) else "unsure") for output in outputs]
+    builds = [
+        BuildResult(name=name, outcome="shows" if remark.startswith(printed) else "unsure", output=printed)
+        for name, printed in outputs.items()
+    ]
     _, claim = reread(spec.symptom, spec.claim(), spec.code, builds) or (None, spec.claim())
-    assert bool(claim.output and remark.startswith(claim.output)) is is_the_bug
+    assert claim.output == output
 
 
 def test_a_value_in_a_sentence_is_the_bug_only_if_the_reporters_build_prints_it():

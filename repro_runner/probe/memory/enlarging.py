@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from types import FrameType
-from typing import Callable, Iterable, Tuple
+from typing import Any, Callable, Container, Iterable, Tuple
 
 from repro_runner.probe.backends import running_backend
 from repro_runner.probe.journal import NOT_MEASURED
 from repro_runner.probe.memory.containers import LARGEST_RECORD, variables_of
-from repro_runner.probe.memory.held import Storages, held_by
+from repro_runner.probe.memory.held import KNOWN_LIBRARIES, Storages, held_by
 
 Counters = Tuple[int, int, int]
 
@@ -20,6 +20,7 @@ Counters = Tuple[int, int, int]
 FIRST_WEIGHING, LEAST_GAP, GAP_SHARE = 10, 2, 8
 # A batch of random length often grows, but hardly ever goes through this many weighings without shrinking.
 LEAST_WEIGHINGS, LEAST_RISES = 5, 3
+LEAST_BLAMED = 2**12  # bytes; a mask that gains less is not why memory grows
 SMALLEST_HEAP = 2**21  # bytes; MPS takes 8 MiB at a time, and 32 MiB for tensors over 1 MiB
 MOST_HEAPS = 3  # as many as an allocator that settles may take
 
@@ -50,9 +51,12 @@ class Enlargements:
     With it, all is taken off, and it is given each variable's name. That is for an experiment, which blames them.
     """
 
-    def __init__(self, frame: FrameType, on_found: Callable[[str], None] | None) -> None:
-        self._frame, self._on_found = frame, on_found
-        self._candidates: dict[str, Candidate] | None = None
+    def __init__(
+        self, frame: FrameType, assigned: Container[str] | None, on_found: Callable[[str], None] | None
+    ) -> None:
+        self._frame, self._assigned, self._on_found = frame, assigned, on_found
+        self._candidates: dict[str, Candidate] = {}
+        self._decided: set[str] = set()
         self._next_weighing = FIRST_WEIGHING
         self._found: list[str] = []
         self._followed: Storages = {}
@@ -91,43 +95,51 @@ class Enlargements:
         storages: Storages = {}
         variables = variables_of(self._frame)
         held_by([variables.get(name) for name in names], storages)
-        return storages
+        return {address: storage for address, storage in storages.items() if storage.size}
 
     def _weigh(self, iteration: int) -> None:
-        if self._candidates is None:
-            self._candidates = {name: Candidate(iteration, 0, {}) for name in variables_of(self._frame)}
-        for name, candidate in list(self._candidates.items()):
-            now, before = self._storages([name]), candidate.storages
-            if not before:  # as with `cache = None` before the loop
-                self._candidates[name] = Candidate(iteration, total_of(now), now)
-                continue
-            is_larger = total_of(now) > total_of(before) and has_new_shapes(now, before)
-            if len(now) != len(before) or not (is_larger or total_of(now) == total_of(before)):
-                del self._candidates[name]
-                continue
-            candidate.storages = now
-            candidate.weighings += 1
-            candidate.rises += is_larger
-            if candidate.weighings >= LEAST_WEIGHINGS and candidate.rises >= LEAST_RISES:
-                del self._candidates[name]
-                self._take_up(name, (total_of(now) - candidate.first_size) / (iteration - candidate.since))
+        for name, value in variables_of(self._frame).items():
+            if name not in self._decided and self._may_be_the_programs_doing(name, value):
+                self._weigh_one(name, iteration)
 
-    def _take_up(self, name: str, rate: float) -> None:
-        if self._on_found:
-            self._on_found(name)
-        elif rate > LARGEST_RECORD:
+    def _may_be_the_programs_doing(self, name: str, value: Any) -> bool:
+        """What grows with no assignment was enlarged by torch, unless it is a library's own, like a model's cache."""
+        is_a_librarys = not type(value).__module__.startswith(KNOWN_LIBRARIES)
+        return self._assigned is None or name in self._assigned or is_a_librarys
+
+    def _weigh_one(self, name: str, iteration: int) -> None:
+        now, candidate = self._storages([name]), self._candidates.get(name)
+        if candidate is None or len(now) > len(candidate.storages):  # as after `cache = None`
+            self._candidates[name] = Candidate(iteration, total_of(now), now)
             return
-        self._found.append(name)
-        self._followed = self._storages(self._found)
+        before, candidate.storages = candidate.storages, now
+        is_larger = total_of(now) > total_of(before) and has_new_shapes(now, before)
+        if not is_larger and total_of(now) != total_of(before):
+            self._decided.add(name)
+            return
+        candidate.weighings += 1
+        candidate.rises += is_larger
+        if candidate.weighings < LEAST_WEIGHINGS or candidate.rises < LEAST_RISES:
+            return
+        gained = total_of(now) - candidate.first_size
+        if name not in self._found and (self._on_found or gained <= LARGEST_RECORD * (iteration - candidate.since)):
+            self._found.append(name)
+            self._followed = self._storages(self._found)
+        if self._on_found is None or gained >= LEAST_BLAMED:
+            self._decided.add(name)
+            if self._on_found:
+                self._on_found(name)
 
     def _follow(self) -> None:
+        """Adds what the variables have gained. A tensor that is new to them is no enlargement, and stays on."""
         now, before = self._storages(self._found), self._followed
         if len(now) == len(before):
-            self._followed = now
             self._on_device += total_of(now, on_device=True) - total_of(before, on_device=True)
             self._on_host += total_of(now, on_device=False) - total_of(before, on_device=False)
             self._most_on_device = max(self._most_on_device, self._on_device)
             self._most_on_host = max(self._most_on_host, self._on_host)
+        if len(now) >= len(before):
+            self._followed = now
 
 
 def _less(reading: int, size: int) -> int:

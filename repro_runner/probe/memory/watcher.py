@@ -320,7 +320,8 @@ class MemoryWatcher(Watcher):
         habits, thread = self._habits[id(site)], threading.get_ident()
         run = self._begin(site, length)
         if site.enlarges or self.on_enlarged:
-            run.take_off(Enlargements(containers.frame, self.on_enlarged and partial(self.on_enlarged, site.line)))
+            on_found = self.on_enlarged and partial(self.on_enlarged, site.line)
+            run.take_off(Enlargements(containers.frame, site.assigns, on_found))
         is_fed = habits.is_fed and thread != self._main_thread
         # Cutting a loop that prepares data would break the code that uses the data.
         if self.plan.to_end or is_fed or site.only_prepares or (site.feeds_a_loop and length is not None):
