@@ -24,6 +24,7 @@ from repro_runner.records.evidence import BuildResult, Failure
 
 _ABOUT_DTYPES = re.compile(r"dtype(?!=)|promot", re.IGNORECASE)
 _NAN = re.compile(r"(?<![\w.'\"])(?<!not )nans?(?![\w'\"])", re.IGNORECASE)
+_GETS_ANOTHER = re.compile(r"\b(but|however|instead),? (I|we|it) (g[eo]ts?|gives|prints|returns)\b", re.IGNORECASE)
 _SETTING = re.compile(r"\w{1,40}=[\w.-]{1,40}")
 
 
@@ -125,18 +126,23 @@ def _fails_only_where_healthy(claim: Claim, builds: Sequence[BuildResult]) -> bo
 def _may_be_the_right_value(claim: Claim, program: str, builds: Sequence[BuildResult]) -> bool:
     """Say whether the output is only a bare value beside a print, and there is a sign that it is the right one.
 
-    That is so if it is all that the report expects, or if the reporter's own version runs through and prints another.
-    The oldest build cannot stand in for that version, since it is the healthy one in a regression.
+    That is so if it is all that the report expects, or if the reporter got another: by their own words, or on their
+    own version. The oldest build cannot stand in for that version, since it is the healthy one in a regression.
     """
     remarks = {line.partition("#")[2].strip() for line in program.splitlines()}
     if not claim.output or not remarks.issuperset(claim.output.splitlines()):
         return False
     if claim.expected:
         return all(expected.split() == claim.output.split() for expected in claim.expected)
-    theirs = next((build for build in builds if build.name == "reported" and not build.note), None)
-    if theirs is None or theirs.outcome == "not_run" or theirs.failure or is_as_reported(theirs.output, claim.output):
+    others = [build for build in builds if not is_as_reported(build.output, claim.output)]
+    if others == list(builds):
         return False
-    return any(is_as_reported(build.output, claim.output) for build in builds)
+    got_instead = items_of("\n".join(filter(_GETS_ANOTHER.search, claim.quotes)))
+    for build in others:
+        is_their_version = build.name == "reported" and not build.note and build.outcome != "not_run"
+        if not build.failure and (is_their_version or _left_over(items_of(build.output), got_instead) is not None):
+            return True
+    return False
 
 
 def _reported_output(claim: Claim, program: str, builds: Sequence[BuildResult]) -> str | None:

@@ -175,13 +175,14 @@ FIVE, FOUR = "tensor([3., 5.])", "tensor([3., 4.])"
     [
         (FIVE, "", {"reported": FOUR, "nightly": FIVE}, None),
         (FIVE, f"It should be `{FIVE}`.", {"nightly": FIVE}, None),
+        (FIVE, f"But I get `{FOUR}`.", {"stable": FOUR, "nightly": FIVE}, None),
+        (FIVE, f"With the last release I get `{FOUR}`.", {"stable": FOUR, "nightly": FIVE}, FIVE),
         (FIVE, "", {"reported": FIVE, "nightly": FOUR}, FIVE),
         (f"{FIVE} <- wrong", "", {"reported": FOUR, "nightly": FIVE}, FIVE),
         (FIVE, f"I would expect `{FOUR}` instead of `{FIVE}`.", {"nightly": FIVE}, FIVE),
         ("tensor([3, 5])", f"It should be `{FIVE}`.", {"nightly": "tensor([3, 5])"}, "tensor([3, 5])"),
         (FIVE, "The NaN is dropped.", {"stable": "tensor([3., nan])", "nightly": FIVE}, FIVE),
     ],
-    ids=["not the reporter's", "expected", "the reporter's", "marked", "both are named", "a dtype", "a regression"],
 )
 def test_a_bare_value_beside_a_print_may_be_the_right_one(remark, words, outputs, output):
     spec = read(remarked(remark) + words, "Masks give a wrong result")
