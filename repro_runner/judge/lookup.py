@@ -24,7 +24,9 @@ from repro_runner.records.evidence import BuildResult, Failure
 
 _ABOUT_DTYPES = re.compile(r"dtype(?!=)|promot", re.IGNORECASE)
 _NAN = re.compile(r"(?<![\w.'\"])(?<!not )nans?(?![\w'\"])", re.IGNORECASE)
-_GETS_ANOTHER = re.compile(r"\b(but|however|instead),? (I|we|it) (g[eo]ts?|gives|prints|returns)\b", re.IGNORECASE)
+_GETS_ANOTHER = re.compile(
+    r"\b(but|however|instead),? (I|we|it) (g[eo]ts?|gives|prints|returns)\b(?!.*\b(release|version))", re.IGNORECASE
+)
 _SETTING = re.compile(r"\w{1,40}=[\w.-]{1,40}")
 
 
@@ -46,7 +48,7 @@ def reread(symptom: Symptom, claim: Claim, program: str, builds: Sequence[BuildR
     if claim.exit_status is None and _fails_only_where_healthy(claim, builds):
         return symptom, replace(claim, exit_status=0)
     if _may_be_the_right_value(claim, program, builds):
-        return symptom, replace(claim, output=None)  # a guess, so no other output takes its place
+        return symptom, replace(claim, output=None, expected=[])  # either reading is a guess, so neither is held to
     found = replace(claim, output=_reported_output(claim, program, builds) or claim.output)
     found = replace(found, expected=[*claim.expected, *_healthy_outputs(found, program, builds)])
     return None if found == claim else (symptom, found)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass
-from typing import Any, Iterable, Iterator
+from typing import Any, Iterator
 
 from repro_runner.probe.failures import placed
 
@@ -28,7 +28,7 @@ class Site:
     line: int
     varies: bool = False  # its work changes from one iteration to the next
     enlarges: bool = False  # it makes a tensor larger each time
-    assigns: frozenset[str] | None = None  # the variables that it changes; None if a function may change any
+    assigns: frozenset[str] | None = None  # the variables that it rebinds; None if it may enlarge a part of any
     feeds: bool = False  # it does nothing but collect what later code uses
     feeds_a_loop: bool = False
     has_inner: bool = False
@@ -74,17 +74,15 @@ def enlarged_names(body: list[ast.AST]) -> set[str]:
     return {name for node in growths for name in names_in(node.targets) & names_in(ast.walk(node.value))}
 
 
-def assigned_names(nodes: Iterable[ast.AST]) -> frozenset[str]:
-    """`x` in `x = y`, `x.key = y` and `x[0] = y`."""
-    targets = [node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store)]
-    return frozenset(names_in(node for target in targets for node in ast.walk(target)))
+def assigned_names(nodes: list[ast.AST]) -> frozenset[str]:
+    return frozenset(names_in(node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store)))
 
 
-def may_enlarge_an_argument(function: ast.FunctionDef) -> bool:
-    """Says whether it assigns to a part of one, as in `self.keys = torch.cat([self.keys, new])`."""
-    parts = [node for node in ast.walk(function) if isinstance(node, (ast.Attribute, ast.Subscript))]
-    parameters = {node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)}
-    return function.name != "__init__" and not parameters.isdisjoint(assigned_names(parts))
+def may_enlarge_a_part(node: ast.AST) -> bool:
+    """Says whether it joins tensors, or stores a call's result inside an object, as `self.mask = ones(n)` does."""
+    if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call):
+        return any(isinstance(target, (ast.Attribute, ast.Subscript)) for target in node.targets)
+    return called_name(node) in ENLARGING_CALLS
 
 
 def draws_sizes(reached: list[ast.AST]) -> bool:
@@ -118,11 +116,12 @@ def comprehensions_in(parent: ast.AST, statement: Any = None) -> Iterator[tuple[
 class LoopFinder:
     def __init__(self, tree: ast.Module) -> None:
         self._functions = {node.name: node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
-        functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
-        self._enlarges_its_arguments = any(map(may_enlarge_an_argument, functions))
         self._working = list(working_nodes(tree.body))
         constructors = [n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef) and n.name == "__init__"]
         self._in_constructors = {node for constructor in constructors for node in ast.walk(constructor)}
+        functions = [node for node in ast.walk(tree) if isinstance(node, (ast.FunctionDef, ast.Lambda))]
+        in_functions = {node for function in functions for node in ast.walk(function)}
+        self._has_enlarging_function = any(map(may_enlarge_a_part, in_functions - self._in_constructors))
         self.loops = list(self._loops_in(tree))
         self.comprehensions = dict(comprehensions_in(tree))
         """Each with the statement that it is in."""
@@ -137,11 +136,12 @@ class LoopFinder:
         statements = [called_name(node.value) for node in body if isinstance(node, ast.Expr)]
         only_collects = set(statements) <= FILLING_CALLS | REPORTING_CALLS
         collected = filled_names(body) | enlarged_names(body) if only_collects else set()
+        may_enlarge_any = self._has_enlarging_function or any(map(may_enlarge_a_part, body))
         return Site(
             line=loop.lineno,
             varies=bool(counters & used) or draws_sizes(reached),
             enlarges=bool(enlarged_names(body)),
-            assigns=None if self._enlarges_its_arguments else assigned_names(reached),
+            assigns=None if may_enlarge_any else assigned_names(reached),
             feeds=bool(collected & names_in(after)),
             feeds_a_loop=self._reaches_a_loop(collected, after),
             has_inner=any(node in self.loops for node in reached),

@@ -47,6 +47,10 @@ class ForkServer(Unconfined):
         held.enter_context(self._process)
         held.enter_context(self._requests)  # the server ends when this is closed
 
+    @property
+    def has_ended(self):
+        return self._process.poll() is not None
+
     def _start_keeper(self, command, channel):
         (stdout, to_stdout), (stderr, to_stderr) = os.pipe(), os.pipe()
         socket.send_fds(self._requests, [bytes(command.folder)], [channel, to_stdout, to_stderr])
@@ -74,7 +78,7 @@ class ToyServers:
 
     def server_with(self, variables):
         key = tuple(sorted(variables.items()))
-        if key not in self._servers:
+        if key not in self._servers or self._servers[key].has_ended:
             self._servers[key] = ForkServer(self._held, self._python, variables)
         return self._servers[key]
 

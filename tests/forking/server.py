@@ -48,6 +48,9 @@ def serve(requests):
             raise SystemExit
         folder, (channel, stdout, stderr) = os.fsdecode(folder), descriptors
         import_ahead(folder)
+        with suppress(ChildProcessError):  # the orphans of earlier trials
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
         with os.fdopen(channel, "rb", closefd=False) as stream:
             argv, environment, _, _ = marshal.load(stream)
         trial = os.fork()

@@ -220,9 +220,18 @@ def test_a_tensor_that_is_enlarged_only_now_and_then_is_the_programs_doing(inves
         ("", "if step % 20 == 19: kept = cat(kept if step > 19 else None)"),
         ("kept = {0: None, 1: None}", "if step % 10 == 9: kept[step % 50 == 49] = cat(kept[step % 50 == 49])"),
         ("kept = Cache()", "kept.extend()"),
+        ("kept = [{0: None}, {0: None}]", "extend_each(kept)"),
+        ("kept = extender()", "kept()"),
         ("kept, mask = [], None", "kept.append(cat(None, 20_000)); mask = torch.Tensor(8 + min(step, 99))"),
     ],
-    ids=["first assigned late", "entries that begin in turn", "in a method", "beside a small mask"],
+    ids=[
+        "first assigned late",
+        "entries that begin in turn",
+        "in a method",
+        "in a helper",
+        "in a closure",
+        "beside a small mask",
+    ],
 )
 def test_the_variable_that_holds_the_growth_is_named(investigate, before, step):
     code = f"""
@@ -230,7 +239,16 @@ def test_the_variable_that_holds_the_growth_is_named(investigate, before, step):
             return torch.Tensor(added + (tensor.shape[0] if tensor else 0))
         class Cache:
             keys = None
-            {"def extend(self): self.keys = cat(self.keys)" if "Cache" in before else ""}
+            def extend(self):
+                self.keys = cat(self.keys)
+        def extend_each(layers):
+            for layer in layers:
+                layer[0] = cat(layer[0])
+        def extender(keys=None):
+            def extend():
+                nonlocal keys
+                keys = cat(keys)
+            return extend
         {before}
         for step in range(1500):
             torch.op()
@@ -246,8 +264,11 @@ def test_a_buffer_that_torch_itself_enlarges_is_a_leak(investigate, every):
         class Model:
             def __init__(self):
                 self.buffer = torch.Tensor(1000)
+            def train(self):
+                self.training = True
         model = Model()
         for step in range(1500):
+            model.step = step
             torch.op(model)
     """
     fault = f"if calls % {every} == 0: size.buffer = Tensor(size.buffer.shape[0] + {20_000 * every})"

@@ -177,6 +177,8 @@ FIVE, FOUR = "tensor([3., 5.])", "tensor([3., 4.])"
         (FIVE, f"It should be `{FIVE}`.", {"nightly": FIVE}, None),
         (FIVE, f"But I get `{FOUR}`.", {"stable": FOUR, "nightly": FIVE}, None),
         (FIVE, f"With the last release I get `{FOUR}`.", {"stable": FOUR, "nightly": FIVE}, FIVE),
+        (FIVE, f"I expected something other than `{FIVE}`.", {"stable": FIVE, "nightly": FOUR}, None),
+        (FIVE, f"But I get `{FOUR}` with the last release.", {"stable": FOUR, "nightly": FIVE}, FIVE),
         (FIVE, "", {"reported": FIVE, "nightly": FOUR}, FIVE),
         (f"{FIVE} <- wrong", "", {"reported": FOUR, "nightly": FIVE}, FIVE),
         (FIVE, f"I would expect `{FOUR}` instead of `{FIVE}`.", {"nightly": FIVE}, FIVE),
@@ -192,6 +194,7 @@ def test_a_bare_value_beside_a_print_may_be_the_right_one(remark, words, outputs
     ]
     _, claim = reread(spec.symptom, spec.claim(), spec.code, builds) or (None, spec.claim())
     assert claim.output == output
+    assert output or not claim.expected
 
 
 def test_a_value_in_a_sentence_is_the_bug_only_if_the_reporters_build_prints_it():

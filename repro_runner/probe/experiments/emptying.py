@@ -56,7 +56,9 @@ class Sighting:
     identity: int
     done: int
     """How many of its entries were there before the loop, or have been replaced."""
+    length: int
     newest: Any
+    """As of the last change in its length. Holding each one in turn would double a tensor that is being enlarged."""
 
     def goes_on_in(self, container: Any) -> bool:
         """It is the same container, or one made from it, as by `kept = kept + [result]`."""
@@ -109,13 +111,14 @@ class Emptier:
         earlier = self._sightings.get(frame.f_code, {})
         sightings = self._sightings[frame.f_code] = {}  # a name that is gone must not keep an entry alive
         for name, container in list(named_containers(frame)):
-            done = len(container)
-            if name in earlier and earlier[name].goes_on_in(container):
-                done = min(done, earlier[name].done)
-            sighting = sightings[name] = Sighting(id(container), done, newest_of(container))
+            done, before = len(container), earlier.get(name)
+            if before and before.goes_on_in(container):
+                done = min(done, before.done)
+            newest = before.newest if before and before.length == len(container) else newest_of(container)
+            sighting = sightings[name] = Sighting(id(container), done, len(container), newest)
             if len(container) - done <= (SPARED if name in self._emptied else GROWTH_TO_ACT_ON):
                 continue
-            if record_size(sighting.newest) is not None:
+            if record_size(newest_of(container)) is not None:
                 continue  # measurements, which are subtracted from the curve already
             if isinstance(container, deque) and container.maxlen:
                 continue  # it lets go by itself

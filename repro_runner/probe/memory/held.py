@@ -17,7 +17,7 @@ SAMPLED_PLACES, ENTRIES_IN_A_PLACE = 8, 6
 TORCH_OBJECT_BYTES = 1024  # the C++ side of a tensor, or of a node of a graph, rounded up
 DEVICE_BLOCK = 512  # the largest alignment of a GPU's allocator
 NOT_DATA = (type, ModuleType, FunctionType, BuiltinFunctionType, MethodType)
-KNOWN_LIBRARIES = ("builtins", "collections", "functools", "numpy", "torch", "__main__")
+KNOWN_LIBRARIES = ("builtins", "collections", "functools", "numpy", "torch", "types", "__main__")
 
 
 class Storage(NamedTuple):
@@ -53,7 +53,7 @@ def held_by(roots: Iterable[Any], storages: Storages | None = None) -> Held:
     waiting = deque((root, 1.0) for root in roots)
     while waiting and len(seen) < MOST_OBJECTS:
         value, weight = waiting.popleft()
-        if value is None or id(value) in seen or issubclass(type(value), NOT_DATA):
+        if value is None or id(value) in seen or not is_data(value):
             continue
         seen[id(value)] = value
         own = Held(opaque=1)
@@ -72,6 +72,13 @@ def held_by(roots: Iterable[Any], storages: Storages | None = None) -> Held:
     if waiting:
         held.opaque += MOST_OBJECTS
     return held
+
+
+def is_data(value: Any) -> bool:
+    """One of the program's own functions counts if it is a closure, which keeps variables as an object does."""
+    if type(value) is FunctionType:
+        return value.__module__ == "__main__" and value.__closure__ is not None
+    return not issubclass(type(value), NOT_DATA)
 
 
 def tensor_parts(tensor: Any, storages: Storages) -> tuple[Held, list[Any]]:
@@ -99,6 +106,8 @@ def object_parts(value: Any) -> tuple[Held, list[Any]]:
         return own, list(value.values())
     if isinstance(value, (list, tuple, set, deque)):
         return own, list(value)
+    if kind is FunctionType:
+        return own, gc.get_referents(*value.__closure__)
     if hasattr(kind, "cache_info"):
         return own, [gc.get_referents(value)]
     if kind.__name__ == "ndarray":
