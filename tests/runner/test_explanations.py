@@ -357,6 +357,6 @@ def test_nested_and_private_containers_are_found_but_not_inherited_ones():
 
 def test_a_rebound_list_is_followed_only_if_it_holds_the_old_entries():
     old = [object()]
-    sighting = Sighting(id(old), 0, old[-1])
+    sighting = Sighting(id(old), 0, 1, old[-1])
     assert sighting.goes_on_in([*old, object()])
     assert not sighting.goes_on_in([object(), object()])
