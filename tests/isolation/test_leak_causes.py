@@ -23,6 +23,8 @@ from repro_runner.probe.calls.growth import GrowthMeter
 from repro_runner.probe.calls.source import source_of_call
 from repro_runner.probe.calls.stepping import with_new_scalars, with_new_shapes
 from repro_runner.probe.leaks.allocations import Allocations, telling_function
+from repro_runner.probe.leaks.causes import CauseFinder
+from repro_runner.probe.leaks.tally import Suspect
 from repro_runner.records.evidence import Memory
 from tests.isolation.material import bug_of, call_of, tensor
 
@@ -186,3 +188,15 @@ def test_a_release_without_one_of_the_unseen_functions_is_still_watched(monkeypa
     monkeypatch.delattr(torch.jit, "trace")
     with intercepting_unseen_functions(lambda function, args, kwargs: "seen"):
         assert torch.from_numpy(None) == "seen"
+
+
+def test_a_lesser_cache_that_seems_to_account_for_the_growth_does_not_end_the_search(monkeypatch):
+    pooling = replace(call_of("max_pool2d", tensor(3, 8, 8)), function="torch.max_pool2d")
+    rates = {"aten::convolution": 160_000, "aten::max_pool2d": 200_000}
+    suspects = [
+        Suspect("per_shape", [call], 1, {"process": rates[call.op]}, "program.py:3", False, None, None, None)
+        for call in (call_of("convolution", tensor(3, 8, 8)), pooling)
+    ]
+    monkeypatch.setattr(CauseFinder, "_rate", lambda finder, leak, wait: rates[leak.call.op])
+    leaks = CauseFinder("mps", {"process": 150_000}, seconds=60).leaks_among(suspects)
+    assert [leak.call.op for leak in leaks] == ["aten::max_pool2d", "aten::convolution"]

@@ -97,7 +97,10 @@ class CauseFinder:
         for tried, on_new_inputs in ((suggested, False), (suspects, False), (suspects, True)):
             if on_new_inputs and growth_of(best) >= ACCOUNTS_FOR * growth:
                 break
-            for find in (self._ops, self._ops_and_functions, self._backward_passes):
+            # A cache fills fastest when it is new, so a lesser one may seem to account for all of the growth.
+            has_a_cache = any(leak.cause in MARKINGS for leak in self._ops(tried, counter, on_new_inputs))
+            first = [] if has_a_cache else [self._ops]
+            for find in (*first, self._ops_and_functions, self._backward_passes):
                 leaks = _fitted(find(tried, counter, on_new_inputs), growth)
                 if growth_of(leaks) >= NEARLY_ALL * growth:
                     return leaks
