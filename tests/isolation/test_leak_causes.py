@@ -190,11 +190,13 @@ def test_a_release_without_one_of_the_unseen_functions_is_still_watched(monkeypa
         assert torch.from_numpy(None) == "seen"
 
 
-def test_a_lesser_cache_that_seems_to_account_for_the_growth_does_not_end_the_search(monkeypatch):
+@pytest.mark.parametrize("alone", [160_000, 220_000])
+def test_a_lesser_cache_that_seems_to_account_for_the_growth_comes_second(monkeypatch, alone):
     pooling = replace(call_of("max_pool2d", tensor(3, 8, 8)), function="torch.max_pool2d")
-    rates = {"aten::convolution": 160_000, "aten::max_pool2d": 200_000}
+    seen = {"aten::convolution": 90_000, "aten::max_pool2d": 200_000}
+    rates = {**seen, "aten::convolution": alone}
     suspects = [
-        Suspect("per_shape", [call], 1, {"process": rates[call.op]}, "program.py:3", False, None, None, None)
+        Suspect("per_shape", [call], 1, {"process": seen[call.op]}, "program.py:3", False, None, None, None)
         for call in (call_of("convolution", tensor(3, 8, 8)), pooling)
     ]
     monkeypatch.setattr(CauseFinder, "_rate", lambda finder, leak, wait: rates[leak.call.op])

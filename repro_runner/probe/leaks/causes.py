@@ -21,6 +21,7 @@ FREED = 0.1  # a wait frees a leak if it leaves less than this share of it
 # Of the growth, the least that makes a call a leak. Only the process counter drifts by itself.
 LEAST_SHARE = {"allocated": 0.001, "driver": 0.001, "process": 0.05}
 LEAST_SHARE_OF_A_CACHE = 0.05  # on a Mac every op has one, and most fill up early
+LEAST_SEEN = 0.5  # of a cache's growth always counts, since a GPU's counters lag and the pass may have missed it
 
 
 class OutOfTimeForReplays(Exception):
@@ -186,6 +187,12 @@ def _with_idle_layers(call: RecordedCall) -> RecordedCall:
     return call.with_arguments(idle)
 
 
+def _as_seen_in_the_pass(cache: Leak) -> Leak:
+    """Lowers the share of a cache that keeps more on a replay's ever larger shapes than on the program's own."""
+    seen = cache.suspect.seen[cache.counter] / cache.bytes_per_call
+    return replace(cache, calls_per_iteration=cache.calls_per_iteration * min(max(seen, LEAST_SEEN), 1))
+
+
 def _fitted(leaks: list[Leak], growth: float) -> list[Leak]:
     """Holds the leaks against the program's growth, since the pass saw only its first iterations.
 
@@ -197,7 +204,11 @@ def _fitted(leaks: list[Leak], growth: float) -> list[Leak]:
         leaks = lasting
     caches = [leak for leak in leaks if leak.cause in MARKINGS]
     steady = [leak for leak in leaks if leak.cause not in MARKINGS]
-    scale = min(max(growth - growth_of(steady), 0) / growth_of(caches), 1) if caches else 1
+    growth_left = max(growth - growth_of(steady), 0)
+    as_seen = list(map(_as_seen_in_the_pass, caches))
+    if growth_of(as_seen) >= growth_left:
+        caches = as_seen
+    scale = min(growth_left / growth_of(caches), 1) if caches else 1
     caches = [replace(leak, calls_per_iteration=leak.calls_per_iteration * scale) for leak in caches]
     if growth_of(caches) < (1 - NEARLY_ALL) * growth:
         return steady
