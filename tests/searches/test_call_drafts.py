@@ -101,8 +101,9 @@ def test_where_the_fix_is_a_clean_error_the_call_has_to_raise_it():
     ids=[*BUGS, "leak in the whole program", "exception in the whole program"],
 )
 def test_it_fails_on_the_bug_and_on_wrong_values_and_passes_on_a_healthy_build(
-    simulated_build, tmp_path, symptom, call
+    simulated_build, tmp_path, monkeypatch, symptom, call
 ):
+    monkeypatch.delenv("CI", raising=False)  # with it, torch's `run_tests` needs the XML reporter of PyTorch's own CI
     first, *_ = drafted(symptom, call)
     (tmp_path / "test_regression.py").write_text(first.text)
 
