@@ -14,13 +14,16 @@ from repro_runner.probe.memory.held import Storage
 def follow(monkeypatch):
     """Gives a variable each size in turn, with `allocated` and `process` at that size. Returns readings and names."""
 
-    def run(sizes):
+    def held_by(sizes, storages, attributes_of):
+        storages[0] = Storage(sizes[0], True, sizes[0])
+
+    def run(sizes, heap=2**30):
         frame, found, readings = SimpleNamespace(f_globals={"tokens": 0}, f_locals={}), [], []
-        monkeypatch.setattr(enlarging, "held_by", lambda held, into: into.update({0: Storage(held[0], True, held[0])}))
+        monkeypatch.setattr(enlarging, "held_by", held_by)
         enlargements = enlarging.Enlargements(frame, {"tokens"}, found.append)
         for iteration, size in enumerate(sizes):
             frame.f_globals["tokens"] = size
-            readings.append(enlargements.taken_off(iteration, lambda size=size: (size, 0, size)))
+            readings.append(enlargements.taken_off(iteration, lambda size=size: (size, heap, size)))
         return readings, found
 
     return run
@@ -34,6 +37,12 @@ def test_the_process_may_grow_with_the_tensor_only_where_they_share_memory(follo
         ["tokens"],
         [0, 0, gain],
     )
+
+
+def test_the_process_shares_no_more_than_the_driver_has(follow, monkeypatch):
+    monkeypatch.setattr(enlarging, "running_backend", lambda: BACKENDS["mps"])
+    readings, _ = follow(range(1000, 1_002_000, 1000), heap=1000)
+    assert readings[1000][2] - readings[100][2] == 900_000
 
 
 def test_a_batch_of_random_length_is_hardly_ever_taken_for_one(follow):

@@ -182,6 +182,7 @@ GENERATING = """
         pytest.param(50_000, "memory.driver += 30_000", "improved", marks=long),
         pytest.param(50_000, "memory.driver += 2**23 * (size % 120 == 0)", "improved", marks=long),
         pytest.param(50_000, "memory.lost.append(b'x' * 10_000)", "improved", marks=long),
+        pytest.param(50_000, "memory.lost.append(b'x' * 50_000)", "improved", marks=long),
         pytest.param(50_000, "memory.lost.append(Tensor(512))", "improved", marks=long),
     ],
 )
@@ -266,6 +267,8 @@ def test_a_buffer_that_torch_itself_enlarges_is_a_leak(investigate, every):
                 self.buffer = torch.Tensor(1000)
             def train(self):
                 self.training = True
+            def join(self, parts):
+                self.joined = torch.cat(parts)
         model = Model()
         for step in range(1500):
             model.step = step

@@ -11,7 +11,7 @@ from typing import Any, Callable, Container, Iterable, Tuple
 
 from repro_runner.probe.backends import running_backend
 from repro_runner.probe.journal import NOT_MEASURED
-from repro_runner.probe.memory.containers import LARGEST_RECORD, variables_of
+from repro_runner.probe.memory.containers import LARGEST_RECORD, is_torchs_own, variables_of
 from repro_runner.probe.memory.held import KNOWN_LIBRARIES, Storages, held_by
 
 Counters = Tuple[int, int, int]
@@ -73,7 +73,7 @@ class Enlargements:
             self._weigh(iteration)
         allocated, driver, process = read()
         if self._on_found and self._found:
-            driver, process = self._without_new_heaps(driver), self._beyond_the_tensors(process)
+            driver, process = self._without_new_heaps(driver), self._beyond_the_tensors(process, driver)
         return _less(allocated, self._on_device), driver, process
 
     def _without_new_heaps(self, driver: int) -> int:
@@ -84,17 +84,17 @@ class Enlargements:
             self._heaps.append(rise)
         return _less(driver, sum(self._heaps))
 
-    def _beyond_the_tensors(self, process: int) -> int:
-        """The device's bytes may be the process's too. Growth that fits neither stays, so none hides behind them."""
+    def _beyond_the_tensors(self, process: int, driver: int) -> int:
+        """The driver's bytes may be the process's too. Growth that fits neither stays, so none hides behind them."""
         self._first_process = self._first_process or process
         rest = process - self._first_process - self._most_on_host
-        shared = self._most_on_device if running_backend().uses_the_hosts_memory else 0
+        shared = min(self._most_on_device, driver) if running_backend().uses_the_hosts_memory else 0
         return self._first_process + min(abs(rest), abs(rest - shared))
 
     def _storages(self, names: Iterable[str]) -> Storages:
         storages: Storages = {}
         variables = variables_of(self._frame)
-        held_by([variables.get(name) for name in names], storages)
+        held_by([variables.get(name) for name in names], storages, self._programs_attributes)
         return {address: storage for address, storage in storages.items() if storage.size}
 
     def _weigh(self, iteration: int) -> None:
@@ -102,10 +102,27 @@ class Enlargements:
             if name not in self._decided and self._may_be_the_programs_doing(name, value):
                 self._weigh_one(name, iteration)
 
+    def _is_assigned(self, name: str) -> bool:
+        return self._assigned is None or name in self._assigned
+
     def _may_be_the_programs_doing(self, name: str, value: Any) -> bool:
-        """What grows with no assignment was enlarged by torch, unless it is a library's own, like a model's cache."""
-        is_a_librarys = not type(value).__module__.startswith(KNOWN_LIBRARIES)
-        return self._assigned is None or name in self._assigned or is_a_librarys
+        """A tensor that grows under a name which the program never assigns to was enlarged by torch."""
+        import torch
+
+        return self._is_assigned(name) or not isinstance(value, torch.Tensor)
+
+    def _programs_attributes(self, owner: Any) -> dict[str, Any]:
+        """Leaves out what only torch could enlarge. Another library's object, like a model's cache, counts whole."""
+        kind: type = type(owner)
+        if not kind.__module__.startswith(KNOWN_LIBRARIES):
+            return dict(vars(owner))
+        named = {**vars(owner), **vars(owner).get("_parameters", {}), **vars(owner).get("_buffers", {})}
+        attributes = {}
+        for name, value in named.items():
+            is_torchs = name != "_modules" and (kind.__module__.startswith("torch") or is_torchs_own(kind, name))
+            if self._is_assigned(name) or (not is_torchs and self._may_be_the_programs_doing(name, value)):
+                attributes[name] = value
+        return attributes
 
     def _weigh_one(self, name: str, iteration: int) -> None:
         now, candidate = self._storages([name]), self._candidates.get(name)
