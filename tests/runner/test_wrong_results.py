@@ -205,6 +205,8 @@ def test_data_that_is_drawn_anew_can_have_the_pasted_flaw(pasted, ours, reading)
         ("def show(x):\n    print(x)\n    print(x.flip())\n    print(x.name)\nshow(make())", None),
         ("x = make()\nprint(x)\nx = x.flip()\nprint(x)", None),
         ("x = make()\nprint(x)\nx = make().to('mps')\nx = x.flip()\nprint(x)", None),
+        ("x = layer.weight\nprint(x)\nlayer.flip_()\nprint(x)", None),
+        ("x = make()\nout = by_hand(x)\nprint(out)\nout = x.flip()\nprint(out)", "right"),
         ("x = make()\nprint(by_hand(x))\nprint(x.flip())", "right"),
         ("x = make()\na, b = by_hand(x), x.flip()\nprint(a)\nprint(b)", "right"),
     ],
