@@ -326,3 +326,23 @@ def test_one_right_value_of_two_is_not_the_expected_output(body):
     spec = read(body, "Counts are wrong")
     found = reread(spec.symptom, spec.claim(), spec.code, [printing("7\n9", "shows"), printing("4\n9")])
     assert (found[1] if found else spec.claim()).expected == ["4", "6"]
+
+
+@pytest.mark.parametrize(
+    ("lead", "version", "output"),
+    [
+        ("Same script on 2.6:", None, None),
+        ("On 2.6 it prints:", "2.7.0", None),
+        ("On 2.6 it is wrong:", "2.7.0", "True"),
+        ("On 2.6 it prints:", "2.6.0", "True"),
+        ("On 2.6 I get:", None, "True"),
+    ],
+)
+def test_another_versions_output_is_not_taken_for_the_bug_against_the_codes_comment(lead, version, output):
+    versions = f"### Versions\nPyTorch version: {version}\n" if version else ""
+    assert read(remarked("False") + lead + fenced("True", "") + versions, "or is wrong").output == output
+
+
+def test_neither_of_two_runs_is_found_to_be_the_bug_by_its_values():
+    body = remarked("tensor([3., 5.])") + "Same script on 2.6:" + fenced("tensor([3., 4.])", "")
+    assert reading(body, printing("tensor([3., 4.])"), printing("tensor([3., 5.])"), title="or is wrong") is None

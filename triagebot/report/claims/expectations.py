@@ -75,16 +75,26 @@ def pasted_output(program: Program, torch: str | None, every_block: bool) -> tup
     snippets = [each for step in steps for each in [step.snippet, *_blocks_after(step, torch, every_block)]]
     healthy = from_healthy_machines(program.chain) if program.chain else []
     snippets = [snippet for snippet in snippets if _stdout(snippet.printed) and snippet not in healthy]
+    remarks = _remarks(program.code)
+    # Values beside some prints only are as likely the right ones, such as the CPU's.
+    remarked = "\n".join(map(_leading_value, remarks))[:_MOST_KEPT] if all(map(_VALUE.match, remarks)) else ""
+    others = [each for each in snippets if _is_a_second_run(each, torch) and each.printed.split() != remarked.split()]
+    if remarked and others:
+        return None, ""  # nothing says which of the two runs has the bug
     if snippets:
         lines = "\n".join(_stdout(snippet.printed) for snippet in snippets)[:_MOST_KEPT].split("\n")
         if "xpect" not in program.code.text.lower():  # then the reporter added such a line
             lines = [line for line in lines if not line.lower().startswith("expect")]
         return "\n".join(_without_its_note(line, program.code) for line in lines), snippets[-1].block.place
-    remarks = _remarks(program.code)
-    # Values beside some prints only are as likely the right ones, such as the CPU's.
-    if remarks and all(map(_VALUE.match, remarks)):
-        return "\n".join(map(_leading_value, remarks))[:_MOST_KEPT], "comments in the code"
-    return None, ""
+    return (remarked, "comments in the code") if remarked else (None, "")
+
+
+def _is_a_second_run(output: Snippet, torch: str | None) -> bool:
+    """Say whether the output is given for comparison, from another version than the reporter's."""
+    version, theirs = _version_in(output.block.lead), _version_in(torch or "")
+    if not version or output.block.tone == "fails" or theirs[: len(version)] == version:
+        return False
+    return version < theirs or "same" in output.block.lead.lower()
 
 
 def _without_its_note(line: str, source: Source) -> str:
