@@ -1,4 +1,4 @@
-"""Which errors say that memory could not be had. The parser asks it of pasted errors, and the runner of its trials."""
+"""The errors that are about memory. The parser looks for them in pasted output, and the runner in its trials."""
 
 from __future__ import annotations
 
@@ -12,6 +12,11 @@ EXHAUSTED = re.compile(
 """Memory has run out, as it does at the end of a leak."""
 OVERSIZE = re.compile(r"Invalid buffer size", re.I)
 """One buffer is larger than the device allows, however much memory is free."""
+DAMAGED_HEAP = re.compile(
+    r"\b(?:free|malloc|realloc|munmap_chunk|malloc_consolidate)\(\): "
+    r"|double free or corruption|corrupted (?:size|double)"
+)
+"""What glibc's allocator says before it aborts."""
 
 
 def is_memory_error(name: str, message: str) -> bool:

@@ -88,3 +88,19 @@ def test_a_number_is_the_right_value_only_if_it_is_given_as_one(words, is_a_valu
 @pytest.mark.parametrize("number", [2**63 - 1, "1.251e+12"])
 def test_a_fuzzers_number_in_the_program_is_a_bad_input(number):
     assert read(fenced(CALL.replace(", 2)", f", {number})")), "lerp segfaults").blames_input
+
+
+def test_a_hang_can_be_on_a_bad_input_too():
+    spec = read(fenced(CALL.replace(", 2)", f", {2**55})")), "lerp hangs")
+    assert (spec.symptom, spec.blames_input) == ("hang", True)
+
+
+def test_the_forms_heading_for_logs_names_no_symptom():
+    spec = read(fenced(PRINTS) + "### Error logs\n" + fenced("compiled: 0 items", ""), "Compiling drops mutations")
+    assert (spec.symptom, spec.output) == ("wrong_result", "compiled: 0 items")
+
+
+@pytest.mark.parametrize("function", ["free", "realloc", "munmap_chunk"])
+def test_the_allocators_complaint_is_the_crashs_last_words(function):
+    spec = read(fenced(CALL) + fenced(f"{function}(): invalid pointer\nAborted", ""), "lerp aborts")
+    assert (spec.symptom, spec.error_message, spec.output) == ("crash", f"{function}(): invalid pointer", None)

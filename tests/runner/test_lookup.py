@@ -346,3 +346,13 @@ def test_another_versions_output_is_not_taken_for_the_bug_against_the_codes_comm
 def test_neither_of_two_runs_is_found_to_be_the_bug_by_its_values():
     body = remarked("tensor([3., 5.])") + "Same script on 2.6:" + fenced("tensor([3., 4.])", "")
     assert reading(body, printing("tensor([3., 4.])"), printing("tensor([3., 5.])"), title="or is wrong") is None
+
+
+@pytest.mark.parametrize(
+    ("message", "symptom"),
+    [('size > 0 INTERNAL ASSERT FAILED at "Or.cpp":12, please report a bug', "exception"), (MESSAGE, None)],
+)
+def test_a_crash_report_may_paste_the_assertion_that_another_build_fails(message, symptom):
+    outputs = fenced("Segmentation fault (core dumped)", "") + "In Colab:" + fenced(f"RuntimeError: {message}", "")
+    found = reading(fenced(CODE) + outputs, raising(message), title="or crashes")
+    assert (found and found[0]) == symptom

@@ -275,3 +275,15 @@ def test_the_reference_for_attention_shares_heads_as_torch_does():
 def test_attention_counts_as_random_only_with_dropout():
     op, inputs = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default, (None, None, None)
     assert [references.draws_random_numbers(op, (*inputs, p), {}) for p in (0.0, 0.1)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("pasted", "ours", "reading"),
+    [
+        ("tensor([])\ntensor([1., 2.])", "tensor([])\ntensor([1., 2.])", "wrong"),
+        ("tensor([])\ntensor([1., 2.])", "tensor([1., 2.])\ntensor([1., 2.])", "right"),
+        ("tensor([0., 0.])\ntensor([1., 2.])", "tensor([])\ntensor([])", None),
+    ],
+)
+def test_an_empty_tensor_is_a_result(pasted, ours, reading):
+    assert read_output(ours, pasted, [], "print(op(x))\nprint(by_hand(x))") == reading

@@ -15,7 +15,7 @@ _ATTRIBUTE = re.compile(r"(dtype|requires_grad)=[\w.]+")
 _YES, _NO = r"ok|pass(?:ed)?|yes|✓|✅", r"fail(?:ed)?|no|mismatch|✗|❌"
 _VALUE = re.compile(
     r"(?<![\w.])[-+]?(?:\d{1,30}(?:\.\d{0,30})?(?:e[-+]?\d{1,3})?|\.\d{1,30}|(?:nan|inf)(?=j?\b))|\b(?:true|false|none)\b"
-    rf"|\btorch\.(?:b?float|u?int|complex|bool)\d*|(?<!\w)(?:{_YES}|{_NO})(?=\W{{0,3}}$)"
+    rf"|\[\]|\btorch\.(?:b?float|u?int|complex|bool)\d*|(?<!\w)(?:{_YES}|{_NO})(?=\W{{0,3}}$)"
 )
 MAX_LINES = 400
 FLOAT16_FRACTIONS = 1024  # float16 has only whole numbers from here on, and a wrong count may be one of those
@@ -34,6 +34,10 @@ class Value:
     @property
     def is_dtype(self) -> bool:
         return str(self.meaning).startswith("torch.")
+
+    @property
+    def is_empty(self) -> bool:
+        return self.meaning == "[]"
 
     @property
     def number(self) -> float | None:
@@ -124,7 +128,7 @@ def are_near(ours: Sequence[Value], theirs: Sequence[Value]) -> bool:
 def _value(word: str) -> Value:
     if re.fullmatch(f"true|false|{_YES}|{_NO}", word):
         return Value(bool(re.fullmatch(f"true|{_YES}", word)))
-    if word == "none" or word.startswith("torch"):
+    if word in ("none", "[]") or word.startswith("torch"):
         return Value(word)
     if word.lstrip("+-").isdigit():
         return Value(int(word))

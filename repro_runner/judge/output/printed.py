@@ -188,8 +188,9 @@ def _now_agrees(old: Line, new: Line, pairs: Pairs) -> bool:
         return is_alike and all(a.is_exactly(b) or a.is_float16_of(b) for a, b in zip(one.values, other.values))
 
     def broke(before: Line, now: Line) -> bool:
-        """A line that has turned to NaN or infinity is no reference, even for another that did the same."""
-        return any(one.is_non_finite for one in now.values) and not any(one.is_non_finite for one in before.values)
+        """A line that has turned to NaN, infinity or nothing is no reference, even for another that did the same."""
+        was, is_now = (any(one.is_non_finite or one.is_empty for one in line.values) for line in (before, now))
+        return is_now and not was
 
     others = [(before, now) for before, now in pairs if now is not new and not broke(before, now)]
     for alike in (agree, elements_agree, agree_in_half_precision):

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
-
 from repro_runner.judge.counting import Attempt, Cases
 from repro_runner.judge.examiner import Examination, TrialOutcome
+from repro_runner.judge.memory_errors import DAMAGED_HEAP
 from repro_runner.judge.output.messages import shares_a_line, telling_lines
 from repro_runner.judge.symptoms.exception import ExceptionExaminer
 from repro_runner.judge.trial import Trial
@@ -14,9 +13,6 @@ from repro_runner.records.evidence import Failure
 
 # A wild pointer gives either signal, or damages the heap so that the allocator aborts, depending on where it lands.
 _WILD_POINTER = {"SIGBUS", "SIGSEGV"}
-_DAMAGED_HEAP = re.compile(
-    r"\b(free|malloc|realloc|munmap_chunk|malloc_consolidate)\(\): |double free or corruption|corrupted (size|double)"
-)
 
 
 def crashed_alike(trial: Trial, signal: str | None, last_words: str) -> bool:
@@ -24,8 +20,8 @@ def crashed_alike(trial: Trial, signal: str | None, last_words: str) -> bool:
     crash = trial.crash
     if crash is None:
         return False
-    if _DAMAGED_HEAP.search(last_words) or (signal in _WILD_POINTER and not telling_lines(last_words)):
-        return bool(trial.signals & _WILD_POINTER or _DAMAGED_HEAP.search(crash.message))
+    if DAMAGED_HEAP.search(last_words) or (signal in _WILD_POINTER and not telling_lines(last_words)):
+        return bool(trial.signals & _WILD_POINTER or DAMAGED_HEAP.search(crash.message))
     if telling_lines(last_words):
         return any(shares_a_line(last_words, text) for text in (trial.exit.stderr, trial.exit.stdout, crash.message))
     return signal in (None, crash.name, *trial.signals)

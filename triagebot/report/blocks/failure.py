@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from repro_runner.judge.memory_errors import EXHAUSTED, OVERSIZE
+from repro_runner.judge.memory_errors import DAMAGED_HEAP, EXHAUSTED, OVERSIZE
 from repro_runner.records.base import Symptom
 from triagebot.report.patterns import pattern, phrase
 from triagebot.report.python.lines import EXCEPTION, TRACEBACK, warning_end
@@ -23,7 +23,7 @@ _SCRIPT = pattern(r"\bpython[\d.]{0,5} [\w./-]++|(?<![\w.-])[\w.-]++(?<=\.py)", 
 # What a native library prints as it fails. The process may outlive a fault of the GPU, but not an abort.
 _LAST_WORDS = pattern(
     r"(?m)(?P<abort>failed assertion|Assertion failed: |LLVM ERROR|libc\+\+abi|terminate called|Terminating app due to"
-    r"|double free|malloc: \*\*\*|free\(\): invalid|malloc\(\): |corrupted (?:size|double))"
+    rf"|double free|malloc: \*\*\*|{DAMAGED_HEAP.pattern})"
     r"|command buffer exited with error|: error: '?mps[._]|^loc\(.{0,500}error: ",
     "MPSNDArray.mm:88: failed assertion `x'",
     "n > 0 INTERNAL ASSERT FAILED",

@@ -64,7 +64,8 @@ def read_claim(evidence: Evidence, symptom: Symptom | None) -> Findings:
     findings.note("subjects", read_subjects(said, program.code), _WORDS)
     findings.note("wants_error", _asks_for_an_error(evidence), _WORDS)
     findings.note("wants_result", wants_result(said), _WORDS)
-    findings.note("blames_input", symptom in ENDS_THE_PROGRAM and blames_input(said, program.code.text), _WORDS)
+    if symptom in ("hang", *ENDS_THE_PROGRAM):
+        findings.note("blames_input", blames_input(said, program.code.text), _WORDS)
     findings.note("warns_of_system_hang", any(map(SYSTEM_HANG.search, said)), _WORDS)
     if program.chain and not program.missing:
         output, place = expectations.pasted_output(program, evidence.torch, every_block=symptom == "slow")
@@ -88,7 +89,10 @@ def _read_quotes(evidence: Evidence, symptom: Symptom | None, findings: Findings
         findings.fields["exit_status"], findings.sources["exit_status"] = 0, _WORDS
     is_about_values = "silently" in evidence.said[0].lower() and not findings.fields.get("wants_error")
     if (evidence.misses_an_error and not is_about_values) or (shown and shown.failure.is_crash):
-        return  # an error that such a report quotes is the one that it wishes for
+        # An error that such a report quotes is the one that it wishes for, but nobody wishes for an assertion.
+        pasted = [line for passage in quotes.passages([], program, evidence.torch) for line in passage.split("\n")]
+        findings.note("quotes", [line for line in pasted if "INTERNAL ASSERT" in line], "the report")
+        return
     is_pasted = shown is not None and shown.is_pasted and not shown.is_another_programs
     findings.note("quotes", quotes.passages([] if is_pasted else evidence.said, program, evidence.torch), "the report")
     if symptom == "wrong_result":
