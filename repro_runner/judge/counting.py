@@ -60,8 +60,8 @@ class CountingExaminer(Examiner[Attempt]):
             if found := doubt(trial, examination.launcher.program, showing, is_the_fix=is_the_fix):
                 return found
         if refusals:
-            beside = "" if self.job.device == "cpu" else ", as the CPU does"
-            return TrialOutcome("clear", f"it refuses the call in plain words{beside}", refusals[0])
+            beside = "in place of crashing" if self.job.device == "cpu" else "as the CPU does"
+            return TrialOutcome("clear", f"it refuses the call in plain words, {beside}", refusals[0])
         return TrialOutcome("clear")
 
     def failing_lines(self, trial: Trial) -> list[int]:

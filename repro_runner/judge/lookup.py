@@ -218,17 +218,12 @@ def _healthy_outputs(claim: Claim, program: str, builds: Sequence[BuildResult]) 
         ):
             continue
         # A right value that has not come may be meant for a result that is still wrong.
-        known = [*now, *_items_in_the_code(program)]
+        known = [*now, *items_of(re.sub("#.*", "", program))]
         awaited = [item for item in right if not any(ours.is_described_by(item) for ours in known)]
         kept = _left_over(changed, now) or []
         if not any(item.is_shaped_like(other) for item in kept for other in awaited):
             outputs.append(build.output)
     return list(dict.fromkeys(outputs))
-
-
-def _items_in_the_code(program: str) -> list[Item]:
-    """List its inputs. A value in a comment is the reporter's word on a result."""
-    return items_of(re.sub("#.*", "", program))
 
 
 def _without_settings(text: str, program: str) -> str:
@@ -257,7 +252,7 @@ def _is_retyped_in(claim: Claim, program: str, stdout: str) -> bool:
         tensors = [item for item in pasted if item.brackets] or pasted[-1:]
         return all(any(ours.is_retyped_as(item) for ours in printed) for item in tensors)
     # The prose may give the right value too, without calling it so. Then nothing says which this one is.
-    known = [*printed, *_items_in_the_code(program)]
+    known = [*printed, *items_of(program)]
     rivals = [item for item in others if not any(ours.is_retyped_as(item) for ours in known)]
     return not any(ours.is_shaped_like(rival) for ours in printed for rival in rivals)
 

@@ -13,7 +13,7 @@ EXHAUSTED = re.compile(
 OVERSIZE = re.compile(r"Invalid buffer size", re.I)
 """One buffer is larger than the device allows, however much memory is free."""
 DAMAGED_HEAP = re.compile(
-    r"\b(?:free|malloc|realloc|munmap_chunk|malloc_consolidate)\(\): "
+    r"\b(?:free|malloc|realloc|munmap_chunk|malloc_consolidate)\(\): [a-z]"
     r"|double free or corruption|corrupted (?:size|double)"
 )
 """What glibc's allocator says before it aborts."""

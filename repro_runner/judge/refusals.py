@@ -58,9 +58,9 @@ def takes_the_place_of_a_crash(
     """Whether the call is an invalid one, where the bug is the CPU's own and there is no second device to ask.
 
     The report has to call the input bad or ask for an error, since nobody says that an ordinary input is valid. The
-    builds that show the bug have to crash, hang or fail an internal assertion, and no `older` trial without the bug
-    may have got through the call. A report that wants a result holds the verdict back, and so does an error that
-    only says what torch lacks, unless the report asks for an error.
+    builds that show the bug have to crash or fail an internal assertion, and no `older` trial without the bug may
+    have got through the call. A report that wants a result holds the verdict back, and so does an error that only says
+    what torch lacks, unless the report asks for an error.
     """
     if not (claim.blames_input or claim.wants_error):
         return False
@@ -71,6 +71,5 @@ def takes_the_place_of_a_crash(
     if any(trial.finished and not trial.exceptions for trial in older):
         return False
     return bool(showing) and all(
-        trial.crash or trial.stall or any(_ASSERTION.search(error.message) for error in trial.exceptions)
-        for trial in showing
+        trial.crash or any(_ASSERTION.search(error.message) for error in trial.exceptions) for trial in showing
     )

@@ -151,18 +151,10 @@ def prints_of_inputs(program: str) -> list[bool]:
                 names |= _names_in(node.value)
         is_a_comparison = len(names & all_shown - own) > 1 and any(_COMPARES.search(ast.dump(each)) for each in steps)
         origins.append(set() if is_a_comparison else names)
-    used = {name for name in all_shown if not _is_set_only_to_be_shown(name, shown, tree)}
     return [
-        any(own & used & names for other, names in enumerate(origins) if other != position)
+        any(own & names for other, names in enumerate(origins) if other != position)
         for position, own in enumerate(shown)
     ]
-
-
-def _is_set_only_to_be_shown(name: str, shown: list[set[str]], tree: ast.Module) -> bool:
-    """Say whether it is assigned anew for each print, and read nowhere else, as one `out` after another is."""
-    uses = [node.ctx for node in ast.walk(tree) if isinstance(node, ast.Name) and node.id == name]
-    reads = sum(isinstance(use, ast.Load) for use in uses)
-    return reads == len(uses) - reads == sum(name in names for names in shown)
 
 
 def _names_in(*nodes: ast.AST) -> set[str]:

@@ -59,7 +59,7 @@ class Claim(Facts):
     wants_result: bool = False
     """The reporter says that the call is valid, or should work. With no second device, an error is then no fix."""
     blames_input: bool = False
-    """The reporter calls the input a bad one. With no second device, an error may then mend a crash or a hang."""
+    """The reporter calls the input a bad one. With no second device, an error may then be the fix of a crash."""
     output: str | None = None
     """What the program printed when it went wrong, as pasted."""
     expected: list[str] = field(default_factory=list)

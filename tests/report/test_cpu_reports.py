@@ -90,14 +90,17 @@ def test_a_fuzzers_number_in_the_program_is_a_bad_input(number):
     assert read(fenced(CALL.replace(", 2)", f", {number})")), "lerp segfaults").blames_input
 
 
-def test_a_hang_can_be_on_a_bad_input_too():
-    spec = read(fenced(CALL.replace(", 2)", f", {2**55})")), "lerp hangs")
-    assert (spec.symptom, spec.blames_input) == ("hang", True)
-
-
 def test_the_forms_heading_for_logs_names_no_symptom():
-    spec = read(fenced(PRINTS) + "### Error logs\n" + fenced("compiled: 0 items", ""), "Compiling drops mutations")
-    assert (spec.symptom, spec.output) == ("wrong_result", "compiled: 0 items")
+    logs = "It should match eager.\n### Error logs\n" + fenced("compiled: 0 items", "")
+    spec = read(fenced(PRINTS) + logs, "Compiling drops mutations")
+    assert (spec.symptom, spec.output, spec.expected) == ("wrong_result", "compiled: 0 items", [])
+
+
+@pytest.mark.parametrize("message", ["the weight must be positive", 'n > 0 INTERNAL ASSERT FAILED at "Lerp.cpp":12'])
+def test_an_error_that_only_an_older_release_raises_is_not_the_bug_of_a_missing_one(message):
+    before = "On nightly this goes through. On 2.6 it raised:" + fenced(f"RuntimeError: {message}", "")
+    spec = read(fenced(CALL) + before, "lerp accepts a negative weight without an error")
+    assert (spec.symptom, spec.error_message) == ("wrong_result", None)
 
 
 @pytest.mark.parametrize("function", ["free", "realloc", "munmap_chunk"])

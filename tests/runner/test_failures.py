@@ -145,15 +145,6 @@ def test_on_the_cpu_alone_a_plain_error_mends_a_crash_on_an_invalid_call(investi
     assert (run.stable.outcome, run.nightly.outcome) == ("shows", outcome)
 
 
-@pytest.mark.long
-@pytest.mark.parametrize(("blames_input", "outcome"), [(True, "clear"), (False, "other_failure")])
-def test_on_the_cpu_alone_a_plain_error_mends_a_hang_on_an_invalid_call(investigate, blames_input, outcome):
-    builds = {"stable": on_the_cpu("if size == 2: __import__('time').sleep(600)"), "nightly": on_the_cpu(INVALID)}
-    limits = {"trials": 1, "stall_seconds": 2}
-    run = investigate("hang", CALL, device="cpu", limits=limits, blames_input=blames_input, **builds)
-    assert (run.stable.outcome, run.nightly.outcome) == ("shows", outcome)
-
-
 def test_on_the_cpu_alone_no_error_mends_a_call_that_was_once_answered_or_plainly_refused(investigate):
     builds = {"reported": on_the_cpu("pass"), "stable": on_the_cpu(SEGFAULTS), "nightly": on_the_cpu(INVALID)}
     run = investigate("crash", CALL, device="cpu", limits={"trials": 1}, blames_input=True, **builds)

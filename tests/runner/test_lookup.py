@@ -331,8 +331,13 @@ def test_one_right_value_of_two_is_not_the_expected_output(body):
 @pytest.mark.parametrize(
     ("lead", "version", "output"),
     [
-        ("Same script on 2.6:", None, None),
-        ("On 2.6 it prints:", "2.7.0", None),
+        ("Same script on 2.6:", None, "False"),
+        ("That is with the nightly. On 2.6 it prints:", None, "False"),
+        ("With the previous release:", None, "False"),
+        ("On 2.6 it prints:", "2.7.0", "False"),
+        ("On 2.6 and on nightly:", "2.7.0", "True"),
+        ("Output (2.5.1 and 2.6.0):", "2.6.0", "True"),
+        ("Output with p=1.5:", "2.6.0", "True"),
         ("On 2.6 it is wrong:", "2.7.0", "True"),
         ("On 2.6 it prints:", "2.6.0", "True"),
         ("On 2.6 I get:", None, "True"),
@@ -343,9 +348,22 @@ def test_another_versions_output_is_not_taken_for_the_bug_against_the_codes_comm
     assert read(remarked("False") + lead + fenced("True", "") + versions, "or is wrong").output == output
 
 
-def test_neither_of_two_runs_is_found_to_be_the_bug_by_its_values():
-    body = remarked("tensor([3., 5.])") + "Same script on 2.6:" + fenced("tensor([3., 4.])", "")
-    assert reading(body, printing("tensor([3., 4.])"), printing("tensor([3., 5.])"), title="or is wrong") is None
+@pytest.mark.parametrize(
+    ("remark", "before", "now"),
+    [("False", "True", "False"), ("prints False", "True", "False"), ("tensor(1.)", "tensor(nan)", "tensor(1.)")],
+)
+def test_an_older_releases_output_is_not_found_to_be_the_bug_by_its_values(remark, before, now):
+    body = remarked(remark) + "Same script on 2.6:" + fenced(before, "")
+    found = reading(body, printing(before), printing(now), title="or is wrong")
+    assert found is None or found[1].output != before
+
+
+@pytest.mark.parametrize(("sizes", "is_right"), [("0, 3", True), ("3, 0", False)])
+def test_the_order_of_an_expected_shape_counts(sizes, is_right):
+    wrong, now = "tensor([], size=(0, 1))", f"tensor([], size=({sizes}))"
+    body = fenced(CODE) + fenced(wrong, "") + "The result should be `tensor([], size=(0, 3))`."
+    found = reading(body, printing(wrong, "shows"), printing(now), title="or gives the wrong shape")
+    assert (found is not None and now in found[1].expected) is is_right
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,7 @@ def test_output_that_is_merely_different_is_not_a_fix(investigate):
         ("has nan: False", ["has nan: True"], "has nan: True", "right"),
         ("expected: [1, 2]\nactual: [1, 0]", [], "expected: [1, 2]\nactual: [1, 2]", "right"),
         ("expected: [1, 2]\nactual: [1, 0]", ["[1, 2]"], "expected: [1, 2]\nactual: [7, 9]", "wrong"),
-        ("expected: [1, 2]\nactual: [1, 0]", [], "expected: [5, 3]\nactual: [5, 3]", "right"),
+        ("expected: [1, 2]\nactual: [1, 0]", [], "expected: [5, 3]\nactual: [5, 3]", None),
         ("cpu 6, mps 0", [], "cpu 6, mps 6", "right"),
         ("tensor([[1, 0],\n  [0, 0]])", ["[[1, 2], [3, 4]]"], "tensor([[1, 2],\n  [3, 4]])", "right"),
         ("tensor([3, 0])", ["tensor([3, 1])"], "tensor([3, 9])", "wrong"),
@@ -183,6 +183,7 @@ def test_data_that_is_drawn_anew_does_not_hide_the_line_that_decides(flag, readi
 @pytest.mark.parametrize(
     ("pasted", "ours", "reading"),
     [
+        ("expected: [1, 2]\nactual: [1, 0]", "expected: [5, 3]\nactual: [5, 3]", "right"),
         ("max diff: 3.1", "max diff: 2.2", "wrong"),
         ("max diff: 3.1", "max diff: 0.001", "right"),
         ("max diff: 3.1", "max diff: 0.05", None),
@@ -206,7 +207,7 @@ def test_data_that_is_drawn_anew_can_have_the_pasted_flaw(pasted, ours, reading)
         ("x = make()\nprint(x)\nx = x.flip()\nprint(x)", None),
         ("x = make()\nprint(x)\nx = make().to('mps')\nx = x.flip()\nprint(x)", None),
         ("x = layer.weight\nprint(x)\nlayer.flip_()\nprint(x)", None),
-        ("x = make()\nout = by_hand(x)\nprint(out)\nout = x.flip()\nprint(out)", "right"),
+        ("w = layer.weight\nprint(w)\nlayer.flip_()\nw = layer.weight\nprint(w)", None),
         ("x = make()\nprint(by_hand(x))\nprint(x.flip())", "right"),
         ("x = make()\na, b = by_hand(x), x.flip()\nprint(a)\nprint(b)", "right"),
     ],
@@ -283,7 +284,22 @@ def test_attention_counts_as_random_only_with_dropout():
         ("tensor([])\ntensor([1., 2.])", "tensor([])\ntensor([1., 2.])", "wrong"),
         ("tensor([])\ntensor([1., 2.])", "tensor([1., 2.])\ntensor([1., 2.])", "right"),
         ("tensor([0., 0.])\ntensor([1., 2.])", "tensor([])\ntensor([])", None),
+        ("tensor([])", "tensor([])\ntensor([1., 2.])", None),
     ],
 )
 def test_an_empty_tensor_is_a_result(pasted, ours, reading):
     assert read_output(ours, pasted, [], "print(op(x))\nprint(by_hand(x))") == reading
+
+
+@pytest.mark.parametrize(
+    ("ours", "reading"),
+    [
+        ("[3., 4.]\n[3., 4.]\n[3., 4.]", "right"),
+        ("[3., 4.]\n[3., 4.]\n[3., 7.]", None),
+        ("[0., 0.]\n[0., 0.]\n[0., 0.]", None),
+    ],
+    ids=["both are mended", "one is left", "the reference broke too"],
+)
+def test_all_the_results_that_disagreed_have_to_agree(ours, reading):
+    program = "print(by_hand(x))\nprint(op(x, 0))\nprint(op(x, 1))"
+    assert read_output(ours, "[3., 4.]\n[3., 5.]\n[3., 7.]", [], program) == reading

@@ -107,13 +107,13 @@ def _first_spec(
         said += program.chain.page.document.sentences
     said += sentences(program.docstring)[:_MOST_FROM_A_DOCSTRING]
     misses_one = given in (None, "wrong_result") and (program.fails_on_the_cpu or misses_an_error(said))
-    shown = reported_failure(title, body, program, misses_one)
+    reported, version_places = read_versions(title, own)
+    shown = reported_failure(title, body, program, misses_one, reported.torch)
     if given:
         reading = SymptomReading(given, "a maintainer", is_stated=True)
     else:
         reading = read_symptom(said, shown, program, misses_one)
 
-    reported, version_places = read_versions(title, own)
     evidence = Evidence(said, program, shown, reported.torch, misses_one and not shown)
     findings = read_claim(evidence, reading.symptom)
     if given and given != "exception":

@@ -12,10 +12,11 @@ _INCIDENTAL = re.compile(
     r"(device|grad_fn)=[^,)\s]+|\b\d+\.\d+\.\d\S*|\b(mps|cpu|cuda):\d|\bnp\.\w+|0x[0-9a-f]+|\bout ?\[\d+\]:?"
 )
 _ATTRIBUTE = re.compile(r"(dtype|requires_grad)=[\w.]+")
+_SIZES = re.compile(r"(?<![\w\])])\((\d{1,20}(?:, ?\d{1,20}){1,20})\)")  # a shape or strides, whose order counts
 _YES, _NO = r"ok|pass(?:ed)?|yes|✓|✅", r"fail(?:ed)?|no|mismatch|✗|❌"
 _VALUE = re.compile(
     r"(?<![\w.])[-+]?(?:\d{1,30}(?:\.\d{0,30})?(?:e[-+]?\d{1,3})?|\.\d{1,30}|(?:nan|inf)(?=j?\b))|\b(?:true|false|none)\b"
-    rf"|\[\]|\btorch\.(?:b?float|u?int|complex|bool)\d*|(?<!\w)(?:{_YES}|{_NO})(?=\W{{0,3}}$)"
+    rf"|(?<=tensor\()\[\](?=,? ?\))|\btorch\.(?:b?float|u?int|complex|bool)\d*|(?<!\w)(?:{_YES}|{_NO})(?=\W{{0,3}}$)"
 )
 MAX_LINES = 400
 FLOAT16_FRACTIONS = 1024  # float16 has only whole numbers from here on, and a wrong count may be one of those
@@ -159,7 +160,8 @@ def items_of(text: str) -> list[Item]:
     """Split the text into its tensors and single values, without regard to lines and labels."""
     items: list[Item] = []
     inside, depth = "", 0
-    for piece in re.split(r"([\[\]])", _ATTRIBUTE.sub("", _INCIDENTAL.sub("", text[:200_000].lower()))):
+    text = _ATTRIBUTE.sub("", _INCIDENTAL.sub("", text[:200_000].lower()))
+    for piece in re.split(r"([\[\]])", _SIZES.sub(r"[\1]", text)):
         if not depth and piece != "[":
             items += [Item((_value(word),)) for word in _VALUE.findall(piece)]
             continue
@@ -182,4 +184,5 @@ def aligned(pasted: list[Line], ours: list[Line]) -> list[tuple[Line, Line]]:
     pairs = list(zip(pasted, found))
     # Where some lines without a label were left out, only their values can say which.
     is_in_doubt = any(not line.label and line not in found for line in ours)
-    return [] if is_in_doubt and any(not old.label and not old.is_exactly(new) for old, new in pairs) else pairs
+    unplaced = [old for old, new in pairs if not old.label and (old.values[0].is_empty or not old.is_exactly(new))]
+    return [] if is_in_doubt and unplaced else pairs

@@ -80,7 +80,9 @@ def _read_output(stdout: str, pasted: str | None, expected: tuple[str, ...], pro
     echoes = _echoes_of_inputs(ours, program)
     results = [(old, new) for old, new in pairs if new not in echoes]
     changed = [(old, new) for old, new in pairs if not old.is_exactly(new)]
-    readings = [_read_change(old, new, results, [] if is_random else hopes) for old, new in changed]
+    # With fixed data, a line that has changed is no reference: both sides may have broken alike.
+    references = [(old, new) for old, new in results if is_random or are_near(old.values, new.values)]
+    readings = [_read_change(old, new, references, [] if is_random else hopes) for old, new in changed]
     if is_random:
         readings = [one for one, (old, _) in zip(readings, changed) if one or _is_telling(old)]
         readings += ["wrong" for old, new in results if _has_the_same_flaw(old, new, program)]
@@ -225,6 +227,8 @@ def _have_healed_together(pairs: Pairs, results: Pairs, hopes: list[Line]) -> bo
     unchanged = [new for old, new in results if old.is_exactly(new) and not any(_is_met(new, hope) for hope in hopes)]
     if any(_has_nan(old) and not _has_nan(new) for old, new in pairs) and any(map(_has_nan, unchanged)):
         return False
+    if any(_still_disagrees(line, results) for line in unchanged):
+        return False
     unmet = [hope for hope in hopes if not any(_is_met(new, hope) for _, new in pairs)]
     if any(_against(unmet, line) for line in unchanged):
         return False
@@ -232,6 +236,15 @@ def _have_healed_together(pairs: Pairs, results: Pairs, hopes: list[Line]) -> bo
     open_pairs = [(old, new) for old, new in pairs if not any(_is_met(new, hope) for hope in named)]
     flags = {(a.meaning, b.meaning) for old, new in open_pairs for a, b in zip(old.values, new.values) if a.is_flag}
     return not any((before, before) in flags for before, now in flags if before != now)
+
+
+def _still_disagrees(line: Line, results: Pairs) -> bool:
+    """Say whether this tensor agrees with no other, where one of its shape now does. It may be a second wrong one."""
+    shape = line.brackets, len(line.elements)
+    others = [(old, new) for old, new in results if new is not line and (new.brackets, len(new.elements)) == shape]
+    if not line.elements or any(are_near(line.elements, new.elements) for _, new in others):
+        return False
+    return any(not old.is_exactly(new) and _now_agrees(old, new, others) for old, new in others)
 
 
 def _sides_differ(ours: list[Line]) -> bool:

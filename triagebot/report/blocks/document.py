@@ -97,9 +97,7 @@ def read_markdown(name: str, text: str, author: str | None = None, url: str | No
 
 
 def _is_the_forms_heading(part: Part) -> bool:
-    """Say whether it is a heading that the issue form adds, whatever the bug is."""
-    text = part.text.lower().rstrip("*: ")
-    return part.is_prose and len(text) < 32 and text.endswith(("describe the bug", "### error logs"))
+    return part.is_prose and len(part.text) < 32 and part.text.lower().rstrip("*: ").endswith("describe the bug")
 
 
 def inline_blocks(place: str, sentences: list[str]) -> list[Block]:

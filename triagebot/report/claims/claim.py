@@ -64,8 +64,7 @@ def read_claim(evidence: Evidence, symptom: Symptom | None) -> Findings:
     findings.note("subjects", read_subjects(said, program.code), _WORDS)
     findings.note("wants_error", _asks_for_an_error(evidence), _WORDS)
     findings.note("wants_result", wants_result(said), _WORDS)
-    if symptom in ("hang", *ENDS_THE_PROGRAM):
-        findings.note("blames_input", blames_input(said, program.code.text), _WORDS)
+    findings.note("blames_input", symptom in ENDS_THE_PROGRAM and blames_input(said, program.code.text), _WORDS)
     findings.note("warns_of_system_hang", any(map(SYSTEM_HANG.search, said)), _WORDS)
     if program.chain and not program.missing:
         output, place = expectations.pasted_output(program, evidence.torch, every_block=symptom == "slow")
@@ -88,8 +87,10 @@ def _read_quotes(evidence: Evidence, symptom: Symptom | None, findings: Findings
     if symptom == "wrong_result" and quotes.exits_with_0_on_the_bug(evidence.said, program.code):
         findings.fields["exit_status"], findings.sources["exit_status"] = 0, _WORDS
     is_about_values = "silently" in evidence.said[0].lower() and not findings.fields.get("wants_error")
-    if (evidence.misses_an_error and not is_about_values) or (shown and shown.failure.is_crash):
-        # An error that such a report quotes is the one that it wishes for, but nobody wishes for an assertion.
+    if evidence.misses_an_error and not is_about_values:
+        return  # an error that such a report quotes is the one that it wishes for
+    if shown and shown.failure.is_crash:
+        # So is one beside a crash, but nobody wishes for a failed assertion.
         pasted = [line for passage in quotes.passages([], program, evidence.torch) for line in passage.split("\n")]
         findings.note("quotes", [line for line in pasted if "INTERNAL ASSERT" in line], "the report")
         return

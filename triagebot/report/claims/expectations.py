@@ -4,9 +4,11 @@ import ast
 import itertools
 import re
 
+from repro_runner.judge.output.output_lines import items_of
 from triagebot.report.blocks.failure import before_failure, failure_in_output
 from triagebot.report.blocks.sessions import is_shell
 from triagebot.report.blocks.snippet import Snippet
+from triagebot.report.claims.versions import is_of_an_older_release, release_in
 from triagebot.report.patterns import pattern, phrase
 from triagebot.report.prose.cues import is_of_a_healthy_machine
 from triagebot.report.prose.wording import CONTRAST, INLINE_CODE, MPS, inline_code, tone, with_headings
@@ -62,7 +64,6 @@ _CALLED_EXPECTED = phrase(
     "3 rows expected",
 )
 _NOTE = pattern(r" # | (?:<[-=]++|[-=]++>|←|→|//) ", "nan <-- wrong", "a<-1")
-_RELEASE = pattern(r"(?<![\d.])[12]\.\d{1,2}(?:\.\d)?(?!\d)", "On v2.4.1:", "macOS 15.1")
 _MOST_KEPT = 20_000  # characters; a longer paste is a log, and no run will print the same
 
 
@@ -73,28 +74,18 @@ def pasted_output(program: Program, torch: str | None, every_block: bool) -> tup
         return under_command[:_MOST_KEPT], "under the failing command"
     steps = program.steps
     snippets = [each for step in steps for each in [step.snippet, *_blocks_after(step, torch, every_block)]]
-    healthy = from_healthy_machines(program.chain) if program.chain else []
+    healthy = probably_healthy(program, torch)
     snippets = [snippet for snippet in snippets if _stdout(snippet.printed) and snippet not in healthy]
-    remarks = _remarks(program.code)
-    # Values beside some prints only are as likely the right ones, such as the CPU's.
-    remarked = "\n".join(map(_leading_value, remarks))[:_MOST_KEPT] if all(map(_VALUE.match, remarks)) else ""
-    others = [each for each in snippets if _is_a_second_run(each, torch) and each.printed.split() != remarked.split()]
-    if remarked and others:
-        return None, ""  # nothing says which of the two runs has the bug
     if snippets:
         lines = "\n".join(_stdout(snippet.printed) for snippet in snippets)[:_MOST_KEPT].split("\n")
         if "xpect" not in program.code.text.lower():  # then the reporter added such a line
             lines = [line for line in lines if not line.lower().startswith("expect")]
         return "\n".join(_without_its_note(line, program.code) for line in lines), snippets[-1].block.place
-    return (remarked, "comments in the code") if remarked else (None, "")
-
-
-def _is_a_second_run(output: Snippet, torch: str | None) -> bool:
-    """Say whether the output is given for comparison, from another version than the reporter's."""
-    version, theirs = _version_in(output.block.lead), _version_in(torch or "")
-    if not version or output.block.tone == "fails" or theirs[: len(version)] == version:
-        return False
-    return version < theirs or "same" in output.block.lead.lower()
+    remarks = _remarks(program.code)
+    # Values beside some prints only are as likely the right ones, such as the CPU's.
+    if remarks and all(map(_VALUE.match, remarks)):
+        return "\n".join(map(_leading_value, remarks))[:_MOST_KEPT], "comments in the code"
+    return None, ""
 
 
 def _without_its_note(line: str, source: Source) -> str:
@@ -135,10 +126,21 @@ def healthy_outputs(chain: Chain, torch: str | None) -> list[Snippet]:
     return [*filter(_is_expected, pasted), *older, *computed]
 
 
-def from_healthy_machines(chain: Chain) -> list[Snippet]:
-    """List the blocks that seem to be a healthy machine's. That is too weak a guess to expect their values."""
-    outputs = [each for step in chain.steps for each in step.outputs][:10]
-    return [each for each in outputs if is_of_a_healthy_machine(each.block.lead, chain.page.document.sentences)]
+def probably_healthy(program: Program, torch: str | None) -> list[Snippet]:
+    """List the blocks that seem to be a healthy run's. That is too weak a guess to expect their values.
+
+    They are from another machine, or from an older release where the code's comments give other values.
+    """
+    sentences = program.chain.page.document.sentences if program.chain else []
+    remarked = items_of("\n".join(_remarks(program.code)))
+    healthy = []
+    for output in [each for step in program.steps for each in step.outputs][:10]:
+        lead, pasted = output.block.lead, items_of(output.printed)
+        is_contradicted = any(not any(map(item.is_retyped_as, pasted)) for item in remarked)
+        is_for_comparison = is_contradicted and tone(lead) != "fails" and is_of_an_older_release(lead, sentences, torch)
+        if is_for_comparison or is_of_a_healthy_machine(lead, sentences):
+            healthy.append(output)
+    return healthy
 
 
 def _is_a_reference(step: Step) -> bool:
@@ -179,22 +181,17 @@ def _from_older_versions(step: Step, torch: str | None) -> list[Snippet]:
     People report what broke, so these are the right ones, unless the older version is the reporter's own.
     """
     outputs = step.outputs[:10]
-    versions = {each: _version_in(each.block.lead) for each in outputs}
+    versions = {each: release_in(each.block.lead) for each in outputs}
     for first in outputs[:1]:  # "On 2.4 this: CODE prints: OUTPUT"
-        versions[first] = versions[first] or _version_in(step.snippet.block.lead)
+        versions[first] = versions[first] or release_in(step.snippet.block.lead)
     newest = max((version for each, version in versions.items() if not step.is_aside(each)), default=())
     older = []
     for output, version in versions.items():
-        is_the_reporters = _version_in(torch or "")[: len(version)] == version
+        is_the_reporters = release_in(torch or "")[: len(version)] == version
         looks_broken = output.block.tone == "fails" or re.search(r"\b(?:nan|inf|False)\b", output.printed)
         if version < newest and not is_the_reporters and not looks_broken:
             older.append(output)
     return older
-
-
-def _version_in(text: str) -> tuple[int, ...]:
-    found = _RELEASE.search(text)
-    return tuple(map(int, found[0].split("."))) if found else ()
 
 
 def _stdout(text: str) -> str:

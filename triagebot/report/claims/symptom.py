@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from repro_runner.records.base import Symptom
 from triagebot.report.blocks.failure import PastedFailure, failure_in_output, failure_in_prose
+from triagebot.report.claims.versions import is_of_an_older_release
 from triagebot.report.patterns import phrase
 from triagebot.report.prose.cues import HINTS, calls_values_wrong, hinted_in, named_in, with_performance_explained
 from triagebot.report.prose.wording import MPS, OTHER_DEVICE, clause_around, names_another_device, tone, with_headings
@@ -27,6 +28,7 @@ _MEASURING_NAMES: dict[Symptom, set[str]] = {
     "slow": {"perfcounter", "timeit", "timer", "monotonic", "time"},
     "wrong_result": {"allclose", "assertclose", "assertallclose", "equal", "isclose", "assertequal"},
 }
+_FORMS_HEADING = "### Error logs"  # PyTorch's issue form puts it above any output
 ENDS_THE_PROGRAM: set[Symptom] = {"exception", "unsupported_op", "crash"}
 
 Grade = tuple[str, list[Symptom]]
@@ -43,8 +45,17 @@ class Shown:
     """It follows code that is not the repro, or the repro has an output of its own."""
 
 
-def reported_failure(title: str, body: Page, program: Program, misses_an_error: bool = False) -> Shown | None:
-    """Find the failure that the report is about. A report that misses an error shows only the CPU's, so it has none."""
+def reported_failure(
+    title: str, body: Page, program: Program, misses_an_error: bool = False, torch: str | None = None
+) -> Shown | None:
+    """Find the failure that the report is about.
+
+    A report that misses an error shows only the CPU's or an older release's, so it has none.
+    """
+    failures = [each for step in program.steps for each in step.outputs if failure_in_output(each.printed)]
+    are_older = [is_of_an_older_release(each.block.lead, body.document.sentences, torch) for each in failures]
+    if misses_an_error and are_older and all(are_older):
+        return None
     shown = _likeliest_failure(title, body, program)
     if shown and program.source and not shown.failure.statement and "assert" not in program.source.text.lower():
         shown = replace(shown, failure=replace(shown.failure, in_library=True))  # it cannot be the reporter's check
@@ -138,7 +149,7 @@ def read_symptom(
     said: list[str], shown: Shown | None, program: Program, misses_an_error: bool = False
 ) -> SymptomReading:
     """Choose the symptom, and the others that are worth a run. `said` is the title, and then the sentences."""
-    said = with_performance_explained(said)
+    said = with_performance_explained([said[0], *(each for each in said[1:] if each != _FORMS_HEADING)])
     ruled_out = _ruled_out(shown, program, misses_an_error)
     titled = [symptom for symptom in named_in(said[0]) if symptom not in ruled_out]
     pasted = _from_the_paste(shown, titled, said, program)

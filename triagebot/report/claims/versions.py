@@ -56,6 +56,9 @@ _AFTER_WORDS = phrase(
     "broken since 2.5.0",
     "off by 2.5",
 )
+_RELEASE = pattern(r"(?<![\d.=])[12]\.\d{1,2}(?:\.\d)?(?!\d)", "On v2.4.1:", "p=1.5")
+_AN_OLDER_ONE = phrase(r"\b(?:previous|last|older|earlier) (?:release|version)", "The last release:", "My version:")
+_AND_LATER = phrase(r"\b(?:nightly|main|since|later|newer|onwards?)\b", "On 2.6 and later:", "On 2.6:")
 
 
 def read_versions(title: str, documents: list[Document]) -> tuple[Reported, dict[str, str]]:
@@ -142,3 +145,21 @@ def _chip_name(value: str) -> str:
     if value.startswith("Intel"):
         return value
     return f"Apple {value[:2].upper()} {value[2:].strip(' -').capitalize()}".strip()
+
+
+def release_in(text: str) -> tuple[int, ...]:
+    """Find the first number that could be a release of torch. It is empty if there is none."""
+    found = _RELEASE.search(text)
+    return tuple(map(int, found[0].split("."))) if found else ()
+
+
+def is_of_an_older_release(lead: str, sentences: list[str], torch: str | None) -> bool:
+    """Say whether these words bring in a run on a release before the reporter's own, which is `torch`."""
+    if _AND_LATER.search(lead):
+        return False
+    newest = max(map(release_in, _RELEASE.findall(lead)), default=())
+    if not newest:
+        return bool(_AN_OLDER_ONE.search(lead))
+    if torch:
+        return newest[:2] < release_in(torch)[:2]
+    return "same" in lead.lower() or any("nightly" in sentence.lower() for sentence in sentences)
