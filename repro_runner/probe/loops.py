@@ -12,7 +12,6 @@ LOOP_HOOK = "__loop__"
 REPORTING_CALLS = {"print", "len", "sleep", "write", "info", "debug", "set_postfix", "set_description"}
 FILLING_CALLS = {"append", "extend", "insert", "add", "add_module", "update"}
 ENLARGING_CALLS = {"cat", "concat", "concatenate", "stack", "hstack", "vstack", "repeat", "pad", "interpolate"}
-REBINDING_CALLS = {"setattr", "register_buffer", "register_parameter", "resize_", "set_"}
 # A loop in one of these is part of a model or a data set, not the reporter's repetition.
 PARTS_OF_A_STEP = {"forward", "backward", "__getitem__", "__call__"}
 NOT_IN_A_LAMBDA = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await)
@@ -29,7 +28,7 @@ class Site:
     line: int
     varies: bool = False  # its work changes from one iteration to the next
     enlarges: bool = False  # it makes a tensor larger each time
-    assigns: frozenset[str] | None = None  # the variables and attributes that it may rebind; None if any
+    assigns: frozenset[str] | None = None  # the variables that it rebinds; None if it may enlarge a part of any
     feeds: bool = False  # it does nothing but collect what later code uses
     feeds_a_loop: bool = False
     has_inner: bool = False
@@ -75,13 +74,15 @@ def enlarged_names(body: list[ast.AST]) -> set[str]:
     return {name for node in growths for name in names_in(node.targets) & names_in(ast.walk(node.value))}
 
 
-def rebound_names(nodes: list[ast.AST]) -> frozenset[str] | None:
-    """Finds each name that these assign to or through: `self` and `keys` in `self.keys.data = new`."""
-    if any(called_name(node) in REBINDING_CALLS for node in nodes):
-        return None
-    targets = [node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store)]
-    parts = [part for target in targets for part in ast.walk(target)]
-    return frozenset(names_in(parts) | {part.attr for part in parts if isinstance(part, ast.Attribute)})
+def assigned_names(nodes: list[ast.AST]) -> frozenset[str]:
+    return frozenset(names_in(node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store)))
+
+
+def may_enlarge_a_part(node: ast.AST) -> bool:
+    """Says whether it joins tensors, or stores a call's result inside an object, as `self.mask = ones(n)` does."""
+    if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call):
+        return any(isinstance(target, (ast.Attribute, ast.Subscript)) for target in node.targets)
+    return called_name(node) in ENLARGING_CALLS
 
 
 def draws_sizes(reached: list[ast.AST]) -> bool:
@@ -120,7 +121,7 @@ class LoopFinder:
         self._in_constructors = {node for constructor in constructors for node in ast.walk(constructor)}
         functions = [node for node in ast.walk(tree) if isinstance(node, (ast.FunctionDef, ast.Lambda))]
         in_functions = {node for function in functions for node in ast.walk(function)}
-        self._callable = list(in_functions - self._in_constructors)
+        self._has_enlarging_function = any(map(may_enlarge_a_part, in_functions - self._in_constructors))
         self.loops = list(self._loops_in(tree))
         self.comprehensions = dict(comprehensions_in(tree))
         """Each with the statement that it is in."""
@@ -135,11 +136,12 @@ class LoopFinder:
         statements = [called_name(node.value) for node in body if isinstance(node, ast.Expr)]
         only_collects = set(statements) <= FILLING_CALLS | REPORTING_CALLS
         collected = filled_names(body) | enlarged_names(body) if only_collects else set()
+        may_enlarge_any = self._has_enlarging_function or any(map(may_enlarge_a_part, body))
         return Site(
             line=loop.lineno,
             varies=bool(counters & used) or draws_sizes(reached),
             enlarges=bool(enlarged_names(body)),
-            assigns=rebound_names([*body, *self._callable]),
+            assigns=None if may_enlarge_any else assigned_names(reached),
             feeds=bool(collected & names_in(after)),
             feeds_a_loop=self._reaches_a_loop(collected, after),
             has_inner=any(node in self.loops for node in reached),

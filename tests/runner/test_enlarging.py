@@ -14,7 +14,7 @@ from repro_runner.probe.memory.held import Storage
 def follow(monkeypatch):
     """Gives a variable each size in turn, with `allocated` and `process` at that size. Returns readings and names."""
 
-    def held_by(sizes, storages, attributes_of):
+    def held_by(sizes, storages):
         storages[0] = Storage(sizes[0], True, sizes[0])
 
     def run(sizes, heap=2**30):
@@ -49,3 +49,23 @@ def test_a_batch_of_random_length_is_hardly_ever_taken_for_one(follow):
     draw = random.Random(0)
     blamed = [follow([draw.randrange(1, 500) for _ in range(200)])[1] for _ in range(500)]
     assert sum(map(bool, blamed)) <= 2
+
+
+MIB = 2**20
+
+
+@pytest.mark.parametrize(
+    ("rise", "held", "fits"),
+    [
+        (8 * MIB, 1000, True),
+        (32 * MIB + 16_384, MIB, True),
+        (1024 * MIB, 10 * MIB, True),
+        (96 * MIB, 40 * MIB, True),
+        (1024 * MIB, 1000, False),
+        (256 * MIB, 3 * MIB, False),
+        (12_000_000, MIB, False),
+        (MIB, MIB, False),
+    ],
+)
+def test_only_a_rise_that_the_tensors_call_for_is_a_heap(rise, held, fits):
+    assert enlarging.fits_new_heaps(rise, held) is fits

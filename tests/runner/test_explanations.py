@@ -153,6 +153,36 @@ def test_a_list_that_holds_the_growth_is_named(investigate):
     assert (run.verdict, explanation.subject, explanation.line) == ("explained", "log['losses']", 10)
 
 
+def test_a_list_is_named_though_the_whole_program_was_repeated(investigate):
+    code = """
+        def fit(kept):
+            for step in range(1000):
+                torch.op(step)
+                kept.append(torch.Tensor(100_000, device="cpu"))
+        fit([])
+    """
+    run = investigate("leak", code, nightly="pass")
+    assert (run.verdict, run.nightly.explanation.subject) == ("explained", "kept")
+
+
+@long
+def test_a_buffer_that_keeps_its_graph_is_named(on_nightly):
+    code = """
+        class Center(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.register_buffer("mean", torch.zeros(64))
+            def forward(self, x):
+                self.mean = 0.9 * self.mean + 0.1 * x.mean(0)
+                return x
+        model = torch.nn.Sequential(torch.nn.Linear(64, 64), Center()).to("mps")
+        for step in range(1000):
+            model(torch.randn(32, 64, device="mps"))
+    """
+    run = on_nightly("leak", code)
+    assert (run.verdict, run.nightly.explanation.subject) == ("explained", "model.1.mean")
+
+
 def test_a_real_leak_beside_the_list_is_reproducible(investigate):
     assert investigate("leak", TOY_HISTORY, nightly="memory.driver += 40_000").verdict == "reproducible"
 
@@ -179,6 +209,7 @@ GENERATING = """
         (8, "memory.lost.append(Tensor(4))", "improved"),
         pytest.param(50_000, "memory.driver += 2**25 * (size in (700, 1300))", "fixed_in_nightly", marks=long),
         pytest.param(5000, "memory.driver += 2**26 * (size in (400, 800, 1200))", "reproducible", marks=long),
+        pytest.param(5000, "memory.driver += 2**28 * (size in (700, 1300))", "reproducible", marks=long),
         pytest.param(50_000, "memory.driver += 30_000", "improved", marks=long),
         pytest.param(50_000, "memory.driver += 2**23 * (size % 120 == 0)", "improved", marks=long),
         pytest.param(50_000, "memory.lost.append(b'x' * 10_000)", "improved", marks=long),
@@ -221,6 +252,7 @@ def test_a_tensor_that_is_enlarged_only_now_and_then_is_the_programs_doing(inves
         ("", "if step % 20 == 19: kept = cat(kept if step > 19 else None)"),
         ("kept = {0: None, 1: None}", "if step % 10 == 9: kept[step % 50 == 49] = cat(kept[step % 50 == 49])"),
         ("kept = Cache()", "kept.extend()"),
+        ("kept = Slot(None)", "kept = Slot(cat(kept.keys))"),
         ("kept = [{0: None}, {0: None}]", "extend_each(kept)"),
         ("kept = extender()", "kept()"),
         ("kept, mask = [], None", "kept.append(cat(None, 20_000)); mask = torch.Tensor(8 + min(step, 99))"),
@@ -229,6 +261,7 @@ def test_a_tensor_that_is_enlarged_only_now_and_then_is_the_programs_doing(inves
         "first assigned late",
         "entries that begin in turn",
         "in a method",
+        "in a slot of a new object",
         "in a helper",
         "in a closure",
         "beside a small mask",
@@ -242,6 +275,10 @@ def test_the_variable_that_holds_the_growth_is_named(investigate, before, step):
             keys = None
             def extend(self):
                 self.keys = cat(self.keys)
+        class Slot:
+            __slots__ = ("keys",)
+            def __init__(self, keys):
+                self.keys = keys
         def extend_each(layers):
             for layer in layers:
                 layer[0] = cat(layer[0])
@@ -267,8 +304,6 @@ def test_a_buffer_that_torch_itself_enlarges_is_a_leak(investigate, every):
                 self.buffer = torch.Tensor(1000)
             def train(self):
                 self.training = True
-            def join(self, parts):
-                self.joined = torch.cat(parts)
         model = Model()
         for step in range(1500):
             model.step = step

@@ -331,6 +331,21 @@ def test_a_bounded_cache_is_run_until_it_is_full_and_is_otherwise_unsure(on_own_
     assert run.stable.outcome == outcome
 
 
+@pytest.mark.parametrize(("left", "verdict"), [(0, "fixed_in_nightly"), (40_000, "inconclusive")])
+@pytest.mark.parametrize(
+    "code",
+    [
+        "kept = collections.deque(maxlen=100_000)\nfor step in range(1500):\n    {}\n",
+        "kept = []\nfor step in range(600):\n    {}\nfor each in kept:\n    id(each)\n",
+    ],
+    ids=["a replay buffer", "features for a later loop"],
+)
+def test_a_leak_does_not_hide_behind_what_a_loop_means_to_keep(investigate, code, left, verdict):
+    program = "import collections\n" + code.format("kept.append(torch.op() or torch.Tensor(120_000))")
+    builds = {"stable": "memory.driver += 800_000", "nightly": f"memory.allocated += {left}"}
+    assert investigate("leak", program, **builds).verdict == verdict
+
+
 def test_a_main_loop_that_also_keeps_a_log_is_not_set_up(investigate):
     code = "log = []\nfor _ in range(500):\n    torch.op()\n    log.append(object())\nfor row in log:\n    id(row)\n"
     assert investigate("leak", code, stable=LEAK).verdict == "reproducible"

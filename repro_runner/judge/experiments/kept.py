@@ -26,6 +26,8 @@ def by_what_is_kept(
 ) -> Explanation | None:
     launcher = examination.launcher
     leaking = examination.evidence[-1].leaking if conclusion.outcome == "shows" else []
+    # Our repetition of the program only counts its loops' growth again. The experiment has to level that curve too.
+    leaking = [loop for loop in leaking if loop.curve.began.line] or leaking
     if not leaking or not all(map(_is_accounted_for, leaking)):
         return None
     keeps_enough = any(loop.kept_rate("process") >= min(TORCH_OBJECT_BYTES, loop.rate) / 2 for loop in leaking)

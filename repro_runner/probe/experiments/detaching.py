@@ -16,6 +16,7 @@ from repro_runner.probe.op_check.operands import is_tensor
 
 STEPS_TO_ACT_ON = 8  # in one chain; a program may well differentiate through a few steps
 MOST_NODES = 20_000  # of one step's graph
+MODULE_TABLES = ("_modules", "_buffers")  # where a module keeps what the program sets as its attributes
 MARK = "repro_runner.held_by"  # a key in an autograd node's metadata
 
 
@@ -54,15 +55,18 @@ def places_in(scopes: list[Any]) -> Iterator[tuple[str, Any, Any]]:
         kind: type = type(value)
         if kind.__module__ == "__main__" or kind.__name__ == "SimpleNamespace":
             attributes = getattr(value, "__dict__", {})
-            own = [each for each in attributes if each == "_modules" or not is_torchs_own(kind, each)]
+            own = [each for each in attributes if each in MODULE_TABLES or not is_torchs_own(kind, each)]
             found += [(f"{name}.{each}", attributes, each) for each in own[:MOST_MEMBERS]]
+        elif kind.__module__.startswith("torch.nn") and hasattr(value, "_modules"):  # such as a Sequential
+            found.append((f"{name}._modules", vars(value), "_modules"))
         elif isinstance(value, (dict, list)) and len(value) <= MOST_MEMBERS:
             keys = list(value) if isinstance(value, dict) else range(len(value))
             found += [(_entry_name(name, each), value, each) for each in keys if isinstance(each, (str, int))]
 
 
 def _entry_name(name: str, key: object) -> str:
-    return f"{name[: -len('_modules')]}{key}" if name.endswith("._modules") else f"{name}[{key!r}]"
+    owner, _, attribute = name.rpartition(".")
+    return f"{owner}.{key}" if attribute in MODULE_TABLES else f"{name}[{key!r}]"
 
 
 def tensors_in(value: Any) -> list[Any]:

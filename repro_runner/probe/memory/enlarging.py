@@ -11,7 +11,7 @@ from typing import Any, Callable, Container, Iterable, Tuple
 
 from repro_runner.probe.backends import running_backend
 from repro_runner.probe.journal import NOT_MEASURED
-from repro_runner.probe.memory.containers import LARGEST_RECORD, is_torchs_own, variables_of
+from repro_runner.probe.memory.containers import LARGEST_RECORD, variables_of
 from repro_runner.probe.memory.held import KNOWN_LIBRARIES, Storages, held_by
 
 Counters = Tuple[int, int, int]
@@ -21,7 +21,9 @@ FIRST_WEIGHING, LEAST_GAP, GAP_SHARE = 10, 2, 8
 # A batch of random length often grows, but hardly ever goes through this many weighings without shrinking.
 LEAST_WEIGHINGS, LEAST_RISES = 5, 3
 LEAST_BLAMED = 2**12  # bytes; a mask that gains less is not why memory grows
-SMALLEST_HEAP = 2**21  # bytes; MPS takes 8 MiB at a time, and 32 MiB for tensors over 1 MiB
+# MPS takes 8 MiB at a time, 32 MiB for tensors over 1 MiB, and 1 GiB from 10 MiB on. CUDA takes multiples of 2 MiB.
+SMALLEST_HEAP, SMALL_HEAPS, LARGE_HEAP = 2**21, 2**23 + 2**25, 2**30
+HEAP_BOOKKEEPING = 2**17  # bytes that the driver may take beside a heap
 MOST_HEAPS = 3  # as many as an allocator that settles may take
 
 
@@ -32,6 +34,15 @@ def total_of(storages: Storages, on_device: bool | None = None) -> int:
 def has_new_shapes(now: Storages, before: Storages) -> bool:
     """Says whether they are as many tensors, in other shapes. A storage that grows under one shape is torch's doing."""
     return len(now) == len(before) and any(a.shape != b.shape for a, b in zip(now.values(), before.values()))
+
+
+def fits_new_heaps(rise: int, held: int) -> bool:
+    """Says whether an allocator could take this much at once to enlarge tensors of `held` bytes, and copy them."""
+    if rise < SMALLEST_HEAP or rise % SMALLEST_HEAP > HEAP_BOOKKEEPING:
+        return False
+    if rise >= LARGE_HEAP and held >= SMALLEST_HEAP:  # a result that is computed from them may be larger than they are
+        rise -= LARGE_HEAP
+    return rise <= SMALL_HEAPS + 2 * held
 
 
 @dataclass
@@ -80,7 +91,7 @@ class Enlargements:
         """The allocator answers larger tensors with a few large heaps. Any finer or further growth stays."""
         rise = driver - (self._last_driver or driver)
         self._last_driver = driver
-        if rise >= SMALLEST_HEAP and len(self._heaps) < MOST_HEAPS:
+        if len(self._heaps) < MOST_HEAPS and fits_new_heaps(rise, total_of(self._followed, on_device=True)):
             self._heaps.append(rise)
         return _less(driver, sum(self._heaps))
 
@@ -94,7 +105,7 @@ class Enlargements:
     def _storages(self, names: Iterable[str]) -> Storages:
         storages: Storages = {}
         variables = variables_of(self._frame)
-        held_by([variables.get(name) for name in names], storages, self._programs_attributes)
+        held_by([variables.get(name) for name in names], storages)
         return {address: storage for address, storage in storages.items() if storage.size}
 
     def _weigh(self, iteration: int) -> None:
@@ -102,27 +113,10 @@ class Enlargements:
             if name not in self._decided and self._may_be_the_programs_doing(name, value):
                 self._weigh_one(name, iteration)
 
-    def _is_assigned(self, name: str) -> bool:
-        return self._assigned is None or name in self._assigned
-
     def _may_be_the_programs_doing(self, name: str, value: Any) -> bool:
-        """A tensor that grows under a name which the program never assigns to was enlarged by torch."""
-        import torch
-
-        return self._is_assigned(name) or not isinstance(value, torch.Tensor)
-
-    def _programs_attributes(self, owner: Any) -> dict[str, Any]:
-        """Leaves out what only torch could enlarge. Another library's object, like a model's cache, counts whole."""
-        kind: type = type(owner)
-        if not kind.__module__.startswith(KNOWN_LIBRARIES):
-            return dict(vars(owner))
-        named = {**vars(owner), **vars(owner).get("_parameters", {}), **vars(owner).get("_buffers", {})}
-        attributes = {}
-        for name, value in named.items():
-            is_torchs = name != "_modules" and (kind.__module__.startswith("torch") or is_torchs_own(kind, name))
-            if self._is_assigned(name) or (not is_torchs and self._may_be_the_programs_doing(name, value)):
-                attributes[name] = value
-        return attributes
+        """What grows with no assignment was enlarged by torch, unless it is a library's own, like a model's cache."""
+        is_a_librarys = not type(value).__module__.startswith(KNOWN_LIBRARIES)
+        return self._assigned is None or name in self._assigned or is_a_librarys
 
     def _weigh_one(self, name: str, iteration: int) -> None:
         now, candidate = self._storages([name]), self._candidates.get(name)

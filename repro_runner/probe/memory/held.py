@@ -9,7 +9,7 @@ from collections import deque
 from dataclasses import dataclass
 from functools import lru_cache
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
-from typing import Any, Callable, Dict, Iterable, NamedTuple
+from typing import Any, Dict, Iterable, NamedTuple
 
 MOST_OBJECTS = 50_000
 # These entries stand for the rest of a long container. They are neighbours, since its entries may alternate in kind.
@@ -28,7 +28,6 @@ class Storage(NamedTuple):
 
 
 Storages = Dict[int, Storage]  # by address
-Attributes = Callable[[Any], Dict[str, Any]]
 
 
 @dataclass
@@ -44,7 +43,7 @@ class Held:
         self.opaque += other.opaque * times
 
 
-def held_by(roots: Iterable[Any], storages: Storages | None = None, attributes_of: Attributes = vars) -> Held:
+def held_by(roots: Iterable[Any], storages: Storages | None = None) -> Held:
     """Counts each object and each storage once. `storages` receives those that it meets."""
     import torch
 
@@ -60,10 +59,7 @@ def held_by(roots: Iterable[Any], storages: Storages | None = None, attributes_o
         own = Held(opaque=1)
         parts: list[Any] = []
         with contextlib.suppress(Exception):  # a sparse tensor has no storage, and any object may refuse a look
-            if isinstance(value, torch.Tensor):
-                own, parts = tensor_parts(value, storages)
-            else:
-                own, parts = object_parts(value, attributes_of)
+            own, parts = tensor_parts(value, storages) if isinstance(value, torch.Tensor) else object_parts(value)
         held.add(own, weight)
         if isinstance(value, (list, tuple, dict, set, deque)) and len(parts) > 2 * SAMPLED_PLACES * ENTRIES_IN_A_PLACE:
             # The first counts once, and takes with it all that the entries share.
@@ -97,7 +93,7 @@ def tensor_parts(tensor: Any, storages: Storages) -> tuple[Held, list[Any]]:
     return own, [tensor.grad_fn or tensor.grad]
 
 
-def object_parts(value: Any, attributes_of: Attributes) -> tuple[Held, list[Any]]:
+def object_parts(value: Any) -> tuple[Held, list[Any]]:
     kind: Any = type(value)
     if hasattr(kind, "next_functions"):
         parts = [node for node, _ in value.next_functions]
@@ -117,7 +113,9 @@ def object_parts(value: Any, attributes_of: Attributes) -> tuple[Held, list[Any]
     if kind.__name__ == "ndarray":
         return Held(host=own.host if value.base is None else own.host + value.nbytes), []
     if hasattr(value, "__dict__"):
-        return own, [attributes_of(value)]
+        return own, [vars(value)]
+    if kind.__module__ == "__main__":  # it has slots
+        return own, gc.get_referents(value)
     own.opaque = not kind.__module__.startswith(KNOWN_LIBRARIES)
     return own, []
 

@@ -21,6 +21,8 @@ LEAST_STEP = 2**15  # bytes; steps of a few pages are the allocator's
 STILL_GROWING = 0.25
 WARM_UP = 500  # iterations; a healthy process has been seen to grow through its first 150
 KEPT_OVERHEAD = 1.5  # what an allocator may take for each byte that a loop keeps
+USUAL_OVERHEAD = 1.1  # what it takes as a rule. Growth between the two may be its waste, or a leak
+LEAST_EXCESS, LEAST_EXCESS_RATE = 2**23, 2**12  # bytes, and for each iteration; less is a heap's or a page's rounding
 HARMLESS_PEAK = 2**30  # growth beyond this is a complaint by itself, even if the program's own wait gives it back
 ITERATIONS_PAST_A_START = 500  # as many as decide a curve that is just long enough to clear a build
 FULL_RATE = 0.8  # of a leak's final rate; a part of the curve that grows this fast has all of the leak in it
@@ -82,6 +84,27 @@ class LoopGrowth:
         has_room = self.curve.ended is not None and self.curve.ended.is_filling
         return has_room and any(self._trend(counter).kind != "flat" for counter in self.curve.counters)
 
+    @property
+    def outgrows_what_it_keeps(self) -> bool:
+        """Says whether a counter that passes for level, since the program keeps data, grows by clearly more."""
+        if not self._means_to_keep:
+            return False
+        for counter, trend in self.trends.items():
+            whole = self._trend(counter)
+            excess = whole.interval[0] - USUAL_OVERHEAD * self.kept_rate(counter)
+            if self.curve.began.looks_after_waits:
+                excess = min(excess, self._left_after_the_waits(whole, USUAL_OVERHEAD) / self.curve.count)
+            is_much = excess > LEAST_EXCESS_RATE and excess * self.curve.count > LEAST_EXCESS
+            if is_much and (trend.kind, whole.kind) == ("flat", "leak"):
+                return True
+        return False
+
+    @property
+    def _means_to_keep(self) -> bool:
+        """It prepares data, or fills a bounded cache."""
+        ended = self.curve.ended
+        return ended is not None and (ended.is_set_up or ended.is_filling)
+
     def kept_rate(self, counter: Counter) -> float:
         """Estimates the bytes per iteration that the program's own variables account for on a counter."""
         ended = self.curve.ended
@@ -95,9 +118,8 @@ class LoopGrowth:
         return kept / max(self.curve.count, 1)
 
     def _beyond_what_is_meant(self, trend: Trend) -> Trend:
-        """A loop that prepares data or fills a bounded cache leaks only if it grows by more than it keeps."""
-        ended = self.curve.ended
-        if trend.kind == "flat" or not ended or not (ended.is_set_up or ended.is_filling):
+        """A loop that means to keep memory leaks only if it grows by more than it keeps."""
+        if trend.kind == "flat" or not self._means_to_keep:
             return trend
         kept = self.kept_rate(trend.counter)
         if trend.bytes_per_iteration > KEPT_OVERHEAD * kept:
@@ -115,13 +137,13 @@ class LoopGrowth:
         given_back = trend.bytes_per_iteration - left / self.curve.count
         return _slower_by(given_back, trend) if given_back > trend.bytes_per_iteration / 2 else trend
 
-    def _left_after_the_waits(self, trend: Trend) -> float:
+    def _left_after_the_waits(self, trend: Trend, overhead: float = KEPT_OVERHEAD) -> float:
         curve, values = self.curve, self.curve.counters[trend.counter]
         if not curve.ended or trend.counter not in curve.ended.after_waits or len(values) < 2:
             return math.inf
         if self.ran_out_of_memory or not abs(trend.bytes_per_iteration) * curve.own_length <= HARMLESS_PEAK:
             return math.inf
-        meant = KEPT_OVERHEAD * self.kept_rate(trend.counter) * curve.count if curve.is_set_up else 0
+        meant = overhead * self.kept_rate(trend.counter) * curve.count if curve.is_set_up else 0
         return float(curve.ended.after_waits[trend.counter] - values[1] - meant)
 
     def _values(self, counter: Counter) -> Column:

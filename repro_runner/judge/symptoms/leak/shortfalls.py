@@ -61,6 +61,9 @@ def curves_in_doubt(seen: Observation, leaks: Sequence[LoopGrowth]) -> Iterator[
     """Yields each curve that is no leak, and yet is not level. `leaks` are those of the builds that show."""
     if not seen.measured:
         yield Shortfall("no loop ran for long enough")
+    for loop in seen.loops:
+        if loop.outgrows_what_it_keeps:
+            yield Shortfall(f"the loop at line {loop.curve.began.line} grows by more than the program keeps")
     leaking_keys = {leak.curve.key for leak in leaks}
     for loop in seen.measured:
         curve = loop.curve
