@@ -153,16 +153,23 @@ def test_a_list_that_holds_the_growth_is_named(investigate):
     assert (run.verdict, explanation.subject, explanation.line) == ("explained", "log['losses']", 10)
 
 
-def test_a_list_is_named_though_the_whole_program_was_repeated(investigate):
+@long
+def test_a_list_is_named_though_the_whole_program_was_repeated(on_nightly):
     code = """
-        def fit(kept):
-            for step in range(1000):
-                torch.op(step)
-                kept.append(torch.Tensor(100_000, device="cpu"))
-        fit([])
+        class Trainer:
+            def __init__(self):
+                self.model, self.kept = torch.nn.Sequential(torch.nn.Linear(64, 256), torch.nn.Tanh()).to("mps"), []
+                self.optimizer = torch.optim.SGD(self.model.parameters(), lr=0.01)
+                for layer in self.model:
+                    layer.register_forward_hook(lambda layer, inputs, output: self.kept.append(output.detach()))
+            def fit(self, steps):
+                for step in range(steps):
+                    self.model(torch.randn(16, 64, device="mps")).mean().backward()
+                    self.optimizer.step()
+        Trainer().fit(1000)
     """
-    run = investigate("leak", code, nightly="pass")
-    assert (run.verdict, run.nightly.explanation.subject) == ("explained", "kept")
+    run = on_nightly("leak", code)
+    assert (run.verdict, run.nightly.explanation.subject) == ("explained", "self.kept")
 
 
 @long
