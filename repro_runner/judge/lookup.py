@@ -27,6 +27,7 @@ _NAN = re.compile(r"(?<![\w.'\"])(?<!not )nans?(?![\w'\"])", re.IGNORECASE)
 _GETS_ANOTHER = re.compile(
     r"\b(but|however|instead),? (I|we|it) (g[eo]ts?|gives|prints|returns)\b(?!.*\b(release|version))", re.IGNORECASE
 )
+_SIZES = re.compile(r"[(\[]\d{1,20}(?:, ?\d{1,20}){1,20}[)\]]")
 _SETTING = re.compile(r"\w{1,40}=[\w.-]{1,40}")
 
 
@@ -217,6 +218,8 @@ def _healthy_outputs(claim: Claim, program: str, builds: Sequence[BuildResult]) 
             or not all(any(map(item.is_described_by, right)) for item in changed)
         ):
             continue
+        if _has_a_misordered_tuple(build.output, baseline.output, [*claim.expected, *claim.healthy_quotes]):
+            continue
         # A right value that has not come may be meant for a result that is still wrong.
         known = [*now, *items_of(re.sub("#.*", "", program))]
         awaited = [item for item in right if not any(ours.is_described_by(item) for ours in known)]
@@ -224,6 +227,15 @@ def _healthy_outputs(claim: Claim, program: str, builds: Sequence[BuildResult]) 
         if not any(item.is_shaped_like(other) for item in kept for other in awaited):
             outputs.append(build.output)
     return list(dict.fromkeys(outputs))
+
+
+def _has_a_misordered_tuple(stdout: str, before: str, passages: list[str]) -> bool:
+    """Say whether a shape or strides have changed to numbers that the passages give only in another order."""
+    ours, earlier, given = (
+        {tuple(re.findall(r"\d+", found)) for found in _SIZES.findall(text)}
+        for text in (stdout, before, "\n".join(passages))
+    )
+    return any(sorted(sizes) == sorted(other) for sizes in ours - earlier - given for other in given)
 
 
 def _without_settings(text: str, program: str) -> str:

@@ -98,9 +98,14 @@ def test_the_forms_heading_for_logs_names_no_symptom():
 
 @pytest.mark.parametrize("message", ["the weight must be positive", 'n > 0 INTERNAL ASSERT FAILED at "Lerp.cpp":12'])
 def test_an_error_that_only_an_older_release_raises_is_not_the_bug_of_a_missing_one(message):
-    before = "On nightly this goes through. On 2.6 it raised:" + fenced(f"RuntimeError: {message}", "")
+    before = "On nightly this silently goes through. On 2.6 it raised:" + fenced(f"RuntimeError: {message}", "")
     spec = read(fenced(CALL) + before, "lerp accepts a negative weight without an error")
     assert (spec.symptom, spec.error_message) == ("wrong_result", None)
+
+
+def test_a_crash_on_an_older_release_is_the_bug_of_a_missing_check():
+    body = fenced(CALL) + "Output on 2.5.1:" + fenced("Segmentation fault", "") + "### Versions\nPyTorch version: 2.6.0"
+    assert read(body, "lerp does not check its weight").symptom == "crash"
 
 
 @pytest.mark.parametrize("function", ["free", "realloc", "munmap_chunk"])

@@ -331,10 +331,14 @@ def test_one_right_value_of_two_is_not_the_expected_output(body):
 @pytest.mark.parametrize(
     ("lead", "version", "output"),
     [
-        ("Same script on 2.6:", None, "False"),
-        ("That is with the nightly. On 2.6 it prints:", None, "False"),
-        ("With the previous release:", None, "False"),
-        ("On 2.6 it prints:", "2.7.0", "False"),
+        ("Same script on 2.6:", None, None),
+        ("That is with the nightly. On 2.6 it prints:", None, None),
+        ("With the previous release:", None, None),
+        ("On 2.6 it prints:", "2.7.0", None),
+        ("That is only on nightly, 2.6.0 prints:", "2.7.0", None),
+        ("Before I upgraded:", "2.7.0", None),
+        ("On 2.5.0:", "2.5.1", None),
+        ("Output for a factor of 1.5:", "2.6.0", "True"),
         ("On 2.6 and on nightly:", "2.7.0", "True"),
         ("Output (2.5.1 and 2.6.0):", "2.6.0", "True"),
         ("Output with p=1.5:", "2.6.0", "True"),
@@ -343,7 +347,7 @@ def test_one_right_value_of_two_is_not_the_expected_output(body):
         ("On 2.6 I get:", None, "True"),
     ],
 )
-def test_another_versions_output_is_not_taken_for_the_bug_against_the_codes_comment(lead, version, output):
+def test_another_versions_output_and_the_codes_comment_are_both_left_aside(lead, version, output):
     versions = f"### Versions\nPyTorch version: {version}\n" if version else ""
     assert read(remarked("False") + lead + fenced("True", "") + versions, "or is wrong").output == output
 

@@ -303,3 +303,26 @@ def test_an_empty_tensor_is_a_result(pasted, ours, reading):
 def test_all_the_results_that_disagreed_have_to_agree(ours, reading):
     program = "print(by_hand(x))\nprint(op(x, 0))\nprint(op(x, 1))"
     assert read_output(ours, "[3., 4.]\n[3., 5.]\n[3., 7.]", [], program) == reading
+
+
+@pytest.mark.parametrize(
+    ("pasted", "ours", "reading"),
+    [
+        ("eager: 4\naot: 5\ninductor: 5", "eager: 4\naot: 4\ninductor: 5", None),
+        ("eager: 4\naot: 5\ninductor: 6", "eager: 4\naot: 4\ninductor: 6", None),
+        ("eager: 4\naot: 5\ninductor: 5", "eager: 4\naot: 4\ninductor: 4", "right"),
+        ("eager: 4\nmine: 5\neager grad: 1\nmy grad: 2", "eager: 4\nmine: 4\neager grad: 1\nmy grad: 2", None),
+        ("eager: 4\ncompiled: 5", "eager: 5\ncompiled: 5", None),
+        ("mask: [1, 0]\neager: [3, 4]\nmine: [3, 5]", "mask: [1, 0]\neager: [3, 4]\nmine: [3, 4]", "right"),
+    ],
+    ids=[
+        "one keeps the wrong value",
+        "one keeps its own",
+        "both are mended",
+        "one pair of two",
+        "the reference moved",
+        "beside another tensor",
+    ],
+)
+def test_labelled_results_are_right_once_each_has_the_references_value(pasted, ours, reading):
+    assert read_output(ours, pasted, []) == reading

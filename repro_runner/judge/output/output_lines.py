@@ -12,7 +12,6 @@ _INCIDENTAL = re.compile(
     r"(device|grad_fn)=[^,)\s]+|\b\d+\.\d+\.\d\S*|\b(mps|cpu|cuda):\d|\bnp\.\w+|0x[0-9a-f]+|\bout ?\[\d+\]:?"
 )
 _ATTRIBUTE = re.compile(r"(dtype|requires_grad)=[\w.]+")
-_SIZES = re.compile(r"(?<![\w\])])\((\d{1,20}(?:, ?\d{1,20}){1,20})\)")  # a shape or strides, whose order counts
 _YES, _NO = r"ok|pass(?:ed)?|yes|✓|✅", r"fail(?:ed)?|no|mismatch|✗|❌"
 _VALUE = re.compile(
     r"(?<![\w.])[-+]?(?:\d{1,30}(?:\.\d{0,30})?(?:e[-+]?\d{1,3})?|\.\d{1,30}|(?:nan|inf)(?=j?\b))|\b(?:true|false|none)\b"
@@ -160,8 +159,7 @@ def items_of(text: str) -> list[Item]:
     """Split the text into its tensors and single values, without regard to lines and labels."""
     items: list[Item] = []
     inside, depth = "", 0
-    text = _ATTRIBUTE.sub("", _INCIDENTAL.sub("", text[:200_000].lower()))
-    for piece in re.split(r"([\[\]])", _SIZES.sub(r"[\1]", text)):
+    for piece in re.split(r"([\[\]])", _ATTRIBUTE.sub("", _INCIDENTAL.sub("", text[:200_000].lower()))):
         if not depth and piece != "[":
             items += [Item((_value(word),)) for word in _VALUE.findall(piece)]
             continue

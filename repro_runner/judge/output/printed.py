@@ -17,6 +17,7 @@ Pairs = List[Tuple[Line, Line]]
 _A_DIFFERENCE = re.compile(r"diff|err|gap|mismatch|delta|deviation|wrong")
 _AN_AGREEMENT = re.compile(r"close|equal|\bmatch|same|correct|agree")
 _REFERENCE, _UNDER_TEST = re.compile(r"\b(expect|ref|correct|want|cpu)"), re.compile(r"\b(actual|got|result|mps)")
+_A_YARDSTICK = re.compile(r"\b(expect|ref|correct|eager|numpy)")
 VANISHED = 1e-3  # a printed difference is gone at this share of the reported one, and of 10
 STILL_LARGE = 0.1  # with data that is drawn anew, a difference of this share of the reported one is the same one
 # Every trial is judged anew after each further one, and reading its output is the slow part of that.
@@ -195,6 +196,8 @@ def _now_agrees(old: Line, new: Line, pairs: Pairs) -> bool:
         return is_now and not was
 
     others = [(before, now) for before, now in pairs if now is not new and not broke(before, now)]
+    if _A_YARDSTICK.search(new.label):  # it is the reference that has moved
+        others = [(before, now) for before, now in others if _A_YARDSTICK.search(now.label)]
     for alike in (agree, elements_agree, agree_in_half_precision):
         if any(alike(new, now) and not alike(old, before) for before, now in others):
             return True
@@ -227,7 +230,7 @@ def _have_healed_together(pairs: Pairs, results: Pairs, hopes: list[Line]) -> bo
     unchanged = [new for old, new in results if old.is_exactly(new) and not any(_is_met(new, hope) for hope in hopes)]
     if any(_has_nan(old) and not _has_nan(new) for old, new in pairs) and any(map(_has_nan, unchanged)):
         return False
-    if any(_still_disagrees(line, results) for line in unchanged):
+    if _leaves_a_result_wrong(results, unchanged):
         return False
     unmet = [hope for hope in hopes if not any(_is_met(new, hope) for _, new in pairs)]
     if any(_against(unmet, line) for line in unchanged):
@@ -238,13 +241,30 @@ def _have_healed_together(pairs: Pairs, results: Pairs, hopes: list[Line]) -> bo
     return not any((before, before) in flags for before, now in flags if before != now)
 
 
-def _still_disagrees(line: Line, results: Pairs) -> bool:
-    """Say whether this tensor agrees with no other, where one of its shape now does. It may be a second wrong one."""
-    shape = line.brackets, len(line.elements)
-    others = [(old, new) for old, new in results if new is not line and (new.brackets, len(new.elements)) == shape]
-    if not line.elements or any(are_near(line.elements, new.elements) for _, new in others):
-        return False
-    return any(not old.is_exactly(new) and _now_agrees(old, new, others) for old, new in others)
+def _leaves_a_result_wrong(results: Pairs, unchanged: list[Line]) -> bool:
+    """Say whether an unchanged line still disagrees, where another has come to agree with a third.
+
+    It does if it has that one's wrong values. If it agrees with no line, it also does if it is a reference, or another
+    such result: one of that shape, which has that label or comes later. People print what is only context first.
+    """
+    healed = [(old, new) for old, new in results if not old.is_exactly(new) and _now_agrees(old, new, results)]
+    places = {new: place for place, (_, new) in enumerate(results)}
+    for line in unchanged:
+        values = _results_in(line)
+        is_alone = not any(are_near(values, _results_in(other)) for other in places if other is not line)
+        for old, new in healed:
+            if are_near(values, _results_in(old)):
+                return True
+            has_its_shape = (line.brackets, len(values)) == (new.brackets, len(_results_in(new)))
+            is_a_result = values[0].is_empty or (has_its_shape and values[0].number is not None)
+            is_its_peer = line.label == new.label or places[line] > places[new]
+            if is_alone and (_A_YARDSTICK.search(line.label) or (is_a_result and is_its_peer)):
+                return True
+    return False
+
+
+def _results_in(line: Line) -> Sequence[Value]:
+    return line.elements or line.values
 
 
 def _sides_differ(ours: list[Line]) -> bool:

@@ -89,6 +89,8 @@ def _read_quotes(evidence: Evidence, symptom: Symptom | None, findings: Findings
     is_about_values = "silently" in evidence.said[0].lower() and not findings.fields.get("wants_error")
     if evidence.misses_an_error and not is_about_values:
         return  # an error that such a report quotes is the one that it wishes for
+    if symptom == "wrong_result" and expectations.gives_two_runs(program, evidence.torch):
+        return
     if shown and shown.failure.is_crash:
         # So is one beside a crash, but nobody wishes for a failed assertion.
         pasted = [line for passage in quotes.passages([], program, evidence.torch) for line in passage.split("\n")]

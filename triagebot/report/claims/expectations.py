@@ -8,7 +8,7 @@ from repro_runner.judge.output.output_lines import items_of
 from triagebot.report.blocks.failure import before_failure, failure_in_output
 from triagebot.report.blocks.sessions import is_shell
 from triagebot.report.blocks.snippet import Snippet
-from triagebot.report.claims.versions import is_of_an_older_release, release_in
+from triagebot.report.claims.versions import may_be_an_older_release, release_in
 from triagebot.report.patterns import pattern, phrase
 from triagebot.report.prose.cues import is_of_a_healthy_machine
 from triagebot.report.prose.wording import CONTRAST, INLINE_CODE, MPS, inline_code, tone, with_headings
@@ -72,9 +72,11 @@ def pasted_output(program: Program, torch: str | None, every_block: bool) -> tup
     under_command = _stdout(program.invocation.output or "")
     if under_command and not every_block:
         return under_command[:_MOST_KEPT], "under the failing command"
+    if gives_two_runs(program, torch):
+        return None, ""
     steps = program.steps
     snippets = [each for step in steps for each in [step.snippet, *_blocks_after(step, torch, every_block)]]
-    healthy = probably_healthy(program, torch)
+    healthy = from_healthy_machines(program.chain) if program.chain else []
     snippets = [snippet for snippet in snippets if _stdout(snippet.printed) and snippet not in healthy]
     if snippets:
         lines = "\n".join(_stdout(snippet.printed) for snippet in snippets)[:_MOST_KEPT].split("\n")
@@ -126,21 +128,26 @@ def healthy_outputs(chain: Chain, torch: str | None) -> list[Snippet]:
     return [*filter(_is_expected, pasted), *older, *computed]
 
 
-def probably_healthy(program: Program, torch: str | None) -> list[Snippet]:
-    """List the blocks that seem to be a healthy run's. That is too weak a guess to expect their values.
+def from_healthy_machines(chain: Chain) -> list[Snippet]:
+    """List the blocks that seem to be a healthy machine's. That is too weak a guess to expect their values."""
+    outputs = [each for step in chain.steps for each in step.outputs][:10]
+    return [each for each in outputs if is_of_a_healthy_machine(each.block.lead, chain.page.document.sentences)]
 
-    They are from another machine, or from an older release where the code's comments give other values.
+
+def gives_two_runs(program: Program, torch: str | None) -> bool:
+    """Say whether the code's comments give values, and its only output gives others for an older release.
+
+    Either may be the right one. To take the wrong one for the bug would turn a regression into a fix.
     """
-    sentences = program.chain.page.document.sentences if program.chain else []
-    remarked = items_of("\n".join(_remarks(program.code)))
-    healthy = []
-    for output in [each for step in program.steps for each in step.outputs][:10]:
-        lead, pasted = output.block.lead, items_of(output.printed)
-        is_contradicted = any(not any(map(item.is_retyped_as, pasted)) for item in remarked)
-        is_for_comparison = is_contradicted and tone(lead) != "fails" and is_of_an_older_release(lead, sentences, torch)
-        if is_for_comparison or is_of_a_healthy_machine(lead, sentences):
-            healthy.append(output)
-    return healthy
+    outputs = [each for step in program.steps for each in step.outputs if not step.is_aside(each)]
+    if program.chain is None or len(outputs) != 1 or outputs[0].block.tone == "fails":
+        return False
+    remarks = [remark.removeprefix("prints ") for remark in _remarks(program.code)]
+    remarked = items_of("\n".join(_leading_value(remark) for remark in remarks if _VALUE.match(remark)))
+    pasted = items_of(outputs[0].printed)
+    if all(any(map(item.is_retyped_as, pasted)) for item in remarked):
+        return False
+    return may_be_an_older_release(outputs[0].block.lead, program.chain.page.document.sentences, torch)
 
 
 def _is_a_reference(step: Step) -> bool:

@@ -9,7 +9,7 @@ import itertools
 from repro_runner.judge.output.output_lines import items_of
 from triagebot.report.blocks.sessions import is_shell
 from triagebot.report.blocks.snippet import Snippet
-from triagebot.report.claims.expectations import healthy_outputs, probably_healthy
+from triagebot.report.claims.expectations import from_healthy_machines, healthy_outputs
 from triagebot.report.patterns import pattern, phrase
 from triagebot.report.prose.cues import is_of_a_healthy_machine
 from triagebot.report.prose.wording import CONTRAST, names_another_device, tone, with_headings
@@ -121,7 +121,7 @@ def _outputs(program: Program, torch: str | None, of_the_whole_page: bool) -> li
     own = [snippet for step in program.steps for snippet in [step.snippet, *step.outputs]]
     if of_the_whole_page:  # people also paste the error first, and the code after it
         own += itertools.takewhile(lambda snippet: not snippet.is_code, page.snippets)
-    healthy = healthy_outputs(program.chain, torch) + probably_healthy(program, torch)
+    healthy = healthy_outputs(program.chain, torch) + from_healthy_machines(program.chain)
     healthy += [each for step in program.steps for each in step.outputs if step.is_aside(each)]
     pasted = [each for each in own[:50] if not each.block.inline and not each.block.is_under_versions]
     return [each for each in pasted if each not in healthy]

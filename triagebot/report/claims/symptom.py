@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from repro_runner.records.base import Symptom
 from triagebot.report.blocks.failure import PastedFailure, failure_in_output, failure_in_prose
-from triagebot.report.claims.versions import is_of_an_older_release
+from triagebot.report.claims.versions import may_be_an_older_release
 from triagebot.report.patterns import phrase
 from triagebot.report.prose.cues import HINTS, calls_values_wrong, hinted_in, named_in, with_performance_explained
 from triagebot.report.prose.wording import MPS, OTHER_DEVICE, clause_around, names_another_device, tone, with_headings
@@ -52,17 +52,24 @@ def reported_failure(
 
     A report that misses an error shows only the CPU's or an older release's, so it has none.
     """
-    failures = [each for step in program.steps for each in step.outputs if failure_in_output(each.printed)]
-    are_older = [is_of_an_older_release(each.block.lead, body.document.sentences, torch) for each in failures]
-    if misses_an_error and are_older and all(are_older):
-        return None
     shown = _likeliest_failure(title, body, program)
     if shown and program.source and not shown.failure.statement and "assert" not in program.source.text.lower():
         shown = replace(shown, failure=replace(shown.failure, in_library=True))  # it cannot be the reporter's check
+    if shown and misses_an_error and _was_raised_only_before(shown.failure, program, body.document.sentences, torch):
+        return None
     is_on_mps = any(step.beside_mps for step in program.steps)
     if shown and misses_an_error and _is_a_refusal(shown.failure) and (is_on_mps or not _is_its_end(shown, program)):
         return None
     return shown
+
+
+def _was_raised_only_before(failure: PastedFailure, program: Program, sentences: list[str], torch: str | None) -> bool:
+    """Say whether it is the error of an older release. A crash is the bug on any, and so is an assertion as a rule."""
+    is_silent_now = failure.symptom == "exception" and any("silent" in sentence.lower() for sentence in sentences)
+    if not _is_a_refusal(failure) and not is_silent_now:
+        return False
+    leads = [each.block.lead for step in program.steps for each in step.outputs if failure_in_output(each.printed)]
+    return bool(leads) and all(may_be_an_older_release(lead, sentences, torch) for lead in leads)
 
 
 def _is_its_end(shown: Shown, program: Program) -> bool:

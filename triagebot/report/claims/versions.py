@@ -57,8 +57,19 @@ _AFTER_WORDS = phrase(
     "off by 2.5",
 )
 _RELEASE = pattern(r"(?<![\d.=])[12]\.\d{1,2}(?:\.\d)?(?!\d)", "On v2.4.1:", "p=1.5")
-_AN_OLDER_ONE = phrase(r"\b(?:previous|last|older|earlier) (?:release|version)", "The last release:", "My version:")
-_AND_LATER = phrase(r"\b(?:nightly|main|since|later|newer|onwards?)\b", "On 2.6 and later:", "On 2.6:")
+_NAMED_RELEASE = phrase(
+    r"(?:\b(?:on|in|with|torch|pytorch|version|release|and) |^|\bv|\()([12]\.\d{1,2}(?:\.\d)?)|\b([12]\.\d{1,2}\.\d)",
+    "On 2.6:",
+    "with a factor of 1.5",
+)
+_AN_OLDER_ONE = phrase(
+    r"\b(?:previous|last|older|earlier|stable) (?:release|version)|\bbefore (?:\w+ )?upgrad",
+    "Before I upgraded:",
+    "My version:",
+)
+_AND_LATER = phrase(
+    r"\bsince\b|\band (?:on )?(?:nightly|main|later|newer)", "On 2.6 and later:", "Unlike nightly, 2.6:"
+)
 
 
 def read_versions(title: str, documents: list[Document]) -> tuple[Reported, dict[str, str]]:
@@ -153,13 +164,13 @@ def release_in(text: str) -> tuple[int, ...]:
     return tuple(map(int, found[0].split("."))) if found else ()
 
 
-def is_of_an_older_release(lead: str, sentences: list[str], torch: str | None) -> bool:
-    """Say whether these words bring in a run on a release before the reporter's own, which is `torch`."""
+def may_be_an_older_release(lead: str, sentences: list[str], torch: str | None) -> bool:
+    """Say whether these words may bring in a run on a release before the reporter's own, which is `torch`."""
     if _AND_LATER.search(lead):
         return False
-    newest = max(map(release_in, _RELEASE.findall(lead)), default=())
+    newest = max((release_in("".join(groups)) for groups in _NAMED_RELEASE.findall(lead)), default=())
     if not newest:
         return bool(_AN_OLDER_ONE.search(lead))
     if torch:
-        return newest[:2] < release_in(torch)[:2]
+        return newest < release_in(torch)[: len(newest)]
     return "same" in lead.lower() or any("nightly" in sentence.lower() for sentence in sentences)
