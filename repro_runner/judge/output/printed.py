@@ -250,6 +250,8 @@ def _leaves_a_result_wrong(results: Pairs, unchanged: list[Line]) -> bool:
     healed = [(old, new) for old, new in results if not old.is_exactly(new) and _now_agrees(old, new, results)]
     places = {new: place for place, (_, new) in enumerate(results)}
     for line in unchanged:
+        if any(_now_agrees(old, new, [(line, line)]) for old, new in healed):
+            continue
         values = _results_in(line)
         is_alone = not any(are_near(values, _results_in(other)) for other in places if other is not line)
         for old, new in healed:
