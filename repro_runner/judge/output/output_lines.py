@@ -90,6 +90,11 @@ class Line:
     elements: tuple[Value, ...]
     """The values within its brackets."""
 
+    @property
+    def results(self) -> tuple[Value, ...]:
+        """Its tensor's elements, or all its values if it has no tensor."""
+        return self.elements or self.values
+
     def is_exactly(self, other: Line) -> bool:
         is_alike = (self.brackets, len(self.values)) == (other.brackets, len(other.values))
         return is_alike and all(map(Value.is_exactly, self.values, other.values))

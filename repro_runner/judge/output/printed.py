@@ -138,7 +138,7 @@ def _comparable(line: Line, hope: Line) -> Sequence[Value]:
     """The values of this line that the expectation speaks of, if any."""
     if hope.label and line.label and hope.label not in line.label:
         return ()
-    wanted = hope.elements or hope.values
+    wanted = hope.results
     printed = line.values
     if printed[-1].is_dtype and not wanted[-1].is_dtype:  # as in `tensor(3., dtype=torch.float64)`
         printed = printed[:-1]
@@ -148,7 +148,7 @@ def _comparable(line: Line, hope: Line) -> Sequence[Value]:
 
 
 def _is_met(line: Line, hope: Line) -> bool:
-    values, wanted = _comparable(line, hope), hope.elements or hope.values
+    values, wanted = _comparable(line, hope), hope.results
     return bool(values) and are_near(values, wanted * (len(values) // len(wanted)))
 
 
@@ -156,7 +156,7 @@ def _against(hopes: list[Line], line: Line) -> Reading | None:
     if any(_is_met(line, hope) for hope in hopes):
         return "right"
     # One number beside a tensor may be about something else, so missing it proves nothing.
-    return "wrong" if any(len(_comparable(line, hope)) == len(hope.elements or hope.values) for hope in hopes) else None
+    return "wrong" if any(len(_comparable(line, hope)) == len(hope.results) for hope in hopes) else None
 
 
 def _is_a_sign_flip(old: Line, new: Line) -> bool:
@@ -252,21 +252,17 @@ def _leaves_a_result_wrong(results: Pairs, unchanged: list[Line]) -> bool:
     for line in unchanged:
         if any(_now_agrees(old, new, [(line, line)]) for old, new in healed):
             continue
-        values = _results_in(line)
-        is_alone = not any(are_near(values, _results_in(other)) for other in places if other is not line)
+        values = line.results
+        is_alone = not any(are_near(values, other.results) for other in places if other is not line)
         for old, new in healed:
-            if are_near(values, _results_in(old)):
+            if are_near(values, old.results):
                 return True
-            has_its_shape = (line.brackets, len(values)) == (new.brackets, len(_results_in(new)))
+            has_its_shape = (line.brackets, len(values)) == (new.brackets, len(new.results))
             is_a_result = values[0].is_empty or (has_its_shape and values[0].number is not None)
             is_its_peer = line.label == new.label or places[line] > places[new]
             if is_alone and (_A_YARDSTICK.search(line.label) or (is_a_result and is_its_peer)):
                 return True
     return False
-
-
-def _results_in(line: Line) -> Sequence[Value]:
-    return line.elements or line.values
 
 
 def _sides_differ(ours: list[Line]) -> bool:
@@ -275,7 +271,7 @@ def _sides_differ(ours: list[Line]) -> bool:
     tested = [line for line in ours if _UNDER_TEST.search(line.label) and not _REFERENCE.search(line.label)]
     if len(references) != len(tested) or any(re.search(r"time|sec|\bms\b", line.label) for line in tested):
         return False
-    numbers = [[value.number for value in line.elements or line.values] for line in references + tested]
+    numbers = [[value.number for value in line.results] for line in references + tested]
     return any(
         len(a) == len(b) and any(map(_are_far_apart, a, b))
         for a, b in zip(numbers[: len(tested)], numbers[len(tested) :])

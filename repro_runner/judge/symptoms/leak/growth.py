@@ -84,18 +84,20 @@ class LoopGrowth:
         has_room = self.curve.ended is not None and self.curve.ended.is_filling
         return has_room and any(self._trend(counter).kind != "flat" for counter in self.curve.counters)
 
-    @property
+    @cached_property
     def outgrows_what_it_keeps(self) -> bool:
         """Says whether a counter that passes for level, since the program keeps data, grows by clearly more."""
         if not self._means_to_keep:
             return False
         for counter, trend in self.trends.items():
+            if trend.kind != "flat":
+                continue
             whole = self._trend(counter)
             excess = whole.interval[0] - USUAL_OVERHEAD * self.kept_rate(counter)
             if self.curve.began.looks_after_waits:
                 excess = min(excess, self._left_after_the_waits(whole, USUAL_OVERHEAD) / self.curve.count)
             is_much = excess > LEAST_EXCESS_RATE and excess * self.curve.count > LEAST_EXCESS
-            if is_much and (trend.kind, whole.kind) == ("flat", "leak"):
+            if is_much and whole.kind == "leak":
                 return True
         return False
 
