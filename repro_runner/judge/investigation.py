@@ -92,8 +92,10 @@ class Investigation:
         proofs = {each: partial(self._values.check, seen[each], each, baselines[each]) for each in baselines}
         for position, (examination, proof) in enumerate(proofs.items(), 1):
             later = map(trial_wanted_by, list(proofs.values())[position:])
-            self._context.expect(request.launcher for request in later if request)
             conclusion, baseline = conclusions[examination], baselines[examination]
+            upcoming = [request.launcher for request in later if request]
+            # The build that shows is asked about what the proofs find, and then about its bug.
+            self._context.expect([*upcoming, baseline] if baseline else upcoming)
             conclusion.values = self._context.answer(proof)
             if self._further_proof and baseline and conclusion.outcome == "clear":
                 conclusion.further_objection = self._further_proof(conclusion, examination.launcher, baseline)

@@ -98,3 +98,4 @@ def main(attempts: "list[str]") -> None:
 
 if __name__ == "__main__":
     main(sys.argv[1:])
+    os._exit(0)  # taking torch apart would be a quarter of the test's time

@@ -48,9 +48,26 @@ def test_nothing_starts_beside_a_trial_that_measures_time(investigate, started_a
 
 
 @pytest.mark.parametrize(("rate", "trials"), [(100_000, 1), (150_000, 2)])
-def test_a_leak_that_another_build_has_confirmed_needs_one_trial(investigate, rate, trials):
+def test_two_builds_that_leak_alike_confirm_each_other(investigate, rate, trials):
     run = investigate("leak", LOOP, stable="memory.driver += 100_000", nightly=f"memory.driver += {rate}")
-    assert (run.stable.trials, run.nightly.outcome, run.nightly.trials) == (2, "shows", trials)
+    assert [(build.outcome, build.trials) for build in (run.stable, run.nightly)] == [("shows", trials)] * 2
+    assert run.nightly.memory.pattern == "retained"
+
+
+@pytest.mark.long
+def test_a_warm_up_that_two_builds_share_is_not_confirmed(investigate):
+    warm_up = "if calls < 1200: memory.driver += 100_000"
+    run = investigate("leak", LOOP, stable=warm_up, nightly=warm_up)
+    assert "shows" not in (run.stable.outcome, run.nightly.outcome)
+
+
+@pytest.mark.long
+def test_a_cache_that_may_be_bounded_on_one_build_is_confirmed_on_each(investigate):
+    code = "for step in range(10**9):\n    torch.op(step)\n"
+    fills = "memory.driver += 100_000"
+    run = investigate("leak", code, stable=fills, nightly=f"if calls < 2500: {fills}")
+    assert (run.stable.outcome, run.stable.trials) == ("shows", 2)
+    assert run.nightly.outcome != "shows"
 
 
 def test_a_clear_build_repeats_only_the_kind_of_run_that_showed_the_bug(investigate):

@@ -20,7 +20,7 @@ def relief_among(waits: Sequence[Relief], launcher: Launcher, memory: Memory) ->
     for wait in waits:
         effort = Effort(_length_to_leak(memory), launcher.context.job.limits.seconds, relief=(wait,))
         relieved = replace(launcher, probe=None, label=f"{launcher.label}, with {wait}")
-        if is_level(effort.run(relieved, "trying a relief", settle_seconds=0), memory):
+        if is_level(effort.run(relieved, "trying a relief"), memory):
             return wait
     return "none"
 

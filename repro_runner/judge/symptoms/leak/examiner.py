@@ -1,7 +1,7 @@
 """Which leak trial comes next, and what the trials add up to.
 
-Every build is screened. Growth is then confirmed in a second trial. A level curve is followed to the end of the
-reporter's loop, and further while `shortfalls.py` finds something lacking.
+Every build is screened. Growth is then confirmed in a second trial, which may be the next build's screen. A level curve
+is followed to the end of the reporter's loop, and further while `shortfalls.py` finds something lacking.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from typing import Any, Sequence
 from repro_runner.judge.completion import doubt, never_started, on_another_device
 from repro_runner.judge.examiner import Examination, Examiner, TrialOutcome
 from repro_runner.judge.symptoms.leak.growth import LoopGrowth
-from repro_runner.judge.symptoms.leak.observation import SETTLE_SECONDS, EarlyEnd, Effort, Observation
+from repro_runner.judge.symptoms.leak.observation import EarlyEnd, Effort, Observation
 from repro_runner.judge.symptoms.leak.shortfalls import (
     CLEARING_ITERATIONS,
     REMNANT,
@@ -53,8 +53,7 @@ class LeakExaminer(Examiner[Observation]):
         if step is None:
             return False
         purpose, effort = step
-        settle = min(SETTLE_SECONDS, self.limits.seconds / 10) if purpose == "confirming" else 0
-        examination.evidence.append(effort.run(examination.launcher, purpose, settle))
+        examination.evidence.append(effort.run(examination.launcher, purpose))
         examination.identify(examination.evidence[-1].trial)
         return True
 
@@ -77,7 +76,8 @@ class LeakExaminer(Examiner[Observation]):
             return "screening", self._screen(examination, examinations)
         last = examination.evidence[-1]
         if self._grew(last):
-            return self._step_after_growth(examination, examinations)
+            effort = self._effort_after_growth(examination, examinations)
+            return ("confirming", replace(effort, confirms=True)) if effort else None
         if last.repetition_broke_it:
             return "repeating the whole program", replace(last.effort, repeat_program=True)
         if self.limits.iterations or len(examination.evidence) >= MAX_LEVEL_TRIALS:
@@ -103,17 +103,20 @@ class LeakExaminer(Examiner[Observation]):
         on_the_gpu = self._leak_on_the_gpu(examination, examinations)
         if on_the_gpu:
             return Effort(_length_to_show(on_the_gpu), self.limits.seconds / 2)
-        for other in _alike(examination, examinations):
+        alike = _alike(examination, examinations)
+        is_confirmed = any(self._is_confirmed(other, examinations) for other in alike)
+        for other in alike:
             screen = other.evidence[0]
             cut = [loop for loop in screen.loops if loop.curve.was_cut]
             if len(cut) == 1 and cut[0].trend.kind == "leak" and screen.trial.finished:
                 # A level screen would be followed by the whole loop, so this one goes on unless it grows too.
-                length = max(cut[0].curve.count, min(_length_to_show(cut[0]), CLEARING_ITERATIONS))
-                early_end = EarlyEnd(cut[0].curve.began.line, length, REMNANT * cut[0].rate)
-                return Effort(CLEARING_ITERATIONS, self.limits.seconds, to_end=True, early_end=early_end)
+                confirms = not is_confirmed and not _may_level_off(screen)
+                length = _length_to_show(cut[0]) if confirms else min(_length_to_show(cut[0]), CLEARING_ITERATIONS)
+                early_end = EarlyEnd(cut[0].curve.began.line, max(cut[0].curve.count, length), REMNANT * cut[0].rate)
+                return Effort(CLEARING_ITERATIONS, self.limits.seconds, True, confirms=confirms, early_end=early_end)
         return Effort(**self.screening_limits())
 
-    def _step_after_growth(self, examination: Leak, examinations: Sequence[Leak]) -> tuple[str, Effort] | None:
+    def _effort_after_growth(self, examination: Leak, examinations: Sequence[Leak]) -> Effort | None:
         last = examination.evidence[-1]
         if self._is_unlike_the_gpu(examination, examinations):
             return None
@@ -121,10 +124,10 @@ class LeakExaminer(Examiner[Observation]):
             # A small leak must not stand in for a large one that begins later.
             effort = effort_to_make_up(self._work_not_done(last), last, self.limits.seconds)
             if effort:
-                return "confirming", effort
+                return effort
         if self._shows(examination, examinations):
             return None
-        return "confirming", self._effort_to_confirm(last)
+        return self._effort_to_confirm(last)
 
     def _effort_to_confirm(self, last: Observation) -> Effort:
         if self.limits.iterations:
@@ -211,7 +214,7 @@ class LeakExaminer(Examiner[Observation]):
                 total_bytes=last.total_bytes,
                 may_be_more=bool(self._work_not_done(last)),
             )
-            if self._is_confirmed(examination):
+            if self._is_confirmed(examination, examinations):
                 return memory
             # Only a confirming trial waits for Metal to give memory back.
             return replace(memory, returned_bytes=None, pattern=None)
@@ -229,19 +232,27 @@ class LeakExaminer(Examiner[Observation]):
             return False
         return bool(seen.leaking) or (seen.hit_memory_error and self.claim.out_of_memory)
 
-    def _is_confirmed(self, examination: Leak) -> bool:
-        grew = [self._grew(seen) for seen in examination.evidence]
-        return sum(grew) >= 2 and grew[-1]
+    def _is_confirmed(self, examination: Leak, examinations: Sequence[Leak]) -> bool:
+        """Says whether its last trial bears out growth that was seen before, on this build or on another."""
+        if not examination.evidence or not self._grew(examination.evidence[-1]):
+            return False
+        *earlier, last = examination.evidence
+        if any(map(self._grew, earlier)):
+            return True
+        if not last.effort.confirms or _may_level_off(last):
+            return False
+        others = [other.evidence[-1] for other in _alike(examination, examinations)]
+        return any(_bears_out(last, seen) for seen in others if self._grew(seen))
 
     def _shows(self, examination: Leak, examinations: Sequence[Leak]) -> bool:
-        """Says whether it grew in two trials, or in one just as another build did that grew in two."""
-        if self._is_confirmed(examination):
+        """Says whether its growth is confirmed, or is just like the confirmed growth of another build."""
+        if self._is_confirmed(examination, examinations):
             return True
         if not examination.evidence or not self._grew(examination.evidence[-1]):
             return False
         if _may_level_off(examination.evidence[-1]):
             return False  # a fix may be a bound on the cache, which then fills just as fast
-        confirmed = filter(self._is_confirmed, _alike(examination, examinations))
+        confirmed = [other for other in _alike(examination, examinations) if self._is_confirmed(other, examinations)]
         return any(_is_one_leak(examination.evidence[-1], other.evidence[-1]) for other in confirmed)
 
     def _is_unconfirmed(self, examination: Leak, examinations: Sequence[Leak]) -> bool:
@@ -349,6 +360,14 @@ def _is_one_leak(one: Observation, other: Observation) -> bool:
     # A fix may give the memory back every so often, so a short look does not stand in for a long one.
     is_as_long = not first.curve.was_cut or first.curve.count >= min(second.curve.count, CLEARING_ITERATIONS)
     return is_alike and is_as_long and _is_within(SAME_RATE, first.rate, second.rate)
+
+
+def _bears_out(later: Observation, earlier: Observation) -> bool:
+    """Says whether the same loops leak alike, over as many iterations as the earlier trial's rates call for."""
+    lengths = {loop.curve.key: loop.curve.count for loop in later.leaking}
+    if lengths.keys() != {loop.curve.key for loop in earlier.leaking} or not _is_one_leak(later, earlier):
+        return False
+    return all(lengths[loop.curve.key] >= _length_to_show(loop) for loop in earlier.leaking)
 
 
 def _is_within(factor: float, rate: float, other: float) -> bool:

@@ -34,11 +34,14 @@ class Effort:
     seconds: float
     to_end: bool = False
     repeat_program: bool = False
+    confirms: bool = False
+    """It is a second look at growth, and waits afterwards to see how much comes back."""
     relief: tuple[str, ...] = ()
     """The waits that an experiment adds to each iteration."""
     early_end: EarlyEnd | None = None
 
-    def run(self, launcher: Launcher, purpose: str, settle_seconds: float) -> Observation:
+    def run(self, launcher: Launcher, purpose: str) -> Observation:
+        settle_seconds = min(SETTLE_SECONDS, launcher.context.job.limits.seconds / 10) if self.confirms else 0
         plan = Plan(
             iterations=self.iterations,
             seconds=self.seconds,
