@@ -4,22 +4,23 @@ import random
 from types import SimpleNamespace
 
 import pytest
+import torch
 
 from repro_runner.probe.backends import BACKENDS
 from repro_runner.probe.memory import enlarging
-from repro_runner.probe.memory.held import Storage
+from repro_runner.probe.memory.held import Storage, held_by
 
 
 @pytest.fixture
 def follow(monkeypatch):
     """Gives a variable each size in turn, with `allocated` and `process` at that size. Returns readings and names."""
 
-    def held_by(sizes, storages):
+    def one_storage(sizes, storages, with_leaves):
         storages[0] = Storage(sizes[0], True, sizes[0])
 
     def run(sizes, heap=2**30):
         frame, found, readings = SimpleNamespace(f_globals={"tokens": 0}, f_locals={}), [], []
-        monkeypatch.setattr(enlarging, "held_by", held_by)
+        monkeypatch.setattr(enlarging, "held_by", one_storage)
         enlargements = enlarging.Enlargements(frame, {"tokens"}, found.append)
         for iteration, size in enumerate(sizes):
             frame.f_globals["tokens"] = size
@@ -49,6 +50,13 @@ def test_a_batch_of_random_length_is_hardly_ever_taken_for_one(follow):
     draw = random.Random(0)
     blamed = [follow([draw.randrange(1, 500) for _ in range(200)])[1] for _ in range(500)]
     assert sum(map(bool, blamed)) <= 2
+
+
+def test_a_parameter_that_was_replaced_is_still_followed_in_the_last_loss():
+    loss, storages = (torch.ones(1000, requires_grad=True) + 1).sum(), {}
+    held_by([loss], storages, with_leaves=True)
+    assert sorted(storage.size for storage in storages.values()) == [4, 4000]
+    assert held_by([loss]).host < held_by([loss], with_leaves=True).host - 4000
 
 
 MIB = 2**20

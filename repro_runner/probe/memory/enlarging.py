@@ -105,7 +105,7 @@ class Enlargements:
     def _storages(self, names: Iterable[str]) -> Storages:
         storages: Storages = {}
         variables = variables_of(self._frame)
-        held_by([variables.get(name) for name in names], storages)
+        held_by([variables.get(name) for name in names], storages, with_leaves=True)
         return {address: storage for address, storage in storages.items() if storage.size}
 
     def _weigh(self, iteration: int) -> None:

@@ -43,8 +43,11 @@ class Held:
         self.opaque += other.opaque * times
 
 
-def held_by(roots: Iterable[Any], storages: Storages | None = None) -> Held:
-    """Counts each object and each storage once. `storages` receives those that it meets."""
+def held_by(roots: Iterable[Any], storages: Storages | None = None, with_leaves: bool = False) -> Held:
+    """Counts each object and each storage once. `storages` receives those that it meets.
+
+    The leaves of a graph are as a rule a model's parameters, which live without it. They count only `with_leaves`.
+    """
     import torch
 
     held = Held()
@@ -60,6 +63,8 @@ def held_by(roots: Iterable[Any], storages: Storages | None = None) -> Held:
         parts: list[Any] = []
         with contextlib.suppress(Exception):  # a sparse tensor has no storage, and any object may refuse a look
             own, parts = tensor_parts(value, storages) if isinstance(value, torch.Tensor) else object_parts(value)
+            if with_leaves and type(value).__name__ == "AccumulateGrad":
+                parts.append(value.variable)
         held.add(own, weight)
         if isinstance(value, (list, tuple, dict, set, deque)) and len(parts) > 2 * SAMPLED_PLACES * ENTRIES_IN_A_PLACE:
             # The first counts once, and takes with it all that the entries share.
