@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from repro_runner.judge.launching import SAMPLES_BYTES, TrialRequest
-from repro_runner.probe.journal import SAMPLE, SAMPLES_FILE
+from repro_runner.judge.events import LoopBegan, read_events
+from repro_runner.judge.launching import JOURNAL_BYTES, SAMPLES_BYTES, TrialRequest
+from repro_runner.probe.journal import EVENTS_FILE, SAMPLE, SAMPLES_FILE
 from repro_runner.probe.plan import Plan
 from repro_runner.records.base import COUNTERS
+from repro_runner.records.checking import checked
 from repro_runner.sandbox import read_untrusted
 
 QUIET_SECONDS = 10
@@ -30,7 +32,8 @@ def reporting_on(request: TrialRequest, folder: Path, seconds: float, say: Calla
             in_loop = now - first_seen.setdefault(_last_loop(samples), now)
             if now - said_at >= QUIET_SECONDS:
                 said_at = now
-                say(f"{request.launcher.label}: {so_far(request.plan, samples, now - began, in_loop, seconds)}")
+                unit = _unit_of(_last_loop(samples), read_untrusted(folder / EVENTS_FILE, JOURNAL_BYTES))
+                say(f"{request.launcher.label}: {so_far(request.plan, samples, now - began, in_loop, seconds, unit)}")
 
     reporter = threading.Thread(target=report, daemon=True)
     try:
@@ -47,7 +50,13 @@ def _last_loop(samples: bytes) -> int | None:
     return SAMPLE.unpack_from(samples, (count - 1) * SAMPLE.size)[0] if count else None
 
 
-def so_far(plan: Plan, samples: bytes, elapsed: float, in_loop: float, seconds: float) -> str:
+def _unit_of(loop: int | None, journal: bytes) -> str:
+    events = read_events(journal, checked)
+    units = (each.unit(events) for each in events if isinstance(each, LoopBegan) and each.number == loop)
+    return next(units, "iteration")
+
+
+def so_far(plan: Plan, samples: bytes, elapsed: float, in_loop: float, seconds: float, unit: str) -> str:
     """Gives the rate over the later half of the loop that is running, if there is one, and the time left."""
     rows = list(SAMPLE.iter_unpack(samples[: len(samples) // SAMPLE.size * SAMPLE.size]))
     rows = [row for row in rows if row[0] == rows[-1][0]]
@@ -59,10 +68,10 @@ def so_far(plan: Plan, samples: bytes, elapsed: float, in_loop: float, seconds: 
     gains = {counter: now - then for counter, now, then in zip(COUNTERS, last[2:], middle[2:], strict=True)}
     counter = max(gains, key=lambda name: gains[name])
     rate = gains[counter] / (last[1] - middle[1])
-    growth = f"{counter} +{rate / 1024:,.1f} KiB per iteration" if rate >= 100 else "level"
+    growth = f"{counter} +{rate / 1024:,.1f} KiB per {unit}" if rate >= 100 else "level"
     early_end = plan.task.get("early_end")
     if early_end and last[1] <= early_end["iterations"] and rate > early_end["rate"]:
         wanted, is_cut_by_count = early_end["iterations"], True
     left = min(budget - in_loop, in_loop * (wanted - last[1]) / last[1] if is_cut_by_count else budget)
     how_long = f"about {max(left, 1):.0f} s left" if in_loop < budget else at_most
-    return f"{last[1]:,} iterations, {growth} so far, {how_long}"
+    return f"{last[1]:,} {unit}s, {growth} so far, {how_long}"

@@ -6,15 +6,24 @@ import zipfile
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 
 from repro_runner.errors import RunnerError
+from repro_runner.probe.standby import PACKAGE
 from repro_runner.records.checking import checked
 from repro_runner.records.repro import Build, Exit
 
 EXIT_FILE = "exit.json"
 Outputs = tuple[Exit, dict[str, bytes]]
 """How a trial ended, and the files of its journal."""
+
+
+@cache
+def _probe_digest() -> str:
+    """An older probe may not have looked for all that today's rules ask about, so its trials are not taken."""
+    sources = (path.read_bytes() for path in sorted((PACKAGE / "probe").rglob("*.py")))
+    return hashlib.sha256(b"".join(sources)).hexdigest()
 
 
 class SavedTrials:
@@ -27,7 +36,7 @@ class SavedTrials:
     def name_of(self, build: Build, environment: Mapping[str, str], inputs: Mapping[str, bytes]) -> str:
         """Names the next trial with this build, these variables and these files."""
         given = (str(build.python), build.version, build.variables, sorted(environment.items()), sorted(inputs.items()))
-        digest = hashlib.sha256(repr(given).encode()).hexdigest()[:24]
+        digest = hashlib.sha256(repr((_probe_digest(), *given)).encode()).hexdigest()[:24]
         self._asked[digest] += 1
         return f"{digest}-{self._asked[digest]}.zip"
 

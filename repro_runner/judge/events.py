@@ -6,7 +6,7 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from typing import Any, Callable, Literal, TypeVar
+from typing import Any, Callable, Iterable, Literal, TypeVar
 
 from repro_runner.records.base import Count, Counter, Facts, Name, Text
 from repro_runner.records.evidence import Divergence, Explanation, Failure
@@ -60,14 +60,23 @@ class LoopBegan(Event):
     """Its work varies or the program has a cache with a bound, so growth may be a cache that is filling."""
     counts_epochs: bool = False
     looks_after_waits: bool = False
+    """The program reads memory only after it has waited for the GPU, behind this loop."""
     rest_of: Count = 0
     """The line of a loop over cases, if this is one of the cases that were left when that was cut."""
-    """The program reads memory only after it has waited for the GPU, behind this loop."""
+
+    def unit(self, events: Iterable[Event]) -> Literal["step", "epoch", "iteration"]:
+        """Says what one iteration is to the reporter, by the trial's events so far."""
+        if not self.line:
+            return "iteration"
+        reached = [each.event for each in events if isinstance(each, LoopReached) and each.number == self.number]
+        return "epoch" if self.counts_epochs and "counts_batches" not in reached else "step"
 
 
 @dataclass(frozen=True)
 class LoopReached(Event):
-    event: Literal["loop_exhausted", "lap"]
+    """An iteration of note. Only `late_schedule` lies ahead: a learning rate would begin to vary there."""
+
+    event: Literal["loop_exhausted", "lap", "counts_batches", "late_schedule"]
     number: Count
     iterations: Count
 
@@ -85,9 +94,9 @@ class LoopEnded(Event):
     turns: Count = 0
     """Of the loop itself: its epochs, where batches are the iterations."""
     is_set_up: bool = False
+    """It is there to collect, so growth by what it keeps is meant."""
     misses_loops: bool = False
     """The program has too many loops to watch each, and its repetition was cut before it had run them all."""
-    """It is there to collect, so growth by what it keeps is meant."""
     is_bounded: bool = False
     """All that it collects goes into caches with a bound."""
     is_filling: bool = False

@@ -11,7 +11,7 @@ import torch
 from repro_runner.isolation import variations
 from repro_runner.isolation.recording import CallEntry, read_lines
 from repro_runner.isolation.writing.isolated import STATISTICS_TOLERANCE, statistics_of
-from repro_runner.probe.calls.capture import CallCapture
+from repro_runner.probe.calls.capture import CallCapture, torch_function_paths
 from repro_runner.probe.calls.digests import digest_of_sample
 from repro_runner.probe.calls.source import CallSource, source_of_call
 from repro_runner.probe.suite.op_samples import SampleCall
@@ -117,6 +117,7 @@ def test_an_array_is_made_again_in_its_dtype_and_shape():
 
 
 def test_a_layer_of_torch_is_made_again_from_its_options():
+    torch_function_paths.cache_clear()  # another test's optimizer may since have made torch wrap `jit.trace`
     call = CallCapture(torch.jit.trace, [torch.nn.Linear(3, 2, bias=False), torch.ones(3)], {}).call
     layer = "torch.nn.Linear(in_features=3, out_features=2, bias=False).to(device)"
     assert (call.op, source_of_call(call).expression) == ("torch.jit.trace", f"torch.jit.trace({layer}, x)")

@@ -16,6 +16,7 @@ def evaluate():
 def megabytes(size):
     return size / 2**20
 """
+SCHEDULE, SETS_THE_RATE = "def factor(it):\n", "group['lr'] = args.lr * factor(step)"
 
 
 @pytest.mark.parametrize(
@@ -59,6 +60,12 @@ def megabytes(size):
         ("def size():\n    if step < 2000:\n        return 8\n    return 16\ntorch.ones(size())", {"once"}),
         ("rate = 0.1 * 0.5 ** (step // 2000)\nx = x - rate * x", set()),
         ("rate = 0.1\nif step == 2000:\n    rate *= decay\nx = x - rate * x", set()),
+        ("rate = 0.1 if step < 2000 else 200 / step\nx = x - rate * x", {"once"}),
+        ("if step > 2000:\n    group['lr'] *= 0.999", {"once"}),
+        (f"{SCHEDULE}    if it < 9000:\n        return 1.0\n    return 9000 / it\n{SETS_THE_RATE}", {"once"}),
+        (f"{SCHEDULE}    if it < 9000:\n        return it / 9000\n    return 9000 / it\n{SETS_THE_RATE}", set()),
+        ("group['lr'] = 0.1 if step < 2000 else 0.01 if step < 9000 else 0.001", set()),
+        ("if step > 2000:\n    print(waited / step)\ngroup['lr'] = 0.1", set()),
         ("p = 0.0\nif step >= 2000:\n    p = 0.1\nx = F.dropout(x, p)", {"once"}),
         ("match step % 9000:\n    case 5:\n        evaluate()", {"recurring"}),
         ("at += 4\nif at > 9000:\n    at = 0\nmodel(x[at])", set()),

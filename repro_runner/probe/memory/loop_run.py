@@ -46,6 +46,7 @@ class LoopRun:
         """Of the loop itself. They are fewer than `count` where an inner loop's are the iterations."""
         self.inner_threshold = 0
         """How long an inner loop has to be for that."""
+        self._counts_batches = False
         self._relief: Sequence[str] = watcher.plan.task.get("relief", ())
         """The waits that an experiment adds to each iteration."""
         self.after_each: Callable[[], None] | None = None
@@ -86,6 +87,13 @@ class LoopRun:
             self.stopped_by = "iterations"
         if self.after_each:
             self.after_each()
+
+    def tick_for_a_batch(self) -> None:
+        """Counts a turn of an inner loop."""
+        if not self._counts_batches:
+            self._counts_batches = True
+            self._watcher.journal.note("counts_batches", number=self.number, iterations=self.count)
+        self.tick()
 
     def end_if_grown(self, iterations: int, rate: float) -> None:
         """Ends the loop at this count, if any counter has gained `rate` bytes in each iteration."""

@@ -1,7 +1,7 @@
 """Finds the values that choose a program's work: which function it calls, with what arguments, and how often.
 
-A float, such as a learning rate, only scales the same work, unless it can be zero, which may turn work off. A value
-that is merely printed changes nothing.
+A float, such as a learning rate, only scales the same work, unless it can be zero, which may turn work off.
+`schedules.py` follows those floats. A value that is merely printed changes nothing.
 """
 
 from __future__ import annotations
@@ -57,6 +57,8 @@ class Steering:
         self.nodes: set[ast.AST] = set()
         self.names: set[str] = set()
         self.stops: set[ast.AST] = set()
+        self.scalars: set[ast.AST] = set()
+        """The floats that the work is given."""
         given = (value for node in working_nodes(tree.body) for value in self._given_to_work(node))
         waiting = list(given if roots is None else roots)
         while waiting:
@@ -67,6 +69,7 @@ class Steering:
                 self.stops.add(node)
                 continue
             if self._only_scales(node, self._floats):
+                self.scalars.add(node)
                 choices = self._choices_of(node)
                 if any(map(is_zero, choices)):
                     self.nodes.update(choice for choice in choices if not is_zero(choice))

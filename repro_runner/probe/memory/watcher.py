@@ -31,6 +31,7 @@ from repro_runner.probe.memory.enlarging import Enlargements
 from repro_runner.probe.memory.held import Held
 from repro_runner.probe.memory.loop_run import LoopRun
 from repro_runner.probe.memory.marking import ENTRY_HOOK, FEWEST_ITERATIONS, MAPPED_HOOK, REPEATING, Habits, Marking
+from repro_runner.probe.memory.schedules import when_a_rate_begins_to_vary
 from repro_runner.probe.plan import Plan
 from repro_runner.probe.watcher import Watcher
 
@@ -294,7 +295,7 @@ class MemoryWatcher(Watcher):
                 length = self._longest[site.line] = position
             if length >= run.inner_threshold:
                 if run.count == before and not run.stopped_by:
-                    run.tick()
+                    run.tick_for_a_batch()
                 if run.stopped_by:
                     return
 
@@ -333,6 +334,7 @@ class MemoryWatcher(Watcher):
             is_of_cases = (site.has_inner and site.varies and (length or MANY) <= FEW) or has_many_cases(habits, length)
             yield from self._one_pass(run, self._noting_laps(run, first_pass) if is_of_cases else first_pass)
             if run.stopped_by:
+                self._note_a_late_schedule(run, length)
                 return
             self.journal.note("loop_exhausted", number=run.number, iterations=run.count)
             grows_without_bound = site.enlarges or (containers.keep_objects() and None in containers.room_left())
@@ -344,6 +346,12 @@ class MemoryWatcher(Watcher):
             self._end(site, run, containers)
             for measurements, own_length in lists:
                 del measurements[own_length:]
+
+    def _note_a_late_schedule(self, run: LoopRun, length: int | None) -> None:
+        own_length = length * run.count / max(run.turns, 1) if length else math.inf
+        beginning = when_a_rate_begins_to_vary(run.count, own_length, self.plan.seconds / 10)
+        if beginning:
+            self.journal.note("late_schedule", number=run.number, iterations=beginning)
 
     def _noting_laps(self, run: LoopRun, items: Iterable[Any]) -> Iterator[Any]:
         """`for n in range(4)` around a loop may count epochs or cases, so it is judged both whole and by laps."""

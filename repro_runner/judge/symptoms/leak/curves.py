@@ -37,6 +37,10 @@ class LoopCurve:
     lap_starts: list[int]
     """Where each turn of a short outer loop began."""
     branches: list[BranchMet]
+    unit: Literal["step", "epoch", "iteration"] = "step"
+    """What one iteration is to the reporter."""
+    rate_varies_from: int | None = None
+    """Where, past its cut, a scheduler would begin to change a learning rate at each step."""
 
     @property
     def key(self) -> tuple[int, int]:
@@ -71,13 +75,6 @@ class LoopCurve:
         return max(self.count / self.ended.turns, 1) if self.ended and self.ended.turns else 1
 
     @property
-    def unit(self) -> Literal["step", "epoch", "iteration"]:
-        """What one iteration is to the reporter."""
-        if not self.began.line:
-            return "iteration"
-        return "epoch" if self.began.counts_epochs and self.iterations_per_turn == 1 else "step"
-
-    @property
     def own_length(self) -> float:
         """The iterations that the reporter's loop has when nothing cuts or lengthens it."""
         if self.ended and not self.was_cut:
@@ -104,7 +101,7 @@ def read_curves(trial: Trial) -> list[LoopCurve]:
     whole = len(trial.samples) // SAMPLE.size * SAMPLE.size
     table = np.frombuffer(trial.samples[:whole], "<i8").reshape(-1, 2 + len(COUNTERS))
     ends = {event.number: event for event in trial.all(LoopEnded)}
-    exhausted = {event.number: event.iterations for event in trial.all(LoopReached) if event.event != "lap"}
+    reached = {(event.number, event.event): event.iterations for event in trial.all(LoopReached)}
     laps = [event for event in trial.all(LoopReached) if event.event == "lap"]
     curves = []
     seen: dict[int, int] = defaultdict(int)
@@ -115,7 +112,8 @@ def read_curves(trial: Trial) -> list[LoopCurve]:
         if is_sound and not (ended and ended.is_set_up and ended.iterations < FEWEST_ITERATIONS):
             starts = [lap.iterations for lap in laps if lap.number == began.number][:MAX_LOOPS]
             branches = [branch for branch in trial.all(BranchMet) if branch.loop == began.number]
-            end = exhausted.get(began.number)
-            curves.append(LoopCurve(began, seen[began.line], end, ended, rows[:, 1], counters, starts, branches))
+            end, late = (reached.get((began.number, event)) for event in ("loop_exhausted", "late_schedule"))
+            unit, occurrence = began.unit(trial.all(LoopReached)), seen[began.line]
+            curves.append(LoopCurve(began, occurrence, end, ended, rows[:, 1], counters, starts, branches, unit, late))
         seen[began.line] += 1
     return curves
