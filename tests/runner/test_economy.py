@@ -47,25 +47,27 @@ def test_nothing_starts_beside_a_trial_that_measures_time(investigate, started_a
     assert (run.verdict, started_ahead) == ("reproducible", [])
 
 
-@pytest.mark.parametrize(("rate", "trials"), [(100_000, 1), (150_000, 2)])
+@pytest.mark.parametrize(("rate", "trials"), [(400_000, 1), (600_000, 2)])
 def test_two_builds_that_leak_alike_confirm_each_other(investigate, rate, trials):
-    run = investigate("leak", LOOP, stable="memory.driver += 100_000", nightly=f"memory.driver += {rate}")
+    run = investigate("leak", LOOP, stable="memory.driver += 400_000", nightly=f"memory.driver += {rate}")
     assert [(build.outcome, build.trials) for build in (run.stable, run.nightly)] == [("shows", trials)] * 2
     assert run.nightly.memory.pattern == "retained"
 
 
-@pytest.mark.long
-def test_a_warm_up_that_two_builds_share_is_not_confirmed(investigate):
-    warm_up = "if calls < 1200: memory.driver += 100_000"
-    run = investigate("leak", LOOP, stable=warm_up, nightly=warm_up)
-    assert "shows" not in (run.stable.outcome, run.nightly.outcome)
+REAL, WARM_UP = "memory.driver += 100_000", "if calls < 1200: memory.driver += 100_000"
 
 
-@pytest.mark.long
+@pytest.mark.parametrize("faults", [(WARM_UP, REAL, REAL), (REAL, WARM_UP, REAL), (REAL, REAL, WARM_UP)])
+def test_a_long_warm_up_does_not_pass_for_the_leak_of_another_build(investigate, faults):
+    builds = dict(zip(["reported", "stable", "nightly"], faults, strict=True))
+    run = investigate("leak", LOOP, op_seconds=0.001, **builds)
+    assert [row.outcome == "shows" for row in run.result.builds] == [fault == REAL for fault in faults]
+
+
 def test_a_cache_that_may_be_bounded_on_one_build_is_confirmed_on_each(investigate):
     code = "for step in range(10**9):\n    torch.op(step)\n"
     fills = "memory.driver += 100_000"
-    run = investigate("leak", code, stable=fills, nightly=f"if calls < 2500: {fills}")
+    run = investigate("leak", code, stable=fills, nightly=f"if calls < 2500: {fills}", op_seconds=0.001)
     assert (run.stable.outcome, run.stable.trials) == ("shows", 2)
     assert run.nightly.outcome != "shows"
 

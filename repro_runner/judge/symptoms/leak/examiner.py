@@ -110,9 +110,9 @@ class LeakExaminer(Examiner[Observation]):
             cut = [loop for loop in screen.loops if loop.curve.was_cut]
             if len(cut) == 1 and cut[0].trend.kind == "leak" and screen.trial.finished:
                 # A level screen would be followed by the whole loop, so this one goes on unless it grows too.
-                confirms = not is_confirmed and not _may_level_off(screen)
-                length = _length_to_show(cut[0]) if confirms else min(_length_to_show(cut[0]), CLEARING_ITERATIONS)
-                early_end = EarlyEnd(cut[0].curve.began.line, max(cut[0].curve.count, length), REMNANT * cut[0].rate)
+                length = max(cut[0].curve.count, _length_to_show(cut[0]))
+                early_end = EarlyEnd(cut[0].curve.began.line, length, REMNANT * cut[0].rate)
+                confirms = length == cut[0].curve.count and not is_confirmed and not _may_level_off(screen)
                 return Effort(CLEARING_ITERATIONS, self.limits.seconds, True, confirms=confirms, early_end=early_end)
         return Effort(**self.screening_limits())
 
@@ -358,16 +358,17 @@ def _is_one_leak(one: Observation, other: Observation) -> bool:
     first, second = one.leaking[0], other.leaking[0]
     is_alike = (first.curve.key, first.trend.counter) == (second.curve.key, second.trend.counter)
     # A fix may give the memory back every so often, so a short look does not stand in for a long one.
-    is_as_long = not first.curve.was_cut or first.curve.count >= min(second.curve.count, CLEARING_ITERATIONS)
+    enough = min(second.curve.count, max(CLEARING_ITERATIONS, _length_to_show(second)))
+    is_as_long = not first.curve.was_cut or first.curve.count >= enough
     return is_alike and is_as_long and _is_within(SAME_RATE, first.rate, second.rate)
 
 
 def _bears_out(later: Observation, earlier: Observation) -> bool:
-    """Says whether the same loops leak alike, over as many iterations as the earlier trial's rates call for."""
-    lengths = {loop.curve.key: loop.curve.count for loop in later.leaking}
-    if lengths.keys() != {loop.curve.key for loop in earlier.leaking} or not _is_one_leak(later, earlier):
+    """Says whether the same loops leak alike, in both trials for as long as their rates call for."""
+    if {loop.curve.key for loop in later.leaking} != {loop.curve.key for loop in earlier.leaking}:
         return False
-    return all(lengths[loop.curve.key] >= _length_to_show(loop) for loop in earlier.leaking)
+    are_plain = all(loop.curve.count >= _length_to_show(loop) for loop in [*earlier.leaking, *later.leaking])
+    return are_plain and _is_one_leak(later, earlier)
 
 
 def _is_within(factor: float, rate: float, other: float) -> bool:
