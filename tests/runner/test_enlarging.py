@@ -8,15 +8,16 @@ import torch
 
 from repro_runner.probe.backends import BACKENDS
 from repro_runner.probe.memory import enlarging
-from repro_runner.probe.memory.held import Storage, held_by
+from repro_runner.probe.memory.held import Storage
 
 
 @pytest.fixture
 def follow(monkeypatch):
     """Gives a variable each size in turn, with `allocated` and `process` at that size. Returns readings and names."""
 
-    def one_storage(sizes, storages, with_leaves):
-        storages[0] = Storage(sizes[0], True, sizes[0])
+    def one_storage(sizes, storages, follows_leaf=None):
+        [size] = sizes
+        storages[0] = Storage(size, True, size)
 
     def run(sizes, heap=2**30):
         frame, found, readings = SimpleNamespace(f_globals={"tokens": 0}, f_locals={}), [], []
@@ -52,11 +53,18 @@ def test_a_batch_of_random_length_is_hardly_ever_taken_for_one(follow):
     assert sum(map(bool, blamed)) <= 2
 
 
-def test_a_parameter_that_was_replaced_is_still_followed_in_the_last_loss():
-    loss, storages = (torch.ones(1000, requires_grad=True) + 1).sum(), {}
-    held_by([loss], storages, with_leaves=True)
-    assert sorted(storage.size for storage in storages.values()) == [4, 4000]
-    assert held_by([loss]).host < held_by([loss], with_leaves=True).host - 4000
+@pytest.mark.parametrize("is_replaced", [True, False])
+def test_a_parameter_is_followed_through_the_last_loss_only_if_the_loop_replaces_it(is_replaced):
+    weight, found = torch.nn.Parameter(torch.ones(1000)), []
+    frame = SimpleNamespace(f_globals={"first": weight}, f_locals={})
+    enlargements = enlarging.Enlargements(frame, None, found.append)
+    for iteration in range(40):
+        if is_replaced:
+            weight = torch.nn.Parameter(torch.ones(2000 + 1000 * iteration))
+        frame.f_globals["loss"] = (weight + 1).sum()
+        enlargements.taken_off(iteration, lambda: (0, 0, 0))
+    assert found == (["loss"] if is_replaced else [])
+    assert len(enlargements._storages(["loss"])) == 1 + is_replaced
 
 
 MIB = 2**20

@@ -75,6 +75,9 @@ class Enlargements:
         self._most_on_device = self._most_on_host = 0  # a process hardly shrinks when a tensor does
         self._heaps: list[int] = []
         self._last_driver = self._first_process = 0
+        self._at_first: Storages = {}
+        if on_found:
+            held_by(variables_of(frame).values(), self._at_first)
 
     def taken_off(self, iteration: int, read: Callable[[], Counters]) -> Counters:
         if self._found:
@@ -105,8 +108,14 @@ class Enlargements:
     def _storages(self, names: Iterable[str]) -> Storages:
         storages: Storages = {}
         variables = variables_of(self._frame)
-        held_by([variables.get(name) for name in names], storages, with_leaves=True)
+        held_by([variables.get(name) for name in names], storages, self._is_a_new_parameter)
         return {address: storage for address, storage in storages.items() if storage.size}
+
+    def _is_a_new_parameter(self, leaf: Any) -> bool:
+        """A loop that replaces a parameter with a larger one leaves the one before in the graph of its last loss."""
+        first = self._at_first.get(leaf.data_ptr() - leaf.storage_offset() * leaf.element_size())
+        is_new = first is None or first.shape != leaf.shape
+        return is_new and self._on_found is not None and type(leaf).__name__ == "Parameter"
 
     def _weigh(self, iteration: int) -> None:
         for name, value in variables_of(self._frame).items():

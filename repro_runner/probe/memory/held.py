@@ -9,7 +9,7 @@ from collections import deque
 from dataclasses import dataclass
 from functools import lru_cache
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
-from typing import Any, Dict, Iterable, NamedTuple
+from typing import Any, Callable, Dict, Iterable, NamedTuple
 
 MOST_OBJECTS = 50_000
 # These entries stand for the rest of a long container. They are neighbours, since its entries may alternate in kind.
@@ -28,6 +28,7 @@ class Storage(NamedTuple):
 
 
 Storages = Dict[int, Storage]  # by address
+LeafTest = Callable[[Any], bool]
 
 
 @dataclass
@@ -43,10 +44,10 @@ class Held:
         self.opaque += other.opaque * times
 
 
-def held_by(roots: Iterable[Any], storages: Storages | None = None, with_leaves: bool = False) -> Held:
+def held_by(roots: Iterable[Any], storages: Storages | None = None, follows_leaf: LeafTest | None = None) -> Held:
     """Counts each object and each storage once. `storages` receives those that it meets.
 
-    The leaves of a graph are as a rule a model's parameters, which live without it. They count only `with_leaves`.
+    The leaves of a graph are as a rule a model's parameters, which live without it. `follows_leaf` picks others.
     """
     import torch
 
@@ -63,7 +64,7 @@ def held_by(roots: Iterable[Any], storages: Storages | None = None, with_leaves:
         parts: list[Any] = []
         with contextlib.suppress(Exception):  # a sparse tensor has no storage, and any object may refuse a look
             own, parts = tensor_parts(value, storages) if isinstance(value, torch.Tensor) else object_parts(value)
-            if with_leaves and type(value).__name__ == "AccumulateGrad":
+            if follows_leaf and type(value).__name__ == "AccumulateGrad" and follows_leaf(value.variable):
                 parts.append(value.variable)
         held.add(own, weight)
         if isinstance(value, (list, tuple, dict, set, deque)) and len(parts) > 2 * SAMPLED_PLACES * ENTRIES_IN_A_PLACE:
