@@ -40,6 +40,25 @@ def test_a_scheduler_is_followed_past_the_cut_and_left_as_it_was(make, iteration
     assert (scheduler.state_dict(), optimizer.param_groups[0]["lr"]) == before
 
 
+class WithWarmUp(lr.LRScheduler):
+    def __init__(self, optimizer, inner):
+        self.optimizer, self.inner, self.last_epoch = optimizer, inner, 0
+
+    def step(self):
+        self.last_epoch += 1
+        self.inner.step()
+
+
+def test_a_scheduler_inside_the_programs_own_is_left_as_it_was():
+    gc.collect()
+    optimizer = torch.optim.SGD([torch.ones(1, requires_grad=True)], lr=0.1)
+    scheduler = WithWarmUp(optimizer, late_decay(optimizer))
+    optimizer.step()
+    scheduler.step()
+    assert when_a_rate_begins_to_vary(1, 3000, seconds=60) == 2000
+    assert (scheduler.inner.last_epoch, optimizer.param_groups[0]["lr"]) == (1, 0.1)
+
+
 SCHEDULED = """
 import sys, types
 class LRScheduler:
@@ -47,7 +66,8 @@ class LRScheduler:
         self.optimizer, self.last_epoch = types.SimpleNamespace(param_groups=[{{"lr": 1.0}}]), 0
     def step(self):
         self.last_epoch += 1
-        self.optimizer.param_groups[0]["lr"] = min(1.0, {milestone} / self.last_epoch)
+        self.optimizer.param_groups[0] |= {{"lr": min(1.0, {milestone} / self.last_epoch)}}
+torch.nn = types.SimpleNamespace(Module=types.ModuleType)
 sys.modules["torch.optim.lr_scheduler"] = types.SimpleNamespace(LRScheduler=LRScheduler)
 scheduler = LRScheduler()
 for _ in range(40_000):

@@ -12,7 +12,7 @@ from typing import Any, Iterator, Sequence
 
 from repro_runner.probe.failures import placed
 from repro_runner.probe.loops import LoopFinder, called_name, filled_names, is_opaque
-from repro_runner.probe.memory.schedules import parts_of_scalars
+from repro_runner.probe.memory.schedules import Scalars
 from repro_runner.probe.memory.stages import SlowCounter, SlowCounters
 from repro_runner.probe.memory.steering import Steering, is_zero
 from repro_runner.probe.work import (
@@ -31,7 +31,6 @@ STAGE_HOOK, BOUND_HOOK, MILESTONE_HOOK, DIVIDEND_HOOK = "__stage__", "__bound__"
 COUNTING_CALLS = {"range", "trange", "count"}
 CHANCE_AND_CLOCKS = {"time", "perf_counter", "monotonic", "now", "random"}
 EVICTING_CALLS = {"pop", "popleft", "popitem"}
-ORDERINGS = (ast.Gt, ast.GtE, ast.Lt, ast.LtE)
 COMPILING_NAMES = {"compile", "jit", "export", "fx"}
 
 
@@ -98,7 +97,7 @@ class Progress:
         reset = {name for node in below if isinstance(node, ast.Assign) for name in targets_of(node)}
         reset |= {name_of(node.value) for node in below if isinstance(node, ast.Attribute) and node.attr == "clear"}
         # `if best is None: best = x` sets its own flag for good, whereas `if waited > 500: waited = 0` starts again.
-        is_threshold = any(isinstance(node, (*ORDERINGS, ast.Eq)) for node in ast.walk(test))
+        is_threshold = any(isinstance(node, (ast.Gt, ast.GtE, ast.Eq, ast.Lt, ast.LtE)) for node in ast.walk(test))
         tested = {name_of(node) for node in ast.walk(test) if is_threshold} - {""}
         return "recurring" if self._recurs(test, self._recurring) or tested & reset else "once"
 
@@ -212,7 +211,7 @@ class Branches:
 
     def __init__(self, tree: ast.Module, finder: LoopFinder, work: Work, steering: Steering) -> None:
         self._work, self._steering, self._progress = work, steering, Progress(tree, finder, work)
-        self._scalars = parts_of_scalars(tree, work, steering)
+        self._scalars = Scalars(tree, work, steering, finder, lambda value: self._kind_of_value(value) != "other")
         self.arms: dict[tuple[int, bool], Arm] = {}
         """By the test's number, and the answer that leads to the arm."""
         self._tests: list[Any] = []
@@ -249,7 +248,7 @@ class Branches:
         return len(self._tests) - 1
 
     def _read_stages(self, finder: LoopFinder) -> None:
-        counters = list(self.counters.all)
+        counters = [*self.counters.all, *map(SlowCounter, self._scalars.that_may_wait())]
         choosing = [*self._steering.nodes, *(part for node in self._tests if node for part in ast.walk(node.test))]
         for node in dict.fromkeys(node for loop in finder.loops for node in finder.reached_from(loop.body)):
             for loop in [node] if isinstance(node, ast.For) else getattr(node, "generators", []):
@@ -287,11 +286,14 @@ class Branches:
                 if isinstance(node, ast.If):
                     # After `if step < 2000: continue`, the rest of the block is the other arm.
                     leaves = isinstance(node.body[-1], (ast.Continue, ast.Return))
-                    self._read_test(node, node.body, node.orelse + block[position + 1 :] * leaves)
+                    self._read_test(node, node.body, node.orelse + block[position + 1 :] * leaves, block[:position])
                 elif hasattr(node, "subject") and node not in self._traced:
                     self._read_match(node, block)
 
-    def _read_test(self, node: ast.If | ast.IfExp, if_true: list[Any], if_false: list[Any]) -> None:
+    def _read_test(
+        self, node: ast.If | ast.IfExp, if_true: list[Any], if_false: list[Any], before: Sequence[Any] = ()
+    ) -> None:
+        """`before` are the statements that come before it in its block."""
         if node in self._traced:
             return
         if self._work.reads_memory(node.test):
@@ -299,10 +301,10 @@ class Branches:
         kind, number = self._progress.kind_of(node.test, if_true), len(self._tests)
         part = self._part_that_follows(node.test)
         working = []
-        is_a_threshold = kind == "once" and any(isinstance(each, ORDERINGS) for each in ast.walk(node.test))
+        stays_taken = kind == "once" and not any(isinstance(each, ast.Eq) for each in ast.walk(node.test))
         for answer, code, other in ((True, if_true, if_false), (False, if_false, if_true)):
             steers = kind != "other" and self._steering.is_changed_by(without_clamping(code, node.test))
-            steers |= is_a_threshold and self._varies_a_scalar(code) and not self._varies_a_scalar(other)
+            steers |= stays_taken and self._scalars.begin_to_vary_in(code, other, before)
             if steers or self._work.is_done_by(code):
                 self.arms[number, answer] = Arm(node.lineno, "other" if part else kind)
                 working.append(answer)
@@ -314,15 +316,6 @@ class Branches:
             self._tests.append(node)
         if part and working:
             self._add_switch(part, working, kind)
-
-    def _varies_a_scalar(self, code: list[Any]) -> bool:
-        """Says whether each run of this code gives the device a new float, as `lr *= 0.999` and `lr = 1 / step` do."""
-        for node in (node for part in code for node in ast.walk(part)):
-            if isinstance(node, ast.AugAssign) and node.value in self._scalars:
-                return True
-            if name_of(node) and node in self._scalars and self._kind_of_value(node) != "other":
-                return True
-        return False
 
     def _part_that_follows(self, test: ast.expr) -> ast.expr | None:
         """Finds `step > 2000` in `uses_ema and step > 2000`. No run is long enough to turn an option on."""

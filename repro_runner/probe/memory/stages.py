@@ -44,7 +44,8 @@ class Stage:
             is_through = value > last >= self._last_milestone
         else:
             is_through = self._changes > MOST_STAGES or (isinstance(self.bound, (int, float)) and value >= self.bound)
-        self.has_settled |= is_through or self._has_fallen
+        is_a_rate = value != last and value % 1 != 0  # a fraction picks no stage, and has only to begin to vary
+        self.has_settled |= is_through or is_a_rate or self._has_fallen
 
     def note_milestone(self, milestone: object) -> None:
         if isinstance(milestone, (int, float)):
