@@ -58,6 +58,7 @@ def _look_ahead(seen: BuildResult, showing: Launcher, later: Sequence[Launcher])
     if examiner_class(job.symptom).measures_time:
         showing.context.stop_looking_ahead()
     elif bug_in(job, seen).has_conditions_measured:
+        # Before a "fixed", the values of a build that leaks take a process of their own.
         is_checked_first = bool(later) and examiner_class(job.symptom).prints_measurements
         showing.context.expect([showing, showing, *later] if is_checked_first else [showing, *later])
     else:
