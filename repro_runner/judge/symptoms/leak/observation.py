@@ -122,6 +122,7 @@ class Observation:
         for loop in loops:
             began = loop.curve.began
             length = began.length if began.length and not began.has_inner else UNKNOWN_LENGTH
-            kinds = ("leak", "unsure") if loop in self.measured else ("leak",)
+            # Doubtful growth in a brief loop is warm-up, unless the loop was long enough to show a leak.
+            kinds = ("leak", "unsure") if loop in self.measured or loop in leaking else ("leak",)
             total += length * sum(max(t.bytes_per_iteration, 0) for t in loop.trends.values() if t.kind in kinds)
         return total
