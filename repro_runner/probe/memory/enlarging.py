@@ -108,14 +108,15 @@ class Enlargements:
     def _storages(self, names: Iterable[str]) -> Storages:
         storages: Storages = {}
         variables = variables_of(self._frame)
-        held_by([variables.get(name) for name in names], storages, self._is_a_new_parameter)
+        follows_leaf = self._is_a_new_parameter if self._on_found else None
+        held_by([variables.get(name) for name in names], storages, follows_leaf)
         return {address: storage for address, storage in storages.items() if storage.size}
 
     def _is_a_new_parameter(self, leaf: Any) -> bool:
         """A loop that replaces a parameter with a larger one leaves the one before in the graph of its last loss."""
         first = self._at_first.get(leaf.data_ptr() - leaf.storage_offset() * leaf.element_size())
         is_new = first is None or first.shape != leaf.shape
-        return is_new and self._on_found is not None and type(leaf).__name__ == "Parameter"
+        return is_new and type(leaf).__name__ == "Parameter"
 
     def _weigh(self, iteration: int) -> None:
         for name, value in variables_of(self._frame).items():

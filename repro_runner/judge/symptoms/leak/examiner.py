@@ -232,9 +232,12 @@ class LeakExaminer(Examiner[Observation]):
             return False
         return bool(seen.leaking) or (seen.hit_memory_error and self.claim.out_of_memory)
 
+    def _last_grew(self, examination: Leak) -> bool:
+        return bool(examination.evidence) and self._grew(examination.evidence[-1])
+
     def _is_confirmed(self, examination: Leak, examinations: Sequence[Leak]) -> bool:
         """Says whether its last trial bears out growth that was seen before, on this build or on another."""
-        if not examination.evidence or not self._grew(examination.evidence[-1]):
+        if not self._last_grew(examination):
             return False
         *earlier, last = examination.evidence
         if any(map(self._grew, earlier)):
@@ -248,7 +251,7 @@ class LeakExaminer(Examiner[Observation]):
         """Says whether its growth is confirmed, or is just like the confirmed growth of another build."""
         if self._is_confirmed(examination, examinations):
             return True
-        if not examination.evidence or not self._grew(examination.evidence[-1]):
+        if not self._last_grew(examination):
             return False
         if _may_level_off(examination.evidence[-1]):
             return False  # a fix may be a bound on the cache, which then fills just as fast
@@ -256,7 +259,7 @@ class LeakExaminer(Examiner[Observation]):
         return any(_is_one_leak(examination.evidence[-1], other.evidence[-1]) for other in confirmed)
 
     def _is_unconfirmed(self, examination: Leak, examinations: Sequence[Leak]) -> bool:
-        if not examination.evidence or not self._grew(examination.evidence[-1]):
+        if not self._last_grew(examination):
             return False
         is_open = self._has_trials_left(examination) and not self._is_unlike_the_gpu(examination, examinations)
         return is_open and not self._shows(examination, examinations)

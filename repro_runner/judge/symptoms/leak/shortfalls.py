@@ -36,10 +36,10 @@ def work_not_done(seen: Observation, full_seconds: float | None) -> Iterator[Sho
             yield Shortfall("it ran neither the whole loop nor the full time")
         if curve.ended and curve.ended.misses_loops:
             yield Shortfall("it has too many loops to measure them all")
-        if curve.was_cut and curve.rate_varies_from:
-            reason = "its loop was cut before its learning rate begins to change at each step"
-            yield Shortfall(reason, loop, well_past(curve.rate_varies_from))
         if curve.was_cut:
+            if curve.rate_varies_from:
+                reason = "its loop was cut before its learning rate begins to change at each step"
+                yield Shortfall(reason, loop, well_past(curve.rate_varies_from))
             for branch in curve.branches:
                 wanted = _iterations_to_judge(branch, curve.count)
                 if wanted:
